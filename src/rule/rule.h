@@ -1,0 +1,150 @@
+/*
+ * rule.h
+ *	  A validated merge rule, bound to the columns of one row type.
+ *
+ * Aliases, presets and defaults are resolved by the time a rule exists, and a rule never changes.
+ * It lives wholly in the memory context that was current when it was made.
+ */
+#ifndef HM_RULE_H
+#define HM_RULE_H
+
+#include "access/attnum.h"
+#include "access/tupdesc.h"
+#include "datatype/timestamp.h"
+#include "utils/jsonb.h"
+#include "utils/relcache.h"
+
+typedef enum HmMergeMode
+{
+	HM_COMMIT_TIME,
+	HM_EVENT_TIME,
+	HM_CUSTOM
+} HmMergeMode;
+
+typedef enum HmTableType
+{
+	HM_MERGE_ON_READ,
+	HM_COPY_ON_WRITE
+} HmTableType;
+
+typedef enum HmTie
+{
+	HM_TIE_LAST,
+	HM_TIE_FIRST
+} HmTie;
+
+typedef enum HmNullOrdering
+{
+	HM_NULL_ORDERING_ERROR,
+	HM_NULL_ORDERING_LOWEST
+} HmNullOrdering;
+
+typedef enum HmStaleUpdate
+{
+	HM_STALE_APPLY,
+	HM_STALE_SKIP,
+	HM_STALE_ERROR
+} HmStaleUpdate;
+
+typedef enum HmPartialUpdate
+{
+	HM_PARTIAL_NONE,
+	HM_PARTIAL_IGNORE_NULLS,
+	HM_PARTIAL_IGNORE_DEFAULTS,
+	HM_PARTIAL_FILL_UNAVAILABLE
+} HmPartialUpdate;
+
+typedef enum HmColumnMerge
+{
+	HM_COLUMN_PLAIN, /* not named in column_merge */
+	HM_COLUMN_SUM,
+	HM_COLUMN_MIN,
+	HM_COLUMN_MAX,
+	HM_COLUMN_FIRST,
+	HM_COLUMN_LAST,
+	HM_COLUMN_UNION
+} HmColumnMerge;
+
+typedef struct HmOrderingColumn
+{
+	AttrNumber attnum;
+	bool descending;
+} HmOrderingColumn;
+
+/* A column that the rule does not have is InvalidAttrNumber. */
+typedef struct HmRule
+{
+	TupleDesc desc; /* a private copy, with defaults and missing values */
+	Oid relid;		/* the relation whose row type this is, if there is one */
+
+	int nkeys; /* 0 if there is no key */
+	AttrNumber key[INDEX_MAX_KEYS];
+
+	HmMergeMode mode;
+	int nordering; /* 0 unless the mode is event time */
+	HmOrderingColumn ordering[INDEX_MAX_KEYS];
+	HmTie on_tie;
+	HmNullOrdering null_ordering;
+	HmStaleUpdate on_stale_update;
+
+	AttrNumber is_deleted_column; /* a boolean _hoodie_is_deleted */
+	AttrNumber delete_column;
+	Datum delete_value; /* of delete_column's type */
+
+	HmPartialUpdate partial_update;
+	char *unavailable_value;
+	AttrNumber missing_column;
+	HmColumnMerge *column_merge; /* by attnum - 1; NULL if no column is named */
+	Oid merge_function;
+
+	AttrNumber commit_time_column;	/* _hoodie_commit_time */
+	AttrNumber commit_seqno_column; /* _hoodie_commit_seqno */
+	AttrNumber record_key_column;	/* _hoodie_record_key */
+
+	AttrNumber arrival_column; /* staging functions only */
+
+	HmTableType table_type;
+	Interval *tombstone_retention; /* NULL: for ever */
+	bool auto_compact;
+	int64 compact_after_records; /* compact when this many records are pending ... */
+	Interval *compact_after;	 /* ... or when the oldest is this old */
+} HmRule;
+
+/* The rule of a hudimerge table or partitioned table, with its primary key as the key. */
+extern HmRule *hm_rule_of_table(Relation rel);
+
+/*
+ * The rule that a staging function's options give for rows of 'desc'.  If 'relid' is valid, that
+ * relation supplies the column defaults and, unless the options name one, the key.
+ */
+extern HmRule *hm_rule_from_options(Jsonb *options, TupleDesc desc, Oid relid);
+
+static inline bool
+hm_rule_has_deletes(const HmRule *rule)
+{
+	return rule->is_deleted_column != InvalidAttrNumber || rule->delete_column != InvalidAttrNumber;
+}
+
+static inline bool
+hm_rule_is_partial(const HmRule *rule)
+{
+	return rule->partial_update != HM_PARTIAL_NONE || rule->missing_column != InvalidAttrNumber;
+}
+
+/* Is a key's row always one of its records, exactly as that was sent? */
+static inline bool
+hm_rule_picks_a_record(const HmRule *rule)
+{
+	return rule->mode != HM_CUSTOM && !hm_rule_is_partial(rule) && rule->column_merge == NULL;
+}
+
+/* Can a key take a delete event that delete_event() sends, with no column to flag it? */
+static inline bool
+hm_rule_allows_deletes(const HmRule *rule)
+{
+	if (rule->mode == HM_EVENT_TIME)
+		return rule->column_merge == NULL;
+	return rule->mode == HM_CUSTOM || rule->on_tie == HM_TIE_LAST;
+}
+
+#endif
