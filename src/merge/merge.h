@@ -53,7 +53,8 @@ typedef struct HmMark
 	HeapTuple values;
 } HmMark;
 
-/* A rule with its functions looked up.  It lives in the context that was current at its creation. */
+/* A rule with its functions looked up.  It lives in the context that was current at its creation.
+ */
 typedef struct HmMerger HmMerger;
 
 typedef struct HmKeyState
@@ -66,12 +67,25 @@ typedef struct HmKeyState
 	List *marks;
 	bool marks_changed;
 
-	struct HmMergeWork *work; /* private */
+	/* Private.  They are here so that a rule that picks a record allocates nothing. */
+	HeapTuple tombstone; /* has the ordering columns of the last delete event in the line */
+	TimestampTz tombstone_sent_at;
+	struct HmMergeWork *work;
 } HmKeyState;
 
+/*
+ * For a table's rule.  Its merge function runs with the rights that the current user and the owner
+ * of rule->relid share.  The rule must last as long as the merger.
+ */
 extern HmMerger *hm_merger_create(const HmRule *rule);
 
-/* Does the rule keep marks other than tombstones? */
+/* For a rule that the current user chose: its merge function runs with that user's rights. */
+extern HmMerger *hm_merger_create_for_caller(const HmRule *rule);
+
+/*
+ * Does the rule keep marks other than tombstones?  Commit time can, too: with on_tie = 'first', and
+ * with a missing column, as a row names what its last record left out, not what it still lacks.
+ */
 extern bool hm_merger_keeps_versions(const HmMerger *merger);
 
 /*
@@ -81,7 +95,10 @@ extern bool hm_merger_keeps_versions(const HmMerger *merger);
  */
 extern HmRecord hm_record_accept(HmMerger *merger, HeapTuple tuple, bool force_delete);
 
-/* 'row' may be NULL and 'marks' NIL.  Marks that the rule has no use for are ignored. */
+/*
+ * 'row' may be NULL and 'marks' NIL.  Marks that the rule has no use for are ignored, and left out
+ * of the result.  A finished state takes no more records: start again from its row and marks.
+ */
 extern void hm_merge_start(HmMerger *merger, HmKeyState *state, HeapTuple row, List *marks);
 
 /* Records are given in arrival order. */
@@ -97,7 +114,16 @@ extern int hm_precombine(HmMerger *merger, HmRecord *records, int nrecords);
 /* Compare by the ordering columns alone: positive if 'a' lines up after 'b'. */
 extern int hm_compare_ordering(HmMerger *merger, HeapTuple a, HeapTuple b);
 
-/* The marks that make 'row' count as one record with nothing missing; NIL for most rows. */
+/*
+ * The marks that make 'row' count as one record with nothing missing; NIL for most rows.  Raises
+ * an error if later records could not be merged into the row.
+ */
 extern List *hm_marks_of_whole_row(HmMerger *merger, HeapTuple row);
+
+/*
+ * The best guess at the marks of a merged row that was kept without them: a column that the row's
+ * missing column names, but that has a value, got it from an earlier record.
+ */
+extern List *hm_marks_of_bare_row(HmMerger *merger, HeapTuple row);
 
 #endif

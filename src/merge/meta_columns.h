@@ -17,7 +17,10 @@ hm_rule_has_meta_columns(const HmRule *rule)
 		   rule->record_key_column != InvalidAttrNumber;
 }
 
-/* Fill in those that the rule has.  The slot, of any kind, owns its new contents. */
+/*
+ * Fill in those that the rule has.  The slot, of any kind, owns its new contents.  Scratch space is
+ * left in the current memory context.
+ */
 extern void hm_fill_meta_columns(const HmRule *rule, TupleTableSlot *slot);
 
 #endif

@@ -1,0 +1,265 @@
+/*
+ * columns.c
+ *	  Building a row column by column, for partial updates and column merges.
+ *
+ * A column's supplier is the record that its value came from.  One supplier per column is enough:
+ * a delete event that hides it also hides every record that it had displaced.
+ */
+#include "postgres.h"
+
+#include "utils/datum.h"
+
+#include "merge/kernel.h"
+
+typedef struct ColumnState
+{
+	HeapTuple supplier;		/* read for its ordering columns only; NULL if there is none */
+	NullableDatum supplied; /* the supplier's value */
+	NullableDatum own;		/* the last record's */
+	HmCombined combined;
+} ColumnState;
+
+typedef struct HmMergeWork
+{
+	/* Room for one deformed tuple. */
+	Datum *values;
+	bool *nulls;
+	bool *missing;
+
+	ColumnState columns[FLEXIBLE_ARRAY_MEMBER];
+} HmMergeWork;
+
+static HmMergeWork *
+create_work(int natts)
+{
+	Size head = MAXALIGN(offsetof(HmMergeWork, columns) + sizeof(ColumnState) * natts);
+	char *space = palloc0(head + (sizeof(Datum) + 2 * sizeof(bool)) * natts);
+	HmMergeWork *work = (HmMergeWork *) space;
+
+	work->values = (Datum *) (space + head);
+	work->nulls = (bool *) (work->values + natts);
+	work->missing = work->nulls + natts;
+	return work;
+}
+
+/* 'is_last' says whether 'tuple' is now the last record in the line. */
+static void
+take_values(HmMerger *merger, HmMergeWork *work, HeapTuple tuple, bool is_last)
+{
+	heap_deform_tuple(tuple, merger->desc, work->values, work->nulls);
+	if (merger->missing != NULL)
+		hm_find_missing(merger, work->values, work->nulls, work->missing);
+
+	for (int i = 0; i < merger->desc->natts; i++)
+	{
+		ColumnState *column = &work->columns[i];
+		NullableDatum value = {.value = work->values[i], .isnull = work->nulls[i]};
+		HmColumnRole role = merger->roles[i];
+		bool supplies = false;
+
+		if (is_last)
+			column->own = value;
+
+		if (role == HM_ROLE_PARTIAL ? work->missing[i] : value.isnull)
+			continue;
+		if (role == HM_ROLE_PARTIAL || role == HM_ROLE_LAST_VALUE)
+			supplies = column->supplier == NULL || is_last ||
+					   hm_lines_up_after(merger, tuple, column->supplier);
+		else if (role == HM_ROLE_FIRST_VALUE)
+			supplies = column->supplier == NULL ||
+					   (!is_last && !hm_lines_up_after(merger, tuple, column->supplier));
+		else if (role == HM_ROLE_COMBINED)
+			hm_combine(merger->combiners[i], &column->combined, value.value);
+
+		if (supplies)
+		{
+			column->supplier = tuple;
+			column->supplied = value;
+		}
+	}
+}
+
+/* Marks can outlive the rule that made them. */
+static bool
+mark_applies(const HmMerger *merger, const HmMark *mark)
+{
+	HmColumnRole role;
+
+	if (mark->kind == HM_MARK_TOMBSTONE || !merger->keeps_versions || mark->attnum < 1 ||
+		mark->attnum > merger->desc->natts)
+		return false;
+
+	role = merger->roles[mark->attnum - 1];
+	if (mark->kind != HM_MARK_VERSION)
+		return role == HM_ROLE_PARTIAL;
+	return merger->rule->mode == HM_EVENT_TIME &&
+		   (role == HM_ROLE_PARTIAL || role == HM_ROLE_FIRST_VALUE || role == HM_ROLE_LAST_VALUE);
+}
+
+/* Take the stored row as one record, then correct that by its marks. */
+static void
+load_stored_row(HmMerger *merger, HmKeyState *state)
+{
+	ListCell *cell;
+
+	state->work = create_work(merger->desc->natts);
+	take_values(merger, state->work, state->row, true);
+
+	foreach (cell, state->marks)
+	{
+		HmMark *mark = lfirst(cell);
+		ColumnState *column;
+
+		if (!mark_applies(merger, mark))
+			continue;
+		column = &state->work->columns[mark->attnum - 1];
+		column->supplied = column->own;
+
+		if (mark->kind == HM_MARK_MISSING)
+			column->supplier = NULL;
+		else if (mark->kind == HM_MARK_PRESENT)
+			column->supplier = state->row;
+		else if (merger->roles[mark->attnum - 1] == HM_ROLE_PARTIAL || !column->own.isnull)
+		{
+			column->supplier = mark->values;
+			column->own.value =
+				heap_getattr(mark->values, mark->attnum, merger->desc, &column->own.isnull);
+		}
+	}
+}
+
+void
+hm_columns_add(HmMerger *merger, HmKeyState *state, HeapTuple tuple)
+{
+	bool is_last = state->row == NULL || hm_lines_up_after(merger, tuple, state->row);
+
+	if (state->row == NULL)
+		state->work = create_work(merger->desc->natts);
+	else if (state->work == NULL)
+		load_stored_row(merger, state);
+
+	take_values(merger, state->work, tuple, is_last);
+	if (is_last)
+		state->row = tuple;
+}
+
+void
+hm_columns_hide(HmMerger *merger, HmKeyState *state, HeapTuple delete_event)
+{
+	if (state->work == NULL)
+		load_stored_row(merger, state);
+
+	for (int i = 0; i < merger->desc->natts; i++)
+	{
+		ColumnState *column = &state->work->columns[i];
+
+		if (column->supplier != NULL && hm_lines_up_after(merger, delete_event, column->supplier))
+			column->supplier = NULL;
+	}
+}
+
+bool
+hm_columns_use(HmMerger *merger, const HmKeyState *state, HeapTuple tuple)
+{
+	if (state->row == NULL)
+		return false;
+	if (state->row == tuple)
+		return true;
+	for (int i = 0; i < merger->desc->natts; i++)
+		if (state->work->columns[i].supplier == tuple)
+			return true;
+	return false;
+}
+
+/* Leaves the merged row in work->values.  Returns whether it differs from 'last'. */
+static bool
+assemble_row(HmMerger *merger, HmMergeWork *work, HeapTuple last)
+{
+	bool differs = false;
+
+	heap_deform_tuple(last, merger->desc, work->values, work->nulls);
+	for (int i = 0; i < merger->desc->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(merger->desc, i);
+		ColumnState *column = &work->columns[i];
+		NullableDatum value = column->supplier != NULL ? column->supplied : column->own;
+
+		if (merger->roles[i] == HM_ROLE_DROPPED)
+			work->nulls[i] = true;
+		if (merger->roles[i] == HM_ROLE_DROPPED || merger->roles[i] == HM_ROLE_LAST_RECORD)
+			continue;
+		if (merger->roles[i] == HM_ROLE_COMBINED)
+			value = hm_combined_value(merger->combiners[i], &column->combined);
+
+		if (!differs)
+			differs = value.isnull != work->nulls[i] ||
+					  (!value.isnull && !datumIsEqual(value.value, work->values[i],
+													  attribute->attbyval, attribute->attlen));
+		work->values[i] = value.value;
+		work->nulls[i] = value.isnull;
+	}
+	return differs;
+}
+
+static List *
+add_mark(List *marks, HmMarkKind kind, AttrNumber attnum, HeapTuple values)
+{
+	HmMark *mark = palloc0(sizeof(HmMark));
+
+	mark->kind = kind;
+	mark->attnum = attnum;
+	mark->values = values;
+	return lappend(marks, mark);
+}
+
+/* What load_stored_row() could not tell from the assembled row alone. */
+static List *
+column_marks(HmMerger *merger, HmMergeWork *work, HeapTuple last)
+{
+	List *marks = NIL;
+
+	if (merger->missing != NULL)
+		hm_find_missing(merger, work->values, work->nulls, work->missing);
+
+	for (int i = 0; i < merger->desc->natts; i++)
+	{
+		ColumnState *column = &work->columns[i];
+		bool partial = merger->roles[i] == HM_ROLE_PARTIAL;
+		bool supplied = column->supplier != NULL;
+
+		/* No record can come between two that tie, so such a supplier needs no version. */
+		if (supplied && column->supplier != last &&
+			hm_compare_ordering(merger, column->supplier, last) != 0)
+		{
+			NullableDatum own = partial ? column->own : (NullableDatum){.isnull = true};
+
+			marks = add_mark(marks, HM_MARK_VERSION, i + 1,
+							 hm_ordering_tuple(merger, column->supplier, i + 1, own));
+		}
+		else if (partial && supplied == work->missing[i])
+			marks = add_mark(marks, supplied ? HM_MARK_PRESENT : HM_MARK_MISSING, i + 1, NULL);
+	}
+	return marks;
+}
+
+List *
+hm_columns_finish(HmMerger *merger, HmKeyState *state)
+{
+	HmMergeWork *work = state->work;
+	HeapTuple last = state->row;
+	List *marks = NIL;
+	ListCell *cell;
+
+	if (work == NULL)
+	{
+		/* No record reached the stored row. */
+		foreach (cell, state->marks)
+			if (mark_applies(merger, lfirst(cell)))
+				marks = lappend(marks, lfirst(cell));
+		return marks;
+	}
+
+	if (assemble_row(merger, work, last))
+		state->row = heap_form_tuple(merger->desc, work->values, work->nulls);
+	return merger->keeps_versions ? column_marks(merger, work, last) : NIL;
+}

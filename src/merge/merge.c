@@ -1,0 +1,142 @@
+/*
+ * merge.c
+ *	  Merging one key's records: the line, delete events and tombstones.
+ *
+ * Of the line itself two places matter: the last delete event, and the last record after it.  Until
+ * the state is finished, its 'row' is that last record, and its 'marks' are the stored ones.
+ */
+#include "postgres.h"
+
+#include "merge/kernel.h"
+
+static HmMark *
+find_mark(List *marks, HmMarkKind kind, AttrNumber attnum)
+{
+	ListCell *cell;
+
+	foreach (cell, marks)
+	{
+		HmMark *mark = lfirst(cell);
+
+		if (mark->kind == kind && (kind == HM_MARK_TOMBSTONE || mark->attnum == attnum))
+			return mark;
+	}
+	return NULL;
+}
+
+void
+hm_merge_start(HmMerger *merger, HmKeyState *state, HeapTuple row, List *marks)
+{
+	*state = (HmKeyState){.row = row, .marks = marks};
+
+	if (marks != NIL && merger->rule->mode == HM_EVENT_TIME)
+	{
+		HmMark *tombstone = find_mark(marks, HM_MARK_TOMBSTONE, InvalidAttrNumber);
+
+		if (tombstone != NULL)
+		{
+			state->tombstone = tombstone->values;
+			state->tombstone_sent_at = tombstone->sent_at;
+		}
+	}
+}
+
+static void
+merge_delete_event(HmMerger *merger, HmKeyState *state, const HmRecord *record)
+{
+	if (merger->rule->mode == HM_EVENT_TIME)
+	{
+		state->tombstone = record->tuple;
+		state->tombstone_sent_at = record->sent_at;
+
+		if (state->row != NULL && !hm_lines_up_after(merger, record->tuple, state->row))
+		{
+			if (!merger->picks_a_record)
+				hm_columns_hide(merger, state, record->tuple);
+			return;
+		}
+	}
+	state->row = NULL;
+}
+
+void
+hm_merge_record(HmMerger *merger, HmKeyState *state, const HmRecord *record)
+{
+	HeapTuple tuple = record->tuple;
+
+	if (state->tombstone != NULL && !hm_lines_up_after(merger, tuple, state->tombstone))
+		return;
+
+	if (record->is_delete)
+		merge_delete_event(merger, state, record);
+	else if (merger->picks_a_record)
+	{
+		if (state->row == NULL || hm_lines_up_after(merger, tuple, state->row))
+			state->row = tuple;
+	}
+	else if (merger->custom != NULL)
+		state->row = state->row == NULL ? tuple : hm_custom_merge(merger, state->row, tuple);
+	else
+		hm_columns_add(merger, state, tuple);
+}
+
+static HmMark *
+tombstone_mark(HmMerger *merger, const HmKeyState *state)
+{
+	HmMark *mark = find_mark(state->marks, HM_MARK_TOMBSTONE, InvalidAttrNumber);
+
+	if (mark != NULL && mark->values == state->tombstone)
+		return mark;
+
+	mark = palloc0(sizeof(HmMark));
+	mark->kind = HM_MARK_TOMBSTONE;
+	mark->sent_at = state->tombstone_sent_at;
+	mark->values = hm_ordering_tuple(merger, state->tombstone, InvalidAttrNumber,
+									 (NullableDatum){.isnull = true});
+	return mark;
+}
+
+/* May say no for equal values that are laid out differently, which only costs a write. */
+static bool
+same_contents(HeapTuple a, HeapTuple b)
+{
+	if (a == b)
+		return true;
+	return a != NULL && b != NULL && a->t_len == b->t_len &&
+		   HeapTupleHeaderGetNatts(a->t_data) == HeapTupleHeaderGetNatts(b->t_data) &&
+		   HeapTupleHasNulls(a) == HeapTupleHasNulls(b) &&
+		   memcmp(a->t_data->t_bits, b->t_data->t_bits, a->t_len - SizeofHeapTupleHeader) == 0;
+}
+
+static bool
+same_marks(List *before, List *after)
+{
+	ListCell *cell;
+
+	if (list_length(before) != list_length(after))
+		return false;
+	foreach (cell, after)
+	{
+		HmMark *mark = lfirst(cell);
+		HmMark *old = find_mark(before, mark->kind, mark->attnum);
+
+		if (old == NULL || !same_contents(old->values, mark->values) ||
+			(mark->kind == HM_MARK_TOMBSTONE && old->sent_at != mark->sent_at))
+			return false;
+	}
+	return true;
+}
+
+void
+hm_merge_finish(HmMerger *merger, HmKeyState *state)
+{
+	List *marks = NIL;
+
+	if (state->row != NULL && !merger->picks_a_record && merger->custom == NULL)
+		marks = hm_columns_finish(merger, state);
+	if (state->tombstone != NULL)
+		marks = lcons(tombstone_mark(merger, state), marks);
+
+	state->marks_changed = !same_marks(state->marks, marks);
+	state->marks = marks;
+}

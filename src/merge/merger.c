@@ -1,0 +1,256 @@
+/*
+ * merger.c
+ *	  Preparing a rule for use, and admitting records under it.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+
+#include "merge/kernel.h"
+
+static HmColumnRole
+role_of_column(const HmRule *rule, AttrNumber attnum)
+{
+	if (TupleDescAttr(rule->desc, attnum - 1)->attisdropped)
+		return HM_ROLE_DROPPED;
+
+	for (int i = 0; i < rule->nkeys; i++)
+		if (rule->key[i] == attnum)
+			return HM_ROLE_LAST_RECORD;
+	for (int i = 0; i < rule->nordering; i++)
+		if (rule->ordering[i].attnum == attnum)
+			return HM_ROLE_LAST_RECORD;
+	if (attnum == rule->commit_time_column || attnum == rule->commit_seqno_column ||
+		attnum == rule->record_key_column)
+		return HM_ROLE_LAST_RECORD;
+
+	switch (rule->column_merge ? rule->column_merge[attnum - 1] : HM_COLUMN_PLAIN)
+	{
+		case HM_COLUMN_PLAIN:
+			return hm_rule_is_partial(rule) ? HM_ROLE_PARTIAL : HM_ROLE_LAST_RECORD;
+		case HM_COLUMN_FIRST:
+			return HM_ROLE_FIRST_VALUE;
+		case HM_COLUMN_LAST:
+			return HM_ROLE_LAST_VALUE;
+		default:
+			return HM_ROLE_COMBINED;
+	}
+}
+
+static bool
+role_needs_marks(const HmRule *rule, HmColumnRole role)
+{
+	if (role == HM_ROLE_FIRST_VALUE || role == HM_ROLE_LAST_VALUE)
+		return rule->mode == HM_EVENT_TIME;
+	if (role != HM_ROLE_PARTIAL || rule->mode == HM_CUSTOM)
+		return false;
+
+	/*
+	 * When every record goes to the end of the line, whether the stored value is missing only
+	 * decides between it and a missing one.  Those are equal, unless columns go missing by name.
+	 */
+	return rule->mode == HM_EVENT_TIME || rule->on_tie == HM_TIE_FIRST ||
+		   rule->missing_column != InvalidAttrNumber;
+}
+
+static HmMerger *
+create_merger(const HmRule *rule, bool chosen_by_caller)
+{
+	HmMerger *merger = palloc0(sizeof(HmMerger));
+	TupleDesc desc = rule->desc;
+
+	merger->rule = rule;
+	merger->desc = desc;
+	merger->picks_a_record = hm_rule_picks_a_record(rule);
+	merger->ordering = hm_ordering_create(rule);
+	if (rule->delete_column != InvalidAttrNumber)
+		merger->delete_test = hm_equality_create(TupleDescAttr(desc, rule->delete_column - 1));
+
+	merger->roles = palloc(sizeof(HmColumnRole) * desc->natts);
+	if (rule->column_merge != NULL)
+		merger->combiners = palloc0(sizeof(HmCombiner *) * desc->natts);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		merger->roles[i] = role_of_column(rule, i + 1);
+		merger->keeps_versions |= role_needs_marks(rule, merger->roles[i]);
+		if (rule->column_merge != NULL && merger->roles[i] == HM_ROLE_COMBINED)
+			merger->combiners[i] =
+				hm_combiner_create(TupleDescAttr(desc, i), rule->column_merge[i]);
+	}
+
+	if (rule->mode == HM_CUSTOM)
+		merger->custom = hm_custom_create(rule, chosen_by_caller);
+	else if (hm_rule_is_partial(rule))
+		merger->missing = hm_missing_test_create(merger);
+	return merger;
+}
+
+HmMerger *
+hm_merger_create(const HmRule *rule)
+{
+	return create_merger(rule, false);
+}
+
+HmMerger *
+hm_merger_create_for_caller(const HmRule *rule)
+{
+	return create_merger(rule, true);
+}
+
+bool
+hm_merger_keeps_versions(const HmMerger *merger)
+{
+	return merger->keeps_versions;
+}
+
+bool
+hm_is_delete_event(HmMerger *merger, HeapTuple tuple)
+{
+	const HmRule *rule = merger->rule;
+	Datum value;
+	bool isnull;
+
+	if (rule->is_deleted_column != InvalidAttrNumber)
+	{
+		value = heap_getattr(tuple, rule->is_deleted_column, merger->desc, &isnull);
+		if (!isnull && DatumGetBool(value))
+			return true;
+	}
+	if (rule->delete_column == InvalidAttrNumber)
+		return false;
+	value = heap_getattr(tuple, rule->delete_column, merger->desc, &isnull);
+	return !isnull && hm_values_equal(merger->delete_test, value, rule->delete_value);
+}
+
+static const char *
+column_name(const HmMerger *merger, AttrNumber attnum)
+{
+	return NameStr(TupleDescAttr(merger->desc, attnum - 1)->attname);
+}
+
+static void
+check_nulls(const HmMerger *merger, const HmRecord *record)
+{
+	const HmRule *rule = merger->rule;
+
+	for (int i = 0; i < rule->nkeys; i++)
+		if (heap_attisnull(record->tuple, rule->key[i], merger->desc))
+			ereport(ERROR,
+					(errcode(ERRCODE_NOT_NULL_VIOLATION),
+					 errmsg("null value in key column \"%s\"", column_name(merger, rule->key[i]))));
+
+	if (rule->null_ordering == HM_NULL_ORDERING_LOWEST && !record->is_delete)
+		return;
+	for (int i = 0; i < rule->nordering; i++)
+		if (heap_attisnull(record->tuple, rule->ordering[i].attnum, merger->desc))
+			ereport(ERROR,
+					(errcode(ERRCODE_NOT_NULL_VIOLATION),
+					 errmsg("null value in ordering column \"%s\"",
+							column_name(merger, rule->ordering[i].attnum)),
+					 record->is_delete
+						 ? errdetail("A delete event always needs an ordering value.")
+						 : errhint("With null_ordering = 'lowest', NULL loses to any value.")));
+}
+
+static void
+check_combined_columns(HmMerger *merger, HeapTuple tuple, bool stored)
+{
+	if (merger->combiners == NULL)
+		return;
+
+	for (int i = 0; i < merger->desc->natts; i++)
+	{
+		Datum value;
+		bool isnull;
+
+		if (merger->combiners[i] == NULL)
+			continue;
+		value = heap_getattr(tuple, i + 1, merger->desc, &isnull);
+		if (!isnull)
+			hm_combiner_check(merger->combiners[i], value, stored);
+	}
+}
+
+HmRecord
+hm_record_accept(HmMerger *merger, HeapTuple tuple, bool force_delete)
+{
+	HmRecord record = {.tuple = tuple,
+					   .is_delete = force_delete || hm_is_delete_event(merger, tuple),
+					   .sent_at = GetCurrentTransactionStartTimestamp()};
+
+	if (HeapTupleHasNulls(tuple) || HeapTupleHeaderGetNatts(tuple->t_data) < merger->desc->natts)
+		check_nulls(merger, &record);
+
+	if (record.is_delete)
+	{
+		if (!hm_rule_allows_deletes(merger->rule))
+			ereport(ERROR,
+					(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					 errmsg("the merge rule does not allow delete events"),
+					 merger->rule->mode == HM_EVENT_TIME
+						 ? errdetail("Under event time they cannot be combined with column_merge.")
+						 : errdetail("Under commit time they cannot be combined with on_tie = "
+									 "'first'.")));
+	}
+	else if (!merger->picks_a_record)
+	{
+		if (merger->missing != NULL)
+			hm_check_missing_names(merger, tuple);
+		check_combined_columns(merger, tuple, false);
+	}
+	return record;
+}
+
+/* A mark for each column of 'row' that looks missing, or only for those that have a value. */
+static List *
+mark_as_present(HmMerger *merger, HeapTuple row, bool only_named_values)
+{
+	int natts = merger->desc->natts;
+	Datum *values = palloc(sizeof(Datum) * natts);
+	bool *nulls = palloc(sizeof(bool) * natts);
+	bool *missing = palloc(sizeof(bool) * natts);
+	bool *missing_by_value = palloc0(sizeof(bool) * natts);
+	List *marks = NIL;
+
+	heap_deform_tuple(row, merger->desc, values, nulls);
+	hm_find_missing(merger, values, nulls, missing);
+	if (only_named_values)
+	{
+		nulls[merger->rule->missing_column - 1] = true;
+		hm_find_missing(merger, values, nulls, missing_by_value);
+	}
+
+	for (int i = 0; i < natts; i++)
+	{
+		HmMark *mark;
+
+		if (!missing[i] || (only_named_values && (nulls[i] || missing_by_value[i])))
+			continue;
+		mark = palloc0(sizeof(HmMark));
+		mark->kind = HM_MARK_PRESENT;
+		mark->attnum = i + 1;
+		marks = lappend(marks, mark);
+	}
+	pfree(values);
+	pfree(nulls);
+	pfree(missing);
+	pfree(missing_by_value);
+	return marks;
+}
+
+List *
+hm_marks_of_whole_row(HmMerger *merger, HeapTuple row)
+{
+	check_combined_columns(merger, row, true);
+	if (merger->missing == NULL || !merger->keeps_versions)
+		return NIL;
+	return mark_as_present(merger, row, false);
+}
+
+List *
+hm_marks_of_bare_row(HmMerger *merger, HeapTuple row)
+{
+	if (merger->missing == NULL || merger->rule->missing_column == InvalidAttrNumber)
+		return NIL;
+	return mark_as_present(merger, row, true);
+}

@@ -1,0 +1,225 @@
+/*
+ * missing.c
+ *	  Which columns a partial record leaves out.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "optimizer/optimizer.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+
+#include "merge/kernel.h"
+
+/* At most one of these is set. */
+typedef struct ColumnTest
+{
+	bool null_is_missing;
+	HmEquality *equality; /* with default_value */
+	HmPlaceholder *placeholder;
+
+	Datum default_value;
+} ColumnTest;
+
+struct HmMissingTest
+{
+	ColumnTest *columns;
+};
+
+static Node *
+default_expression(TupleDesc desc, AttrNumber attnum)
+{
+	Form_pg_attribute column = TupleDescAttr(desc, attnum - 1);
+
+	if (column->attgenerated || column->attidentity)
+		return NULL;
+	for (int i = 0; desc->constr != NULL && i < desc->constr->num_defval; i++)
+		if (desc->constr->defval[i].adnum == attnum)
+			return stringToNode(desc->constr->defval[i].adbin);
+	return get_typdefault(column->atttypid);
+}
+
+/* NULL unless the column has a default that is the same for every row. */
+static NullableDatum
+constant_default(TupleDesc desc, AttrNumber attnum)
+{
+	Form_pg_attribute column = TupleDescAttr(desc, attnum - 1);
+	Node *expression = default_expression(desc, attnum);
+	NullableDatum result = {.isnull = true};
+	EState *estate;
+
+	/* Only the value is wanted, so it need not pass the domain's constraints. */
+	while (expression != NULL && IsA(expression, CoerceToDomain))
+		expression = (Node *) ((CoerceToDomain *) expression)->arg;
+	if (expression == NULL || contain_mutable_functions(expression))
+		return result;
+
+	estate = CreateExecutorState();
+	result.value = ExecEvalExprSwitchContext(ExecPrepareExpr((Expr *) expression, estate),
+											 GetPerTupleExprContext(estate), &result.isnull);
+	if (!result.isnull)
+		result.value = datumCopy(result.value, column->attbyval, column->attlen);
+	FreeExecutorState(estate);
+	return result;
+}
+
+HmMissingTest *
+hm_missing_test_create(const HmMerger *merger)
+{
+	const HmRule *rule = merger->rule;
+	HmMissingTest *test = palloc(sizeof(HmMissingTest));
+
+	test->columns = palloc0(sizeof(ColumnTest) * merger->desc->natts);
+	for (int i = 0; i < merger->desc->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(merger->desc, i);
+		ColumnTest *column = &test->columns[i];
+
+		if (merger->roles[i] != HM_ROLE_PARTIAL)
+			continue;
+
+		if (rule->partial_update == HM_PARTIAL_IGNORE_NULLS)
+			column->null_is_missing = true;
+		else if (rule->partial_update == HM_PARTIAL_FILL_UNAVAILABLE)
+			column->placeholder =
+				hm_placeholder_create(rule->unavailable_value, attribute->atttypid);
+		else if (rule->partial_update == HM_PARTIAL_IGNORE_DEFAULTS)
+		{
+			NullableDatum constant = constant_default(merger->desc, i + 1);
+
+			column->null_is_missing = constant.isnull;
+			column->default_value = constant.value;
+			if (!constant.isnull)
+				column->equality = hm_equality_create(attribute);
+		}
+	}
+	return test;
+}
+
+/* By exact name, else by its only case-insensitive match, as in the options. */
+static AttrNumber
+find_column(TupleDesc desc, const text *name)
+{
+	const char *wanted = VARDATA_ANY(name);
+	size_t length = VARSIZE_ANY_EXHDR(name);
+	AttrNumber found = InvalidAttrNumber;
+	int matches = 0;
+
+	if (length >= NAMEDATALEN)
+		return InvalidAttrNumber;
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+		const char *candidate = NameStr(column->attname);
+
+		if (column->attisdropped || candidate[length] != '\0')
+			continue;
+		if (memcmp(candidate, wanted, length) == 0)
+			return i + 1;
+		if (pg_strncasecmp(candidate, wanted, length) == 0)
+		{
+			found = i + 1;
+			matches++;
+		}
+	}
+	return matches == 1 ? found : InvalidAttrNumber;
+}
+
+static void
+check_name(const HmRule *rule, const text *name)
+{
+	const char *list = NameStr(TupleDescAttr(rule->desc, rule->missing_column - 1)->attname);
+	AttrNumber attnum;
+	bool required = false;
+
+	if (name == NULL)
+		ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+						errmsg("missing column \"%s\" contains a null name", list)));
+
+	attnum = find_column(rule->desc, name);
+	if (attnum == InvalidAttrNumber)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_COLUMN),
+						errmsg("column \"%s\" named in \"%s\" does not exist",
+							   text_to_cstring(name), list)));
+
+	for (int i = 0; i < rule->nkeys; i++)
+		required |= rule->key[i] == attnum;
+	for (int i = 0; i < rule->nordering; i++)
+		required |= rule->ordering[i].attnum == attnum;
+	if (required)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("column \"%s\" named in \"%s\" cannot be left out",
+							   text_to_cstring(name), list),
+						errdetail("Every record needs its key and ordering columns.")));
+}
+
+/*
+ * Flag the columns that a list names or, if 'missing' is NULL, check the names.  Flagging passes
+ * over bad names, since a stored row's list may be older than a change to the table.
+ */
+static void
+read_names(HmMerger *merger, Datum list, bool *missing)
+{
+	ArrayType *array = DatumGetArrayTypeP(list);
+	ArrayMetaState element = {.typlen = -1, .typbyval = false, .typalign = TYPALIGN_INT};
+	ArrayIterator iterator;
+	Datum value;
+	bool isnull;
+
+	element.element_type = ARR_ELEMTYPE(array);
+	iterator = array_create_iterator(array, 0, &element);
+	while (array_iterate(iterator, &value, &isnull))
+	{
+		const text *name = isnull ? NULL : (const text *) DatumGetPointer(value);
+
+		if (missing == NULL)
+			check_name(merger->rule, name);
+		else if (name != NULL)
+		{
+			AttrNumber attnum = find_column(merger->desc, name);
+
+			if (attnum != InvalidAttrNumber && merger->roles[attnum - 1] == HM_ROLE_PARTIAL)
+				missing[attnum - 1] = true;
+		}
+	}
+	array_free_iterator(iterator);
+	if ((Pointer) array != DatumGetPointer(list))
+		pfree(array);
+}
+
+void
+hm_find_missing(HmMerger *merger, const Datum *values, const bool *nulls, bool *missing)
+{
+	AttrNumber list = merger->rule->missing_column;
+
+	for (int i = 0; i < merger->desc->natts; i++)
+	{
+		const ColumnTest *test = &merger->missing->columns[i];
+
+		if (nulls[i])
+			missing[i] = test->null_is_missing;
+		else if (test->equality != NULL)
+			missing[i] = hm_values_equal(test->equality, values[i], test->default_value);
+		else
+			missing[i] =
+				test->placeholder != NULL && hm_is_placeholder(test->placeholder, values[i]);
+	}
+	if (list != InvalidAttrNumber && !nulls[list - 1])
+		read_names(merger, values[list - 1], missing);
+}
+
+void
+hm_check_missing_names(HmMerger *merger, HeapTuple tuple)
+{
+	Datum list;
+	bool isnull;
+
+	if (merger->rule->missing_column == InvalidAttrNumber)
+		return;
+	list = heap_getattr(tuple, merger->rule->missing_column, merger->desc, &isnull);
+	if (!isnull)
+		read_names(merger, list, NULL);
+}

@@ -1,0 +1,53 @@
+/*
+ * precombine.c
+ *	  Dropping the records of a batch that cannot matter.
+ *
+ * Other batches can only add records to the line.  So a record that its own batch hides stays
+ * hidden, and one that its own batch displaces from every column stays displaced, or is hidden
+ * along with what displaced it.
+ */
+#include "postgres.h"
+
+#include "merge/kernel.h"
+
+int
+hm_precombine(HmMerger *merger, HmRecord *records, int nrecords)
+{
+	HmKeyState state;
+	int last_delete = -1;
+	int kept = 0;
+
+	/* Under these rules every record counts, if only because merging it may fail. */
+	if (nrecords < 2 || merger->custom != NULL || merger->combiners != NULL)
+		return nrecords;
+
+	hm_merge_start(merger, &state, NULL, NIL);
+	for (int i = 0; i < nrecords; i++)
+	{
+		hm_merge_record(merger, &state, &records[i]);
+		if (records[i].is_delete &&
+			(merger->rule->mode == HM_COMMIT_TIME || state.tombstone == records[i].tuple))
+			last_delete = i;
+	}
+
+	/* Under commit time a whole record replaces the past as thoroughly as a delete event. */
+	if (merger->picks_a_record && merger->rule->mode == HM_COMMIT_TIME && state.row != NULL)
+		last_delete = -1;
+
+	for (int i = 0; i < nrecords; i++)
+	{
+		HeapTuple tuple = records[i].tuple;
+		bool matters;
+
+		if (records[i].is_delete)
+			matters = i == last_delete;
+		else if (merger->picks_a_record)
+			matters = tuple == state.row;
+		else
+			matters = hm_columns_use(merger, &state, tuple);
+
+		if (matters)
+			records[kept++] = records[i];
+	}
+	return kept;
+}
