@@ -11,6 +11,7 @@
 #include "access/attnum.h"
 #include "access/tupdesc.h"
 #include "datatype/timestamp.h"
+#include "nodes/pg_list.h"
 #include "utils/jsonb.h"
 #include "utils/relcache.h"
 
@@ -97,6 +98,13 @@ typedef struct HmRule
 	HmColumnMerge *column_merge; /* by attnum - 1; NULL if no column is named */
 	Oid merge_function;
 
+	/*
+	 * The row type that the merge function names, or InvalidOid if it takes anyelement.  It has the
+	 * same column names and types as 'desc', but for a partition, or a table that was one, it is
+	 * the parent's type and their positions may differ.
+	 */
+	Oid merge_function_type;
+
 	AttrNumber commit_time_column;	/* _hoodie_commit_time */
 	AttrNumber commit_seqno_column; /* _hoodie_commit_seqno */
 	AttrNumber record_key_column;	/* _hoodie_record_key */
@@ -118,6 +126,18 @@ extern HmRule *hm_rule_of_table(Relation rel);
  * relation supplies the column defaults and, unless the options name one, the key.
  */
 extern HmRule *hm_rule_from_options(Jsonb *options, TupleDesc desc, Oid relid);
+
+/*
+ * The options in force on a table, defaults included, as DefElems with a String each.  Columns have
+ * their current names.  An option that has no value is left out.
+ */
+extern List *hm_options_in_force(Relation rel);
+
+/*
+ * The operator that "sum" uses: a + that takes and returns the type, or a domain's base type, in
+ * pg_catalog or else in the type's own schema.  InvalidOid if there is none.
+ */
+extern Oid hm_sum_operator(Oid type);
 
 static inline bool
 hm_rule_has_deletes(const HmRule *rule)

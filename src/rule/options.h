@@ -1,0 +1,127 @@
+/*
+ * options.h
+ *	  Every option and preset, declared once: names, Hudi's spellings, values and defaults.
+ */
+#ifndef HM_OPTIONS_H
+#define HM_OPTIONS_H
+
+#include "nodes/pg_list.h"
+#include "utils/jsonb.h"
+
+/* Options are read in this order, so one comes after any that its value depends on. */
+typedef enum HmOptionId
+{
+	HM_OPT_PRIMARY_KEY,
+	HM_OPT_PAYLOAD,
+	HM_OPT_MERGE_MODE,
+	HM_OPT_ORDERING,
+	HM_OPT_ON_TIE,
+	HM_OPT_NULL_ORDERING,
+	HM_OPT_ON_STALE_UPDATE,
+	HM_OPT_DELETE_COLUMN,
+	HM_OPT_DELETE_VALUE,
+	HM_OPT_PARTIAL_UPDATE,
+	HM_OPT_UNAVAILABLE_VALUE,
+	HM_OPT_MISSING_COLUMN,
+	HM_OPT_COLUMN_MERGE,
+	HM_OPT_MERGE_FUNCTION,
+	HM_OPT_ARRIVAL,
+	HM_OPT_TABLE_TYPE,
+	HM_OPT_TOMBSTONE_RETENTION,
+	HM_OPT_HISTORY_RETENTION,
+	HM_OPT_AUTO_COMPACT,
+	HM_OPT_COMPACT_AFTER_RECORDS,
+	HM_OPT_COMPACT_AFTER,
+	HM_OPT_NOT_NULL /* never given: the columns that we made NOT NULL */
+} HmOptionId;
+
+#define HM_NUM_OPTIONS (HM_OPT_NOT_NULL + 1)
+
+typedef enum HmOptionKind
+{
+	HM_KIND_KEYWORD,
+	HM_KIND_PAYLOAD,
+	HM_KIND_INTEGER,
+	HM_KIND_COLUMN,
+	HM_KIND_COLUMNS,	  /* a, b */
+	HM_KIND_ORDERING,	  /* a, b desc */
+	HM_KIND_COLUMN_WORDS, /* a: sum, b: min */
+	HM_KIND_TEXT,
+	HM_KIND_INTERVAL,
+	HM_KIND_COLUMN_VALUE, /* of delete_column's type */
+	HM_KIND_FUNCTION
+} HmOptionKind;
+
+/* The first word for a value is its canonical one, which markers store.  Ends with a NULL word. */
+typedef struct HmKeyword
+{
+	const char *word;
+	int value;
+} HmKeyword;
+
+#define HM_MAX_SPELLINGS 5
+
+typedef struct HmOption
+{
+	const char *name;
+	HmOptionKind kind;
+	const HmKeyword *keywords; /* its values, or the words that go with its columns */
+	const char *default_value;
+	const char *spellings[HM_MAX_SPELLINGS]; /* Hudi's */
+} HmOption;
+
+extern const HmOption hm_options[HM_NUM_OPTIONS];
+
+/* What a payload class stands for: the options that are not NULL. */
+typedef struct HmPreset
+{
+	const char *name;
+	const char *values[HM_NUM_OPTIONS];
+} HmPreset;
+
+extern const HmPreset hm_presets[];
+
+/* One option as the user wrote it. */
+typedef struct HmGivenOption
+{
+	HmOptionId id;
+	const char *spelling;
+	const char *text; /* NULL resets it */
+} HmGivenOption;
+
+/* By canonical name only; -1 if there is none. */
+extern int hm_option_by_name(const char *name);
+
+/* -1 if the word is not in the list. */
+extern int hm_keyword_value(const HmKeyword *keywords, const char *word);
+extern const char *hm_keyword_word(const HmKeyword *keywords, int value);
+extern int hm_preset_by_name(const char *name);
+
+/* The same, but a word that is not there is an error that hints at the nearest. */
+extern int hm_read_keyword(const HmGivenOption *given, const char *word);
+extern int hm_read_payload(const HmGivenOption *given);
+
+/*
+ * Sort a WITH, SET or RESET list of DefElems into ours, returned as HmGivenOptions, and heap's own.
+ * Any other name is an error, or a NOTICE if it is a setting of Hudi's that means nothing here.
+ */
+extern List *hm_options_from_sql(List *defelems, bool reset, List **heap_options);
+extern List *hm_options_from_jsonb(Jsonb *options);
+
+/* Does the list have an option that is ours or Hudi's? */
+extern bool hm_mentions_options(List *defelems);
+
+/* NULL if the list of HmGivenOptions does not have it. */
+extern const HmGivenOption *hm_given_option(List *given, HmOptionId id);
+
+/* Finds, among the candidates that it is shown, the nearest to a word that may be misspelt. */
+typedef struct HmNearest
+{
+	const char *word;
+	const char *best; /* NULL while none is near */
+	int distance;
+} HmNearest;
+
+extern void hm_nearest_consider(HmNearest *nearest, const char *candidate);
+
+#endif
