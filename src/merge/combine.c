@@ -6,16 +6,12 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_namespace.h"
-#include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
-#include "miscadmin.h"
 #include "parser/parse_coerce.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/numeric.h"
-#include "utils/syscache.h"
 
 #include "merge/kernel.h"
 
@@ -55,31 +51,6 @@ typedef struct HmUnionElement
 	int arrival;
 } HmUnionElement;
 
-static Oid
-find_plus_in(Oid type, Oid schema)
-{
-	Oid plus =
-		GetSysCacheOid4(OPERNAMENSP, Anum_pg_operator_oid, CStringGetDatum("+"),
-						ObjectIdGetDatum(type), ObjectIdGetDatum(type), ObjectIdGetDatum(schema));
-
-	return OidIsValid(plus) && get_op_rettype(plus) == type ? get_opcode(plus) : InvalidOid;
-}
-
-/* The search path plays no part, or a key's row would depend on who reads it. */
-static Oid
-find_plus(Oid type)
-{
-	Oid function = find_plus_in(type, PG_CATALOG_NAMESPACE);
-
-	if (!OidIsValid(function))
-		function = find_plus_in(
-			type, GetSysCacheOid1(TYPEOID, Anum_pg_type_typnamespace, ObjectIdGetDatum(type)));
-	if (!OidIsValid(function))
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_FUNCTION),
-						errmsg("type %s has no + operator to sum with", format_type_be(type))));
-	return function;
-}
-
 static Numeric
 make_numeric(const char *digits)
 {
@@ -90,9 +61,13 @@ make_numeric(const char *digits)
 static void
 prepare_sum(HmCombiner *combiner, Oid type)
 {
+	Oid plus = hm_sum_operator(type);
 	Oid function;
 
-	fmgr_info(find_plus(type), &combiner->add);
+	if (!OidIsValid(plus))
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_FUNCTION),
+						errmsg("type %s has no + operator to sum with", format_type_be(type))));
+	fmgr_info(get_opcode(plus), &combiner->add);
 	if (combiner->typmod >= 0)
 	{
 		if (find_typmod_coercion_function(type, &function) == COERCION_PATH_FUNC)

@@ -18,7 +18,6 @@
 #include "pgstat.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
-#include "utils/datum.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
@@ -248,25 +247,6 @@ check_key_is_kept(HmMerger *merger, HeapTuple stored, HeapTuple result)
 	}
 }
 
-static bool
-same_row(HmMerger *merger, HeapTuple a, HeapTuple b)
-{
-	for (int i = 0; i < merger->desc->natts; i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(merger->desc, i);
-		bool a_null;
-		bool b_null;
-		Datum a_value = heap_getattr(a, i + 1, merger->desc, &a_null);
-		Datum b_value = heap_getattr(b, i + 1, merger->desc, &b_null);
-
-		if (column->attisdropped || (a_null && b_null))
-			continue;
-		if (a_null || b_null || !datum_image_eq(a_value, b_value, column->attbyval, column->attlen))
-			return false;
-	}
-	return true;
-}
-
 /* The meta columns describe the record that last changed the row, whatever the function says. */
 static HeapTuple
 with_meta_columns_of(HmMerger *merger, HeapTuple row, HeapTuple source)
@@ -313,5 +293,6 @@ hm_custom_merge(HmMerger *merger, HeapTuple stored, HeapTuple incoming)
 	check_key_is_kept(merger, stored, row);
 	if (hm_is_delete_event(merger, row))
 		return NULL;
-	return same_row(merger, row, stored) ? stored : with_meta_columns_of(merger, row, incoming);
+	return hm_rows_are_identical(merger, row, stored) ? stored
+													  : with_meta_columns_of(merger, row, incoming);
 }

@@ -7,7 +7,6 @@
 
 #include "access/htup_details.h"
 #include "fmgr.h"
-#include "utils/sortsupport.h"
 
 #include "merge/merge.h"
 
@@ -45,9 +44,6 @@ struct HmMerger
 
 /* values.c: comparing the values of one type */
 
-/* Prepare a zeroed 'sort' for the type's default order, with NULL before everything. */
-extern void hm_prepare_sort(SortSupport sort, Oid type, Oid collation, bool descending);
-
 /* The type's equality, or that of the bytes if it has none. */
 extern HmEquality *hm_equality_create(Form_pg_attribute column);
 extern bool hm_values_equal(HmEquality *equality, Datum a, Datum b);
@@ -59,15 +55,6 @@ extern SortSupport hm_ordering_create(const HmRule *rule);
 /* A tuple with the ordering columns of 'source' and, if 'attnum' is valid, one more value. */
 extern HeapTuple hm_ordering_tuple(HmMerger *merger, HeapTuple source, AttrNumber attnum,
 								   NullableDatum value);
-
-/* Does 'arriving' line up after 'earlier', which arrived before it? */
-static inline bool
-hm_lines_up_after(HmMerger *merger, HeapTuple arriving, HeapTuple earlier)
-{
-	int order = hm_compare_ordering(merger, arriving, earlier);
-
-	return order > 0 || (order == 0 && merger->rule->on_tie == HM_TIE_LAST);
-}
 
 /* placeholder.c: Debezium's stand-in for a value that it did not read */
 
@@ -125,9 +112,5 @@ extern HmCustom *hm_custom_create(const HmRule *rule, bool chosen_by_caller);
 
 /* NULL if the function deletes the key. */
 extern HeapTuple hm_custom_merge(HmMerger *merger, HeapTuple stored, HeapTuple incoming);
-
-/* merger.c */
-
-extern bool hm_is_delete_event(HmMerger *merger, HeapTuple tuple);
 
 #endif

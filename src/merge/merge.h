@@ -18,6 +18,7 @@
 
 #include "access/htup.h"
 #include "nodes/pg_list.h"
+#include "utils/sortsupport.h"
 
 #include "rule/rule.h"
 
@@ -88,6 +89,9 @@ extern HmMerger *hm_merger_create_for_caller(const HmRule *rule);
  */
 extern bool hm_merger_keeps_versions(const HmMerger *merger);
 
+/* Do the row's columns say that it is a delete event? */
+extern bool hm_is_delete_event(HmMerger *merger, HeapTuple tuple);
+
 /*
  * Make a record of a row as it was sent.  Raises the errors that belong to the sender, such as a
  * NULL ordering value or an unknown name in the missing column, so that a later merge cannot fail
@@ -101,7 +105,7 @@ extern HmRecord hm_record_accept(HmMerger *merger, HeapTuple tuple, bool force_d
  */
 extern void hm_merge_start(HmMerger *merger, HmKeyState *state, HeapTuple row, List *marks);
 
-/* Records are given in arrival order. */
+/* Records are given in arrival order.  After each, state->row is NULL if the key has no row. */
 extern void hm_merge_record(HmMerger *merger, HmKeyState *state, const HmRecord *record);
 extern void hm_merge_finish(HmMerger *merger, HmKeyState *state);
 
@@ -111,8 +115,17 @@ extern void hm_merge_finish(HmMerger *merger, HmKeyState *state);
  */
 extern int hm_precombine(HmMerger *merger, HmRecord *records, int nrecords);
 
+/* Prepare a zeroed 'sort' for the type's default order, with NULL before everything. */
+extern void hm_prepare_sort(SortSupport sort, Oid type, Oid collation, bool descending);
+
 /* Compare by the ordering columns alone: positive if 'a' lines up after 'b'. */
 extern int hm_compare_ordering(HmMerger *merger, HeapTuple a, HeapTuple b);
+
+/* Are their values the same, byte for byte, however they are stored? */
+extern bool hm_rows_are_identical(HmMerger *merger, HeapTuple a, HeapTuple b);
+
+/* Does 'arriving' line up after 'earlier', which arrived before it? */
+extern bool hm_lines_up_after(HmMerger *merger, HeapTuple arriving, HeapTuple earlier);
 
 /*
  * The marks that make 'row' count as one record with nothing missing; NIL for most rows.  Raises

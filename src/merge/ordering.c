@@ -45,6 +45,14 @@ hm_compare_ordering(HmMerger *merger, HeapTuple a, HeapTuple b)
 	return 0;
 }
 
+bool
+hm_lines_up_after(HmMerger *merger, HeapTuple arriving, HeapTuple earlier)
+{
+	int order = hm_compare_ordering(merger, arriving, earlier);
+
+	return order > 0 || (order == 0 && merger->rule->on_tie == HM_TIE_LAST);
+}
+
 HeapTuple
 hm_ordering_tuple(HmMerger *merger, HeapTuple source, AttrNumber attnum, NullableDatum value)
 {

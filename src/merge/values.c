@@ -55,3 +55,22 @@ hm_values_equal(HmEquality *equality, Datum a, Datum b)
 		return datum_image_eq(a, b, equality->by_value, equality->length);
 	return DatumGetBool(FunctionCall2Coll(&equality->function, equality->collation, a, b));
 }
+
+bool
+hm_rows_are_identical(HmMerger *merger, HeapTuple a, HeapTuple b)
+{
+	for (int i = 0; i < merger->desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(merger->desc, i);
+		bool a_null;
+		bool b_null;
+		Datum a_value = heap_getattr(a, i + 1, merger->desc, &a_null);
+		Datum b_value = heap_getattr(b, i + 1, merger->desc, &b_null);
+
+		if (column->attisdropped || (a_null && b_null))
+			continue;
+		if (a_null || b_null || !datum_image_eq(a_value, b_value, column->attbyval, column->attlen))
+			return false;
+	}
+	return true;
+}

@@ -1,0 +1,365 @@
+/*
+ * source.c
+ *	  Reading a staging relation in key order.
+ *
+ * A plain SELECT does the reading, so rights and row security are PostgreSQL's own.  Its rows are
+ * cast and sorted here, by key, then arrival, then position in the input.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
+#include "parser/parse_collate.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/tuplesort.h"
+#include "utils/typcache.h"
+
+#include "api/source.h"
+
+struct HmSource
+{
+	DestReceiver receiver; /* first, so that it can stand for the whole */
+	HmSourceSpec spec;
+	HmBuffering buffering;
+	List *selected; /* the source's attnums, in the order of the SELECT list */
+
+	/* A sorted row has the rule's columns, then those of these that are not among them. */
+	TupleDesc desc;
+	AttrNumber arrival;
+	AttrNumber delete_flag;
+	AttrNumber position;
+
+	ExprContext *econtext;
+	ProjectionInfo *projection;
+	int64 nrows;
+	Tuplesortstate *sort;
+	SortSupport key_order;
+	TupleTableSlot *next; /* the first sorted row that has not been handed out */
+};
+
+Relation
+hm_open_named_relation(Oid relid, LOCKMODE lock)
+{
+	Relation rel = try_relation_open(relid, lock);
+
+	if (rel == NULL)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
+						errmsg("relation with OID %u does not exist", relid)));
+	return rel;
+}
+
+char *
+hm_relation_in_sql(Relation rel)
+{
+	return quote_qualified_identifier(get_namespace_name_or_temp(RelationGetNamespace(rel)),
+									  RelationGetRelationName(rel));
+}
+
+void
+hm_set_for_now(const char *name, const char *value)
+{
+	(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
+							 false);
+}
+
+static Form_pg_attribute
+source_column(const HmSource *source, AttrNumber attnum)
+{
+	return TupleDescAttr(RelationGetDescr(source->spec.rel), attnum - 1);
+}
+
+static Node *
+select_column(HmSource *source, AttrNumber attnum)
+{
+	Form_pg_attribute column = source_column(source, attnum);
+
+	source->selected = lappend_int(source->selected, attnum);
+	return (Node *) makeVar(1, (AttrNumber) list_length(source->selected), column->atttypid,
+							column->atttypmod, column->attcollation, 0);
+}
+
+static Node *
+coerce(Node *value, Oid type, int32 typmod, CoercionContext context)
+{
+	return coerce_to_target_type(NULL, value, exprType(value), type, typmod, context,
+								 COERCE_IMPLICIT_CAST, -1);
+}
+
+/*
+ * Any cast will do, but the length is applied as in an assignment, which refuses to cut a string
+ * short.  A domain is checked only when a row is written, since a delete event need not satisfy it.
+ */
+static Node *
+cast_to_column(Node *value, Form_pg_attribute column)
+{
+	int32 typmod = column->atttypmod;
+	Oid type = getBaseTypeAndTypmod(column->atttypid, &typmod);
+	Node *cast = coerce(value, type, typmod, COERCION_ASSIGNMENT);
+
+	if (cast == NULL && (cast = coerce(value, type, -1, COERCION_EXPLICIT)) != NULL)
+		cast = coerce(cast, type, typmod, COERCION_ASSIGNMENT);
+	if (cast == NULL)
+		ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
+						errmsg("column \"%s\" is of type %s in the target but %s in the source",
+							   NameStr(column->attname), format_type_be(column->atttypid),
+							   format_type_be(exprType(value))),
+						errhint("Convert it in a view, and give that as the source.")));
+	assign_expr_collations(NULL, cast);
+	return (Node *) expression_planner((Expr *) cast);
+}
+
+static AttrNumber
+add_column(List **targets, Node *value)
+{
+	AttrNumber attnum = (AttrNumber) (list_length(*targets) + 1);
+
+	if (attnum > MaxTupleAttributeNumber)
+		ereport(ERROR, (errcode(ERRCODE_TOO_MANY_COLUMNS),
+						errmsg("the source and the target have too many columns between them")));
+	*targets = lappend(*targets, makeTargetEntry((Expr *) value, attnum, NULL, false));
+	return attnum;
+}
+
+static void
+prepare_projection(HmSource *source)
+{
+	const HmSourceSpec *spec = &source->spec;
+	TupleDesc desc = spec->rule->desc;
+	List *targets = NIL;
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (spec->from[i] == InvalidAttrNumber)
+		{
+			add_column(&targets, (Node *) makeNullConst(INT4OID, -1, InvalidOid));
+			continue;
+		}
+		add_column(&targets,
+				   cast_to_column(select_column(source, spec->from[i]), TupleDescAttr(desc, i)));
+		if (spec->from[i] == spec->arrival)
+			source->arrival = (AttrNumber) (i + 1);
+	}
+
+	if (spec->arrival != InvalidAttrNumber && source->arrival == InvalidAttrNumber)
+		source->arrival = add_column(&targets, select_column(source, spec->arrival));
+	if (spec->delete_flag != InvalidAttrNumber)
+		source->delete_flag = add_column(&targets, select_column(source, spec->delete_flag));
+	source->position = add_column(&targets, (Node *) makeNullConst(INT8OID, -1, InvalidOid));
+
+	source->desc = ExecTypeFromTL(targets);
+	source->econtext = CreateStandaloneExprContext();
+	source->projection =
+		ExecBuildProjectionInfo(targets, source->econtext,
+								MakeSingleTupleTableSlot(source->desc, &TTSOpsVirtual), NULL, NULL);
+}
+
+static void
+begin_sort(HmSource *source)
+{
+	const HmRule *rule = source->spec.rule;
+	AttrNumber columns[INDEX_MAX_KEYS + 2];
+	Oid operators[INDEX_MAX_KEYS + 2];
+	Oid collations[INDEX_MAX_KEYS + 2];
+	bool nulls_first[INDEX_MAX_KEYS + 2] = {0};
+	int count = rule->nkeys;
+
+	memcpy(columns, rule->key, sizeof(AttrNumber) * count);
+	if (source->arrival != InvalidAttrNumber)
+		columns[count++] = source->arrival;
+	columns[count++] = source->position;
+
+	source->key_order = palloc0(sizeof(SortSupportData) * count);
+	for (int i = 0; i < count; i++)
+	{
+		TupleDesc desc = columns[i] <= rule->desc->natts ? rule->desc : source->desc;
+		Form_pg_attribute column = TupleDescAttr(desc, columns[i] - 1);
+
+		hm_prepare_sort(&source->key_order[i], column->atttypid, column->attcollation, false);
+		operators[i] = lookup_type_cache(column->atttypid, TYPECACHE_LT_OPR)->lt_opr;
+		collations[i] = column->attcollation;
+	}
+	source->sort = tuplesort_begin_heap(source->desc, count, columns, operators, collations,
+										nulls_first, work_mem, NULL, TUPLESORT_NONE);
+}
+
+static bool
+receive_row(TupleTableSlot *slot, DestReceiver *receiver)
+{
+	HmSource *source = (HmSource *) receiver;
+	TupleTableSlot *row;
+
+	ResetExprContext(source->econtext);
+	source->econtext->ecxt_scantuple = slot;
+	row = ExecProject(source->projection);
+
+	if (source->arrival != InvalidAttrNumber)
+		hm_check_arrival(row->tts_isnull[source->arrival - 1],
+						 NameStr(source_column(source, source->spec.arrival)->attname));
+	row->tts_values[source->position - 1] = Int64GetDatum(source->nrows++);
+	row->tts_isnull[source->position - 1] = false;
+	tuplesort_puttupleslot(source->sort, row);
+	return true;
+}
+
+static void
+start_receiving(DestReceiver *receiver, int operation, TupleDesc desc)
+{
+}
+
+static void
+stop_receiving(DestReceiver *receiver)
+{
+}
+
+static void
+read_relation(HmSource *source)
+{
+	SPIExecuteOptions options = {.read_only = source->spec.read_only, .dest = &source->receiver};
+	StringInfoData query;
+	int nest_level = NewGUCNestLevel();
+	ListCell *cell;
+
+	initStringInfo(&query);
+	foreach (cell, source->selected)
+		appendStringInfo(
+			&query, "%s%s", foreach_current_index(cell) == 0 ? "SELECT " : ", ",
+			quote_identifier(NameStr(source_column(source, lfirst_int(cell))->attname)));
+	appendStringInfo(&query, " FROM %s", hm_relation_in_sql(source->spec.rel));
+
+	/* Input order is the order in which a table's rows lie, from its first page. */
+	hm_set_for_now("synchronize_seqscans", "off");
+	if (source->spec.rel->rd_rel->relkind != RELKIND_VIEW)
+	{
+		hm_set_for_now("enable_seqscan", "on");
+		hm_set_for_now("enable_indexscan", "off");
+		hm_set_for_now("enable_indexonlyscan", "off");
+	}
+
+	source->receiver = (DestReceiver){receive_row, start_receiving, stop_receiving, stop_receiving,
+									  DestTuplestore};
+	SPI_connect();
+	if (SPI_execute_extended(query.data, &options) != SPI_OK_SELECT)
+		elog(ERROR, "could not run \"%s\"", query.data);
+	SPI_finish();
+	AtEOXact_GUC(true, nest_level);
+}
+
+static void
+advance(HmSource *source)
+{
+	(void) tuplesort_gettupleslot(source->sort, true, false, source->next, NULL);
+}
+
+HmSource *
+hm_source_open(const HmSourceSpec *spec)
+{
+	HmSource *source = palloc0(sizeof(HmSource));
+
+	source->spec = *spec;
+	source->buffering = (HmBuffering){.merger = spec->merger,
+									  .desc = spec->rule->desc,
+									  .precombine = !spec->as_sent,
+									  .spill = true};
+	hm_buffering_prepare(&source->buffering);
+
+	prepare_projection(source);
+	begin_sort(source);
+	read_relation(source);
+	tuplesort_performsort(source->sort);
+	source->next = MakeSingleTupleTableSlot(source->desc, &TTSOpsMinimalTuple);
+	advance(source);
+	return source;
+}
+
+static bool
+next_has_key_of(HmSource *source, HeapTuple tuple)
+{
+	const HmRule *rule = source->spec.rule;
+
+	if (TTS_EMPTY(source->next))
+		return false;
+	for (int i = 0; i < rule->nkeys; i++)
+	{
+		bool a_null;
+		bool b_null;
+		Datum a = heap_getattr(tuple, rule->key[i], source->desc, &a_null);
+		Datum b = slot_getattr(source->next, rule->key[i], &b_null);
+
+		if (ApplySortComparator(a, a_null, b, b_null, &source->key_order[i]) != 0)
+			return false;
+	}
+	return true;
+}
+
+static HmRecord
+make_record(HmSource *source, HeapTuple tuple)
+{
+	const HmSourceSpec *spec = &source->spec;
+	bool flagged = false;
+
+	if (source->delete_flag != InvalidAttrNumber)
+	{
+		bool isnull;
+		Datum flag = heap_getattr(tuple, source->delete_flag, source->desc, &isnull);
+
+		flagged = !isnull && DatumGetBool(flag);
+	}
+	if (!spec->as_sent)
+		return hm_record_accept(spec->merger, tuple, flagged);
+
+	if (flagged && !hm_is_delete_event(spec->merger, tuple))
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_COLUMN),
+				 errmsg("the source has a delete event, but the target has no column \"%s\"",
+						NameStr(source_column(source, spec->delete_flag)->attname)),
+				 errhint("Add the column, or send such rows with hudimerge.delete_event().")));
+	return (HmRecord){.tuple = tuple, .is_delete = hm_is_delete_event(spec->merger, tuple)};
+}
+
+bool
+hm_source_next_key(HmSource *source, HmRecordBuffer *buffer)
+{
+	bool more = !TTS_EMPTY(source->next);
+
+	if (!more)
+		return false;
+	while (more)
+	{
+		HeapTuple tuple = ExecCopySlotHeapTuple(source->next);
+		MemoryContext caller = MemoryContextSwitchTo(source->econtext->ecxt_per_tuple_memory);
+		HmRecord record = make_record(source, tuple);
+
+		CHECK_FOR_INTERRUPTS();
+		advance(source);
+		more = next_has_key_of(source, tuple);
+		MemoryContextSwitchTo(caller);
+		ResetExprContext(source->econtext);
+		hm_buffer_add(&source->buffering, buffer, record);
+	}
+	return true;
+}
+
+HmBuffering *
+hm_source_buffering(HmSource *source)
+{
+	return &source->buffering;
+}
+
+void
+hm_source_close(HmSource *source)
+{
+	ExecDropSingleTupleTableSlot(source->next);
+	tuplesort_end(source->sort);
+	FreeExprContext(source->econtext, true);
+}

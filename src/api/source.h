@@ -1,0 +1,51 @@
+/*
+ * source.h
+ *	  A table or view, read with the caller's rights, cast to a rule's columns and grouped by key.
+ */
+#ifndef HM_SOURCE_H
+#define HM_SOURCE_H
+
+#include "storage/lockdefs.h"
+#include "utils/relcache.h"
+
+#include "api/record_buffer.h"
+
+/* A source column that is not there is InvalidAttrNumber. */
+typedef struct HmSourceSpec
+{
+	Relation rel;
+	const HmRule *rule; /* it has a key */
+	HmMerger *merger;
+	AttrNumber *from;		/* by the rule's attnum - 1: the column that fills it, else NULL does */
+	AttrNumber arrival;		/* without it, input order counts */
+	AttrNumber delete_flag; /* a boolean that makes a row a delete event, unknown to the rule */
+	bool as_sent;			/* neither check nor precombine the records: a table will do that */
+	bool read_only;			/* use the calling query's snapshot */
+} HmSourceSpec;
+
+typedef struct HmSource HmSource;
+
+/* Reads the whole relation.  The source lives in the current memory context. */
+extern HmSource *hm_source_open(const HmSourceSpec *spec);
+
+/*
+ * Put the next key's records, in key order, into an empty buffer in the current memory context.
+ * Returns false at the end.  A record's tuple may have more attributes than the rule's descriptor.
+ */
+extern bool hm_source_next_key(HmSource *source, HmRecordBuffer *buffer);
+
+/* What to read those buffers with. */
+extern HmBuffering *hm_source_buffering(HmSource *source);
+
+extern void hm_source_close(HmSource *source);
+
+/* Open and lock a relation that a caller has named. */
+extern Relation hm_open_named_relation(Oid relid, LOCKMODE lock);
+
+/* Schema-qualified and quoted. */
+extern char *hm_relation_in_sql(Relation rel);
+
+/* Give a setting a value until the current GUC nest level ends. */
+extern void hm_set_for_now(const char *name, const char *value);
+
+#endif

@@ -1,0 +1,345 @@
+/*
+ * upsert.c
+ *	  upsert(): matching the source to the target, and the loop over batches.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "catalog/pg_type.h"
+#include "commands/defrem.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "api/upsert.h"
+#include "rule/marker.h"
+
+PG_FUNCTION_INFO_V1(hm_upsert);
+
+/* Keeps the arrays that have an entry per key within what palloc() allows. */
+#define MAX_BATCH_KEYS (1 << 22)
+
+static bool
+is_hudimerge_table(Relation rel)
+{
+	if (rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
+		return hm_has_marker(rel);
+	return rel->rd_rel->relam == get_table_am_oid("hudimerge", true);
+}
+
+static Relation
+open_target(Oid relid)
+{
+	Relation rel = hm_open_named_relation(relid, RowExclusiveLock);
+	char kind = rel->rd_rel->relkind;
+
+	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE)
+		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+						errmsg("cannot upsert into \"%s\"", RelationGetRelationName(rel)),
+						errdetail_relkind_not_supported(kind)));
+	return rel;
+}
+
+static HmRule *
+rule_of_options(List *options, TupleDesc desc, Relation rel)
+{
+	HmSettings settings = {0};
+	HmRule *rule;
+
+	hm_settings_apply(&settings, options, desc);
+	rule = hm_rule_from_settings(&settings, desc, rel);
+	hm_check_rule(rule, &settings);
+	return rule;
+}
+
+/* "arrival" names a column of the source.  Takes it out of the options. */
+static AttrNumber
+take_arrival(List **options, Relation source)
+{
+	HmGivenOption *arrival = unconstify(HmGivenOption *, hm_given_option(*options, HM_OPT_ARRIVAL));
+
+	if (arrival == NULL)
+		return InvalidAttrNumber;
+	*options = list_delete_ptr(*options, arrival);
+	return rule_of_options(list_make1(arrival), RelationGetDescr(source), NULL)->arrival_column;
+}
+
+/* A source column that matches one target column exactly is not also another's inexact match. */
+static AttrNumber
+matching_column(TupleDesc source, TupleDesc target, AttrNumber attnum)
+{
+	AttrNumber match;
+
+	if (TupleDescAttr(target, attnum - 1)->attisdropped)
+		return InvalidAttrNumber;
+	match = hm_find_column(source, hm_column_name(target, attnum));
+	if (match == InvalidAttrNumber ||
+		hm_find_column(target, hm_column_name(source, match)) != attnum)
+		return InvalidAttrNumber;
+	return match;
+}
+
+/* The target's columns, then the source's others, which may mark deletes or name missing columns.
+ */
+static TupleDesc
+columns_of_both(TupleDesc target, TupleDesc source)
+{
+	List *extra = NIL;
+	TupleDesc both;
+	ListCell *cell;
+
+	for (AttrNumber attnum = 1; attnum <= source->natts; attnum++)
+		if (!TupleDescAttr(source, attnum - 1)->attisdropped &&
+			hm_find_column(target, hm_column_name(source, attnum)) == InvalidAttrNumber)
+			extra = lappend_int(extra, attnum);
+
+	both = CreateTemplateTupleDesc(target->natts + list_length(extra));
+	for (AttrNumber attnum = 1; attnum <= target->natts; attnum++)
+	{
+		TupleDescCopyEntry(both, attnum, target, attnum);
+		TupleDescAttr(both, attnum - 1)->attgenerated =
+			TupleDescAttr(target, attnum - 1)->attgenerated;
+		TupleDescAttr(both, attnum - 1)->attidentity =
+			TupleDescAttr(target, attnum - 1)->attidentity;
+	}
+	foreach (cell, extra)
+		TupleDescCopyEntry(both, (AttrNumber) (target->natts + foreach_current_index(cell) + 1),
+						   source, (AttrNumber) lfirst_int(cell));
+
+	if (target->constr != NULL)
+	{
+		both->constr = palloc0(sizeof(TupleConstr));
+		both->constr->defval = target->constr->defval;
+		both->constr->num_defval = target->constr->num_defval;
+	}
+	return both;
+}
+
+static void
+check_key_option(const HmRule *rule, const HmRule *by_default, Relation target)
+{
+	int matches = 0;
+
+	for (int i = 0; i < rule->nkeys; i++)
+		for (int j = 0; j < by_default->nkeys; j++)
+			matches += rule->key[i] == by_default->key[j];
+	if (matches != rule->nkeys || matches != by_default->nkeys)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("option \"primary_key\" differs from the primary key of table \"%s\"",
+						RelationGetRelationName(target)),
+				 errhint("Leave the option out.")));
+}
+
+static void
+require_key(const HmRule *rule, Relation target)
+{
+	if (rule->nkeys == 0)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("table \"%s\" has no primary key to upsert by",
+							   RelationGetRelationName(target)),
+						errhint("Add one with ALTER TABLE.")));
+}
+
+static HmRule *
+rule_for_heap(Relation target, Relation source, List *options)
+{
+	TupleDesc desc = CreateTupleDescCopyConstr(RelationGetDescr(target));
+	HmRule *by_default = rule_of_options(NIL, desc, target);
+	HmRule *rule;
+
+	require_key(by_default, target);
+
+	/* A merge function takes the target's own row type. */
+	if (hm_given_option(options, HM_OPT_MERGE_FUNCTION) == NULL)
+		desc = columns_of_both(desc, RelationGetDescr(source));
+	rule = rule_of_options(options, desc, target);
+	check_key_option(rule, by_default, target);
+
+	/* Concurrent calls must write their keys in the same order. */
+	memcpy(rule->key, by_default->key, sizeof(rule->key));
+	return rule;
+}
+
+static HmRule *
+rule_for_hudimerge(Relation target, List *options)
+{
+	HmRule *rule = hm_rule_of_table(target);
+
+	require_key(rule, target);
+	if (options != NIL)
+		ereport(NOTICE, (errmsg("table \"%s\" merges by its own rule, so options other than "
+								"\"arrival\" are ignored",
+								RelationGetRelationName(target))));
+	return rule;
+}
+
+static void
+require_column(const HmUpsert *upsert, AttrNumber attnum, const char *role)
+{
+	TupleDesc desc = upsert->spec.rule->desc;
+	const char *name = hm_column_name(desc, attnum);
+
+	if (attnum <= upsert->ncolumns && hm_upsert_source_has(upsert, attnum))
+		return;
+	if (TupleDescAttr(desc, attnum - 1)->attgenerated)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot upsert by generated %s column \"%s\"", role, name),
+						errhint("Use INSERT.")));
+	ereport(ERROR, (errcode(ERRCODE_UNDEFINED_COLUMN),
+					errmsg("%s column \"%s\" does not exist in \"%s\"", role, name,
+						   RelationGetRelationName(attnum > upsert->ncolumns ? upsert->target
+																			 : upsert->spec.rel))));
+}
+
+static void
+match_columns(HmUpsert *upsert)
+{
+	HmSourceSpec *spec = &upsert->spec;
+	const HmRule *rule = spec->rule;
+	TupleDesc source = RelationGetDescr(spec->rel);
+	AttrNumber flag = hm_find_column(source, "_hoodie_is_deleted");
+
+	spec->from = palloc0(sizeof(AttrNumber) * rule->desc->natts);
+	for (AttrNumber attnum = 1; attnum <= rule->desc->natts; attnum++)
+	{
+		if (hm_upsert_is_writable(upsert, attnum) ||
+			(attnum > upsert->ncolumns &&
+			 (attnum == rule->delete_column || attnum == rule->is_deleted_column ||
+			  attnum == rule->missing_column)))
+			spec->from[attnum - 1] = matching_column(source, rule->desc, attnum);
+		upsert->lacks_columns |= hm_upsert_source_lacks(upsert, attnum);
+	}
+
+	if (rule->is_deleted_column == InvalidAttrNumber && flag != InvalidAttrNumber &&
+		getBaseType(TupleDescAttr(source, flag - 1)->atttypid) == BOOLOID)
+		spec->delete_flag = flag;
+
+	for (int i = 0; i < rule->nkeys; i++)
+		require_column(upsert, rule->key[i], "key");
+	for (int i = 0; i < rule->nordering; i++)
+		require_column(upsert, rule->ordering[i].attnum, "ordering");
+	if (rule->delete_column != InvalidAttrNumber && !spec->as_sent &&
+		TupleDescAttr(rule->desc, rule->delete_column - 1)->attgenerated)
+		require_column(upsert, rule->delete_column, "delete");
+}
+
+/* Returns whether the source may have more keys. */
+static bool
+read_batch(HmUpsert *upsert, HmSource *source)
+{
+	int capacity = 1024;
+	Size bytes = 0;
+
+	upsert->keys = palloc(sizeof(HmUpsertKey) * capacity);
+	upsert->nkeys = 0;
+	while (bytes < (Size) work_mem * 1024 && upsert->nkeys < MAX_BATCH_KEYS)
+	{
+		HmUpsertKey key = {0};
+
+		if (!hm_source_next_key(source, &key.records))
+			return false;
+		key.key = key.records.records[0].tuple;
+		bytes += 2 * sizeof(HmUpsertKey) + key.records.bytes;
+
+		/* Reading such a buffer frees the records that it has in memory. */
+		if (key.records.file != NULL)
+		{
+			key.key = heap_copytuple(key.key);
+			bytes += (Size) work_mem * 1024;
+		}
+
+		if (upsert->nkeys == capacity)
+		{
+			capacity *= 2;
+			upsert->keys = repalloc(upsert->keys, sizeof(HmUpsertKey) * capacity);
+		}
+		upsert->keys[upsert->nkeys++] = key;
+	}
+	return true;
+}
+
+/* 'counts' is by HmUpsertAction. */
+static void
+write_batches(HmUpsert *upsert, HmSource *source, int64 *counts)
+{
+	MemoryContext batch_context =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge batch", ALLOCSET_DEFAULT_SIZES);
+	bool more = true;
+
+	SPI_connect();
+	for (bool first = true; more; first = false)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(batch_context);
+
+		more = read_batch(upsert, source);
+
+		/* Even an empty source needs the rights, and fires statement triggers. */
+		if (upsert->nkeys > 0 || first)
+			(upsert->spec.as_sent ? hm_upsert_into_hudimerge : hm_upsert_into_heap)(upsert);
+
+		for (int i = 0; i < upsert->nkeys; i++)
+		{
+			counts[upsert->keys[i].action]++;
+			if (upsert->keys[i].records.file != NULL)
+				hm_buffer_clear(&upsert->keys[i].records);
+		}
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(batch_context);
+	}
+	SPI_finish();
+	MemoryContextDelete(batch_context);
+}
+
+static Datum
+counts_as_row(FunctionCallInfo fcinfo, const int64 *counts)
+{
+	Datum values[] = {Int64GetDatum(counts[HM_UPSERT_INSERT]),
+					  Int64GetDatum(counts[HM_UPSERT_UPDATE] + counts[HM_UPSERT_REPLACE]),
+					  Int64GetDatum(counts[HM_UPSERT_DELETE]),
+					  Int64GetDatum(counts[HM_UPSERT_IGNORE])};
+	bool nulls[lengthof(values)] = {0};
+	TupleDesc desc;
+
+	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
+		elog(ERROR, "upsert() must return a row");
+	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), values, nulls));
+}
+
+Datum
+hm_upsert(PG_FUNCTION_ARGS)
+{
+	HmUpsert upsert = {0};
+	HmSourceSpec *spec = &upsert.spec;
+	int64 counts[HM_UPSERT_DELETE + 1] = {0};
+	List *options;
+	HmSource *source;
+
+	/* A strict function would report success for work that it had not done. */
+	if (PG_ARGISNULL(0) || PG_ARGISNULL(1) || PG_ARGISNULL(2))
+		ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+						errmsg("the target, source and options must not be null")));
+
+	options = hm_options_from_jsonb(PG_GETARG_JSONB_P(2));
+	upsert.target = open_target(PG_GETARG_OID(0));
+	upsert.ncolumns = RelationGetNumberOfAttributes(upsert.target);
+	spec->rel = hm_open_named_relation(PG_GETARG_OID(1), AccessShareLock);
+	spec->arrival = take_arrival(&options, spec->rel);
+	spec->as_sent = is_hudimerge_table(upsert.target);
+	spec->rule = spec->as_sent ? rule_for_hudimerge(upsert.target, options)
+							   : rule_for_heap(upsert.target, spec->rel, options);
+	spec->merger =
+		spec->as_sent ? hm_merger_create(spec->rule) : hm_merger_create_for_caller(spec->rule);
+	match_columns(&upsert);
+
+	source = hm_source_open(spec);
+	upsert.buffering = hm_source_buffering(source);
+	write_batches(&upsert, source, counts);
+	hm_source_close(source);
+
+	relation_close(spec->rel, NoLock);
+	relation_close(upsert.target, NoLock);
+	return counts_as_row(fcinfo, counts);
+}

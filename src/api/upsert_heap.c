@@ -1,0 +1,343 @@
+/*
+ * upsert_heap.c
+ *	  Writing a batch into an ordinary table, with one MERGE.
+ *
+ * The kernel runs inside the WHEN conditions.  MERGE evaluates those again if another transaction
+ * changes the row first, so no update is lost.  It cannot cope with another transaction inserting
+ * the key, so then the batch is rolled back and run again.  Keys are written in order and a failed
+ * attempt gives up its locks, so concurrent calls do not deadlock with each other.
+ */
+#include "postgres.h"
+
+#include "access/nbtree.h"
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_index.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/resowner.h"
+#include "utils/rls.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
+
+#include "api/running_merge.h"
+#include "api/upsert.h"
+
+/* A key that keeps conflicting is one that row security hides or a trigger changes. */
+#define ATTEMPTS_PER_KEY 8
+
+typedef struct HeapFeed
+{
+	HmUpsertFeed feed;
+	HmUpsert *upsert;
+	List *read;			  /* the target's attnums that the statement passes to decide() */
+	int32 checked_typmod; /* of the record type that those came in */
+	TupleDesc read_desc;
+	MemoryContext batch_context;
+	MemoryContext key_context;
+	int last_row;
+} HeapFeed;
+
+static bool
+is_key(const HmRule *rule, AttrNumber attnum)
+{
+	for (int i = 0; i < rule->nkeys; i++)
+		if (rule->key[i] == attnum)
+			return true;
+	return false;
+}
+
+/* No more than the rule needs, because each takes the SELECT privilege. */
+static List *
+columns_to_read(const HmUpsert *upsert)
+{
+	const HmRule *rule = upsert->spec.rule;
+	List *read = NIL;
+
+	for (int i = 0; i < rule->nordering; i++)
+		read = lappend_int(read, rule->ordering[i].attnum);
+	if (hm_rule_picks_a_record(rule))
+		return read;
+
+	for (AttrNumber attnum = 1; attnum <= upsert->ncolumns; attnum++)
+		if (!TupleDescAttr(rule->desc, attnum - 1)->attisdropped &&
+			(rule->mode == HM_CUSTOM || hm_upsert_source_has(upsert, attnum)))
+			read = list_append_unique_int(read, attnum);
+	return read;
+}
+
+static void
+check_record_type(HeapFeed *heap, HeapTupleHeader stored)
+{
+	TupleDesc target = heap->upsert->spec.rule->desc;
+	MemoryContext caller = MemoryContextSwitchTo(heap->batch_context);
+	TupleDesc desc = lookup_rowtype_tupdesc_copy(HeapTupleHeaderGetTypeId(stored),
+												 HeapTupleHeaderGetTypMod(stored));
+	bool fits = HeapTupleHeaderGetTypMod(stored) >= 0 && desc->natts == list_length(heap->read);
+
+	MemoryContextSwitchTo(caller);
+	for (int i = 0; fits && i < desc->natts; i++)
+		fits = TupleDescAttr(desc, i)->atttypid ==
+			   TupleDescAttr(target, list_nth_int(heap->read, i) - 1)->atttypid;
+	if (!fits)
+		ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
+						errmsg("the row given to upsert_action() is not the target's")));
+	heap->read_desc = desc;
+	heap->checked_typmod = HeapTupleHeaderGetTypMod(stored);
+}
+
+/* The stored row in the rule's shape, with NULL for what was not read. */
+static HeapTuple
+widen_stored_row(HeapFeed *heap, HeapTupleHeader stored)
+{
+	TupleDesc desc = heap->upsert->spec.rule->desc;
+	HeapTupleData narrow = {.t_len = HeapTupleHeaderGetDatumLength(stored), .t_data = stored};
+	Datum *values = palloc(sizeof(Datum) * 2 * desc->natts);
+	bool *nulls = palloc(sizeof(bool) * 2 * desc->natts);
+	ListCell *cell;
+
+	if (heap->read_desc == NULL || HeapTupleHeaderGetTypMod(stored) != heap->checked_typmod)
+		check_record_type(heap, stored);
+
+	heap_deform_tuple(&narrow, heap->read_desc, values + desc->natts, nulls + desc->natts);
+	memset(nulls, true, sizeof(bool) * desc->natts);
+	foreach (cell, heap->read)
+	{
+		values[lfirst_int(cell) - 1] = values[desc->natts + foreach_current_index(cell)];
+		nulls[lfirst_int(cell) - 1] = nulls[desc->natts + foreach_current_index(cell)];
+	}
+	return heap_form_tuple(desc, values, nulls);
+}
+
+static HmUpsertAction
+action_for(const HmUpsert *upsert, HeapTuple stored, const HmRunningMerge *run)
+{
+	if (run->row == stored)
+		return HM_UPSERT_IGNORE;
+	if (stored == NULL)
+		return HM_UPSERT_INSERT;
+	if (run->row == NULL)
+		return HM_UPSERT_DELETE;
+	if (upsert->lacks_columns &&
+		(run->was_deleted || (run->last_delete != NULL &&
+							  hm_lines_up_after(upsert->spec.merger, run->last_delete, stored))))
+		return HM_UPSERT_REPLACE;
+	return HM_UPSERT_UPDATE;
+}
+
+static HmUpsertAction
+decide(HmUpsertFeed *feed, int row, HeapTupleHeader stored_columns)
+{
+	HeapFeed *heap = (HeapFeed *) feed;
+	HmMerger *merger = heap->upsert->spec.merger;
+	HmUpsertKey *key = &heap->upsert->keys[row - 1];
+	MemoryContext caller = MemoryContextSwitchTo(heap->key_context);
+	HeapTuple stored;
+	HmRunningMerge run;
+
+	feed->rows[0] = NULL;
+	MemoryContextReset(heap->key_context);
+	stored = stored_columns != NULL ? widen_stored_row(heap, stored_columns) : NULL;
+	run = hm_running_merge(merger, stored, stored ? hm_marks_of_bare_row(merger, stored) : NIL);
+	hm_buffer_read(heap->upsert->buffering, &key->records, hm_running_merge_add, &run);
+
+	key->action = action_for(heap->upsert, stored, &run);
+	feed->rows[0] = run.row;
+	heap->last_row = row;
+	MemoryContextSwitchTo(caller);
+	return key->action;
+}
+
+static bool
+equal_means_identical(Form_pg_attribute column)
+{
+	TypeCacheEntry *type = lookup_type_cache(column->atttypid, TYPECACHE_BTREE_OPFAMILY);
+	Oid test = get_opfamily_proc(type->btree_opf, type->btree_opintype, type->btree_opintype,
+								 BTEQUALIMAGE_PROC);
+
+	return OidIsValid(test) &&
+		   DatumGetBool(OidFunctionCall1Coll(test, column->attcollation,
+											 ObjectIdGetDatum(type->btree_opintype)));
+}
+
+/*
+ * Equal keys can differ, as 1.0 and 1.00 do, so the key is written too unless its bytes say all.
+ * Returns false if there is nothing to set.
+ */
+static bool
+append_assignments(StringInfo sql, const HmUpsert *upsert, bool reset_lacking)
+{
+	const HmRule *rule = upsert->spec.rule;
+	const char *separator = "UPDATE SET ";
+
+	for (AttrNumber attnum = 1; attnum <= upsert->ncolumns; attnum++)
+	{
+		Form_pg_attribute column = TupleDescAttr(rule->desc, attnum - 1);
+		bool lacking = hm_upsert_source_lacks(upsert, attnum);
+
+		if (!hm_upsert_is_writable(upsert, attnum) || (lacking && !reset_lacking) ||
+			(!lacking && column->attidentity == ATTRIBUTE_IDENTITY_ALWAYS) ||
+			(is_key(rule, attnum) && equal_means_identical(column)))
+			continue;
+		appendStringInfo(sql, "%s%s = ", separator, hm_upsert_column_in_sql(upsert, attnum));
+		if (lacking)
+			appendStringInfoString(sql, "DEFAULT");
+		else
+			hm_upsert_append_value(sql, "0", attnum);
+		separator = ", ";
+	}
+	return separator[0] == ',';
+}
+
+static void
+append_insert(StringInfo sql, const HmUpsert *upsert)
+{
+	StringInfoData values;
+	const char *separator = "";
+
+	initStringInfo(&values);
+	appendStringInfoString(sql, "INSERT (");
+	for (AttrNumber attnum = 1; attnum <= upsert->ncolumns; attnum++)
+	{
+		if (!hm_upsert_source_has(upsert, attnum))
+			continue;
+		appendStringInfo(sql, "%s%s", separator, hm_upsert_column_in_sql(upsert, attnum));
+		appendStringInfoString(&values, separator);
+		hm_upsert_append_value(&values, "0", attnum);
+		separator = ", ";
+	}
+	appendStringInfo(sql, ") OVERRIDING SYSTEM VALUE VALUES (%s)", values.data);
+}
+
+static void
+append_when(StringInfo sql, const char *match, const char *arguments, HmUpsertAction action)
+{
+	appendStringInfo(sql,
+					 " WHEN %s AND hudimerge.upsert_action(%s) OPERATOR(pg_catalog.=) %d THEN ",
+					 match, arguments, action);
+}
+
+static char *
+merge_statement(const HmUpsert *upsert, List *read)
+{
+	const HmRule *rule = upsert->spec.rule;
+	StringInfoData sql;
+	StringInfoData arguments;
+	ListCell *cell;
+
+	initStringInfo(&arguments);
+	appendStringInfoString(&arguments, "s.n, ROW(");
+	foreach (cell, read)
+		appendStringInfo(&arguments, "%st.%s", foreach_current_index(cell) > 0 ? ", " : "",
+						 hm_upsert_column_in_sql(upsert, (AttrNumber) lfirst_int(cell)));
+	appendStringInfoChar(&arguments, ')');
+
+	initStringInfo(&sql);
+	appendStringInfoString(&sql, "MERGE INTO");
+	hm_upsert_append_target(&sql, upsert);
+	appendStringInfoString(&sql, " USING");
+	hm_upsert_append_keys(&sql, upsert);
+	hm_upsert_append_join(&sql, upsert);
+
+	append_when(&sql, "MATCHED", arguments.data, HM_UPSERT_UPDATE);
+	if (!append_assignments(&sql, upsert, false))
+		appendStringInfoString(&sql, "DO NOTHING");
+
+	if (hm_rule_has_deletes(rule) || rule->mode == HM_CUSTOM)
+	{
+		append_when(&sql, "MATCHED", "NULL, NULL", HM_UPSERT_DELETE);
+		appendStringInfoString(&sql, "DELETE");
+		if (upsert->lacks_columns)
+		{
+			append_when(&sql, "MATCHED", "NULL, NULL", HM_UPSERT_REPLACE);
+			(void) append_assignments(&sql, upsert, true);
+		}
+	}
+
+	append_when(&sql, "NOT MATCHED", "s.n, NULL", HM_UPSERT_INSERT);
+	append_insert(&sql, upsert);
+	return sql.data;
+}
+
+static bool
+violates_a_primary_key(const ErrorData *error)
+{
+	Oid index;
+	HeapTuple tuple;
+	bool result;
+
+	if (error->sqlerrcode != ERRCODE_UNIQUE_VIOLATION || error->constraint_name == NULL ||
+		error->schema_name == NULL)
+		return false;
+	index = get_relname_relid(error->constraint_name, get_namespace_oid(error->schema_name, true));
+	tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index));
+	if (!HeapTupleIsValid(tuple))
+		return false;
+	result = ((Form_pg_index) GETSTRUCT(tuple))->indisprimary;
+	ReleaseSysCache(tuple);
+	return result;
+}
+
+/* Returns the error that rolled it back, or NULL. */
+static ErrorData *
+try_statement(HeapFeed *heap, const char *sql, bool in_key_order)
+{
+	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(heap->batch_context);
+	PG_TRY();
+	{
+		hm_upsert_run(heap->upsert, sql, &heap->feed, in_key_order);
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(heap->batch_context);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+	}
+	PG_END_TRY();
+
+	MemoryContextSwitchTo(heap->batch_context);
+	CurrentResourceOwner = owner;
+	return error;
+}
+
+void
+hm_upsert_into_heap(HmUpsert *upsert)
+{
+	HeapFeed heap = {.feed = {.rows = palloc0(sizeof(HeapTuple) * (upsert->nkeys + 1)),
+							  .nrows = upsert->nkeys,
+							  .decide = decide},
+					 .upsert = upsert,
+					 .read = columns_to_read(upsert),
+					 .batch_context = CurrentMemoryContext};
+	char *sql = merge_statement(upsert, heap.read);
+	uint8 *attempts = palloc0(upsert->nkeys + 1);
+	ErrorData *error;
+
+	/* Under row security the planner may not be free to probe the index, so let it choose. */
+	bool secured =
+		check_enable_rls(RelationGetRelid(upsert->target), InvalidOid, true) == RLS_ENABLED;
+
+	heap.key_context =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
+	for (int i = 0; i < upsert->nkeys; i++)
+		heap.feed.rows[i + 1] = upsert->keys[i].key;
+
+	while ((error = try_statement(&heap, sql, !secured)) != NULL)
+	{
+		if (heap.feed.decision != HM_UPSERT_INSERT || !violates_a_primary_key(error) ||
+			++attempts[heap.last_row] == ATTEMPTS_PER_KEY ||
+			(secured && IsolationUsesXactSnapshot()))
+			ReThrowError(error);
+		if (IsolationUsesXactSnapshot())
+			ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+							errmsg("could not serialize access due to concurrent insert"),
+							error->detail != NULL ? errdetail_internal("%s", error->detail) : 0));
+	}
+}

@@ -1,0 +1,301 @@
+/*
+ * upsert_hudimerge.c
+ *	  Writing a batch into a hudimerge table.
+ *
+ * Every record is sent by plain INSERT, since only the table knows its tombstones and column
+ * versions.  The keys' rows are read before and after, to count what became of them.
+ *
+ * A record has every column, so for one that the source lacks it carries the key's current value,
+ * read under a row lock, or the default if the key is new or the source deletes its row first.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "rewrite/rewriteHandler.h"
+#include "miscadmin.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "api/upsert.h"
+
+typedef struct Sender
+{
+	HmUpsert *upsert;
+	char *insert;
+	EState *estate;
+	ExprState **defaults; /* by attnum - 1, for the lacking columns that have one */
+
+	/* Records that are ready to be sent. */
+	HmUpsertFeed outgoing;
+	int capacity;
+	Size bytes;
+	MemoryContext outgoing_context;
+
+	/* The key whose records are being read. */
+	HeapTuple stored;
+	bool stored_is_hidden; /* by one of the source's delete events */
+	bool record_wins;
+	bool carrying;	/* are the lacking columns' values below known? */
+	bool sums_sent; /* has a record with the lacking sums' starting values gone out? */
+	Datum *carried;
+	bool *carried_nulls;
+} Sender;
+
+/* The row of each key of the batch, or NULL. */
+static HeapTuple *
+read_rows(HmUpsert *upsert, bool lock)
+{
+	TupleDesc desc = upsert->spec.rule->desc;
+	HeapTuple *rows = palloc0(sizeof(HeapTuple) * (upsert->nkeys + 1));
+	HmUpsertFeed keys = {.rows = palloc0(sizeof(HeapTuple) * (upsert->nkeys + 1)),
+						 .nrows = upsert->nkeys};
+	Datum *values = palloc(sizeof(Datum) * (desc->natts + 1));
+	bool *nulls = palloc(sizeof(bool) * (desc->natts + 1));
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	appendStringInfoString(&sql, "SELECT s.n");
+	for (AttrNumber attnum = 1; attnum <= desc->natts; attnum++)
+		if (TupleDescAttr(desc, attnum - 1)->attisdropped)
+			appendStringInfoString(&sql, ", NULL");
+		else
+			appendStringInfo(&sql, ", t.%s", hm_upsert_column_in_sql(upsert, attnum));
+	appendStringInfoString(&sql, " FROM");
+	hm_upsert_append_keys(&sql, upsert);
+	appendStringInfoString(&sql, " JOIN");
+	hm_upsert_append_target(&sql, upsert);
+	hm_upsert_append_join(&sql, upsert);
+	if (lock)
+		appendStringInfoString(&sql, " ORDER BY s.n FOR NO KEY UPDATE OF t");
+
+	for (int i = 0; i < upsert->nkeys; i++)
+		keys.rows[i + 1] = upsert->keys[i].key;
+	hm_upsert_run(upsert, sql.data, &keys, false);
+
+	for (uint64 i = 0; i < SPI_processed; i++)
+	{
+		heap_deform_tuple(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, values, nulls);
+		rows[DatumGetInt32(values[0]) - 1] = heap_form_tuple(desc, values + 1, nulls + 1);
+	}
+	SPI_freetuptable(SPI_tuptable);
+	return rows;
+}
+
+static char *
+insert_statement(const HmUpsert *upsert)
+{
+	StringInfoData columns;
+	StringInfoData values;
+
+	initStringInfo(&columns);
+	initStringInfo(&values);
+	for (AttrNumber attnum = 1; attnum <= upsert->ncolumns; attnum++)
+	{
+		const char *separator = columns.len > 0 ? ", " : "";
+
+		if (!hm_upsert_is_writable(upsert, attnum))
+			continue;
+		appendStringInfo(&columns, "%s%s", separator, hm_upsert_column_in_sql(upsert, attnum));
+		appendStringInfoString(&values, separator);
+		hm_upsert_append_value(&values, "n", attnum);
+	}
+	return psprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s "
+					"FROM pg_catalog.generate_series(1, $1) AS n",
+					hm_relation_in_sql(upsert->target), columns.data, values.data);
+}
+
+static void
+flush(Sender *sender)
+{
+	hm_upsert_run(sender->upsert, sender->insert, &sender->outgoing, false);
+	MemoryContextReset(sender->outgoing_context);
+	sender->outgoing.nrows = 0;
+	sender->bytes = 0;
+}
+
+static void
+send_record(Sender *sender, HeapTuple tuple)
+{
+	HmUpsertFeed *outgoing = &sender->outgoing;
+	MemoryContext caller;
+
+	if (sender->bytes > (Size) work_mem * 1024 || outgoing->nrows > INT_MAX / 4)
+		flush(sender);
+	if (outgoing->nrows + 1 == sender->capacity)
+	{
+		sender->capacity *= 2;
+		outgoing->rows = repalloc_huge(outgoing->rows, sizeof(HeapTuple) * sender->capacity);
+	}
+
+	caller = MemoryContextSwitchTo(sender->outgoing_context);
+	outgoing->rows[++outgoing->nrows] = heap_copytuple(tuple);
+	MemoryContextSwitchTo(caller);
+	sender->bytes += HEAPTUPLESIZE + tuple->t_len;
+}
+
+/* Under event time a delete event can hide the stored row from records that arrived before it. */
+static void
+look_ahead(const HmRecord *records, int nrecords, void *arg)
+{
+	Sender *sender = arg;
+
+	for (int i = 0; i < nrecords; i++)
+	{
+		if (!hm_lines_up_after(sender->upsert->spec.merger, records[i].tuple, sender->stored))
+			continue;
+		if (records[i].is_delete)
+			sender->stored_is_hidden = true;
+		else
+			sender->record_wins = true;
+	}
+}
+
+static void
+choose_carried_values(Sender *sender)
+{
+	const HmUpsert *upsert = sender->upsert;
+	const HmRule *rule = upsert->spec.rule;
+	bool keep = sender->stored != NULL && !sender->stored_is_hidden;
+
+	for (int i = 0; i < upsert->ncolumns; i++)
+	{
+		sender->carried[i] = (Datum) 0;
+		sender->carried_nulls[i] = true;
+		if (!hm_upsert_source_lacks(upsert, i + 1))
+			continue;
+
+		/* The stored list of names was about another record. */
+		if (keep && i + 1 != rule->missing_column)
+			sender->carried[i] =
+				heap_getattr(sender->stored, i + 1, rule->desc, &sender->carried_nulls[i]);
+		else if (sender->defaults[i] != NULL)
+			sender->carried[i] = ExecEvalExprSwitchContext(sender->defaults[i],
+														   GetPerTupleExprContext(sender->estate),
+														   &sender->carried_nulls[i]);
+	}
+	sender->carrying = true;
+	sender->sums_sent = keep;
+}
+
+static Datum
+zero_of(Form_pg_attribute column)
+{
+	Oid input;
+	Oid input_parameter;
+
+	getTypeInputInfo(getBaseType(column->atttypid), &input, &input_parameter);
+	return OidInputFunctionCall(input, "0", input_parameter, -1);
+}
+
+static HeapTuple
+complete_record(Sender *sender, const HmRecord *record)
+{
+	const HmRule *rule = sender->upsert->spec.rule;
+	Datum *values = palloc(sizeof(Datum) * rule->desc->natts);
+	bool *nulls = palloc(sizeof(bool) * rule->desc->natts);
+
+	if (!sender->carrying)
+		choose_carried_values(sender);
+
+	heap_deform_tuple(record->tuple, rule->desc, values, nulls);
+	for (int i = 0; i < rule->desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(rule->desc, i);
+
+		if (!hm_upsert_source_lacks(sender->upsert, i + 1))
+			continue;
+		values[i] = sender->carried[i];
+		nulls[i] = sender->carried_nulls[i];
+
+		/* Repeating a value leaves every other column merge as it is, but would add to a sum. */
+		if (sender->sums_sent && !nulls[i] && rule->column_merge != NULL &&
+			rule->column_merge[i] == HM_COLUMN_SUM)
+		{
+			nulls[i] = !column->attnotnull;
+			values[i] = nulls[i] ? (Datum) 0 : zero_of(column);
+		}
+	}
+	sender->sums_sent = !record->is_delete;
+	return heap_form_tuple(rule->desc, values, nulls);
+}
+
+static void
+send_records(const HmRecord *records, int nrecords, void *arg)
+{
+	Sender *sender = arg;
+
+	for (int i = 0; i < nrecords; i++)
+		send_record(sender, sender->upsert->lacks_columns ? complete_record(sender, &records[i])
+														  : records[i].tuple);
+}
+
+static void
+prepare_sender(Sender *sender, HmUpsert *upsert)
+{
+	*sender = (Sender){.upsert = upsert,
+					   .insert = insert_statement(upsert),
+					   .estate = CreateExecutorState(),
+					   .defaults = palloc0(sizeof(ExprState *) * upsert->ncolumns),
+					   .capacity = upsert->nkeys + 2,
+					   .carried = palloc(sizeof(Datum) * upsert->ncolumns),
+					   .carried_nulls = palloc(sizeof(bool) * upsert->ncolumns)};
+	sender->outgoing.rows = palloc0(sizeof(HeapTuple) * sender->capacity);
+	sender->outgoing_context =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge records", ALLOCSET_DEFAULT_SIZES);
+
+	for (int i = 0; i < upsert->ncolumns; i++)
+		if (hm_upsert_source_lacks(upsert, i + 1))
+			sender->defaults[i] = ExecPrepareExpr(
+				(Expr *) build_column_default(upsert->target, i + 1), sender->estate);
+}
+
+/* Returns whether one of them lines up after the stored row. */
+static bool
+send_key(Sender *sender, HmUpsertKey *key, HeapTuple stored)
+{
+	HmUpsert *upsert = sender->upsert;
+	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(sender->estate));
+
+	sender->stored = stored;
+	sender->stored_is_hidden = sender->record_wins = sender->carrying = false;
+	if (stored != NULL)
+		hm_buffer_read(upsert->buffering, &key->records, look_ahead, sender);
+	hm_buffer_read(upsert->buffering, &key->records, send_records, sender);
+
+	MemoryContextSwitchTo(caller);
+	ResetPerTupleExprContext(sender->estate);
+	return sender->record_wins && upsert->spec.rule->mode != HM_CUSTOM;
+}
+
+static HmUpsertAction
+action_between(const HmUpsert *upsert, HeapTuple before, HeapTuple after, bool record_wins)
+{
+	if (before == NULL)
+		return after == NULL ? HM_UPSERT_IGNORE : HM_UPSERT_INSERT;
+	if (after == NULL)
+		return HM_UPSERT_DELETE;
+	return record_wins || !hm_rows_are_identical(upsert->spec.merger, before, after)
+			   ? HM_UPSERT_UPDATE
+			   : HM_UPSERT_IGNORE;
+}
+
+void
+hm_upsert_into_hudimerge(HmUpsert *upsert)
+{
+	HeapTuple *before = read_rows(upsert, upsert->lacks_columns);
+	bool *record_wins = palloc(sizeof(bool) * (upsert->nkeys + 1));
+	HeapTuple *after;
+	Sender sender;
+
+	prepare_sender(&sender, upsert);
+	for (int i = 0; i < upsert->nkeys; i++)
+		record_wins[i] = send_key(&sender, &upsert->keys[i], before[i]);
+	flush(&sender);
+	FreeExecutorState(sender.estate);
+
+	after = read_rows(upsert, false);
+	for (int i = 0; i < upsert->nkeys; i++)
+		upsert->keys[i].action = action_between(upsert, before[i], after[i], record_wins[i]);
+}
