@@ -1,0 +1,1 @@
+"""What the Python suites share: sessions, seeds and servers of their own."""
