@@ -219,8 +219,11 @@ match_columns(HmUpsert *upsert)
 
 	for (int i = 0; i < rule->nkeys; i++)
 		require_column(upsert, rule->key[i], "key");
+
+	/* A hudimerge table computes a generated column before it looks at the record. */
 	for (int i = 0; i < rule->nordering; i++)
-		require_column(upsert, rule->ordering[i].attnum, "ordering");
+		if (!spec->as_sent || hm_upsert_is_writable(upsert, rule->ordering[i].attnum))
+			require_column(upsert, rule->ordering[i].attnum, "ordering");
 	if (rule->delete_column != InvalidAttrNumber && !spec->as_sent &&
 		TupleDescAttr(rule->desc, rule->delete_column - 1)->attgenerated)
 		require_column(upsert, rule->delete_column, "delete");
