@@ -328,6 +328,32 @@ check_generated(const HmRule *rule, const AttrDefault *generation)
 		check_generated_inputs(rule, generation);
 }
 
+static void
+check_meta_column(const HmRule *rule, AttrNumber attnum)
+{
+	Oid type;
+	char category;
+	bool preferred;
+
+	if (attnum == InvalidAttrNumber)
+		return;
+	type = getBaseType(column_type(rule, attnum));
+	get_type_category_preferred(type, &category, &preferred);
+
+	if (category != TYPCATEGORY_STRING &&
+		!(attnum != rule->record_key_column && (type == INT8OID || type == NUMERICOID)) &&
+		!(attnum == rule->commit_time_column && (type == TIMESTAMPOID || type == TIMESTAMPTZOID)))
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("column \"%s\" cannot be filled in as type %s",
+					   hm_column_name(rule->desc, attnum), format_type_be(type)),
+				errhint("Declare it as text."));
+	if (is_key(rule, attnum))
+		contradiction(
+			errmsg("column \"%s\" cannot be part of the key", hm_column_name(rule->desc, attnum)),
+			errdetail("hudimerge fills it in."),
+			errhint("Use the columns that Hudi's record key was made of."));
+}
+
 void
 hm_check_table_rule(const HmRule *rule, Relation rel)
 {
@@ -336,12 +362,9 @@ hm_check_table_rule(const HmRule *rule, Relation rel)
 	for (int i = 0; constr != NULL && i < constr->num_defval; i++)
 		check_generated(rule, &constr->defval[i]);
 
-	for (int i = 0; i < rule->nkeys; i++)
-		if (is_meta(rule, rule->key[i]))
-			contradiction(errmsg("column \"%s\" cannot be part of the key",
-								 hm_column_name(rule->desc, rule->key[i])),
-						  errdetail("hudimerge fills it in."),
-						  errhint("Use the columns that Hudi's record key was made of."));
+	check_meta_column(rule, rule->commit_time_column);
+	check_meta_column(rule, rule->commit_seqno_column);
+	check_meta_column(rule, rule->record_key_column);
 
 	/* The session's end would drop it, and the marker with it, with no event trigger to object. */
 	if (OidIsValid(rule->merge_function) && rel->rd_rel->relpersistence != RELPERSISTENCE_TEMP &&

@@ -204,8 +204,8 @@ hm_options_from_sql(List *defelems, bool reset, List **heap_options)
 	return given;
 }
 
-bool
-hm_mentions_options(List *defelems)
+const char *
+hm_first_own_option(List *defelems)
 {
 	ListCell *cell;
 
@@ -214,9 +214,9 @@ hm_mentions_options(List *defelems)
 		char *name = sql_name(lfirst_node(DefElem, cell));
 
 		if (find_spelling(name, NULL) >= 0 || is_listed(ignored_names, name))
-			return true;
+			return name;
 	}
-	return false;
+	return NULL;
 }
 
 static char *

@@ -260,8 +260,8 @@ read_setting(MarkerReader *reader, HmSettings *settings, char *text)
 	require(reader, setting->number >= 0);
 }
 
-static const ConstrCheck *
-find_marker(Relation rel)
+const ConstrCheck *
+hm_find_marker(Relation rel)
 {
 	TupleConstr *constr = RelationGetDescr(rel)->constr;
 
@@ -269,12 +269,6 @@ find_marker(Relation rel)
 		if (strcmp(constr->check[i].ccname, HM_MARKER_NAME) == 0)
 			return &constr->check[i];
 	return NULL;
-}
-
-bool
-hm_has_marker(Relation rel)
-{
-	return find_marker(rel) != NULL;
 }
 
 static void
@@ -297,7 +291,7 @@ collect_arguments(MarkerReader *reader, BoolExpr *marker)
 HmSettings *
 hm_settings_of_table(Relation rel)
 {
-	const ConstrCheck *marker = find_marker(rel);
+	const ConstrCheck *marker = hm_find_marker(rel);
 	HmSettings *settings = palloc0(sizeof(HmSettings));
 	MarkerReader reader = {rel};
 	Const *spec;

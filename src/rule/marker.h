@@ -19,7 +19,14 @@
 
 #define HM_MARKER_NAME "hudimerge_rule"
 
-extern bool hm_has_marker(Relation rel);
+/* NULL if it has none. */
+extern const ConstrCheck *hm_find_marker(Relation rel);
+
+static inline bool
+hm_has_marker(Relation rel)
+{
+	return hm_find_marker(rel) != NULL;
+}
 
 /* With nothing set, if the table has no marker. */
 extern HmSettings *hm_settings_of_table(Relation rel);

@@ -29,7 +29,7 @@ typedef enum HmOptionId
 	HM_OPT_TABLE_TYPE,
 	HM_OPT_TOMBSTONE_RETENTION,
 	HM_OPT_HISTORY_RETENTION,
-	HM_OPT_AUTO_COMPACT,
+	HM_OPT_AUTO_COMPACT, /* from here on, they cannot change a row */
 	HM_OPT_COMPACT_AFTER_RECORDS,
 	HM_OPT_COMPACT_AFTER,
 	HM_OPT_NOT_NULL /* never given: the columns that we made NOT NULL */
@@ -108,8 +108,8 @@ extern int hm_read_payload(const HmGivenOption *given);
 extern List *hm_options_from_sql(List *defelems, bool reset, List **heap_options);
 extern List *hm_options_from_jsonb(Jsonb *options);
 
-/* Does the list have an option that is ours or Hudi's? */
-extern bool hm_mentions_options(List *defelems);
+/* The name of the first DefElem that is an option of ours or Hudi's, or NULL. */
+extern const char *hm_first_own_option(List *defelems);
 
 /* NULL if the list of HmGivenOptions does not have it. */
 extern const HmGivenOption *hm_given_option(List *given, HmOptionId id);

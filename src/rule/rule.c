@@ -65,14 +65,13 @@ base_type(TupleDesc desc, AttrNumber attnum)
 	return getBaseType(TupleDescAttr(desc, attnum - 1)->atttypid);
 }
 
-/* A column that has one of Hudi's names but cannot hold its value is an ordinary column. */
+/* A generated column gets its value another way. */
 static AttrNumber
 meta_column(TupleDesc desc, const char *name)
 {
 	AttrNumber attnum = hm_find_column(desc, name);
 
-	if (attnum == InvalidAttrNumber || TupleDescAttr(desc, attnum - 1)->attgenerated ||
-		(base_type(desc, attnum) != TEXTOID && base_type(desc, attnum) != VARCHAROID))
+	if (attnum == InvalidAttrNumber || TupleDescAttr(desc, attnum - 1)->attgenerated)
 		return InvalidAttrNumber;
 	return attnum;
 }

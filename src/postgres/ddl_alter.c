@@ -1,0 +1,608 @@
+/*
+ * ddl_alter.c
+ *	  ALTER TABLE, and ALTER TYPE on a composite, which reaches typed tables the same way.
+ *
+ * Our options are taken out of the statement and applied after its other subcommands, so they can
+ * name a column that it adds, and stop naming one that it drops.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/tableam.h"
+#include "catalog/partition.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_inherits.h"
+#include "commands/defrem.h"
+#include "commands/tablecmds.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "postgres/ddl.h"
+#include "rule/merge_function.h"
+#include "table/maintain.h"
+
+/* A table that had a rule when the statement began. */
+typedef struct OldTable
+{
+	Oid relid;
+	HmRule *rule;
+	HmSettings *lifted; /* its marker's, if that was taken off for the statement */
+	HmCarriedMarks *marks;
+} OldTable;
+
+typedef struct Alter
+{
+	AlterTableStmt *stmt;
+	Oid relid;
+	List *given;
+	const char *new_access_method; /* NULL unless the table gains or loses a rule */
+	List *old_tables;			   /* parents first */
+} Alter;
+
+static bool
+gains_rule(const Alter *alter)
+{
+	return alter->new_access_method != NULL &&
+		   strcmp(alter->new_access_method, HM_ACCESS_METHOD) == 0;
+}
+
+static bool
+loses_rule(const Alter *alter)
+{
+	return alter->new_access_method != NULL && !gains_rule(alter);
+}
+
+/* With a NULL name, any subcommand of the type. */
+static AlterTableCmd *
+find_subcommand(const AlterTableStmt *stmt, AlterTableType subtype, const char *name)
+{
+	ListCell *cell;
+
+	foreach (cell, stmt->cmds)
+	{
+		AlterTableCmd *cmd = lfirst_node(AlterTableCmd, cell);
+
+		if (cmd->subtype == subtype && (name == NULL || strcmp(cmd->name, name) == 0))
+			return cmd;
+	}
+	return NULL;
+}
+
+static bool
+is_option_list(const AlterTableCmd *cmd)
+{
+	return cmd->subtype == AT_SetRelOptions || cmd->subtype == AT_ResetRelOptions;
+}
+
+/* Anything not known to be harmless counts, so a new kind of subcommand is safe. */
+static bool
+changes_definition(const AlterTableStmt *stmt)
+{
+	ListCell *cell;
+
+	foreach (cell, stmt->cmds)
+		switch (lfirst_node(AlterTableCmd, cell)->subtype)
+		{
+			case AT_SetStatistics:
+			case AT_SetOptions:
+			case AT_ResetOptions:
+			case AT_SetRelOptions:
+			case AT_ResetRelOptions:
+			case AT_ChangeOwner:
+			case AT_ClusterOn:
+			case AT_DropCluster:
+			case AT_SetTableSpace:
+			case AT_ValidateConstraint:
+			case AT_AttachPartition:
+			case AT_DetachPartition:
+			case AT_DetachPartitionFinalize:
+				break;
+			default:
+				return true;
+		}
+	return false;
+}
+
+static bool
+mentions_options(const AlterTableStmt *stmt)
+{
+	ListCell *cell;
+
+	foreach (cell, stmt->cmds)
+	{
+		AlterTableCmd *cmd = lfirst_node(AlterTableCmd, cell);
+
+		if (is_option_list(cmd) && hm_first_own_option((List *) cmd->def) != NULL)
+			return true;
+	}
+	return false;
+}
+
+/* The options that say only when to compact do not. */
+static bool
+changes_rule(List *given)
+{
+	ListCell *cell;
+
+	foreach (cell, given)
+		if (((HmGivenOption *) lfirst(cell))->id < HM_OPT_AUTO_COMPACT)
+			return true;
+	return false;
+}
+
+/* A later subcommand overrides an earlier one. */
+static void
+take_options(Alter *alter)
+{
+	const HmGivenOption *key;
+	ListCell *cell;
+
+	foreach (cell, alter->stmt->cmds)
+	{
+		AlterTableCmd *cmd = lfirst_node(AlterTableCmd, cell);
+		List *heap_options;
+
+		if (!is_option_list(cmd))
+			continue;
+		alter->given =
+			list_concat(hm_options_from_sql((List *) cmd->def, cmd->subtype == AT_ResetRelOptions,
+											&heap_options),
+						alter->given);
+		cmd->def = (Node *) heap_options;
+		if (heap_options == NIL)
+			alter->stmt->cmds = foreach_delete_current(alter->stmt->cmds, cell);
+	}
+
+	key = hm_given_option(alter->given, HM_OPT_PRIMARY_KEY);
+	if (key != NULL && key->text == NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("option \"%s\" cannot be reset", key->spelling),
+				errhint("It stands for a PRIMARY KEY constraint. Use DROP CONSTRAINT."));
+	if (alter->given != NIL && hm_inherits_rule(alter->relid))
+		hm_refuse_options_on_partition(get_rel_name(alter->relid));
+}
+
+static void
+refuse_options_on_heap(const Alter *alter)
+{
+	Oid method = GetSysCacheOid1(RELOID, Anum_pg_class_relam, ObjectIdGetDatum(alter->relid));
+	ListCell *cell;
+
+	/* Another access method may have an option of the same name. */
+	if (method != HEAP_TABLE_AM_OID && !loses_rule(alter) &&
+		get_rel_relkind(alter->relid) != RELKIND_PARTITIONED_TABLE)
+		return;
+	foreach (cell, alter->stmt->cmds)
+	{
+		AlterTableCmd *cmd = lfirst_node(AlterTableCmd, cell);
+
+		if (cmd->subtype == AT_SetRelOptions)
+			hm_refuse_options_on_heap((List *) cmd->def, get_rel_name(alter->relid));
+	}
+}
+
+static void
+take_access_method(Alter *alter)
+{
+	AlterTableCmd *cmd = find_subcommand(alter->stmt, AT_SetAccessMethod, NULL);
+	char relkind = get_rel_relkind(alter->relid);
+	bool had_rule = hm_has_rule(alter->relid);
+	const char *method;
+	bool is_ours;
+
+	/* DEFAULT clears a partitioned table's access method, which is no request for a rule. */
+	if (cmd == NULL || (cmd->name == NULL && relkind == RELKIND_PARTITIONED_TABLE && !had_rule))
+		return;
+	method = cmd->name != NULL ? cmd->name : pstrdup(default_table_access_method);
+	is_ours = strcmp(method, HM_ACCESS_METHOD) == 0;
+
+	if (is_ours && relkind == RELKIND_MATVIEW)
+		hm_refuse_materialized_view();
+	if (relkind == RELKIND_PARTITIONED_TABLE && (is_ours || had_rule))
+	{
+		(void) get_table_am_oid(method, false);
+		alter->stmt->cmds = list_delete_ptr(alter->stmt->cmds, cmd);
+		if (find_subcommand(alter->stmt, AT_SetAccessMethod, NULL) != NULL)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("the access method can be set only once in a statement"));
+	}
+	else if (relkind != RELKIND_RELATION)
+		return;
+
+	if (is_ours == had_rule)
+		return;
+	if (hm_inherits_rule(alter->relid))
+		hm_refuse_other_partition(get_rel_name(alter->relid),
+								  get_rel_name(get_partition_parent(alter->relid, true)));
+	alter->new_access_method = method;
+}
+
+static void
+refuse_only(const Alter *alter)
+{
+	if (!alter->stmt->relation->inh && (alter->given != NIL || alter->new_access_method != NULL) &&
+		get_rel_relkind(alter->relid) == RELKIND_PARTITIONED_TABLE &&
+		find_inheritance_children(alter->relid, NoLock) != NIL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+				errmsg("the rule of partitioned table \"%s\" must change in its partitions too",
+					   get_rel_name(alter->relid)),
+				errhint("Leave out ONLY."));
+}
+
+void
+hm_refuse_to_touch_marker(Oid relid)
+{
+	ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+			errmsg("constraint \"%s\" holds the rule of table \"%s\"", HM_MARKER_NAME,
+				   get_rel_name(relid)),
+			errhint("Change the rule with ALTER TABLE ... SET or RESET."));
+}
+
+/*
+ * A marker that names a merge function may be dumped apart from its table, and then pg_restore
+ * --clean has to drop it before it can drop the function and the table.
+ */
+static void
+guard_marker(HmDdl *ddl, const Alter *alter, const OldTable *table)
+{
+	if (table->relid != alter->relid ||
+		find_subcommand(alter->stmt, AT_DropConstraint, HM_MARKER_NAME) == NULL ||
+		!hm_has_own_marker(table->relid))
+		return;
+	if (!OidIsValid(table->rule->merge_function))
+		hm_refuse_to_touch_marker(table->relid);
+
+	ddl->may_drop_marker = true;
+	ereport(NOTICE, errmsg("all options of table \"%s\" are reset", get_rel_name(table->relid)));
+}
+
+/* PostgreSQL would drop the marker with such a column, or keep a value of its old type. */
+static bool
+drops_or_retypes_named_column(const AlterTableStmt *stmt, const HmSettings *settings,
+							  TupleDesc desc)
+{
+	for (int id = 0; id < HM_NUM_OPTIONS; id++)
+	{
+		ListCell *cell;
+
+		foreach (cell, settings->of[id].columns)
+		{
+			const char *name = hm_column_name(desc, ((HmListedColumn *) lfirst(cell))->attnum);
+
+			if (find_subcommand(stmt, AT_DropColumn, name) != NULL ||
+				find_subcommand(stmt, AT_AlterColumnType, name) != NULL)
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Could the statement change what the table's marks mean, or where they are kept? */
+static bool
+disturbs_marks(const Alter *alter)
+{
+	ListCell *cell;
+
+	foreach (cell, alter->stmt->cmds)
+		switch (lfirst_node(AlterTableCmd, cell)->subtype)
+		{
+			case AT_AlterColumnType:
+			case AT_DropColumn:
+			case AT_DropConstraint:
+			case AT_SetLogged:
+			case AT_SetUnLogged:
+#if PG_VERSION_NUM >= 170000
+			case AT_SetExpression:
+#endif
+				return true;
+			default:
+				break;
+		}
+	return changes_rule(alter->given) || gains_rule(alter);
+}
+
+static void
+prepare_table(HmDdl *ddl, Alter *alter, Oid relid)
+{
+	OldTable *table = palloc0(sizeof(OldTable));
+	Relation rel = relation_open(relid, NoLock);
+	HmSettings *settings = hm_settings_of_table(rel);
+	bool converted = alter->new_access_method != NULL &&
+					 (relid == alter->relid || get_rel_relispartition(relid));
+
+	table->relid = relid;
+	table->rule = hm_rule_from_settings(settings, RelationGetDescr(rel), rel);
+	relation_close(rel, NoLock);
+	guard_marker(ddl, alter, table);
+
+	if (hm_uses_access_method(relid) && !(converted && loses_rule(alter)) && disturbs_marks(alter))
+		table->marks = hm_carry_marks(table->rule, alter->stmt);
+	if (hm_has_own_marker(relid) &&
+		(converted || drops_or_retypes_named_column(alter->stmt, settings, table->rule->desc)))
+		table->lifted = settings;
+	alter->old_tables = lappend(alter->old_tables, table);
+}
+
+/* The tables with a rule that the statement's subcommands can change. */
+static List *
+tables_reached(const Alter *alter, LOCKMODE lockmode)
+{
+	if (get_rel_relkind(alter->relid) == RELKIND_COMPOSITE_TYPE)
+		return hm_typed_tables(get_rel_type_id(alter->relid), lockmode);
+	if (alter->stmt->relation->inh || get_rel_relkind(alter->relid) == RELKIND_PARTITIONED_TABLE)
+		return hm_family(alter->relid, lockmode);
+	return hm_has_rule(alter->relid) ? list_make1_oid(alter->relid) : NIL;
+}
+
+static void
+prepare_tables(HmDdl *ddl, Alter *alter, LOCKMODE lockmode)
+{
+	ListCell *cell;
+
+	ddl->prepared = tables_reached(alter, lockmode);
+	if (changes_definition(alter->stmt) || changes_rule(alter->given) ||
+		alter->new_access_method != NULL)
+		hm_fold_tables(ddl->prepared);
+
+	foreach (cell, ddl->prepared)
+		prepare_table(ddl, alter, lfirst_oid(cell));
+
+	/* Last, because a partition's rule goes with its parent's marker. */
+	foreach (cell, alter->old_tables)
+		if (((OldTable *) lfirst(cell))->lifted != NULL)
+			hm_drop_marker(((OldTable *) lfirst(cell))->relid);
+}
+
+/* What the statement does to tables other than its target and those below it. */
+static void
+prepare_others(HmDdl *ddl, const Alter *alter)
+{
+	bool changes_row_type = false;
+	ListCell *cell;
+
+	foreach (cell, alter->stmt->cmds)
+	{
+		AlterTableCmd *cmd = lfirst_node(AlterTableCmd, cell);
+
+		if (cmd->subtype == AT_AttachPartition)
+			hm_before_attach(ddl, alter->relid, castNode(PartitionCmd, cmd->def)->name);
+		else if (cmd->subtype == AT_AddInherit)
+			hm_before_inherit(castNode(RangeVar, cmd->def));
+		else if (cmd->subtype == AT_AddColumn || cmd->subtype == AT_AddConstraint)
+			hm_fold_referenced(list_make1(cmd->def), NULL);
+		changes_row_type |= cmd->subtype == AT_AddColumn || cmd->subtype == AT_DropColumn;
+	}
+	if (changes_row_type && OidIsValid(get_rel_type_id(alter->relid)))
+		hm_fold_users_of_type(ddl, get_rel_type_id(alter->relid));
+}
+
+void
+hm_before_alter(HmDdl *ddl)
+{
+	AlterTableStmt *stmt = castNode(AlterTableStmt, ddl->statement);
+	Alter *alter = palloc0(sizeof(Alter));
+	LOCKMODE lockmode;
+
+	if (stmt->objtype == OBJECT_INDEX || stmt->objtype == OBJECT_SEQUENCE ||
+		stmt->objtype == OBJECT_VIEW || find_subcommand(stmt, AT_DetachPartition, NULL) != NULL)
+		return;
+
+	/* This checks ownership first.  Taking the strongest lock now spares us an upgrade. */
+	lockmode = mentions_options(stmt) ? AccessExclusiveLock : AlterTableGetLockLevel(stmt->cmds);
+	alter->stmt = stmt;
+	alter->relid = AlterTableLookupRelation(stmt, lockmode);
+	if (!OidIsValid(alter->relid))
+		return;
+
+	take_access_method(alter);
+	if (gains_rule(alter) || (hm_has_rule(alter->relid) && !loses_rule(alter)))
+		take_options(alter);
+	else
+		refuse_options_on_heap(alter);
+	refuse_only(alter);
+
+	prepare_others(ddl, alter);
+	if (changes_definition(stmt) || alter->given != NIL || alter->new_access_method != NULL)
+	{
+		prepare_tables(ddl, alter, lockmode);
+		ddl->state = alter;
+	}
+}
+
+static OldTable *
+old_table(const Alter *alter, Oid relid)
+{
+	ListCell *cell;
+
+	foreach (cell, alter->old_tables)
+		if (((OldTable *) lfirst(cell))->relid == relid)
+			return lfirst(cell);
+	return NULL;
+}
+
+/* Is the option about to get a value that does not depend on the one that it has? */
+static bool
+is_replaced(const HmSettings *settings, HmOptionId id, List *given)
+{
+	const HmGivenOption *option = hm_given_option(given, id);
+
+	if (settings->of[id].origin == HM_GIVEN)
+		return option != NULL;
+	return (option != NULL && option->text != NULL) ||
+		   hm_given_option(given, HM_OPT_PAYLOAD) != NULL;
+}
+
+static void
+forget_dropped_columns(HmSettings *settings, List *given, const OldTable *old, TupleDesc desc)
+{
+	for (int id = 0; id < HM_OPT_NOT_NULL; id++)
+	{
+		ListCell *cell;
+
+		foreach (cell, settings->of[id].columns)
+		{
+			AttrNumber attnum = ((HmListedColumn *) lfirst(cell))->attnum;
+
+			if (!TupleDescAttr(desc, attnum - 1)->attisdropped)
+				continue;
+			if (!is_replaced(settings, id, given))
+				ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+						errmsg("cannot drop column \"%s\" of table \"%s\" because option \"%s\" "
+							   "names it",
+							   hm_column_name(old->rule->desc, attnum), get_rel_name(old->relid),
+							   hm_options[id].name),
+						errhint("Change or reset the option, in this statement or before it."));
+			settings->of[id] = (HmSetting){HM_UNSET};
+			break;
+		}
+	}
+}
+
+/* A NOT NULL that the user has now asked for is theirs, and outlives the rule. */
+static void
+cede_not_null(HmSetting *set_by_us, const AlterTableStmt *stmt, TupleDesc desc)
+{
+	ListCell *cell;
+
+	foreach (cell, set_by_us->columns)
+		if (find_subcommand(stmt, AT_SetNotNull,
+							hm_column_name(desc, ((HmListedColumn *) lfirst(cell))->attnum)))
+			set_by_us->columns = foreach_delete_current(set_by_us->columns, cell);
+}
+
+/* Left alone, hm_define_rule() would quietly set it again. */
+static void
+refuse_dropped_not_null(const OldTable *old, TupleDesc desc)
+{
+	Relation rel = relation_open(old->relid, NoLock);
+	const HmRule *rule = hm_rule_of_table(rel);
+
+	for (AttrNumber attnum = 1; attnum <= old->rule->desc->natts; attnum++)
+		if (hm_rule_needs_not_null(rule, attnum) && !TupleDescAttr(desc, attnum - 1)->attnotnull &&
+			TupleDescAttr(old->rule->desc, attnum - 1)->attnotnull)
+			ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+					errmsg("ordering column \"%s\" of table \"%s\" must stay NOT NULL",
+						   hm_column_name(desc, attnum), RelationGetRelationName(rel)),
+					errhint("Set null_ordering = 'lowest' to allow NULL in it."));
+	relation_close(rel, NoLock);
+}
+
+static void
+redefine_rule(const Alter *alter, Oid relid)
+{
+	const OldTable *old = old_table(alter, relid);
+	List *given = relid == alter->relid ? alter->given : NIL;
+	Relation rel = relation_open(relid, NoLock);
+	TupleDesc desc = CreateTupleDescCopyConstr(RelationGetDescr(rel));
+	HmSettings *settings =
+		old != NULL && old->lifted != NULL ? old->lifted : hm_settings_of_table(rel);
+	const HmSetting *function = &settings->of[HM_OPT_MERGE_FUNCTION];
+
+	relation_close(rel, NoLock);
+	if (old != NULL)
+		forget_dropped_columns(settings, given, old, desc);
+	cede_not_null(&settings->of[HM_OPT_NOT_NULL], alter->stmt, desc);
+	hm_define_rule(relid, settings, given);
+
+	if (function->origin != HM_UNSET &&
+		(old == NULL || old->rule->merge_function != DatumGetObjectId(function->value)))
+		hm_check_may_execute(DatumGetObjectId(function->value));
+	if (old != NULL)
+		refuse_dropped_not_null(old, desc);
+	else
+		hm_check_partitions(relid);
+}
+
+static void
+convert_partitions(const Alter *alter)
+{
+	List *descendants = find_all_inheritors(alter->relid, AccessExclusiveLock, NULL);
+	ListCell *cell;
+
+	foreach (cell, descendants)
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION)
+			hm_alter_table(lfirst_oid(cell), AT_SetAccessMethod, alter->new_access_method, NULL);
+}
+
+/* The marker is gone for good, but what it implied has to go too. */
+static void
+undo_rule(const Alter *alter, const OldTable *old)
+{
+	Relation rel = relation_open(old->relid, NoLock);
+	HmSettings defaults = {0};
+	HmRule *rule = hm_rule_from_settings(&defaults, RelationGetDescr(rel), rel);
+
+	relation_close(rel, NoLock);
+	cede_not_null(&old->lifted->of[HM_OPT_NOT_NULL], alter->stmt, rule->desc);
+	hm_settle_not_null(rule, &old->lifted->of[HM_OPT_NOT_NULL]);
+}
+
+/* Parents come first, so by a partition's turn it is known whether it inherits a rule. */
+static void
+redefine_rules(const Alter *alter)
+{
+	List *relids = list_make1_oid(alter->relid);
+	ListCell *cell;
+
+	foreach (cell, alter->old_tables)
+		if (((OldTable *) lfirst(cell))->relid != alter->relid)
+			relids = lappend_oid(relids, ((OldTable *) lfirst(cell))->relid);
+
+	foreach (cell, relids)
+	{
+		Oid relid = lfirst_oid(cell);
+		const OldTable *old = old_table(alter, relid);
+		bool lifted = old != NULL && old->lifted != NULL;
+
+		if (hm_inherits_rule(relid))
+			continue;
+		if (relid == alter->relid && loses_rule(alter))
+		{
+			if (lifted)
+				undo_rule(alter, old);
+		}
+		else if (lifted || hm_has_rule(relid) || (relid == alter->relid && gains_rule(alter)))
+			redefine_rule(alter, relid);
+	}
+}
+
+static void
+note_rewrite(Oid relid)
+{
+	Relation rel;
+
+	if (!hm_uses_access_method(relid))
+		return;
+	rel = relation_open(relid, NoLock);
+	hm_note_rewrite(rel);
+	relation_close(rel, NoLock);
+}
+
+void
+hm_after_alter(HmDdl *ddl)
+{
+	Alter *alter = ddl->state;
+	ListCell *cell;
+
+	if (alter == NULL)
+		return;
+
+	if (alter->new_access_method != NULL &&
+		get_rel_relkind(alter->relid) == RELKIND_PARTITIONED_TABLE)
+		convert_partitions(alter);
+	foreach (cell, ddl->rewritten)
+		note_rewrite(lfirst_oid(cell));
+	redefine_rules(alter);
+
+	foreach (cell, alter->old_tables)
+	{
+		OldTable *table = lfirst(cell);
+
+		if (table->marks != NULL)
+			hm_deliver_marks(table->marks);
+		if (list_member_oid(ddl->rewritten, table->relid) && !hm_has_rule(table->relid))
+			hm_forget_table(table->relid);
+	}
+	ddl->to_check = list_concat(ddl->to_check, tables_reached(alter, NoLock));
+}

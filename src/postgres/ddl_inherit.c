@@ -1,0 +1,179 @@
+/*
+ * ddl_inherit.c
+ *	  Partitions and inheritance.
+ *
+ * A partitioned table has a rule exactly if it has a marker, on every version of PostgreSQL: it is
+ * never given the access method.  Its partitions inherit the marker, and must all be hudimerge
+ *tables or foreign ones.  A partitioned table without a marker may hold tables of any kind, each
+ *with its own rule, as it does while a dump that adds the marker last is restored.
+ *
+ * Plain inheritance passes on neither the key nor the rule that goes with it.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "catalog/namespace.h"
+#include "catalog/partition.h"
+#include "catalog/pg_inherits.h"
+#include "commands/tablecmds.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "postgres/ddl.h"
+
+bool
+hm_inherits_rule(Oid relid)
+{
+	return get_rel_relispartition(relid) && hm_has_rule(get_partition_parent(relid, true));
+}
+
+void
+hm_refuse_options_on_partition(const char *partition)
+{
+	ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("partition \"%s\" cannot have hudimerge options of its own", partition),
+			errhint("Set them on the partitioned table, which passes them to every partition."));
+}
+
+void
+hm_refuse_other_partition(const char *partition, const char *parent)
+{
+	ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("partition \"%s\" must be a hudimerge table, because \"%s\" is one", partition,
+				   parent),
+			errhint("ALTER TABLE ... SET ACCESS METHOD converts a table, or a partitioned table "
+					"with all its partitions."));
+}
+
+void
+hm_check_partitions(Oid relid)
+{
+	List *descendants;
+	ListCell *cell;
+
+	if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE)
+		return;
+	descendants = find_all_inheritors(relid, AccessShareLock, NULL);
+	foreach (cell, descendants)
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION &&
+			!hm_uses_access_method(lfirst_oid(cell)))
+			hm_refuse_other_partition(get_rel_name(lfirst_oid(cell)), get_rel_name(relid));
+}
+
+static int
+compare_by_name(const void *a, const void *b, void *desc)
+{
+	const HmListedColumn *left = lfirst((const ListCell *) a);
+	const HmListedColumn *right = lfirst((const ListCell *) b);
+
+	return strcmp(hm_column_name(desc, left->attnum), hm_column_name(desc, right->attnum));
+}
+
+/* An option's value in force, in a form that is the same for two tables if it means the same. */
+static const char *
+comparable_value(HmSettings *in_force, HmOptionId id, TupleDesc desc)
+{
+	List *columns = in_force->of[id].columns;
+
+	if (in_force->of[id].origin == HM_UNSET)
+		return "not set";
+	if (hm_options[id].kind == HM_KIND_COLUMN_WORDS)
+		qsort_arg(list_head(columns), list_length(columns), sizeof(ListCell), compare_by_name,
+				  desc);
+	return psprintf("'%s'", hm_setting_to_text(in_force, id, desc));
+}
+
+static void
+require_same_rule(Relation parent, Relation child)
+{
+	TupleDesc parent_desc = RelationGetDescr(parent);
+	TupleDesc child_desc = RelationGetDescr(child);
+	HmSettings *wanted = hm_settings_in_force(hm_settings_of_table(parent), parent_desc);
+	HmSettings *found = hm_settings_in_force(hm_settings_of_table(child), child_desc);
+
+	/* A payload is only a way to give other options. */
+	for (int id = HM_OPT_MERGE_MODE; id < HM_OPT_NOT_NULL; id++)
+	{
+		const char *wanted_value = comparable_value(wanted, id, parent_desc);
+		const char *found_value = comparable_value(found, id, child_desc);
+
+		if (strcmp(wanted_value, found_value) != 0)
+			ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+					errmsg("table \"%s\" has another rule than \"%s\"",
+						   RelationGetRelationName(child), RelationGetRelationName(parent)),
+					errdetail("Option \"%s\" is %s for it, and %s for the partitioned table.",
+							  hm_options[id].name, found_value, wanted_value),
+					errhint("Give it the same options with ALTER TABLE ... SET first."));
+	}
+}
+
+/* PostgreSQL wants the parent's very marker, but one rule can be written in several ways. */
+static void
+give_marker_of(Oid parent_id, Oid child_id)
+{
+	Relation parent = relation_open(parent_id, NoLock);
+	Relation child = relation_open(child_id, NoLock);
+	HmSettings *settings = hm_settings_of_table(parent);
+	TupleDesc desc = CreateTupleDescCopy(RelationGetDescr(parent));
+
+	if (child->rd_rel->relkind != RELKIND_FOREIGN_TABLE)
+	{
+		if (!hm_has_rule(child_id))
+			hm_refuse_other_partition(RelationGetRelationName(child),
+									  RelationGetRelationName(parent));
+		require_same_rule(parent, child);
+	}
+	relation_close(child, NoLock);
+	relation_close(parent, NoLock);
+	hm_write_marker(child_id, settings, desc, HM_MARKER_ALWAYS);
+}
+
+/* The new partition takes on its parent's indexes, triggers, references and publications. */
+void
+hm_before_attach(HmDdl *ddl, Oid parent, RangeVar *partition)
+{
+	Oid child = RangeVarGetRelid(partition, NoLock, true);
+	char relkind;
+
+	if (!OidIsValid(child) || (!hm_has_rule(parent) && hm_family(child, NoLock) == NIL))
+		return;
+	child = RangeVarGetRelidExtended(partition, AccessExclusiveLock, 0,
+									 RangeVarCallbackOwnsRelation, NULL);
+
+	/* PostgreSQL refuses the rest in its own words. */
+	relkind = get_rel_relkind(child);
+	if (get_rel_relkind(parent) != RELKIND_PARTITIONED_TABLE || get_rel_relispartition(child) ||
+		(relkind != RELKIND_PARTITIONED_TABLE && relkind != RELKIND_RELATION &&
+		 relkind != RELKIND_FOREIGN_TABLE) ||
+		(relkind != RELKIND_PARTITIONED_TABLE && find_inheritance_children(child, NoLock) != NIL))
+		return;
+
+	ddl->to_check = hm_family(child, AccessExclusiveLock);
+	hm_fold_tables(ddl->to_check);
+	if (hm_has_rule(parent))
+		give_marker_of(parent, child);
+}
+
+/* A marker is left inheritable until now, so that the table could be attached as it was. */
+void
+hm_before_inherit(RangeVar *name)
+{
+	Oid relid = RangeVarGetRelid(name, NoLock, true);
+	Relation parent;
+	HmSettings *settings;
+	TupleDesc desc;
+
+	if (!hm_uses_access_method(relid))
+		return;
+	relid = RangeVarGetRelidExtended(name, ShareUpdateExclusiveLock, 0,
+									 RangeVarCallbackOwnsRelation, NULL);
+	if (!hm_uses_access_method(relid) || get_rel_relispartition(relid))
+		return;
+
+	parent = relation_open(relid, NoLock);
+	settings = hm_settings_of_table(parent);
+	desc = CreateTupleDescCopy(RelationGetDescr(parent));
+	relation_close(parent, NoLock);
+	hm_write_marker(relid, settings, desc, HM_MARKER_NOT_INHERITED);
+}
