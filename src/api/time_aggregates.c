@@ -336,5 +336,10 @@ hm_event_time_final(PG_FUNCTION_ARGS)
 	if (winner == NULL || winner->value_is_null)
 		PG_RETURN_NULL();
 	value = &winner->signature->args[0];
+
+	/* A row that came through a sort is packed, and would be unpacked for each field read. */
+	if (value->length == -1 && VARATT_IS_SHORT(DatumGetPointer(winner->args[0])) &&
+		!VARATT_IS_EXTERNAL(DatumGetPointer(winner->args[0])))
+		PG_RETURN_POINTER(PG_DETOAST_DATUM(winner->args[0]));
 	return datumCopy(winner->args[0], value->by_value, value->length);
 }
