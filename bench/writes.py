@@ -13,6 +13,8 @@ from server import InvalidRun, PeakMemory, Session, pgbench, scratch_copy
 CLIENTS = 8
 STALL_SECONDS = 30
 AUTO_COMPACT = "ALTER TABLE trips RESET (auto_compact)"
+# By default the stream's last records, too few to start the worker, would lie idle for a minute.
+COMPACT_SOON = "ALTER TABLE trips SET (compact_after = '1 second')"
 
 # The kind of stream -> its baseline, and what makes the hudimerge table give the same rows.
 RULES: dict[str, tuple[Baseline, list[str]]] = {
@@ -108,7 +110,8 @@ class StreamSides:
             "MERGE": lambda _: self.by_hand(baseline.merge),
             "append": lambda _: self.append(),
             "mor": lambda _: self.mor(),
-            "background": lambda _: self.by_extension([AUTO_COMPACT], wait_until_compacted),
+            "background": lambda _: self.by_extension([AUTO_COMPACT, COMPACT_SOON],
+                                                      wait_until_compacted),
             "cow": lambda _: self.by_extension(["ALTER TABLE trips SET (table_type = 'cow')"],
                                                lambda _: 0),
         }
