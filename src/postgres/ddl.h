@@ -95,6 +95,7 @@ extern bool hm_has_rule(Oid relid); /* uses it, or is a partitioned table with a
 extern bool hm_is_marker(Oid constraint, Oid *relid);
 extern bool hm_has_own_marker(Oid relid); /* one that it does not inherit */
 extern List *hm_all_tables(void);
+extern List *hm_parents(Oid relid);
 
 /* Returns those that were not dropped meanwhile. */
 extern List *hm_lock_tables(List *relids, LOCKMODE lockmode);

@@ -330,7 +330,7 @@ tables_reached(const Alter *alter, LOCKMODE lockmode)
 {
 	if (get_rel_relkind(alter->relid) == RELKIND_COMPOSITE_TYPE)
 		return hm_typed_tables(get_rel_type_id(alter->relid), lockmode);
-	if (alter->stmt->relation->inh || get_rel_relkind(alter->relid) == RELKIND_PARTITIONED_TABLE)
+	if (alter->stmt->relation->inh)
 		return hm_family(alter->relid, lockmode);
 	return hm_has_rule(alter->relid) ? list_make1_oid(alter->relid) : NIL;
 }
@@ -508,10 +508,11 @@ redefine_rule(const Alter *alter, Oid relid)
 	if (function->origin != HM_UNSET &&
 		(old == NULL || old->rule->merge_function != DatumGetObjectId(function->value)))
 		hm_check_may_execute(DatumGetObjectId(function->value));
-	if (old != NULL)
-		refuse_dropped_not_null(old, desc);
-	else
+	if (old == NULL)
 		hm_check_partitions(relid);
+	else if (find_subcommand(alter->stmt, AT_DropNotNull, NULL) != NULL ||
+			 find_subcommand(alter->stmt, AT_DropConstraint, NULL) != NULL)
+		refuse_dropped_not_null(old, desc);
 }
 
 static void

@@ -72,20 +72,18 @@ ordering_columns(const HmRule *rule)
 	return columns;
 }
 
-/* The old columns can be named only now.  A child goes by the name that the statement uses. */
+/* The old columns can be named only now. */
 static void
-read_retyping(Retyping *retyping, Relation rel, AttrNumber attnum, const AlterTableStmt *stmt,
-			  const ColumnDef *definition)
+read_retyping(Retyping *retyping, Relation rel, AttrNumber attnum, const ColumnDef *definition)
 {
 	Form_pg_attribute column = TupleDescAttr(RelationGetDescr(rel), attnum - 1);
 
 	if (definition->raw_default != NULL)
 	{
 		ParseState *pstate = make_parsestate(NULL);
-		Alias *alias = makeAlias(stmt->relation->relname, NIL);
 
 		addNSItemToQuery(
-			pstate, addRangeTableEntryForRelation(pstate, rel, AccessShareLock, alias, false, true),
+			pstate, addRangeTableEntryForRelation(pstate, rel, AccessShareLock, NULL, false, true),
 			false, true, true);
 		retyping->source = transformExpr(pstate, copyObject(definition->raw_default),
 										 EXPR_KIND_ALTER_COL_TRANSFORM);
@@ -122,7 +120,7 @@ hm_carry_marks(const HmRule *rule, const AlterTableStmt *stmt)
 		if (attnum <= 0)
 			continue;
 		if (cmd->subtype == AT_AlterColumnType)
-			read_retyping(&carried->retypings[attnum - 1], rel, attnum, stmt,
+			read_retyping(&carried->retypings[attnum - 1], rel, attnum,
 						  castNode(ColumnDef, cmd->def));
 #if PG_VERSION_NUM >= 170000
 		if (cmd->subtype == AT_SetExpression)

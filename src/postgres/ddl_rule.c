@@ -123,6 +123,22 @@ hm_rule_needs_not_null(const HmRule *rule, AttrNumber attnum)
 	return false;
 }
 
+static bool
+inherits_not_null(Oid relid, const char *column)
+{
+	List *parents = hm_parents(relid);
+	ListCell *cell;
+
+	foreach (cell, parents)
+	{
+		HeapTuple tuple = SearchSysCacheCopyAttName(lfirst_oid(cell), column);
+
+		if (HeapTupleIsValid(tuple) && ((Form_pg_attribute) GETSTRUCT(tuple))->attnotnull)
+			return true;
+	}
+	return false;
+}
+
 /* PostgreSQL itself may have come to need a NOT NULL that we set. */
 static bool
 others_need_not_null(const HmRule *rule, AttrNumber attnum)
@@ -135,7 +151,8 @@ others_need_not_null(const HmRule *rule, AttrNumber attnum)
 		if (rule->key[i] == attnum)
 			return true;
 	return TupleDescAttr(rule->desc, attnum - 1)->attidentity ||
-		   bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber, identity);
+		   bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber, identity) ||
+		   inherits_not_null(rule->relid, hm_column_name(rule->desc, attnum));
 }
 
 static void

@@ -103,28 +103,46 @@ those_with_rule(List *relids)
 	return result;
 }
 
+/* One side of pg_inherits: the children of a table, or its parents. */
+static List *
+relatives(Oid relid, bool children)
+{
+	Relation catalog = table_open(InheritsRelationId, AccessShareLock);
+	List *found = NIL;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key, children ? Anum_pg_inherits_inhparent : Anum_pg_inherits_inhrelid,
+				BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
+	scan = systable_beginscan(catalog, children ? InheritsParentIndexId : InheritsRelidSeqnoIndexId,
+							  true, NULL, 1, &key);
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	{
+		Form_pg_inherits form = (Form_pg_inherits) GETSTRUCT(tuple);
+
+		found = lappend_oid(found, children ? form->inhrelid : form->inhparent);
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return found;
+}
+
+List *
+hm_parents(Oid relid)
+{
+	return relatives(relid, false);
+}
+
 /* find_all_inheritors() needs a lock, or it fails on a table that is dropped under it. */
 static List *
 peek_at_descendants(Oid relid)
 {
-	Relation catalog = table_open(InheritsRelationId, AccessShareLock);
 	List *found = list_make1_oid(relid);
 	ListCell *cell;
 
 	foreach (cell, found)
-	{
-		ScanKeyData key;
-		SysScanDesc scan;
-		HeapTuple tuple;
-
-		ScanKeyInit(&key, Anum_pg_inherits_inhparent, BTEqualStrategyNumber, F_OIDEQ,
-					ObjectIdGetDatum(lfirst_oid(cell)));
-		scan = systable_beginscan(catalog, InheritsParentIndexId, true, NULL, 1, &key);
-		while (HeapTupleIsValid(tuple = systable_getnext(scan)))
-			found = lappend_oid(found, ((Form_pg_inherits) GETSTRUCT(tuple))->inhrelid);
-		systable_endscan(scan);
-	}
-	table_close(catalog, AccessShareLock);
+		found = list_concat(found, relatives(lfirst_oid(cell), true));
 	return found;
 }
 

@@ -76,32 +76,44 @@ find_spelling(const char *name, HmNearest *nearest)
 	return -1;
 }
 
-/* -1 if the option is to be ignored. */
-static int
-identify(const char *name)
+static char *
+hint_for_unknown(const char *name)
 {
 	HmNearest nearest = {name};
-	int id = find_spelling(name, NULL);
+	StringInfoData hint;
 
-	if (id >= 0)
-		return id;
-	if (is_listed(ignored_names, name))
-	{
-		ereport(NOTICE, errmsg("ignoring option \"%s\"", name),
-				errdetail("Hudi's file, index and cleaner settings mean nothing here."));
-		return -1;
-	}
+	if (strstr(name, "partition") != NULL)
+		return "Use PARTITION BY, and put the partition columns in the key.";
 
 	find_spelling(name, &nearest);
 	for (const char *const *heap_name = heap_names; *heap_name != NULL; heap_name++)
 		if (strchr(*heap_name, '*') == NULL)
 			hm_nearest_consider(&nearest, *heap_name);
-	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("unrecognized option \"%s\"", name),
-			strstr(name, "partition") != NULL
-				? errhint("Use PARTITION BY, and put the partition columns in the key.")
-			: nearest.best != NULL ? errhint("Perhaps you meant \"%s\".", nearest.best)
-								   : 0);
+	if (nearest.best != NULL)
+		return psprintf("Perhaps you meant \"%s\".", nearest.best);
+
+	initStringInfo(&hint);
+	for (int id = 0; id < HM_OPT_NOT_NULL; id++)
+		if (id != HM_OPT_HISTORY_RETENTION)
+			appendStringInfo(&hint, "%s%s", hint.len > 0 ? ", " : "", hm_options[id].name);
+	return psprintf("The options of hudimerge are %s.", hint.data);
+}
+
+/* -1 if the option is to be ignored. */
+static int
+identify(const char *name)
+{
+	int id = find_spelling(name, NULL);
+
+	if (id >= 0)
+		return id;
+	if (!is_listed(ignored_names, name))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("unrecognized option \"%s\"", name), errhint("%s", hint_for_unknown(name)));
+
+	ereport(NOTICE, errmsg("ignoring option \"%s\"", name),
+			errdetail("Hudi's file, index and cleaner settings mean nothing here."));
+	return -1;
 }
 
 const HmGivenOption *

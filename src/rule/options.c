@@ -18,7 +18,7 @@ static const HmKeyword merge_modes[] = {{"commit_time", HM_COMMIT_TIME},
 										{"event_time_ordering", HM_EVENT_TIME},
 										{NULL}};
 
-static const HmKeyword directions[] = {{"asc", false}, {"desc", true}, {NULL}};
+static const HmKeyword directions[] = {{"desc", true}, {"asc", false}, {NULL}};
 
 static const HmKeyword ties[] = {{"last", HM_TIE_LAST}, {"first", HM_TIE_FIRST}, {NULL}};
 
