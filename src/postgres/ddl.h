@@ -54,7 +54,7 @@ typedef struct HmLoadedRows HmLoadedRows;
 extern HmLoadedRows *hm_take_loaded_rows(Oid relid);
 extern void hm_send_loaded_rows(Oid relid, HmLoadedRows *rows);
 
-/* ddl_alter.c: ALTER TABLE, and ALTER TYPE on a composite */
+/* ddl_alter.c and ddl_altered.c: ALTER TABLE, and ALTER TYPE on a composite */
 extern void hm_before_alter(HmDdl *ddl);
 extern void hm_after_alter(HmDdl *ddl);
 extern void hm_refuse_to_touch_marker(Oid relid);

@@ -1,6 +1,6 @@
 /*
  * ddl_alter.c
- *	  ALTER TABLE, and ALTER TYPE on a composite, which reaches typed tables the same way.
+ *	  Before ALTER TABLE, or ALTER TYPE on a composite, which reaches typed tables the same way.
  *
  * Our options are taken out of the statement and applied after its other subcommands, so they can
  * name a column that it adds, and stop naming one that it drops.
@@ -18,44 +18,10 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "postgres/ddl.h"
-#include "rule/merge_function.h"
-#include "table/maintain.h"
+#include "postgres/ddl_alter.h"
 
-/* A table that had a rule when the statement began. */
-typedef struct OldTable
-{
-	Oid relid;
-	HmRule *rule;
-	HmSettings *lifted; /* its marker's, if that was taken off for the statement */
-	HmCarriedMarks *marks;
-} OldTable;
-
-typedef struct Alter
-{
-	AlterTableStmt *stmt;
-	Oid relid;
-	List *given;
-	const char *new_access_method; /* NULL unless the table gains or loses a rule */
-	List *old_tables;			   /* parents first */
-} Alter;
-
-static bool
-gains_rule(const Alter *alter)
-{
-	return alter->new_access_method != NULL &&
-		   strcmp(alter->new_access_method, HM_ACCESS_METHOD) == 0;
-}
-
-static bool
-loses_rule(const Alter *alter)
-{
-	return alter->new_access_method != NULL && !gains_rule(alter);
-}
-
-/* With a NULL name, any subcommand of the type. */
-static AlterTableCmd *
-find_subcommand(const AlterTableStmt *stmt, AlterTableType subtype, const char *name)
+AlterTableCmd *
+hm_find_subcommand(const AlterTableStmt *stmt, AlterTableType subtype, const char *name)
 {
 	ListCell *cell;
 
@@ -133,7 +99,7 @@ changes_rule(List *given)
 
 /* A later subcommand overrides an earlier one. */
 static void
-take_options(Alter *alter)
+take_options(HmAlter *alter)
 {
 	const HmGivenOption *key;
 	ListCell *cell;
@@ -164,13 +130,13 @@ take_options(Alter *alter)
 }
 
 static void
-refuse_options_on_heap(const Alter *alter)
+refuse_options_on_heap(const HmAlter *alter)
 {
 	Oid method = GetSysCacheOid1(RELOID, Anum_pg_class_relam, ObjectIdGetDatum(alter->relid));
 	ListCell *cell;
 
 	/* Another access method may have an option of the same name. */
-	if (method != HEAP_TABLE_AM_OID && !loses_rule(alter) &&
+	if (method != HEAP_TABLE_AM_OID && !hm_loses_rule(alter) &&
 		get_rel_relkind(alter->relid) != RELKIND_PARTITIONED_TABLE)
 		return;
 	foreach (cell, alter->stmt->cmds)
@@ -183,9 +149,9 @@ refuse_options_on_heap(const Alter *alter)
 }
 
 static void
-take_access_method(Alter *alter)
+take_access_method(HmAlter *alter)
 {
-	AlterTableCmd *cmd = find_subcommand(alter->stmt, AT_SetAccessMethod, NULL);
+	AlterTableCmd *cmd = hm_find_subcommand(alter->stmt, AT_SetAccessMethod, NULL);
 	char relkind = get_rel_relkind(alter->relid);
 	bool had_rule = hm_has_rule(alter->relid);
 	const char *method;
@@ -203,7 +169,7 @@ take_access_method(Alter *alter)
 	{
 		(void) get_table_am_oid(method, false);
 		alter->stmt->cmds = list_delete_ptr(alter->stmt->cmds, cmd);
-		if (find_subcommand(alter->stmt, AT_SetAccessMethod, NULL) != NULL)
+		if (hm_find_subcommand(alter->stmt, AT_SetAccessMethod, NULL) != NULL)
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("the access method can be set only once in a statement"));
 	}
@@ -219,7 +185,7 @@ take_access_method(Alter *alter)
 }
 
 static void
-refuse_only(const Alter *alter)
+refuse_only(const HmAlter *alter)
 {
 	if (!alter->stmt->relation->inh && (alter->given != NIL || alter->new_access_method != NULL) &&
 		get_rel_relkind(alter->relid) == RELKIND_PARTITIONED_TABLE &&
@@ -244,10 +210,10 @@ hm_refuse_to_touch_marker(Oid relid)
  * --clean has to drop it before it can drop the function and the table.
  */
 static void
-guard_marker(HmDdl *ddl, const Alter *alter, const OldTable *table)
+guard_marker(HmDdl *ddl, const HmAlter *alter, const HmOldTable *table)
 {
 	if (table->relid != alter->relid ||
-		find_subcommand(alter->stmt, AT_DropConstraint, HM_MARKER_NAME) == NULL ||
+		hm_find_subcommand(alter->stmt, AT_DropConstraint, HM_MARKER_NAME) == NULL ||
 		!hm_has_own_marker(table->relid))
 		return;
 	if (!OidIsValid(table->rule->merge_function))
@@ -270,8 +236,8 @@ drops_or_retypes_named_column(const AlterTableStmt *stmt, const HmSettings *sett
 		{
 			const char *name = hm_column_name(desc, ((HmListedColumn *) lfirst(cell))->attnum);
 
-			if (find_subcommand(stmt, AT_DropColumn, name) != NULL ||
-				find_subcommand(stmt, AT_AlterColumnType, name) != NULL)
+			if (hm_find_subcommand(stmt, AT_DropColumn, name) != NULL ||
+				hm_find_subcommand(stmt, AT_AlterColumnType, name) != NULL)
 				return true;
 		}
 	}
@@ -280,7 +246,7 @@ drops_or_retypes_named_column(const AlterTableStmt *stmt, const HmSettings *sett
 
 /* Could the statement change what the table's marks mean, or where they are kept? */
 static bool
-disturbs_marks(const Alter *alter)
+disturbs_marks(const HmAlter *alter)
 {
 	ListCell *cell;
 
@@ -299,13 +265,13 @@ disturbs_marks(const Alter *alter)
 			default:
 				break;
 		}
-	return changes_rule(alter->given) || gains_rule(alter);
+	return changes_rule(alter->given) || hm_gains_rule(alter);
 }
 
 static void
-prepare_table(HmDdl *ddl, Alter *alter, Oid relid)
+prepare_table(HmDdl *ddl, HmAlter *alter, Oid relid)
 {
-	OldTable *table = palloc0(sizeof(OldTable));
+	HmOldTable *table = palloc0(sizeof(HmOldTable));
 	Relation rel = relation_open(relid, NoLock);
 	HmSettings *settings = hm_settings_of_table(rel);
 	bool converted = alter->new_access_method != NULL &&
@@ -316,7 +282,8 @@ prepare_table(HmDdl *ddl, Alter *alter, Oid relid)
 	relation_close(rel, NoLock);
 	guard_marker(ddl, alter, table);
 
-	if (hm_uses_access_method(relid) && !(converted && loses_rule(alter)) && disturbs_marks(alter))
+	if (hm_uses_access_method(relid) && !(converted && hm_loses_rule(alter)) &&
+		disturbs_marks(alter))
 		table->marks = hm_carry_marks(table->rule, alter->stmt);
 	if (hm_has_own_marker(relid) &&
 		(converted || drops_or_retypes_named_column(alter->stmt, settings, table->rule->desc)))
@@ -324,9 +291,8 @@ prepare_table(HmDdl *ddl, Alter *alter, Oid relid)
 	alter->old_tables = lappend(alter->old_tables, table);
 }
 
-/* The tables with a rule that the statement's subcommands can change. */
-static List *
-tables_reached(const Alter *alter, LOCKMODE lockmode)
+List *
+hm_tables_reached(const HmAlter *alter, LOCKMODE lockmode)
 {
 	if (get_rel_relkind(alter->relid) == RELKIND_COMPOSITE_TYPE)
 		return hm_typed_tables(get_rel_type_id(alter->relid), lockmode);
@@ -336,11 +302,11 @@ tables_reached(const Alter *alter, LOCKMODE lockmode)
 }
 
 static void
-prepare_tables(HmDdl *ddl, Alter *alter, LOCKMODE lockmode)
+prepare_tables(HmDdl *ddl, HmAlter *alter, LOCKMODE lockmode)
 {
 	ListCell *cell;
 
-	ddl->prepared = tables_reached(alter, lockmode);
+	ddl->prepared = hm_tables_reached(alter, lockmode);
 	if (changes_definition(alter->stmt) || changes_rule(alter->given) ||
 		alter->new_access_method != NULL)
 		hm_fold_tables(ddl->prepared);
@@ -350,13 +316,13 @@ prepare_tables(HmDdl *ddl, Alter *alter, LOCKMODE lockmode)
 
 	/* Last, because a partition's rule goes with its parent's marker. */
 	foreach (cell, alter->old_tables)
-		if (((OldTable *) lfirst(cell))->lifted != NULL)
-			hm_drop_marker(((OldTable *) lfirst(cell))->relid);
+		if (((HmOldTable *) lfirst(cell))->lifted != NULL)
+			hm_drop_marker(((HmOldTable *) lfirst(cell))->relid);
 }
 
 /* What the statement does to tables other than its target and those below it. */
 static void
-prepare_others(HmDdl *ddl, const Alter *alter)
+prepare_others(HmDdl *ddl, const HmAlter *alter)
 {
 	bool changes_row_type = false;
 	ListCell *cell;
@@ -381,11 +347,11 @@ void
 hm_before_alter(HmDdl *ddl)
 {
 	AlterTableStmt *stmt = castNode(AlterTableStmt, ddl->statement);
-	Alter *alter = palloc0(sizeof(Alter));
+	HmAlter *alter = palloc0(sizeof(HmAlter));
 	LOCKMODE lockmode;
 
 	if (stmt->objtype == OBJECT_INDEX || stmt->objtype == OBJECT_SEQUENCE ||
-		stmt->objtype == OBJECT_VIEW || find_subcommand(stmt, AT_DetachPartition, NULL) != NULL)
+		stmt->objtype == OBJECT_VIEW || hm_find_subcommand(stmt, AT_DetachPartition, NULL) != NULL)
 		return;
 
 	/* This checks ownership first.  Taking the strongest lock now spares us an upgrade. */
@@ -396,7 +362,7 @@ hm_before_alter(HmDdl *ddl)
 		return;
 
 	take_access_method(alter);
-	if (gains_rule(alter) || (hm_has_rule(alter->relid) && !loses_rule(alter)))
+	if (hm_gains_rule(alter) || (hm_has_rule(alter->relid) && !hm_loses_rule(alter)))
 		take_options(alter);
 	else
 		refuse_options_on_heap(alter);
@@ -408,202 +374,4 @@ hm_before_alter(HmDdl *ddl)
 		prepare_tables(ddl, alter, lockmode);
 		ddl->state = alter;
 	}
-}
-
-static OldTable *
-old_table(const Alter *alter, Oid relid)
-{
-	ListCell *cell;
-
-	foreach (cell, alter->old_tables)
-		if (((OldTable *) lfirst(cell))->relid == relid)
-			return lfirst(cell);
-	return NULL;
-}
-
-/* Is the option about to get a value that does not depend on the one that it has? */
-static bool
-is_replaced(const HmSettings *settings, HmOptionId id, List *given)
-{
-	const HmGivenOption *option = hm_given_option(given, id);
-
-	if (settings->of[id].origin == HM_GIVEN)
-		return option != NULL;
-	return (option != NULL && option->text != NULL) ||
-		   hm_given_option(given, HM_OPT_PAYLOAD) != NULL;
-}
-
-static void
-forget_dropped_columns(HmSettings *settings, List *given, const OldTable *old, TupleDesc desc)
-{
-	for (int id = 0; id < HM_OPT_NOT_NULL; id++)
-	{
-		ListCell *cell;
-
-		foreach (cell, settings->of[id].columns)
-		{
-			AttrNumber attnum = ((HmListedColumn *) lfirst(cell))->attnum;
-
-			if (!TupleDescAttr(desc, attnum - 1)->attisdropped)
-				continue;
-			if (!is_replaced(settings, id, given))
-				ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
-						errmsg("cannot drop column \"%s\" of table \"%s\" because option \"%s\" "
-							   "names it",
-							   hm_column_name(old->rule->desc, attnum), get_rel_name(old->relid),
-							   hm_options[id].name),
-						errhint("Change or reset the option, in this statement or before it."));
-			settings->of[id] = (HmSetting){HM_UNSET};
-			break;
-		}
-	}
-}
-
-/* A NOT NULL that the user has now asked for is theirs, and outlives the rule. */
-static void
-cede_not_null(HmSetting *set_by_us, const AlterTableStmt *stmt, TupleDesc desc)
-{
-	ListCell *cell;
-
-	foreach (cell, set_by_us->columns)
-		if (find_subcommand(stmt, AT_SetNotNull,
-							hm_column_name(desc, ((HmListedColumn *) lfirst(cell))->attnum)))
-			set_by_us->columns = foreach_delete_current(set_by_us->columns, cell);
-}
-
-/* Left alone, hm_define_rule() would quietly set it again. */
-static void
-refuse_dropped_not_null(const OldTable *old, TupleDesc desc)
-{
-	Relation rel = relation_open(old->relid, NoLock);
-	const HmRule *rule = hm_rule_of_table(rel);
-
-	for (AttrNumber attnum = 1; attnum <= old->rule->desc->natts; attnum++)
-		if (hm_rule_needs_not_null(rule, attnum) && !TupleDescAttr(desc, attnum - 1)->attnotnull &&
-			TupleDescAttr(old->rule->desc, attnum - 1)->attnotnull)
-			ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
-					errmsg("ordering column \"%s\" of table \"%s\" must stay NOT NULL",
-						   hm_column_name(desc, attnum), RelationGetRelationName(rel)),
-					errhint("Set null_ordering = 'lowest' to allow NULL in it."));
-	relation_close(rel, NoLock);
-}
-
-static void
-redefine_rule(const Alter *alter, Oid relid)
-{
-	const OldTable *old = old_table(alter, relid);
-	List *given = relid == alter->relid ? alter->given : NIL;
-	Relation rel = relation_open(relid, NoLock);
-	TupleDesc desc = CreateTupleDescCopyConstr(RelationGetDescr(rel));
-	HmSettings *settings =
-		old != NULL && old->lifted != NULL ? old->lifted : hm_settings_of_table(rel);
-	const HmSetting *function = &settings->of[HM_OPT_MERGE_FUNCTION];
-
-	relation_close(rel, NoLock);
-	if (old != NULL)
-		forget_dropped_columns(settings, given, old, desc);
-	cede_not_null(&settings->of[HM_OPT_NOT_NULL], alter->stmt, desc);
-	hm_define_rule(relid, settings, given);
-
-	if (function->origin != HM_UNSET &&
-		(old == NULL || old->rule->merge_function != DatumGetObjectId(function->value)))
-		hm_check_may_execute(DatumGetObjectId(function->value));
-	if (old == NULL)
-		hm_check_partitions(relid);
-	else if (find_subcommand(alter->stmt, AT_DropNotNull, NULL) != NULL ||
-			 find_subcommand(alter->stmt, AT_DropConstraint, NULL) != NULL)
-		refuse_dropped_not_null(old, desc);
-}
-
-static void
-convert_partitions(const Alter *alter)
-{
-	List *descendants = find_all_inheritors(alter->relid, AccessExclusiveLock, NULL);
-	ListCell *cell;
-
-	foreach (cell, descendants)
-		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION)
-			hm_alter_table(lfirst_oid(cell), AT_SetAccessMethod, alter->new_access_method, NULL);
-}
-
-/* The marker is gone for good, but what it implied has to go too. */
-static void
-undo_rule(const Alter *alter, const OldTable *old)
-{
-	Relation rel = relation_open(old->relid, NoLock);
-	HmSettings defaults = {0};
-	HmRule *rule = hm_rule_from_settings(&defaults, RelationGetDescr(rel), rel);
-
-	relation_close(rel, NoLock);
-	cede_not_null(&old->lifted->of[HM_OPT_NOT_NULL], alter->stmt, rule->desc);
-	hm_settle_not_null(rule, &old->lifted->of[HM_OPT_NOT_NULL]);
-}
-
-/* Parents come first, so by a partition's turn it is known whether it inherits a rule. */
-static void
-redefine_rules(const Alter *alter)
-{
-	List *relids = list_make1_oid(alter->relid);
-	ListCell *cell;
-
-	foreach (cell, alter->old_tables)
-		if (((OldTable *) lfirst(cell))->relid != alter->relid)
-			relids = lappend_oid(relids, ((OldTable *) lfirst(cell))->relid);
-
-	foreach (cell, relids)
-	{
-		Oid relid = lfirst_oid(cell);
-		const OldTable *old = old_table(alter, relid);
-		bool lifted = old != NULL && old->lifted != NULL;
-
-		if (hm_inherits_rule(relid))
-			continue;
-		if (relid == alter->relid && loses_rule(alter))
-		{
-			if (lifted)
-				undo_rule(alter, old);
-		}
-		else if (lifted || hm_has_rule(relid) || (relid == alter->relid && gains_rule(alter)))
-			redefine_rule(alter, relid);
-	}
-}
-
-static void
-note_rewrite(Oid relid)
-{
-	Relation rel;
-
-	if (!hm_uses_access_method(relid))
-		return;
-	rel = relation_open(relid, NoLock);
-	hm_note_rewrite(rel);
-	relation_close(rel, NoLock);
-}
-
-void
-hm_after_alter(HmDdl *ddl)
-{
-	Alter *alter = ddl->state;
-	ListCell *cell;
-
-	if (alter == NULL)
-		return;
-
-	if (alter->new_access_method != NULL &&
-		get_rel_relkind(alter->relid) == RELKIND_PARTITIONED_TABLE)
-		convert_partitions(alter);
-	foreach (cell, ddl->rewritten)
-		note_rewrite(lfirst_oid(cell));
-	redefine_rules(alter);
-
-	foreach (cell, alter->old_tables)
-	{
-		OldTable *table = lfirst(cell);
-
-		if (table->marks != NULL)
-			hm_deliver_marks(table->marks);
-		if (list_member_oid(ddl->rewritten, table->relid) && !hm_has_rule(table->relid))
-			hm_forget_table(table->relid);
-	}
-	ddl->to_check = list_concat(ddl->to_check, tables_reached(alter, NoLock));
 }

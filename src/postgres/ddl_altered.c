@@ -1,0 +1,212 @@
+/*
+ * ddl_altered.c
+ *	  After ALTER TABLE: the new rule, the partitions' access method and the marks.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "catalog/pg_inherits.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "postgres/ddl_alter.h"
+#include "rule/merge_function.h"
+#include "table/maintain.h"
+
+static HmOldTable *
+old_table(const HmAlter *alter, Oid relid)
+{
+	ListCell *cell;
+
+	foreach (cell, alter->old_tables)
+		if (((HmOldTable *) lfirst(cell))->relid == relid)
+			return lfirst(cell);
+	return NULL;
+}
+
+/* Is the option about to get a value that does not depend on the one that it has? */
+static bool
+is_replaced(const HmSettings *settings, HmOptionId id, List *given)
+{
+	const HmGivenOption *option = hm_given_option(given, id);
+
+	if (settings->of[id].origin == HM_GIVEN)
+		return option != NULL;
+	return (option != NULL && option->text != NULL) ||
+		   hm_given_option(given, HM_OPT_PAYLOAD) != NULL;
+}
+
+static void
+forget_dropped_columns(HmSettings *settings, List *given, const HmOldTable *old, TupleDesc desc)
+{
+	for (int id = 0; id < HM_OPT_NOT_NULL; id++)
+	{
+		ListCell *cell;
+
+		foreach (cell, settings->of[id].columns)
+		{
+			AttrNumber attnum = ((HmListedColumn *) lfirst(cell))->attnum;
+
+			if (!TupleDescAttr(desc, attnum - 1)->attisdropped)
+				continue;
+			if (!is_replaced(settings, id, given))
+				ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+						errmsg("cannot drop column \"%s\" of table \"%s\" because option \"%s\" "
+							   "names it",
+							   hm_column_name(old->rule->desc, attnum), get_rel_name(old->relid),
+							   hm_options[id].name),
+						errhint("Change or reset the option, in this statement or before it."));
+			settings->of[id] = (HmSetting){HM_UNSET};
+			break;
+		}
+	}
+}
+
+/* A NOT NULL that the user has now asked for is theirs, and outlives the rule. */
+static void
+cede_not_null(HmSetting *set_by_us, const AlterTableStmt *stmt, TupleDesc desc)
+{
+	ListCell *cell;
+
+	foreach (cell, set_by_us->columns)
+		if (hm_find_subcommand(stmt, AT_SetNotNull,
+							   hm_column_name(desc, ((HmListedColumn *) lfirst(cell))->attnum)))
+			set_by_us->columns = foreach_delete_current(set_by_us->columns, cell);
+}
+
+/* Left alone, hm_define_rule() would quietly set it again. */
+static void
+refuse_dropped_not_null(const HmOldTable *old, TupleDesc desc)
+{
+	Relation rel = relation_open(old->relid, NoLock);
+	const HmRule *rule = hm_rule_of_table(rel);
+
+	for (AttrNumber attnum = 1; attnum <= old->rule->desc->natts; attnum++)
+		if (hm_rule_needs_not_null(rule, attnum) && !TupleDescAttr(desc, attnum - 1)->attnotnull &&
+			TupleDescAttr(old->rule->desc, attnum - 1)->attnotnull)
+			ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+					errmsg("ordering column \"%s\" of table \"%s\" must stay NOT NULL",
+						   hm_column_name(desc, attnum), RelationGetRelationName(rel)),
+					errhint("Set null_ordering = 'lowest' to allow NULL in it."));
+	relation_close(rel, NoLock);
+}
+
+static void
+redefine_rule(const HmAlter *alter, Oid relid)
+{
+	const HmOldTable *old = old_table(alter, relid);
+	List *given = relid == alter->relid ? alter->given : NIL;
+	Relation rel = relation_open(relid, NoLock);
+	TupleDesc desc = CreateTupleDescCopyConstr(RelationGetDescr(rel));
+	HmSettings *settings =
+		old != NULL && old->lifted != NULL ? old->lifted : hm_settings_of_table(rel);
+	const HmSetting *function = &settings->of[HM_OPT_MERGE_FUNCTION];
+
+	relation_close(rel, NoLock);
+	if (old != NULL)
+		forget_dropped_columns(settings, given, old, desc);
+	cede_not_null(&settings->of[HM_OPT_NOT_NULL], alter->stmt, desc);
+	hm_define_rule(relid, settings, given);
+
+	if (function->origin != HM_UNSET &&
+		(old == NULL || old->rule->merge_function != DatumGetObjectId(function->value)))
+		hm_check_may_execute(DatumGetObjectId(function->value));
+	if (old == NULL)
+		hm_check_partitions(relid);
+	else if (hm_find_subcommand(alter->stmt, AT_DropNotNull, NULL) != NULL ||
+			 hm_find_subcommand(alter->stmt, AT_DropConstraint, NULL) != NULL)
+		refuse_dropped_not_null(old, desc);
+}
+
+static void
+convert_partitions(const HmAlter *alter)
+{
+	List *descendants = find_all_inheritors(alter->relid, AccessExclusiveLock, NULL);
+	ListCell *cell;
+
+	foreach (cell, descendants)
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION)
+			hm_alter_table(lfirst_oid(cell), AT_SetAccessMethod, alter->new_access_method, NULL);
+}
+
+/* The marker is gone for good, but what it implied has to go too. */
+static void
+undo_rule(const HmAlter *alter, const HmOldTable *old)
+{
+	Relation rel = relation_open(old->relid, NoLock);
+	HmSettings defaults = {0};
+	HmRule *rule = hm_rule_from_settings(&defaults, RelationGetDescr(rel), rel);
+
+	relation_close(rel, NoLock);
+	cede_not_null(&old->lifted->of[HM_OPT_NOT_NULL], alter->stmt, rule->desc);
+	hm_settle_not_null(rule, &old->lifted->of[HM_OPT_NOT_NULL]);
+}
+
+/* Parents come first, so by a partition's turn it is known whether it inherits a rule. */
+static void
+redefine_rules(const HmAlter *alter)
+{
+	List *relids = list_make1_oid(alter->relid);
+	ListCell *cell;
+
+	foreach (cell, alter->old_tables)
+		if (((HmOldTable *) lfirst(cell))->relid != alter->relid)
+			relids = lappend_oid(relids, ((HmOldTable *) lfirst(cell))->relid);
+
+	foreach (cell, relids)
+	{
+		Oid relid = lfirst_oid(cell);
+		const HmOldTable *old = old_table(alter, relid);
+		bool lifted = old != NULL && old->lifted != NULL;
+
+		if (hm_inherits_rule(relid))
+			continue;
+		if (relid == alter->relid && hm_loses_rule(alter))
+		{
+			if (lifted)
+				undo_rule(alter, old);
+		}
+		else if (lifted || hm_has_rule(relid) || (relid == alter->relid && hm_gains_rule(alter)))
+			redefine_rule(alter, relid);
+	}
+}
+
+static void
+note_rewrite(Oid relid)
+{
+	Relation rel;
+
+	if (!hm_uses_access_method(relid))
+		return;
+	rel = relation_open(relid, NoLock);
+	hm_note_rewrite(rel);
+	relation_close(rel, NoLock);
+}
+
+void
+hm_after_alter(HmDdl *ddl)
+{
+	HmAlter *alter = ddl->state;
+	ListCell *cell;
+
+	if (alter == NULL)
+		return;
+
+	if (alter->new_access_method != NULL &&
+		get_rel_relkind(alter->relid) == RELKIND_PARTITIONED_TABLE)
+		convert_partitions(alter);
+	foreach (cell, ddl->rewritten)
+		note_rewrite(lfirst_oid(cell));
+	redefine_rules(alter);
+
+	foreach (cell, alter->old_tables)
+	{
+		HmOldTable *table = lfirst(cell);
+
+		if (table->marks != NULL)
+			hm_deliver_marks(table->marks);
+		if (list_member_oid(ddl->rewritten, table->relid) && !hm_has_rule(table->relid))
+			hm_forget_table(table->relid);
+	}
+	ddl->to_check = list_concat(ddl->to_check, hm_tables_reached(alter, NoLock));
+}

@@ -1,0 +1,67 @@
+"""DDL that only some versions of PostgreSQL have, which pg_regress cannot share."""
+import psycopg
+import pytest
+
+from support.session import Session
+
+
+@pytest.fixture
+def since(scratch_database):
+    """Gives a session in a transaction that is never committed, or skips an older server."""
+    with Session(dbname=scratch_database) as db:
+        def session(version):
+            if db.version < version:
+                pytest.skip(f"needs PostgreSQL {version}")
+            db.run("BEGIN")
+            return db
+        yield session
+
+
+def test_default_access_method_converts_either_way(since):
+    db = since(17)
+    db.run("CREATE TABLE t (id int PRIMARY KEY, ts int) USING hudimerge WITH (ordering = ts)")
+    db.run("ALTER TABLE t SET ACCESS METHOD DEFAULT")
+    assert db.value("SELECT hudimerge.options('t')") is None
+    db.run("SET default_table_access_method = hudimerge")
+    db.run("ALTER TABLE t SET ACCESS METHOD DEFAULT, SET (ordering = ts)")
+    assert db.value("SELECT hudimerge.options('t')")["ordering"] == "ts"
+
+
+def test_rule_overrides_the_access_method_of_a_parent(since):
+    db = since(17)
+    db.run("CREATE TABLE p (id int PRIMARY KEY) PARTITION BY LIST (id) USING heap")
+    db.run("ALTER TABLE p SET ACCESS METHOD hudimerge")
+    db.run("CREATE TABLE p1 PARTITION OF p DEFAULT")
+    db.run("INSERT INTO p VALUES (1), (1)")
+    assert db.rows("TABLE p") == [(1,)]
+
+
+def test_new_expression_for_an_ordering_column_drops_tombstones(since):
+    db = since(17)
+    db.run("CREATE TABLE t (id int PRIMARY KEY, n int, gone bool, "
+           "ts int GENERATED ALWAYS AS (n) STORED) "
+           "USING hudimerge WITH (ordering = ts, delete_column = gone)")
+    db.run("INSERT INTO t VALUES (1, 5, true)")
+    db.run("ALTER TABLE t ALTER ts SET EXPRESSION AS (-n)")
+    assert 'dropping the tombstones and column versions of table "t"' in db.notices
+    db.run("INSERT INTO t VALUES (1, 1, false)")
+    assert db.rows("SELECT id, ts FROM t") == [(1, -1)]
+
+
+@pytest.mark.parametrize("definition", [
+    "(id int PRIMARY KEY, n int, ts int GENERATED ALWAYS AS (n) VIRTUAL) "
+    "USING hudimerge WITH (ordering = ts)",
+    "(id int PRIMARY KEY, n int, _hoodie_is_deleted bool GENERATED ALWAYS AS (n > 0) VIRTUAL) "
+    "USING hudimerge",
+    "(id int4range, during int4range, PRIMARY KEY (id, during WITHOUT OVERLAPS)) USING hudimerge",
+], ids=["virtual ordering", "virtual delete flag", "temporal key"])
+def test_refused(since, definition):
+    with pytest.raises(psycopg.errors.FeatureNotSupported):
+        since(18).run(f"CREATE TABLE t {definition}")
+
+
+def test_ordering_column_keeps_its_named_not_null(since):
+    db = since(18)
+    db.run("CREATE TABLE t (id int PRIMARY KEY, ts int) USING hudimerge WITH (ordering = ts)")
+    with pytest.raises(psycopg.errors.InvalidTableDefinition):
+        db.run("ALTER TABLE t DROP CONSTRAINT t_ts_not_null")
