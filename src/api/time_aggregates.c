@@ -173,11 +173,12 @@ size_of(const Argument *arg, Datum value)
 static Winner *
 store_winner(Winner *winner, Signature *signature, const NullableDatum *args, MemoryContext context)
 {
-	Size head = MAXALIGN(offsetof(Winner, args) + sizeof(Datum) * signature->nargs);
+	int nargs = signature->nargs;
+	Size head = MAXALIGN(offsetof(Winner, args) + sizeof(Datum) * nargs);
 	Size needed = head;
 	char *space;
 
-	for (int i = 0; i < signature->nargs; i++)
+	for (int i = 0; i < nargs; i++)
 		if (!signature->args[i].by_value && !args[i].isnull)
 			needed += MAXALIGN(size_of(&signature->args[i], args[i].value));
 
@@ -195,7 +196,7 @@ store_winner(Winner *winner, Signature *signature, const NullableDatum *args, Me
 
 	winner->value_is_null = args[0].isnull;
 	space = (char *) winner + head;
-	for (int i = 0; i < signature->nargs; i++)
+	for (int i = 0; i < nargs; i++)
 	{
 		const Argument *arg = &signature->args[i];
 		Size size;
@@ -261,11 +262,11 @@ hm_event_time_combine(PG_FUNCTION_ARGS)
 	if (!PG_ARGISNULL(1))
 	{
 		Winner *other = (Winner *) PG_GETARG_POINTER(1);
-		NullableDatum args[FUNC_MAX_ARGS];
+		NullableDatum *args = palloc0(sizeof(NullableDatum) * other->signature->nargs);
 
-		args[0] = (NullableDatum){other->args[0], other->value_is_null};
-		for (int i = 1; i < other->signature->nargs; i++)
-			args[i] = (NullableDatum){other->args[i], false};
+		for (int i = 0; i < other->signature->nargs; i++)
+			args[i].value = other->args[i];
+		args[0].isnull = other->value_is_null;
 		if (winner == NULL || !loses_to(winner, args))
 			winner = store_winner(winner, other->signature, args, context);
 	}

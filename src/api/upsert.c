@@ -90,13 +90,13 @@ columns_of_both(TupleDesc target, TupleDesc source)
 	TupleDesc both;
 	ListCell *cell;
 
-	for (AttrNumber attnum = 1; attnum <= source->natts; attnum++)
+	for (int attnum = 1; attnum <= source->natts; attnum++)
 		if (!TupleDescAttr(source, attnum - 1)->attisdropped &&
 			hm_find_column(target, hm_column_name(source, attnum)) == InvalidAttrNumber)
 			extra = lappend_int(extra, attnum);
 
 	both = CreateTemplateTupleDesc(target->natts + list_length(extra));
-	for (AttrNumber attnum = 1; attnum <= target->natts; attnum++)
+	for (int attnum = 1; attnum <= target->natts; attnum++)
 	{
 		TupleDescCopyEntry(both, attnum, target, attnum);
 		TupleDescAttr(both, attnum - 1)->attgenerated =
@@ -203,7 +203,7 @@ match_columns(HmUpsert *upsert)
 	AttrNumber flag = hm_find_column(source, "_hoodie_is_deleted");
 
 	spec->from = palloc0(sizeof(AttrNumber) * rule->desc->natts);
-	for (AttrNumber attnum = 1; attnum <= rule->desc->natts; attnum++)
+	for (int attnum = 1; attnum <= rule->desc->natts; attnum++)
 	{
 		if (hm_upsert_is_writable(upsert, attnum) ||
 			(attnum > upsert->ncolumns &&

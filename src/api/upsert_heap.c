@@ -60,7 +60,7 @@ columns_to_read(const HmUpsert *upsert)
 	if (hm_rule_picks_a_record(rule))
 		return read;
 
-	for (AttrNumber attnum = 1; attnum <= upsert->ncolumns; attnum++)
+	for (int attnum = 1; attnum <= upsert->ncolumns; attnum++)
 		if (!TupleDescAttr(rule->desc, attnum - 1)->attisdropped &&
 			(rule->mode == HM_CUSTOM || hm_upsert_source_has(upsert, attnum)))
 			read = list_append_unique_int(read, attnum);
@@ -171,7 +171,7 @@ append_assignments(StringInfo sql, const HmUpsert *upsert, bool reset_lacking)
 	const HmRule *rule = upsert->spec.rule;
 	const char *separator = "UPDATE SET ";
 
-	for (AttrNumber attnum = 1; attnum <= upsert->ncolumns; attnum++)
+	for (int attnum = 1; attnum <= upsert->ncolumns; attnum++)
 	{
 		Form_pg_attribute column = TupleDescAttr(rule->desc, attnum - 1);
 		bool lacking = hm_upsert_source_lacks(upsert, attnum);
@@ -198,7 +198,7 @@ append_insert(StringInfo sql, const HmUpsert *upsert)
 
 	initStringInfo(&values);
 	appendStringInfoString(sql, "INSERT (");
-	for (AttrNumber attnum = 1; attnum <= upsert->ncolumns; attnum++)
+	for (int attnum = 1; attnum <= upsert->ncolumns; attnum++)
 	{
 		if (!hm_upsert_source_has(upsert, attnum))
 			continue;

@@ -57,7 +57,7 @@ read_rows(HmUpsert *upsert, bool lock)
 
 	initStringInfo(&sql);
 	appendStringInfoString(&sql, "SELECT s.n");
-	for (AttrNumber attnum = 1; attnum <= desc->natts; attnum++)
+	for (int attnum = 1; attnum <= desc->natts; attnum++)
 		if (TupleDescAttr(desc, attnum - 1)->attisdropped)
 			appendStringInfoString(&sql, ", NULL");
 		else
@@ -91,7 +91,7 @@ insert_statement(const HmUpsert *upsert)
 
 	initStringInfo(&columns);
 	initStringInfo(&values);
-	for (AttrNumber attnum = 1; attnum <= upsert->ncolumns; attnum++)
+	for (int attnum = 1; attnum <= upsert->ncolumns; attnum++)
 	{
 		const char *separator = columns.len > 0 ? ", " : "";
 
