@@ -1,0 +1,94 @@
+
+-- Storage shared by all hudimerge tables of a database.  Only the library reads and writes it, and
+-- it finds the columns and indexes by position and name: see src/storage/catalog.h.
+
+CREATE TABLE hudimerge.generations (
+    relid int8 NOT NULL,
+    generation int8 NOT NULL
+);
+CREATE INDEX generations_index ON hudimerge.generations (relid);
+COMMENT ON TABLE hudimerge.generations IS 'internal: how often each table was truncated or rewritten';
+
+CREATE TABLE hudimerge.delta (
+    store int8 NOT NULL,
+    tag int8 NOT NULL,
+    xid int8 NOT NULL,
+    instant int8 NOT NULL,
+    step int8 NOT NULL,
+    sent_at timestamptz NOT NULL,
+    payload bytea NOT NULL
+);
+CREATE INDEX delta_index ON hudimerge.delta (store, tag);
+COMMENT ON TABLE hudimerge.delta IS 'internal: headers of runs, and pending records outside runs';
+
+CREATE TABLE hudimerge.blocks (
+    run int8 NOT NULL,
+    part int8 NOT NULL,
+    store int8 NOT NULL,
+    payload bytea NOT NULL
+);
+CREATE INDEX blocks_index ON hudimerge.blocks (run, part);
+COMMENT ON TABLE hudimerge.blocks IS 'internal: the pending records of runs';
+
+CREATE TABLE hudimerge.commits (
+    store int8 NOT NULL,
+    action int8 NOT NULL,
+    xid int8 NOT NULL,
+    instant int8 NOT NULL,
+    committed_at timestamptz NOT NULL,
+    ungated boolean NOT NULL,
+    message text
+);
+CREATE INDEX commits_index ON hudimerge.commits (store, action, xid);
+COMMENT ON TABLE hudimerge.commits IS 'internal: the timeline';
+
+CREATE TABLE hudimerge.marks (
+    relid int8 NOT NULL,
+    hash int8 NOT NULL,
+    deleted_at timestamptz,
+    payload bytea NOT NULL
+);
+CREATE INDEX marks_index ON hudimerge.marks (relid, hash);
+COMMENT ON TABLE hudimerge.marks IS 'internal: tombstones and column versions';
+
+CREATE UNLOGGED TABLE hudimerge.unlogged_marks (LIKE hudimerge.marks);
+CREATE INDEX unlogged_marks_index ON hudimerge.unlogged_marks (relid, hash);
+COMMENT ON TABLE hudimerge.unlogged_marks IS 'internal: marks of unlogged and temporary tables';
+
+-- Blocks fill a page, and are neither compressed nor moved out of line.
+ALTER TABLE hudimerge.delta ALTER payload SET STORAGE EXTERNAL;
+ALTER TABLE hudimerge.blocks ALTER payload SET STORAGE EXTERNAL;
+
+CREATE FUNCTION hudimerge.guard_storage() RETURNS trigger
+    AS 'MODULE_PATHNAME', 'hm_sql_guard_storage' LANGUAGE c;
+COMMENT ON FUNCTION hudimerge.guard_storage() IS 'internal: keeps SQL from changing the storage';
+
+DO $$
+DECLARE
+    name text;
+    grantee text;
+BEGIN
+    FOREACH name IN ARRAY '{generations,delta,blocks,commits,marks,unlogged_marks}'::text[] LOOP
+        -- Everything in the delta dies young, and dead index entries slow every reader.
+        EXECUTE pg_catalog.format(
+            'ALTER TABLE hudimerge.%I SET (toast_tuple_target = %s, autovacuum_vacuum_threshold = 500,
+                 autovacuum_vacuum_scale_factor = 0.05)',
+            name, pg_catalog.current_setting('block_size')::int - 32);
+        EXECUTE pg_catalog.format(
+            'CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON hudimerge.%1$I
+                 FOR EACH STATEMENT EXECUTE FUNCTION hudimerge.guard_storage();
+             CREATE TRIGGER ignore_replicated BEFORE INSERT ON hudimerge.%1$I
+                 FOR EACH ROW EXECUTE FUNCTION hudimerge.guard_storage();
+             ALTER TABLE hudimerge.%1$I ENABLE REPLICA TRIGGER ignore_replicated', name);
+
+        -- Default privileges must not open one user's records to another.
+        FOR grantee IN
+            SELECT DISTINCT CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END
+            FROM pg_catalog.pg_class c, pg_catalog.aclexplode(c.relacl) a
+            WHERE c.oid = ('hudimerge.' || name)::regclass AND a.grantee <> c.relowner
+        LOOP
+            EXECUTE pg_catalog.format('REVOKE ALL ON hudimerge.%I FROM %s', name, grantee);
+        END LOOP;
+    END LOOP;
+END
+$$;

@@ -1,0 +1,69 @@
+/*
+ * key.h
+ *	  Comparing and hashing keys the way that their primary key index does.
+ *
+ * A key is passed as an array of Datums, one for each key column, none of them NULL.
+ */
+#ifndef HM_KEY_H
+#define HM_KEY_H
+
+#include "access/htup_details.h"
+#include "fmgr.h"
+#include "utils/sortsupport.h"
+
+typedef struct HmKeyColumn
+{
+	AttrNumber attnum;
+	SortSupportData order;
+	FmgrInfo hash;	 /* fn_oid is invalid if the type has no hash function */
+	bool hash_bytes; /* ... in which case, are equal values always the same bytes? */
+} HmKeyColumn;
+
+typedef struct HmKey
+{
+	TupleDesc desc;
+	int ncolumns;
+	SortSupportData abbreviated; /* for the first column */
+	HmKeyColumn columns[FLEXIBLE_ARRAY_MEMBER];
+} HmKey;
+
+/* Says whether a key lies before (negative), inside (zero) or after a range of keys. */
+typedef int (*HmKeyLocator)(const Datum *values, void *arg);
+
+/* The result points to 'desc', and lives in the current memory context. */
+extern HmKey *hm_key_create(TupleDesc desc, int ncolumns, const AttrNumber *attnums);
+
+/* Equal keys have equal hashes, in every version of PostgreSQL.  Hashes are stored. */
+extern uint64 hm_key_hash(HmKey *key, const Datum *values);
+
+/* A tuple that has the key, free of TOAST pointers, and NULL in every other column. */
+extern HeapTuple hm_key_tuple(HmKey *key, const Datum *values);
+
+static inline void
+hm_key_extract(const HmKey *key, HeapTuple tuple, Datum *values)
+{
+	for (int i = 0; i < key->ncolumns; i++)
+	{
+		bool isnull;
+
+		values[i] = heap_getattr(tuple, key->columns[i].attnum, key->desc, &isnull);
+		if (unlikely(isnull))
+			ereport(ERROR, (errcode(ERRCODE_NOT_NULL_VIOLATION), errmsg("key column is null")));
+	}
+}
+
+static inline int
+hm_key_compare(HmKey *key, const Datum *a, const Datum *b)
+{
+	for (int i = 0; i < key->ncolumns; i++)
+	{
+		SortSupport order = &key->columns[i].order;
+		int result = order->comparator(a[i], b[i], order);
+
+		if (result != 0)
+			return result;
+	}
+	return 0;
+}
+
+#endif

@@ -1,0 +1,94 @@
+/*
+ * catalog.h
+ *	  Rows of the heap relations that all hudimerge tables of a database share.
+ *
+ * Each relation has one btree index, over its leading columns, which are int8.  Relation locks are
+ * kept to the end of the transaction, so the TID of a row stays good for that long.
+ */
+#ifndef HM_CATALOG_H
+#define HM_CATALOG_H
+
+#include "access/genam.h"
+#include "access/htup.h"
+#include "utils/relcache.h"
+#include "utils/snapshot.h"
+
+#include "compat.h"
+
+typedef enum HmCatalog
+{
+	HM_GENERATIONS,
+	HM_DELTA,
+	HM_BLOCKS,
+	HM_COMMITS,
+	HM_MARKS,
+	HM_UNLOGGED_MARKS
+} HmCatalog;
+
+#define HM_NUM_CATALOGS (HM_UNLOGGED_MARKS + 1)
+#define HM_MAX_CATALOG_COLUMNS 7
+
+typedef struct HmCatalogScan
+{
+	Relation rel;
+	SysScanDesc scan;
+
+	/* The current row.  It lasts until the scan moves on. */
+	HeapTuple row;
+	Datum values[HM_MAX_CATALOG_COLUMNS];
+	bool isnull[HM_MAX_CATALOG_COLUMNS];
+} HmCatalogScan;
+
+extern void hm_catalog_init(void);
+
+/* False where the extension is not installed, or is half dropped. */
+extern bool hm_catalog_exists(void);
+
+/* Scan, in index order, the rows whose first 'nequal' columns have the given values. */
+extern void hm_catalog_scan(HmCatalogScan *scan, HmCatalog catalog, Snapshot snapshot, int nequal,
+							const int64 *equal);
+
+/* Scan the rows whose first column is 'first' and whose second is in [low, high]. */
+extern void hm_catalog_scan_range(HmCatalogScan *scan, HmCatalog catalog, Snapshot snapshot,
+								  int64 first, int64 low, int64 high);
+extern bool hm_catalog_next(HmCatalogScan *scan);
+extern void hm_catalog_end(HmCatalogScan *scan);
+
+/*
+ * Stand on the row at 'tid', as if a scan had found it.  Any TID may be tried.  Call
+ * hm_catalog_end() whatever the result.
+ */
+extern bool hm_catalog_fetch(HmCatalogScan *scan, HmCatalog catalog, Snapshot snapshot,
+							 ItemPointer tid);
+
+/* 'isnull' may be NULL if no column is. */
+extern ItemPointerData hm_catalog_insert(HmCatalog catalog, Datum *values, bool *isnull,
+										 CommandId cid);
+
+/*
+ * Delete the scan's current row, which no other transaction may be deleting.  A row that this very
+ * command wrote can only be deleted by a later one, so the command that did it is returned.
+ */
+extern CommandId hm_catalog_delete(HmCatalogScan *scan, CommandId cid);
+
+/* Delete what is left of a scan, and end it. */
+extern void hm_catalog_delete_all(HmCatalogScan *scan, CommandId cid);
+
+/* The command that wrote a tuple, or InvalidCommandId if another transaction did. */
+extern CommandId hm_own_command(HeapTuple tuple);
+
+/* Was a committed or own tuple written by a transaction that 'snapshot' does not see? */
+extern bool hm_committed_since(HeapTuple tuple, Snapshot snapshot);
+
+extern HM_NORETURN void hm_report_concurrent_update(void);
+
+/* A command id above 'cid', counting on if there is none yet. */
+extern CommandId hm_command_above(CommandId cid);
+
+/* A registered snapshot of all that is committed now, and of all that this transaction wrote. */
+extern Snapshot hm_latest_snapshot(void);
+
+/* A registered copy of 'snapshot' that sees all that this transaction wrote. */
+extern Snapshot hm_snapshot_with_own_writes(Snapshot snapshot);
+
+#endif

@@ -1,0 +1,216 @@
+/*
+ * delta.c
+ *	  The "delta" relation.
+ */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "storage/delta.h"
+#include "storage/payload.h"
+#include "storage/virtual_tid.h"
+
+enum
+{
+	DELTA_STORE,
+	DELTA_TAG, /* an id in the directory, or LOOSE_TAG plus bits of a key's hash */
+	DELTA_XID,
+	DELTA_INSTANT,
+	DELTA_STEP,
+	DELTA_SENT_AT,
+	DELTA_PAYLOAD,
+	DELTA_COLUMNS
+};
+
+#define LOOSE_TAG (INT64CONST(1) << 62)
+
+static int64
+tag_of_hash(uint64 hash)
+{
+	return LOOSE_TAG | (int64) (hash >> 2);
+}
+
+void
+hm_delta_scan_directory(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot)
+{
+	scan->store = store;
+	scan->snapshot = snapshot;
+	hm_catalog_scan_range(&scan->rows, HM_DELTA, snapshot, store->id, 0, LOOSE_TAG - 1);
+}
+
+void
+hm_delta_scan_loose(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot)
+{
+	scan->store = store;
+	scan->snapshot = snapshot;
+	hm_catalog_scan_range(&scan->rows, HM_DELTA, snapshot, store->id, LOOSE_TAG, PG_INT64_MAX);
+}
+
+void
+hm_delta_scan_hash(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot, uint64 hash)
+{
+	scan->store = store;
+	scan->snapshot = snapshot;
+	hm_catalog_scan(&scan->rows, HM_DELTA, snapshot, 2, (int64[]){store->id, tag_of_hash(hash)});
+}
+
+bool
+hm_delta_fetch_loose(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot, ItemPointer tid)
+{
+	scan->store = store;
+	scan->snapshot = snapshot;
+	return hm_catalog_fetch(&scan->rows, HM_DELTA, snapshot, tid) &&
+		   DatumGetInt64(scan->rows.values[DELTA_STORE]) == store->id &&
+		   hm_delta_id(scan) >= LOOSE_TAG;
+}
+
+int64
+hm_delta_id(const HmDeltaScan *scan)
+{
+	return DatumGetInt64(scan->rows.values[DELTA_TAG]);
+}
+
+bool
+hm_delta_is_under_hash(const HmDeltaScan *scan, uint64 hash)
+{
+	return hm_delta_id(scan) == tag_of_hash(hash);
+}
+
+Datum
+hm_delta_payload(const HmDeltaScan *scan)
+{
+	if (scan->rows.isnull[DELTA_PAYLOAD])
+		hm_report_damage(scan->store, "A row of the delta has no payload.");
+	return scan->rows.values[DELTA_PAYLOAD];
+}
+
+HmInstant
+hm_delta_instant(const HmDeltaScan *scan)
+{
+	HmInstant instant = DatumGetInt64(scan->rows.values[DELTA_INSTANT]);
+
+	if (instant != HM_INSTANT_NONE)
+		return instant;
+	return hm_timeline_instant(scan->store, DatumGetInt64(scan->rows.values[DELTA_XID]),
+							   scan->snapshot);
+}
+
+TimestampTz
+hm_delta_sent_at(const HmDeltaScan *scan)
+{
+	return DatumGetTimestampTz(scan->rows.values[DELTA_SENT_AT]);
+}
+
+void
+hm_delta_describe(const HmDeltaScan *scan, HmEntry *entry)
+{
+	entry->stored_at = hm_delta_instant(scan);
+	entry->arrival.instant = entry->stored_at;
+	entry->arrival.step = DatumGetInt64(scan->rows.values[DELTA_STEP]);
+	entry->arrival.sent_at = hm_delta_sent_at(scan);
+	entry->xmin = HeapTupleHeaderGetXmin(scan->rows.row->t_data);
+	entry->cmin = hm_own_command(scan->rows.row);
+}
+
+void
+hm_entry_put(StringInfo payload, const HmEntry *entry)
+{
+	hm_payload_put_tuple(payload, &entry->tuple, entry->flags);
+	if (entry->flags & HM_ENTRY_REPACKED)
+		hm_payload_put(payload, &entry->arrival, sizeof(HmArrival));
+}
+
+void
+hm_entry_get(HmPayloadReader *reader, HmEntry *entry)
+{
+	entry->flags = hm_payload_get_tuple(reader, &entry->tuple);
+	if (entry->flags & HM_ENTRY_REPACKED)
+		entry->arrival = *(HmArrival *) hm_payload_get(reader, sizeof(HmArrival));
+}
+
+void *
+hm_delta_read_tuple(const HmDeltaScan *scan, HmEntry *entry)
+{
+	HmPayloadReader reader;
+
+	hm_payload_open(&reader, hm_delta_payload(scan), scan->store, scan->store->rule_stamp);
+	hm_entry_get(&reader, entry);
+	entry->tuple.t_self = hm_tid_of_record(HM_TID_LOOSE, &scan->rows.row->t_self, 0);
+	return reader.data;
+}
+
+void *
+hm_delta_read_loose(const HmDeltaScan *scan, HmEntry *entry)
+{
+	hm_delta_describe(scan, entry);
+	return hm_delta_read_tuple(scan, entry);
+}
+
+static ItemPointerData
+add_row(const HmOrigin *origin, int64 tag, const HmArrival *arrival, Datum payload)
+{
+	Datum values[DELTA_COLUMNS];
+
+	values[DELTA_STORE] = Int64GetDatum(origin->store->id);
+	values[DELTA_TAG] = Int64GetDatum(tag);
+	values[DELTA_XID] = Int64GetDatum(hm_timeline_own_xid());
+	values[DELTA_INSTANT] = Int64GetDatum(origin->instant);
+	values[DELTA_STEP] = Int64GetDatum(arrival->step);
+	values[DELTA_SENT_AT] = TimestampTzGetDatum(arrival->sent_at);
+	values[DELTA_PAYLOAD] = payload;
+	return hm_catalog_insert(HM_DELTA, values, NULL, origin->cid);
+}
+
+ItemPointerData
+hm_delta_add_loose(const HmOrigin *origin, const HmEntry *entry, uint64 hash)
+{
+	StringInfoData payload;
+	ItemPointerData tid;
+
+	initStringInfo(&payload);
+	hm_payload_start(&payload);
+	hm_entry_put(&payload, entry);
+	tid = add_row(origin, tag_of_hash(hash), &entry->arrival,
+				  hm_payload_finish(&payload, origin->store, origin->store->rule_stamp));
+	pfree(payload.data);
+
+	/* A row that no virtual TID can name must fail here, and not when it is read. */
+	(void) hm_tid_of_record(HM_TID_LOOSE, &tid, 0);
+	return tid;
+}
+
+void
+hm_delta_add_to_directory(const HmOrigin *origin, int64 id, const HmArrival *arrival, Datum payload)
+{
+	add_row(origin, id, arrival, payload);
+}
+
+void
+hm_delta_add_progress(const HmStore *store, CommandId cid, HmInstant instant, HeapTuple key)
+{
+	HmOrigin origin = {store, cid, instant};
+	HmArrival arrival = {.sent_at = GetCurrentTimestamp()};
+	StringInfoData payload;
+
+	initStringInfo(&payload);
+	hm_payload_start(&payload);
+	if (key != NULL)
+		hm_payload_put_tuple(&payload, key, 0);
+	add_row(&origin, HM_PROGRESS_ID, &arrival,
+			hm_payload_finish(&payload, store, store->rule_stamp));
+	pfree(payload.data);
+}
+
+HeapTuple
+hm_delta_read_progress(const HmDeltaScan *scan)
+{
+	HmPayloadReader reader;
+	HeapTuple key;
+
+	hm_payload_open(&reader, hm_delta_payload(scan), scan->store, scan->store->rule_stamp);
+	if (!hm_payload_has_more(&reader))
+		return NULL;
+	key = palloc(sizeof(HeapTupleData));
+	hm_payload_get_tuple(&reader, key);
+	return key;
+}

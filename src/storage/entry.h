@@ -1,0 +1,45 @@
+/*
+ * entry.h
+ *	  One item of the delta: a record or a barrier, with its place in arrival order.
+ */
+#ifndef HM_ENTRY_H
+#define HM_ENTRY_H
+
+#include "access/htup.h"
+
+#include "storage/timeline.h"
+
+/* These values are stored. */
+#define HM_ENTRY_DELETE 0x01   /* a delete event */
+#define HM_ENTRY_BARRIER 0x02  /* no record: the base accounts for the key's earlier entries */
+#define HM_ENTRY_REPACKED 0x04 /* moved here by compaction, with its original arrival */
+
+/* This struct is stored, behind a repacked entry. */
+typedef struct HmArrival
+{
+	HmInstant instant;
+	int64 step; /* within the transaction */
+	TimestampTz sent_at;
+} HmArrival;
+
+typedef struct HmEntry
+{
+	HeapTupleData tuple; /* t_self is its virtual TID; a barrier has the key columns only */
+	HmArrival arrival;
+	uint8 flags;
+
+	/* About the row of the delta that it was read from */
+	HmInstant stored_at; /* arrival.instant, unless it was repacked */
+	TransactionId xmin;
+	CommandId cmin; /* InvalidCommandId unless this transaction wrote it */
+} HmEntry;
+
+static inline int
+hm_arrival_compare(const HmArrival *a, const HmArrival *b)
+{
+	if (a->instant != b->instant)
+		return a->instant < b->instant ? -1 : 1;
+	return (a->step > b->step) - (a->step < b->step);
+}
+
+#endif

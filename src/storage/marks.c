@@ -1,0 +1,230 @@
+/*
+ * marks.c
+ *	  The "marks" relations.
+ *
+ * payload: the key tuple, then for each mark a StoredMark and, if it has one, its tuple.
+ *
+ * A crash empties an unlogged table, and its marks must go with it; hence the second relation.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "storage/marks.h"
+#include "storage/payload.h"
+
+enum
+{
+	MARKS_RELID,
+	MARKS_HASH,
+	MARKS_DELETED_AT,
+	MARKS_PAYLOAD,
+	MARKS_COLUMNS
+};
+
+typedef struct StoredMark
+{
+	TimestampTz sent_at;
+	int16 attnum;
+	int16 kind;
+	int32 has_values;
+} StoredMark;
+
+static HmCatalog
+catalog_for(bool logged)
+{
+	return logged ? HM_MARKS : HM_UNLOGGED_MARKS;
+}
+
+bool
+hm_marks_exist(Oid relid, bool logged, Snapshot snapshot)
+{
+	HmCatalogScan scan;
+	bool found;
+
+	hm_catalog_scan(&scan, catalog_for(logged), snapshot, 1, (int64[]){relid});
+	found = hm_catalog_next(&scan);
+	hm_catalog_end(&scan);
+	return found;
+}
+
+void
+hm_marks_scan(HmMarksScan *scan, const HmStore *store, Snapshot snapshot)
+{
+	scan->store = store;
+	hm_catalog_scan(&scan->rows, catalog_for(store->logged), snapshot, 1, (int64[]){store->relid});
+}
+
+bool
+hm_marks_next(HmMarksScan *scan)
+{
+	return hm_catalog_next(&scan->rows);
+}
+
+void
+hm_marks_end(HmMarksScan *scan)
+{
+	hm_catalog_end(&scan->rows);
+}
+
+bool
+hm_marks_deleted_at(const HmMarksScan *scan, TimestampTz *sent_at)
+{
+	if (scan->rows.isnull[MARKS_DELETED_AT])
+		return false;
+	*sent_at = DatumGetTimestampTz(scan->rows.values[MARKS_DELETED_AT]);
+	return true;
+}
+
+Datum
+hm_marks_payload(const HmMarksScan *scan)
+{
+	if (scan->rows.isnull[MARKS_PAYLOAD])
+		hm_report_damage(scan->store, "A row of marks has no payload.");
+	return scan->rows.values[MARKS_PAYLOAD];
+}
+
+static HeapTuple
+get_tuple(HmPayloadReader *reader)
+{
+	HeapTupleData tuple;
+
+	hm_payload_get_tuple(reader, &tuple);
+	return heap_copytuple(&tuple);
+}
+
+List *
+hm_marks_decode(const HmStore *store, Datum payload, HeapTuple *key)
+{
+	HmPayloadReader reader;
+	List *marks = NIL;
+
+	hm_payload_open(&reader, payload, store, store->key_stamp);
+	*key = get_tuple(&reader);
+	while (hm_payload_has_more(&reader))
+	{
+		StoredMark *stored = hm_payload_get(&reader, sizeof(StoredMark));
+		HmMark *mark = palloc(sizeof(HmMark));
+
+		mark->kind = (HmMarkKind) stored->kind;
+		mark->attnum = stored->attnum;
+		mark->sent_at = stored->sent_at;
+		mark->values = stored->has_values ? get_tuple(&reader) : NULL;
+		marks = lappend(marks, mark);
+	}
+	pfree(reader.data);
+	return marks;
+}
+
+List *
+hm_marks_read(const HmMarksScan *scan, HeapTuple *key)
+{
+	return hm_marks_decode(scan->store, hm_marks_payload(scan), key);
+}
+
+static void
+scan_hash(HmMarksScan *scan, const HmStore *store, uint64 hash, Snapshot snapshot)
+{
+	scan->store = store;
+	hm_catalog_scan(&scan->rows, catalog_for(store->logged), snapshot, 2,
+					(int64[]){store->relid, (int64) hash});
+}
+
+/* Move on to the key's own row, among those of its hash. */
+static List *
+find_key(HmMarksScan *scan, const Datum *key)
+{
+	while (hm_marks_next(scan))
+	{
+		HeapTuple tuple;
+		List *marks = hm_marks_read(scan, &tuple);
+		Datum found[INDEX_MAX_KEYS];
+
+		hm_key_extract(scan->store->key, tuple, found);
+		if (hm_key_compare(scan->store->key, found, key) == 0)
+			return marks;
+	}
+	return NIL;
+}
+
+List *
+hm_marks_get(const HmStore *store, const Datum *key, Snapshot snapshot)
+{
+	HmMarksScan scan;
+	List *marks;
+
+	scan_hash(&scan, store, hm_key_hash(store->key, key), snapshot);
+	marks = find_key(&scan, key);
+	hm_marks_end(&scan);
+	return marks;
+}
+
+HmMark *
+hm_marks_tombstone(List *marks)
+{
+	ListCell *cell;
+
+	foreach (cell, marks)
+		if (((HmMark *) lfirst(cell))->kind == HM_MARK_TOMBSTONE)
+			return lfirst(cell);
+	return NULL;
+}
+
+static void
+add_row(const HmStore *store, const Datum *key, uint64 hash, List *marks, CommandId cid)
+{
+	HmMark *tombstone = hm_marks_tombstone(marks);
+	Datum values[MARKS_COLUMNS];
+	bool isnull[MARKS_COLUMNS] = {[MARKS_DELETED_AT] = tombstone == NULL};
+	StringInfoData payload;
+	ListCell *cell;
+
+	initStringInfo(&payload);
+	hm_payload_start(&payload);
+	hm_payload_put_tuple(&payload, hm_key_tuple(store->key, key), 0);
+	foreach (cell, marks)
+	{
+		HmMark *mark = lfirst(cell);
+		StoredMark stored = {mark->sent_at, mark->attnum, mark->kind, mark->values != NULL};
+
+		hm_payload_put(&payload, &stored, sizeof(stored));
+		if (mark->values != NULL)
+			hm_payload_put_tuple(&payload, mark->values, 0);
+	}
+
+	values[MARKS_RELID] = Int64GetDatum(store->relid);
+	values[MARKS_HASH] = Int64GetDatum((int64) hash);
+	values[MARKS_DELETED_AT] = TimestampTzGetDatum(tombstone != NULL ? tombstone->sent_at : 0);
+	values[MARKS_PAYLOAD] = hm_payload_finish(&payload, store, store->key_stamp);
+	hm_catalog_insert(catalog_for(store->logged), values, isnull, cid);
+	pfree(payload.data);
+}
+
+void
+hm_marks_set(const HmStore *store, const Datum *key, List *marks, CommandId cid)
+{
+	uint64 hash = hm_key_hash(store->key, key);
+	HmMarksScan scan;
+
+	/* The lock on the key keeps its row still, so it needs no MVCC snapshot. */
+	scan_hash(&scan, store, hash, SnapshotSelf);
+	if (find_key(&scan, key) != NIL)
+		cid = hm_catalog_delete(&scan.rows, cid);
+	hm_marks_end(&scan);
+	if (marks != NIL)
+		add_row(store, key, hash, marks, cid);
+}
+
+void
+hm_marks_forget(Oid relid)
+{
+	for (int logged = 0; logged <= 1; logged++)
+	{
+		HmCatalogScan scan;
+
+		hm_catalog_scan(&scan, catalog_for(logged), SnapshotSelf, 1, (int64[]){relid});
+		hm_catalog_delete_all(&scan, GetCurrentCommandId(true));
+	}
+}

@@ -1,0 +1,44 @@
+/*
+ * marks.h
+ *	  Stored marks: one row for each key that has any.  Lists are of HmMark.
+ */
+#ifndef HM_MARKS_H
+#define HM_MARKS_H
+
+#include "merge/merge.h"
+#include "storage/catalog.h"
+#include "storage/store.h"
+
+typedef struct HmMarksScan
+{
+	const HmStore *store;
+	HmCatalogScan rows;
+} HmMarksScan;
+
+extern bool hm_marks_exist(Oid relid, bool logged, Snapshot snapshot);
+extern List *hm_marks_get(const HmStore *store, const Datum *key, Snapshot snapshot);
+
+/* Replace a key's marks; NIL removes them.  The caller has the key locked. */
+extern void hm_marks_set(const HmStore *store, const Datum *key, List *marks, CommandId cid);
+
+extern void hm_marks_scan(HmMarksScan *scan, const HmStore *store, Snapshot snapshot);
+extern bool hm_marks_next(HmMarksScan *scan);
+extern void hm_marks_end(HmMarksScan *scan);
+
+/* Does the current key have a tombstone, and when was it sent? */
+extern bool hm_marks_deleted_at(const HmMarksScan *scan, TimestampTz *sent_at);
+
+/* The current key, as a tuple, and its marks. */
+extern List *hm_marks_read(const HmMarksScan *scan, HeapTuple *key);
+
+/* The current row as it is stored, which can be read with a store of the same definition. */
+extern Datum hm_marks_payload(const HmMarksScan *scan);
+extern List *hm_marks_decode(const HmStore *store, Datum payload, HeapTuple *key);
+
+/* The caller keeps writers out. */
+extern void hm_marks_forget(Oid relid);
+
+/* The tombstone among a key's marks, or NULL. */
+extern HmMark *hm_marks_tombstone(List *marks);
+
+#endif

@@ -1,0 +1,377 @@
+/*
+ * run.c
+ *	  Writing and reading runs.
+ *
+ * header payload:	RunHeader, the filter, nblocks + 1 key tuples
+ * block payload:	BlockHeader, entries
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "storage/payload.h"
+#include "storage/run.h"
+#include "storage/virtual_tid.h"
+
+enum
+{
+	BLOCKS_RUN,
+	BLOCKS_PART,
+	BLOCKS_STORE,
+	BLOCKS_PAYLOAD,
+	BLOCKS_COLUMNS
+};
+
+typedef struct RunHeader
+{
+	int64 nentries;
+	int64 nbytes;
+	uint32 nblocks;
+	uint32 filter_words;
+	uint32 entry_flags; /* of all its entries together */
+	uint32 unused;
+} RunHeader;
+
+typedef struct BlockHeader
+{
+	int64 run;
+	uint32 number;
+	uint32 first_entry; /* its place in the run */
+	uint32 nentries;
+	uint32 unused;
+} BlockHeader;
+
+/* What is left of a heap page beside the row's header and other columns */
+#define MAX_BLOCK_BYTES (MaxHeapTupleSize - MAXALIGN(SizeofHeapTupleHeader) - 4 * sizeof(int64))
+#define MAX_BLOCK_ENTRIES (1 << HM_TID_INDEX_BITS)
+
+/* These bound the size of a header, and the writer's memory. */
+#define MAX_RUN_ENTRIES (1 << 19)
+#define MAX_FENCE_BYTES (4 << 20)
+
+/* 16 bits a key, for under 1% of false positives */
+#define KEYS_PER_FILTER_WORD 4
+
+struct HmRunWriter
+{
+	HmOrigin origin;
+	MemoryContext context;
+	MemoryContext scratch;
+
+	int64 id; /* 0 between runs */
+	HmArrival arrival;
+	RunHeader header;
+	uint64 *hashes;
+	int64 max_hashes;
+	StringInfoData fences;
+
+	StringInfoData block;
+	int block_header_at;
+	uint32 block_entries;
+	int last_entry_at;
+};
+
+HmRunWriter *
+hm_run_writer_begin(const HmOrigin *origin)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge run writer", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	HmRunWriter *writer = palloc0(sizeof(HmRunWriter));
+
+	writer->origin = *origin;
+	writer->context = context;
+	writer->scratch = AllocSetContextCreate(context, "hudimerge block", ALLOCSET_DEFAULT_SIZES);
+	writer->max_hashes = 1024;
+	writer->hashes = palloc(writer->max_hashes * sizeof(uint64));
+	initStringInfo(&writer->fences);
+	initStringInfo(&writer->block);
+	MemoryContextSwitchTo(caller);
+	return writer;
+}
+
+static void
+add_fence(HmRunWriter *writer, HeapTupleData tuple)
+{
+	HmKey *key = writer->origin.store->key;
+	MemoryContext caller = MemoryContextSwitchTo(writer->scratch);
+	Datum values[INDEX_MAX_KEYS];
+
+	hm_key_extract(key, &tuple, values);
+	hm_payload_put_tuple(&writer->fences, hm_key_tuple(key, values), 0);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+write_block(HmRunWriter *writer)
+{
+	const HmStore *store = writer->origin.store;
+	MemoryContext caller = MemoryContextSwitchTo(writer->scratch);
+	BlockHeader *header = (BlockHeader *) (writer->block.data + writer->block_header_at);
+	Datum values[BLOCKS_COLUMNS];
+	ItemPointerData tid;
+
+	header->nentries = writer->block_entries;
+	values[BLOCKS_RUN] = Int64GetDatum(writer->id);
+	values[BLOCKS_PART] = Int64GetDatum(header->number);
+	values[BLOCKS_STORE] = Int64GetDatum(store->id);
+	values[BLOCKS_PAYLOAD] = hm_payload_finish(&writer->block, store, store->rule_stamp);
+	tid = hm_catalog_insert(HM_BLOCKS, values, NULL, writer->origin.cid);
+
+	/* A row that no virtual TID can name must fail here, and not when it is read. */
+	(void) hm_tid_of_record(HM_TID_IN_RUN, &tid, 0);
+
+	writer->header.nblocks++;
+	writer->header.nbytes += writer->block.len;
+	writer->block_entries = 0;
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(writer->scratch);
+	CHECK_FOR_INTERRUPTS();
+}
+
+static void
+finish_run(HmRunWriter *writer)
+{
+	const HmStore *store = writer->origin.store;
+	RunHeader *header = &writer->header;
+	HmPayloadReader last = {.next = writer->block.data + writer->last_entry_at,
+							.end = writer->block.data + writer->block.len};
+	HeapTupleData last_tuple;
+	MemoryContext caller;
+	StringInfoData payload;
+	uint64 *filter;
+
+	hm_payload_get_tuple(&last, &last_tuple);
+	add_fence(writer, last_tuple);
+	write_block(writer);
+
+	caller = MemoryContextSwitchTo(writer->scratch);
+	header->filter_words = (uint32) (header->nentries / KEYS_PER_FILTER_WORD + 1);
+	filter = palloc0(header->filter_words * sizeof(uint64));
+	for (int64 i = 0; i < header->nentries; i++)
+		filter[hm_filter_word(writer->hashes[i], header->filter_words)] |=
+			hm_filter_bits(writer->hashes[i]);
+
+	initStringInfo(&payload);
+	hm_payload_start(&payload);
+	hm_payload_put(&payload, header, sizeof(RunHeader));
+	hm_payload_put(&payload, filter, header->filter_words * sizeof(uint64));
+	hm_payload_put(&payload, writer->fences.data, writer->fences.len);
+	hm_delta_add_to_directory(&writer->origin, writer->id, &writer->arrival,
+							  hm_payload_finish(&payload, store, store->rule_stamp));
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(writer->scratch);
+	writer->id = 0;
+}
+
+static void
+start_block(HmRunWriter *writer, const HmEntry *first)
+{
+	BlockHeader header = {writer->id, writer->header.nblocks, (uint32) writer->header.nentries};
+
+	hm_payload_start(&writer->block);
+	writer->block_header_at = writer->block.len;
+	hm_payload_put(&writer->block, &header, sizeof(header));
+	add_fence(writer, first->tuple);
+}
+
+void
+hm_run_writer_add(HmRunWriter *writer, const HmEntry *entry, uint64 hash)
+{
+	Size size = hm_payload_tuple_size(&entry->tuple) +
+				(entry->flags & HM_ENTRY_REPACKED ? sizeof(HmArrival) : 0);
+
+	if (writer->block_entries == MAX_BLOCK_ENTRIES ||
+		(writer->block_entries > 0 && writer->block.len + size > MAX_BLOCK_BYTES))
+	{
+		if (writer->header.nentries >= MAX_RUN_ENTRIES || writer->fences.len >= MAX_FENCE_BYTES)
+			finish_run(writer);
+		else
+			write_block(writer);
+	}
+	if (writer->id == 0)
+	{
+		writer->id = hm_draw_instant();
+		writer->arrival = entry->arrival;
+		memset(&writer->header, 0, sizeof(RunHeader));
+		resetStringInfo(&writer->fences);
+	}
+	if (writer->block_entries == 0)
+		start_block(writer, entry);
+
+	writer->last_entry_at = writer->block.len;
+	hm_entry_put(&writer->block, entry);
+	writer->block_entries++;
+
+	if (writer->header.nentries == writer->max_hashes)
+	{
+		writer->max_hashes *= 2;
+		writer->hashes = repalloc(writer->hashes, writer->max_hashes * sizeof(uint64));
+	}
+	writer->hashes[writer->header.nentries++] = hash;
+	writer->header.entry_flags |= entry->flags;
+	writer->arrival.sent_at = Min(writer->arrival.sent_at, entry->arrival.sent_at);
+}
+
+void
+hm_run_writer_end(HmRunWriter *writer)
+{
+	if (writer->id != 0)
+		finish_run(writer);
+	MemoryContextDelete(writer->context);
+}
+
+HmRun *
+hm_run_read_header(const HmDeltaScan *scan, MemoryContext context)
+{
+	HmKey *key = scan->store->key;
+	HmEntry shared = {0};
+	MemoryContext caller;
+	HmPayloadReader reader;
+	RunHeader *header;
+	HmRun *run;
+
+	hm_delta_describe(scan, &shared);
+	caller = MemoryContextSwitchTo(
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge run", ALLOCSET_SMALL_SIZES));
+	run = palloc0(sizeof(HmRun));
+	run->context = CurrentMemoryContext;
+	run->id = hm_delta_id(scan);
+	run->shared = shared;
+	hm_payload_open(&reader, hm_delta_payload(scan), scan->store, scan->store->rule_stamp);
+
+	header = hm_payload_get(&reader, sizeof(RunHeader));
+	run->nentries = header->nentries;
+	run->nbytes = header->nbytes + (reader.end - reader.data);
+	run->has_barriers = (header->entry_flags & HM_ENTRY_BARRIER) != 0;
+	run->repacked = (header->entry_flags & HM_ENTRY_REPACKED) != 0;
+	run->nblocks = (int) header->nblocks;
+	run->filter_words = header->filter_words;
+	run->filter = hm_payload_get(&reader, header->filter_words * sizeof(uint64));
+	run->fences = palloc(sizeof(Datum) * (run->nblocks + 1) * key->ncolumns);
+	for (int i = 0; i <= run->nblocks; i++)
+	{
+		HeapTupleData fence;
+
+		hm_payload_get_tuple(&reader, &fence);
+		hm_key_extract(key, &fence, hm_run_fence(scan->store, run, i));
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextSetParent(run->context, context);
+	return run;
+}
+
+void
+hm_run_free(HmRun *run)
+{
+	MemoryContextDelete(run->context);
+}
+
+int
+hm_run_seek(const HmStore *store, const HmRun *run, HmKeyLocator locate, void *arg)
+{
+	int low = 0;
+	int high = run->nblocks;
+
+	/* A block's keys go up to and including the fence that follows it. */
+	while (low < high)
+	{
+		int middle = low + (high - low) / 2;
+
+		if (locate(hm_run_fence(store, run, middle + 1), arg) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (low < run->nblocks && locate(hm_run_fence(store, run, low), arg) > 0)
+		return run->nblocks;
+	return low;
+}
+
+static BlockHeader *
+open_block(const HmStore *store, HmCatalogScan *scan, HmPayloadReader *reader)
+{
+	BlockHeader *header;
+
+	if (scan->isnull[BLOCKS_PAYLOAD])
+		hm_report_damage(store, "A block has no payload.");
+	hm_payload_open(reader, scan->values[BLOCKS_PAYLOAD], store, store->rule_stamp);
+	header = hm_payload_get(reader, sizeof(BlockHeader));
+	if (header->run != DatumGetInt64(scan->values[BLOCKS_RUN]) ||
+		header->number != DatumGetInt64(scan->values[BLOCKS_PART]))
+		hm_report_damage(store, "A block is not where it belongs.");
+	return header;
+}
+
+void
+hm_run_read_block(const HmStore *store, const HmRun *run, int number, Snapshot snapshot,
+				  HmBlock *block)
+{
+	HmCatalogScan scan;
+	HmPayloadReader reader;
+	BlockHeader *header;
+
+	hm_catalog_scan(&scan, HM_BLOCKS, snapshot, 2, (int64[]){run->id, number});
+	if (!hm_catalog_next(&scan))
+		hm_report_damage(store, "A block of a run is missing.");
+	header = open_block(store, &scan, &reader);
+
+	block->memory = reader.data;
+	block->nentries = (int) header->nentries;
+	block->entries = palloc(block->nentries * sizeof(HmEntry));
+	for (int i = 0; i < block->nentries; i++)
+	{
+		HmEntry *entry = &block->entries[i];
+
+		*entry = run->shared;
+		entry->arrival.step += header->first_entry + i;
+		hm_entry_get(&reader, entry);
+		entry->tuple.t_self = hm_tid_of_record(HM_TID_IN_RUN, &scan.row->t_self, i);
+	}
+	hm_catalog_end(&scan);
+}
+
+void
+hm_block_free(HmBlock *block)
+{
+	pfree(block->memory);
+	pfree(block->entries);
+}
+
+HeapTuple
+hm_run_fetch_tuple(const HmStore *store, ItemPointer tid)
+{
+	ItemPointerData row;
+	uint32 index = hm_tid_locate_record(tid, &row);
+	HmCatalogScan scan;
+	HeapTuple tuple = NULL;
+
+	if (hm_catalog_fetch(&scan, HM_BLOCKS, SnapshotAny, &row) &&
+		DatumGetInt64(scan.values[BLOCKS_STORE]) == store->id)
+	{
+		HmPayloadReader reader;
+		HmEntry entry;
+
+		if (index < open_block(store, &scan, &reader)->nentries)
+		{
+			for (uint32 i = 0; i <= index; i++)
+				hm_entry_get(&reader, &entry);
+			tuple = heap_copytuple(&entry.tuple);
+		}
+		pfree(reader.data);
+	}
+	hm_catalog_end(&scan);
+	return tuple;
+}
+
+void
+hm_run_delete(HmDeltaScan *scan, CommandId cid)
+{
+	HmCatalogScan blocks;
+
+	hm_catalog_scan(&blocks, HM_BLOCKS, scan->snapshot, 1, (int64[]){hm_delta_id(scan)});
+	hm_catalog_delete_all(&blocks, cid);
+	hm_catalog_delete(&scan->rows, cid);
+}

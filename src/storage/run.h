@@ -1,0 +1,96 @@
+/*
+ * run.h
+ *	  Runs: entries sorted by key and packed into blocks of about a page.
+ *
+ * A run never changes.  Its header, a row of the directory, has a Bloom filter of its keys and the
+ * first key of each block.  One key's entries are in arrival order, and may span blocks.
+ */
+#ifndef HM_RUN_H
+#define HM_RUN_H
+
+#include "storage/delta.h"
+
+typedef struct HmRun
+{
+	int64 id;
+	HmEntry shared; /* what its entries have in common, and the first one's step */
+	int64 nentries;
+	int64 nbytes;
+	bool has_barriers;
+	bool repacked;
+
+	int nblocks;
+	Datum *fences; /* nblocks + 1 keys: each block's first, then the run's last */
+	uint32 filter_words;
+	const uint64 *filter;
+
+	MemoryContext context; /* its own */
+	int users;			   /* for whoever caches it */
+} HmRun;
+
+typedef struct HmBlock
+{
+	int nentries;
+	HmEntry *entries;
+	void *memory;
+} HmBlock;
+
+typedef struct HmRunWriter HmRunWriter;
+
+/*
+ * Entries are added in key order.  Unless they are repacked, their steps are consecutive.  Too many
+ * for one run go on in another.
+ */
+extern HmRunWriter *hm_run_writer_begin(const HmOrigin *origin);
+extern void hm_run_writer_add(HmRunWriter *writer, const HmEntry *entry, uint64 hash);
+extern void hm_run_writer_end(HmRunWriter *writer);
+
+/* The run that a directory scan stands on, allocated in 'context'. */
+extern HmRun *hm_run_read_header(const HmDeltaScan *scan, MemoryContext context);
+extern void hm_run_free(HmRun *run);
+
+static inline Datum *
+hm_run_fence(const HmStore *store, const HmRun *run, int number)
+{
+	return &run->fences[(Size) number * store->key->ncolumns];
+}
+
+/* The first block that can hold a key in the range; nblocks if none can. */
+extern int hm_run_seek(const HmStore *store, const HmRun *run, HmKeyLocator locate, void *arg);
+
+extern void hm_run_read_block(const HmStore *store, const HmRun *run, int number, Snapshot snapshot,
+							  HmBlock *block);
+extern void hm_block_free(HmBlock *block);
+
+/* A copy of the tuple that a virtual TID names in a block of this store, dead or alive; or NULL. */
+extern HeapTuple hm_run_fetch_tuple(const HmStore *store, ItemPointer tid);
+
+/* Delete the directory row that a scan stands on and, if it is a run's, the blocks. */
+extern void hm_run_delete(HmDeltaScan *scan, CommandId cid);
+
+/* The filter has all of a key's bits in one word, so a test touches one cache line. */
+static inline uint64
+hm_filter_bits(uint64 hash)
+{
+	uint64 bits = 0;
+
+	for (int i = 0; i < 5; i++)
+		bits |= UINT64CONST(1) << ((hash >> (6 * i)) & 63);
+	return bits;
+}
+
+static inline uint32
+hm_filter_word(uint64 hash, uint32 nwords)
+{
+	return (uint32) (((hash >> 32) * nwords) >> 32);
+}
+
+static inline bool
+hm_run_may_have(const HmRun *run, uint64 hash)
+{
+	uint64 bits = hm_filter_bits(hash);
+
+	return (run->filter[hm_filter_word(hash, run->filter_words)] & bits) == bits;
+}
+
+#endif

@@ -1,0 +1,120 @@
+/*
+ * store.c
+ *	  Generations and stamps.
+ *
+ * Stamps are made of what pg_upgrade preserves: column numbers and type OIDs, but not the OIDs of
+ * functions or collations.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "common/hashfn.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "storage/catalog.h"
+#include "storage/store.h"
+
+enum
+{
+	GENERATIONS_RELID,
+	GENERATIONS_GENERATION,
+	GENERATIONS_COLUMNS
+};
+
+static void
+scan_generation(HmCatalogScan *scan, Oid relid)
+{
+	/* The row changes only under AccessExclusiveLock, so it needs no MVCC snapshot. */
+	hm_catalog_scan(scan, HM_GENERATIONS, SnapshotSelf, 1, (int64[]){relid});
+}
+
+int64
+hm_store_id(Oid relid)
+{
+	HmCatalogScan scan;
+	uint32 generation = 0;
+
+	scan_generation(&scan, relid);
+	if (hm_catalog_next(&scan))
+		generation = (uint32) DatumGetInt64(scan.values[GENERATIONS_GENERATION]);
+	hm_catalog_end(&scan);
+	return (int64) ((uint64) relid << 32 | generation);
+}
+
+void
+hm_store_forget_generation(Oid relid)
+{
+	HmCatalogScan scan;
+
+	scan_generation(&scan, relid);
+	hm_catalog_delete_all(&scan, GetCurrentCommandId(true));
+}
+
+void
+hm_store_next_generation(Oid relid)
+{
+	Datum values[GENERATIONS_COLUMNS];
+
+	values[GENERATIONS_RELID] = Int64GetDatum(relid);
+	values[GENERATIONS_GENERATION] = Int64GetDatum((uint32) hm_store_id(relid) + 1);
+	hm_store_forget_generation(relid);
+	hm_catalog_insert(HM_GENERATIONS, values, NULL, GetCurrentCommandId(true));
+}
+
+static uint32
+stamp(uint32 so_far, uint32 value)
+{
+	return hash_combine(so_far, hash_bytes_uint32(value));
+}
+
+static uint32
+stamp_column(uint32 so_far, TupleDesc desc, AttrNumber attnum)
+{
+	return stamp(stamp(so_far, attnum), TupleDescAttr(desc, attnum - 1)->atttypid);
+}
+
+static uint32
+stamp_key(const HmKey *key)
+{
+	uint32 result = 0;
+
+	for (int i = 0; i < key->ncolumns; i++)
+		result = stamp(stamp_column(result, key->desc, key->columns[i].attnum),
+					   OidIsValid(key->columns[i].hash.fn_oid));
+	return result;
+}
+
+static uint32
+stamp_rule(uint32 result, const HmRule *rule)
+{
+	result = stamp(stamp(stamp(result, rule->mode), rule->on_tie), rule->null_ordering);
+	result = stamp(stamp(result, rule->partial_update), rule->missing_column);
+	for (int i = 0; i < rule->nordering; i++)
+		result = stamp(stamp_column(result, rule->desc, rule->ordering[i].attnum),
+					   rule->ordering[i].descending);
+	for (int i = 0; rule->column_merge != NULL && i < rule->desc->natts; i++)
+		if (rule->column_merge[i] != HM_COLUMN_PLAIN)
+			result = stamp(stamp(result, i), rule->column_merge[i]);
+	return result;
+}
+
+HmStore *
+hm_store_create(Relation rel, HmKey *key, const HmRule *rule)
+{
+	HmStore *store = palloc0(sizeof(HmStore));
+	TupleDesc desc = key->desc;
+
+	store->relid = RelationGetRelid(rel);
+	store->id = hm_store_id(store->relid);
+	store->logged = RelationIsPermanent(rel);
+	store->key = key;
+	store->key_stamp = stamp_key(key);
+	store->rule_stamp = rule != NULL ? stamp_rule(store->key_stamp, rule) : 0;
+	store->column_stamps = palloc0((desc->natts + 1) * sizeof(uint32));
+	for (int i = 0; i < desc->natts; i++)
+		store->column_stamps[i + 1] =
+			stamp(stamp(store->column_stamps[i], TupleDescAttr(desc, i)->attlen),
+				  TupleDescAttr(desc, i)->attalign);
+	return store;
+}

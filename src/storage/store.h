@@ -1,0 +1,37 @@
+/*
+ * store.h
+ *	  Which rows of the shared relations are a table's, and how its tuples are laid out.
+ */
+#ifndef HM_STORE_H
+#define HM_STORE_H
+
+#include "merge/key.h"
+#include "rule/rule.h"
+
+typedef struct HmStore
+{
+	/*
+	 * The table's OID and its generation.  TRUNCATE and rewrites empty the base for older
+	 * snapshots, and start a generation so that those see no pending records either.
+	 */
+	int64 id;
+	Oid relid;
+	bool logged;
+
+	HmKey *key;
+	uint32 key_stamp;	   /* which columns the key has, and how they are hashed */
+	uint32 rule_stamp;	   /* that, and whatever else decides how records merge */
+	uint32 *column_stamps; /* [n]: the lengths and alignments of the first n columns */
+} HmStore;
+
+/* The caller holds a lock on the table. */
+extern int64 hm_store_id(Oid relid);
+
+/* These two need AccessExclusiveLock on it. */
+extern void hm_store_next_generation(Oid relid);
+extern void hm_store_forget_generation(Oid relid);
+
+/* Without a rule, the store is good for marks only. */
+extern HmStore *hm_store_create(Relation rel, HmKey *key, const HmRule *rule);
+
+#endif

@@ -1,0 +1,208 @@
+/*
+ * timeline.c
+ *	  Instants and the "commits" relation.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "access/xlog_internal.h"
+#include "access/xloginsert.h"
+#include "catalog/pg_control.h"
+#include "utils/builtins.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "storage/catalog.h"
+#include "storage/payload.h"
+#include "storage/timeline.h"
+
+enum
+{
+	COMMITS_STORE,
+	COMMITS_ACTION,
+	COMMITS_XID,
+	COMMITS_INSTANT,
+	COMMITS_COMMITTED_AT,
+	COMMITS_UNGATED,
+	COMMITS_MESSAGE,
+	COMMITS_COLUMNS
+};
+
+/* These values are stored. */
+typedef enum Action
+{
+	ACTION_WRITE = 1,	   /* under the full id of the top-level transaction */
+	ACTION_COMPACTION = 2, /* under the id that the rows it wrote have as their xmin */
+	ACTION_FAILURE = 3
+} Action;
+
+/*
+ * An instant is the WAL position of a record that does nothing.  Positions are unique, and keep
+ * growing across crashes, promotions and pg_upgrade.  A sequence would do as much, but drawing from
+ * one changes what lastval() tells the user.
+ */
+HmInstant
+hm_draw_instant(void)
+{
+	char nothing = 0;
+
+	XLogBeginInsert();
+	XLogRegisterData(&nothing, sizeof(nothing));
+	return (HmInstant) XLogInsert(RM_XLOG_ID, XLOG_NOOP);
+}
+
+int64
+hm_timeline_own_xid(void)
+{
+	return (int64) U64FromFullTransactionId(GetTopFullTransactionId());
+}
+
+static void
+add_row(const HmStore *store, Action action, int64 xid, HmInstant instant, bool ungated,
+		const char *message)
+{
+	Datum values[COMMITS_COLUMNS];
+	bool isnull[COMMITS_COLUMNS] = {[COMMITS_MESSAGE] = message == NULL};
+
+	values[COMMITS_STORE] = Int64GetDatum(store->id);
+	values[COMMITS_ACTION] = Int64GetDatum(action);
+	values[COMMITS_XID] = Int64GetDatum(xid);
+	values[COMMITS_INSTANT] = Int64GetDatum(instant);
+	values[COMMITS_COMMITTED_AT] = TimestampTzGetDatum(GetCurrentTimestamp());
+	values[COMMITS_UNGATED] = BoolGetDatum(ungated);
+	values[COMMITS_MESSAGE] = message != NULL ? CStringGetTextDatum(message) : (Datum) 0;
+	hm_catalog_insert(HM_COMMITS, values, isnull, GetCurrentCommandId(true));
+}
+
+static void
+scan_action(HmCatalogScan *scan, const HmStore *store, Action action, Snapshot snapshot)
+{
+	hm_catalog_scan(scan, HM_COMMITS, snapshot, 2, (int64[]){store->id, action});
+}
+
+void
+hm_timeline_add_commit(const HmStore *store, HmInstant instant, bool ungated)
+{
+	add_row(store, ACTION_WRITE, hm_timeline_own_xid(), instant, ungated, NULL);
+}
+
+HmInstant
+hm_timeline_instant(const HmStore *store, int64 xid, Snapshot snapshot)
+{
+	HmCatalogScan scan;
+	HmInstant instant;
+
+	if ((uint64) xid == U64FromFullTransactionId(GetTopFullTransactionIdIfAny()))
+		return HM_INSTANT_OWN;
+	hm_catalog_scan(&scan, HM_COMMITS, snapshot, 3, (int64[]){store->id, ACTION_WRITE, xid});
+	if (!hm_catalog_next(&scan))
+		hm_report_damage(store, "A committed transaction is missing from the timeline.");
+	instant = DatumGetInt64(scan.values[COMMITS_INSTANT]);
+	hm_catalog_end(&scan);
+	return instant;
+}
+
+void
+hm_timeline_trim(const HmStore *store, HmInstant before, bool keep_ungated, Snapshot snapshot)
+{
+	HmCatalogScan scan;
+
+	scan_action(&scan, store, ACTION_WRITE, snapshot);
+	while (hm_catalog_next(&scan))
+		if (DatumGetInt64(scan.values[COMMITS_INSTANT]) < before &&
+			!(keep_ungated && DatumGetBool(scan.values[COMMITS_UNGATED])))
+			hm_catalog_delete(&scan, GetCurrentCommandId(true));
+	hm_catalog_end(&scan);
+}
+
+static void
+delete_action(const HmStore *store, Action action)
+{
+	HmCatalogScan scan;
+
+	scan_action(&scan, store, action, SnapshotSelf);
+	hm_catalog_delete_all(&scan, GetCurrentCommandId(true));
+}
+
+void
+hm_timeline_add_compaction(const HmStore *store)
+{
+	delete_action(store, ACTION_COMPACTION);
+	delete_action(store, ACTION_FAILURE);
+	add_row(store, ACTION_COMPACTION, GetCurrentTransactionId(), HM_INSTANT_NONE, false, NULL);
+}
+
+void
+hm_timeline_add_failure(const HmStore *store, const char *message)
+{
+	delete_action(store, ACTION_FAILURE);
+	add_row(store, ACTION_FAILURE, GetCurrentTransactionId(), HM_INSTANT_NONE, false, message);
+}
+
+bool
+hm_timeline_was_compaction(const HmStore *store, TransactionId xid)
+{
+	HmCatalogScan scan;
+	bool found;
+
+	/* The next compaction deletes the row, but older snapshots keep it from being vacuumed. */
+	hm_catalog_scan(&scan, HM_COMMITS, SnapshotAny, 3,
+					(int64[]){store->id, ACTION_COMPACTION, xid});
+	found = hm_catalog_next(&scan);
+	hm_catalog_end(&scan);
+	return found;
+}
+
+bool
+hm_timeline_compacted_since(const HmStore *store, Snapshot snapshot)
+{
+	Snapshot latest = hm_latest_snapshot();
+	HmCatalogScan scan;
+	bool found = false;
+
+	scan_action(&scan, store, ACTION_COMPACTION, latest);
+	while (!found && hm_catalog_next(&scan))
+		found = hm_committed_since(scan.row, snapshot);
+	hm_catalog_end(&scan);
+	UnregisterSnapshot(latest);
+	return found;
+}
+
+TimestampTz
+hm_timeline_last_compaction(const HmStore *store, Snapshot snapshot)
+{
+	HmCatalogScan scan;
+	TimestampTz at = 0;
+
+	scan_action(&scan, store, ACTION_COMPACTION, snapshot);
+	while (hm_catalog_next(&scan))
+		at = Max(at, DatumGetTimestampTz(scan.values[COMMITS_COMMITTED_AT]));
+	hm_catalog_end(&scan);
+	return at;
+}
+
+char *
+hm_timeline_last_failure(const HmStore *store, Snapshot snapshot, TimestampTz *at)
+{
+	HmCatalogScan scan;
+	char *message = NULL;
+
+	*at = 0;
+	scan_action(&scan, store, ACTION_FAILURE, snapshot);
+	if (hm_catalog_next(&scan) && !scan.isnull[COMMITS_MESSAGE])
+	{
+		message = TextDatumGetCString(scan.values[COMMITS_MESSAGE]);
+		*at = DatumGetTimestampTz(scan.values[COMMITS_COMMITTED_AT]);
+	}
+	hm_catalog_end(&scan);
+	return message;
+}
+
+void
+hm_timeline_forget(int64 store_id, Snapshot snapshot)
+{
+	HmCatalogScan scan;
+
+	hm_catalog_scan(&scan, HM_COMMITS, snapshot, 1, &store_id);
+	hm_catalog_delete_all(&scan, GetCurrentCommandId(true));
+}
