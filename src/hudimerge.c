@@ -1,9 +1,31 @@
 /*
  * hudimerge.c
  *	  The library's entry point.
+ *
+ * It needs no preloading: opening a hudimerge table loads it, and so does any DDL.
  */
 #include "postgres.h"
 
 #include "fmgr.h"
 
+#include "postgres/seams.h"
+#include "storage/catalog.h"
+#include "table/commit.h"
+#include "table/table.h"
+
 PG_MODULE_MAGIC;
+
+#if PG_VERSION_NUM < 160000
+void _PG_init(void);
+#endif
+
+void
+_PG_init(void)
+{
+	hm_catalog_init();
+	hm_table_init();
+	hm_commit_init();
+	hm_access_method_init();
+	hm_statement_init();
+	hm_worker_init();
+}

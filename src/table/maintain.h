@@ -20,6 +20,9 @@ extern void hm_fold_everything(Relation rel);
  */
 extern void hm_note_rewrite(Relation rel);
 
+/* The base is being emptied, with a new file or in place. */
+extern void hm_note_truncation(Relation rel, bool transactional);
+
 /* Forget all that is kept for a table outside its base: records, marks and status. */
 extern void hm_forget_table(Oid relid);
 

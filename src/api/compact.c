@@ -1,0 +1,34 @@
+/*
+ * compact.c
+ *	  hudimerge.compact()
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "miscadmin.h"
+#include "tcop/utility.h"
+
+#include "api/named_table.h"
+#include "table/compact.h"
+#include "table/table.h"
+
+PG_FUNCTION_INFO_V1(hm_sql_compact);
+
+Datum
+hm_sql_compact(PG_FUNCTION_ARGS)
+{
+	Relation rel;
+	List *leaves;
+	int64 folded = 0;
+	ListCell *cell;
+
+	PreventCommandIfReadOnly("compact()");
+	rel = hm_open_owned_table(PG_GETARG_OID(0), RowExclusiveLock);
+	leaves = hm_open_leaves(rel, RowExclusiveLock);
+	foreach (cell, leaves)
+		if (hm_table_has_key(hm_table_get(lfirst(cell))))
+			folded += hm_compact(lfirst(cell));
+	hm_close_leaves(leaves);
+	table_close(rel, NoLock);
+	PG_RETURN_INT64(folded);
+}

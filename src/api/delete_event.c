@@ -1,0 +1,188 @@
+/*
+ * delete_event.c
+ *	  hudimerge.delete_event()
+ *
+ * The record is not a whole row, so it meets no constraint and fires no trigger of the user's.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/pg_type.h"
+#include "commands/trigger.h"
+#include "executor/execPartition.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "tcop/utility.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/jsonb.h"
+#include "utils/lsyscache.h"
+
+#include "api/named_table.h"
+#include "table/send.h"
+
+static List *
+columns_of_event(const HmRule *rule)
+{
+	List *columns = NIL;
+
+	for (int i = 0; i < rule->nkeys; i++)
+		columns = list_append_unique_int(columns, rule->key[i]);
+	for (int i = 0; i < rule->nordering; i++)
+		columns = list_append_unique_int(columns, rule->ordering[i].attnum);
+	return columns;
+}
+
+static char *
+query_for(TupleDesc desc, List *columns)
+{
+	StringInfoData query;
+	ListCell *cell;
+
+	initStringInfo(&query);
+	appendStringInfoString(&query, "SELECT * FROM pg_catalog.jsonb_to_record($1) AS event(");
+	foreach (cell, columns)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, lfirst_int(cell) - 1);
+
+		appendStringInfo(
+			&query, "%s%s %s", foreach_current_index(cell) > 0 ? ", " : "",
+			quote_identifier(NameStr(column->attname)),
+			format_type_extended(column->atttypid, column->atttypmod,
+								 FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY));
+	}
+	appendStringInfoChar(&query, ')');
+	return query.data;
+}
+
+static void
+read_event(Relation rel, const HmRule *rule, Jsonb *event, TupleTableSlot *slot)
+{
+	List *columns = columns_of_event(rule);
+	ListCell *cell;
+
+	if (!JB_ROOT_IS_OBJECT(event))
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("a delete event must be a JSON object")));
+	if (SPI_connect() != SPI_OK_CONNECT ||
+		SPI_execute_with_args(query_for(rule->desc, columns), 1, (Oid[]){JSONBOID},
+							  (Datum[]){JsonbPGetDatum(event)}, NULL, true, 1) != SPI_OK_SELECT)
+		elog(ERROR, "could not read a delete event");
+
+	ExecStoreAllNullTuple(slot);
+	foreach (cell, columns)
+	{
+		int i = lfirst_int(cell) - 1;
+
+		slot->tts_values[i] = SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc,
+											foreach_current_index(cell) + 1, &slot->tts_isnull[i]);
+		if (slot->tts_isnull[i])
+			ereport(ERROR, (errcode(ERRCODE_NOT_NULL_VIOLATION),
+							errmsg("delete event has no value for column \"%s\" of relation \"%s\"",
+								   NameStr(TupleDescAttr(rule->desc, i)->attname),
+								   RelationGetRelationName(rel)),
+							errtablecol(rel, i + 1)));
+	}
+	ExecMaterializeSlot(slot);
+	SPI_finish();
+}
+
+static void
+send_to(Relation leaf, Relation named, TupleTableSlot *event, EState *estate)
+{
+	AttrMap *map = hm_attribute_map(RelationGetDescr(named), RelationGetDescr(leaf));
+	TupleTableSlot *slot = table_slot_create(leaf, &estate->es_tupleTable);
+	HmPolicy *policy = hm_policy_create(leaf, RelationGetRelid(named), GetUserId());
+
+	execute_attr_map_slot(map, event, slot);
+	hm_send(hm_sender_create(hm_table_get(leaf), estate->es_output_cid, policy), leaf, slot, false,
+			true);
+}
+
+static void
+route_and_send(Relation rel, TupleTableSlot *event, EState *estate)
+{
+	ResultRelInfo *root = makeNode(ResultRelInfo);
+	ModifyTableState *modify = makeNode(ModifyTableState);
+	PartitionTupleRouting *routing;
+
+	InitResultRelInfo(root, rel, 0, NULL, 0);
+	if (rel->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
+	{
+		if (rel->rd_rel->relispartition)
+			ExecPartitionCheck(root, event, estate, true);
+		send_to(rel, rel, event, estate);
+		return;
+	}
+
+	modify->ps.state = estate;
+	modify->operation = CMD_INSERT;
+	modify->resultRelInfo = modify->rootResultRelInfo = root;
+	routing = ExecSetupPartitionTupleRouting(estate, rel);
+	send_to(ExecFindPartition(modify, root, routing, event, estate)->ri_RelationDesc, rel, event,
+			estate);
+	ExecCleanupTupleRouting(modify, routing);
+	estate->es_tuple_routing_result_relations = NIL;
+}
+
+static void
+check_rule(Relation rel, const HmRule *rule)
+{
+	if (rule->nkeys == 0)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("table \"%s\" has no primary key", RelationGetRelationName(rel))));
+	if (!hm_rule_allows_deletes(rule))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg("the rule of table \"%s\" does not allow delete events",
+					RelationGetRelationName(rel)),
+			 errdetail(
+				 "They go neither with column_merge under event time, nor with on_tie = 'first' under commit time."),
+			 errhint("Use DELETE.")));
+}
+
+PG_FUNCTION_INFO_V1(hm_sql_delete_event);
+
+Datum
+hm_sql_delete_event(PG_FUNCTION_ARGS)
+{
+	Oid relid;
+	Relation rel;
+	HmRule *rule;
+	EState *estate;
+	TupleTableSlot *event;
+
+	if (PG_ARGISNULL(0) || PG_ARGISNULL(1))
+		ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+						errmsg("the table and the record must not be null")));
+	relid = PG_GETARG_OID(0);
+	if (get_rel_name(relid) != NULL &&
+		pg_class_aclcheck(relid, GetUserId(), ACL_DELETE) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(relid));
+	rel = hm_open_named_table(relid, RowExclusiveLock);
+	if (!rel->rd_islocaltemp)
+		PreventCommandIfReadOnly("delete_event()");
+	rule = hm_is_table(rel) && hm_table_has_key(hm_table_get(rel)) ? hm_table_get(rel)->rule
+																   : hm_rule_of_table(rel);
+	check_rule(rel, rule);
+
+	estate = CreateExecutorState();
+	event = ExecInitExtraTupleSlot(estate, RelationGetDescr(rel), &TTSOpsVirtual);
+	read_event(rel, rule, PG_GETARG_JSONB_P(1), event);
+
+	/* A command of its own, as if the caller had run an INSERT. */
+	CommandCounterIncrement();
+	estate->es_output_cid = GetCurrentCommandId(true);
+	AfterTriggerBeginQuery();
+	route_and_send(rel, event, estate);
+	AfterTriggerEndQuery(estate);
+	CommandCounterIncrement();
+
+	ExecCloseResultRelations(estate);
+	ExecResetTupleTable(estate->es_tupleTable, false);
+	FreeExecutorState(estate);
+	table_close(rel, NoLock);
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,289 @@
+/*
+ * dump_marks.c
+ *	  Carrying tombstones and column versions through pg_dump.
+ *
+ * hudimerge.dumped_marks is a configuration table that stays empty.  The condition that pg_dump
+ * appends to its query adds the rows of marks_to_dump(), and a trigger turns restored rows back
+ *into marks.  A row is one mark, with names and values as text, so it holds no OID.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_type.h"
+#include "commands/trigger.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "api/named_table.h"
+#include "storage/marks.h"
+#include "table/census.h"
+#include "table/locks.h"
+#include "table/view.h"
+
+#define DUMP_FORMAT 1
+
+enum
+{
+	DUMP_FORMAT_COLUMN,
+	DUMP_SCHEMA,
+	DUMP_TABLE,
+	DUMP_KEY, /* this and DUMP_VALUES: a column's name, its value, the next name, ... */
+	DUMP_KIND,
+	DUMP_COLUMN,
+	DUMP_SENT_AT,
+	DUMP_VALUES,
+	DUMP_COLUMNS
+};
+
+static ArrayBuildState *
+add_pair(ArrayBuildState *pairs, Form_pg_attribute column, Datum value)
+{
+	Oid output;
+	bool is_varlena;
+
+	getTypeOutputInfo(column->atttypid, &output, &is_varlena);
+	pairs = accumArrayResult(pairs, CStringGetTextDatum(NameStr(column->attname)), false, TEXTOID,
+							 CurrentMemoryContext);
+	return accumArrayResult(pairs, CStringGetTextDatum(OidOutputFunctionCall(output, value)), false,
+							TEXTOID, CurrentMemoryContext);
+}
+
+static Datum
+pairs_of_tuple(HeapTuple tuple, TupleDesc desc)
+{
+	ArrayBuildState *pairs = initArrayResult(TEXTOID, CurrentMemoryContext, false);
+
+	/* A column that was added after the mark was made is no part of it, whatever its default. */
+	for (int i = 0; i < Min(desc->natts, HeapTupleHeaderGetNatts(tuple->t_data)); i++)
+	{
+		bool isnull;
+		Datum value = heap_getattr(tuple, i + 1, desc, &isnull);
+
+		if (!isnull && !TupleDescAttr(desc, i)->attisdropped)
+			pairs = add_pair(pairs, TupleDescAttr(desc, i), value);
+	}
+	return makeArrayResult(pairs, CurrentMemoryContext);
+}
+
+static void
+dump_key(const HmTable *table, const Datum *key, List *marks, void *arg)
+{
+	ReturnSetInfo *result = arg;
+	TupleDesc desc = table->rule->desc;
+	ArrayBuildState *pairs = initArrayResult(TEXTOID, CurrentMemoryContext, false);
+	Datum values[DUMP_COLUMNS] = {0};
+	bool isnull[DUMP_COLUMNS] = {0};
+	ListCell *cell;
+
+	for (int i = 0; i < table->key->ncolumns; i++)
+		pairs = add_pair(pairs, TupleDescAttr(desc, table->key->columns[i].attnum - 1), key[i]);
+	values[DUMP_FORMAT_COLUMN] = Int32GetDatum(DUMP_FORMAT);
+	values[DUMP_SCHEMA] = CStringGetTextDatum(get_namespace_name(get_rel_namespace(table->relid)));
+	values[DUMP_TABLE] = CStringGetTextDatum(get_rel_name(table->relid));
+	values[DUMP_KEY] = makeArrayResult(pairs, CurrentMemoryContext);
+
+	foreach (cell, marks)
+	{
+		HmMark *mark = lfirst(cell);
+		bool is_tombstone = mark->kind == HM_MARK_TOMBSTONE;
+
+		if (!is_tombstone && TupleDescAttr(desc, mark->attnum - 1)->attisdropped)
+			continue;
+		values[DUMP_KIND] = CharGetDatum((char) mark->kind);
+		isnull[DUMP_COLUMN] = is_tombstone;
+		if (!is_tombstone)
+			values[DUMP_COLUMN] =
+				CStringGetTextDatum(NameStr(TupleDescAttr(desc, mark->attnum - 1)->attname));
+		isnull[DUMP_SENT_AT] = !is_tombstone;
+		values[DUMP_SENT_AT] = TimestampTzGetDatum(mark->sent_at);
+		isnull[DUMP_VALUES] = mark->values == NULL;
+		if (mark->values != NULL)
+			values[DUMP_VALUES] = pairs_of_tuple(mark->values, desc);
+		tuplestore_putvalues(result->setResult, result->setDesc, values, isnull);
+	}
+}
+
+PG_FUNCTION_INFO_V1(hm_sql_marks_to_dump);
+
+/* Nothing, if the caller could not dump the table's rows either. */
+Datum
+hm_sql_marks_to_dump(PG_FUNCTION_ARGS)
+{
+	Relation rel;
+
+	InitMaterializedSRF(fcinfo, 0);
+	if (!hm_may_read_whole_table(PG_GETARG_OID(0)))
+		return (Datum) 0;
+	rel = try_relation_open(PG_GETARG_OID(0), AccessShareLock);
+	if (rel == NULL)
+		return (Datum) 0;
+	if (hm_is_table(rel) && rel->rd_rel->relpersistence != RELPERSISTENCE_TEMP &&
+		(RelationIsPermanent(rel) || !RecoveryInProgress()) && hm_table_has_key(hm_table_get(rel)))
+		hm_visit_marks(rel, GetActiveSnapshot(), dump_key, fcinfo->resultinfo);
+	relation_close(rel, NoLock);
+	return (Datum) 0;
+}
+
+static HM_NORETURN void
+malformed(const char *detail)
+{
+	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("malformed row of dumped marks"), errdetail_internal("%s", detail)));
+}
+
+static AttrNumber
+find_column(Relation rel, Datum name)
+{
+	AttrNumber attnum = get_attnum(RelationGetRelid(rel), TextDatumGetCString(name));
+
+	if (attnum <= 0)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_COLUMN),
+						errmsg("column \"%s\" of relation \"%s\" does not exist",
+							   TextDatumGetCString(name), RelationGetRelationName(rel))));
+	return attnum;
+}
+
+/* Also lists the columns, in the order given. */
+static HeapTuple
+tuple_of_pairs(Relation rel, Datum array, List **attnums)
+{
+	TupleDesc desc = RelationGetDescr(rel);
+	Datum *values = palloc0(desc->natts * sizeof(Datum));
+	bool *isnull = memset(palloc(desc->natts * sizeof(bool)), true, desc->natts * sizeof(bool));
+	Datum *pairs;
+	int count;
+
+	deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &pairs, NULL,
+					  &count);
+	if (count % 2 != 0)
+		malformed("A column has no value.");
+	*attnums = NIL;
+	for (int i = 0; i < count; i += 2)
+	{
+		AttrNumber attnum = find_column(rel, pairs[i]);
+		Form_pg_attribute column = TupleDescAttr(desc, attnum - 1);
+		Oid input;
+		Oid parameter;
+
+		getTypeInputInfo(column->atttypid, &input, &parameter);
+		values[attnum - 1] = OidInputFunctionCall(input, TextDatumGetCString(pairs[i + 1]),
+												  parameter, column->atttypmod);
+		isnull[attnum - 1] = false;
+		*attnums = lappend_int(*attnums, attnum);
+	}
+	return heap_form_tuple(desc, values, isnull);
+}
+
+static HmMark *
+read_mark(Relation rel, const Datum *values, const bool *isnull)
+{
+	HmMark *mark = palloc0(sizeof(HmMark));
+	bool is_tombstone;
+	List *unused;
+
+	mark->kind = (HmMarkKind) DatumGetChar(values[DUMP_KIND]);
+	is_tombstone = mark->kind == HM_MARK_TOMBSTONE;
+	if (!is_tombstone && mark->kind != HM_MARK_VERSION && mark->kind != HM_MARK_PRESENT &&
+		mark->kind != HM_MARK_MISSING)
+		malformed("Its kind is unknown.");
+	if (isnull[DUMP_COLUMN] != is_tombstone || isnull[DUMP_SENT_AT] == is_tombstone ||
+		isnull[DUMP_VALUES] == (is_tombstone || mark->kind == HM_MARK_VERSION))
+		malformed("Its columns do not suit its kind.");
+
+	if (is_tombstone)
+		mark->sent_at = DatumGetTimestampTz(values[DUMP_SENT_AT]);
+	else
+		mark->attnum = find_column(rel, values[DUMP_COLUMN]);
+	if (!isnull[DUMP_VALUES])
+		mark->values = tuple_of_pairs(rel, values[DUMP_VALUES], &unused);
+	return mark;
+}
+
+/* The table usually has no key yet, so the dump says which it will be. */
+static HmStore *
+store_for(Relation rel, List *key_columns)
+{
+	HmTable *table = hm_table_get(rel);
+	AttrNumber attnums[INDEX_MAX_KEYS];
+	int count = list_length(key_columns);
+	HmStore *store;
+
+	if (count < 1 || count > INDEX_MAX_KEYS)
+		malformed("Its key has no columns, or too many.");
+	for (int i = 0; i < count; i++)
+		attnums[i] = (AttrNumber) list_nth_int(key_columns, i);
+	store = hm_store_create(rel, hm_key_create(RelationGetDescr(rel), count, attnums), NULL);
+	if (hm_table_has_key(table) && store->key_stamp != table->store->key_stamp)
+		malformed("Its key is not the table's.");
+	return store;
+}
+
+static void
+restore_mark(Relation rel, const Datum *values, const bool *isnull)
+{
+	HmMark *mark = read_mark(rel, values, isnull);
+	List *key_columns;
+	HeapTuple key_tuple = tuple_of_pairs(rel, values[DUMP_KEY], &key_columns);
+	HmStore *store = store_for(rel, key_columns);
+	Datum key[INDEX_MAX_KEYS];
+	List *marks = NIL;
+	ListCell *cell;
+
+	hm_lock_compaction(store->relid, true);
+	hm_key_extract(store->key, key_tuple, key);
+	foreach (cell, hm_marks_get(store, key, SnapshotSelf))
+		if (((HmMark *) lfirst(cell))->attnum != mark->attnum)
+			marks = lappend(marks, lfirst(cell));
+	hm_views_note_write(store->relid, GetCurrentCommandId(true), false);
+	hm_marks_set(store, key, lappend(marks, mark), GetCurrentCommandId(true));
+}
+
+PG_FUNCTION_INFO_V1(hm_sql_restore_mark);
+
+Datum
+hm_sql_restore_mark(PG_FUNCTION_ARGS)
+{
+	TriggerData *trigger = (TriggerData *) fcinfo->context;
+	Datum values[DUMP_COLUMNS];
+	bool isnull[DUMP_COLUMNS];
+	Relation rel;
+	Oid relid;
+
+	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event) ||
+		strcmp(RelationGetRelationName(trigger->tg_relation), "dumped_marks") != 0 ||
+		RelationGetNamespace(trigger->tg_relation) != get_func_namespace(fcinfo->flinfo->fn_oid))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+			 errmsg("function \"restore_mark\" is the trigger of table \"dumped_marks\" only")));
+	heap_deform_tuple(trigger->tg_trigtuple, RelationGetDescr(trigger->tg_relation), values,
+					  isnull);
+	for (int i = 0; i <= DUMP_KIND; i++)
+		if (isnull[i])
+			malformed("A required column is null.");
+	if (DatumGetInt32(values[DUMP_FORMAT_COLUMN]) != DUMP_FORMAT)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("this version of hudimerge cannot restore marks in format %d",
+							   DatumGetInt32(values[DUMP_FORMAT_COLUMN]))));
+
+	/* A dump has the marks of tables that it, or the restore, leaves out. */
+	relid = get_relname_relid(TextDatumGetCString(values[DUMP_TABLE]),
+							  get_namespace_oid(TextDatumGetCString(values[DUMP_SCHEMA]), true));
+	if (!OidIsValid(relid))
+		return PointerGetDatum(NULL);
+
+	/* A stronger lock could deadlock with the foreign keys of a parallel restore. */
+	rel = hm_open_owned_table(relid, AccessShareLock);
+	if (hm_is_table(rel))
+		restore_mark(rel, values, isnull);
+	table_close(rel, NoLock);
+	return PointerGetDatum(NULL);
+}

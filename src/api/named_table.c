@@ -1,0 +1,93 @@
+/*
+ * named_table.c
+ *	  Opening the table that a function is given.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xlog.h"
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/rls.h"
+
+#include "api/named_table.h"
+#include "api/source.h"
+#include "compat.h"
+#include "rule/marker.h"
+#include "table/table.h"
+
+Relation
+hm_open_named_table(Oid relid, LOCKMODE lock)
+{
+	Relation rel = hm_open_named_relation(relid, lock);
+
+	if (!hm_is_table(rel) &&
+		!(rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE && hm_has_marker(rel)))
+		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+						errmsg("\"%s\" is not a hudimerge table", RelationGetRelationName(rel))));
+	if (RELATION_IS_OTHER_TEMP(rel))
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot access temporary tables of other sessions")));
+	if (!RelationIsPermanent(rel) && RecoveryInProgress())
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot access temporary or unlogged relations during recovery")));
+	return rel;
+}
+
+Relation
+hm_open_owned_table(Oid relid, LOCKMODE lock)
+{
+	char *name = get_rel_name(relid);
+
+	if (name != NULL && !hm_owns_relation(relid, GetUserId()))
+		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, name);
+	return hm_open_named_table(relid, lock);
+}
+
+List *
+hm_open_leaves(Relation rel, LOCKMODE lock)
+{
+	Oid relid = RelationGetRelid(rel);
+	List *leaves = NIL;
+	ListCell *cell;
+
+	foreach (cell,
+			 hm_is_table(rel) ? list_make1_oid(relid) : find_all_inheritors(relid, lock, NULL))
+	{
+		Relation leaf = table_open(lfirst_oid(cell), NoLock);
+
+		if (hm_is_table(leaf) && (RelationIsPermanent(leaf) || !RecoveryInProgress()))
+			leaves = lappend(leaves, leaf);
+		else
+			table_close(leaf, NoLock);
+	}
+	return leaves;
+}
+
+void
+hm_close_leaves(List *leaves)
+{
+	ListCell *cell;
+
+	foreach (cell, leaves)
+		table_close(lfirst(cell), NoLock);
+}
+
+bool
+hm_may_select_every_column(Oid relid)
+{
+	bool missing = false;
+
+	if (pg_class_aclcheck_ext(relid, GetUserId(), ACL_SELECT, &missing) == ACLCHECK_OK)
+		return true;
+	return !missing &&
+		   pg_attribute_aclcheck_all(relid, GetUserId(), ACL_SELECT, ACLMASK_ALL) == ACLCHECK_OK;
+}
+
+bool
+hm_may_read_whole_table(Oid relid)
+{
+	return hm_may_select_every_column(relid) &&
+		   check_enable_rls(relid, InvalidOid, true) != RLS_ENABLED;
+}

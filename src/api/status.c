@@ -1,0 +1,140 @@
+/*
+ * status.c
+ *	  The functions behind the view hudimerge.tables.
+ *
+ * They tell about a table's contents, so they return NULL to whoever may not read all of it.  A
+ * partitioned table is reported as the sum of its partitions.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/xlog.h"
+#include "funcapi.h"
+#include "utils/builtins.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "api/named_table.h"
+#include "storage/marks.h"
+#include "storage/timeline.h"
+#include "table/census.h"
+
+enum
+{
+	STATUS_BECAUSE,
+	STATUS_PENDING_RECORDS,
+	STATUS_PENDING_BYTES,
+	STATUS_LAST_COMPACTION,
+	STATUS_LAST_ERROR,
+	STATUS_COLUMNS
+};
+
+typedef struct Status
+{
+	const char *because;
+	int64 records;
+	int64 bytes;
+	TimestampTz compacted_at;
+	char *error;
+} Status;
+
+/* NIL too if the table was dropped after the view listed it. */
+static List *
+open_leaves(Oid relid)
+{
+	Relation rel = try_relation_open(relid, AccessShareLock);
+	List *leaves = NIL;
+
+	if (rel == NULL)
+		return NIL;
+	if ((hm_is_table(rel) || rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE) &&
+		!RELATION_IS_OTHER_TEMP(rel))
+		leaves = hm_open_leaves(rel, AccessShareLock);
+	relation_close(rel, NoLock);
+	return leaves;
+}
+
+static void
+add_status(Status *status, Relation rel)
+{
+	const HmTable *table = hm_table_get(rel);
+	TimestampTz at;
+	int64 records;
+	int64 bytes;
+
+	hm_count_pending(rel, GetActiveSnapshot(), &records, &bytes);
+	status->records += records;
+	status->bytes += bytes;
+	at = hm_timeline_last_compaction(table->store, GetActiveSnapshot());
+	status->compacted_at = Max(status->compacted_at, at);
+	if (status->error == NULL)
+		status->error = hm_timeline_last_failure(table->store, GetActiveSnapshot(), &at);
+}
+
+PG_FUNCTION_INFO_V1(hm_sql_table_status);
+
+Datum
+hm_sql_table_status(PG_FUNCTION_ARGS)
+{
+	bool readable = hm_may_read_whole_table(PG_GETARG_OID(0));
+	List *leaves = open_leaves(PG_GETARG_OID(0));
+	Datum values[STATUS_COLUMNS];
+	bool isnull[STATUS_COLUMNS];
+	Status status = {0};
+	TupleDesc desc;
+	ListCell *cell;
+
+	foreach (cell, leaves)
+	{
+		const HmTable *table = hm_table_get(lfirst(cell));
+
+		if (!hm_table_has_key(table))
+			continue;
+		if (status.because == NULL && table->rule->table_type == HM_MERGE_ON_READ)
+			status.because = table->merges_on_write_because;
+		if (readable)
+			add_status(&status, lfirst(cell));
+	}
+	hm_close_leaves(leaves);
+
+	isnull[STATUS_BECAUSE] = status.because == NULL;
+	values[STATUS_BECAUSE] =
+		status.because != NULL ? CStringGetTextDatum(status.because) : (Datum) 0;
+	isnull[STATUS_PENDING_RECORDS] = isnull[STATUS_PENDING_BYTES] = !readable;
+	values[STATUS_PENDING_RECORDS] = Int64GetDatum(status.records);
+	values[STATUS_PENDING_BYTES] = Int64GetDatum(status.bytes);
+	isnull[STATUS_LAST_COMPACTION] = status.compacted_at == 0;
+	values[STATUS_LAST_COMPACTION] = TimestampTzGetDatum(status.compacted_at);
+	isnull[STATUS_LAST_ERROR] = status.error == NULL;
+	values[STATUS_LAST_ERROR] =
+		status.error != NULL ? CStringGetTextDatum(status.error) : (Datum) 0;
+
+	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
+		elog(ERROR, "return type must be a row type");
+	return HeapTupleGetDatum(heap_form_tuple(desc, values, isnull));
+}
+
+static void
+count_tombstone(const HmTable *table, const Datum *key, List *marks, void *count)
+{
+	*(int64 *) count += hm_marks_tombstone(marks) != NULL;
+}
+
+PG_FUNCTION_INFO_V1(hm_sql_tombstones);
+
+Datum
+hm_sql_tombstones(PG_FUNCTION_ARGS)
+{
+	int64 count = 0;
+	List *leaves;
+	ListCell *cell;
+
+	if (!hm_may_read_whole_table(PG_GETARG_OID(0)))
+		PG_RETURN_NULL();
+	leaves = open_leaves(PG_GETARG_OID(0));
+	foreach (cell, leaves)
+		if (hm_table_has_key(hm_table_get(lfirst(cell))))
+			hm_visit_marks(lfirst(cell), GetActiveSnapshot(), count_tombstone, &count);
+	hm_close_leaves(leaves);
+	PG_RETURN_INT64(count);
+}

@@ -1,0 +1,293 @@
+/*
+ * verify.c
+ *	  hudimerge.verify(): the storage invariants, checked on live data under the caller's snapshot.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/resowner.h"
+#include "utils/snapmgr.h"
+
+#include "api/named_table.h"
+#include "storage/marks.h"
+#include "table/batch.h"
+#include "table/merged.h"
+
+typedef struct Verifier
+{
+	ReturnSetInfo *result;
+	Relation rel;
+	HmTable *table;
+	Snapshot snapshot;
+	MemoryContext per_item;
+	const char *part; /* that is being checked */
+} Verifier;
+
+static void report(Verifier *verifier, const char *format, ...) pg_attribute_printf(2, 3);
+
+static void
+report(Verifier *verifier, const char *format, ...)
+{
+	char problem[256];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(problem, sizeof(problem), format, arguments);
+	va_end(arguments);
+	tuplestore_putvalues(verifier->result->setResult, verifier->result->setDesc,
+						 (Datum[]){ObjectIdGetDatum(verifier->table->relid),
+								   CStringGetTextDatum(verifier->part),
+								   CStringGetTextDatum(problem)},
+						 (bool[]){false, false, false});
+}
+
+/* Damage that stops a check is reported like any other, and the next check goes on. */
+static void
+attempt(Verifier *verifier, const char *part, void (*check)(Verifier *, void *), void *arg)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+
+	verifier->part = part;
+	BeginInternalSubTransaction(NULL);
+	PG_TRY();
+	{
+		MemoryContextSwitchTo(caller);
+		check(verifier, arg);
+		ReleaseCurrentSubTransaction();
+		MemoryContextSwitchTo(caller);
+		CurrentResourceOwner = owner;
+	}
+	PG_CATCH();
+	{
+		ErrorData *error;
+
+		MemoryContextSwitchTo(caller);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+		MemoryContextSwitchTo(caller);
+		CurrentResourceOwner = owner;
+		if (error->sqlerrcode != ERRCODE_DATA_CORRUPTED &&
+			error->sqlerrcode != ERRCODE_INDEX_CORRUPTED &&
+			error->sqlerrcode != ERRCODE_T_R_SERIALIZATION_FAILURE)
+			ReThrowError(error);
+		report(verifier, "%s", error->detail != NULL ? error->detail : error->message);
+	}
+	PG_END_TRY();
+}
+
+static MemoryContext
+next_item(Verifier *verifier)
+{
+	CHECK_FOR_INTERRUPTS();
+	MemoryContextReset(verifier->per_item);
+	return MemoryContextSwitchTo(verifier->per_item);
+}
+
+static void
+check_block(Verifier *verifier, const HmRun *run, int number, const HmBlock *block)
+{
+	const HmStore *store = verifier->table->store;
+	Datum previous[INDEX_MAX_KEYS];
+
+	memcpy(previous, hm_run_fence(store, run, number), store->key->ncolumns * sizeof(Datum));
+	for (int i = 0; i < block->nentries; i++)
+	{
+		Datum key[INDEX_MAX_KEYS];
+		int order;
+
+		hm_key_extract(store->key, &block->entries[i].tuple, key);
+		order = hm_key_compare(store->key, previous, key);
+		if (order > 0 || (i == 0 && order != 0) ||
+			hm_key_compare(store->key, key, hm_run_fence(store, run, number + 1)) > 0)
+			report(verifier, "Entry %d of block %d of a run is out of order.", i, number);
+		if (!hm_run_may_have(run, hm_key_hash(store->key, key)))
+			report(verifier, "Entry %d of block %d of a run is not in the run's filter.", i,
+				   number);
+		memcpy(previous, key, store->key->ncolumns * sizeof(Datum));
+	}
+}
+
+static void
+check_directory_row(Verifier *verifier, void *scan)
+{
+	int64 nentries = 0;
+	HmRun *run;
+
+	if (hm_delta_id(scan) == HM_PROGRESS_ID)
+	{
+		hm_delta_read_progress(scan);
+		return;
+	}
+	run = hm_run_read_header(scan, CurrentMemoryContext);
+	for (int number = 0; number < run->nblocks; number++)
+	{
+		MemoryContext caller = next_item(verifier);
+		HmBlock block;
+
+		hm_run_read_block(verifier->table->store, run, number, verifier->snapshot, &block);
+		check_block(verifier, run, number, &block);
+		nentries += block.nentries;
+		MemoryContextSwitchTo(caller);
+	}
+	if (nentries != run->nentries)
+		report(verifier,
+			   "A run has " INT64_FORMAT " entries, but its header says " INT64_FORMAT ".",
+			   nentries, run->nentries);
+	hm_run_free(run);
+}
+
+static void
+check_runs(Verifier *verifier)
+{
+	HmDeltaScan scan;
+	int rounds = 0;
+
+	hm_delta_scan_directory(&scan, verifier->table->store, verifier->snapshot);
+	while (hm_delta_next(&scan))
+	{
+		attempt(verifier, "delta", check_directory_row, &scan);
+		if (hm_delta_id(&scan) == HM_PROGRESS_ID && ++rounds == 2)
+			report(verifier, "More than one compaction is under way.");
+	}
+	hm_delta_end(&scan);
+}
+
+static void
+check_loose(Verifier *verifier, void *unused)
+{
+	HmKey *definition = verifier->table->key;
+	HmDeltaScan scan;
+
+	hm_delta_scan_loose(&scan, verifier->table->store, verifier->snapshot);
+	while (hm_delta_next(&scan))
+	{
+		MemoryContext caller = next_item(verifier);
+		Datum key[INDEX_MAX_KEYS];
+		HmEntry entry;
+
+		hm_delta_read_loose(&scan, &entry);
+		hm_key_extract(definition, &entry.tuple, key);
+		if (!hm_delta_is_under_hash(&scan, hm_key_hash(definition, key)))
+			report(verifier, "A loose entry is not under the hash of its key.");
+		MemoryContextSwitchTo(caller);
+	}
+	hm_delta_end(&scan);
+}
+
+/* Its own writes can leave a transaction that keeps its snapshot seeing an outdated version too. */
+static int
+count_versions(HmProbe *probe, const Datum *key, ItemPointer wanted, bool *found)
+{
+	int others = 0;
+	int own = 0;
+
+	*found = false;
+	for (HeapTuple version = hm_probe_first(probe, key); version != NULL;
+		 version = hm_probe_next(probe))
+	{
+		*found |= wanted != NULL && ItemPointerEquals(&version->t_self, wanted);
+		*(hm_own_command(version) != InvalidCommandId ? &own : &others) += 1;
+	}
+	return IsolationUsesXactSnapshot() && own > 0 ? own : own + others;
+}
+
+static void
+check_base(Verifier *verifier, void *unused)
+{
+	TupleTableSlot *slot = table_slot_create(verifier->rel, NULL);
+	TableScanDesc scan = heap_beginscan(verifier->rel, verifier->snapshot, 0, NULL, NULL,
+										SO_TYPE_SEQSCAN | SO_ALLOW_STRAT | SO_ALLOW_PAGEMODE);
+	HmProbe probe;
+
+	hm_probe_begin(&probe, verifier->rel, verifier->table, verifier->snapshot);
+	while (heap_getnextslot(scan, ForwardScanDirection, slot))
+	{
+		MemoryContext caller = next_item(verifier);
+		ItemPointer tid = &slot->tts_tid;
+		Datum key[INDEX_MAX_KEYS];
+		bool indexed;
+
+		hm_key_extract(verifier->table->key, ExecFetchSlotHeapTuple(slot, false, NULL), key);
+		if (count_versions(&probe, key, tid, &indexed) > 1)
+			report(verifier, "Row (%u,%u) has the same key as another.",
+				   ItemPointerGetBlockNumber(tid), ItemPointerGetOffsetNumber(tid));
+		if (!indexed)
+			report(verifier, "Row (%u,%u) is not in the primary key.",
+				   ItemPointerGetBlockNumber(tid), ItemPointerGetOffsetNumber(tid));
+		MemoryContextSwitchTo(caller);
+	}
+	hm_probe_end(&probe);
+	heap_endscan(scan);
+	ExecDropSingleTupleTableSlot(slot);
+}
+
+static void
+check_marks(Verifier *verifier, void *unused)
+{
+	const HmTable *table = verifier->table;
+	HmMarksScan scan;
+	HmProbe probe;
+
+	hm_probe_begin(&probe, verifier->rel, table, verifier->snapshot);
+	hm_marks_scan(&scan, table->store, verifier->snapshot);
+	while (hm_marks_next(&scan))
+	{
+		MemoryContext caller = next_item(verifier);
+		Datum key[INDEX_MAX_KEYS];
+		HeapTuple key_tuple;
+		List *marks = hm_marks_read(&scan, &key_tuple);
+		HmMark *tombstone = hm_marks_tombstone(marks);
+		HeapTuple row;
+
+		hm_key_extract(table->key, key_tuple, key);
+		row = hm_probe_first(&probe, key);
+		if (hm_marks_get(table->store, key, verifier->snapshot) == NIL)
+			report(verifier, "A key's marks are not under its hash.");
+		if (row == NULL && list_length(marks) > (tombstone != NULL))
+			report(verifier, "A key has column versions but no row.");
+		if (row != NULL && tombstone != NULL && table->rule->mode == HM_EVENT_TIME &&
+			hm_compare_ordering(table->merger, row, tombstone->values) < 0)
+			report(verifier, "A row is older than its key's tombstone.");
+		MemoryContextSwitchTo(caller);
+	}
+	hm_marks_end(&scan);
+	hm_probe_end(&probe);
+}
+
+PG_FUNCTION_INFO_V1(hm_sql_verify);
+
+Datum
+hm_sql_verify(PG_FUNCTION_ARGS)
+{
+	Relation rel = hm_open_owned_table(PG_GETARG_OID(0), AccessShareLock);
+	List *leaves = hm_open_leaves(rel, AccessShareLock);
+	Verifier verifier = {.result = (ReturnSetInfo *) fcinfo->resultinfo,
+						 .snapshot = GetActiveSnapshot()};
+	ListCell *cell;
+
+	InitMaterializedSRF(fcinfo, 0);
+	verifier.per_item =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge verify", ALLOCSET_DEFAULT_SIZES);
+	foreach (cell, leaves)
+	{
+		verifier.rel = lfirst(cell);
+		verifier.table = hm_table_get(verifier.rel);
+		if (!hm_table_has_key(verifier.table))
+			continue;
+		hm_batches_flush_for_read(verifier.table->relid, verifier.snapshot);
+		check_runs(&verifier);
+		attempt(&verifier, "delta", check_loose, NULL);
+		attempt(&verifier, "base", check_base, NULL);
+		attempt(&verifier, "marks", check_marks, NULL);
+	}
+	hm_close_leaves(leaves);
+	table_close(rel, NoLock);
+	return (Datum) 0;
+}

@@ -1,0 +1,66 @@
+
+-- Operating a table
+
+CREATE FUNCTION hudimerge.compact(tbl regclass) RETURNS bigint
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'hm_sql_compact';
+COMMENT ON FUNCTION hudimerge.compact(regclass) IS
+    'folds the committed pending records into the base, and returns how many';
+
+CREATE FUNCTION hudimerge.delete_event(tbl regclass, record jsonb) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'hm_sql_delete_event';
+COMMENT ON FUNCTION hudimerge.delete_event(regclass, jsonb) IS
+    'sends a delete event that holds only the key and the ordering columns';
+
+CREATE FUNCTION hudimerge.verify(tbl regclass)
+    RETURNS TABLE (table_name regclass, part text, problem text)
+    LANGUAGE c STRICT ROWS 1 AS 'MODULE_PATHNAME', 'hm_sql_verify';
+COMMENT ON FUNCTION hudimerge.verify(regclass) IS 'one row for each broken storage invariant';
+
+CREATE FUNCTION hudimerge.read_optimized(row_type anyelement) RETURNS SETOF anyelement
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'hm_sql_read_optimized';
+COMMENT ON FUNCTION hudimerge.read_optimized(anyelement) IS
+    'the base of a table alone, without its pending records';
+
+CREATE FUNCTION hudimerge.table_status(
+        tbl regclass, OUT merges_on_write_because text, OUT pending_records bigint,
+        OUT pending_bytes bigint, OUT last_compaction timestamptz, OUT last_error text)
+    LANGUAGE c STABLE STRICT COST 10000 AS 'MODULE_PATHNAME', 'hm_sql_table_status';
+COMMENT ON FUNCTION hudimerge.table_status(regclass) IS 'internal: part of the view hudimerge.tables';
+
+CREATE FUNCTION hudimerge.count_tombstones(tbl regclass) RETURNS bigint
+    LANGUAGE c STABLE STRICT COST 10000 AS 'MODULE_PATHNAME', 'hm_sql_tombstones';
+COMMENT ON FUNCTION hudimerge.count_tombstones(regclass) IS 'internal: part of the view hudimerge.tables';
+
+CREATE VIEW hudimerge.tables AS
+SELECT c.oid::regclass AS table_name,
+       options ->> 'primary_key' AS primary_key,
+       options ->> 'payload' AS payload,
+       options ->> 'merge_mode' AS merge_mode,
+       options ->> 'ordering' AS ordering,
+       options ->> 'on_tie' AS on_tie,
+       options ->> 'null_ordering' AS null_ordering,
+       options ->> 'on_stale_update' AS on_stale_update,
+       options ->> 'delete_column' AS delete_column,
+       options ->> 'delete_value' AS delete_value,
+       options ->> 'partial_update' AS partial_update,
+       options ->> 'unavailable_value' AS unavailable_value,
+       options ->> 'missing_column' AS missing_column,
+       options ->> 'column_merge' AS column_merge,
+       options ->> 'merge_function' AS merge_function,
+       options ->> 'table_type' AS table_type,
+       options ->> 'tombstone_retention' AS tombstone_retention,
+       options ->> 'history_retention' AS history_retention,
+       options ->> 'auto_compact' AS auto_compact,
+       options ->> 'compact_after_records' AS compact_after_records,
+       options ->> 'compact_after' AS compact_after,
+       options,
+       s.merges_on_write_because, s.pending_records, s.pending_bytes,
+       hudimerge.count_tombstones(c.oid) AS tombstones, s.last_compaction, s.last_error
+FROM pg_catalog.pg_class c, hudimerge.options(c.oid) options, hudimerge.table_status(c.oid) s
+WHERE (c.relkind = 'r' AND c.relam = (SELECT oid FROM pg_catalog.pg_am WHERE amname = 'hudimerge')
+       OR c.relkind = 'p' AND EXISTS (SELECT FROM pg_catalog.pg_constraint
+                                      WHERE conrelid = c.oid AND conname = 'hudimerge_rule'))
+  AND NOT pg_catalog.pg_is_other_temp_schema(c.relnamespace)
+  AND options IS NOT NULL;
+COMMENT ON VIEW hudimerge.tables IS 'the hudimerge tables of this database: options and state';
+GRANT SELECT ON hudimerge.tables TO PUBLIC;

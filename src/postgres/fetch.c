@@ -1,0 +1,174 @@
+/*
+ * fetch.c
+ *	  The callbacks that fetch or test a row by its TID.
+ */
+#include "postgres.h"
+
+#include "storage/bufmgr.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "postgres/seams.h"
+#include "storage/virtual_tid.h"
+#include "table/batch.h"
+#include "table/commands.h"
+#include "table/merged.h"
+#include "table/overlay.h"
+#include "table/settle.h"
+#include "table/spool.h"
+
+static bool
+is_mvcc(Snapshot snapshot)
+{
+	return snapshot->snapshot_type == SNAPSHOT_MVCC;
+}
+
+/*
+ * The row that the key of 'version' has under a snapshot.  If nothing is pending for the table,
+ * that is not looked into, and 'version' is returned.
+ */
+static HeapTuple
+row_of_key(Relation rel, HeapTuple version, Snapshot snapshot)
+{
+	Datum key[INDEX_MAX_KEYS];
+	HmReader reader;
+
+	hm_batches_flush_for_read(RelationGetRelid(rel), snapshot);
+	if (!hm_reader_open(&reader, rel, snapshot))
+		return version;
+	if (hm_tid_is_virtual(&version->t_self) || !hm_reader_is_empty(&reader))
+	{
+		hm_key_extract(reader.table->key, version, key);
+		version = hm_merged_row(&reader, key);
+	}
+	hm_reader_close(&reader);
+	return version;
+}
+
+/* Locking a key that had no base row gives it one, and must not make its TID go bad. */
+static bool
+is_still_at(HeapTuple row, ItemPointer tid)
+{
+	return ItemPointerEquals(&row->t_self, tid) ||
+		   (hm_tid_is_virtual(tid) && !hm_tid_is_virtual(&row->t_self) &&
+			hm_is_fold_command(hm_own_command(row)));
+}
+
+static bool
+fetch_into(Relation rel, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slot)
+{
+	HeapTuple row;
+
+	if (!hm_tid_is_virtual(tid))
+	{
+		if (!hm_heap()->tuple_fetch_row_version(rel, tid, snapshot, slot))
+			return false;
+		row = row_of_key(rel, ExecFetchSlotHeapTuple(slot, false, NULL), snapshot);
+		return row != NULL && is_still_at(row, tid);
+	}
+
+	/* Without a snapshot of its own, the caller wants what the running statement was given. */
+	if (is_mvcc(snapshot))
+	{
+		hm_batches_flush_for_read(RelationGetRelid(rel), snapshot);
+		row = hm_tid_is_sent(tid) ? NULL : hm_row_at(rel, tid, snapshot);
+	}
+	else
+		row = hm_row_at(rel, tid, ActiveSnapshotSet() ? GetActiveSnapshot() : NULL);
+	if (row == NULL || (is_mvcc(snapshot) && !is_still_at(row, tid)))
+		return false;
+	row->t_self = *tid;
+	hm_store_row(slot, row, RelationGetRelid(rel));
+	return true;
+}
+
+static bool
+fetch_row(Relation rel, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slot)
+{
+	MemoryContext work;
+	MemoryContext caller;
+	bool found;
+
+	if (!hm_tid_is_virtual(tid) && !is_mvcc(snapshot))
+		return hm_heap()->tuple_fetch_row_version(rel, tid, snapshot, slot);
+	work = AllocSetContextCreate(CurrentMemoryContext, "hudimerge row", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(work);
+	found = fetch_into(rel, tid, snapshot, slot);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(work);
+	return found;
+}
+
+static bool
+tid_is_valid(TableScanDesc scan, ItemPointer tid)
+{
+	return hm_tid_is_virtual(tid) || hm_heap()->tuple_tid_valid(scan, tid);
+}
+
+/* For WHERE CURRENT OF. */
+static void
+get_latest_tid(TableScanDesc scan, ItemPointer tid)
+{
+	Relation rel = scan->rs_rd;
+	HeapTuple row;
+
+	if (!hm_tid_is_virtual(tid))
+		heap_get_latest_tid(scan, tid);
+	if (!hm_table_has_key(hm_table_get(rel)))
+		return;
+
+	row = hm_tid_is_virtual(tid) ? hm_record_at(hm_table_get(rel), tid) : NULL;
+	if (row != NULL)
+		row->t_self = *tid;
+	else if (!hm_tid_is_virtual(tid))
+		row = hm_row_at(rel, tid, NULL);
+	if (row != NULL)
+		row = row_of_key(rel, row, scan->rs_snapshot);
+	if (row != NULL)
+		*tid = row->t_self;
+}
+
+/*
+ * A foreign key checks each record as it was sent.  As on a heap, though, a deferred check is
+ * dropped if the transaction has since deleted the row, or updated it and so queued another.
+ */
+static bool
+record_still_counts(Relation rel, TupleTableSlot *slot)
+{
+	HmTable *table = hm_table_get(rel);
+	Datum key[INDEX_MAX_KEYS];
+
+	if (!hm_table_has_key(table))
+		return true;
+	hm_key_extract(table->key, ExecFetchSlotHeapTuple(slot, false, NULL), key);
+	return !hm_spool_was_replaced(table, key, &slot->tts_tid);
+}
+
+static bool
+satisfies_snapshot(Relation rel, TupleTableSlot *slot, Snapshot snapshot)
+{
+	if (hm_tid_is_sent(&slot->tts_tid))
+		return record_still_counts(rel, slot);
+	if (hm_tid_is_virtual(&slot->tts_tid))
+		return true; /* it was merged under the snapshot in use */
+	if (!BufferIsValid(((BufferHeapTupleTableSlot *) slot)->buffer))
+	{
+		HeapTupleData version = {.t_self = slot->tts_tid};
+		Buffer buffer;
+
+		if (!heap_fetch(rel, snapshot, &version, &buffer, false))
+			return false;
+		ReleaseBuffer(buffer);
+		return true;
+	}
+	return hm_heap()->tuple_satisfies_snapshot(rel, slot, snapshot);
+}
+
+void
+hm_install_fetch_callbacks(TableAmRoutine *routine)
+{
+	routine->tuple_fetch_row_version = fetch_row;
+	routine->tuple_tid_valid = tid_is_valid;
+	routine->tuple_get_latest_tid = get_latest_tid;
+	routine->tuple_satisfies_snapshot = satisfies_snapshot;
+}

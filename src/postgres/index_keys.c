@@ -1,0 +1,377 @@
+/*
+ * index_keys.c
+ *	  Evaluating btree scan keys.
+ */
+#include "postgres.h"
+
+#include "access/nbtree.h"
+#include "catalog/pg_type.h"
+#include "lib/qunique.h"
+#include "utils/array.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "postgres/index_keys.h"
+
+typedef struct Condition
+{
+	ScanKey key;
+	bool never; /* its argument is NULL, or an array with no value */
+
+	/* Compares a column with an argument.  Valid for a plain key and a sorted array. */
+	bool ordered;
+	FmgrInfo compare;
+	Datum *arguments;
+	int narguments;
+} Condition;
+
+struct HmIndexKeys
+{
+	Relation index;
+	int count;
+	bool never;
+	Condition conditions[FLEXIBLE_ARRAY_MEMBER];
+};
+
+typedef struct ArgumentOrder
+{
+	FmgrInfo compare;
+	Oid collation;
+} ArgumentOrder;
+
+/* A key's non-NULL arguments. */
+static int
+arguments_of(ScanKey key, Datum **arguments)
+{
+	ArrayType *array;
+	bool *isnull;
+	int16 length;
+	bool by_value;
+	char alignment;
+	int total;
+	int count = 0;
+
+	*arguments = &key->sk_argument;
+	if (key->sk_flags & SK_ISNULL)
+		return 0;
+	if (!(key->sk_flags & SK_SEARCHARRAY))
+		return 1;
+
+	array = DatumGetArrayTypeP(key->sk_argument);
+	get_typlenbyvalalign(ARR_ELEMTYPE(array), &length, &by_value, &alignment);
+	deconstruct_array(array, ARR_ELEMTYPE(array), length, by_value, alignment, arguments, &isnull,
+					  &total);
+	for (int i = 0; i < total; i++)
+		if (!isnull[i])
+			(*arguments)[count++] = (*arguments)[i];
+	return count;
+}
+
+static Oid
+argument_type(Relation index, ScanKey key)
+{
+	return OidIsValid(key->sk_subtype) ? key->sk_subtype : index->rd_opcintype[key->sk_attno - 1];
+}
+
+static bool
+find_comparison(Relation index, ScanKey key, Oid left, FmgrInfo *compare)
+{
+	Oid function = get_opfamily_proc(index->rd_opfamily[key->sk_attno - 1], left,
+									 argument_type(index, key), BTORDER_PROC);
+
+	if (OidIsValid(function))
+		fmgr_info(function, compare);
+	return OidIsValid(function);
+}
+
+static int
+compare_arguments(const void *a, const void *b, void *arg)
+{
+	ArgumentOrder *order = arg;
+
+	return DatumGetInt32(FunctionCall2Coll(&order->compare, order->collation, *(const Datum *) a,
+										   *(const Datum *) b));
+}
+
+static void
+prepare_condition(Relation index, ScanKey key, Condition *condition)
+{
+	ArgumentOrder order = {.collation = key->sk_collation};
+
+	condition->key = key;
+	if (key->sk_flags & (SK_SEARCHNULL | SK_SEARCHNOTNULL | SK_ROW_HEADER))
+		return;
+	condition->narguments = arguments_of(key, &condition->arguments);
+	condition->never = condition->narguments == 0;
+	condition->ordered =
+		!condition->never &&
+		find_comparison(index, key, index->rd_opcintype[key->sk_attno - 1], &condition->compare);
+	if (condition->ordered && condition->narguments > 1)
+	{
+		condition->ordered = find_comparison(index, key, argument_type(index, key), &order.compare);
+		if (condition->ordered)
+			qsort_arg(condition->arguments, condition->narguments, sizeof(Datum), compare_arguments,
+					  &order);
+	}
+}
+
+HmIndexKeys *
+hm_index_keys_prepare(Relation index, ScanKey keys, int nkeys)
+{
+	HmIndexKeys *prepared = palloc0(offsetof(HmIndexKeys, conditions) + nkeys * sizeof(Condition));
+
+	prepared->index = index;
+	prepared->count = nkeys;
+	for (int i = 0; i < nkeys; i++)
+	{
+		prepare_condition(index, &keys[i], &prepared->conditions[i]);
+		prepared->never |= prepared->conditions[i].never;
+	}
+	return prepared;
+}
+
+static int
+compare_with(Condition *condition, Datum value, int argument)
+{
+	return DatumGetInt32(FunctionCall2Coll(&condition->compare, condition->key->sk_collation, value,
+										   condition->arguments[argument]));
+}
+
+static bool
+satisfies(StrategyNumber strategy, int comparison)
+{
+	if (comparison == 0)
+		return strategy != BTLessStrategyNumber && strategy != BTGreaterStrategyNumber;
+	return comparison < 0 ? strategy < BTEqualStrategyNumber : strategy > BTEqualStrategyNumber;
+}
+
+/* The btree changes the members' strategies, but not that of our copy of the header. */
+static bool
+matches_row_comparison(ScanKey header, const Datum *values, const bool *isnull)
+{
+	for (ScanKey member = (ScanKey) DatumGetPointer(header->sk_argument);; member++)
+	{
+		int comparison;
+
+		if ((member->sk_flags & SK_ISNULL) || isnull[member->sk_attno - 1])
+			return false;
+		comparison =
+			DatumGetInt32(FunctionCall2Coll(&member->sk_func, member->sk_collation,
+											values[member->sk_attno - 1], member->sk_argument));
+		if (comparison != 0 || (member->sk_flags & SK_ROW_END))
+			return satisfies(header->sk_strategy, comparison);
+	}
+}
+
+static bool
+is_among_arguments(Condition *condition, Datum value)
+{
+	int low = 0;
+	int high = condition->narguments;
+
+	while (low < high)
+	{
+		int middle = low + (high - low) / 2;
+		int comparison = compare_with(condition, value, middle);
+
+		if (comparison == 0)
+			return true;
+		if (comparison < 0)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return false;
+}
+
+static bool
+matches(Condition *condition, const Datum *values, const bool *isnull)
+{
+	ScanKey key = condition->key;
+	int column = key->sk_attno - 1;
+
+	if (key->sk_flags & SK_ROW_HEADER)
+		return matches_row_comparison(key, values, isnull);
+	if (key->sk_flags & (SK_SEARCHNULL | SK_SEARCHNOTNULL))
+		return isnull[column] == ((key->sk_flags & SK_SEARCHNULL) != 0);
+	if (isnull[column])
+		return false;
+	if (condition->ordered && key->sk_strategy == BTEqualStrategyNumber)
+		return is_among_arguments(condition, values[column]);
+	for (int i = 0; i < condition->narguments; i++)
+		if (DatumGetBool(FunctionCall2Coll(&key->sk_func, key->sk_collation, values[column],
+										   condition->arguments[i])))
+			return true;
+	return false;
+}
+
+bool
+hm_index_keys_match(HmIndexKeys *keys, const Datum *values, const bool *isnull)
+{
+	for (int i = 0; i < keys->count; i++)
+		if (!matches(&keys->conditions[i], values, isnull))
+			return false;
+	return true;
+}
+
+/* In ascending order of the column. */
+static int
+locate_value(Condition *condition, Datum value)
+{
+	StrategyNumber strategy = condition->key->sk_strategy;
+
+	if (strategy >= BTEqualStrategyNumber &&
+		!satisfies(Max(strategy, BTGreaterEqualStrategyNumber), compare_with(condition, value, 0)))
+		return -1;
+	if (strategy <= BTEqualStrategyNumber &&
+		!satisfies(Min(strategy, BTLessEqualStrategyNumber),
+				   compare_with(condition, value, condition->narguments - 1)))
+		return 1;
+	return 0;
+}
+
+/*
+ * With contradictory conditions a row can be both before and after.  Then it counts as before,
+ * which keeps the answers in order along the index.
+ */
+static int
+locate_in_column(HmIndexKeys *keys, int column, Datum value, bool isnull, bool *fixed)
+{
+	int16 options = keys->index->rd_indoption[column];
+	int result = 0;
+
+	for (int i = 0; i < keys->count && result >= 0; i++)
+	{
+		Condition *condition = &keys->conditions[i];
+		int side;
+
+		if (!condition->ordered || condition->key->sk_attno != column + 1)
+			continue;
+		if (isnull)
+			return options & INDOPTION_NULLS_FIRST ? -1 : 1;
+		side = locate_value(condition, value);
+		if (side != 0)
+			result = options & INDOPTION_DESC ? -side : side;
+		*fixed |=
+			condition->key->sk_strategy == BTEqualStrategyNumber && condition->narguments == 1;
+	}
+	return result;
+}
+
+int
+hm_index_keys_locate(HmIndexKeys *keys, const Datum *values, const bool *isnull)
+{
+	if (keys->never)
+		return 1;
+	for (int column = 0; column < IndexRelationGetNumberOfKeyAttributes(keys->index); column++)
+	{
+		bool fixed = false;
+		int side = locate_in_column(keys, column, values[column], isnull != NULL && isnull[column],
+									&fixed);
+
+		if (side != 0 || !fixed)
+			return side;
+	}
+	return 0;
+}
+
+bool
+hm_index_keys_have_bounds(const HmIndexKeys *keys)
+{
+	for (int i = 0; i < keys->count; i++)
+		if (keys->conditions[i].ordered && keys->conditions[i].key->sk_attno == 1)
+			return true;
+	return keys->never;
+}
+
+static bool
+is_integer(Oid type)
+{
+	return type == INT2OID || type == INT4OID || type == INT8OID;
+}
+
+/* Drops the values that the column's type cannot hold. */
+static int
+convert_integers(Datum **values, int count, Oid from, Oid to)
+{
+	Datum *converted = palloc(Max(count, 1) * sizeof(Datum));
+	int kept = 0;
+
+	for (int i = 0; i < count; i++)
+	{
+		Datum datum = (*values)[i];
+		int64 value = from == INT2OID	? DatumGetInt16(datum)
+					  : from == INT4OID ? DatumGetInt32(datum)
+										: DatumGetInt64(datum);
+
+		if (to == INT8OID)
+			converted[kept++] = Int64GetDatum(value);
+		else if (to == INT4OID && value == (int32) value)
+			converted[kept++] = Int32GetDatum((int32) value);
+		else if (to == INT2OID && value == (int16) value)
+			converted[kept++] = Int16GetDatum((int16) value);
+	}
+	*values = converted;
+	return kept;
+}
+
+/* The values, of its own type, that an equality condition allows a column; -1 if there is none. */
+static int
+values_of_column(Relation index, ScanKey keys, int nkeys, int column, Datum **values)
+{
+	Oid type = index->rd_opcintype[column];
+
+	for (ScanKey key = keys; key < keys + nkeys; key++)
+	{
+		if (key->sk_attno != column + 1 || key->sk_strategy != BTEqualStrategyNumber ||
+			(key->sk_flags & (SK_SEARCHNULL | SK_SEARCHNOTNULL | SK_ROW_HEADER)))
+			continue;
+		if (argument_type(index, key) == type)
+			return arguments_of(key, values);
+		if (is_integer(type) && is_integer(key->sk_subtype))
+			return convert_integers(values, arguments_of(key, values), key->sk_subtype, type);
+	}
+	return -1;
+}
+
+static int
+compare_points(const void *a, const void *b, void *key)
+{
+	return hm_key_compare(key, a, b);
+}
+
+int64
+hm_index_keys_points(Relation index, ScanKey keys, int nkeys, HmKey *key, int64 limit,
+					 Datum **points)
+{
+	Datum *values[INDEX_MAX_KEYS];
+	int counts[INDEX_MAX_KEYS];
+	Size point_size = key->ncolumns * sizeof(Datum);
+	int64 total = 1;
+
+	for (int column = 0; column < key->ncolumns; column++)
+	{
+		counts[column] = values_of_column(index, keys, nkeys, column, &values[column]);
+		total *= counts[column];
+		if (counts[column] < 0 || total > limit)
+			return -1;
+	}
+	if (total == 0)
+		return 0;
+
+	*points = palloc_extended(total * point_size, MCXT_ALLOC_HUGE);
+	for (int64 i = 0; i < total; i++)
+	{
+		int64 rest = i;
+
+		for (int column = 0; column < key->ncolumns; column++)
+		{
+			(*points)[i * key->ncolumns + column] = values[column][rest % counts[column]];
+			rest /= counts[column];
+		}
+	}
+	if (total == 1)
+		return 1;
+	qsort_arg(*points, total, point_size, compare_points, key);
+	return (int64) qunique_arg(*points, total, point_size, compare_points, key);
+}

@@ -1,0 +1,361 @@
+/*
+ * index_merge.c
+ *	  The merge of two ordered streams.
+ *
+ * The index is read one entry ahead.  Where two compare equal, the index's comes first.  An index
+ * that has run out starts from that end when it is asked for the other direction, so after a change
+ * of direction its next entry is always the right one.
+ */
+#include "postgres.h"
+
+#include "access/nbtree.h"
+#include "miscadmin.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/typcache.h"
+
+#include "postgres/index_merge.h"
+#include "postgres/index_wrap.h"
+
+/* The fields in which an index returns an entry */
+typedef struct Output
+{
+	ItemPointerData tid;
+	IndexTuple index_tuple;
+	HeapTuple heap_tuple;
+	bool recheck;
+	bool recheck_order;
+	Datum *distances;
+	bool *null_distances;
+} Output;
+
+typedef enum BaseState
+{
+	BASE_TAKEN, /* its current entry has been returned, or it has not begun */
+	BASE_AHEAD,
+	BASE_ENDED
+} BaseState;
+
+typedef struct Position
+{
+	ScanDirection direction;
+	BaseState base;
+	Output ahead;
+	int64 next; /* the overlay's first entry after the current one */
+	int64 previous;
+} Position;
+
+struct HmIndexMerge
+{
+	IndexScanDesc scan;
+	const IndexAmRoutine *index;
+	HmIndexRows *rows;
+	HmIndexKeys *keys;
+	HmIndexer *indexer;
+	bool index_only;
+	int64 first; /* the entries that can match */
+	int64 end;
+
+	Position now;
+	Position mark;
+	bool overwritten; /* the scan's output is not the index's */
+	int64 row;		  /* that was returned last */
+
+	MemoryContext per_entry;
+	Datum values[HM_MAX_ORDER_VALUES];
+	bool isnull[HM_MAX_ORDER_VALUES];
+};
+
+static Output
+get_output(IndexScanDesc scan)
+{
+	return (Output){scan->xs_heaptid,	  scan->xs_itup,		   scan->xs_hitup,
+					scan->xs_recheck,	  scan->xs_recheckorderby, scan->xs_orderbyvals,
+					scan->xs_orderbynulls};
+}
+
+static void
+set_output(IndexScanDesc scan, const Output *output)
+{
+	scan->xs_heaptid = output->tid;
+	scan->xs_itup = output->index_tuple;
+	scan->xs_hitup = output->heap_tuple;
+	scan->xs_recheck = output->recheck;
+	scan->xs_recheckorderby = output->recheck_order;
+	scan->xs_orderbyvals = output->distances;
+	scan->xs_orderbynulls = output->null_distances;
+}
+
+/* Some indexes free or reuse what they find there. */
+static void
+put_back_output(HmIndexMerge *merge)
+{
+	if (merge->overwritten)
+		set_output(merge->scan, &merge->now.ahead);
+	merge->overwritten = false;
+}
+
+/* The first entry that is not on side 'side' or before it. */
+static int64
+search(HmIndexMerge *merge, int side)
+{
+	int64 low = 0;
+	int64 high = merge->rows->count;
+
+	while (low < high)
+	{
+		int64 middle = low + (high - low) / 2;
+
+		hm_index_rows_get(merge->rows, middle, merge->values, merge->isnull);
+		if (hm_index_keys_locate(merge->keys, merge->values, merge->isnull) <= side)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+HmIndexMerge *
+hm_index_merge_begin(IndexScanDesc scan, HmIndexRows *rows, HmIndexKeys *keys, HmIndexer *indexer,
+					 bool index_only)
+{
+	HmIndexMerge *merge = palloc0(sizeof(HmIndexMerge));
+
+	merge->scan = scan;
+	merge->index = hm_index_routine(scan->indexRelation);
+	merge->rows = rows;
+	merge->keys = keys;
+	merge->indexer = indexer;
+	merge->index_only = index_only;
+	merge->per_entry =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge entry", ALLOCSET_DEFAULT_SIZES);
+	merge->first = keys != NULL ? search(merge, -1) : 0;
+	merge->end = keys != NULL ? search(merge, 0) : rows->count;
+	merge->now = (Position){.next = merge->first, .previous = merge->end - 1};
+	return merge;
+}
+
+static void
+read_ahead(HmIndexMerge *merge, ScanDirection direction)
+{
+	IndexScanDesc scan = merge->scan;
+
+	put_back_output(merge);
+	for (;;)
+	{
+		merge->now.base = merge->index->amgettuple(scan, direction) ? BASE_AHEAD : BASE_ENDED;
+		scan->kill_prior_tuple = false;
+		if (merge->now.base == BASE_ENDED ||
+			!hm_overlay_supersedes(merge->rows->overlay, &scan->xs_heaptid))
+			break;
+		CHECK_FOR_INTERRUPTS();
+	}
+	merge->now.ahead = get_output(scan);
+}
+
+/* Leaves the entry's values in 'merge'.  Past the end, the result is 'first - 1' or 'end'. */
+static int64
+next_match(HmIndexMerge *merge, ScanDirection direction)
+{
+	int64 i = ScanDirectionIsForward(direction) ? merge->now.next : merge->now.previous;
+
+	for (; i >= merge->first && i < merge->end; i += direction)
+	{
+		merge->row = hm_index_rows_get(merge->rows, i, merge->values, merge->isnull);
+		if (merge->keys == NULL || hm_index_keys_match(merge->keys, merge->values, merge->isnull))
+			break;
+		CHECK_FOR_INTERRUPTS();
+	}
+	return i;
+}
+
+static int
+compare_with_nulls(FmgrInfo *compare, Oid collation, int16 options, Datum a, bool a_isnull, Datum b,
+				   bool b_isnull)
+{
+	int result;
+
+	if (a_isnull || b_isnull)
+		return (a_isnull - b_isnull) * (options & INDOPTION_NULLS_FIRST ? -1 : 1);
+	result = DatumGetInt32(FunctionCall2Coll(compare, collation, a, b));
+	if (options & INDOPTION_DESC)
+		INVERT_COMPARE_RESULT(result);
+	return result;
+}
+
+static int
+compare_in_btree(HmIndexMerge *merge)
+{
+	Relation index = merge->scan->indexRelation;
+	int result = 0;
+
+	for (int i = 0; result == 0 && i < merge->rows->nvalues; i++)
+	{
+		bool isnull;
+		Datum value =
+			index_getattr(merge->now.ahead.index_tuple, i + 1, merge->scan->xs_itupdesc, &isnull);
+
+		result = compare_with_nulls(index_getprocinfo(index, (AttrNumber) (i + 1), BTORDER_PROC),
+									index->rd_indcollation[i], index->rd_indoption[i], value,
+									isnull, merge->values[i], merge->isnull[i]);
+	}
+	return result;
+}
+
+/*
+ * An index that is unsure of a distance gives a lower bound, and the executor sorts things out. One
+ * that is sure need not give it at all.
+ */
+static bool
+distances_of_base(HmIndexMerge *merge, Datum *values, bool *isnull)
+{
+	IndexScanDesc scan = merge->scan;
+	const Output *ahead = &merge->now.ahead;
+	ItemPointerData tid = ahead->tid;
+	TupleTableSlot *slot;
+	bool found;
+	bool again = false;
+
+	if (ahead->recheck_order)
+	{
+		memcpy(values, ahead->distances, scan->numberOfOrderBys * sizeof(Datum));
+		memcpy(isnull, ahead->null_distances, scan->numberOfOrderBys * sizeof(bool));
+		return true;
+	}
+	slot = MakeSingleTupleTableSlot(RelationGetDescr(scan->heapRelation), &TTSOpsBufferHeapTuple);
+	found =
+		table_index_fetch_tuple(scan->xs_heapfetch, &tid, scan->xs_snapshot, slot, &again, NULL);
+	if (found)
+		hm_indexer_distances(merge->indexer, ExecCopySlotHeapTuple(slot), values, isnull);
+	ExecDropSingleTupleTableSlot(slot);
+	return found;
+}
+
+static int
+compare_by_distance(HmIndexMerge *merge)
+{
+	Datum values[HM_MAX_ORDER_VALUES];
+	bool isnull[HM_MAX_ORDER_VALUES];
+	int result = 0;
+
+	/* An entry that is not visible can go anywhere. */
+	if (!distances_of_base(merge, values, isnull))
+		return -1;
+	for (int i = 0; result == 0 && i < merge->rows->nvalues; i++)
+	{
+		Oid type = TupleDescAttr(merge->rows->desc, i)->atttypid;
+
+		result = compare_with_nulls(
+			&lookup_type_cache(type, TYPECACHE_CMP_PROC_FINFO)->cmp_proc_finfo, InvalidOid, 0,
+			values[i], isnull[i], merge->values[i], merge->isnull[i]);
+	}
+	return result;
+}
+
+static bool
+base_comes_first(HmIndexMerge *merge, ScanDirection direction)
+{
+	int result = merge->keys != NULL		? compare_in_btree(merge)
+				 : merge->rows->nvalues > 0 ? compare_by_distance(merge)
+											: 0;
+
+	return (result <= 0) == ScanDirectionIsForward(direction);
+}
+
+static void
+form_index_only_output(HmIndexMerge *merge, HeapTuple row, Output *output)
+{
+	IndexScanDesc scan = merge->scan;
+	Datum values[INDEX_MAX_KEYS];
+	bool isnull[INDEX_MAX_KEYS];
+
+	hm_indexer_columns(merge->indexer, row, values, isnull);
+	if (merge->keys != NULL)
+	{
+		output->index_tuple = index_form_tuple(scan->xs_itupdesc, values, isnull);
+		return;
+	}
+	for (int i = 0; i < scan->xs_hitupdesc->natts; i++)
+		isnull[i] |= !index_can_return(scan->indexRelation, i + 1);
+	output->heap_tuple = heap_form_tuple(scan->xs_hitupdesc, values, isnull);
+}
+
+static void
+return_overlay_row(HmIndexMerge *merge)
+{
+	Output output = {.recheck = merge->keys == NULL,
+					 .distances = merge->values,
+					 .null_distances = merge->isnull};
+	HeapTupleData row;
+
+	hm_row_store_get(merge->rows->overlay->rows, merge->row, &row);
+	output.tid = row.t_self;
+	if (merge->index_only)
+		form_index_only_output(merge, &row, &output);
+	set_output(merge->scan, &output);
+	merge->overwritten = true;
+}
+
+bool
+hm_index_merge_next(HmIndexMerge *merge, ScanDirection direction)
+{
+	Position *now = &merge->now;
+	MemoryContext caller;
+	bool from_overlay;
+	int64 match;
+
+	if (now->base == BASE_TAKEN || direction != now->direction)
+		read_ahead(merge, direction);
+	now->direction = direction;
+
+	MemoryContextReset(merge->per_entry);
+	caller = MemoryContextSwitchTo(merge->per_entry);
+	match = next_match(merge, direction);
+	from_overlay = match >= merge->first && match < merge->end &&
+				   (now->base == BASE_ENDED || !base_comes_first(merge, direction));
+	if (from_overlay)
+		return_overlay_row(merge);
+	MemoryContextSwitchTo(caller);
+
+	now->next = from_overlay || ScanDirectionIsBackward(direction) ? match + 1 : match;
+	now->previous = from_overlay || ScanDirectionIsForward(direction) ? match - 1 : match;
+	if (from_overlay)
+		return true;
+	put_back_output(merge);
+	if (now->base == BASE_ENDED)
+		return false;
+	now->base = BASE_TAKEN;
+	return true;
+}
+
+void
+hm_index_merge_mark(HmIndexMerge *merge)
+{
+	merge->index->ammarkpos(merge->scan);
+	merge->mark = merge->now;
+}
+
+void
+hm_index_merge_restore(HmIndexMerge *merge)
+{
+	put_back_output(merge);
+	merge->index->amrestrpos(merge->scan);
+	merge->now = merge->mark;
+	merge->overwritten = true;
+}
+
+void
+hm_index_merge_fetch(HmIndexMerge *merge, TupleTableSlot *slot)
+{
+	HeapTupleData row;
+
+	hm_row_store_get(merge->rows->overlay->rows, merge->row, &row);
+	hm_store_row(slot, &row, RelationGetRelid(merge->scan->heapRelation));
+}
+
+void
+hm_index_merge_end(HmIndexMerge *merge)
+{
+	put_back_output(merge);
+}

@@ -1,0 +1,250 @@
+/*
+ * index_rows.c
+ *	  Sorting an overlay's rows for an index.
+ */
+#include "postgres.h"
+
+#include "access/nbtree.h"
+#include "catalog/index.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/tuplesort.h"
+#include "utils/typcache.h"
+
+#include "postgres/index_rows.h"
+
+typedef struct SortOrder
+{
+	int count;
+	Oid types[HM_MAX_ORDER_VALUES];
+	Oid operators[HM_MAX_ORDER_VALUES];
+	Oid collations[HM_MAX_ORDER_VALUES];
+	bool nulls_first[HM_MAX_ORDER_VALUES];
+} SortOrder;
+
+HmIndexer *
+hm_indexer_create(Relation index, TupleDesc table_desc)
+{
+	HmIndexer *indexer = palloc0(sizeof(HmIndexer));
+
+	indexer->index = index;
+	indexer->info = BuildIndexInfo(index);
+	indexer->estate = CreateExecutorState();
+	indexer->predicate = ExecPrepareQual(indexer->info->ii_Predicate, indexer->estate);
+	indexer->slot = MakeSingleTupleTableSlot(table_desc, &TTSOpsHeapTuple);
+	GetPerTupleExprContext(indexer->estate)->ecxt_scantuple = indexer->slot;
+	return indexer;
+}
+
+static void
+load_row(HmIndexer *indexer, HeapTuple row)
+{
+	ResetPerTupleExprContext(indexer->estate);
+	ExecStoreHeapTuple(row, indexer->slot, false);
+}
+
+void
+hm_indexer_columns(HmIndexer *indexer, HeapTuple row, Datum *values, bool *isnull)
+{
+	load_row(indexer, row);
+	FormIndexDatum(indexer->info, indexer->slot, indexer->estate, values, isnull);
+}
+
+void
+hm_indexer_distances(HmIndexer *indexer, HeapTuple row, Datum *values, bool *isnull)
+{
+	Datum columns[INDEX_MAX_KEYS];
+	bool null_columns[INDEX_MAX_KEYS];
+	MemoryContext caller;
+
+	hm_indexer_columns(indexer, row, columns, null_columns);
+	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(indexer->estate));
+	for (int i = 0; i < indexer->ndistances; i++)
+	{
+		ScanKey key = &indexer->distances[i];
+		LOCAL_FCINFO(call, 2);
+
+		values[i] = (Datum) 0;
+		isnull[i] = null_columns[key->sk_attno - 1] || (key->sk_flags & SK_ISNULL);
+		if (isnull[i])
+			continue;
+
+		/* A distance can be NULL, as that to an empty shape is. */
+		InitFunctionCallInfoData(*call, &key->sk_func, 2, key->sk_collation, NULL, NULL);
+		call->args[0] = (NullableDatum){columns[key->sk_attno - 1], false};
+		call->args[1] = (NullableDatum){key->sk_argument, false};
+		values[i] = FunctionCallInvoke(call);
+		isnull[i] = call->isnull;
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+order_of_btree(HmIndexer *indexer, SortOrder *order)
+{
+	Relation index = indexer->index;
+	ListCell *expression = list_head(indexer->info->ii_Expressions);
+
+	order->count = IndexRelationGetNumberOfKeyAttributes(index);
+	for (int i = 0; i < order->count; i++)
+	{
+		AttrNumber attnum = indexer->info->ii_IndexAttrNumbers[i];
+
+		if (attnum != InvalidAttrNumber)
+			order->types[i] =
+				TupleDescAttr(indexer->slot->tts_tupleDescriptor, attnum - 1)->atttypid;
+		else
+		{
+			order->types[i] = exprType(lfirst(expression));
+			expression = lnext(indexer->info->ii_Expressions, expression);
+		}
+		order->operators[i] = get_opfamily_member(
+			index->rd_opfamily[i], index->rd_opcintype[i], index->rd_opcintype[i],
+			index->rd_indoption[i] & INDOPTION_DESC ? BTGreaterStrategyNumber
+													: BTLessStrategyNumber);
+		order->collations[i] = index->rd_indcollation[i];
+		order->nulls_first[i] = (index->rd_indoption[i] & INDOPTION_NULLS_FIRST) != 0;
+	}
+}
+
+static void
+order_of_distances(HmIndexer *indexer, SortOrder *order)
+{
+	order->count = indexer->ndistances;
+	for (int i = 0; i < order->count; i++)
+	{
+		order->types[i] = get_func_rettype(indexer->distances[i].sk_func.fn_oid);
+		order->operators[i] = lookup_type_cache(order->types[i], TYPECACHE_LT_OPR)->lt_opr;
+	}
+}
+
+/* The row's position is the last column, and the last sort key, so that there always is one. */
+static HmIndexRows *
+sort_rows(HmOverlay *overlay, HmIndexer *indexer, SortOrder *order,
+		  void (*values_of)(HmIndexer *, HeapTuple, Datum *, bool *))
+{
+	HmIndexRows *rows = palloc0(sizeof(HmIndexRows));
+	AttrNumber columns[HM_MAX_ORDER_VALUES];
+	Datum values[HM_MAX_ORDER_VALUES];
+	bool isnull[HM_MAX_ORDER_VALUES];
+	int last = order->count;
+	TupleTableSlot *in;
+	TupleTableSlot *out;
+	Tuplesortstate *sort;
+
+	order->types[last] = INT8OID;
+	order->operators[last] = lookup_type_cache(INT8OID, TYPECACHE_LT_OPR)->lt_opr;
+	rows->index = RelationGetRelid(indexer->index);
+	rows->overlay = overlay;
+	rows->nvalues = order->count;
+	rows->entries = hm_row_store_create();
+	rows->desc = CreateTemplateTupleDesc(last + 1);
+	for (int i = 0; i <= last; i++)
+	{
+		columns[i] = (AttrNumber) (i + 1);
+		TupleDescInitEntry(rows->desc, columns[i], NULL, order->types[i], -1, 0);
+	}
+	in = MakeSingleTupleTableSlot(rows->desc, &TTSOpsVirtual);
+	out = MakeSingleTupleTableSlot(rows->desc, &TTSOpsMinimalTuple);
+	sort = tuplesort_begin_heap(rows->desc, last + 1, columns, order->operators, order->collations,
+								order->nulls_first, work_mem, NULL, TUPLESORT_NONE);
+
+	for (int64 position = 0; position < hm_row_store_count(overlay->rows); position++)
+	{
+		HeapTupleData row;
+
+		CHECK_FOR_INTERRUPTS();
+		hm_row_store_get(overlay->rows, position, &row);
+		load_row(indexer, &row);
+		if (!ExecQual(indexer->predicate, GetPerTupleExprContext(indexer->estate)))
+			continue;
+		if (last > 0)
+			values_of(indexer, &row, values, isnull);
+		values[last] = Int64GetDatum(position);
+		isnull[last] = false;
+		ExecClearTuple(in);
+		memcpy(in->tts_values, values, (last + 1) * sizeof(Datum));
+		memcpy(in->tts_isnull, isnull, (last + 1) * sizeof(bool));
+		tuplesort_puttupleslot(sort, ExecStoreVirtualTuple(in));
+	}
+	tuplesort_performsort(sort);
+	while (tuplesort_gettupleslot(sort, true, false, out, NULL))
+		hm_row_store_add(rows->entries, ((MinimalTupleTableSlot *) out)->tuple);
+	tuplesort_end(sort);
+
+	rows->count = hm_row_store_count(rows->entries);
+	return rows;
+}
+
+HmIndexRows *
+hm_index_rows_of_key(HmOverlay *overlay, HmKey *key)
+{
+	HmIndexRows *rows = palloc0(sizeof(HmIndexRows));
+
+	rows->overlay = overlay;
+	rows->count = hm_row_store_count(overlay->rows);
+	rows->nvalues = key->ncolumns;
+	rows->key = key;
+	return rows;
+}
+
+HmIndexRows *
+hm_index_rows_by_distance(HmOverlay *overlay, HmIndexer *indexer)
+{
+	SortOrder order = {0};
+
+	if (indexer->ndistances >= HM_MAX_ORDER_VALUES)
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("cannot order an index scan by more than %d distances", INDEX_MAX_KEYS)));
+	order_of_distances(indexer, &order);
+	return sort_rows(overlay, indexer, &order, hm_indexer_distances);
+}
+
+HmIndexRows *
+hm_index_rows(HmOverlay *overlay, HmIndexer *indexer)
+{
+	SortOrder order = {0};
+	MemoryContext context;
+	MemoryContext caller;
+	HmIndexRows *rows;
+	ListCell *cell;
+
+	foreach (cell, overlay->by_index)
+		if (((HmIndexRows *) lfirst(cell))->index == RelationGetRelid(indexer->index))
+			return lfirst(cell);
+
+	if (indexer->index->rd_rel->relam == BTREE_AM_OID)
+		order_of_btree(indexer, &order);
+	context =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge index rows", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(context);
+	rows = sort_rows(overlay, indexer, &order, hm_indexer_columns);
+
+	MemoryContextSetParent(context, overlay->context);
+	MemoryContextSwitchTo(overlay->context);
+	overlay->by_index = lappend(overlay->by_index, rows);
+	MemoryContextSwitchTo(caller);
+	return rows;
+}
+
+int64
+hm_index_rows_get(HmIndexRows *rows, int64 i, Datum *values, bool *isnull)
+{
+	HeapTupleData tuple;
+
+	if (rows->key != NULL)
+	{
+		hm_row_store_get(rows->overlay->rows, i, &tuple);
+		hm_key_extract(rows->key, &tuple, values);
+		memset(isnull, false, rows->nvalues * sizeof(bool));
+		return i;
+	}
+	hm_row_store_get(rows->entries, i, &tuple);
+	heap_deform_tuple(&tuple, rows->desc, values, isnull);
+	return DatumGetInt64(values[rows->nvalues]);
+}

@@ -1,0 +1,23 @@
+/*
+ * index_scan.h
+ *	  Index and index-only scans, of any kind of index.
+ *
+ * The wrapped index returns its own entries less the superseded ones, merged in order with the
+ * overlay's rows that it would have had.  So any plan that is right for a heap is right here.
+ */
+#ifndef HM_INDEX_SCAN_H
+#define HM_INDEX_SCAN_H
+
+#include "access/amapi.h"
+
+/* Replace the scan callbacks in a copy of an index's routine. */
+extern void hm_install_index_scan(IndexAmRoutine *routine);
+
+/* The executor is about to check a record against an exclusion constraint, which its fold has done.
+ */
+extern void hm_skip_exclusion_check(Relation index);
+
+/* For EXPLAIN ANALYZE */
+extern int64 hm_index_scan_records_read(IndexScanDesc scan);
+
+#endif

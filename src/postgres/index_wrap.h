@@ -1,0 +1,26 @@
+/*
+ * index_wrap.h
+ *	  Standing between the executor and the indexes of a hudimerge table.
+ *
+ * PostgreSQL gives a table access method no say in index insertions or index scans.  So the
+ * callbacks in those indexes' relcache entries are replaced.  This is the one unofficial seam.
+ */
+#ifndef HM_INDEX_WRAP_H
+#define HM_INDEX_WRAP_H
+
+#include "access/amapi.h"
+#include "utils/relcache.h"
+
+/*
+ * An index's entry keeps its routine while it is open, and can lose it at any other time.  So this
+ * is called by whichever table callback comes after the index is opened and before it is used.
+ */
+extern void hm_wrap_indexes(Relation table);
+
+/* The index's own callbacks. */
+extern const IndexAmRoutine *hm_index_routine(Relation index);
+
+/* Say that a new version has its old one's key, so that its index entry creates no key. */
+extern void hm_note_same_key(Oid relid, ItemPointer tid);
+
+#endif

@@ -1,0 +1,164 @@
+/*
+ * planner.c
+ *	  What the planner is told.  Any plan gives the right rows; this is about which one is good.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/paths.h"
+#include "optimizer/plancat.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "postgres/seams.h"
+#include "table/reader.h"
+
+#define LOOSE_COUNTED_EVERY_TIME 128
+#define ESTIMATE_LIFETIME_MS 1000
+
+static get_relation_info_hook_type next_relation_info = NULL;
+static set_rel_pathlist_hook_type next_pathlist = NULL;
+
+static double
+estimate_pending(Relation rel)
+{
+	HmReader reader;
+	HmBacklog backlog;
+	HmTable *table;
+
+	if (!ActiveSnapshotSet() || !hm_reader_open(&reader, rel, GetActiveSnapshot()))
+		return 0;
+	table = reader.table;
+	if (hm_reader_measure(&reader, LOOSE_COUNTED_EVERY_TIME, &backlog))
+	{
+		table->estimated_pending = (double) backlog.entries;
+		table->estimated_at = 0;
+	}
+	else if (table->estimated_at == 0 ||
+			 TimestampDifferenceExceeds(table->estimated_at, GetCurrentTimestamp(),
+										ESTIMATE_LIFETIME_MS))
+	{
+		hm_reader_measure(&reader, PG_INT64_MAX, &backlog);
+		table->estimated_pending = (double) backlog.entries;
+		table->estimated_at = GetCurrentTimestamp();
+	}
+	hm_reader_close(&reader);
+	return Max(table->estimated_pending, (double) backlog.entries);
+}
+
+/* Every pending record is taken for a new key: too many rows do less harm than too few. */
+static void
+estimate_size(Relation rel, int32 *widths, BlockNumber *pages, double *tuples, double *all_visible)
+{
+	double pending = estimate_pending(rel);
+
+	hm_heap()->relation_estimate_size(rel, widths, pages, tuples, all_visible);
+	if (pending > 0)
+	{
+		*tuples += pending;
+		*pages +=
+			(BlockNumber) (pending * (get_rel_data_width(rel, widths) + SizeofHeapTupleHeader) /
+						   BLCKSZ);
+	}
+}
+
+/* NULL unless it is a hudimerge table with a key, which the planner has just looked at. */
+static HmTable *
+table_of(Oid relid)
+{
+	HmTable *table = hm_table_peek(relid);
+
+	return table != NULL && hm_table_has_key(table) ? table : NULL;
+}
+
+static bool
+may_have_pending(const HmTable *table)
+{
+	return table != NULL && (hm_table_defers(table) || table->estimated_pending > 0);
+}
+
+/* The participants of a parallel index scan could not agree on who returns the pending rows. */
+static void
+on_relation_info(PlannerInfo *root, Oid relid, bool inherited, RelOptInfo *rel)
+{
+	ListCell *cell;
+
+	if (next_relation_info != NULL)
+		next_relation_info(root, relid, inherited, rel);
+	if (may_have_pending(table_of(relid)))
+		foreach (cell, rel->indexlist)
+			lfirst_node(IndexOptInfo, cell)->amcanparallel = false;
+}
+
+/*
+ * A bitmap scan reads the whole delta.  So does any other, except a plain scan of the primary key,
+ * which may have lost to a bitmap scan before this was counted, and is offered again.
+ */
+static void
+charge_bitmap_scans(PlannerInfo *root, RelOptInfo *rel, const HmTable *table)
+{
+	Cost reading_delta = table->estimated_pending * 10 * cpu_tuple_cost;
+	List *indexes = rel->indexlist;
+	bool charged = false;
+	ListCell *cell;
+
+	foreach (cell, rel->pathlist)
+	{
+		BitmapHeapPath *path = lfirst(cell);
+
+		if (IsA(path, BitmapHeapPath) && IsA(path->bitmapqual, IndexPath) &&
+			((IndexPath *) path->bitmapqual)->indexinfo->indexoid == table->key_index)
+		{
+			path->path.startup_cost += reading_delta;
+			path->path.total_cost += reading_delta;
+			charged = true;
+		}
+	}
+	foreach (cell, charged ? indexes : NIL)
+	{
+		IndexOptInfo *index = lfirst(cell);
+
+		if (index->indexoid != table->key_index)
+			continue;
+		index->amhasgetbitmap = false;
+		rel->indexlist = list_make1(index);
+		create_index_paths(root, rel);
+		rel->indexlist = indexes;
+	}
+}
+
+static void
+on_pathlist(PlannerInfo *root, RelOptInfo *rel, Index number, RangeTblEntry *entry)
+{
+	HmTable *table = entry->rtekind == RTE_RELATION && !entry->inh ? table_of(entry->relid) : NULL;
+
+	if (table != NULL && table->estimated_pending > 0)
+		charge_bitmap_scans(root, rel, table);
+
+#if PG_VERSION_NUM >= 180000
+	/* See scan_bitmap.c. */
+	if (table != NULL)
+	{
+		ListCell *cell;
+
+		foreach (cell, rel->partial_pathlist)
+			if (IsA(lfirst(cell), BitmapHeapPath))
+				rel->partial_pathlist = foreach_delete_current(rel->partial_pathlist, cell);
+	}
+#endif
+
+	if (next_pathlist != NULL)
+		next_pathlist(root, rel, number, entry);
+}
+
+void
+hm_install_planner_callbacks(TableAmRoutine *routine)
+{
+	routine->relation_estimate_size = estimate_size;
+	next_relation_info = get_relation_info_hook;
+	get_relation_info_hook = on_relation_info;
+	next_pathlist = set_rel_pathlist_hook;
+	set_rel_pathlist_hook = on_pathlist;
+}

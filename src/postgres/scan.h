@@ -1,0 +1,55 @@
+/*
+ * scan.h
+ *	  Table scans: sequential, parallel, TID range, bitmap and sample.
+ *
+ * With nothing pending, a scan is heap's own descriptor.  Otherwise it is an HmScan around one.
+ */
+#ifndef HM_SCAN_H
+#define HM_SCAN_H
+
+#include "access/heapam.h"
+
+#include "table/overlay.h"
+
+#define HM_SO_MERGED (1U << 30)
+
+/* See scan_bitmap.c.  A page that may not exist could not be prefetched. */
+#define HM_OVERLAY_PAGE 0
+
+typedef struct HmScan
+{
+	TableScanDescData desc;
+	TableScanDesc base;
+	HmReader reader;
+	HmOverlay *overlay; /* built at the first fetch */
+
+	BlockNumber block; /* whose superseded rows are in 'superseded' */
+	const uint64 *superseded;
+
+	/* The overlay's rows come after the base. */
+	bool past_base;
+	bool started;
+	int64 position;
+	int64 limit; /* the end of the stretch that a parallel or sample scan is on */
+	BlockNumber sample_page;
+	ItemPointerData min_tid;
+	ItemPointerData max_tid;
+} HmScan;
+
+static inline bool
+hm_scan_is_merged(TableScanDesc scan)
+{
+	return (scan->rs_flags & HM_SO_MERGED) != 0;
+}
+
+/* Give up the merging, and return heap's own scan. */
+extern TableScanDesc hm_scan_unwrap(TableScanDesc scan);
+
+extern HmOverlay *hm_scan_overlay(HmScan *scan);
+extern bool hm_scan_supersedes(HmScan *scan, ItemPointer tid);
+extern void hm_scan_store_row(HmScan *scan, int64 position, TupleTableSlot *slot);
+
+extern void hm_install_bitmap_callbacks(TableAmRoutine *routine);
+extern void hm_install_sample_callbacks(TableAmRoutine *routine);
+
+#endif

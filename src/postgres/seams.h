@@ -1,0 +1,28 @@
+/*
+ * seams.h
+ *	  Where the library joins PostgreSQL.  Each of these installs one module's callbacks or hooks.
+ */
+#ifndef HM_SEAMS_H
+#define HM_SEAMS_H
+
+#include "access/tableam.h"
+
+/* Starts from a copy of heap's routine; the next six replace what differs. */
+extern void hm_access_method_init(void);
+extern void hm_install_scan_callbacks(TableAmRoutine *routine);
+extern void hm_install_index_callbacks(TableAmRoutine *routine);
+extern void hm_install_insert_callbacks(TableAmRoutine *routine);
+extern void hm_install_fetch_callbacks(TableAmRoutine *routine);
+extern void hm_install_row_callbacks(TableAmRoutine *routine);
+extern void hm_install_planner_callbacks(TableAmRoutine *routine);
+
+extern void hm_statement_init(void);
+extern void hm_worker_init(void);
+
+static inline const TableAmRoutine *
+hm_heap(void)
+{
+	return GetHeapamTableAmRoutine();
+}
+
+#endif

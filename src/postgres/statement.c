@@ -1,0 +1,294 @@
+/*
+ * statement.c
+ *	  The executor hooks.
+ */
+#include "postgres.h"
+
+#include "access/parallel.h"
+#include "access/xact.h"
+#include "catalog/partition.h"
+#include "miscadmin.h"
+#include "parser/parse_relation.h"
+#include "parser/parsetree.h"
+#include "tcop/pquery.h"
+#include "utils/hsearch.h"
+
+#include "postgres/explain.h"
+#include "postgres/index_wrap.h"
+#include "postgres/seams.h"
+#include "postgres/statement.h"
+#include "postgres/upsert_rights.h"
+#include "table/batch.h"
+
+typedef struct Statement
+{
+	QueryDesc *query;
+	struct Statement *outer;
+	HmTarget first; /* most statements have only one */
+	HTAB *others;
+} Statement;
+
+static Statement *running = NULL;
+static CommandId loaded_in_command = InvalidCommandId;
+static TimestampTz loaded_in_statement = 0;
+
+static ExecutorStart_hook_type next_start = NULL;
+static ExecutorRun_hook_type next_run = NULL;
+static ExecutorFinish_hook_type next_finish = NULL;
+
+static bool
+writes(const QueryDesc *query)
+{
+	return query->operation != CMD_SELECT || query->plannedstmt->hasModifyingCTE;
+}
+
+/* The statement's nodes that write to 'rel' or to a table that it is a partition of. */
+static List *
+writers_of(const PlannedStmt *statement, Relation rel)
+{
+	Oid relid = RelationGetRelid(rel);
+	List *ancestors = rel->rd_rel->relispartition ? get_partition_ancestors(relid) : NIL;
+	List *nodes = NIL;
+	ListCell *cell;
+
+	foreach (cell, lcons(statement->planTree, list_copy(statement->subplans)))
+	{
+		ModifyTable *node = lfirst(cell);
+		Oid named;
+
+		if (node == NULL || !IsA(node, ModifyTable))
+			continue;
+		named = rt_fetch(node->nominalRelation, statement->rtable)->relid;
+		if (named == relid || list_member_oid(ancestors, named))
+			nodes = lappend(nodes, node);
+	}
+	return nodes;
+}
+
+/* Through a view, that is the view's owner. */
+static Oid
+user_of(const PlannedStmt *statement, RangeTblEntry *entry)
+{
+#if PG_VERSION_NUM >= 160000
+	Oid user = getRTEPermissionInfo(statement->permInfos, entry)->checkAsUser;
+#else
+	Oid user = entry->checkAsUser;
+#endif
+
+	return OidIsValid(user) ? user : GetUserId();
+}
+
+static HmSender *
+sender_for(const PlannedStmt *statement, Relation rel, CommandId cid)
+{
+	HmPolicy *policy = NULL;
+	int upserts = 0;
+	bool merges = false;
+	ListCell *cell;
+
+	foreach (cell, writers_of(statement, rel))
+	{
+		ModifyTable *node = lfirst(cell);
+		RangeTblEntry *entry = rt_fetch(node->nominalRelation, statement->rtable);
+
+		merges |= node->operation == CMD_MERGE;
+		if (node->operation != CMD_INSERT || node->onConflictAction != ONCONFLICT_NONE)
+			continue;
+		upserts++;
+		hm_check_upsert_rights(rel, entry->relid, user_of(statement, entry));
+		if (policy == NULL)
+			policy = hm_policy_create(rel, entry->relid, user_of(statement, entry));
+	}
+
+	/* The access method is not told which part of a statement a row comes from. */
+	if (upserts > 0 && merges)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg(
+				 "cannot both INSERT into and MERGE into hudimerge table \"%s\" in one statement",
+				 RelationGetRelationName(rel))));
+	return upserts > 0 ? hm_sender_create(hm_table_get(rel), cid, policy) : NULL;
+}
+
+static HmTarget *
+add_target(Statement *statement, Relation rel, CommandId cid)
+{
+	MemoryContext caller = MemoryContextSwitchTo(statement->query->estate->es_query_cxt);
+	HmTarget made = {RelationGetRelid(rel), sender_for(statement->query->plannedstmt, rel, cid)};
+	HmTarget *target = &statement->first;
+
+	if (OidIsValid(statement->first.relid))
+	{
+		HASHCTL options = {
+			.keysize = sizeof(Oid), .entrysize = sizeof(HmTarget), .hcxt = CurrentMemoryContext};
+
+		if (statement->others == NULL)
+			statement->others = hash_create("hudimerge targets", 16, &options,
+											HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+		target = hash_search(statement->others, &made.relid, HASH_ENTER, NULL);
+	}
+	*target = made;
+	hm_wrap_indexes(rel); /* they stay open to the end of the statement */
+	MemoryContextSwitchTo(caller);
+	return target;
+}
+
+static bool
+is_running(CommandId cid)
+{
+	return running != NULL && running->query->estate->es_output_cid == cid;
+}
+
+HmTarget *
+hm_statement_target(Relation rel, CommandId cid)
+{
+	HmTarget *target = NULL;
+
+	if (!is_running(cid))
+		return NULL;
+	if (running->first.relid == RelationGetRelid(rel))
+		return &running->first;
+	if (running->others != NULL)
+		target = hash_search(running->others, &RelationGetRelid(rel), HASH_FIND, NULL);
+	return target != NULL ? target : add_target(running, rel, cid);
+}
+
+HmSender *
+hm_sender_without_statement(Relation rel, CommandId cid)
+{
+	Oid named;
+
+	/* The hooks came too late for this statement, but its portal has it. */
+	if (ActivePortal != NULL && GetCurrentStatementStartTimestamp() == loaded_in_statement &&
+		cid <= loaded_in_command)
+	{
+		PlannedStmt *statement = PortalGetPrimaryStmt(ActivePortal);
+		HmSender *sender = statement != NULL ? sender_for(statement, rel, cid) : NULL;
+
+		if (sender != NULL)
+			return sender;
+	}
+	named = hm_find_upsert_rights(rel);
+	return hm_sender_create(hm_table_get(rel), cid, hm_policy_create(rel, named, GetUserId()));
+}
+
+bool
+hm_statement_can_skip_row(CommandId cid)
+{
+	const PlannedStmt *statement;
+	ListCell *cell;
+
+	if (!is_running(cid))
+		return false;
+	statement = running->query->plannedstmt;
+	foreach (cell, statement->subplans)
+		if (lfirst(cell) != NULL && IsA(lfirst(cell), ModifyTable) &&
+			((ModifyTable *) lfirst(cell))->operation == CMD_MERGE)
+			return false;
+	return statement->commandType != CMD_MERGE;
+}
+
+/*
+ * Scans flush for themselves, but parallel workers cannot, and a cursor may first be read inside a
+ * savepoint.
+ */
+static void
+flush_for(QueryDesc *query)
+{
+	ListCell *cell;
+
+	if (query->plannedstmt->parallelModeNeeded)
+		hm_batches_flush_for_read(InvalidOid, query->snapshot);
+	foreach (cell, query->plannedstmt->rtable)
+		if (OidIsValid(lfirst_node(RangeTblEntry, cell)->relid))
+			hm_batches_flush_for_read(lfirst_node(RangeTblEntry, cell)->relid, query->snapshot);
+}
+
+static void
+on_start(QueryDesc *query, int flags)
+{
+	if (hm_batches_exist() && !IsInParallelMode())
+		flush_for(query);
+	(next_start != NULL ? next_start : standard_ExecutorStart)(query, flags);
+	if (flags & EXEC_FLAG_EXPLAIN_ONLY)
+		hm_explain_merges(query);
+}
+
+#if PG_VERSION_NUM >= 180000
+#define RUN_PARAMETERS ScanDirection direction, uint64 count
+#define RUN_ARGUMENTS direction, count
+#else
+#define RUN_PARAMETERS ScanDirection direction, uint64 count, bool once
+#define RUN_ARGUMENTS direction, count, once
+#endif
+
+static void
+on_run(QueryDesc *query, RUN_PARAMETERS)
+{
+	Statement statement = {query, running};
+
+	if (!writes(query))
+	{
+		(next_run != NULL ? next_run : standard_ExecutorRun)(query, RUN_ARGUMENTS);
+		return;
+	}
+	running = &statement;
+	PG_TRY();
+	{
+		(next_run != NULL ? next_run : standard_ExecutorRun)(query, RUN_ARGUMENTS);
+	}
+	PG_FINALLY();
+	{
+		running = statement.outer;
+	}
+	PG_END_TRY();
+}
+
+/* Batches are flushed before the AFTER triggers, and again for any WITH query that runs only now.
+ */
+static void
+finish_writing(QueryDesc *query)
+{
+	Statement statement = {query, running};
+
+	running = &statement;
+	PG_TRY();
+	{
+		hm_batches_at_statement_end(InvalidOid, query->estate->es_output_cid);
+		(next_finish != NULL ? next_finish : standard_ExecutorFinish)(query);
+		hm_batches_at_statement_end(InvalidOid, query->estate->es_output_cid);
+	}
+	PG_FINALLY();
+	{
+		running = statement.outer;
+	}
+	PG_END_TRY();
+}
+
+static void
+on_finish(QueryDesc *query)
+{
+	if (writes(query))
+		finish_writing(query);
+	else
+		(next_finish != NULL ? next_finish : standard_ExecutorFinish)(query);
+	if (query->instrument_options != 0 && !IsParallelWorker())
+		hm_explain_merges(query);
+}
+
+void
+hm_statement_init(void)
+{
+	if (IsTransactionState())
+	{
+		loaded_in_statement = GetCurrentStatementStartTimestamp();
+		loaded_in_command = GetCurrentCommandId(false);
+	}
+	next_start = ExecutorStart_hook;
+	ExecutorStart_hook = on_start;
+	next_run = ExecutorRun_hook;
+	ExecutorRun_hook = on_run;
+	next_finish = ExecutorFinish_hook;
+	ExecutorFinish_hook = on_finish;
+}

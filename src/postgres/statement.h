@@ -1,0 +1,30 @@
+/*
+ * statement.h
+ *	  What the statement behind a call of the access method is doing.
+ *
+ * The executor hooks keep track of it.  COPY and logical replication have no executor statement.
+ * Nor has the one during which the library is loaded, which happens to a session's first INSERT
+ *into a partitioned table.
+ */
+#ifndef HM_STATEMENT_H
+#define HM_STATEMENT_H
+
+#include "table/send.h"
+
+/* How the running statement's insertions into a table are meant. */
+typedef struct HmTarget
+{
+	Oid relid;
+	HmSender *sender; /* for upserts; NULL if it has none */
+} HmTarget;
+
+/* NULL if no statement is known for the command.  Checks that the user may upsert. */
+extern HmTarget *hm_statement_target(Relation rel, CommandId cid);
+
+/* For the others.  It checks rights too, and lives in the current memory context. */
+extern HmSender *hm_sender_without_statement(Relation rel, CommandId cid);
+
+/* Does the executor pass over a row that it is told this command has already changed? */
+extern bool hm_statement_can_skip_row(CommandId cid);
+
+#endif

@@ -1,0 +1,367 @@
+/*
+ * worker.c
+ *	  Background compaction.
+ *
+ * A database has at most one worker.  Any backend that meets pending records starts it, and it
+ *exits when nothing is pending.  It needs no shared memory: it is known to be alive by a lock it
+ *holds.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/relation.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_database.h"
+#include "commands/defrem.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "postmaster/bgworker.h"
+#include "postmaster/interrupt.h"
+#include "storage/ipc.h"
+#include "storage/latch.h"
+#include "storage/lmgr.h"
+#include "tcop/tcopprot.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "postgres/seams.h"
+#include "storage/catalog.h"
+#include "storage/timeline.h"
+#include "table/backlog.h"
+#include "table/compact.h"
+#include "table/expire.h"
+#include "table/locks.h"
+#include "table/table.h"
+
+#define NAP_MS 100
+#define SURVEY_EVERY_MS 500
+#define CALL_EVERY_MS 1000
+
+/* Longer than CALL_EVERY_MS, so that a backend that has just called need not call again. */
+#define EXIT_AFTER_IDLE_MS 3000
+
+#define WARN_EVERY_MS 60000
+#define RETRY_FAILED_AFTER_MS 10000
+#define EXPIRE_EVERY_MS 60000
+
+PGDLLEXPORT void hm_worker_main(Datum database);
+
+typedef enum Outcome
+{
+	NOTHING_TO_DO,
+	WAITING,
+	WORKED
+} Outcome;
+
+static bool is_worker = false;
+
+static bool
+has_passed(TimestampTz since, int milliseconds)
+{
+	return TimestampDifferenceExceeds(since, GetCurrentTimestamp(), milliseconds);
+}
+
+static bool
+try_lock(Oid database, Oid class_id, Oid object_id, LOCKMODE mode, bool keep)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, database, class_id, object_id, 0);
+	if (LockAcquire(&tag, mode, true, true) == LOCKACQUIRE_NOT_AVAIL)
+		return false;
+	if (!keep)
+		LockRelease(&tag, mode, true);
+	return true;
+}
+
+/* Object 0 of pg_am, which is nothing else */
+static bool
+try_worker_lock(LOCKMODE mode, bool keep)
+{
+	return try_lock(MyDatabaseId, AccessMethodRelationId, InvalidOid, mode, keep);
+}
+
+static void
+call_worker(void)
+{
+	static TimestampTz called_at = 0;
+	static TimestampTz warned_at = 0;
+	BackgroundWorker worker = {.bgw_flags =
+								   BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
+							   .bgw_start_time = BgWorkerStart_RecoveryFinished,
+							   .bgw_restart_time = BGW_NEVER_RESTART,
+							   .bgw_name = "hudimerge compactor",
+							   .bgw_type = "hudimerge compactor",
+							   .bgw_library_name = "hudimerge",
+							   .bgw_function_name = "hm_worker_main",
+							   .bgw_main_arg = ObjectIdGetDatum(MyDatabaseId)};
+
+	if (is_worker || !has_passed(called_at, CALL_EVERY_MS) || IsInParallelMode() ||
+		IsBinaryUpgrade || !IsUnderPostmaster || RecoveryInProgress())
+		return;
+	called_at = GetCurrentTimestamp();
+	hm_compactor_is_missing =
+		try_worker_lock(ShareLock, false) && !RegisterDynamicBackgroundWorker(&worker, NULL);
+
+	if (hm_compactor_is_missing && has_passed(warned_at, WARN_EVERY_MS))
+	{
+		warned_at = called_at;
+		ereport(
+			WARNING,
+			(errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+			 errmsg("could not start the hudimerge compactor: no background worker slot is free"),
+			 errdetail("Transactions that write to a table will compact it as they commit."),
+			 errhint("Consider increasing max_worker_processes.")));
+	}
+}
+
+void
+hm_worker_init(void)
+{
+	hm_compactor_wanted_hook = call_worker;
+}
+
+static void
+begin_transaction(void)
+{
+	SetCurrentStatementStartTimestamp();
+	StartTransactionCommand();
+	PushActiveSnapshot(GetTransactionSnapshot());
+}
+
+static void
+commit_transaction(void)
+{
+	PopActiveSnapshot();
+	CommitTransactionCommand();
+}
+
+/* Allocated in the caller's memory context. */
+static List *
+list_tables(void)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	List *tables = NIL;
+	Relation classes;
+	TableScanDesc scan;
+	HeapTuple tuple;
+	Oid access_method;
+
+	begin_transaction();
+	access_method = get_am_oid("hudimerge", true);
+	classes = table_open(RelationRelationId, AccessShareLock);
+	scan = table_beginscan_catalog(classes, 0, NULL);
+	MemoryContextSwitchTo(caller);
+	while (OidIsValid(access_method) && (tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
+	{
+		Form_pg_class table = (Form_pg_class) GETSTRUCT(tuple);
+
+		if (table->relam == access_method && table->relkind == RELKIND_RELATION &&
+			table->relpersistence != RELPERSISTENCE_TEMP)
+			tables = lappend_oid(tables, table->oid);
+	}
+	table_endscan(scan);
+	table_close(classes, AccessShareLock);
+	commit_transaction();
+	MemoryContextSwitchTo(caller);
+	return tables;
+}
+
+/* The worker never queues for a table: DDL goes first.  Sets '*busy' if it had to give way. */
+static Relation
+try_open(Oid relid, bool *busy)
+{
+	Relation rel;
+
+	*busy = !ConditionalLockRelationOid(relid, RowExclusiveLock);
+	rel = *busy ? NULL : try_relation_open(relid, NoLock);
+	if (rel != NULL && !hm_is_table(rel))
+	{
+		relation_close(rel, NoLock);
+		return NULL;
+	}
+	return rel;
+}
+
+static Outcome
+compact_if_due(Relation rel, bool expire)
+{
+	const HmTable *table = hm_table_get(rel);
+	HmUrgency urgency = hm_urgency(rel);
+	TimestampTz failed_at;
+
+	if (!hm_table_has_key(table) || !table->rule->auto_compact)
+		return NOTHING_TO_DO;
+	if (urgency < HM_DUE && !(expire && hm_has_expired_tombstones(rel)))
+		return urgency == HM_NOTHING_PENDING ? NOTHING_TO_DO : WAITING;
+	if ((hm_timeline_last_failure(table->store, GetActiveSnapshot(), &failed_at) != NULL &&
+		 !has_passed(failed_at, RETRY_FAILED_AFTER_MS)) ||
+		!hm_lock_compaction(table->relid, false))
+		return WAITING;
+
+	pgstat_report_activity(STATE_RUNNING, psprintf("compacting %s", RelationGetRelationName(rel)));
+	hm_compact_step(rel);
+	return WORKED;
+}
+
+/* If this fails too, the worker exits, and the next backend that needs one starts another. */
+static void
+record_failure(Oid relid, const char *message)
+{
+	Relation rel;
+	bool busy;
+
+	begin_transaction();
+	rel = try_open(relid, &busy);
+	if (rel != NULL)
+	{
+		if (hm_table_has_key(hm_table_get(rel)) && hm_lock_compaction(relid, false))
+			hm_timeline_add_failure(hm_table_get(rel)->store, message);
+		relation_close(rel, NoLock);
+	}
+	commit_transaction();
+}
+
+static Outcome
+tend_table(Oid relid, bool expire)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	volatile Outcome outcome = WAITING;
+	ErrorData *volatile error = NULL;
+
+	PG_TRY();
+	{
+		Relation rel;
+		bool busy;
+
+		begin_transaction();
+		rel = try_open(relid, &busy);
+		if (rel != NULL)
+		{
+			outcome = compact_if_due(rel, expire);
+			relation_close(rel, NoLock);
+		}
+		else if (!busy)
+			outcome = NOTHING_TO_DO;
+		commit_transaction();
+	}
+	PG_CATCH();
+	{
+		HOLD_INTERRUPTS();
+		MemoryContextSwitchTo(caller);
+		error = CopyErrorData();
+		EmitErrorReport();
+		AbortOutOfAnyTransaction();
+		FlushErrorState();
+		RESUME_INTERRUPTS();
+		outcome = WAITING;
+	}
+	PG_END_TRY();
+
+	if (error != NULL)
+		record_failure(relid, error->message);
+	MemoryContextSwitchTo(caller);
+	pgstat_report_activity(STATE_IDLE, NULL);
+	pgstat_report_stat(false);
+	return outcome;
+}
+
+/* DROP DATABASE, and the commands that copy, move or rename one, lock it and wait for us to go. */
+static bool
+should_exit(void)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (ConfigReloadPending)
+	{
+		ConfigReloadPending = false;
+		ProcessConfigFile(PGC_SIGHUP);
+	}
+	return !try_lock(InvalidOid, DatabaseRelationId, MyDatabaseId, RowExclusiveLock, false);
+}
+
+static void
+nap(int milliseconds)
+{
+	for (int slept = 0; slept < milliseconds; slept += NAP_MS)
+	{
+		if (should_exit())
+			proc_exit(0);
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, NAP_MS,
+						 PG_WAIT_EXTENSION);
+		ResetLatch(MyLatch);
+	}
+}
+
+/* One step for each table in turn, so that a large one does not starve the rest. */
+static Outcome
+survey(bool expire)
+{
+	Outcome most = NOTHING_TO_DO;
+	ListCell *cell;
+
+	foreach (cell, list_tables())
+	{
+		Outcome outcome;
+
+		if (should_exit())
+			proc_exit(0);
+		outcome = tend_table(lfirst_oid(cell), expire);
+		most = Max(most, outcome);
+	}
+	return most;
+}
+
+void
+hm_worker_main(Datum database)
+{
+	static const char *const settings[][2] = {{"default_transaction_isolation", "read committed"},
+											  {"default_transaction_read_only", "off"},
+											  {"search_path", "pg_catalog, pg_temp"},
+											  {"synchronous_commit", "local"},
+											  {"statement_timeout", "0"},
+											  {"lock_timeout", "0"}};
+	MemoryContext per_survey =
+		AllocSetContextCreate(TopMemoryContext, "hudimerge survey", ALLOCSET_DEFAULT_SIZES);
+	TimestampTz needed_at = GetCurrentTimestamp();
+	TimestampTz expired_at = 0;
+
+	is_worker = true;
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	pqsignal(SIGTERM, die);
+	BackgroundWorkerUnblockSignals();
+	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(database), InvalidOid, 0);
+	for (int i = 0; i < lengthof(settings); i++)
+		SetConfigOption(settings[i][0], settings[i][1], PGC_SUSET, PGC_S_OVERRIDE);
+
+	/* A backend that is looking for us holds this for a moment; another worker holds it for good.
+	 */
+	for (int attempt = 0; !try_worker_lock(ExclusiveLock, true); attempt++)
+	{
+		if (attempt == 2)
+			proc_exit(0);
+		nap(NAP_MS);
+	}
+
+	while (!has_passed(needed_at, EXIT_AFTER_IDLE_MS))
+	{
+		bool expire = has_passed(expired_at, EXPIRE_EVERY_MS);
+		Outcome outcome;
+
+		MemoryContextReset(per_survey);
+		MemoryContextSwitchTo(per_survey);
+		outcome = survey(expire);
+		if (outcome != NOTHING_TO_DO)
+			needed_at = GetCurrentTimestamp();
+		if (outcome == WORKED)
+			continue;
+		if (expire)
+			expired_at = GetCurrentTimestamp();
+		pgstat_report_stat(true);
+		nap(SURVEY_EVERY_MS);
+	}
+	proc_exit(0);
+}

@@ -1,0 +1,27 @@
+/*
+ * compact.h
+ *	  Compaction: folding pending records and taking them out of the delta.
+ *
+ * It changes no row as any snapshot sees it.  The caller holds at least RowExclusiveLock on the
+ * table, or a lock that stops writers, and the table has a key.
+ */
+#ifndef HM_COMPACT_H
+#define HM_COMPACT_H
+
+#include "utils/relcache.h"
+
+/* Fold the committed records, and drop expired tombstones.  Returns how many records it folded. */
+extern int64 hm_compact(Relation rel);
+
+/*
+ * One short step of the same, which locks a bounded number of rows.  The caller holds the
+ * compaction lock, and reads nothing more before it commits.  Returns whether another step is
+ * needed to fold what was pending at the first.
+ */
+extern bool hm_compact_step(Relation rel);
+
+/* Fold all records, this transaction's too, waiting for row locks.  The caller keeps writers out.
+ */
+extern void hm_compact_everything(Relation rel);
+
+#endif

@@ -1,0 +1,354 @@
+/*
+ * cursor.c
+ *	  Merging runs and loose entries into one stream in key order.
+ *
+ * Each run is a source with one block in memory.  Loose entries, and the runs for which work_mem
+ * has no room, go through a tuplesort, which is one more source.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "executor/tuptable.h"
+#include "lib/binaryheap.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/tuplesort.h"
+#include "utils/typcache.h"
+
+#include "compat.h"
+#include "table/cursor.h"
+
+/* A block and its array of entries */
+#define BYTES_PER_RUN (3 * BLCKSZ)
+
+typedef struct Source
+{
+	const HmRun *run; /* NULL for the sort */
+	int next_block;
+	HmBlock block; /* 'memory' is NULL if there is none */
+	int next_entry;
+
+	HmEntry *entry;
+	Datum key[FLEXIBLE_ARRAY_MEMBER];
+} Source;
+
+struct HmCursor
+{
+	HmReader *reader;
+	HmCursorOptions options;
+	HmKey *key;
+	MemoryContext context;
+	binaryheap *sources;
+
+	Tuplesortstate *sort; /* of the key columns and a bytea with the entry and its tuple */
+	TupleTableSlot *sort_in;
+	TupleTableSlot *sort_out;
+
+	HmGroup group;
+	List *spent; /* memory that the group points into, and no source does any more */
+};
+
+static int
+locate(HmCursor *cursor, const Datum *key)
+{
+	return cursor->options.locate != NULL ? cursor->options.locate(key, cursor->options.locate_arg)
+										  : 0;
+}
+
+static int
+first_block(HmCursor *cursor, const HmRun *run)
+{
+	if (cursor->options.locate == NULL)
+		return 0;
+	return hm_run_seek(cursor->reader->table->store, run, cursor->options.locate,
+					   cursor->options.locate_arg);
+}
+
+static bool
+is_wanted(const HmCursor *cursor, const HmEntry *entry, bool barrier)
+{
+	if (cursor->options.own_only && !hm_entry_is_own(entry))
+		return false;
+	return barrier || cursor->options.stored_before == HM_INSTANT_NONE ||
+		   entry->stored_at < cursor->options.stored_before;
+}
+
+static void
+begin_sort(HmCursor *cursor)
+{
+	int ncolumns = cursor->key->ncolumns;
+	TupleDesc desc = CreateTemplateTupleDesc(ncolumns + 1);
+	AttrNumber columns[INDEX_MAX_KEYS];
+	Oid operators[INDEX_MAX_KEYS];
+	Oid collations[INDEX_MAX_KEYS];
+	bool nulls_first[INDEX_MAX_KEYS] = {0};
+
+	for (int i = 0; i < ncolumns; i++)
+	{
+		columns[i] = (AttrNumber) (i + 1);
+		TupleDescCopyEntry(desc, columns[i], cursor->key->desc, cursor->key->columns[i].attnum);
+		operators[i] =
+			lookup_type_cache(TupleDescAttr(desc, i)->atttypid, TYPECACHE_LT_OPR)->lt_opr;
+		collations[i] = TupleDescAttr(desc, i)->attcollation;
+	}
+	TupleDescInitEntry(desc, (AttrNumber) (ncolumns + 1), "entry", BYTEAOID, -1, 0);
+	cursor->sort_in = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	cursor->sort_out = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	cursor->sort = tuplesort_begin_heap(desc, ncolumns, columns, operators, collations, nulls_first,
+										work_mem, NULL, TUPLESORT_NONE);
+}
+
+static void
+sort_entry(HmCursor *cursor, HmEntry *entry)
+{
+	int ncolumns = cursor->key->ncolumns;
+	Size size = VARHDRSZ + MAXALIGN(sizeof(HmEntry)) + entry->tuple.t_len;
+	TupleTableSlot *slot;
+	bytea *packed;
+
+	if (cursor->sort == NULL)
+		begin_sort(cursor);
+	slot = ExecClearTuple(cursor->sort_in);
+	hm_key_extract(cursor->key, &entry->tuple, slot->tts_values);
+	if (locate(cursor, slot->tts_values) != 0)
+		return;
+
+	packed = palloc0(size);
+	SET_VARSIZE(packed, size);
+	memcpy(VARDATA(packed), entry, sizeof(HmEntry));
+	memcpy(VARDATA(packed) + MAXALIGN(sizeof(HmEntry)), entry->tuple.t_data, entry->tuple.t_len);
+	slot->tts_values[ncolumns] = PointerGetDatum(packed);
+	memset(slot->tts_isnull, false, (ncolumns + 1) * sizeof(bool));
+	tuplesort_puttupleslot(cursor->sort, ExecStoreVirtualTuple(slot));
+	pfree(packed);
+}
+
+static void
+sort_loose_row(HmCursor *cursor, HmDeltaScan *scan)
+{
+	HmEntry entry = {0};
+	void *memory = hm_delta_read_loose(scan, &entry);
+
+	CHECK_FOR_INTERRUPTS();
+	if (is_wanted(cursor, &entry, entry.flags & HM_ENTRY_BARRIER))
+		sort_entry(cursor, &entry);
+	pfree(memory);
+}
+
+static void
+sort_loose(HmCursor *cursor)
+{
+	HmReader *reader = cursor->reader;
+	HmDeltaScan scan;
+
+	if (cursor->options.own_only)
+	{
+		for (int64 i = 0; i < cursor->options.nown_loose; i++)
+		{
+			if (hm_delta_fetch_loose(&scan, reader->table->store, reader->snapshot,
+									 &cursor->options.own_loose[i]))
+				sort_loose_row(cursor, &scan);
+			hm_delta_end(&scan);
+		}
+	}
+	else if (reader->view->loose != HM_LOOSE_NONE)
+	{
+		hm_delta_scan_loose(&scan, reader->table->store, reader->snapshot);
+		while (hm_delta_next(&scan))
+			sort_loose_row(cursor, &scan);
+		hm_delta_end(&scan);
+	}
+}
+
+static bool
+advance_sort(HmCursor *cursor, Source *source)
+{
+	bool isnull;
+	char *packed;
+
+	if (source->entry != NULL)
+		cursor->spent = lappend(cursor->spent, source->entry);
+	source->entry = NULL;
+	if (!tuplesort_gettupleslot(cursor->sort, true, false, cursor->sort_out, NULL))
+		return false;
+
+	packed = DatumGetPointer(slot_getattr(cursor->sort_out, cursor->key->ncolumns + 1, &isnull));
+	source->entry =
+		memcpy(palloc(VARSIZE_ANY_EXHDR(packed)), VARDATA_ANY(packed), VARSIZE_ANY_EXHDR(packed));
+	source->entry->tuple.t_data =
+		(HeapTupleHeader) ((char *) source->entry + MAXALIGN(sizeof(HmEntry)));
+	hm_key_extract(cursor->key, &source->entry->tuple, source->key);
+	return true;
+}
+
+static bool
+advance_run(HmCursor *cursor, Source *source)
+{
+	for (;;)
+	{
+		int side;
+
+		if (source->next_entry == source->block.nentries)
+		{
+			if (source->block.memory != NULL)
+				cursor->spent =
+					lappend(lappend(cursor->spent, source->block.memory), source->block.entries);
+			source->block.memory = NULL;
+			if (source->next_block == source->run->nblocks)
+				return false;
+			CHECK_FOR_INTERRUPTS();
+			hm_run_read_block(cursor->reader->table->store, source->run, source->next_block++,
+							  cursor->reader->snapshot, &source->block);
+			source->next_entry = 0;
+			continue;
+		}
+		source->entry = &source->block.entries[source->next_entry++];
+		hm_key_extract(cursor->key, &source->entry->tuple, source->key);
+		side = locate(cursor, source->key);
+		if (side >= 0)
+			return side == 0;
+	}
+}
+
+static bool
+advance(HmCursor *cursor, Source *source)
+{
+	return source->run != NULL ? advance_run(cursor, source) : advance_sort(cursor, source);
+}
+
+static void
+free_spent(HmCursor *cursor)
+{
+	list_free_deep(cursor->spent);
+	cursor->spent = NIL;
+}
+
+static Source *
+make_source(HmCursor *cursor, const HmRun *run)
+{
+	Source *source = palloc0(offsetof(Source, key) + cursor->key->ncolumns * sizeof(Datum));
+
+	source->run = run;
+	source->next_block = run != NULL ? first_block(cursor, run) : 0;
+	return source;
+}
+
+static void
+add_source(HmCursor *cursor, const HmRun *run)
+{
+	Source *source = make_source(cursor, run);
+
+	if (advance(cursor, source))
+		binaryheap_add_unordered(cursor->sources, PointerGetDatum(source));
+}
+
+static void
+sort_run(HmCursor *cursor, const HmRun *run)
+{
+	Source *source = make_source(cursor, run);
+
+	while (advance(cursor, source))
+	{
+		free_spent(cursor);
+		sort_entry(cursor, source->entry);
+	}
+	if (source->block.memory != NULL)
+		hm_block_free(&source->block);
+	pfree(source);
+}
+
+/* The heap has its greatest on top. */
+static int
+compare_sources(Datum a, Datum b, void *arg)
+{
+	return hm_key_compare(arg, ((Source *) DatumGetPointer(b))->key,
+						  ((Source *) DatumGetPointer(a))->key);
+}
+
+static int
+longest_first(const void *a, const void *b)
+{
+	return (*(HmRun *const *) b)->nblocks - (*(HmRun *const *) a)->nblocks;
+}
+
+HmCursor *
+hm_cursor_begin(HmReader *reader, const HmCursorOptions *options)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge cursor", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	HmCursor *cursor = palloc0(sizeof(HmCursor));
+	const HmView *view = reader->view;
+	HmRun **runs = palloc((view->nruns + 1) * sizeof(HmRun *));
+	int64 room = (int64) work_mem * 1024 / BYTES_PER_RUN;
+	int nruns = 0;
+
+	cursor->reader = reader;
+	cursor->options = *options;
+	cursor->key = reader->table->key;
+	cursor->context = context;
+
+	for (int i = 0; i < view->nruns && !options->loose_only; i++)
+		if (is_wanted(cursor, &view->runs[i]->shared, view->runs[i]->has_barriers))
+			runs[nruns++] = view->runs[i];
+	qsort(runs, nruns, sizeof(HmRun *), longest_first);
+
+	cursor->sources = binaryheap_allocate(nruns + 1, compare_sources, cursor->key);
+	for (int i = 0; i < nruns; i++)
+	{
+		if (i < room)
+			add_source(cursor, runs[i]);
+		else
+			sort_run(cursor, runs[i]);
+	}
+	sort_loose(cursor);
+	if (cursor->sort != NULL)
+	{
+		tuplesort_performsort(cursor->sort);
+		add_source(cursor, NULL);
+	}
+	binaryheap_build(cursor->sources);
+	MemoryContextSwitchTo(caller);
+	return cursor;
+}
+
+HmGroup *
+hm_cursor_next(HmCursor *cursor)
+{
+	HmGroup *group = &cursor->group;
+	MemoryContext caller;
+	Source *source;
+
+	if (binaryheap_empty(cursor->sources))
+		return NULL;
+	caller = MemoryContextSwitchTo(cursor->context);
+	free_spent(cursor);
+	CHECK_FOR_INTERRUPTS();
+
+	source = (Source *) DatumGetPointer(binaryheap_first(cursor->sources));
+	memcpy(group->key, source->key, cursor->key->ncolumns * sizeof(Datum));
+	group->nentries = 0;
+	do
+	{
+		hm_group_add(group, source->entry);
+		if (advance(cursor, source))
+			binaryheap_replace_first(cursor->sources, PointerGetDatum(source));
+		else
+			binaryheap_remove_first(cursor->sources);
+		if (binaryheap_empty(cursor->sources))
+			break;
+		source = (Source *) DatumGetPointer(binaryheap_first(cursor->sources));
+	} while (hm_key_compare(cursor->key, source->key, group->key) == 0);
+
+	hm_group_finish(group, cursor->reader);
+	MemoryContextSwitchTo(caller);
+	return group;
+}
+
+void
+hm_cursor_end(HmCursor *cursor)
+{
+	if (cursor->sort != NULL)
+		tuplesort_end(cursor->sort);
+	MemoryContextDelete(cursor->context);
+}

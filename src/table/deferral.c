@@ -1,0 +1,394 @@
+/*
+ * deferral.c
+ *	  Which records may wait in the delta.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "access/heaptoast.h"
+#include "access/sysattr.h"
+#include "catalog/index.h"
+#include "catalog/partition.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_publication.h"
+#include "catalog/pg_type.h"
+#include "commands/trigger.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "compat.h"
+#include "table/deferral.h"
+
+/*
+ * Values of up to this size together fit an entry of any built-in kind of index.  The tightest
+ * limits are a third of a page for btree and GIN, and half of one for BRIN's two bounds.
+ */
+#define SAFE_INDEX_BYTES (BLCKSZ / 4)
+
+/* The most that the toaster leaves of a value that it may move out of line, with alignment */
+#define TOASTED_BYTES (MAXALIGN(TOAST_POINTER_SIZE) + sizeof(int32))
+
+struct HmRecordCheck
+{
+	HmTable *table;
+	bool plain_btrees; /* whose entries are never much larger than the record */
+	List *indexes;	   /* of IndexInfo, with this check's own expression states */
+	EState *estate;
+	TupleTableSlot *slot;
+};
+
+#define COLUMN_BIT(attnum) ((attnum) -FirstLowInvalidHeapAttributeNumber)
+
+static Bitmapset *
+columns_of(Node *expression)
+{
+	Bitmapset *columns = NULL;
+
+	pull_varattnos(expression, 1, &columns);
+	return columns;
+}
+
+static Bitmapset *
+columns_of_index(const IndexInfo *index)
+{
+	Bitmapset *columns = bms_join(columns_of((Node *) index->ii_Expressions),
+								  columns_of((Node *) index->ii_Predicate));
+
+	for (int i = 0; i < index->ii_NumIndexAttrs; i++)
+		if (index->ii_IndexAttrNumbers[i] != InvalidAttrNumber)
+			columns = bms_add_member(columns, COLUMN_BIT(index->ii_IndexAttrNumbers[i]));
+	return columns;
+}
+
+static bool
+is_key_column(const HmRule *rule, AttrNumber attnum)
+{
+	for (int i = 0; i < rule->nkeys; i++)
+		if (rule->key[i] == attnum)
+			return true;
+	return false;
+}
+
+static bool
+makes_new_values(const HmRule *rule, AttrNumber attnum)
+{
+	return rule->column_merge != NULL && (rule->column_merge[attnum - 1] == HM_COLUMN_SUM ||
+										  rule->column_merge[attnum - 1] == HM_COLUMN_UNION);
+}
+
+/* Can a merged row hold a combination of these columns that no record had? */
+static bool
+merging_can_mix(const HmRule *rule, const Bitmapset *columns)
+{
+	bool whole_row = bms_is_member(COLUMN_BIT(0), columns);
+	int non_key = 0;
+
+	if (hm_rule_picks_a_record(rule))
+		return false;
+	for (AttrNumber attnum = 1; attnum <= rule->desc->natts; attnum++)
+	{
+		if (!(whole_row || bms_is_member(COLUMN_BIT(attnum), columns)) ||
+			is_key_column(rule, attnum))
+			continue;
+		if (makes_new_values(rule, attnum) || ++non_key > 1)
+			return true;
+	}
+	return false;
+}
+
+/* REINDEX CONCURRENTLY keeps such a twin of the primary key for a while. */
+static bool
+duplicates_the_key(const HmTable *table, Relation index)
+{
+	if (index->rd_index->indisvalid || !index->rd_index->indimmediate ||
+		IndexRelationGetNumberOfKeyAttributes(index) != table->rule->nkeys)
+		return false;
+	for (int i = 0; i < table->rule->nkeys; i++)
+		if (index->rd_index->indkey.values[i] != table->rule->key[i] ||
+			index->rd_indcollation[i] != table->key->columns[i].order.ssup_collation)
+			return false;
+	return true;
+}
+
+static void
+require(HmTable *table, bool record_at_a_time, const char *reason)
+{
+	if (table->merges_on_write_because == NULL)
+		table->merges_on_write_because = reason;
+	table->record_at_a_time |= record_at_a_time;
+}
+
+static void
+consider_indexes(HmTable *table, Relation rel)
+{
+	ListCell *cell;
+
+	foreach (cell, RelationGetIndexList(rel))
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+		IndexInfo *info = BuildIndexInfo(index);
+
+		table->index_checks = lappend(table->index_checks, info);
+
+		/* Whether these are violated depends on the order in which keys are written. */
+		if (index->rd_index->indisexclusion)
+			require(table, true, "it has an exclusion constraint");
+		else if (index->rd_index->indisunique && lfirst_oid(cell) != table->key_index &&
+				 !duplicates_the_key(table, index))
+			require(table, true, "it has a second unique constraint");
+		else if (index->rd_rel->relam >= FirstGenbkiObjectId)
+			require(table, false, "it has an index of a kind whose limits are unknown");
+		else if (merging_can_mix(table->rule, columns_of_index(info)))
+			require(table, false, "an index covers columns that merging combines");
+		index_close(index, AccessShareLock);
+	}
+}
+
+static void
+consider_foreign_keys(HmTable *table, Relation rel)
+{
+	const HmRule *rule = table->rule;
+	ListCell *cell;
+
+	/* Their triggers are queued as each row is written, while its statement is running. */
+	for (int i = 0; rel->trigdesc != NULL && i < rel->trigdesc->numtriggers; i++)
+		if (RI_FKey_trigger_type(rel->trigdesc->triggers[i].tgfoid) == RI_TRIGGER_PK)
+			require(table, true, "a foreign key points at it");
+
+	foreach (cell, RelationGetFKeyList(rel))
+	{
+		ForeignKeyCacheInfo *foreign_key = lfirst(cell);
+		Bitmapset *columns = NULL;
+
+		for (int i = 0; i < foreign_key->nkeys; i++)
+			columns = bms_add_member(columns, COLUMN_BIT(foreign_key->conkey[i]));
+
+		/* A late delete event can also bring back a value whose referenced row has gone. */
+		if (rule->mode == HM_CUSTOM || merging_can_mix(rule, columns) ||
+			(rule->mode == HM_EVENT_TIME &&
+			 (rule->partial_update > HM_PARTIAL_IGNORE_NULLS || rule->missing_column != 0) &&
+			 hm_rule_has_deletes(rule)))
+			require(table, true, "a foreign key covers columns that merging combines");
+	}
+}
+
+static bool
+has_row_security(Relation rel)
+{
+	bool found = rel->rd_rel->relrowsecurity;
+	ListCell *cell;
+
+	if (found || !rel->rd_rel->relispartition)
+		return found;
+	foreach (cell, get_partition_ancestors(RelationGetRelid(rel)))
+	{
+		HeapTuple ancestor = SearchSysCache1(RELOID, ObjectIdGetDatum(lfirst_oid(cell)));
+
+		if (!HeapTupleIsValid(ancestor))
+			continue;
+		found |= ((Form_pg_class) GETSTRUCT(ancestor))->relrowsecurity;
+		ReleaseSysCache(ancestor);
+	}
+	return found;
+}
+
+static bool
+is_published(Relation rel)
+{
+	PublicationDesc publication;
+
+	RelationBuildPublicationDesc(rel, &publication);
+	return publication.pubactions.pubinsert || publication.pubactions.pubupdate ||
+		   publication.pubactions.pubdelete;
+}
+
+/* The most that a column can take up in the base, or 'size' if its value is known. */
+static Size
+stored_bytes(Form_pg_attribute column, Size size)
+{
+	if (column->attlen == -1 && column->attstorage != TYPSTORAGE_PLAIN)
+		return Min(size + sizeof(int32), TOASTED_BYTES);
+	return column->attlen > 0 ? TYPEALIGN(MAXIMUM_ALIGNOF, column->attlen) : MAXALIGN(size);
+}
+
+static Size
+header_bytes(TupleDesc desc)
+{
+	return MAXALIGN(SizeofHeapTupleHeader + BITMAPLEN(desc->natts));
+}
+
+static void
+consider_columns(HmTable *table, Relation rel)
+{
+	const HmRule *rule = table->rule;
+	TupleConstr *constraints = RelationGetDescr(rel)->constr;
+	Size widest = header_bytes(rule->desc);
+
+	for (AttrNumber attnum = 1; attnum <= rule->desc->natts; attnum++)
+	{
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(rel), attnum - 1);
+
+		if (column->attisdropped)
+			continue;
+		widest += stored_bytes(column, MaxHeapTupleSize);
+		if (column->attgenerated == ATTRIBUTE_GENERATED_STORED)
+		{
+			Bitmapset *inputs = columns_of(build_column_default(rel, attnum));
+
+			for (int i = 0; i < rule->nkeys; i++)
+				inputs = bms_del_member(inputs, COLUMN_BIT(rule->key[i]));
+			if (!bms_is_empty(inputs))
+				require(table, false,
+						"a generated column depends on columns that merging combines");
+		}
+		if (!makes_new_values(rule, attnum))
+			continue;
+		if (rule->column_merge[attnum - 1] == HM_COLUMN_SUM &&
+			(column->atttypid != NUMERICOID || column->atttypmod >= 0))
+			require(table, false, "a sum can overflow");
+		else if (get_typtype(column->atttypid) == TYPTYPE_DOMAIN)
+			require(table, false, "a constraint covers columns that merging combines");
+	}
+	if (widest > MaxHeapTupleSize)
+		require(table, false, "a merged row can be too wide for a page");
+
+	/* The rule's own constraint simplifies to true, and so mentions no column. */
+	for (int i = 0; constraints != NULL && i < constraints->num_check; i++)
+		if (merging_can_mix(rule, columns_of(eval_const_expressions(
+									  NULL, stringToNode(constraints->check[i].ccbin)))))
+			require(table, false, "a constraint covers columns that merging combines");
+}
+
+void
+hm_decide_deferral(HmTable *table, Relation rel)
+{
+	if (table->rule->mode == HM_CUSTOM)
+		require(table, false, "a custom merge function can fail");
+	consider_indexes(table, rel);
+	consider_foreign_keys(table, rel);
+	if (rel->rd_rel->relpersistence == RELPERSISTENCE_TEMP)
+		require(table, false, "it is temporary");
+	else if (rel->rd_rel->relpersistence == RELPERSISTENCE_UNLOGGED)
+		require(table, false, "it is unlogged");
+	else if (is_published(rel))
+		require(table, false, "it is in a publication");
+	if (has_row_security(rel))
+		require(table, false, "it has row security");
+	if (!hm_rule_picks_a_record(table->rule))
+		consider_columns(table, rel);
+}
+
+HmRecordCheck *
+hm_record_check_create(HmTable *table)
+{
+	HmRecordCheck *check = palloc0(sizeof(HmRecordCheck));
+	ListCell *cell;
+
+	check->table = table;
+	check->plain_btrees = true;
+	foreach (cell, table->index_checks)
+	{
+		IndexInfo *index = lfirst(cell);
+
+		if (index->ii_Am != BTREE_AM_OID || index->ii_Expressions != NIL ||
+			index->ii_Predicate != NIL)
+			check->plain_btrees = false;
+	}
+	return check;
+}
+
+/* Most tables never get this far. */
+static void
+prepare_check(HmRecordCheck *check)
+{
+	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(check));
+	ListCell *cell;
+
+	check->estate = CreateExecutorState();
+	check->slot = MakeSingleTupleTableSlot(check->table->rule->desc, &TTSOpsHeapTuple);
+	GetPerTupleExprContext(check->estate)->ecxt_scantuple = check->slot;
+	foreach (cell, check->table->index_checks)
+	{
+		IndexInfo *index = palloc(sizeof(IndexInfo));
+
+		*index = *(IndexInfo *) lfirst(cell);
+		index->ii_PredicateState = ExecPrepareQual(index->ii_Predicate, check->estate);
+		check->indexes = lappend(check->indexes, index);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+static Size
+raw_bytes(Datum value, int16 length)
+{
+	if (length == -1)
+		return toast_raw_datum_size(value);
+	return length > 0 ? (Size) length : strlen(DatumGetCString(value)) + 1;
+}
+
+static bool
+fits_index(HmRecordCheck *check, IndexInfo *index)
+{
+	TupleDesc desc = check->table->rule->desc;
+	ListCell *expression = list_head(index->ii_Expressions);
+	Datum values[INDEX_MAX_KEYS];
+	bool isnull[INDEX_MAX_KEYS];
+	Size size = 0;
+
+	if (!ExecQual(index->ii_PredicateState, GetPerTupleExprContext(check->estate)))
+		return true;
+	FormIndexDatum(index, check->slot, check->estate, values, isnull);
+	for (int i = 0; i < index->ii_NumIndexAttrs; i++)
+	{
+		AttrNumber attnum = index->ii_IndexAttrNumbers[i];
+		int16 length;
+
+		if (attnum != InvalidAttrNumber)
+			length = TupleDescAttr(desc, attnum - 1)->attlen;
+		else
+		{
+			length = get_typlen(exprType(lfirst(expression)));
+			expression = lnext(index->ii_Expressions, expression);
+		}
+		if (!isnull[i])
+			size += MAXALIGN(raw_bytes(values[i], length));
+	}
+	return size <= SAFE_INDEX_BYTES;
+}
+
+static bool
+fits_page(TupleTableSlot *slot)
+{
+	TupleDesc desc = slot->tts_tupleDescriptor;
+	Size size = header_bytes(desc);
+
+	slot_getallattrs(slot);
+	for (int i = 0; i < desc->natts; i++)
+		if (!slot->tts_isnull[i])
+			size += stored_bytes(TupleDescAttr(desc, i),
+								 raw_bytes(slot->tts_values[i], TupleDescAttr(desc, i)->attlen));
+	return size <= MaxHeapTupleSize;
+}
+
+bool
+hm_record_can_wait(HmRecordCheck *check, HeapTuple record)
+{
+	bool fits;
+	ListCell *cell;
+
+	if (check->plain_btrees && record->t_len <= SAFE_INDEX_BYTES / 2)
+		return true;
+
+	if (check->estate == NULL)
+		prepare_check(check);
+	ResetPerTupleExprContext(check->estate);
+	ExecStoreHeapTuple(record, check->slot, false);
+	fits = record->t_len <= MaxHeapTupleSize || fits_page(check->slot);
+	foreach (cell, check->indexes)
+		fits = fits_index(check, lfirst(cell)) && fits;
+	ExecClearTuple(check->slot);
+	return fits;
+}

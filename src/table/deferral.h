@@ -1,0 +1,29 @@
+/*
+ * deferral.h
+ *	  Which records may wait in the delta.
+ *
+ * Only what cannot fail is deferred: neither a read nor compaction may ever raise an error because
+ * of a pending record.  Anything else is merged on write, where the error reaches its sender.
+ */
+#ifndef HM_DEFERRAL_H
+#define HM_DEFERRAL_H
+
+#include "executor/tuptable.h"
+
+#include "table/table.h"
+
+/* Sets merges_on_write_because, record_at_a_time and index_checks. */
+extern void hm_decide_deferral(HmTable *table, Relation rel);
+
+/* Checks the records of one table.  It lives in the memory context that it was created in. */
+typedef struct HmRecordCheck HmRecordCheck;
+
+extern HmRecordCheck *hm_record_check_create(HmTable *table);
+
+/*
+ * Is the record certain to fit into the base and its indexes?  If in doubt, no.  Raises whatever
+ * error an index expression or predicate has for it.
+ */
+extern bool hm_record_can_wait(HmRecordCheck *check, HeapTuple record);
+
+#endif

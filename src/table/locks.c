@@ -1,0 +1,121 @@
+/*
+ * locks.c
+ *	  The gate, the compaction lock and key latches.
+ *
+ * In pg_locks the first two are objects of pg_class, told apart by objsubid, and a latch is a tuple
+ * at an offset that no page has.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+
+#include "table/locks.h"
+
+#define APPEND_MODE RowExclusiveLock
+#define ROW_MODE ShareLock
+
+typedef enum TableLock
+{
+	LOCK_GATE = 0x6801,
+	LOCK_OPEN_HOLDER, /* taken beside row mode, only to be seen */
+	LOCK_COMPACTION
+} TableLock;
+
+#define LATCH_OFFSET 0x6804
+
+static LOCKTAG
+tag_of(Oid relid, TableLock which)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, relid, which);
+	return tag;
+}
+
+static bool
+acquire(LOCKTAG tag, LOCKMODE mode, bool wait)
+{
+	return LockAcquire(&tag, mode, false, !wait) != LOCKACQUIRE_NOT_AVAIL;
+}
+
+static void
+release(LOCKTAG tag, LOCKMODE mode)
+{
+	LockRelease(&tag, mode, false);
+}
+
+void
+hm_gate_enter_row_mode(Oid relid, bool committing)
+{
+	if (!committing)
+		acquire(tag_of(relid, LOCK_OPEN_HOLDER), ROW_MODE, true);
+	acquire(tag_of(relid, LOCK_GATE), ROW_MODE, true);
+}
+
+bool
+hm_gate_has_open_holder(Oid relid)
+{
+	if (!acquire(tag_of(relid, LOCK_OPEN_HOLDER), APPEND_MODE, false))
+		return true;
+	release(tag_of(relid, LOCK_OPEN_HOLDER), APPEND_MODE);
+	return false;
+}
+
+bool
+hm_gate_try_append_mode(Oid relid)
+{
+	return acquire(tag_of(relid, LOCK_GATE), APPEND_MODE, false);
+}
+
+void
+hm_gate_leave_append_mode(Oid relid)
+{
+	release(tag_of(relid, LOCK_GATE), APPEND_MODE);
+}
+
+bool
+hm_gate_is_wanted(Oid relid)
+{
+	LOCKTAG tag = tag_of(relid, LOCK_GATE);
+
+	return LockHasWaiters(&tag, APPEND_MODE, false);
+}
+
+HmInstant
+hm_gate_watermark(Oid relid)
+{
+	HmInstant watermark = hm_draw_instant();
+
+	/* Whoever drew a lower one is in append mode, until its commit is visible. */
+	WaitForLockers(tag_of(relid, LOCK_GATE), ROW_MODE, false);
+	return watermark;
+}
+
+bool
+hm_lock_compaction(Oid relid, bool wait)
+{
+	return acquire(tag_of(relid, LOCK_COMPACTION), ExclusiveLock, wait);
+}
+
+static LOCKTAG
+latch_tag(Oid relid, uint64 hash)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_TUPLE(tag, MyDatabaseId, relid, (uint32) (hash >> 32), LATCH_OFFSET);
+	return tag;
+}
+
+bool
+hm_latch_key(Oid relid, uint64 hash, bool wait)
+{
+	return acquire(latch_tag(relid, hash), ExclusiveLock, wait);
+}
+
+void
+hm_unlatch_key(Oid relid, uint64 hash)
+{
+	release(latch_tag(relid, hash), ExclusiveLock);
+}

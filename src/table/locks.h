@@ -1,0 +1,43 @@
+/*
+ * locks.h
+ *	  The heavyweight locks that order a table's writers.
+ *
+ * The gate has two modes, which conflict with each other but not with themselves.  Append mode is
+ * held from drawing an instant to the commit that makes records visible.  Row mode is held to the
+ * end of the transaction by whoever locks or writes base rows, compaction aside.  So while a
+ * transaction is in row mode no new record becomes pending, and a row lock means what it does on a
+ * heap.
+ */
+#ifndef HM_LOCKS_H
+#define HM_LOCKS_H
+
+#include "storage/timeline.h"
+
+/*
+ * Waits for the commits under way.  'committing' says that the holder is about to commit too, and
+ * so is worth waiting for.
+ */
+extern void hm_gate_enter_row_mode(Oid relid, bool committing);
+
+/* Is another transaction in row mode that may stay there for long? */
+extern bool hm_gate_has_open_holder(Oid relid);
+
+/* Nobody queues for append mode: behind one idle transaction, that would block every UPDATE. */
+extern bool hm_gate_try_append_mode(Oid relid);
+extern void hm_gate_leave_append_mode(Oid relid);
+extern bool hm_gate_is_wanted(Oid relid); /* by someone, while we hold append mode */
+
+/* An instant such that every record that will ever be committed before it already is. */
+extern HmInstant hm_gate_watermark(Oid relid);
+
+/* One compaction at a time, to the end of its transaction. */
+extern bool hm_lock_compaction(Oid relid, bool wait);
+
+/*
+ * A key with no row has nothing to lock.  Its latch is held only from seeing that it has none to
+ * writing something that others will see and wait for.
+ */
+extern bool hm_latch_key(Oid relid, uint64 hash, bool wait);
+extern void hm_unlatch_key(Oid relid, uint64 hash);
+
+#endif

@@ -1,0 +1,64 @@
+/*
+ * merged.h
+ *	  A key's row: the merge of its base row, its marks and its pending records.
+ */
+#ifndef HM_MERGED_H
+#define HM_MERGED_H
+
+#include "table/probe.h"
+#include "table/reader.h"
+
+/* Merges many keys under one reader's snapshot. */
+typedef struct HmKeyReader
+{
+	HmReader *reader;
+	HmProbe probe;
+	bool may_have_marks;
+
+	/* Of the last key.  The tuple lasts until the next one. */
+	HeapTuple base; /* NULL if it has no base row */
+	ItemPointerData base_root;
+
+	/* Called, if set, for a version in the base that the snapshot sees but must not use. */
+	void (*on_stale_version)(void *arg, ItemPointer root, ItemPointer version);
+	void *arg;
+} HmKeyReader;
+
+/* 'many' makes it worth looking whether the table has any marks. */
+extern void hm_key_reader_begin(HmKeyReader *keys, HmReader *reader, bool many);
+
+/*
+ * Merge a group's pending records, in the current memory context.  Unless
+ * 'all_marks' is set, marks that cannot change are left out of the result.
+ */
+extern void hm_key_reader_merge(HmKeyReader *keys, const HmGroup *group, bool all_marks,
+								HmKeyState *state);
+extern void hm_key_reader_end(HmKeyReader *keys);
+
+/* Give a copy of a merged row the header of a live tuple, as of the group's newest record. */
+extern void hm_merged_set_header(HeapTupleHeader header, const HmGroup *group);
+
+static inline ItemPointerData
+hm_merged_tid(const HmGroup *group)
+{
+	return group->records[group->nrecords - 1].tuple.t_self;
+}
+
+/* A copy of a key's row, with its TID, or NULL. */
+extern HeapTuple hm_merged_row(HmReader *reader, const Datum *key);
+
+/* A copy of the record that a virtual TID names, or NULL if it names none in this table. */
+extern HeapTuple hm_record_at(const HmTable *table, ItemPointer tid);
+
+/* A tombstone under a whole row matters only to another delete event. */
+static inline bool
+hm_merge_needs_marks(const HmTable *table, bool has_base, bool has_delete)
+{
+	return hm_table_may_have_marks(table) &&
+		   (!has_base || has_delete || !hm_rule_picks_a_record(table->rule));
+}
+
+extern bool hm_entries_have_delete(const HmEntry *entries, int count);
+extern void hm_merge_entries(const HmTable *table, HmKeyState *state, HmEntry *entries, int count);
+
+#endif

@@ -1,0 +1,42 @@
+/*
+ * probe.h
+ *	  Finding a key's versions in the base, with no merging.
+ */
+#ifndef HM_PROBE_H
+#define HM_PROBE_H
+
+#include "access/genam.h"
+#include "access/heapam.h"
+
+#include "table/table.h"
+
+/* The fetch state of every index scan on a hudimerge table. */
+typedef struct HmIndexFetch
+{
+	IndexFetchHeapData heap;
+	bool base_only;
+	struct HmIndexScan *merged; /* see index_scan.h */
+} HmIndexFetch;
+
+typedef struct HmProbe
+{
+	Relation index;
+	IndexScanDesc scan;
+	TupleTableSlot *slot;
+	int nkeys;
+	ScanKey keys;
+
+	ItemPointerData root; /* the TID under which the indexes know the current version */
+	bool met_entry;		  /* the index had an entry for the key, visible or not */
+} HmProbe;
+
+/* Any kind of snapshot will do. */
+extern void hm_probe_begin(HmProbe *probe, Relation rel, const HmTable *table, Snapshot snapshot);
+
+/* These return a tuple in a pinned buffer, which lasts until the next call; or NULL. */
+extern HeapTuple hm_probe_first(HmProbe *probe, const Datum *key);
+extern HeapTuple hm_probe_next(HmProbe *probe);
+
+extern void hm_probe_end(HmProbe *probe);
+
+#endif

@@ -1,0 +1,259 @@
+/*
+ * reader.c
+ *	  Key lookups in the delta.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "miscadmin.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "table/reader.h"
+
+/*
+ * Finding out that there is no loose entry at all means stepping over the dead ones, so a view does
+ * that only once it has proved to be in demand.
+ */
+#define LOOKUPS_BEFORE_SURVEY 8
+
+typedef struct KeyProbe
+{
+	HmKey *key;
+	const Datum *wanted;
+} KeyProbe;
+
+bool
+hm_reader_open(HmReader *reader, Relation rel, Snapshot snapshot)
+{
+	if (snapshot == NULL || snapshot->snapshot_type != SNAPSHOT_MVCC || !RelationIsPermanent(rel))
+		return false;
+	reader->table = hm_table_get(rel);
+	if (!hm_table_has_key(reader->table))
+		return false;
+	reader->rel = rel;
+	reader->snapshot = snapshot;
+	reader->view = hm_view_acquire(reader->table, snapshot);
+	return true;
+}
+
+void
+hm_reader_close(HmReader *reader)
+{
+	hm_view_release(reader->view);
+}
+
+bool
+hm_reader_open_latest(HmReader *reader, Relation rel)
+{
+	Snapshot snapshot = hm_latest_snapshot();
+
+	if (hm_reader_open(reader, rel, snapshot))
+		return true;
+	UnregisterSnapshot(snapshot);
+	return false;
+}
+
+void
+hm_reader_close_latest(HmReader *reader)
+{
+	hm_reader_close(reader);
+	UnregisterSnapshot(reader->snapshot);
+}
+
+static bool
+has_loose(HmReader *reader)
+{
+	HmView *view = reader->view;
+
+	if (view->loose == HM_LOOSE_UNKNOWN)
+	{
+		HmDeltaScan scan;
+
+		hm_delta_scan_loose(&scan, reader->table->store, reader->snapshot);
+		view->loose = hm_delta_next(&scan) ? HM_LOOSE_SOME : HM_LOOSE_NONE;
+		hm_delta_end(&scan);
+		if (view->loose == HM_LOOSE_SOME)
+			hm_table_wants_compactor(reader->table);
+	}
+	return view->loose == HM_LOOSE_SOME;
+}
+
+bool
+hm_reader_is_empty(HmReader *reader)
+{
+	return reader->view->nruns == 0 && !has_loose(reader);
+}
+
+void
+hm_group_add(HmGroup *group, const HmEntry *entry)
+{
+	if (group->capacity == 0)
+		group->entries = palloc((group->capacity = 4) * sizeof(HmEntry));
+	else if (group->nentries == group->capacity)
+		group->entries = repalloc_huge(group->entries, sizeof(HmEntry) * (group->capacity *= 2));
+	group->entries[group->nentries++] = *entry;
+}
+
+static int
+compare_arrival(const void *a, const void *b)
+{
+	return hm_arrival_compare(&((const HmEntry *) a)->arrival, &((const HmEntry *) b)->arrival);
+}
+
+void
+hm_group_finish(HmGroup *group, const HmReader *reader)
+{
+	const HmView *view = reader->view;
+	int first = 0;
+
+	if (view->folded_through != NULL && group->nentries > 0 &&
+		hm_key_compare(reader->table->key, group->key, view->folded_through) <= 0)
+	{
+		int kept = 0;
+
+		/* A barrier stays, for the records that compaction had to carry forward. */
+		for (int i = 0; i < group->nentries; i++)
+			if (group->entries[i].stored_at >= view->folded_before ||
+				(group->entries[i].flags & HM_ENTRY_BARRIER))
+				group->entries[kept++] = group->entries[i];
+		group->nentries = kept;
+	}
+	if (group->nentries > 1)
+		qsort(group->entries, group->nentries, sizeof(HmEntry), compare_arrival);
+
+	for (int i = 0; i < group->nentries; i++)
+		if (group->entries[i].flags & HM_ENTRY_BARRIER)
+			first = i + 1;
+	group->barrier = first > 0 ? &group->entries[first - 1] : NULL;
+	group->nrecords = group->nentries - first;
+	group->records = group->nrecords > 0 ? &group->entries[first] : NULL;
+}
+
+static int
+locate_key(const Datum *values, void *arg)
+{
+	KeyProbe *probe = arg;
+
+	return hm_key_compare(probe->key, values, probe->wanted);
+}
+
+static int
+locate_entry(HmEntry *entry, KeyProbe *probe)
+{
+	Datum values[INDEX_MAX_KEYS];
+
+	hm_key_extract(probe->key, &entry->tuple, values);
+	return locate_key(values, probe);
+}
+
+static void
+lookup_in_run(HmReader *reader, const HmRun *run, KeyProbe *probe, HmGroup *group)
+{
+	const HmStore *store = reader->table->store;
+
+	for (int number = hm_run_seek(store, run, locate_key, probe);
+		 number < run->nblocks && locate_key(hm_run_fence(store, run, number), probe) <= 0;
+		 number++)
+	{
+		HmBlock block;
+		int low = 0;
+		int high;
+		int next;
+
+		hm_run_read_block(store, run, number, reader->snapshot, &block);
+		for (high = block.nentries; low < high;)
+		{
+			int middle = low + (high - low) / 2;
+
+			if (locate_entry(&block.entries[middle], probe) < 0)
+				low = middle + 1;
+			else
+				high = middle;
+		}
+		for (next = low; next < block.nentries && locate_entry(&block.entries[next], probe) == 0;
+			 next++)
+		{
+			HmEntry *entry = &block.entries[next];
+
+			entry->tuple.t_data = heap_copytuple(&entry->tuple)->t_data;
+			hm_group_add(group, entry);
+		}
+		hm_block_free(&block);
+	}
+}
+
+static void
+lookup_loose(HmReader *reader, uint64 hash, KeyProbe *probe, HmGroup *group)
+{
+	HmDeltaScan scan;
+
+	hm_delta_scan_hash(&scan, reader->table->store, reader->snapshot, hash);
+	while (hm_delta_next(&scan))
+	{
+		HmEntry entry;
+		void *memory = hm_delta_read_loose(&scan, &entry);
+
+		CHECK_FOR_INTERRUPTS();
+		if (locate_entry(&entry, probe) == 0)
+			hm_group_add(group, &entry);
+		else
+			pfree(memory);
+	}
+	hm_delta_end(&scan);
+}
+
+void
+hm_reader_lookup(HmReader *reader, const Datum *key, HmGroup *group)
+{
+	HmView *view = reader->view;
+	KeyProbe probe = {reader->table->key, key};
+
+	memcpy(group->key, key, probe.key->ncolumns * sizeof(Datum));
+	group->nentries = group->capacity = 0;
+
+	if (view->loose == HM_LOOSE_UNKNOWN && ++view->lookups > LOOKUPS_BEFORE_SURVEY)
+		has_loose(reader);
+	if (view->nruns > 0 || view->loose != HM_LOOSE_NONE)
+	{
+		uint64 hash = hm_key_hash(probe.key, key);
+
+		for (int i = 0; i < view->nruns; i++)
+			if (hm_run_may_have(view->runs[i], hash))
+				lookup_in_run(reader, view->runs[i], &probe, group);
+		if (view->loose != HM_LOOSE_NONE)
+			lookup_loose(reader, hash, &probe, group);
+	}
+	hm_group_finish(group, reader);
+}
+
+bool
+hm_reader_measure(HmReader *reader, int64 max_loose, HmBacklog *backlog)
+{
+	const HmView *view = reader->view;
+	HmDeltaScan scan;
+	int64 nloose = 0;
+
+	*backlog = (HmBacklog){.oldest = DT_NOEND, .all_pending = view->folded_through == NULL};
+	for (int i = 0; i < view->nruns; i++)
+	{
+		backlog->entries += view->runs[i]->nentries;
+		backlog->bytes += view->runs[i]->nbytes;
+		backlog->oldest = Min(backlog->oldest, view->runs[i]->shared.arrival.sent_at);
+		backlog->all_pending &= !view->runs[i]->has_barriers;
+	}
+	if (!has_loose(reader))
+		return true;
+
+	backlog->all_pending = false; /* not worth opening them to see */
+	hm_delta_scan_loose(&scan, reader->table->store, reader->snapshot);
+	for (; nloose < max_loose && hm_delta_next(&scan); nloose++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		backlog->bytes += (int64) toast_datum_size(hm_delta_payload(&scan));
+		backlog->oldest = Min(backlog->oldest, hm_delta_sent_at(&scan));
+	}
+	hm_delta_end(&scan);
+	backlog->entries += nloose;
+	return nloose < max_loose;
+}

@@ -1,0 +1,87 @@
+/*
+ * reader.h
+ *	  Reading a table's delta under one snapshot, a key at a time.
+ */
+#ifndef HM_READER_H
+#define HM_READER_H
+
+#include "table/view.h"
+
+/* It holds no resource but its view, so it may be kept anywhere while 'snapshot' is registered. */
+typedef struct HmReader
+{
+	Relation rel;
+	HmTable *table;
+	Snapshot snapshot;
+	HmView *view;
+} HmReader;
+
+/* One key's entries. */
+typedef struct HmGroup
+{
+	Datum key[INDEX_MAX_KEYS];
+	HmEntry *entries;
+	int nentries;
+	int capacity;
+
+	/* Set by hm_group_finish() */
+	HmEntry *barrier; /* the last one, or NULL */
+	HmEntry *records; /* the pending ones, in arrival order */
+	int nrecords;
+} HmGroup;
+
+typedef struct HmBacklog
+{
+	int64 entries; /* including barriers, and records that the base already accounts for */
+	int64 bytes;
+	TimestampTz oldest; /* when the first was sent, if there is any */
+	bool all_pending;	/* it is certain that there are none of those */
+} HmBacklog;
+
+/*
+ * Returns false, and needs no closing, if the base is all there is to read: the table cannot have a
+ * delta, or the snapshot asks about physical tuples.  Records of this transaction that are still in
+ * a batch are not seen: see hm_batches_flush_for_read().
+ */
+extern bool hm_reader_open(HmReader *reader, Relation rel, Snapshot snapshot);
+extern void hm_reader_close(HmReader *reader);
+
+/* The same under hm_latest_snapshot(). */
+extern bool hm_reader_open_latest(HmReader *reader, Relation rel);
+extern void hm_reader_close_latest(HmReader *reader);
+
+extern bool hm_reader_is_empty(HmReader *reader);
+
+/* Allocates in the current memory context, and points into 'key'. */
+extern void hm_reader_lookup(HmReader *reader, const Datum *key, HmGroup *group);
+
+/* Counts at most 'max_loose' loose entries, and says whether that was all of them. */
+extern bool hm_reader_measure(HmReader *reader, int64 max_loose, HmBacklog *backlog);
+
+extern void hm_group_add(HmGroup *group, const HmEntry *entry);
+extern void hm_group_finish(HmGroup *group, const HmReader *reader);
+
+static inline bool
+hm_entry_is_own(const HmEntry *entry)
+{
+	return entry->arrival.instant == HM_INSTANT_OWN;
+}
+
+/*
+ * Has this transaction written the key's row?  An older snapshot can then see two versions of it in
+ * the base, if compaction came between, and only this transaction's counts.
+ */
+static inline bool
+hm_group_has_own_barrier(const HmGroup *group)
+{
+	return group->barrier != NULL && hm_entry_is_own(group->barrier);
+}
+
+/* Can the key's row be other than what the base shows? */
+static inline bool
+hm_group_matters(const HmGroup *group)
+{
+	return group->nrecords > 0 || hm_group_has_own_barrier(group);
+}
+
+#endif

@@ -1,0 +1,207 @@
+/*
+ * table.c
+ *	  The cache of tables.
+ *
+ * An invalidation can arrive in the middle of any scan or write, so it only marks an entry.  The
+ * table that the entry pointed to is freed with the transaction.
+ */
+#include "postgres.h"
+
+#include "access/stratnum.h"
+#include "miscadmin.h"
+#include "utils/datum.h"
+#include "utils/guc.h"
+#include "utils/hsearch.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "compat.h"
+#include "table/deferral.h"
+#include "table/table.h"
+
+typedef struct CacheEntry
+{
+	Oid relid;
+	bool valid;
+	HmTable *table;
+} CacheEntry;
+
+TableAmRoutine hm_routine;
+void (*hm_compactor_wanted_hook)(void) = NULL;
+
+static HTAB *cache = NULL;
+static bool cache_has_invalid = false;
+
+static void
+invalidate(Datum arg, Oid relid)
+{
+	HASH_SEQ_STATUS scan;
+	CacheEntry *entry;
+
+	if (OidIsValid(relid))
+	{
+		entry = hash_search(cache, &relid, HASH_FIND, NULL);
+		if (entry != NULL)
+		{
+			entry->valid = false;
+			cache_has_invalid = true;
+		}
+		return;
+	}
+	hash_seq_init(&scan, cache);
+	while ((entry = hash_seq_search(&scan)) != NULL)
+		entry->valid = false;
+	cache_has_invalid = true;
+}
+
+void
+hm_table_init(void)
+{
+	HASHCTL options = {.keysize = sizeof(Oid), .entrysize = sizeof(CacheEntry)};
+
+	cache = hash_create("hudimerge tables", 16, &options, HASH_ELEM | HASH_BLOBS);
+	CacheRegisterRelcacheCallback(invalidate, (Datum) 0);
+}
+
+void
+hm_table_invalidate(Relation rel)
+{
+	invalidate((Datum) 0, RelationGetRelid(rel));
+	CacheInvalidateRelcache(rel);
+}
+
+void
+hm_table_at_transaction_end(void)
+{
+	HASH_SEQ_STATUS scan;
+	CacheEntry *entry;
+
+	if (!cache_has_invalid)
+		return;
+	cache_has_invalid = false;
+	hash_seq_init(&scan, cache);
+	while ((entry = hash_seq_search(&scan)) != NULL)
+	{
+		if (entry->valid && entry->table != NULL)
+			continue;
+		if (entry->table != NULL)
+			MemoryContextDelete(entry->table->context);
+		hash_search(cache, &entry->relid, HASH_REMOVE, NULL);
+	}
+}
+
+static void
+describe_key(HmTable *table)
+{
+	Relation index = index_open(table->key_index, AccessShareLock);
+	int ncolumns = IndexRelationGetNumberOfKeyAttributes(index);
+
+	table->key = hm_key_create(table->rule->desc, ncolumns, index->rd_index->indkey.values);
+	table->key_equality = palloc(ncolumns * sizeof(RegProcedure));
+	for (int i = 0; i < ncolumns; i++)
+		table->key_equality[i] =
+			get_opcode(get_opfamily_member(index->rd_opfamily[i], index->rd_opcintype[i],
+										   index->rd_opcintype[i], BTEqualStrategyNumber));
+	index_close(index, NoLock);
+}
+
+/* In a context under the transaction's, so that an error leaks nothing. */
+static HmTable *
+build_table(Relation rel)
+{
+	MemoryContext context =
+		AllocSetContextCreate(TopTransactionContext, "hudimerge table", ALLOCSET_START_SMALL_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	HmTable *table = palloc0(sizeof(HmTable));
+
+	table->relid = RelationGetRelid(rel);
+	table->context = context;
+	table->key_index = hm_primary_key_index(rel);
+	if (hm_table_has_key(table))
+	{
+		table->rule = hm_rule_of_table(rel);
+		describe_key(table);
+		table->store = hm_store_create(rel, table->key, table->rule);
+		table->merger = hm_merger_create(table->rule);
+		hm_decide_deferral(table, rel);
+	}
+	MemoryContextSwitchTo(caller);
+	return table;
+}
+
+HmTable *
+hm_table_get(Relation rel)
+{
+	bool found;
+	CacheEntry *entry = hash_search(cache, &RelationGetRelid(rel), HASH_ENTER, &found);
+	HmTable *table;
+
+	if (found && entry->valid && entry->table != NULL)
+		return entry->table;
+
+	if (found && entry->table != NULL)
+		MemoryContextSetParent(entry->table->context, TopTransactionContext);
+	entry->table = NULL;
+	entry->valid = true; /* unless an invalidation comes while it is being built */
+	cache_has_invalid = true;
+
+	table = build_table(rel);
+	if (entry->table != NULL) /* something that the build ran has read the table */
+		return entry->table;
+	MemoryContextSetParent(table->context, CacheMemoryContext);
+	entry->table = table;
+	return table;
+}
+
+HmTable *
+hm_table_peek(Oid relid)
+{
+	CacheEntry *entry = hash_search(cache, &relid, HASH_FIND, NULL);
+
+	return entry != NULL ? entry->table : NULL;
+}
+
+bool
+hm_rows_are_same(const HmTable *table, HeapTuple a, HeapTuple b)
+{
+	TupleDesc desc = table->rule->desc;
+	int natts = desc->natts;
+	Datum *values = palloc(2 * (sizeof(Datum) + sizeof(bool)) * natts);
+	bool *isnull = (bool *) (values + (Size) 2 * natts);
+	bool same = true;
+
+	heap_deform_tuple(a, desc, values, isnull);
+	heap_deform_tuple(b, desc, values + natts, isnull + natts);
+	for (int i = 0; same && i < natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+
+		if (column->attisdropped)
+			continue;
+		same = isnull[i] == isnull[natts + i] &&
+			   (isnull[i] ||
+				datum_image_eq(values[i], values[natts + i], column->attbyval, column->attlen));
+	}
+	pfree(values);
+	return same;
+}
+
+void
+hm_become_owner(Relation rel, HmSavedUser *saved)
+{
+	GetUserIdAndSecContext(&saved->user, &saved->security_context);
+	SetUserIdAndSecContext(rel->rd_rel->relowner,
+						   saved->security_context | SECURITY_RESTRICTED_OPERATION);
+	saved->guc_level = NewGUCNestLevel();
+#if PG_VERSION_NUM >= 170000
+	RestrictSearchPath();
+#endif
+}
+
+void
+hm_stop_being_owner(const HmSavedUser *saved)
+{
+	AtEOXact_GUC(false, saved->guc_level);
+	SetUserIdAndSecContext(saved->user, saved->security_context);
+}

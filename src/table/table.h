@@ -1,0 +1,110 @@
+/*
+ * table.h
+ *	  What a backend knows about a hudimerge table, cached beside its relcache entry.
+ */
+#ifndef HM_TABLE_H
+#define HM_TABLE_H
+
+#include "access/tableam.h"
+#include "utils/rel.h"
+
+#include "merge/merge.h"
+#include "storage/store.h"
+
+typedef struct HmTable
+{
+	Oid relid;
+	MemoryContext context;
+
+	/* A table without a primary key is a plain heap, and has nothing below. */
+	Oid key_index;
+	HmRule *rule;
+	HmKey *key;
+	RegProcedure *key_equality; /* by key column */
+	HmStore *store;
+	HmMerger *merger;
+
+	/* Why records cannot wait in the delta; NULL if they can.  See deferral.h. */
+	const char *merges_on_write_because;
+	bool record_at_a_time; /* ... nor even in a batch */
+	List *index_checks;
+
+	List *views; /* see view.h */
+
+	/* For the planner, which cannot count many loose entries for every query */
+	double estimated_pending;
+	TimestampTz estimated_at;
+} HmTable;
+
+/* The access method.  It is filled in when the library is loaded. */
+extern TableAmRoutine hm_routine;
+
+/* Called, if set, when a table that compacts by itself may have work for its compactor. */
+extern void (*hm_compactor_wanted_hook)(void);
+
+extern void hm_table_init(void);
+
+static inline bool
+hm_is_table(Relation rel)
+{
+	return rel->rd_tableam == &hm_routine;
+}
+
+/*
+ * The caller holds a lock on 'rel'.  The result lasts to the end of the transaction, though a later
+ * call may return a newer one.
+ */
+extern HmTable *hm_table_get(Relation rel);
+
+/* Whatever hm_table_get() last returned for a table, or NULL. */
+extern HmTable *hm_table_peek(Oid relid);
+
+/* Make this backend at once, and the others at commit, look at the table afresh. */
+extern void hm_table_invalidate(Relation rel);
+
+extern void hm_table_at_transaction_end(void);
+
+static inline bool
+hm_table_has_key(const HmTable *table)
+{
+	return OidIsValid(table->key_index);
+}
+
+static inline bool
+hm_table_defers(const HmTable *table)
+{
+	return hm_table_has_key(table) && table->rule->table_type == HM_MERGE_ON_READ &&
+		   table->merges_on_write_because == NULL;
+}
+
+static inline void
+hm_table_wants_compactor(const HmTable *table)
+{
+	if (table->rule->auto_compact && hm_compactor_wanted_hook != NULL)
+		hm_compactor_wanted_hook();
+}
+
+static inline bool
+hm_table_may_have_marks(const HmTable *table)
+{
+	return table->rule->mode == HM_EVENT_TIME || hm_merger_keeps_versions(table->merger);
+}
+
+/* Do two rows hold the very same values, however they are compressed or toasted? */
+extern bool hm_rows_are_same(const HmTable *table, HeapTuple a, HeapTuple b);
+
+/*
+ * Work that no statement asked for runs index expressions as the table's owner, under the
+ * restrictions that VACUUM uses.  An error ends it, too.
+ */
+typedef struct HmSavedUser
+{
+	Oid user;
+	int security_context;
+	int guc_level;
+} HmSavedUser;
+
+extern void hm_become_owner(Relation rel, HmSavedUser *saved);
+extern void hm_stop_being_owner(const HmSavedUser *saved);
+
+#endif

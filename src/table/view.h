@@ -1,0 +1,51 @@
+/*
+ * view.h
+ *	  A table's delta as one snapshot sees it.
+ *
+ * Equal snapshots see the same delta, so a backend keeps its last few views and whatever was worked
+ * out from them.  Views share the headers of runs, which never change.
+ */
+#ifndef HM_VIEW_H
+#define HM_VIEW_H
+
+#include "storage/run.h"
+#include "table/table.h"
+
+typedef enum HmLooseState
+{
+	HM_LOOSE_UNKNOWN,
+	HM_LOOSE_NONE,
+	HM_LOOSE_SOME
+} HmLooseState;
+
+typedef struct HmView
+{
+	MemoryContext context;
+
+	int nruns;
+	HmRun **runs;
+
+	/* A compaction in slices: records stored before an instant, of keys up to one, are folded. */
+	HmInstant folded_before; /* HM_INSTANT_NONE if there is none under way */
+	Datum *folded_through;	 /* NULL before its first slice */
+
+	HmLooseState loose;
+	int lookups;
+
+	/* For overlay.c, in a child of 'context' */
+	struct HmOverlay *overlay;
+	MemoryContext overlay_context;
+	bool overlay_spilled;
+} HmView;
+
+/* The view stays until it is released, or the transaction ends.  'snapshot' is an MVCC one. */
+extern HmView *hm_view_acquire(HmTable *table, Snapshot snapshot);
+extern void hm_view_release(HmView *view);
+
+/* This transaction is changing the table in command 'cid'; 'directory' if that includes runs. */
+extern void hm_views_note_write(Oid relid, CommandId cid, bool directory);
+
+extern void hm_views_at_subtransaction_abort(void);
+extern void hm_views_at_transaction_end(void);
+
+#endif

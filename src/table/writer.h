@@ -1,0 +1,59 @@
+/*
+ * writer.h
+ *	  Writing merged rows into the base, with its indexes.
+ */
+#ifndef HM_WRITER_H
+#define HM_WRITER_H
+
+#include "compat.h"
+#include "table/table.h"
+
+typedef struct HmWriter
+{
+	Relation rel;
+	HmTable *table;
+
+	MemoryContext context;
+
+	/* Made at the first write */
+	EState *estate;
+	ResultRelInfo *result;
+	TupleTableSlot *slot;
+	Relation key_index;
+	IndexInfo *key_info;
+
+	/* Queue the triggers of foreign keys and deferred constraints, under the running statement. */
+	bool queue_triggers;
+} HmWriter;
+
+/* What is left to do for a new version. */
+typedef struct HmNewVersion
+{
+	ItemPointerData tid;
+	ItemPointerData replaces; /* invalid for a new key */
+	TU_UpdateIndexes indexes;
+} HmNewVersion;
+
+extern void hm_writer_begin(HmWriter *writer, Relation rel, HmTable *table, bool queue_triggers);
+
+/* Compute a merged row's generated columns, and check it against the table's constraints. */
+extern HeapTuple hm_writer_validate(HmWriter *writer, HeapTuple row);
+
+/*
+ * These wait for a row lock.  The new version must then be given to hm_writer_index(), with the
+ * same row.  To insert, the caller has made sure that the key has no row, and keeps that true until
+ * it is indexed.
+ */
+extern void hm_writer_insert(HmWriter *writer, HeapTuple row, CommandId cid, HmNewVersion *version);
+extern bool hm_writer_update(HmWriter *writer, ItemPointer old, HeapTuple row, CommandId cid,
+							 HmNewVersion *version);
+extern void hm_writer_index(HmWriter *writer, HeapTuple row, HmNewVersion *version);
+extern bool hm_writer_delete(HmWriter *writer, ItemPointer old, CommandId cid);
+
+extern void hm_writer_end(HmWriter *writer);
+
+/* Lock this very version, and no later one. */
+extern TM_Result hm_lock_version(Relation rel, ItemPointer tid, CommandId cid, LockTupleMode mode,
+								 LockWaitPolicy wait);
+
+#endif
