@@ -35,6 +35,12 @@ FULL JOIN (SELECT id, max(n) AS n, sum(hits) AS hits FROM many GROUP BY id) m US
 RESET enable_seqscan;
 RESET work_mem;
 
+-- A hot key's records are thinned as they are read, but not the one that supplies a column.
+CREATE VIEW sparse AS
+SELECT 1 AS id, n, CASE WHEN n IN (2, 3) THEN n END AS rare FROM generate_series(1, 100) n;
+SELECT * FROM hudimerge.precombine(
+  NULL::sparse, '{"primary_key": "id", "ordering": "n", "partial_update": "ignore_nulls"}');
+
 -- It reads as SELECT does.
 CREATE ROLE regress_reader;
 SET ROLE regress_reader;
@@ -55,7 +61,7 @@ SELECT * FROM hudimerge.precombine(NULL::staging, '{"primary_key": "note"}');
 SELECT * FROM hudimerge.precombine(NULL::staging, '{"primary_key": "id", "ordering": "note"}');
 SELECT * FROM hudimerge.precombine(NULL::staging, '{"primary_key": "id", "arrival": "note"}');
 
-DROP VIEW backwards;
+DROP VIEW backwards, sparse;
 DROP TABLE staging, many;
 DROP FUNCTION cancel;
 DROP ROLE regress_reader;
