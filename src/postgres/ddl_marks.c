@@ -21,13 +21,18 @@
 #include "parser/parse_relation.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 
 #include "merge/merge.h"
 #include "postgres/ddl.h"
+#include "storage/marks.h"
 #include "table/maintain.h"
+#include "table/probe.h"
 
 /* Sets of columns are offset as pull_varattnos() has them. */
 #define MEMBER(attnum) ((attnum) -FirstLowInvalidHeapAttributeNumber)
+
+#define HOW_TO_DISCARD "To discard them, drop the primary key first and add it again afterwards."
 
 typedef struct Retyping
 {
@@ -50,6 +55,8 @@ struct HmCarriedMarks
 	Bitmapset *ordering;
 	bool keeps_versions;
 	ExprContext *econtext;
+	HmTable *table;
+	HmProbe *probe; /* NULL unless a key or ordering column is retyped */
 };
 
 static Bitmapset *
@@ -161,8 +168,7 @@ require_convertible(const HmCarriedMarks *carried, AttrNumber attnum, const Bitm
 					   get_rel_name(carried->rule->relid)),
 				retyping->is_volatile ? errdetail("It is volatile.")
 									  : errdetail("It reads a column that they do not keep."),
-				errhint("Use only the column itself and the key. To discard them instead, drop the "
-						"primary key and add it again."));
+				errhint("Use only the column itself and the key. " HOW_TO_DISCARD));
 }
 
 /* Put the columns of 'tuple' that are in 'columns' into the row that expressions read. */
@@ -228,6 +234,42 @@ is_still_used(const HmCarriedMarks *carried, const HmMark *mark)
 			!TupleDescAttr(carried->rule->desc, mark->attnum - 1)->attisdropped);
 }
 
+/*
+ * A conversion can make two keys one, or put ordering values in another order.  Which marks would
+ * then be right cannot be known, because the records that they came from are gone.
+ */
+static void
+check_converted(HmCarriedMarks *carried, HeapTuple key_tuple, List *marks)
+{
+	HmTable *table = carried->table;
+	Datum key[INDEX_MAX_KEYS] = {0};
+	HeapTuple row;
+	ListCell *cell;
+
+	hm_key_extract(table->key, key_tuple, key);
+	if (hm_marks_get(table->store, key, SnapshotSelf) != NIL)
+		ereport(ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
+				errmsg("two keys of table \"%s\" that have tombstones or column versions would "
+					   "become one",
+					   get_rel_name(table->relid)),
+				errhint(HOW_TO_DISCARD));
+
+	row = hm_probe_first(carried->probe, key);
+	foreach (cell, row != NULL ? marks : NIL)
+	{
+		const HmMark *mark = lfirst(cell);
+
+		if (mark->values != NULL && hm_compare_ordering(table->merger, mark->values, row) > 0)
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a row of table \"%s\" would become older than a tombstone or column "
+					   "version of its key",
+					   get_rel_name(table->relid)),
+				errdetail("The conversion joins keys, or changes the order of ordering values."),
+				errhint(HOW_TO_DISCARD));
+	}
+}
+
 static bool
 convert_marks(HeapTuple *key, List **marks, void *arg)
 {
@@ -259,6 +301,8 @@ convert_marks(HeapTuple *key, List **marks, void *arg)
 
 	load_columns(carried, *key, carried->key);
 	*key = converted_tuple(carried, carried->key, carried->key);
+	if (carried->probe != NULL)
+		check_converted(carried, *key, *marks);
 	return true;
 }
 
@@ -294,19 +338,34 @@ put_back_converted(HmCarriedMarks *carried, Relation rel)
 	EState *estate = CreateExecutorState();
 	TupleDesc old_desc = carried->old_rule->desc;
 	TupleTableSlot *slot = MakeSingleTupleTableSlot(old_desc, &TTSOpsVirtual);
+	HmProbe probe;
+	bool moves_marks = false;
 
-	carried->keeps_versions = hm_merger_keeps_versions(hm_merger_create(carried->rule));
+	carried->table = hm_table_get(rel);
+	carried->keeps_versions = hm_merger_keeps_versions(carried->table->merger);
 	carried->econtext = GetPerTupleExprContext(estate);
 	carried->econtext->ecxt_scantuple = ExecStoreAllNullTuple(slot);
 	for (int i = 0; i < old_desc->natts; i++)
-		if (carried->retypings[i].source != NULL)
-			prepare_conversion(&carried->retypings[i], TupleDescAttr(carried->rule->desc, i),
-							   estate);
+	{
+		if (carried->retypings[i].source == NULL)
+			continue;
+		prepare_conversion(&carried->retypings[i], TupleDescAttr(carried->rule->desc, i), estate);
+		moves_marks |= bms_is_member(MEMBER(i + 1), carried->key) ||
+					   bms_is_member(MEMBER(i + 1), carried->ordering);
+	}
+	if (moves_marks)
+	{
+		hm_probe_begin(&probe, rel, carried->table, SnapshotSelf);
+		carried->probe = &probe;
+	}
 
 	error_context_stack = &context;
 	hm_put_marks_back(rel, carried->saved, convert_marks, carried);
 	error_context_stack = context.previous;
 
+	if (moves_marks)
+		hm_probe_end(&probe);
+	carried->probe = NULL;
 	ExecDropSingleTupleTableSlot(slot);
 	FreeExecutorState(estate);
 }
