@@ -134,6 +134,7 @@ command_end(Node *statement)
 		handler->after(&command->ddl);
 	foreach (cell, command->ddl.to_check)
 		hm_check_table(lfirst_oid(cell));
+	hm_keep_missing(&command->ddl);
 
 	leave_stack(command);
 	CommandCounterIncrement();

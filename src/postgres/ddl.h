@@ -28,6 +28,7 @@ typedef struct HmDdl
 
 	List *prepared;		  /* OIDs of the tables that are ready to lose a column or their key */
 	List *to_check;		  /* OIDs of the tables whose rule is checked afterwards */
+	List *judged_before;  /* HmTables as they were; see ddl_missing.c */
 	bool may_drop_marker; /* set while a marker is dropped on purpose */
 
 	/* What the command turned out to do, as OIDs. */
@@ -154,5 +155,9 @@ typedef struct HmCarriedMarks HmCarriedMarks;
 /* NULL if it has none.  The table has been folded, and the statement has not yet run. */
 extern HmCarriedMarks *hm_carry_marks(const HmRule *rule, const AlterTableStmt *stmt);
 extern void hm_deliver_marks(HmCarriedMarks *carried);
+
+/* ddl_missing.c: before a rename or a change of default, on folded tables; and after it */
+extern void hm_remember_missing(HmDdl *ddl, List *relids, bool renaming);
+extern void hm_keep_missing(HmDdl *ddl);
 
 #endif

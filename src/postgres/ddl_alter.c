@@ -310,6 +310,8 @@ prepare_tables(HmDdl *ddl, HmAlter *alter, LOCKMODE lockmode)
 	if (changes_definition(alter->stmt) || changes_rule(alter->given) ||
 		alter->new_access_method != NULL)
 		hm_fold_tables(ddl->prepared);
+	if (hm_find_subcommand(alter->stmt, AT_ColumnDefault, NULL) != NULL)
+		hm_remember_missing(ddl, ddl->prepared, false);
 
 	foreach (cell, ddl->prepared)
 		prepare_table(ddl, alter, lfirst_oid(cell));

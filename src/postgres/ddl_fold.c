@@ -151,6 +151,8 @@ hm_before_alter_domain(HmDdl *ddl)
 		return;
 	checkDomainOwner(tuple);
 	hm_fold_users_of_type(ddl, domain);
+	if (stmt->subtype == 'T') /* SET or DROP DEFAULT */
+		hm_remember_missing(ddl, ddl->to_check, false);
 }
 
 /* A column's name can give it a meaning, as _hoodie_is_deleted does, and records can name it. */
@@ -186,6 +188,7 @@ hm_before_rename(HmDdl *ddl)
 	else
 		tables = hm_family(relid, AccessExclusiveLock);
 	hm_fold_tables(tables);
+	hm_remember_missing(ddl, tables, true);
 	ddl->to_check = tables;
 }
 
