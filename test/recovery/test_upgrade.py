@@ -1,0 +1,39 @@
+"""pg_upgrade to the server in HUDIMERGE_NEW_BINDIR, which must have the extension installed."""
+import os
+
+import pytest
+
+import ledger
+
+NEW_BINDIR = os.environ.get("HUDIMERGE_NEW_BINDIR")
+
+
+@pytest.mark.skipif(not NEW_BINDIR, reason="HUDIMERGE_NEW_BINDIR is not set")
+def test_upgrade_keeps_pending_records(server, new_server):
+    ledger.create(db := server.session())
+    ledger.fill(db)
+    db.run("CREATE TABLE t (id int PRIMARY KEY, who text) "
+           "USING hudimerge WITH (auto_compact = 'off')")
+    db.run("INSERT INTO t VALUES (1, 'truncated'), (3, 'truncated'); TRUNCATE t")
+    for _ in range(50):
+        db.run("INSERT INTO t VALUES (1, 'old'), (2, 'old')")
+    # Debian's 15.20 gives every column of every table an option that other builds refuse.
+    db.run("UPDATE pg_attribute SET attoptions = NULL "
+           "WHERE attoptions::text ~ '^{pg_attver=\\d+}$'")
+    server.stop()
+
+    new = new_server(NEW_BINDIR).initdb()
+    try:
+        new.run("pg_upgrade", "--no-sync", "--socketdir", new.home,
+                "--old-bindir", server.bindir, "--old-datadir", server.data,
+                "--new-bindir", new.bindir, "--new-datadir", new.data)
+    finally:
+        for log in new.data.glob("pg_upgrade_output.d/*/log/pg_upgrade_dump_*.log"):
+            print(log.read_text()[-1500:])
+    db = new.start().session()
+    assert db.status("mor", "pending_records") > 0
+    ledger.assert_intact(db)
+    db.run("INSERT INTO t VALUES (2, 'new')")
+    assert db.rows("TABLE t ORDER BY id") == [(1, "old"), (2, "new")]
+    for leaf in ledger.LEAVES:
+        db.assert_indexes_sound(leaf)
