@@ -42,14 +42,16 @@ extern HeapTuple hm_key_tuple(HmKey *key, const Datum *values);
 static inline void
 hm_key_extract(const HmKey *key, HeapTuple tuple, Datum *values)
 {
-	for (int i = 0; i < key->ncolumns; i++)
+	int i = 0;
+
+	do
 	{
 		bool isnull;
 
 		values[i] = heap_getattr(tuple, key->columns[i].attnum, key->desc, &isnull);
 		if (unlikely(isnull))
 			ereport(ERROR, (errcode(ERRCODE_NOT_NULL_VIOLATION), errmsg("key column is null")));
-	}
+	} while (++i < key->ncolumns);
 }
 
 static inline int

@@ -122,7 +122,8 @@ hm_index_merge_begin(IndexScanDesc scan, HmIndexRows *rows, HmIndexKeys *keys, H
 {
 	HmIndexMerge *merge = palloc0(sizeof(HmIndexMerge));
 
-	merge->scan = scan;
+	scan->xs_recheck = scan->xs_recheckorderby = false; /* not every index sets them */
+ merge->scan = scan;
 	merge->index = hm_index_routine(scan->indexRelation);
 	merge->rows = rows;
 	merge->keys = keys;

@@ -87,7 +87,7 @@ complete_speculative(Relation rel, TupleTableSlot *slot, uint32 token, bool succ
 	HmTable *table = hm_table_get(rel);
 
 	hm_heap()->tuple_complete_speculative(rel, slot, token, succeeded);
-	if (succeeded && hm_table_has_key(table) && hm_table_may_have_marks(table))
+	if (succeeded && hm_table_has_key(table))
 	{
 		MemoryContext work =
 			AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);

@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
+#include "access/xact.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
@@ -28,7 +28,9 @@ estimate_pending(Relation rel)
 	HmBacklog backlog;
 	HmTable *table;
 
-	if (!ActiveSnapshotSet() || !hm_reader_open(&reader, rel, GetActiveSnapshot()))
+	/* In the middle of DDL, the active snapshot still sees the records that it has folded. */
+	if (!(IsInParallelMode() ? hm_reader_open(&reader, rel, GetActiveSnapshot())
+							 : hm_reader_open_latest(&reader, rel)))
 		return 0;
 	table = reader.table;
 	if (hm_reader_measure(&reader, LOOSE_COUNTED_EVERY_TIME, &backlog))
@@ -44,7 +46,7 @@ estimate_pending(Relation rel)
 		table->estimated_pending = (double) backlog.entries;
 		table->estimated_at = GetCurrentTimestamp();
 	}
-	hm_reader_close(&reader);
+	(IsInParallelMode() ? hm_reader_close : hm_reader_close_latest)(&reader);
 	return Max(table->estimated_pending, (double) backlog.entries);
 }
 
@@ -83,13 +85,18 @@ may_have_pending(const HmTable *table)
 static void
 on_relation_info(PlannerInfo *root, Oid relid, bool inherited, RelOptInfo *rel)
 {
+	const HmTable *table = table_of(relid);
 	ListCell *cell;
 
 	if (next_relation_info != NULL)
 		next_relation_info(root, relid, inherited, rel);
-	if (may_have_pending(table_of(relid)))
+	if (may_have_pending(table))
 		foreach (cell, rel->indexlist)
 			lfirst_node(IndexOptInfo, cell)->amcanparallel = false;
+
+	/* A unique index is being built concurrently, and only a serial build can fold first. */
+	if (table != NULL && table->merges_on_write_because != NULL && table->estimated_pending > 0)
+		rel->rel_parallel_workers = 0;
 }
 
 /*

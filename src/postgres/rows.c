@@ -110,6 +110,7 @@ delete_version(RowCall *call, HeapTuple row, bool settled)
 	TM_Result result;
 
 	hm_views_note_write(table->relid, cid, false);
+	hm_age_toast_of(row);
 	result = hm_heap()->tuple_delete(request->rel, &row->t_self, cid, request->snapshot,
 									 settled ? InvalidSnapshot : request->crosscheck,
 									 request->wait == LockWaitBlock, call->failure,
@@ -206,6 +207,7 @@ update_version(RowCall *call, HeapTuple old, bool settled)
 		return refuse_stale_update(call, old, cid);
 
 	hm_before_heap_write(request->rel, call->slot, cid);
+	hm_age_toast_of(old);
 	result = hm_heap()->tuple_update(request->rel, &old->t_self, call->slot, cid, request->snapshot,
 									 settled ? InvalidSnapshot : request->crosscheck,
 									 request->wait == LockWaitBlock, call->failure,

@@ -43,7 +43,7 @@ hm_scan_is_merged(TableScanDesc scan)
 }
 
 /* Give up the merging, and return heap's own scan. */
-extern TableScanDesc hm_scan_unwrap(TableScanDesc scan);
+extern TableScanDesc hm_scan_unwrap(TableScanDesc desc);
 
 extern HmOverlay *hm_scan_overlay(HmScan *scan);
 extern bool hm_scan_supersedes(HmScan *scan, ItemPointer tid);

@@ -7,10 +7,11 @@
 
 #include "access/tableam.h"
 
-/* Starts from a copy of heap's routine; the next six replace what differs. */
+/* Starts from a copy of heap's routine; the hm_install functions replace what differs. */
 extern void hm_access_method_init(void);
 extern void hm_install_scan_callbacks(TableAmRoutine *routine);
 extern void hm_install_index_callbacks(TableAmRoutine *routine);
+extern void hm_install_index_build_callbacks(TableAmRoutine *routine);
 extern void hm_install_insert_callbacks(TableAmRoutine *routine);
 extern void hm_install_fetch_callbacks(TableAmRoutine *routine);
 extern void hm_install_row_callbacks(TableAmRoutine *routine);

@@ -78,6 +78,28 @@ user_of(const PlannedStmt *statement, RangeTblEntry *entry)
 	return OidIsValid(user) ? user : GetUserId();
 }
 
+static void
+check_views(const PlannedStmt *statement, Relation rel, Oid named)
+{
+	ListCell *cell;
+
+#if PG_VERSION_NUM >= 160000
+	foreach (cell, statement->permInfos)
+	{
+		RTEPermissionInfo *entry = lfirst(cell);
+#else
+	foreach (cell, statement->rtable)
+	{
+		RangeTblEntry *entry = lfirst(cell);
+#endif
+
+		if (entry->requiredPerms & ACL_INSERT)
+			hm_check_upsert_rights_on_view(rel, named, entry->relid,
+										   OidIsValid(entry->checkAsUser) ? entry->checkAsUser
+																		  : GetUserId());
+	}
+}
+
 static HmSender *
 sender_for(const PlannedStmt *statement, Relation rel, CommandId cid)
 {
@@ -96,6 +118,7 @@ sender_for(const PlannedStmt *statement, Relation rel, CommandId cid)
 			continue;
 		upserts++;
 		hm_check_upsert_rights(rel, entry->relid, user_of(statement, entry));
+		check_views(statement, rel, entry->relid);
 		if (policy == NULL)
 			policy = hm_policy_create(rel, entry->relid, user_of(statement, entry));
 	}

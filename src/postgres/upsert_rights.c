@@ -4,12 +4,16 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "catalog/partition.h"
 #include "miscadmin.h"
+#include "parser/parsetree.h"
+#include "rewrite/rewriteHandler.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
 
+#include "compat.h"
 #include "postgres/upsert_rights.h"
 #include "table/table.h"
 
@@ -48,17 +52,53 @@ missing_privilege(Relation rel, Oid named, Oid user)
 	return NULL;
 }
 
+static HM_NORETURN void
+refuse(const char *kind, Oid relid, const char *privilege)
+{
+	ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+					errmsg("permission denied for %s %s", kind, get_rel_name(relid)),
+					errdetail("An upsert into this %s needs the %s privilege as well as INSERT.",
+							  kind, privilege)));
+}
+
 void
 hm_check_upsert_rights(Relation rel, Oid named, Oid user)
 {
 	const char *missing = missing_privilege(rel, named, user);
 
 	if (missing != NULL)
-		ereport(ERROR,
-				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				 errmsg("permission denied for table %s", get_rel_name(named)),
-				 errdetail("An upsert into this table needs the %s privilege as well as INSERT.",
-						   missing)));
+		refuse("table", named, missing);
+}
+
+/* Does an automatically updatable view write, perhaps through others, to 'named'? */
+static bool
+leads_to(Oid relid, Oid named)
+{
+	while (relid != named && get_rel_relkind(relid) == RELKIND_VIEW)
+	{
+		Relation view = table_open(relid, AccessShareLock);
+		Query *query = get_view_query(view);
+		List *from = query->jointree->fromlist;
+
+		relid = view_query_is_auto_updatable(query, false) == NULL
+					? rt_fetch(linitial_node(RangeTblRef, from)->rtindex, query->rtable)->relid
+					: InvalidOid;
+		table_close(view, NoLock);
+	}
+	return relid == named;
+}
+
+void
+hm_check_upsert_rights_on_view(Relation rel, Oid named, Oid view, Oid user)
+{
+	if (view == named || !leads_to(view, named))
+		return;
+	if (pg_class_aclcheck(view, user, ACL_UPDATE) != ACLCHECK_OK &&
+		pg_attribute_aclcheck_all(view, user, ACL_UPDATE, ACLMASK_ALL) != ACLCHECK_OK)
+		refuse("view", view, "UPDATE");
+	if (hm_rule_has_deletes(hm_table_get(rel)->rule) &&
+		pg_class_aclcheck(view, user, ACL_DELETE) != ACLCHECK_OK)
+		refuse("view", view, "DELETE");
 }
 
 static bool

@@ -12,7 +12,6 @@
 #include "access/relation.h"
 #include "access/xact.h"
 #include "access/xlog.h"
-#include "catalog/pg_am.h"
 #include "catalog/pg_database.h"
 #include "commands/defrem.h"
 #include "miscadmin.h"
@@ -36,6 +35,8 @@
 #include "table/expire.h"
 #include "table/locks.h"
 #include "table/table.h"
+
+#define WORKER_LOCK_KIND 0x6805
 
 #define NAP_MS 100
 #define SURVEY_EVERY_MS 500
@@ -66,23 +67,20 @@ has_passed(TimestampTz since, int milliseconds)
 }
 
 static bool
-try_lock(Oid database, Oid class_id, Oid object_id, LOCKMODE mode, bool keep)
+is_free(LOCKTAG *tag, LOCKMODE mode)
 {
-	LOCKTAG tag;
-
-	SET_LOCKTAG_OBJECT(tag, database, class_id, object_id, 0);
-	if (LockAcquire(&tag, mode, true, true) == LOCKACQUIRE_NOT_AVAIL)
-		return false;
-	if (!keep)
-		LockRelease(&tag, mode, true);
-	return true;
+	return LockAcquire(tag, mode, true, true) != LOCKACQUIRE_NOT_AVAIL &&
+		   LockRelease(tag, mode, true);
 }
 
-/* Object 0 of pg_am, which is nothing else */
-static bool
-try_worker_lock(LOCKMODE mode, bool keep)
+/* An advisory lock outlasts an aborted transaction.  SQL can take only those of kinds 1 and 2. */
+static LOCKTAG *
+worker_lock(void)
 {
-	return try_lock(MyDatabaseId, AccessMethodRelationId, InvalidOid, mode, keep);
+	static LOCKTAG tag;
+
+	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, 0, 0, WORKER_LOCK_KIND);
+	return &tag;
 }
 
 static void
@@ -105,7 +103,7 @@ call_worker(void)
 		return;
 	called_at = GetCurrentTimestamp();
 	hm_compactor_is_missing =
-		try_worker_lock(ShareLock, false) && !RegisterDynamicBackgroundWorker(&worker, NULL);
+		is_free(worker_lock(), ShareLock) && !RegisterDynamicBackgroundWorker(&worker, NULL);
 
 	if (hm_compactor_is_missing && has_passed(warned_at, WARN_EVERY_MS))
 	{
@@ -274,13 +272,16 @@ tend_table(Oid relid, bool expire)
 static bool
 should_exit(void)
 {
+	LOCKTAG database;
+
 	CHECK_FOR_INTERRUPTS();
 	if (ConfigReloadPending)
 	{
 		ConfigReloadPending = false;
 		ProcessConfigFile(PGC_SIGHUP);
 	}
-	return !try_lock(InvalidOid, DatabaseRelationId, MyDatabaseId, RowExclusiveLock, false);
+	SET_LOCKTAG_OBJECT(database, InvalidOid, DatabaseRelationId, MyDatabaseId, 0);
+	return !is_free(&database, RowExclusiveLock);
 }
 
 static void
@@ -339,7 +340,8 @@ hm_worker_main(Datum database)
 
 	/* A backend that is looking for us holds this for a moment; another worker holds it for good.
 	 */
-	for (int attempt = 0; !try_worker_lock(ExclusiveLock, true); attempt++)
+	for (int attempt = 0;
+		 LockAcquire(worker_lock(), ExclusiveLock, true, true) == LOCKACQUIRE_NOT_AVAIL; attempt++)
 	{
 		if (attempt == 2)
 			proc_exit(0);

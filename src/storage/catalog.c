@@ -212,6 +212,13 @@ hm_command_above(CommandId cid)
 }
 
 void
+hm_age_toast_of(HeapTuple version)
+{
+	if (HeapTupleHasExternal(version) && hm_own_command(version) != InvalidCommandId)
+		CommandCounterIncrement();
+}
+
+void
 hm_report_concurrent_update(void)
 {
 	ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
@@ -227,6 +234,7 @@ hm_catalog_delete(HmCatalogScan *scan, CommandId cid)
 
 	if (written_by != InvalidCommandId && written_by >= cid)
 		cid = hm_command_above(written_by);
+	hm_age_toast_of(scan->row);
 	if (heap_delete(rel, &scan->row->t_self, cid, InvalidSnapshot, true, &failure, false) != TM_Ok)
 		hm_report_concurrent_update();
 	table_close(rel, NoLock);

@@ -82,6 +82,12 @@ extern bool hm_committed_since(HeapTuple tuple, Snapshot snapshot);
 
 extern HM_NORETURN void hm_report_concurrent_update(void);
 
+/*
+ * TOAST values are written and deleted under the current command id, whichever their row has.  Call
+ * this before replacing a version, so that its values are old enough to be deleted.
+ */
+extern void hm_age_toast_of(HeapTuple version);
+
 /* A command id above 'cid', counting on if there is none yet. */
 extern CommandId hm_command_above(CommandId cid);
 

@@ -55,6 +55,18 @@ hm_delta_scan_hash(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot, u
 }
 
 bool
+hm_delta_has_rows(int64 store_id, Snapshot snapshot)
+{
+	HmCatalogScan scan;
+	bool found;
+
+	hm_catalog_scan(&scan, HM_DELTA, snapshot, 1, &store_id);
+	found = hm_catalog_next(&scan);
+	hm_catalog_end(&scan);
+	return found;
+}
+
+bool
 hm_delta_fetch_loose(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot, ItemPointer tid)
 {
 	scan->store = store;

@@ -97,6 +97,17 @@ hm_report_damage(const HmStore *store, const char *detail)
 }
 
 void
+hm_report_changed_definition(Oid relid)
+{
+		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+						errmsg("could not serialize access due to a change in the definition of "
+							   "table \"%s\"",
+							   get_rel_name(relid)),
+						errdetail("Records were stored under another key, rule or column type."),
+						errhint("The transaction might succeed if retried.")));
+}
+
+void
 hm_payload_open(HmPayloadReader *reader, Datum payload, const HmStore *store, uint32 stamp)
 {
 	PayloadHeader *header = (PayloadHeader *) PG_DETOAST_DATUM_COPY(payload);
@@ -114,12 +125,7 @@ hm_payload_open(HmPayloadReader *reader, Datum payload, const HmStore *store, ui
 	/* DDL folds everything first, so only a snapshot from before it can meet other stamps. */
 	if (header->natts > store->key->desc->natts ||
 		header->stamp != (stamp ^ store->column_stamps[header->natts]))
-		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-						errmsg("could not serialize access due to a change in the definition of "
-							   "table \"%s\"",
-							   get_rel_name(store->relid)),
-						errdetail("Records were stored under another key, rule or column type."),
-						errhint("The transaction might succeed if retried.")));
+		hm_report_changed_definition(store->relid);
 
 	reader->data = (char *) header;
 	reader->next = reader->data + MAXALIGN(sizeof(PayloadHeader));

@@ -39,6 +39,7 @@ extern void *hm_payload_get(HmPayloadReader *reader, Size size);
 /* Points 'tuple' at the next item, and returns its flags. */
 extern uint8 hm_payload_get_tuple(HmPayloadReader *reader, HeapTuple tuple);
 
+extern HM_NORETURN void hm_report_changed_definition(Oid relid);
 extern HM_NORETURN void hm_report_damage(const HmStore *store, const char *detail);
 
 static inline bool

@@ -28,6 +28,9 @@
  */
 #define SAFE_INDEX_BYTES (BLCKSZ / 4)
 
+/* Longer values may fit too once compressed, but another session may compress them less well. */
+#define SAFE_BTREE_BYTES (BLCKSZ / 3 - 64)
+
 /* The most that the toaster leaves of a value that it may move out of line, with alignment */
 #define TOASTED_BYTES (MAXALIGN(TOAST_POINTER_SIZE) + sizeof(int32))
 
@@ -356,7 +359,7 @@ fits_index(HmRecordCheck *check, IndexInfo *index)
 		if (!isnull[i])
 			size += MAXALIGN(raw_bytes(values[i], length));
 	}
-	return size <= SAFE_INDEX_BYTES;
+	return size <= (index->ii_Am == BTREE_AM_OID ? SAFE_BTREE_BYTES : SAFE_INDEX_BYTES);
 }
 
 static bool

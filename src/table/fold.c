@@ -105,6 +105,8 @@ write_row(HmFold *fold, const Datum *key, CommandId cid, ItemPointer tid)
 	HeapTuple row = fold->state.row;
 	HmNewVersion version;
 
+	if (base != NULL)
+		hm_age_toast_of(base);
 	if (row == NULL)
 	{
 		if (base != NULL)

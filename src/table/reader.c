@@ -9,6 +9,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
+#include "storage/payload.h"
 #include "table/reader.h"
 
 /*
@@ -23,6 +24,14 @@ typedef struct KeyProbe
 	const Datum *wanted;
 } KeyProbe;
 
+/* Dropping a key folds everything, but an older snapshot still sees the records. */
+static void
+check_never_had_key(Relation rel, Snapshot snapshot)
+{
+	if (!IsBinaryUpgrade && hm_delta_has_rows(hm_store_id(RelationGetRelid(rel)), snapshot))
+		hm_report_changed_definition(RelationGetRelid(rel));
+}
+
 bool
 hm_reader_open(HmReader *reader, Relation rel, Snapshot snapshot)
 {
@@ -30,7 +39,10 @@ hm_reader_open(HmReader *reader, Relation rel, Snapshot snapshot)
 		return false;
 	reader->table = hm_table_get(rel);
 	if (!hm_table_has_key(reader->table))
-		return false;
+{
+ check_never_had_key(rel, snapshot);
+ return false;
+}
 	reader->rel = rel;
 	reader->snapshot = snapshot;
 	reader->view = hm_view_acquire(reader->table, snapshot);

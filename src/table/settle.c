@@ -351,8 +351,10 @@ hm_settle_key(Relation rel, const Datum *key, CommandId cid)
 void
 hm_forget_past(const HmTable *table, const Datum *key, HeapTuple row, CommandId cid)
 {
+	/* This also raises an error if later records could not be merged into the row. */
+	List *marks = row != NULL ? hm_marks_of_whole_row(table->merger, row) : NIL;
+
 	hm_spool_note_replaced(table, key);
 	if (hm_table_may_have_marks(table))
-		hm_marks_set(table->store, key,
-					 row != NULL ? hm_marks_of_whole_row(table->merger, row) : NIL, cid);
+		hm_marks_set(table->store, key, marks, cid);
 }

@@ -117,7 +117,9 @@ build_table(Relation rel)
 
 	table->relid = RelationGetRelid(rel);
 	table->context = context;
-	table->key_index = hm_primary_key_index(rel);
+	
+	/* pg_upgrade makes empty tables, and brings in their files and the shared ones afterwards. */
+	table->key_index = IsBinaryUpgrade ? InvalidOid : hm_primary_key_index(rel);
 	if (hm_table_has_key(table))
 	{
 		table->rule = hm_rule_of_table(rel);

@@ -1,0 +1,36 @@
+-- Damage to the stored records is an error to a reader and a row of verify(), never a wrong answer.
+CREATE TABLE t (k int PRIMARY KEY, ts int) USING hudimerge WITH (ordering = 'ts', auto_compact = off);
+SELECT hudimerge.delete_event('t', '{"k": -1, "ts": 5}');
+SELECT hudimerge.compact('t');
+INSERT INTO t SELECT i, 1 FROM generate_series(1, 1000) i;
+INSERT INTO t VALUES (-1, 1);
+SELECT * FROM hudimerge.verify('t');
+
+-- SQL is kept away from the storage, even a superuser's.
+DELETE FROM hudimerge.blocks;
+TRUNCATE hudimerge.marks;
+
+CREATE FUNCTION after_damage(damage text, OUT reading text, OUT verify text) LANGUAGE plpgsql AS $$
+BEGIN
+    SET LOCAL session_replication_role = replica;
+    EXECUTE damage;
+    SELECT string_agg(part || ': ' || problem, ' ') INTO verify FROM hudimerge.verify('t');
+    SELECT count(*) INTO reading FROM t;
+    RAISE 'no error';
+EXCEPTION WHEN OTHERS THEN
+    reading := coalesce(reading, SQLSTATE);
+END $$;
+
+SELECT * FROM after_damage('UPDATE hudimerge.blocks SET payload = set_byte(payload, 100, 255) WHERE part = 1');
+SELECT * FROM after_damage('UPDATE hudimerge.blocks SET payload = substr(payload, 1, 3)');
+SELECT * FROM after_damage('DELETE FROM hudimerge.blocks WHERE part = 2');
+SELECT * FROM after_damage('UPDATE hudimerge.blocks SET part = 1 - part WHERE part < 2');
+SELECT * FROM after_damage($$UPDATE hudimerge.delta SET payload = payload || '\x00'$$);
+SELECT verify FROM after_damage('DELETE FROM hudimerge.commits WHERE action = 1');
+SELECT * FROM after_damage('UPDATE hudimerge.marks SET payload = set_bit(payload, 0, 1 - get_bit(payload, 0))');
+SELECT verify FROM after_damage('UPDATE hudimerge.marks SET hash = hash # 4');
+SELECT verify FROM after_damage('UPDATE hudimerge.delta SET tag = tag # 1 WHERE instant <> 0');
+
+SELECT count(*) FROM t;
+DROP TABLE t;
+DROP FUNCTION after_damage;
