@@ -44,23 +44,33 @@ hm_key_reader_begin(HmKeyReader *keys, HmReader *reader, bool many)
 	hm_probe_begin(&keys->probe, reader->rel, table, reader->snapshot);
 }
 
-/* Take the version that this transaction wrote, if it left one, and report the others. */
+/*
+ * Take the version that this transaction wrote, if it left one, and report the others.  An ordinary
+ * probe would stop at the first visible version of a HOT chain.
+ */
 static void
 find_own_base(HmKeyReader *keys, const Datum *key)
 {
-	HmProbe *probe = &keys->probe;
+	HmReader *reader = keys->reader;
+	HmProbe probe;
 
 	keys->base = NULL;
-	for (HeapTuple version = hm_probe_first(probe, key); version; version = hm_probe_next(probe))
+	hm_probe_begin(&probe, reader->rel, reader->table, SnapshotAny);
+	for (HeapTuple version = hm_probe_first(&probe, key); version; version = hm_probe_next(&probe))
 	{
+		if (!hm_probe_sees(&probe, reader->snapshot))
+			continue;
 		if (hm_own_command(version) != InvalidCommandId)
 		{
 			keys->base = heap_copytuple(version);
-			keys->base_root = probe->root;
+			keys->base_root = probe.root;
+			continue;
 		}
-		else if (keys->on_stale_version != NULL)
-			keys->on_stale_version(keys->arg, &probe->root, &version->t_self);
+		keys->met_stale_version = true;
+		if (keys->on_stale_version != NULL)
+			keys->on_stale_version(keys->arg, &probe.root, &version->t_self);
 	}
+	hm_probe_end(&probe);
 }
 
 void
@@ -70,6 +80,7 @@ hm_key_reader_merge(HmKeyReader *keys, const HmGroup *group, bool all_marks, HmK
 	bool own = hm_group_has_own_barrier(group);
 	List *marks = NIL;
 
+	keys->met_stale_version = false;
 	if (own)
 		find_own_base(keys, group->key);
 	else
@@ -98,7 +109,7 @@ hm_key_reader_end(HmKeyReader *keys)
 void
 hm_merged_set_header(HeapTupleHeader header, const HmGroup *group)
 {
-	const HmEntry *newest = &group->records[group->nrecords - 1];
+	const HmEntry *newest = &group->entries[group->nentries - 1];
 
 	header->t_infomask = (header->t_infomask & ~HEAP_XACT_MASK) | HEAP_XMAX_INVALID;
 	header->t_infomask2 &= ~HEAP2_XACT_MASK;
@@ -124,7 +135,7 @@ hm_merged_row(HmReader *reader, const Datum *key)
 	{
 		row = heap_copytuple(state.row);
 		row->t_tableOid = reader->table->relid;
-		if (state.row != keys.base)
+		if (!hm_base_row_stands(&keys, &state))
 		{
 			hm_merged_set_header(row->t_data, &group);
 			row->t_self = hm_merged_tid(&group);

@@ -18,6 +18,7 @@ typedef struct HmKeyReader
 	/* Of the last key.  The tuple lasts until the next one. */
 	HeapTuple base; /* NULL if it has no base row */
 	ItemPointerData base_root;
+	bool met_stale_version;
 
 	/* Called, if set, for a version in the base that the snapshot sees but must not use. */
 	void (*on_stale_version)(void *arg, ItemPointer root, ItemPointer version);
@@ -35,13 +36,20 @@ extern void hm_key_reader_merge(HmKeyReader *keys, const HmGroup *group, bool al
 								HmKeyState *state);
 extern void hm_key_reader_end(HmKeyReader *keys);
 
-/* Give a copy of a merged row the header of a live tuple, as of the group's newest record. */
+/* Would any scan of the base give the right answer for the last key? */
+static inline bool
+hm_base_row_stands(const HmKeyReader *keys, const HmKeyState *state)
+{
+	return state->row == keys->base && !keys->met_stale_version;
+}
+
+/* Give a copy of a merged row the header of a live tuple, as of the group's newest entry. */
 extern void hm_merged_set_header(HeapTupleHeader header, const HmGroup *group);
 
 static inline ItemPointerData
 hm_merged_tid(const HmGroup *group)
 {
-	return group->records[group->nrecords - 1].tuple.t_self;
+	return group->entries[group->nentries - 1].tuple.t_self;
 }
 
 /* A copy of a key's row, with its TID, or NULL. */

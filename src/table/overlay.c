@@ -80,7 +80,7 @@ add_group(Builder *builder, const HmGroup *group)
 
 	overlay->records_read += group->nrecords;
 	hm_key_reader_merge(keys, group, false, &state);
-	if (state.row != keys->base)
+	if (!hm_base_row_stands(keys, &state))
 	{
 		if (keys->base != NULL)
 			supersede(overlay, &keys->base_root, &keys->base->t_self);

@@ -65,6 +65,13 @@ hm_probe_first(HmProbe *probe, const Datum *key)
 	return hm_probe_next(probe);
 }
 
+bool
+hm_probe_sees(HmProbe *probe, Snapshot snapshot)
+{
+	return GetHeapamTableAmRoutine()->tuple_satisfies_snapshot(probe->scan->heapRelation,
+															   probe->slot, snapshot);
+}
+
 void
 hm_probe_end(HmProbe *probe)
 {

@@ -37,6 +37,9 @@ extern void hm_probe_begin(HmProbe *probe, Relation rel, const HmTable *table, S
 extern HeapTuple hm_probe_first(HmProbe *probe, const Datum *key);
 extern HeapTuple hm_probe_next(HmProbe *probe);
 
+/* Is the current version visible to another snapshot than the probe's? */
+extern bool hm_probe_sees(HmProbe *probe, Snapshot snapshot);
+
 extern void hm_probe_end(HmProbe *probe);
 
 #endif

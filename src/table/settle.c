@@ -169,8 +169,7 @@ find_earlier_version(const HmRowRequest *request, const Datum *key, ItemPointer 
 	{
 		newer = hm_committed_since(version, request->snapshot) &&
 				TransactionIdDidCommit(HeapTupleHeaderGetXmin(version->t_data));
-		if (newer || GetHeapamTableAmRoutine()->tuple_satisfies_snapshot(request->rel, probe.slot,
-																		 request->snapshot))
+		if (newer || hm_probe_sees(&probe, request->snapshot))
 		{
 			*tid = version->t_self;
 			found = true;
