@@ -98,8 +98,9 @@ ODD_FLOAT = SqlType("float8", odd_float, lambda v: (1, 0) if v == "NaN" else (0,
                     lambda v, rng: rng.choice(["0", "-0"]) if v == "0" else v)
 TEXT = SqlType("text", cased_word, str, placeholder=str)
 VARCHAR = SqlType("varchar(60)", cased_word, str, placeholder=str)
-# An abbreviated key cannot tell these apart, and the longer ones are stored compressed.
-PREFIXED = SqlType("text", lambda n: "p" * (3000 if n % 50 == 1 else 20) + word(n), str,
+# An abbreviated key cannot tell these apart, and an index compresses the longer ones.  Three of
+# them stay under the size at which an index entry makes a record merge on write.
+PREFIXED = SqlType("text", lambda n: "p" * (800 if n % 50 == 1 else 20) + word(n), str,
                    placeholder=str)
 ENGLISH = SqlType("text COLLATE english", cased_word, lambda v: (v.lower(), v.swapcase()),
                   placeholder=str)
