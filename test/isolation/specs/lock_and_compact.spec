@@ -15,6 +15,8 @@ step a_rc { BEGIN ISOLATION LEVEL READ COMMITTED; }
 step a_rr { BEGIN ISOLATION LEVEL REPEATABLE READ; }
 step a_ser { BEGIN ISOLATION LEVEL SERIALIZABLE; }
 step a_snapshot { DO $$ BEGIN PERFORM count(*) FROM t; END $$; }
+step a_by_index { SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; }
+step a_by_bitmap { SET LOCAL enable_seqscan = off; SET LOCAL enable_indexscan = off; }
 step a_update { WITH r AS (UPDATE t SET n = n + 1 WHERE id <= 3 RETURNING *)
     TABLE r ORDER BY id; }
 step a_delete { WITH r AS (DELETE FROM t WHERE id <= 3 RETURNING *)
@@ -59,6 +61,8 @@ permutation a_rc a_snapshot compact a_update a_commit check
 permutation a_rr a_snapshot compact a_update a_read a_update a_read a_commit
 permutation a_rr a_snapshot compact a_delete a_read a_update a_read a_commit
 permutation a_rr a_snapshot compact a_lock a_read a_update a_read a_commit
+permutation a_rr a_by_index a_snapshot compact a_update a_read a_update a_read a_commit
+permutation a_rr a_by_bitmap a_snapshot compact a_update a_read a_update a_read a_commit
 
 # A compaction while rows are locked.
 permutation a_rc a_update compact a_read a_commit check compact check
