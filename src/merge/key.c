@@ -10,6 +10,7 @@
 #include "access/heaptoast.h"
 #include "access/nbtree.h"
 #include "common/hashfn.h"
+#include "lib/qunique.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -115,4 +116,21 @@ hm_key_tuple(HmKey *key, const Datum *values)
 	pfree(all);
 	pfree(isnull);
 	return tuple;
+}
+
+static int
+compare_keys(const void *a, const void *b, void *key)
+{
+	return hm_key_compare(key, a, b);
+}
+
+int64
+hm_key_sort_distinct(HmKey *key, Datum *keys, int64 count)
+{
+	Size size = key->ncolumns * sizeof(Datum);
+
+	if (count <= 1)
+		return count;
+	qsort_arg(keys, count, size, compare_keys, key);
+	return (int64) qunique_arg(keys, count, size, compare_keys, key);
 }

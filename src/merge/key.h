@@ -39,6 +39,9 @@ extern uint64 hm_key_hash(HmKey *key, const Datum *values);
 /* A tuple that has the key, free of TOAST pointers, and NULL in every other column. */
 extern HeapTuple hm_key_tuple(HmKey *key, const Datum *values);
 
+/* Sort an array of keys, drop the repeats, and return how many are left. */
+extern int64 hm_key_sort_distinct(HmKey *key, Datum *keys, int64 count);
+
 static inline void
 hm_key_extract(const HmKey *key, HeapTuple tuple, Datum *values)
 {

@@ -35,7 +35,7 @@ explain_node(CustomScanState *state, List *ancestors, ExplainState *explain)
 	ExplainPropertyText("Merge Mode", node->mode == HM_EVENT_TIME ? "event_time" : "commit_time",
 						explain);
 	if (explain->analyze)
-		ExplainPropertyInteger("Pending Records Read", NULL, node->records_read, explain);
+		ExplainPropertyInteger("Pending Records Merged", NULL, node->records_read, explain);
 }
 
 static void

@@ -6,7 +6,6 @@
 
 #include "access/nbtree.h"
 #include "catalog/pg_type.h"
-#include "lib/qunique.h"
 #include "utils/array.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -334,12 +333,6 @@ values_of_column(Relation index, ScanKey keys, int nkeys, int column, Datum **va
 	return -1;
 }
 
-static int
-compare_points(const void *a, const void *b, void *key)
-{
-	return hm_key_compare(key, a, b);
-}
-
 int64
 hm_index_keys_points(Relation index, ScanKey keys, int nkeys, HmKey *key, int64 limit,
 					 Datum **points)
@@ -370,8 +363,5 @@ hm_index_keys_points(Relation index, ScanKey keys, int nkeys, HmKey *key, int64 
 			rest /= counts[column];
 		}
 	}
-	if (total == 1)
-		return 1;
-	qsort_arg(*points, total, point_size, compare_points, key);
-	return (int64) qunique_arg(*points, total, point_size, compare_points, key);
+	return hm_key_sort_distinct(key, *points, total);
 }

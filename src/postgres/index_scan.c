@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "postgres/index_candidates.h"
 #include "postgres/index_merge.h"
 #include "postgres/index_scan.h"
 #include "postgres/index_wrap.h"
@@ -27,6 +28,7 @@
  */
 #define MAX_KEYS_LOOKED_UP 10000
 #define MAX_RANGES_READ 8
+#define MAX_SEARCHES 16
 
 typedef struct HmIndexScan
 {
@@ -160,6 +162,25 @@ overlay_for_primary_key(HmIndexScan *state, IndexScanDesc scan, HmIndexKeys **ke
 	return overlay;
 }
 
+/* Returns NULL if nothing that the pass can meet is pending. */
+static HmOverlay *
+overlay_for_btree(HmIndexScan *state, IndexScanDesc scan, HmIndexKeys *keys)
+{
+	HmView *view = state->reader.view;
+	HmOverlay *overlay;
+	Datum *candidates;
+	int64 count = -1;
+
+	if (view->overlay == NULL && scan->numberOfKeys > 0 && view->searches++ < MAX_SEARCHES)
+		count = hm_index_candidates(&state->reader, scan->indexRelation, state->keys,
+									scan->numberOfKeys, keys, &candidates);
+	if (count < 0)
+		return whole_overlay(state);
+	overlay = hm_overlay_of_keys(&state->reader, candidates, count);
+	state->records_read += overlay != NULL ? overlay->records_read : 0;
+	return overlay;
+}
+
 static HmIndexMerge *
 begin_pass(HmIndexScan *state, IndexScanDesc scan)
 {
@@ -179,11 +200,17 @@ begin_pass(HmIndexScan *state, IndexScanDesc scan)
 		return NULL;
 	else if (scan->numberOfOrderBys > 0)
 		rows = hm_index_rows_by_distance(whole_overlay(state), indexer_of(state, scan));
+	else if (index->rd_rel->relam != BTREE_AM_OID)
+		rows = hm_index_rows(whole_overlay(state), indexer_of(state, scan));
 	else
 	{
-		rows = hm_index_rows(whole_overlay(state), indexer_of(state, scan));
-		if (index->rd_rel->relam == BTREE_AM_OID)
-			keys = hm_index_keys_prepare(index, state->keys, scan->numberOfKeys);
+		HmOverlay *overlay;
+
+		keys = hm_index_keys_prepare(index, state->keys, scan->numberOfKeys);
+		overlay = overlay_for_btree(state, scan, keys);
+		if (overlay == NULL)
+			return NULL;
+		rows = hm_index_rows(overlay, indexer_of(state, scan));
 	}
 
 	/* These are planned only for tables that merge on write, which an old snapshot may predate. */

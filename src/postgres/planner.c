@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/pg_am.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
@@ -16,6 +17,7 @@
 #include "table/reader.h"
 
 #define LOOSE_COUNTED_EVERY_TIME 128
+#define TUPLE_COSTS_PER_RECORD 10
 #define ESTIMATE_LIFETIME_MS 1000
 
 static get_relation_info_hook_type next_relation_info = NULL;
@@ -100,40 +102,35 @@ on_relation_info(PlannerInfo *root, Oid relid, bool inherited, RelOptInfo *rel)
 }
 
 /*
- * A bitmap scan reads the whole delta.  So does any other, except a plain scan of the primary key,
- * which may have lost to a bitmap scan before this was counted, and is offered again.
+ * A bitmap scan merges the whole delta, which a selective scan of a btree need not.  That may have
+ * lost to the bitmap scan before this was counted, and is offered again.
  */
 static void
 charge_bitmap_scans(PlannerInfo *root, RelOptInfo *rel, const HmTable *table)
 {
-	Cost reading_delta = table->estimated_pending * 10 * cpu_tuple_cost;
+	Cost merging = table->estimated_pending * TUPLE_COSTS_PER_RECORD * cpu_tuple_cost;
 	List *indexes = rel->indexlist;
-	bool charged = false;
+	List *btrees = NIL;
 	ListCell *cell;
 
 	foreach (cell, rel->pathlist)
 	{
 		BitmapHeapPath *path = lfirst(cell);
+		IndexOptInfo *index;
 
-		if (IsA(path, BitmapHeapPath) && IsA(path->bitmapqual, IndexPath) &&
-			((IndexPath *) path->bitmapqual)->indexinfo->indexoid == table->key_index)
-		{
-			path->path.startup_cost += reading_delta;
-			path->path.total_cost += reading_delta;
-			charged = true;
-		}
-	}
-	foreach (cell, charged ? indexes : NIL)
-	{
-		IndexOptInfo *index = lfirst(cell);
-
-		if (index->indexoid != table->key_index)
+		if (!IsA(path, BitmapHeapPath) || !IsA(path->bitmapqual, IndexPath))
 			continue;
+		index = ((IndexPath *) path->bitmapqual)->indexinfo;
+		if (index->relam != BTREE_AM_OID || !enable_indexscan)
+			continue;
+		path->path.startup_cost += merging;
+		path->path.total_cost += merging;
 		index->amhasgetbitmap = false;
-		rel->indexlist = list_make1(index);
-		create_index_paths(root, rel);
-		rel->indexlist = indexes;
+		btrees = list_append_unique_ptr(btrees, index);
 	}
+	rel->indexlist = btrees;
+	create_index_paths(root, rel);
+	rel->indexlist = indexes;
 }
 
 static void

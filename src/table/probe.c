@@ -7,6 +7,15 @@
 #include "compat.h"
 #include "table/probe.h"
 
+IndexScanDesc
+hm_base_index_scan(Relation rel, Relation index, Snapshot snapshot, int nkeys)
+{
+	IndexScanDesc scan = hm_index_beginscan(rel, index, snapshot, nkeys);
+
+	((HmIndexFetch *) scan->xs_heapfetch)->base_only = true;
+	return scan;
+}
+
 void
 hm_probe_begin(HmProbe *probe, Relation rel, const HmTable *table, Snapshot snapshot)
 {
@@ -18,8 +27,7 @@ hm_probe_begin(HmProbe *probe, Relation rel, const HmTable *table, Snapshot snap
 							   InvalidOid, probe->index->rd_indcollation[i], table->key_equality[i],
 							   (Datum) 0);
 	probe->slot = MakeSingleTupleTableSlot(RelationGetDescr(rel), &TTSOpsBufferHeapTuple);
-	probe->scan = hm_index_beginscan(rel, probe->index, snapshot, probe->nkeys);
-	((HmIndexFetch *) probe->scan->xs_heapfetch)->base_only = true;
+	probe->scan = hm_base_index_scan(rel, probe->index, snapshot, probe->nkeys);
 }
 
 static HeapTuple

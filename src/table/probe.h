@@ -30,6 +30,9 @@ typedef struct HmProbe
 	bool met_entry;		  /* the index had an entry for the key, visible or not */
 } HmProbe;
 
+/* A scan of any index of the table that does not merge. */
+extern IndexScanDesc hm_base_index_scan(Relation rel, Relation index, Snapshot snapshot, int nkeys);
+
 /* Any kind of snapshot will do. */
 extern void hm_probe_begin(HmProbe *probe, Relation rel, const HmTable *table, Snapshot snapshot);
 

@@ -39,10 +39,10 @@ hm_reader_open(HmReader *reader, Relation rel, Snapshot snapshot)
 		return false;
 	reader->table = hm_table_get(rel);
 	if (!hm_table_has_key(reader->table))
-{
- check_never_had_key(rel, snapshot);
- return false;
-}
+	{
+		check_never_had_key(rel, snapshot);
+		return false;
+	}
 	reader->rel = rel;
 	reader->snapshot = snapshot;
 	reader->view = hm_view_acquire(reader->table, snapshot);
@@ -237,6 +237,47 @@ hm_reader_lookup(HmReader *reader, const Datum *key, HmGroup *group)
 			lookup_loose(reader, hash, &probe, group);
 	}
 	hm_group_finish(group, reader);
+}
+
+static bool
+visit_run(HmReader *reader, const HmRun *run, bool (*visit)(HmEntry *, void *), void *arg)
+{
+	bool more = true;
+
+	for (int number = 0; more && number < run->nblocks; number++)
+	{
+		HmBlock block;
+
+		CHECK_FOR_INTERRUPTS();
+		hm_run_read_block(reader->table->store, run, number, reader->snapshot, &block);
+		for (int i = 0; more && i < block.nentries; i++)
+			more = visit(&block.entries[i], arg);
+		hm_block_free(&block);
+	}
+	return more;
+}
+
+bool
+hm_reader_visit(HmReader *reader, bool (*visit)(HmEntry *entry, void *arg), void *arg)
+{
+	HmDeltaScan scan;
+	bool more = true;
+
+	for (int i = 0; more && i < reader->view->nruns; i++)
+		more = visit_run(reader, reader->view->runs[i], visit, arg);
+
+	hm_delta_scan_loose(&scan, reader->table->store, reader->snapshot);
+	while (more && hm_delta_next(&scan))
+	{
+		HmEntry entry;
+		void *memory = hm_delta_read_tuple(&scan, &entry);
+
+		CHECK_FOR_INTERRUPTS();
+		more = visit(&entry, arg);
+		pfree(memory);
+	}
+	hm_delta_end(&scan);
+	return more;
 }
 
 bool

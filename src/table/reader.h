@@ -55,6 +55,12 @@ extern bool hm_reader_is_empty(HmReader *reader);
 /* Allocates in the current memory context, and points into 'key'. */
 extern void hm_reader_lookup(HmReader *reader, const Datum *key, HmGroup *group);
 
+/*
+ * Show 'visit' the tuple and flags of every entry, in no order, and whether or not it is still
+ * pending.  Stops, and returns false, when that does.
+ */
+extern bool hm_reader_visit(HmReader *reader, bool (*visit)(HmEntry *entry, void *arg), void *arg);
+
 /* Counts at most 'max_loose' loose entries, and says whether that was all of them. */
 extern bool hm_reader_measure(HmReader *reader, int64 max_loose, HmBacklog *backlog);
 

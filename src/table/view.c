@@ -278,7 +278,10 @@ hm_views_at_transaction_end(void)
 			continue;
 		}
 		if (view->overlay != NULL)
+		{
 			MemoryContextDelete(view->overlay_context);
+			view->searches = 0;
+		}
 		view->overlay = NULL;
 		view->overlay_spilled = false;
 		dlist_delete(&cached->in_use);

@@ -36,6 +36,7 @@ typedef struct HmView
 	struct HmOverlay *overlay;
 	MemoryContext overlay_context;
 	bool overlay_spilled;
+	int searches; /* passes over the delta made for want of it */
 } HmView;
 
 /* The view stays until it is released, or the transaction ends.  'snapshot' is an MVCC one. */

@@ -1,0 +1,90 @@
+/*
+ * index_candidates.c
+ *	  Collecting those keys.
+ */
+#include "postgres.h"
+
+#include "postgres/index_candidates.h"
+#include "table/probe.h"
+
+/* Each costs a lookup in the delta, so beyond this the whole table's overlay is the better buy. */
+#define MAX_CANDIDATES 1000
+
+typedef struct Search
+{
+	const HmTable *table;
+	Relation index;
+	HmIndexKeys *conditions;
+	Datum *keys;
+	int64 count;
+} Search;
+
+/* Returns whether there was room. */
+static bool
+add_key_of(Search *search, HeapTuple tuple)
+{
+	HmKey *key = search->table->key;
+	Datum *values = &search->keys[search->count * key->ncolumns];
+
+	if (search->count == MAX_CANDIDATES)
+		return false;
+	hm_key_extract(key, tuple, values);
+	hm_key_extract(key, hm_key_tuple(key, values), values);
+	search->count++;
+	return true;
+}
+
+static bool
+search_base(Search *search, HmReader *reader, ScanKey scan_keys, int nscan_keys)
+{
+	TupleTableSlot *slot =
+		MakeSingleTupleTableSlot(RelationGetDescr(reader->rel), &TTSOpsBufferHeapTuple);
+	IndexScanDesc scan =
+		hm_base_index_scan(reader->rel, search->index, reader->snapshot, nscan_keys);
+	bool room = true;
+
+	index_rescan(scan, scan_keys, nscan_keys, NULL, 0);
+	while (room && index_getnext_slot(scan, ForwardScanDirection, slot))
+		room = add_key_of(search, ExecFetchSlotHeapTuple(slot, false, NULL));
+	ExecDropSingleTupleTableSlot(slot);
+	index_endscan(scan);
+	return room;
+}
+
+static bool
+consider_entry(HmEntry *entry, void *arg)
+{
+	Search *search = arg;
+	Datum values[INDEX_MAX_KEYS];
+	bool isnull[INDEX_MAX_KEYS];
+
+	if (entry->flags & HM_ENTRY_BARRIER)
+		return true;
+
+	/* Under a partial rule, a delete event can bring back a value from the marks. */
+	if (entry->flags & HM_ENTRY_DELETE)
+		return hm_rule_picks_a_record(search->table->rule) || add_key_of(search, &entry->tuple);
+
+	for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(search->index); i++)
+		values[i] = heap_getattr(&entry->tuple, search->index->rd_index->indkey.values[i],
+								 search->table->rule->desc, &isnull[i]);
+	return !hm_index_keys_match(search->conditions, values, isnull) ||
+		   add_key_of(search, &entry->tuple);
+}
+
+int64
+hm_index_candidates(HmReader *reader, Relation index, ScanKey scan_keys, int nscan_keys,
+					HmIndexKeys *conditions, Datum **candidates)
+{
+	Search search = {reader->table, index, conditions};
+
+	if (!hm_table_defers(reader->table) || RelationGetIndexExpressions(index) != NIL ||
+		RelationGetIndexPredicate(index) != NIL)
+		return -1;
+	*candidates = search.keys =
+		palloc(sizeof(Datum) * MAX_CANDIDATES * reader->table->key->ncolumns);
+	if (!search_base(&search, reader, scan_keys, nscan_keys) ||
+		!hm_reader_visit(reader, consider_entry, &search))
+		return -1;
+	return hm_key_sort_distinct(reader->table->key, search.keys, search.count);
+}
