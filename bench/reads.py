@@ -12,6 +12,10 @@ SCANS_PER_RUN = 3
 CHECKED_LOOKUPS = 20
 UPDATES_PER_TRANSACTION = 100
 
+# A backend reuses what it has merged for as long as nothing in the cluster commits.  A query with
+# this among its columns commits, so the next one gains nothing from it, as on a busy server.
+COMMITS = "pg_current_xact_id() IS NOT NULL"
+
 
 def twins(data: Data, percent: int) -> dict[str, str]:
     """Two databases with the same rows.  Those with 1% pending have the secondary indexes."""
@@ -49,7 +53,7 @@ def on_twins(data: Data, percent: int,
 
 
 def scan(data: Data, percent: int) -> dict[str, Side]:
-    query = "SELECT count(*), sum(fare), max(ts) FROM trips"
+    query = f"SELECT count(*), sum(fare), max(ts), {COMMITS} FROM trips"
 
     def measure(session: Session, _: int) -> Outcome:
         with PeakMemory(session) as memory:
@@ -61,9 +65,9 @@ def scan(data: Data, percent: int) -> dict[str, Side]:
 
 
 def lookups(data: Data, condition: str, values: int, protocol: str = "prepared",
-            settings: str = "") -> Callable[[Session, int], Outcome]:
+            settings: str = "", busy: bool = False) -> Callable[[Session, int], Outcome]:
     """Times lookups by 'condition' for random values of :n, and returns the rows of a few."""
-    query = f"SELECT {COLUMNS} FROM trips WHERE {condition}"
+    query = f"SELECT {COLUMNS}{', ' + COMMITS if busy else ''} FROM trips WHERE {condition}"
     script = f"\\set n random(0, {values - 1})\n{query};"
     arguments = [f"--protocol={protocol}", f"--time={min(2, data.scaled(2))}"]
 
@@ -75,12 +79,14 @@ def lookups(data: Data, condition: str, values: int, protocol: str = "prepared",
     return measure
 
 
-def key_lookup(data: Data, percent: int) -> dict[str, Side]:
-    return on_twins(data, percent, lookups(data, f"uuid = {uuid_of(':n')}", data.base_rows))
+def key_lookup(data: Data, percent: int, busy: bool = False) -> dict[str, Side]:
+    return on_twins(data, percent,
+                    lookups(data, f"uuid = {uuid_of(':n')}", data.base_rows, busy=busy))
 
 
-def index_lookup(data: Data) -> dict[str, Side]:
-    return on_twins(data, 1, lookups(data, "driver = 'driver-' || :n::text", data.drivers))
+def index_lookup(data: Data, busy: bool = False) -> dict[str, Side]:
+    return on_twins(data, 1,
+                    lookups(data, "driver = 'driver-' || :n::text", data.drivers, busy=busy))
 
 
 def library_overhead(data: Data) -> dict[str, Side]:
