@@ -12,7 +12,7 @@ AUDIT = """
     CREATE FUNCTION audit_row() RETURNS trigger LANGUAGE plpgsql AS $$
     BEGIN
         INSERT INTO audit VALUES (TG_NAME || TG_OP, OLD::text, NEW::text);
-        RETURN CASE WHEN OLD.a % 10 = 3 THEN NULL WHEN TG_OP = 'DELETE' THEN OLD ELSE NEW END;
+        RETURN CASE WHEN to_jsonb(OLD) ->> 'a' LIKE '%3' THEN NULL ELSE coalesce(NEW, OLD) END;
     END $$;
     CREATE FUNCTION audit_rows() RETURNS trigger LANGUAGE plpgsql AS $$
     BEGIN

@@ -141,7 +141,8 @@ class Twins:
         self.run("SELECT t::text FROM t")
         for leaf in self.leaves():
             self.subject.assert_sound(leaf)
-            self.subject.assert_indexes_sound(leaf)
+            if not self.in_transaction:  # amcheck refuses an index newer than its snapshot
+                self.subject.assert_indexes_sound(leaf)
 
     @property
     def in_transaction(self):
