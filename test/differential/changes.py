@@ -204,6 +204,8 @@ def maintain(twins):
 
 
 def truncate(twins):
+    if twins.in_transaction and any("spgist" in name for name in twins.shape.indexes):
+        return  # SP-GiST keeps stale page numbers if it is truncated in place, on a heap too
     twins.run(f"TRUNCATE {twins.rng.choice(['t', *twins.leaves()])}")
     twins.upsert(twins.key_count // 3)
 
