@@ -44,6 +44,12 @@ INSERT INTO rooms VALUES (3, 'b', 3, NULL);
 INSERT INTO rooms VALUES (3, 'd', 2, NULL);
 INSERT INTO rooms VALUES (3, 'd', 3, '[2,3)');
 SELECT * FROM rooms ORDER BY k;
+-- A NULL skips the exclusion check, and must leave the index's next scan alone.
+SET enable_seqscan = off;
+SET enable_bitmapscan = off;
+INSERT INTO rooms VALUES (4, NULL, NULL, NULL);
+SELECT k FROM rooms WHERE during && '[1,2)';
+RESET ALL;
 DROP TABLE rooms;
 
 -- A merged row is checked, and its generated columns are computed.

@@ -92,6 +92,46 @@ RESET ALL;
 -- A condition never meets a superseded row: key 4 has ts 2 in the base.
 SELECT 1 / (ts - 2) AS one FROM t WHERE k = 4 AND 1 / (ts - 2) = 1;
 
+-- Backward is the reverse of forward, even where the index does not return its entries in order.
+BEGIN;
+SET LOCAL enable_seqscan = off;
+SET LOCAL enable_bitmapscan = off;
+DO $$
+DECLARE
+    c SCROLL CURSOR FOR SELECT n || word FROM t WHERE n > 10 AND word IN ('w1', 'w5');
+    entry text;
+    there text[];
+    back text[];
+BEGIN
+    OPEN c;
+    LOOP
+        FETCH c INTO entry;
+        EXIT WHEN NOT FOUND;
+        there := there || entry;
+    END LOOP;
+    LOOP
+        FETCH PRIOR FROM c INTO entry;
+        EXIT WHEN NOT FOUND;
+        back := entry || back;
+    END LOOP;
+    RAISE NOTICE 'rows: %, reversed: %', cardinality(there), there = back;
+END $$;
+COMMIT;
+
+-- A scan that fails leaves no overlay behind.
+BEGIN;
+DO $$ BEGIN
+    FOR i IN 1..20 LOOP
+        BEGIN
+            PERFORM send(1, 1, 1, 1);
+            PERFORM 1 / (ts - ts) FROM t;
+        EXCEPTION WHEN division_by_zero THEN
+        END;
+    END LOOP;
+END $$;
+SELECT count(*) <= 3 AS few FROM pg_backend_memory_contexts WHERE name = 'hudimerge overlay';
+COMMIT;
+
 -- A cached plan is right whether or not anything is pending.
 SET plan_cache_mode = force_generic_plan;
 PREPARE lookup (int) AS SELECT ts FROM t WHERE k = $1;

@@ -73,6 +73,19 @@ hm_key_create(TupleDesc desc, int ncolumns, const AttrNumber *attnums)
 	return key;
 }
 
+void
+hm_key_extract(const HmKey *key, HeapTuple tuple, Datum *values)
+{
+	for (int i = 0; i < key->ncolumns; i++)
+	{
+		bool isnull;
+
+		values[i] = heap_getattr(tuple, key->columns[i].attnum, key->desc, &isnull);
+		if (unlikely(isnull))
+			ereport(ERROR, (errcode(ERRCODE_NOT_NULL_VIOLATION), errmsg("key column is null")));
+	}
+}
+
 uint64
 hm_key_hash(HmKey *key, const Datum *values)
 {

@@ -33,6 +33,9 @@ typedef int (*HmKeyLocator)(const Datum *values, void *arg);
 /* The result points to 'desc', and lives in the current memory context. */
 extern HmKey *hm_key_create(TupleDesc desc, int ncolumns, const AttrNumber *attnums);
 
+/* The values point into the tuple. */
+extern void hm_key_extract(const HmKey *key, HeapTuple tuple, Datum *values);
+
 /* Equal keys have equal hashes, in every version of PostgreSQL.  Hashes are stored. */
 extern uint64 hm_key_hash(HmKey *key, const Datum *values);
 
@@ -41,21 +44,6 @@ extern HeapTuple hm_key_tuple(HmKey *key, const Datum *values);
 
 /* Sort an array of keys, drop the repeats, and return how many are left. */
 extern int64 hm_key_sort_distinct(HmKey *key, Datum *keys, int64 count);
-
-static inline void
-hm_key_extract(const HmKey *key, HeapTuple tuple, Datum *values)
-{
-	int i = 0;
-
-	do
-	{
-		bool isnull;
-
-		values[i] = heap_getattr(tuple, key->columns[i].attnum, key->desc, &isnull);
-		if (unlikely(isnull))
-			ereport(ERROR, (errcode(ERRCODE_NOT_NULL_VIOLATION), errmsg("key column is null")));
-	} while (++i < key->ncolumns);
-}
 
 static inline int
 hm_key_compare(HmKey *key, const Datum *a, const Datum *b)

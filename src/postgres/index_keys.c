@@ -275,6 +275,19 @@ hm_index_keys_locate(HmIndexKeys *keys, const Datum *values, const bool *isnull)
 }
 
 bool
+hm_index_keys_keep_order(const HmIndexKeys *keys)
+{
+#if PG_VERSION_NUM < 170000
+	/* It makes a pass for each element, and the planner knows. */
+	for (int i = 0; i < keys->count; i++)
+		if ((keys->conditions[i].key->sk_flags & SK_SEARCHARRAY) &&
+			keys->conditions[i].key->sk_attno > 1)
+			return false;
+#endif
+	return true;
+}
+
+bool
 hm_index_keys_have_bounds(const HmIndexKeys *keys)
 {
 	for (int i = 0; i < keys->count; i++)

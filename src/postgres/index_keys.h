@@ -25,6 +25,9 @@ extern bool hm_index_keys_match(HmIndexKeys *keys, const Datum *values, const bo
  */
 extern int hm_index_keys_locate(HmIndexKeys *keys, const Datum *values, const bool *isnull);
 
+/* Does the btree return the matches in its order? */
+extern bool hm_index_keys_keep_order(const HmIndexKeys *keys);
+
 /* Does hm_index_keys_locate() rule anything out? */
 extern bool hm_index_keys_have_bounds(const HmIndexKeys *keys);
 

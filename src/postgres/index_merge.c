@@ -123,7 +123,7 @@ hm_index_merge_begin(IndexScanDesc scan, HmIndexRows *rows, HmIndexKeys *keys, H
 	HmIndexMerge *merge = palloc0(sizeof(HmIndexMerge));
 
 	scan->xs_recheck = scan->xs_recheckorderby = false; /* not every index sets them */
- merge->scan = scan;
+	merge->scan = scan;
 	merge->index = hm_index_routine(scan->indexRelation);
 	merge->rows = rows;
 	merge->keys = keys;
@@ -257,10 +257,12 @@ compare_by_distance(HmIndexMerge *merge)
 static bool
 base_comes_first(HmIndexMerge *merge, ScanDirection direction)
 {
-	int result = merge->keys != NULL		? compare_in_btree(merge)
-				 : merge->rows->nvalues > 0 ? compare_by_distance(merge)
-											: 0;
+	int result = 0;
 
+	if (merge->keys == NULL && merge->rows->nvalues > 0)
+		result = compare_by_distance(merge);
+	else if (merge->keys != NULL && hm_index_keys_keep_order(merge->keys))
+		result = compare_in_btree(merge);
 	return (result <= 0) == ScanDirectionIsForward(direction);
 }
 

@@ -78,9 +78,13 @@ begin_state(IndexScanDesc scan)
 	MemoryContext context = GetMemoryChunkContext(scan);
 	HmIndexScan *state;
 	HmReader reader;
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	bool merges;
 
 	hm_batches_flush_for_read(RelationGetRelid(scan->heapRelation), scan->xs_snapshot);
-	if (!hm_reader_open(&reader, scan->heapRelation, scan->xs_snapshot))
+	merges = hm_reader_open(&reader, scan->heapRelation, scan->xs_snapshot);
+	MemoryContextSwitchTo(caller);
+	if (!merges)
 		return NULL;
 	state = MemoryContextAllocZero(context, MAXALIGN(sizeof(HmIndexScan)) +
 												(scan->numberOfKeys + scan->numberOfOrderBys) *
@@ -264,7 +268,10 @@ rescan(IndexScanDesc scan, ScanKey keys, int nkeys, ScanKey distances, int ndist
 {
 	HmIndexScan *state = state_of(scan);
 
-	skipped_scan = skipped_index == scan->indexRelation ? scan : NULL;
+	skipped_scan =
+		skipped_index == scan->indexRelation && scan->xs_snapshot->snapshot_type == SNAPSHOT_DIRTY
+			? scan
+			: NULL;
 	skipped_index = NULL;
 
 	if (state == NULL && scan->xs_heapfetch != NULL && hm_is_table(scan->heapRelation) &&

@@ -13,7 +13,9 @@
 /* Replace the scan callbacks in a copy of an index's routine. */
 extern void hm_install_index_scan(IndexAmRoutine *routine);
 
-/* The executor is about to check a record against an exclusion constraint, which its fold has done.
+/*
+ * The executor is about to check a record against this exclusion constraint, as its fold has
+ * already done.  NULL says that it is not.
  */
 extern void hm_skip_exclusion_check(Relation index);
 

@@ -66,17 +66,27 @@ insert_new_key(Relation index, Datum *key, bool *isnull, ItemPointer tid, Relati
 	return unique;
 }
 
+/* The executor does so right after the insertion. */
+static bool
+will_check_exclusion(const IndexInfo *info, const bool *isnull)
+{
+	if (info == NULL || info->ii_ExclusionOps == NULL)
+		return false;
+	for (int i = 0; i < info->ii_NumIndexKeyAttrs; i++)
+		if (isnull[i])
+			return false;
+	return true;
+}
+
 static bool
 insert_entry(Relation index, Datum *values, bool *isnull, ItemPointer tid, Relation rel,
 			 IndexUniqueCheck check, bool unchanged, IndexInfo *info)
 {
 	/* A record gets its index entries when it is folded. */
+	hm_skip_exclusion_check(hm_tid_is_virtual(tid) && will_check_exclusion(info, isnull) ? index
+																						 : NULL);
 	if (hm_tid_is_virtual(tid))
-	{
-		if (info != NULL && info->ii_ExclusionOps != NULL)
-			hm_skip_exclusion_check(index);
 		return true;
-	}
 
 	if (index->rd_index->indisprimary &&
 		(check == UNIQUE_CHECK_YES || check == UNIQUE_CHECK_PARTIAL) && hm_is_table(rel) &&

@@ -99,12 +99,12 @@ hm_report_damage(const HmStore *store, const char *detail)
 void
 hm_report_changed_definition(Oid relid)
 {
-		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-						errmsg("could not serialize access due to a change in the definition of "
-							   "table \"%s\"",
-							   get_rel_name(relid)),
-						errdetail("Records were stored under another key, rule or column type."),
-						errhint("The transaction might succeed if retried.")));
+	ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+					errmsg("could not serialize access due to a change in the definition of "
+						   "table \"%s\"",
+						   get_rel_name(relid)),
+					errdetail("Records were stored under another key, rule or column type."),
+					errhint("The transaction might succeed if retried.")));
 }
 
 void

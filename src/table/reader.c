@@ -45,14 +45,14 @@ hm_reader_open(HmReader *reader, Relation rel, Snapshot snapshot)
 	}
 	reader->rel = rel;
 	reader->snapshot = snapshot;
-	reader->view = hm_view_acquire(reader->table, snapshot);
+	reader->view = hm_view_acquire(reader->table, snapshot, &reader->pin);
 	return true;
 }
 
 void
 hm_reader_close(HmReader *reader)
 {
-	hm_view_release(reader->view);
+	hm_view_release(reader->pin);
 }
 
 bool

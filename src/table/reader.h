@@ -7,13 +7,14 @@
 
 #include "table/view.h"
 
-/* It holds no resource but its view, so it may be kept anywhere while 'snapshot' is registered. */
+/* It lasts as long as the memory context that it was opened in, while 'snapshot' is registered. */
 typedef struct HmReader
 {
 	Relation rel;
 	HmTable *table;
 	Snapshot snapshot;
 	HmView *view;
+	HmViewPin *pin;
 } HmReader;
 
 /* One key's entries. */

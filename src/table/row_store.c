@@ -129,10 +129,11 @@ HeapTupleHeader
 hm_row_store_add(HmRowStore *store, HeapTuple tuple)
 {
 	Size length = MAXALIGN(tuple->t_len);
-	Chunk *chunk = store->nchunks > 0 ? &store->chunks[store->nchunks - 1] : NULL;
+	Chunk *chunk = &store->chunks[Max(store->nchunks - 1, 0)];
 	char *copy;
 
-	if (chunk == NULL || chunk->used + length + (chunk->count + 1) * sizeof(Locator) > chunk->size)
+	if (store->nchunks == 0 ||
+		chunk->used + length + (chunk->count + 1) * sizeof(Locator) > chunk->size)
 		chunk = add_chunk(store, length + sizeof(Locator));
 
 	copy = chunk->data + chunk->used;

@@ -117,7 +117,7 @@ build_table(Relation rel)
 
 	table->relid = RelationGetRelid(rel);
 	table->context = context;
-	
+
 	/* pg_upgrade makes empty tables, and brings in their files and the shared ones afterwards. */
 	table->key_index = IsBinaryUpgrade ? InvalidOid : hm_primary_key_index(rel);
 	if (hm_table_has_key(table))

@@ -29,6 +29,16 @@ typedef struct CachedView
 	MemoryContextCallback on_free;
 } CachedView;
 
+/* A scan that fails is never ended, but its memory is freed. */
+struct HmViewPin
+{
+	CachedView *cached; /* NULL once released */
+	dlist_node node;
+	MemoryContextCallback on_free;
+};
+
+static dlist_head pins = DLIST_STATIC_INIT(pins);
+
 /* The views that this transaction acquired, the latest first, and one from before it. */
 static dlist_head used = DLIST_STATIC_INIT(used);
 
@@ -192,38 +202,57 @@ drop_idle_views(HmTable *table)
 	}
 }
 
-HmView *
-hm_view_acquire(HmTable *table, Snapshot snapshot)
+static CachedView *
+find_view(const HmTable *table, Snapshot snapshot)
 {
-	CachedView *cached;
 	ListCell *cell;
 
 	foreach (cell, table->views)
 	{
-		cached = lfirst(cell);
+		CachedView *cached = lfirst(cell);
 
 		/* A serializable transaction has to do its own reading, for the predicate locks. */
 		if (is_view_of(cached, snapshot) &&
 			(!IsolationIsSerializable() || cached->transaction == transaction))
-		{
-			cached->users++;
-			list_as_used(cached);
-			return &cached->view;
-		}
+			return cached;
 	}
-	cached = load_view(table, snapshot);
-	cached->users++;
-	drop_idle_views(table);
-
-	if (cached->view.nruns > 0)
-		hm_table_wants_compactor(table);
-	return &cached->view;
+	return NULL;
 }
 
 void
-hm_view_release(HmView *view)
+hm_view_release(HmViewPin *pin)
 {
-	((CachedView *) view)->users--;
+	if (pin->cached == NULL)
+		return;
+	pin->cached->users--;
+	pin->cached = NULL;
+	dlist_delete(&pin->node);
+}
+
+static void
+release_on_free(void *pin)
+{
+	hm_view_release(pin);
+}
+
+HmView *
+hm_view_acquire(HmTable *table, Snapshot snapshot, HmViewPin **pin)
+{
+	CachedView *found = find_view(table, snapshot);
+	CachedView *cached = found != NULL ? found : load_view(table, snapshot);
+
+	*pin = palloc(sizeof(HmViewPin));
+	**pin = (HmViewPin){.cached = cached, .on_free = {.func = release_on_free, .arg = *pin}};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &(*pin)->on_free);
+	dlist_push_head(&pins, &(*pin)->node);
+	cached->users++;
+	list_as_used(cached);
+
+	if (found == NULL)
+		drop_idle_views(table);
+	if (found == NULL && cached->view.nruns > 0)
+		hm_table_wants_compactor(table);
+	return &cached->view;
 }
 
 void
@@ -248,6 +277,8 @@ hm_views_at_subtransaction_abort(void)
 {
 	dlist_iter iter;
 
+	if (!TransactionIdIsValid(GetCurrentTransactionIdIfAny()))
+		return; /* it wrote nothing */
 	dlist_foreach (iter, &used)
 		dlist_container(CachedView, in_use, iter.cur)->stale = true;
 }
@@ -260,12 +291,13 @@ hm_views_at_transaction_end(void)
 	dlist_mutable_iter iter;
 
 	transaction++;
+	while (!dlist_is_empty(&pins))
+		hm_view_release(dlist_head_element(HmViewPin, node, &pins));
 	dlist_foreach_modify (iter, &used)
 	{
 		CachedView *cached = dlist_container(CachedView, in_use, iter.cur);
 		HmView *view = &cached->view;
 
-		cached->users = 0;
 		if (cached->stale && !list_member_ptr(cached->table->views, cached))
 		{
 			MemoryContextDelete(view->context); /* it failed to load */

@@ -39,9 +39,14 @@ typedef struct HmView
 	int searches; /* passes over the delta made for want of it */
 } HmView;
 
-/* The view stays until it is released, or the transaction ends.  'snapshot' is an MVCC one. */
-extern HmView *hm_view_acquire(HmTable *table, Snapshot snapshot);
-extern void hm_view_release(HmView *view);
+typedef struct HmViewPin HmViewPin;
+
+/*
+ * The view stays until its pin is released, the current memory context goes, or the transaction
+ * ends. 'snapshot' is an MVCC one.
+ */
+extern HmView *hm_view_acquire(HmTable *table, Snapshot snapshot, HmViewPin **pin);
+extern void hm_view_release(HmViewPin *pin);
 
 /* This transaction is changing the table in command 'cid'; 'directory' if that includes runs. */
 extern void hm_views_note_write(Oid relid, CommandId cid, bool directory);
