@@ -111,6 +111,15 @@ hm_key_hash(HmKey *key, const Datum *values)
 	return hash;
 }
 
+bool
+hm_key_hashes_well(const HmKey *key)
+{
+	for (int i = 0; i < key->ncolumns; i++)
+		if (!OidIsValid(key->columns[i].hash.fn_oid) && !key->columns[i].hash_bytes)
+			return false;
+	return true;
+}
+
 HeapTuple
 hm_key_tuple(HmKey *key, const Datum *values)
 {

@@ -39,6 +39,9 @@ extern void hm_key_extract(const HmKey *key, HeapTuple tuple, Datum *values);
 /* Equal keys have equal hashes, in every version of PostgreSQL.  Hashes are stored. */
 extern uint64 hm_key_hash(HmKey *key, const Datum *values);
 
+/* Does every column count towards the hash? */
+extern bool hm_key_hashes_well(const HmKey *key);
+
 /* A tuple that has the key, free of TOAST pointers, and NULL in every other column. */
 extern HeapTuple hm_key_tuple(HmKey *key, const Datum *values);
 

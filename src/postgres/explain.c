@@ -58,9 +58,11 @@ records_read_by(ScanState *scan)
 		return hm_index_scan_records_read(((IndexScanState *) scan)->iss_ScanDesc);
 	if (IsA(scan, IndexOnlyScanState))
 		return hm_index_scan_records_read(((IndexOnlyScanState *) scan)->ioss_ScanDesc);
-	if (desc != NULL && hm_scan_is_merged(desc) && ((HmScan *) desc)->overlay != NULL)
-		return ((HmScan *) desc)->overlay->records_read;
-	return 0;
+	if (desc == NULL || !hm_scan_is_merged(desc))
+		return 0;
+	if (((HmScan *) desc)->hashed != NULL)
+		return hm_hashed_delta_records_merged(((HmScan *) desc)->hashed);
+	return ((HmScan *) desc)->overlay != NULL ? ((HmScan *) desc)->overlay->records_read : 0;
 }
 
 static PlanState *

@@ -84,7 +84,7 @@ hm_index_candidates(HmReader *reader, Relation index, ScanKey scan_keys, int nsc
 	*candidates = search.keys =
 		palloc(sizeof(Datum) * MAX_CANDIDATES * reader->table->key->ncolumns);
 	if (!search_base(&search, reader, scan_keys, nscan_keys) ||
-		!hm_reader_visit(reader, consider_entry, &search))
+		!hm_reader_visit(reader, false, consider_entry, &search))
 		return -1;
 	return hm_key_sort_distinct(reader->table->key, search.keys, search.count);
 }

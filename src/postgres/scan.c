@@ -6,6 +6,7 @@
 
 #include "miscadmin.h"
 #include "port/atomics.h"
+#include "utils/memutils.h"
 
 #include "postgres/scan.h"
 #include "postgres/seams.h"
@@ -69,6 +70,8 @@ hm_scan_unwrap(TableScanDesc desc)
 	if (!hm_scan_is_merged(desc))
 		return desc;
 	desc = scan->base;
+	if (scan->hashed != NULL)
+		hm_hashed_delta_free(scan->hashed);
 	hm_reader_close(&scan->reader);
 	pfree(scan);
 	return desc;
@@ -95,12 +98,24 @@ rescan(TableScanDesc desc, ScanKey keys, bool set_params, bool allow_strategy, b
 		rewind_scan((HmScan *) desc);
 }
 
-HmOverlay *
-hm_scan_overlay(HmScan *scan)
+static HmOverlay *
+overlay_of(HmScan *scan)
 {
 	if (unlikely(scan->overlay == NULL))
 		scan->overlay = hm_overlay_of_table(&scan->reader);
 	return scan->overlay;
+}
+
+static HmRowStore *
+rows_after_base(HmScan *scan)
+{
+	return scan->hashed != NULL ? hm_hashed_delta_rest(scan->hashed) : overlay_of(scan)->rows;
+}
+
+int64
+hm_scan_row_count(HmScan *scan)
+{
+	return hm_row_store_count(rows_after_base(scan));
 }
 
 bool
@@ -110,7 +125,7 @@ hm_scan_supersedes(HmScan *scan, ItemPointer tid)
 
 	if (block != scan->block)
 	{
-		scan->superseded = hm_overlay_page(hm_scan_overlay(scan), block);
+		scan->superseded = hm_overlay_page(overlay_of(scan), block);
 		scan->block = block;
 	}
 	return hm_page_has(scan->superseded, ItemPointerGetOffsetNumberNoCheck(tid));
@@ -121,7 +136,7 @@ hm_scan_store_row(HmScan *scan, int64 position, TupleTableSlot *slot)
 {
 	HeapTupleData row;
 
-	hm_row_store_get(hm_scan_overlay(scan)->rows, position, &row);
+	hm_row_store_get(rows_after_base(scan), position, &row);
 	hm_store_row(slot, &row, RelationGetRelid(scan->desc.rs_rd));
 }
 
@@ -164,7 +179,7 @@ is_in_scan(HmScan *scan, TupleTableSlot *slot)
 static bool
 next_overlay_row(HmScan *scan, ScanDirection direction, TupleTableSlot *slot)
 {
-	int64 count = hm_row_store_count(hm_scan_overlay(scan)->rows);
+	int64 count = hm_scan_row_count(scan);
 
 	for (;;)
 	{
@@ -188,6 +203,31 @@ next_overlay_row(HmScan *scan, ScanDirection direction, TupleTableSlot *slot)
 	return false;
 }
 
+static void
+start_pass(HmScan *scan, ScanDirection direction)
+{
+	TableScanDesc base = scan->base;
+
+	scan->started = true;
+	scan->past_base = ScanDirectionIsBackward(direction);
+
+	/* A hashed delta knows which keys are new only after it has seen every row of the base. */
+	if (scan->past_base && scan->hashed != NULL)
+	{
+		hm_hashed_delta_free(scan->hashed);
+		scan->hashed = NULL;
+	}
+	else if (!scan->past_base && scan->hashed == NULL && scan->overlay == NULL &&
+			 (base->rs_flags & SO_TYPE_SEQSCAN) && base->rs_parallel == NULL && base->rs_nkeys == 0)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(scan));
+
+		scan->hashed = hm_hashed_delta_create(&scan->reader, ((HeapScanDesc) base)->rs_nblocks);
+		MemoryContextSwitchTo(caller);
+	}
+	scan->position = scan->past_base ? hm_scan_row_count(scan) : -1;
+}
+
 /* Heap's scan starts over from the far end after it has run out, which suits a change of direction.
  */
 static pg_attribute_always_inline bool
@@ -195,11 +235,7 @@ next_merged(HmScan *scan, ScanDirection direction, TupleTableSlot *slot,
 			bool (*next_in_base)(TableScanDesc, ScanDirection, TupleTableSlot *))
 {
 	if (unlikely(!scan->started))
-	{
-		scan->started = true;
-		scan->past_base = ScanDirectionIsBackward(direction);
-		scan->position = scan->past_base ? hm_row_store_count(hm_scan_overlay(scan)->rows) : -1;
-	}
+		start_pass(scan, direction);
 	if (scan->past_base)
 	{
 		if (next_overlay_row(scan, direction, slot))
@@ -209,7 +245,8 @@ next_merged(HmScan *scan, ScanDirection direction, TupleTableSlot *slot,
 		scan->past_base = false;
 	}
 	while (next_in_base(scan->base, direction, slot))
-		if (!hm_scan_supersedes(scan, &slot->tts_tid))
+		if (scan->hashed != NULL ? hm_hashed_delta_merge(scan->hashed, slot)
+								 : !hm_scan_supersedes(scan, &slot->tts_tid))
 			return true;
 	if (ScanDirectionIsBackward(direction))
 		return false;

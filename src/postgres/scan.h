@@ -9,7 +9,7 @@
 
 #include "access/heapam.h"
 
-#include "table/overlay.h"
+#include "table/hashed_delta.h"
 
 #define HM_SO_MERGED (1U << 30)
 
@@ -21,7 +21,10 @@ typedef struct HmScan
 	TableScanDescData desc;
 	TableScanDesc base;
 	HmReader reader;
-	HmOverlay *overlay; /* built at the first fetch */
+
+	/* One of these is made at the first fetch.  Only a serial forward scan can have the second. */
+	HmOverlay *overlay;
+	HmHashedDelta *hashed;
 
 	BlockNumber block; /* whose superseded rows are in 'superseded' */
 	const uint64 *superseded;
@@ -45,7 +48,8 @@ hm_scan_is_merged(TableScanDesc scan)
 /* Give up the merging, and return heap's own scan. */
 extern TableScanDesc hm_scan_unwrap(TableScanDesc desc);
 
-extern HmOverlay *hm_scan_overlay(HmScan *scan);
+/* How many rows come after the base */
+extern int64 hm_scan_row_count(HmScan *scan);
 extern bool hm_scan_supersedes(HmScan *scan, ItemPointer tid);
 extern void hm_scan_store_row(HmScan *scan, int64 position, TupleTableSlot *slot);
 

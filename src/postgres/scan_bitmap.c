@@ -15,7 +15,7 @@
 static bool
 next_overlay_row(HmScan *scan, TupleTableSlot *slot)
 {
-	if (scan->position + 1 >= hm_row_store_count(hm_scan_overlay(scan)->rows))
+	if (scan->position + 1 >= hm_scan_row_count(scan))
 		return false;
 	hm_scan_store_row(scan, ++scan->position, slot);
 	return true;

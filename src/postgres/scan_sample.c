@@ -55,9 +55,7 @@ next_block(TableScanDesc desc, SampleScanState *node)
 	if (!hm_scan_is_merged(desc))
 		return hm_heap()->scan_sample_next_block(desc, node);
 	in_base = ((HeapScanDesc) scan->base)->rs_nblocks;
-	total = in_base +
-			(BlockNumber) ((hm_row_store_count(hm_scan_overlay(scan)->rows) + ROWS_PER_PAGE - 1) /
-						   ROWS_PER_PAGE);
+	total = in_base + (BlockNumber) ((hm_scan_row_count(scan) + ROWS_PER_PAGE - 1) / ROWS_PER_PAGE);
 	if (total == 0)
 		return false;
 
@@ -100,7 +98,7 @@ next_tuple(TableScanDesc desc, SampleScanState *node, TupleTableSlot *slot)
 	first = (int64) (scan->sample_page - ((HeapScanDesc) scan->base)->rs_nblocks) * ROWS_PER_PAGE;
 	offset = node->tsmroutine->NextSampleTuple(
 		node, scan->sample_page,
-		(OffsetNumber) Min(hm_row_store_count(scan->overlay->rows) - first, ROWS_PER_PAGE));
+		(OffsetNumber) Min(hm_scan_row_count(scan) - first, ROWS_PER_PAGE));
 	if (!OffsetNumberIsValid(offset))
 		return false;
 	hm_scan_store_row(scan, first + offset - FirstOffsetNumber, slot);

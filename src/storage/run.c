@@ -51,9 +51,6 @@ typedef struct BlockHeader
 #define MAX_RUN_ENTRIES (1 << 19)
 #define MAX_FENCE_BYTES (4 << 20)
 
-/* 16 bits a key, for under 1% of false positives */
-#define KEYS_PER_FILTER_WORD 4
-
 struct HmRunWriter
 {
 	HmOrigin origin;
@@ -148,11 +145,10 @@ finish_run(HmRunWriter *writer)
 	write_block(writer);
 
 	caller = MemoryContextSwitchTo(writer->scratch);
-	header->filter_words = (uint32) (header->nentries / KEYS_PER_FILTER_WORD + 1);
+	header->filter_words = hm_filter_size(header->nentries);
 	filter = palloc0(header->filter_words * sizeof(uint64));
 	for (int64 i = 0; i < header->nentries; i++)
-		filter[hm_filter_word(writer->hashes[i], header->filter_words)] |=
-			hm_filter_bits(writer->hashes[i]);
+		hm_filter_add(filter, header->filter_words, writer->hashes[i]);
 
 	initStringInfo(&payload);
 	hm_payload_start(&payload);

@@ -9,6 +9,7 @@
 #define HM_RUN_H
 
 #include "storage/delta.h"
+#include "storage/filter.h"
 
 typedef struct HmRun
 {
@@ -68,29 +69,10 @@ extern HeapTuple hm_run_fetch_tuple(const HmStore *store, ItemPointer tid);
 /* Delete the directory row that a scan stands on and, if it is a run's, the blocks. */
 extern void hm_run_delete(HmDeltaScan *scan, CommandId cid);
 
-/* The filter has all of a key's bits in one word, so a test touches one cache line. */
-static inline uint64
-hm_filter_bits(uint64 hash)
-{
-	uint64 bits = 0;
-
-	for (int i = 0; i < 5; i++)
-		bits |= UINT64CONST(1) << ((hash >> (6 * i)) & 63);
-	return bits;
-}
-
-static inline uint32
-hm_filter_word(uint64 hash, uint32 nwords)
-{
-	return (uint32) (((hash >> 32) * nwords) >> 32);
-}
-
 static inline bool
 hm_run_may_have(const HmRun *run, uint64 hash)
 {
-	uint64 bits = hm_filter_bits(hash);
-
-	return (run->filter[hm_filter_word(hash, run->filter_words)] & bits) == bits;
+	return hm_filter_has(run->filter, run->filter_words, hash);
 }
 
 #endif

@@ -32,14 +32,40 @@ hm_merge_entries(const HmTable *table, HmKeyState *state, HmEntry *entries, int 
 	}
 }
 
+bool
+hm_reader_may_have_marks(const HmReader *reader)
+{
+	return hm_table_may_have_marks(reader->table) &&
+		   hm_marks_exist(reader->table->relid, true, reader->snapshot);
+}
+
+void
+hm_merge_group(const HmReader *reader, const HmGroup *group, HeapTuple base, bool may_have_marks,
+			   bool all_marks, HmKeyState *state)
+{
+	const HmTable *table = reader->table;
+	bool own = hm_group_has_own_barrier(group);
+	List *marks = NIL;
+
+	/* Marks that a compaction wrote after our snapshot go with the row that we wrote after that. */
+	if ((own || may_have_marks) &&
+		(all_marks ||
+		 hm_merge_needs_marks(table, base != NULL,
+							  hm_entries_have_delete(group->records, group->nrecords))))
+		marks = hm_marks_get(table->store, group->key, own ? SnapshotSelf : reader->snapshot);
+
+	hm_merge_start(table->merger, state, base, marks);
+	hm_merge_entries(table, state, group->records, group->nrecords);
+	hm_merge_finish(table->merger, state);
+}
+
 void
 hm_key_reader_begin(HmKeyReader *keys, HmReader *reader, bool many)
 {
 	const HmTable *table = reader->table;
 
 	keys->reader = reader;
-	keys->may_have_marks = hm_table_may_have_marks(table) &&
-						   (!many || hm_marks_exist(table->relid, true, reader->snapshot));
+	keys->may_have_marks = many ? hm_reader_may_have_marks(reader) : hm_table_may_have_marks(table);
 	keys->on_stale_version = NULL;
 	hm_probe_begin(&keys->probe, reader->rel, table, reader->snapshot);
 }
@@ -76,28 +102,15 @@ find_own_base(HmKeyReader *keys, const Datum *key)
 void
 hm_key_reader_merge(HmKeyReader *keys, const HmGroup *group, bool all_marks, HmKeyState *state)
 {
-	const HmTable *table = keys->reader->table;
-	bool own = hm_group_has_own_barrier(group);
-	List *marks = NIL;
-
 	keys->met_stale_version = false;
-	if (own)
+	if (hm_group_has_own_barrier(group))
 		find_own_base(keys, group->key);
 	else
 	{
 		keys->base = hm_probe_first(&keys->probe, group->key);
 		keys->base_root = keys->probe.root;
 	}
-
-	if ((own || keys->may_have_marks) &&
-		(all_marks ||
-		 hm_merge_needs_marks(table, keys->base != NULL,
-							  hm_entries_have_delete(group->records, group->nrecords))))
-		marks = hm_marks_get(table->store, group->key, own ? SnapshotSelf : keys->reader->snapshot);
-
-	hm_merge_start(table->merger, state, keys->base, marks);
-	hm_merge_entries(table, state, group->records, group->nrecords);
-	hm_merge_finish(table->merger, state);
+	hm_merge_group(keys->reader, group, keys->base, keys->may_have_marks, all_marks, state);
 }
 
 void
@@ -118,6 +131,15 @@ hm_merged_set_header(HeapTupleHeader header, const HmGroup *group)
 	HeapTupleHeaderSetCmin(header,
 						   newest->cmin != InvalidCommandId ? newest->cmin : FirstCommandId);
 	header->t_ctid = newest->tuple.t_self;
+}
+
+void
+hm_add_merged_row(HmRowStore *rows, HeapTuple row, const HmGroup *group)
+{
+	HeapTupleData named = *row;
+
+	named.t_self = hm_merged_tid(group);
+	hm_merged_set_header(hm_row_store_add(rows, &named), group);
 }
 
 HeapTuple

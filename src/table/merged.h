@@ -7,6 +7,16 @@
 
 #include "table/probe.h"
 #include "table/reader.h"
+#include "table/row_store.h"
+
+extern bool hm_reader_may_have_marks(const HmReader *reader);
+
+/*
+ * Merge a group's pending records into its base row, in the current memory context.  Unless
+ * 'all_marks' is set, marks that cannot change are left out of the result.
+ */
+extern void hm_merge_group(const HmReader *reader, const HmGroup *group, HeapTuple base,
+						   bool may_have_marks, bool all_marks, HmKeyState *state);
 
 /* Merges many keys under one reader's snapshot. */
 typedef struct HmKeyReader
@@ -28,10 +38,7 @@ typedef struct HmKeyReader
 /* 'many' makes it worth looking whether the table has any marks. */
 extern void hm_key_reader_begin(HmKeyReader *keys, HmReader *reader, bool many);
 
-/*
- * Merge a group's pending records, in the current memory context.  Unless
- * 'all_marks' is set, marks that cannot change are left out of the result.
- */
+/* Find the key's base row, and call hm_merge_group(). */
 extern void hm_key_reader_merge(HmKeyReader *keys, const HmGroup *group, bool all_marks,
 								HmKeyState *state);
 extern void hm_key_reader_end(HmKeyReader *keys);
@@ -51,6 +58,9 @@ hm_merged_tid(const HmGroup *group)
 {
 	return group->entries[group->nentries - 1].tuple.t_self;
 }
+
+/* Store a merged row with that header and TID. */
+extern void hm_add_merged_row(HmRowStore *rows, HeapTuple row, const HmGroup *group);
 
 /* A copy of a key's row, with its TID, or NULL. */
 extern HeapTuple hm_merged_row(HmReader *reader, const Datum *key);

@@ -85,12 +85,7 @@ add_group(Builder *builder, const HmGroup *group)
 		if (keys->base != NULL)
 			supersede(overlay, &keys->base_root, &keys->base->t_self);
 		if (state.row != NULL)
-		{
-			HeapTupleData row = *state.row;
-
-			row.t_self = hm_merged_tid(group);
-			hm_merged_set_header(hm_row_store_add(overlay->rows, &row), group);
-		}
+			hm_add_merged_row(overlay->rows, state.row, group);
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(builder->per_key);

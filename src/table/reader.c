@@ -240,7 +240,8 @@ hm_reader_lookup(HmReader *reader, const Datum *key, HmGroup *group)
 }
 
 static bool
-visit_run(HmReader *reader, const HmRun *run, bool (*visit)(HmEntry *, void *), void *arg)
+visit_run(HmReader *reader, const HmRun *run, bool keep, bool (*visit)(HmEntry *, void *),
+		  void *arg)
 {
 	bool more = true;
 
@@ -252,29 +253,32 @@ visit_run(HmReader *reader, const HmRun *run, bool (*visit)(HmEntry *, void *), 
 		hm_run_read_block(reader->table->store, run, number, reader->snapshot, &block);
 		for (int i = 0; more && i < block.nentries; i++)
 			more = visit(&block.entries[i], arg);
-		hm_block_free(&block);
+		if (!keep)
+			hm_block_free(&block);
 	}
 	return more;
 }
 
 bool
-hm_reader_visit(HmReader *reader, bool (*visit)(HmEntry *entry, void *arg), void *arg)
+hm_reader_visit(HmReader *reader, bool keep, bool (*visit)(HmEntry *entry, void *arg), void *arg)
 {
 	HmDeltaScan scan;
 	bool more = true;
 
 	for (int i = 0; more && i < reader->view->nruns; i++)
-		more = visit_run(reader, reader->view->runs[i], visit, arg);
+		more = visit_run(reader, reader->view->runs[i], keep, visit, arg);
 
 	hm_delta_scan_loose(&scan, reader->table->store, reader->snapshot);
 	while (more && hm_delta_next(&scan))
 	{
-		HmEntry entry;
-		void *memory = hm_delta_read_tuple(&scan, &entry);
+		HmEntry passing;
+		HmEntry *entry = keep ? palloc(sizeof(HmEntry)) : &passing;
+		void *memory = keep ? hm_delta_read_loose(&scan, entry) : hm_delta_read_tuple(&scan, entry);
 
 		CHECK_FOR_INTERRUPTS();
-		more = visit(&entry, arg);
-		pfree(memory);
+		more = visit(entry, arg);
+		if (!keep)
+			pfree(memory);
 	}
 	hm_delta_end(&scan);
 	return more;

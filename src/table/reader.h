@@ -57,10 +57,12 @@ extern bool hm_reader_is_empty(HmReader *reader);
 extern void hm_reader_lookup(HmReader *reader, const Datum *key, HmGroup *group);
 
 /*
- * Show 'visit' the tuple and flags of every entry, in no order, and whether or not it is still
- * pending.  Stops, and returns false, when that does.
+ * Show 'visit' every entry, in no order, and whether or not it is still pending.  Stops, and
+ * returns false, when that does.  With 'keep' the entries last as long as the current memory
+ * context; without, only their tuples and flags are set.
  */
-extern bool hm_reader_visit(HmReader *reader, bool (*visit)(HmEntry *entry, void *arg), void *arg);
+extern bool hm_reader_visit(HmReader *reader, bool keep, bool (*visit)(HmEntry *entry, void *arg),
+							void *arg);
 
 /* Counts at most 'max_loose' loose entries, and says whether that was all of them. */
 extern bool hm_reader_measure(HmReader *reader, int64 max_loose, HmBacklog *backlog);

@@ -1,0 +1,30 @@
+/*
+ * hashed_delta.h
+ *	  A whole delta in memory, for merging base rows as a scan comes by them.
+ *
+ * An overlay costs a probe of the primary key for each pending key.  With many pending, it is
+ * cheaper to hash the key of every base row.
+ */
+#ifndef HM_HASHED_DELTA_H
+#define HM_HASHED_DELTA_H
+
+#include "table/overlay.h"
+
+typedef struct HmHashedDelta HmHashedDelta;
+
+/*
+ * NULL if an overlay is the better way for a base of this size, or the only one.  It lives in the
+ * current memory context.
+ */
+extern HmHashedDelta *hm_hashed_delta_create(HmReader *reader, BlockNumber base_pages);
+
+/* Replace the base row in 'slot' by its key's row.  Returns false if there is none. */
+extern bool hm_hashed_delta_merge(HmHashedDelta *delta, TupleTableSlot *slot);
+
+/* The rows of the keys that are not in the base, once the whole base has gone by. */
+extern HmRowStore *hm_hashed_delta_rest(HmHashedDelta *delta);
+
+extern int64 hm_hashed_delta_records_merged(const HmHashedDelta *delta);
+extern void hm_hashed_delta_free(HmHashedDelta *delta);
+
+#endif
