@@ -33,7 +33,33 @@ SAVEPOINT s;
 DELETE FROM child WHERE k = 5;
 ROLLBACK TO s;
 COMMIT;
+
+-- A fold does not take away the check of the UPDATE before it.
+ALTER TABLE child SET (table_type = 'cow', partial_update = 'ignore_nulls');
+BEGIN;
+SET CONSTRAINTS ALL DEFERRED;
+UPDATE child SET id = 9 WHERE k = 1;
+INSERT INTO child VALUES (1, NULL, 'a');
+COMMIT;
+BEGIN;
+SET CONSTRAINTS ALL DEFERRED;
+UPDATE child SET id = 9 WHERE k = 1;
+INSERT INTO child VALUES (1, NULL, 'a');
+UPDATE child SET id = 2 WHERE k = 1;
+COMMIT;
+SELECT * FROM child WHERE k = 1;
 DROP TABLE child, parent;
+
+-- An upsert replaces a published row only if subscribers could be told.
+CREATE TABLE published (k int PRIMARY KEY, v int) USING hudimerge;
+ALTER TABLE published REPLICA IDENTITY NOTHING;
+SET client_min_messages = error;
+CREATE PUBLICATION regress_p FOR TABLE published;
+RESET client_min_messages;
+INSERT INTO published VALUES (1, 1);
+INSERT INTO published VALUES (1, 2);
+DROP PUBLICATION regress_p;
+DROP TABLE published;
 
 -- Unique and exclusion constraints take records in their order.
 CREATE TABLE rooms (k int PRIMARY KEY, tag text UNIQUE, seat int UNIQUE DEFERRABLE, during int4range,

@@ -50,6 +50,21 @@ SELECT hudimerge.delete_event('parts', '{"k": 21}');
 SELECT hudimerge.delete_event('high', '{"k": 1}');
 TABLE parts;
 
+-- Row security covers a tombstone for a key that has no row yet.
+CREATE ROLE regress_tenant;
+CREATE TABLE shared (tenant text, k int, ts int, PRIMARY KEY (tenant, k)) USING hudimerge WITH (ordering = 'ts');
+ALTER TABLE shared ENABLE ROW LEVEL SECURITY;
+CREATE POLICY own ON shared USING (tenant = current_user);
+GRANT ALL ON shared TO regress_tenant;
+SET ROLE regress_tenant;
+SELECT hudimerge.delete_event('shared', '{"tenant": "other", "k": 1, "ts": 9}');
+SELECT hudimerge.delete_event('shared', '{"tenant": "regress_tenant", "k": 1, "ts": 9}');
+RESET ROLE;
+INSERT INTO shared VALUES ('other', 1, 5), ('regress_tenant', 1, 5);
+TABLE shared;
+DROP TABLE shared;
+DROP ROLE regress_tenant;
+
 DROP VIEW state;
 DROP TABLE t, keeps_first, parts;
 DROP DOMAIN required;

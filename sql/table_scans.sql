@@ -19,6 +19,13 @@ CREATE FUNCTION send(ts int, first int, last int, step int) RETURNS void LANGUAG
     INSERT INTO sent SELECT * FROM records
 $$;
 SELECT send(2, 1, 1000, 1);
+
+-- The base has no page yet.
+BEGIN ISOLATION LEVEL SERIALIZABLE;
+SET LOCAL enable_seqscan = off;
+SELECT count(*) FROM t WHERE tags && ARRAY[0];
+COMMIT;
+
 SELECT hudimerge.compact('t');
 VACUUM ANALYZE t;
 -- Two runs, one of them late, and some loose records
@@ -87,23 +94,24 @@ SET parallel_tuple_cost = 0;
 SET min_parallel_table_scan_size = 0;
 SET enable_indexonlyscan = off;
 SELECT * FROM try('SELECT count(*), sum(k * ts) FROM @');
+SET min_parallel_index_scan_size = 0;
+SET enable_seqscan = off;
+SET enable_indexscan = off;
+SELECT same FROM try('SELECT count(*), sum(k * ts) FROM @ WHERE k > 0');
 RESET ALL;
 
 -- A condition never meets a superseded row: key 4 has ts 2 in the base.
 SELECT 1 / (ts - 2) AS one FROM t WHERE k = 4 AND 1 / (ts - 2) = 1;
 
 -- Backward is the reverse of forward, even where the index does not return its entries in order.
-BEGIN;
-SET LOCAL enable_seqscan = off;
-SET LOCAL enable_bitmapscan = off;
-DO $$
+CREATE FUNCTION reverses(query text) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
-    c SCROLL CURSOR FOR SELECT n || word FROM t WHERE n > 10 AND word IN ('w1', 'w5');
+    c refcursor;
     entry text;
     there text[];
     back text[];
 BEGIN
-    OPEN c;
+    OPEN c SCROLL FOR EXECUTE query;
     LOOP
         FETCH c INTO entry;
         EXIT WHEN NOT FOUND;
@@ -114,9 +122,13 @@ BEGIN
         EXIT WHEN NOT FOUND;
         back := entry || back;
     END LOOP;
-    RAISE NOTICE 'rows: %, reversed: %', cardinality(there), there = back;
+    RETURN format('rows: %s, reversed: %s', cardinality(there), there = back);
 END $$;
-COMMIT;
+SELECT reverses('SELECT k FROM t');
+SET enable_seqscan = off;
+SET enable_bitmapscan = off;
+SELECT reverses($$SELECT n || word FROM t WHERE n > 10 AND word IN ('w1', 'w5')$$);
+RESET ALL;
 
 -- A scan that fails leaves no overlay behind.
 BEGIN;
@@ -124,7 +136,7 @@ DO $$ BEGIN
     FOR i IN 1..20 LOOP
         BEGIN
             PERFORM send(1, 1, 1, 1);
-            PERFORM 1 / (ts - ts) FROM t;
+            PERFORM 1 / (ts - ts) FROM t ORDER BY k;
         EXCEPTION WHEN division_by_zero THEN
         END;
     END LOOP;
@@ -148,5 +160,5 @@ EXECUTE lookup(2000);
 SELECT * FROM hudimerge.verify('t');
 
 RESET ALL;
-DROP FUNCTION send, try;
+DROP FUNCTION send, try, reverses;
 DROP TABLE t, twin, sent;

@@ -67,6 +67,19 @@ UPDATE t SET v = v || ', twice' WHERE CURRENT OF c;
 COMMIT;
 TABLE rows;
 
+-- Rows that one cursor locks, and so folds, do not show twice in another.
+SELECT start_over();
+INSERT INTO t VALUES (5, 1, 'pending'), (6, 1, 'pending');
+BEGIN;
+DECLARE locker CURSOR FOR SELECT k FROM t WHERE k > 2 FOR UPDATE;
+MOVE 1 locker;
+SET LOCAL enable_seqscan = off;
+DECLARE reader CURSOR FOR SELECT k FROM t ORDER BY k;
+MOVE 1 reader;
+MOVE ALL locker;
+FETCH ALL reader;
+COMMIT;
+
 -- Records and statements of one transaction apply in their order.
 BEGIN;
 INSERT INTO t VALUES (7, 50, 'a');

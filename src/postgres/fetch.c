@@ -128,40 +128,32 @@ get_latest_tid(TableScanDesc scan, ItemPointer tid)
 		*tid = row->t_self;
 }
 
-/*
- * A foreign key checks each record as it was sent.  As on a heap, though, a deferred check is
- * dropped if the transaction has since deleted the row, or updated it and so queued another.
- */
 static bool
-record_still_counts(Relation rel, TupleTableSlot *slot)
+version_satisfies(Relation rel, TupleTableSlot *slot, Snapshot snapshot)
 {
-	HmTable *table = hm_table_get(rel);
-	Datum key[INDEX_MAX_KEYS];
+	HeapTupleData version = {.t_self = slot->tts_tid};
+	Buffer buffer;
 
-	if (!hm_table_has_key(table))
-		return true;
-	hm_key_extract(table->key, ExecFetchSlotHeapTuple(slot, false, NULL), key);
-	return !hm_spool_was_replaced(table, key, &slot->tts_tid);
+	if (BufferIsValid(((BufferHeapTupleTableSlot *) slot)->buffer))
+		return hm_heap()->tuple_satisfies_snapshot(rel, slot, snapshot);
+	if (!heap_fetch(rel, snapshot, &version, &buffer, false))
+		return false;
+	ReleaseBuffer(buffer);
+	return true;
 }
 
+/* With SnapshotSelf, it is a foreign key that asks whether a row still needs its check. */
 static bool
 satisfies_snapshot(Relation rel, TupleTableSlot *slot, Snapshot snapshot)
 {
-	if (hm_tid_is_sent(&slot->tts_tid))
-		return record_still_counts(rel, slot);
-	if (hm_tid_is_virtual(&slot->tts_tid))
-		return true; /* it was merged under the snapshot in use */
-	if (!BufferIsValid(((BufferHeapTupleTableSlot *) slot)->buffer))
-	{
-		HeapTupleData version = {.t_self = slot->tts_tid};
-		Buffer buffer;
+	ItemPointer tid = &slot->tts_tid;
 
-		if (!heap_fetch(rel, snapshot, &version, &buffer, false))
-			return false;
-		ReleaseBuffer(buffer);
+	if (hm_tid_is_virtual(tid) && !hm_tid_is_sent(tid))
+		return true; /* it was merged under the snapshot in use */
+	if (!hm_tid_is_virtual(tid) && version_satisfies(rel, slot, snapshot))
 		return true;
-	}
-	return hm_heap()->tuple_satisfies_snapshot(rel, slot, snapshot);
+	return snapshot->snapshot_type == SNAPSHOT_SELF && hm_table_has_key(hm_table_get(rel)) &&
+		   hm_spool_still_counts(hm_table_get(rel), tid);
 }
 
 void

@@ -16,7 +16,8 @@
 #include "table/batch.h"
 #include "table/settle.h"
 
-static void
+/* Returns false if the rows are not records after all. */
+static bool
 send_without_statement(Relation rel, TupleTableSlot **slots, int nslots, CommandId cid,
 					   bool end_is_certain)
 {
@@ -25,11 +26,12 @@ send_without_statement(Relation rel, TupleTableSlot **slots, int nslots, Command
 	MemoryContext caller = MemoryContextSwitchTo(work);
 	HmSender *sender = hm_sender_without_statement(rel, cid);
 
-	for (int i = 0; i < nslots; i++)
+	for (int i = 0; sender != NULL && i < nslots; i++)
 		hm_send(sender, rel, slots[i], end_is_certain, false);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(work);
 	hm_wrap_indexes(rel);
+	return sender != NULL;
 }
 
 static void
@@ -44,9 +46,9 @@ insert_one(Relation rel, TupleTableSlot *slot, CommandId cid, int options, BulkI
 	}
 
 	target = hm_statement_target(rel, cid);
-	if (target == NULL)
-		send_without_statement(rel, &slot, 1, cid, false);
-	else if (!hm_take_moving_row(cid) && target->sender != NULL)
+	if (target == NULL && send_without_statement(rel, &slot, 1, cid, false))
+		return;
+	if (target != NULL && !hm_take_moving_row(cid) && target->sender != NULL)
 		hm_send(target->sender, rel, slot, true, false);
 	else
 	{
@@ -60,10 +62,11 @@ static void
 insert_many(Relation rel, TupleTableSlot **slots, int nslots, CommandId cid, int options,
 			BulkInsertState state)
 {
-	if (hm_table_has_key(hm_table_get(rel)))
-		send_without_statement(rel, slots, nslots, cid, true);
-	else
+	if (!hm_table_has_key(hm_table_get(rel)))
 		hm_heap()->multi_insert(rel, slots, nslots, cid, options, state);
+	else if (!send_without_statement(rel, slots, nslots, cid, true))
+		elog(ERROR, "COPY into \"%s\" was taken for part of another statement",
+			 RelationGetRelationName(rel));
 }
 
 static void

@@ -259,7 +259,7 @@ lock_version(RowCall *call, HeapTuple row, bool settled)
 
 	if (settled)
 	{
-		*call->tid = row->t_self;
+		*call->tid = call->failure->ctid = row->t_self;
 		hm_store_row(call->slot, row, RelationGetRelid(request->rel));
 		return TM_Ok;
 	}

@@ -69,6 +69,10 @@ hm_scan_unwrap(TableScanDesc desc)
 
 	if (!hm_scan_is_merged(desc))
 		return desc;
+
+	/* A parallel bitmap scan gives its descriptor an equal snapshot to release. */
+	scan->base->rs_snapshot = desc->rs_snapshot;
+	scan->base->rs_flags |= desc->rs_flags & SO_TEMP_SNAPSHOT;
 	desc = scan->base;
 	if (scan->hashed != NULL)
 		hm_hashed_delta_free(scan->hashed);

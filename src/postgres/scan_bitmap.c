@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "nodes/tidbitmap.h"
+#include "storage/bufmgr.h"
 
 #include "postgres/scan.h"
 #include "postgres/seams.h"
@@ -67,9 +68,13 @@ next_block(TableScanDesc desc, TBMIterateResult *page)
 {
 	HmScan *scan = (HmScan *) desc;
 
+	/* Under SERIALIZABLE, heap would read the page without looking whether it exists. */
+	bool exists = page->blockno != HM_OVERLAY_PAGE ||
+				  RelationGetNumberOfBlocks(desc->rs_rd) > HM_OVERLAY_PAGE;
+
 	if (!hm_scan_is_merged(desc))
-		return hm_heap()->scan_bitmap_next_block(desc, page);
-	scan->past_base = !hm_heap()->scan_bitmap_next_block(scan->base, page);
+		return exists && hm_heap()->scan_bitmap_next_block(desc, page);
+	scan->past_base = !exists || !hm_heap()->scan_bitmap_next_block(scan->base, page);
 	return !scan->past_base || page->blockno == HM_OVERLAY_PAGE;
 }
 

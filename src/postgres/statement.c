@@ -19,6 +19,7 @@
 #include "postgres/statement.h"
 #include "postgres/upsert_rights.h"
 #include "table/batch.h"
+#include "table/commands.h"
 
 typedef struct Statement
 {
@@ -187,10 +188,9 @@ hm_sender_without_statement(Relation rel, CommandId cid)
 		cid <= loaded_in_command)
 	{
 		PlannedStmt *statement = PortalGetPrimaryStmt(ActivePortal);
-		HmSender *sender = statement != NULL ? sender_for(statement, rel, cid) : NULL;
 
-		if (sender != NULL)
-			return sender;
+		if (statement != NULL && writers_of(statement, rel) != NIL)
+			return sender_for(statement, rel, cid);
 	}
 	named = hm_find_upsert_rights(rel);
 	return hm_sender_create(hm_table_get(rel), cid, hm_policy_create(rel, named, GetUserId()));
@@ -233,6 +233,7 @@ on_start(QueryDesc *query, int flags)
 {
 	if (hm_batches_exist() && !IsInParallelMode())
 		flush_for(query);
+	hm_commands_at_query_start();
 	(next_start != NULL ? next_start : standard_ExecutorStart)(query, flags);
 	if (flags & EXEC_FLAG_EXPLAIN_ONLY)
 		hm_explain_merges(query);

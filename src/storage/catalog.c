@@ -26,13 +26,17 @@ static const char *const names[HM_NUM_CATALOGS] = {
 static Oid heap_oids[HM_NUM_CATALOGS];
 static Oid index_oids[HM_NUM_CATALOGS];
 static bool oids_valid = false;
+static uint64 invalidations = 0;
 
 static void
 forget_oids(Datum arg, Oid relid)
 {
 	for (int i = 0; i < HM_NUM_CATALOGS; i++)
 		if (!OidIsValid(relid) || relid == heap_oids[i] || relid == index_oids[i])
+		{
 			oids_valid = false;
+			invalidations++;
+		}
 }
 
 void
@@ -84,6 +88,14 @@ open_catalog(HmCatalog catalog, LOCKMODE mode)
 		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
 						errmsg("a relation of extension \"hudimerge\" is missing")));
 	return table_open(heap_oids[catalog], mode);
+}
+
+uint64
+hm_catalog_hold_tids(void)
+{
+	table_close(open_catalog(HM_DELTA, AccessShareLock), NoLock);
+	table_close(open_catalog(HM_BLOCKS, AccessShareLock), NoLock);
+	return invalidations;
 }
 
 static void

@@ -44,6 +44,12 @@ extern void hm_catalog_init(void);
 /* False where the extension is not installed, or is half dropped. */
 extern bool hm_catalog_exists(void);
 
+/*
+ * Lock the relations that virtual TIDs point into, and return a number that changes whenever their
+ * rows may have moved.
+ */
+extern uint64 hm_catalog_hold_tids(void);
+
 /* Scan, in index order, the rows whose first 'nequal' columns have the given values. */
 extern void hm_catalog_scan(HmCatalogScan *scan, HmCatalog catalog, Snapshot snapshot, int nequal,
 							const int64 *equal);

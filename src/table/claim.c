@@ -56,18 +56,8 @@ look_at_base(HmClaim *claim, const Datum *key, Obstacle *obstacle)
 static bool
 scan_missed_a_row(HmClaim *claim, const Datum *key)
 {
-	Snapshot snapshot;
-	HmProbe probe;
-	bool found;
-
-	if (!claim->probe.met_entry)
-		return false;
-	snapshot = hm_latest_snapshot();
-	hm_probe_begin(&probe, claim->rel, claim->table, snapshot);
-	found = hm_probe_first(&probe, key) != NULL;
-	hm_probe_end(&probe);
-	UnregisterSnapshot(snapshot);
-	return found;
+	return claim->probe.met_entry &&
+		   hm_probe_once(claim->rel, claim->table, key, hm_latest_snapshot());
 }
 
 /* An open transaction's records are no obstacle: they will arrive after ours, or be folded. */

@@ -21,6 +21,7 @@ typedef struct ExtraCommand
 static ExtraCommand *extras = NULL;
 static int nextras = 0;
 static int max_extras = 0;
+static int first_reusable = 0;
 
 static int
 compare_cid(const void *wanted, const void *extra)
@@ -42,7 +43,7 @@ extra_above(CommandId floor, CommandId origin, bool is_fold)
 {
 	ExtraCommand extra = {.origin = origin, .is_fold = is_fold};
 
-	for (int i = nextras - 1; i >= 0 && extras[i].cid > floor; i--)
+	for (int i = nextras - 1; i >= first_reusable && extras[i].cid > floor; i--)
 		if (extras[i].origin == origin && extras[i].is_fold == is_fold)
 			return extras[i].cid;
 
@@ -97,8 +98,14 @@ hm_command_origin(CommandId cid)
 }
 
 void
+hm_commands_at_query_start(void)
+{
+	first_reusable = nextras;
+}
+
+void
 hm_commands_at_transaction_end(void)
 {
 	extras = NULL;
-	nextras = max_extras = 0;
+	nextras = max_extras = first_reusable = 0;
 }

@@ -52,6 +52,13 @@ hm_is_newer_than_transaction(HeapTuple version)
 		   hm_committed_since(version, GetTransactionSnapshot());
 }
 
+bool
+hm_is_by_compaction(const HmTable *table, HeapTuple version)
+{
+	return table->store->logged &&
+		   hm_timeline_was_compaction(table->store, HeapTupleHeaderGetXmin(version->t_data));
+}
+
 static bool
 is_one_of(HeapTuple row, const HmEntry *entries, int count)
 {
@@ -93,6 +100,7 @@ hm_fold_merge(HmFold *fold, const Datum *key, HmEntry *records, int nrecords)
 	fold->row_is_validated = nrecords == 0 || fold->state.row == NULL || fold->state.row == base ||
 							 is_one_of(fold->state.row, records, nrecords);
 
+	fold->has_new_records = nrecords > 0;
 	fold->needs_barrier = false;
 	for (int i = 0; i < group->nrecords; i++)
 		fold->needs_barrier |= !(fold->ending && hm_entry_is_own(&group->records[i]));
@@ -107,6 +115,8 @@ write_row(HmFold *fold, const Datum *key, CommandId cid, ItemPointer tid)
 
 	if (base != NULL)
 		hm_age_toast_of(base);
+	if (base != NULL && fold->has_new_records)
+		CheckCmdReplicaIdentity(fold->rel, row != NULL ? CMD_UPDATE : CMD_DELETE);
 	if (row == NULL)
 	{
 		if (base != NULL)
@@ -135,6 +145,26 @@ changes_nothing(const HmFold *fold)
 		   (row == base || hm_rows_are_same(fold->table, row, base));
 }
 
+/*
+ * The transaction's snapshot must not come to see both our version and an older one.  If only
+ * compaction came between, that is no conflict, and a barrier tells our reads which to believe.
+ */
+static void
+guard_snapshot(HmFold *fold, const Datum *key)
+{
+	HeapTuple base = fold->claim.base;
+
+	if (base == NULL && fold->claim.probe.met_entry &&
+		hm_probe_once(fold->rel, fold->table, key,
+					  hm_snapshot_with_own_writes(GetTransactionSnapshot())))
+		hm_report_concurrent_update();
+	if (!hm_is_newer_than_transaction(base))
+		return;
+	if (!hm_is_by_compaction(fold->table, base))
+		hm_report_concurrent_update();
+	fold->needs_barrier = true;
+}
+
 bool
 hm_fold_write(HmFold *fold, const Datum *key, CommandId cid, ItemPointer tid)
 {
@@ -149,18 +179,8 @@ hm_fold_write(HmFold *fold, const Datum *key, CommandId cid, ItemPointer tid)
 							   LockWaitBlock) == TM_Ok;
 	}
 
-	/*
-	 * Our snapshot would see both our version and the one that it had.  If only compaction came
-	 * between, that is no conflict, and a barrier tells our reads which to believe.
-	 */
-	if (!fold->ending && !fold->needs_barrier && hm_is_newer_than_transaction(base))
-	{
-		if (!RelationIsPermanent(fold->rel) ||
-			!hm_timeline_was_compaction(fold->table->store, HeapTupleHeaderGetXmin(base->t_data)))
-			hm_report_concurrent_update();
-		fold->needs_barrier = true;
-	}
-
+	if (!fold->ending && !fold->needs_barrier && IsolationUsesXactSnapshot())
+		guard_snapshot(fold, key);
 	if (!write_row(fold, key, cid, tid))
 		return false;
 	if (fold->state.marks_changed)
@@ -169,6 +189,22 @@ hm_fold_write(HmFold *fold, const Datum *key, CommandId cid, ItemPointer tid)
 		hm_append_barrier(fold->table, key, cid, false);
 	hm_claim_release(&fold->claim);
 	return true;
+}
+
+/* A tombstone for a key with no row hides later records, so the policy must allow the event itself.
+ */
+static void
+check_policy_before(HmFold *fold, HmEntry *records, int nrecords)
+{
+	for (int i = 0; i < nrecords; i++)
+	{
+		bool is_delete = (records[i].flags & HM_ENTRY_DELETE) != 0;
+
+		if (fold->claim.base != NULL || is_delete)
+			hm_policy_check_old_row(fold->policy,
+									fold->claim.base != NULL ? fold->claim.base : &records[i].tuple,
+									is_delete);
+	}
 }
 
 void
@@ -182,8 +218,8 @@ hm_fold_records(HmFold *fold, const Datum *key, HmEntry *records, int nrecords, 
 
 		hm_claim_key(&fold->claim, key, LockWaitBlock);
 		base = fold->claim.base;
-		if (fold->policy != NULL && base != NULL)
-			hm_policy_check_old_row(fold->policy, base, hm_entries_have_delete(records, nrecords));
+		if (fold->policy != NULL)
+			check_policy_before(fold, records, nrecords);
 
 		hm_fold_merge(fold, key, records, nrecords);
 		if (!fold->row_is_validated)

@@ -29,6 +29,7 @@ typedef struct HmFold
 	/* Of the last key */
 	HmGroup group;
 	HmKeyState state;
+	bool has_new_records;
 	bool row_is_validated;
 } HmFold;
 
@@ -53,5 +54,6 @@ extern void hm_fold_end(HmFold *fold);
 
 /* Is a version newer than the snapshot that this transaction reads with throughout? */
 extern bool hm_is_newer_than_transaction(HeapTuple version);
+extern bool hm_is_by_compaction(const HmTable *table, HeapTuple version);
 
 #endif

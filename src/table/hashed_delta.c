@@ -14,6 +14,9 @@
 /* A probe costs about as much as hashing the rows of a page. */
 #define MIN_ENTRIES_PER_PAGE 1
 
+/* Below this either is quick, and an overlay can be used again. */
+#define MIN_ENTRIES 256
+
 #define NO_LINK (-1)
 
 typedef struct Link
@@ -75,7 +78,7 @@ is_worthwhile(HmReader *reader, BlockNumber base_pages, HmBacklog *backlog)
 
 	return reader->view->overlay == NULL && hm_key_hashes_well(reader->table->key) &&
 		   hm_reader_measure(reader, (int64) (limit / BYTES_PER_ENTRY), backlog) &&
-		   backlog->entries >= (int64) base_pages * MIN_ENTRIES_PER_PAGE &&
+		   backlog->entries >= Max((int64) base_pages * MIN_ENTRIES_PER_PAGE, MIN_ENTRIES) &&
 		   backlog->bytes + backlog->entries * BYTES_PER_ENTRY <= limit;
 }
 

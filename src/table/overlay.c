@@ -145,7 +145,10 @@ hm_overlay_of_table(HmReader *reader)
 		MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "hudimerge overlay",
 													  ALLOCSET_DEFAULT_SIZES);
 		MemoryContext caller = MemoryContextSwitchTo(context);
-		HmOverlay *overlay = hm_overlay_of_range(reader, NULL, NULL);
+		HmOverlay *overlay;
+
+		view->overlay_tids = hm_catalog_hold_tids();
+		overlay = hm_overlay_of_range(reader, NULL, NULL);
 
 		MemoryContextSwitchTo(caller);
 		MemoryContextSetParent(context, view->context);

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "utils/snapmgr.h"
+
 #include "compat.h"
 #include "table/probe.h"
 
@@ -87,4 +89,17 @@ hm_probe_end(HmProbe *probe)
 	index_endscan(probe->scan);
 	index_close(probe->index, NoLock);
 	pfree(probe->keys);
+}
+
+bool
+hm_probe_once(Relation rel, const HmTable *table, const Datum *key, Snapshot snapshot)
+{
+	HmProbe probe;
+	bool found;
+
+	hm_probe_begin(&probe, rel, table, snapshot);
+	found = hm_probe_first(&probe, key) != NULL;
+	hm_probe_end(&probe);
+	UnregisterSnapshot(snapshot);
+	return found;
 }

@@ -45,4 +45,7 @@ extern bool hm_probe_sees(HmProbe *probe, Snapshot snapshot);
 
 extern void hm_probe_end(HmProbe *probe);
 
+/* Does the key have a version under a registered snapshot, which this unregisters? */
+extern bool hm_probe_once(Relation rel, const HmTable *table, const Datum *key, Snapshot snapshot);
+
 #endif

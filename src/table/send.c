@@ -101,7 +101,7 @@ hm_send(HmSender *sender, Relation rel, TupleTableSlot *slot, bool end_is_certai
 	if (rel->trigdesc != NULL && rel->trigdesc->trig_insert_after_row && !force_delete)
 	{
 		set_header(record.tuple->t_data, sender->cid);
-		slot->tts_tid = hm_spool_add(table->relid, record.tuple);
+		slot->tts_tid = hm_spool_add(table, record.tuple);
 	}
 	else
 		slot->tts_tid = hm_tid_make(HM_TID_SENT, 0);

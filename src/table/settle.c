@@ -61,13 +61,6 @@ hm_row_at(Relation rel, ItemPointer tid, Snapshot snapshot)
 }
 
 static bool
-is_by_compaction(const HmTable *table, HeapTuple version)
-{
-	return table->store->logged &&
-		   hm_timeline_was_compaction(table->store, HeapTupleHeaderGetXmin(version->t_data));
-}
-
-static bool
 has_pending(Relation rel, const Datum *key, Snapshot snapshot)
 {
 	HmReader reader;
@@ -104,7 +97,7 @@ static bool
 write_needs_barrier(const HmTable *table, HeapTuple version)
 {
 	return version != NULL && (hm_is_newer_than_transaction(version) ||
-							   (IsolationIsSerializable() && is_by_compaction(table, version)));
+							   (IsolationIsSerializable() && hm_is_by_compaction(table, version)));
 }
 
 bool
@@ -117,7 +110,7 @@ hm_is_settled(const HmRowRequest *request, HeapTuple row)
 	if (has_pending_now(request->rel, key) || hm_tid_is_virtual(&row->t_self))
 		return false;
 	return !(request->will_write && write_needs_barrier(table, row) &&
-			 is_by_compaction(table, row));
+			 hm_is_by_compaction(table, row));
 }
 
 bool
@@ -233,7 +226,7 @@ has_changed(const HmRowRequest *request, HmFold *fold, const Datum *key, HeapTup
 
 	/* An UPDATE that changes no value is a conflict all the same; some write one on purpose. */
 	return hm_is_newer_than_transaction(base) && (base->t_data->t_infomask & HEAP_UPDATED) &&
-		   !is_by_compaction(table, base);
+		   !hm_is_by_compaction(table, base);
 }
 
 /* Returns TM_BeingModified to be called again. */

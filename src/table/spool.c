@@ -5,9 +5,11 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/index.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
+#include "storage/filter.h"
 #include "storage/virtual_tid.h"
 #include "table/row_store.h"
 #include "table/spool.h"
@@ -31,23 +33,47 @@ typedef struct ReplacedKeys
 	List *replacements;
 } ReplacedKeys;
 
+typedef struct FoldedVersion
+{
+	KeyId id; /* with the TID for a hash */
+	ItemPointerData spooled_as;
+} FoldedVersion;
+
+#define FILTER_WORDS 1024
+
 /* Each tuple's TID holds its table's OID. */
 static HmRowStore *spool = NULL;
-static List *spooled_tables = NIL;
+static uint64 *spooled_keys = NULL; /* a filter, so that most replacements need no note */
+static HTAB *folded = NULL;
 static HTAB *replaced = NULL;
 
-ItemPointerData
-hm_spool_add(Oid relid, HeapTuple record)
+static HTAB *
+create_hash(const char *name, Size entry_size)
 {
-	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	HASHCTL options = {
+		.keysize = sizeof(KeyId), .entrysize = entry_size, .hcxt = TopTransactionContext};
+
+	return hash_create(name, 16, &options, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+}
+
+ItemPointerData
+hm_spool_add(const HmTable *table, HeapTuple record)
+{
 	HeapTupleData tagged = *record;
+	Datum key[INDEX_MAX_KEYS];
 
 	if (spool == NULL)
-		spool = hm_row_store_create();
-	spooled_tables = list_append_unique_oid(spooled_tables, relid);
-	MemoryContextSwitchTo(caller);
+	{
+		MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 
-	ItemPointerSetBlockNumber(&tagged.t_self, relid);
+		spooled_keys = palloc0(FILTER_WORDS * sizeof(uint64));
+		spool = hm_row_store_create();
+		MemoryContextSwitchTo(caller);
+	}
+	hm_key_extract(table->key, record, key);
+	hm_filter_add(spooled_keys, FILTER_WORDS, hm_key_hash(table->key, key));
+
+	ItemPointerSetBlockNumber(&tagged.t_self, table->relid);
 	hm_row_store_add(spool, &tagged);
 	return hm_tid_make(HM_TID_SENT, hm_row_store_count(spool));
 }
@@ -69,19 +95,16 @@ hm_spool_get(Oid relid, ItemPointer tid, HeapTuple record)
 void
 hm_spool_note_replaced(const HmTable *table, const Datum *key)
 {
-	HASHCTL options = {
-		.keysize = sizeof(KeyId), .entrysize = sizeof(ReplacedKeys), .hcxt = TopTransactionContext};
 	MemoryContext caller;
 	Replacement *replacement;
 	ReplacedKeys *keys;
 	HeapTuple key_tuple;
 	bool found;
 
-	if (!list_member_oid(spooled_tables, table->relid))
+	if (spool == NULL || !hm_filter_has(spooled_keys, FILTER_WORDS, hm_key_hash(table->key, key)))
 		return;
 	if (replaced == NULL)
-		replaced = hash_create("hudimerge replaced keys", 16, &options,
-							   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+		replaced = create_hash("hudimerge replaced keys", sizeof(ReplacedKeys));
 	key_tuple = hm_key_tuple(table->key, key);
 	keys = hash_search(replaced, &(KeyId){table->relid, hm_key_hash(table->key, key)}, HASH_ENTER,
 					   &found);
@@ -96,8 +119,8 @@ hm_spool_note_replaced(const HmTable *table, const Datum *key)
 	MemoryContextSwitchTo(caller);
 }
 
-bool
-hm_spool_was_replaced(const HmTable *table, const Datum *key, ItemPointer tid)
+static bool
+was_replaced(const HmTable *table, const Datum *key, ItemPointer tid)
 {
 	ReplacedKeys *keys;
 	ListCell *cell;
@@ -121,10 +144,48 @@ hm_spool_was_replaced(const HmTable *table, const Datum *key, ItemPointer tid)
 	return false;
 }
 
+static KeyId
+id_of_version(const HmTable *table, ItemPointer tid)
+{
+	return (KeyId){table->relid, (uint64) itemptr_encode(tid)};
+}
+
+void
+hm_spool_note_folded(const HmTable *table, HeapTuple version)
+{
+	KeyId id = id_of_version(table, &version->t_self);
+	ItemPointerData spooled_as = hm_spool_add(table, version);
+
+	if (folded == NULL)
+		folded = create_hash("hudimerge folded versions", sizeof(FoldedVersion));
+	((FoldedVersion *) hash_search(folded, &id, HASH_ENTER, NULL))->spooled_as = spooled_as;
+}
+
+bool
+hm_spool_still_counts(const HmTable *table, ItemPointer tid)
+{
+	Datum key[INDEX_MAX_KEYS];
+	HeapTupleData record;
+
+	if (!hm_tid_is_sent(tid))
+	{
+		KeyId id = id_of_version(table, tid);
+		FoldedVersion *version = folded != NULL ? hash_search(folded, &id, HASH_FIND, NULL) : NULL;
+
+		if (version == NULL)
+			return false;
+		tid = &version->spooled_as;
+	}
+	if (!hm_spool_get(table->relid, tid, &record))
+		return false;
+	hm_key_extract(table->key, &record, key);
+	return !was_replaced(table, key, tid);
+}
+
 void
 hm_spool_at_transaction_end(void)
 {
 	spool = NULL;
-	spooled_tables = NIL;
+	folded = NULL;
 	replaced = NULL;
 }

@@ -11,14 +11,24 @@
 #include "table/table.h"
 
 /* Returns the record's TID. */
-extern ItemPointerData hm_spool_add(Oid relid, HeapTuple record);
+extern ItemPointerData hm_spool_add(const HmTable *table, HeapTuple record);
 
 /* The record lasts until the next call. */
 extern bool hm_spool_get(Oid relid, ItemPointer tid, HeapTuple record);
 
 /* A statement has replaced the past of a key, and so whatever was sent for it so far. */
 extern void hm_spool_note_replaced(const HmTable *table, const Datum *key);
-extern bool hm_spool_was_replaced(const HmTable *table, const Datum *key, ItemPointer tid);
+
+/*
+ * A fold is replacing a version that this transaction wrote.  A foreign key drops its deferred
+ * check of a dead version, trusting whoever replaced it to have queued another; so it is kept like
+ * a record.
+ */
+extern void hm_spool_note_folded(const HmTable *table, HeapTuple version);
+
+/* Must a record, or a dead version, still be checked?  Only if no statement has replaced it since.
+ */
+extern bool hm_spool_still_counts(const HmTable *table, ItemPointer tid);
 
 extern void hm_spool_at_transaction_end(void);
 

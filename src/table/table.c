@@ -18,7 +18,7 @@
 
 #include "compat.h"
 #include "table/deferral.h"
-#include "table/table.h"
+#include "table/view.h"
 
 typedef struct CacheEntry
 {
@@ -143,7 +143,10 @@ hm_table_get(Relation rel)
 		return entry->table;
 
 	if (found && entry->table != NULL)
+	{
+		hm_views_retire(entry->table);
 		MemoryContextSetParent(entry->table->context, TopTransactionContext);
+	}
 	entry->table = NULL;
 	entry->valid = true; /* unless an invalidation comes while it is being built */
 	cache_has_invalid = true;

@@ -212,9 +212,12 @@ find_view(const HmTable *table, Snapshot snapshot)
 		CachedView *cached = lfirst(cell);
 
 		/* A serializable transaction has to do its own reading, for the predicate locks. */
-		if (is_view_of(cached, snapshot) &&
-			(!IsolationIsSerializable() || cached->transaction == transaction))
+		if (!is_view_of(cached, snapshot) ||
+			(IsolationIsSerializable() && cached->transaction != transaction))
+			continue;
+		if (cached->view.overlay == NULL || cached->view.overlay_tids == hm_catalog_hold_tids())
 			return cached;
+		cached->stale = true;
 	}
 	return NULL;
 }
@@ -253,6 +256,16 @@ hm_view_acquire(HmTable *table, Snapshot snapshot, HmViewPin **pin)
 	if (found == NULL && cached->view.nruns > 0)
 		hm_table_wants_compactor(table);
 	return &cached->view;
+}
+
+void
+hm_views_retire(HmTable *table)
+{
+	ListCell *cell;
+
+	foreach (cell, table->views)
+		((CachedView *) lfirst(cell))->stale = true;
+	drop_idle_views(table);
 }
 
 void

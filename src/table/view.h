@@ -35,6 +35,7 @@ typedef struct HmView
 	/* For overlay.c, in a child of 'context' */
 	struct HmOverlay *overlay;
 	MemoryContext overlay_context;
+	uint64 overlay_tids; /* from hm_catalog_hold_tids() */
 	bool overlay_spilled;
 	int searches; /* passes over the delta made for want of it */
 } HmView;
@@ -50,6 +51,9 @@ extern void hm_view_release(HmViewPin *pin);
 
 /* This transaction is changing the table in command 'cid'; 'directory' if that includes runs. */
 extern void hm_views_note_write(Oid relid, CommandId cid, bool directory);
+
+/* The table has been looked at afresh, and its old views are of no more use. */
+extern void hm_views_retire(HmTable *table);
 
 extern void hm_views_at_subtransaction_abort(void);
 extern void hm_views_at_transaction_end(void);

@@ -12,7 +12,9 @@
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 #include "utils/fmgroids.h"
+#include "utils/snapmgr.h"
 
+#include "table/spool.h"
 #include "table/view.h"
 #include "table/writer.h"
 
@@ -111,6 +113,20 @@ hm_writer_insert(HmWriter *writer, HeapTuple row, CommandId cid, HmNewVersion *v
 	ItemPointerSetInvalid(&version->replaces);
 }
 
+static void
+keep_queued_checks(HmWriter *writer, ItemPointer old)
+{
+	HeapTupleData version = {.t_self = *old};
+	Buffer buffer;
+
+	if (writer->queue_triggers || writer->rel->trigdesc == NULL ||
+		!heap_fetch(writer->rel, SnapshotAny, &version, &buffer, false))
+		return;
+	if (hm_own_command(&version) != InvalidCommandId)
+		hm_spool_note_folded(writer->table, &version);
+	ReleaseBuffer(buffer);
+}
+
 bool
 hm_writer_update(HmWriter *writer, ItemPointer old, HeapTuple row, CommandId cid,
 				 HmNewVersion *version)
@@ -119,6 +135,7 @@ hm_writer_update(HmWriter *writer, ItemPointer old, HeapTuple row, CommandId cid
 	TM_FailureData failure;
 	LockTupleMode mode;
 
+	keep_queued_checks(writer, old);
 	hm_views_note_write(writer->table->relid, cid, false);
 	if (GetHeapamTableAmRoutine()->tuple_update(writer->rel, old, slot, cid, InvalidSnapshot,
 												InvalidSnapshot, true, &failure, &mode,
@@ -166,6 +183,7 @@ hm_writer_delete(HmWriter *writer, ItemPointer old, CommandId cid)
 	TM_FailureData failure;
 
 	prepare(writer);
+	keep_queued_checks(writer, old);
 	hm_views_note_write(writer->table->relid, cid, false);
 	if (heap_delete(writer->rel, old, cid, InvalidSnapshot, true, &failure, false) != TM_Ok)
 		return false;
