@@ -8,6 +8,9 @@ from pathlib import Path
 
 import psycopg
 
+# The server only warns of a resource that was not released.
+LEAK = re.compile("leak|was not closed|still active|problem in alloc set")
+
 
 def literal(value):
     return "NULL" if value is None else "'" + str(value).replace("'", "''") + "'"
@@ -59,8 +62,8 @@ class Session:
     def __init__(self, name="db", log=None, **where):
         self.name, self.log = name, log
         self.connection = psycopg.connect(autocommit=True, prepare_threshold=None, **where)
-        self.notices = []
-        self.connection.add_notice_handler(lambda n: self.notices.append(n.message_primary))
+        self.leaks = []
+        self.connection.add_notice_handler(self.note_leak)
         self.pid = self.connection.info.backend_pid
         self.version = self.connection.info.server_version // 10000
 
@@ -77,9 +80,15 @@ class Session:
         if self.log is not None:
             self.log.append(f"/* {self.name} */ {text}")
 
+    def note_leak(self, notice):
+        if LEAK.search(notice.message_primary):
+            self.leaks.append(notice.message_primary)
+
     def run(self, statement):
         self.note(statement + ";")
-        return self.connection.execute(statement)
+        cursor = self.connection.execute(statement)
+        assert not self.leaks, f"{self.leaks} from {statement}"
+        return cursor
 
     def rows(self, query):
         return self.run(query).fetchall()
