@@ -33,3 +33,17 @@ def test_index_with_records_pending(script, name, seed):
                 twins.run(query, ordered)
                 explained += twins.subject.rows(f"EXPLAIN (COSTS off) {query}")
     assert any(f" using {name} " in line or line.endswith(f" on {name}") for (line,) in explained)
+
+
+@pytest.mark.parametrize("level", ["READ COMMITTED", "SERIALIZABLE"])
+def test_indexes_over_an_empty_base(script, level):
+    twins = Twins(script, random.Random(1), Shape(True, "mor"), key_count=100)
+    for name, index in INDEXES.items():
+        if index.definition:
+            twins.run(f"CREATE INDEX {name} ON t {index.definition}")
+    twins.upsert(100)
+    twins.run(f"BEGIN ISOLATION LEVEL {level}")
+    for settings in plans.INDEX, plans.INDEX_ONLY, plans.BITMAP:
+        for index in INDEXES.values():
+            where = fill(twins, index.conditions[0])
+            twins.with_settings(settings, f"SELECT id FROM t WHERE {where}")
