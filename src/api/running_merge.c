@@ -29,17 +29,8 @@ keep_tuple(HeapTuple *kept, HeapTuple tuple, bool free_old)
 static void
 keep_marks(HmRunningMerge *run, List *marks)
 {
-	List *copies = NIL;
+	List *copies = hm_copy_marks(marks);
 	ListCell *cell;
-
-	foreach (cell, marks)
-	{
-		HmMark *copy = palloc(sizeof(HmMark));
-
-		*copy = *(HmMark *) lfirst(cell);
-		copy->values = heap_copytuple(copy->values);
-		copies = lappend(copies, copy);
-	}
 
 	if (run->owns_marks)
 	{

@@ -39,15 +39,6 @@ typedef struct HeapFeed
 	int last_row;
 } HeapFeed;
 
-static bool
-is_key(const HmRule *rule, AttrNumber attnum)
-{
-	for (int i = 0; i < rule->nkeys; i++)
-		if (rule->key[i] == attnum)
-			return true;
-	return false;
-}
-
 /* No more than the rule needs, because each takes the SELECT privilege. */
 static List *
 columns_to_read(const HmUpsert *upsert)
@@ -178,7 +169,7 @@ append_assignments(StringInfo sql, const HmUpsert *upsert, bool reset_lacking)
 
 		if (!hm_upsert_is_writable(upsert, attnum) || (lacking && !reset_lacking) ||
 			(!lacking && column->attidentity == ATTRIBUTE_IDENTITY_ALWAYS) ||
-			(is_key(rule, attnum) && equal_means_identical(column)))
+			(hm_rule_is_key(rule, attnum) && equal_means_identical(column)))
 			continue;
 		appendStringInfo(sql, "%s%s = ", separator, hm_upsert_column_in_sql(upsert, attnum));
 		if (lacking)

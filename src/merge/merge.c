@@ -140,3 +140,20 @@ hm_merge_finish(HmMerger *merger, HmKeyState *state)
 	state->marks_changed = !same_marks(state->marks, marks);
 	state->marks = marks;
 }
+
+List *
+hm_copy_marks(List *marks)
+{
+	List *copies = NIL;
+	ListCell *cell;
+
+	foreach (cell, marks)
+	{
+		HmMark *copy = palloc(sizeof(HmMark));
+
+		*copy = *(HmMark *) lfirst(cell);
+		copy->values = heap_copytuple(copy->values);
+		copies = lappend(copies, copy);
+	}
+	return copies;
+}

@@ -54,6 +54,8 @@ typedef struct HmMark
 	HeapTuple values;
 } HmMark;
 
+extern List *hm_copy_marks(List *marks);
+
 /* A rule with its functions looked up.  It lives in the context that was current at its creation.
  */
 typedef struct HmMerger HmMerger;

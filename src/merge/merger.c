@@ -14,9 +14,8 @@ role_of_column(const HmRule *rule, AttrNumber attnum)
 	if (TupleDescAttr(rule->desc, attnum - 1)->attisdropped)
 		return HM_ROLE_DROPPED;
 
-	for (int i = 0; i < rule->nkeys; i++)
-		if (rule->key[i] == attnum)
-			return HM_ROLE_LAST_RECORD;
+	if (hm_rule_is_key(rule, attnum))
+		return HM_ROLE_LAST_RECORD;
 	for (int i = 0; i < rule->nordering; i++)
 		if (rule->ordering[i].attnum == attnum)
 			return HM_ROLE_LAST_RECORD;

@@ -145,8 +145,7 @@ check_name(const HmRule *rule, const text *name)
 						errmsg("column \"%s\" named in \"%s\" does not exist",
 							   text_to_cstring(name), list)));
 
-	for (int i = 0; i < rule->nkeys; i++)
-		required |= rule->key[i] == attnum;
+	required |= hm_rule_is_key(rule, attnum);
 	for (int i = 0; i < rule->nordering; i++)
 		required |= rule->ordering[i].attnum == attnum;
 	if (required)

@@ -147,10 +147,7 @@ others_need_not_null(const HmRule *rule, AttrNumber attnum)
 	Bitmapset *identity = RelationGetIndexAttrBitmap(rel, INDEX_ATTR_BITMAP_IDENTITY_KEY);
 
 	relation_close(rel, NoLock);
-	for (int i = 0; i < rule->nkeys; i++)
-		if (rule->key[i] == attnum)
-			return true;
-	return TupleDescAttr(rule->desc, attnum - 1)->attidentity ||
+	return hm_rule_is_key(rule, attnum) || TupleDescAttr(rule->desc, attnum - 1)->attidentity ||
 		   bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber, identity) ||
 		   inherits_not_null(rule->relid, hm_column_name(rule->desc, attnum));
 }

@@ -28,10 +28,8 @@ may_update(const HmRule *rule, Oid named, Oid user)
 	for (AttrNumber attnum = 1; attnum <= rule->desc->natts; attnum++)
 	{
 		Form_pg_attribute column = TupleDescAttr(rule->desc, attnum - 1);
-		bool exempt = column->attisdropped || column->attgenerated;
+		bool exempt = column->attisdropped || column->attgenerated || hm_rule_is_key(rule, attnum);
 
-		for (int i = 0; i < rule->nkeys; i++)
-			exempt |= rule->key[i] == attnum;
 		if (!exempt && pg_attribute_aclcheck(named, get_attnum(named, NameStr(column->attname)),
 											 user, ACL_UPDATE) != ACLCHECK_OK)
 			return false;

@@ -31,15 +31,6 @@ column_type(const HmRule *rule, AttrNumber attnum)
 }
 
 static bool
-is_key(const HmRule *rule, AttrNumber attnum)
-{
-	for (int i = 0; i < rule->nkeys; i++)
-		if (rule->key[i] == attnum)
-			return true;
-	return false;
-}
-
-static bool
 is_ordering(const HmRule *rule, AttrNumber attnum)
 {
 	for (int i = 0; i < rule->nordering; i++)
@@ -184,7 +175,7 @@ check_missing_column(const HmRule *rule)
 			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 			errmsg("column \"%s\" named in option \"missing_column\" must be of type text[]", name),
 			errhint("It holds the names of the columns that each record leaves out."));
-	if (is_key(rule, attnum) || is_ordering(rule, attnum) || attnum == rule->delete_column)
+	if (hm_rule_is_key(rule, attnum) || is_ordering(rule, attnum) || attnum == rule->delete_column)
 		contradiction(errmsg("option \"missing_column\" cannot name column \"%s\"", name),
 					  errdetail("It is a key, ordering or delete column."),
 					  errhint("Add a text[] column for this purpose alone."));
@@ -216,7 +207,7 @@ hm_sum_operator(Oid type)
 static const char *
 reserved_role(const HmRule *rule, AttrNumber attnum)
 {
-	if (is_key(rule, attnum))
+	if (hm_rule_is_key(rule, attnum))
 		return "a key column";
 	if (is_ordering(rule, attnum))
 		return "an ordering column";
@@ -287,7 +278,7 @@ hm_check_rule(const HmRule *rule, const HmSettings *settings)
 static void
 check_generated_inputs(const HmRule *rule, const AttrDefault *generation)
 {
-	bool in_key = is_key(rule, generation->adnum);
+	bool in_key = hm_rule_is_key(rule, generation->adnum);
 	Bitmapset *inputs = NULL;
 	int member = -1;
 
@@ -296,7 +287,7 @@ check_generated_inputs(const HmRule *rule, const AttrDefault *generation)
 	{
 		AttrNumber input = (AttrNumber) (member + FirstLowInvalidHeapAttributeNumber);
 
-		if (input <= 0 || is_key(rule, input) || (!in_key && is_ordering(rule, input)))
+		if (input <= 0 || hm_rule_is_key(rule, input) || (!in_key && is_ordering(rule, input)))
 			continue;
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -313,7 +304,7 @@ check_generated(const HmRule *rule, const AttrDefault *generation)
 {
 	AttrNumber attnum = generation->adnum;
 	char generated = TupleDescAttr(rule->desc, attnum - 1)->attgenerated;
-	bool identifies = is_key(rule, attnum) || is_ordering(rule, attnum);
+	bool identifies = hm_rule_is_key(rule, attnum) || is_ordering(rule, attnum);
 
 	if (!generated)
 		return;
@@ -347,7 +338,7 @@ check_meta_column(const HmRule *rule, AttrNumber attnum)
 				errmsg("column \"%s\" cannot be filled in as type %s",
 					   hm_column_name(rule->desc, attnum), format_type_be(type)),
 				errhint("Declare it as text."));
-	if (is_key(rule, attnum))
+	if (hm_rule_is_key(rule, attnum))
 		contradiction(
 			errmsg("column \"%s\" cannot be part of the key", hm_column_name(rule->desc, attnum)),
 			errdetail("hudimerge fills it in."),

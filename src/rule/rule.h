@@ -140,6 +140,15 @@ extern List *hm_options_in_force(Relation rel);
 extern Oid hm_sum_operator(Oid type);
 
 static inline bool
+hm_rule_is_key(const HmRule *rule, AttrNumber attnum)
+{
+	for (int i = 0; i < rule->nkeys; i++)
+		if (rule->key[i] == attnum)
+			return true;
+	return false;
+}
+
+static inline bool
 hm_rule_has_deletes(const HmRule *rule)
 {
 	return rule->is_deleted_column != InvalidAttrNumber || rule->delete_column != InvalidAttrNumber;

@@ -67,15 +67,6 @@ columns_of_index(const IndexInfo *index)
 }
 
 static bool
-is_key_column(const HmRule *rule, AttrNumber attnum)
-{
-	for (int i = 0; i < rule->nkeys; i++)
-		if (rule->key[i] == attnum)
-			return true;
-	return false;
-}
-
-static bool
 makes_new_values(const HmRule *rule, AttrNumber attnum)
 {
 	return rule->column_merge != NULL && (rule->column_merge[attnum - 1] == HM_COLUMN_SUM ||
@@ -94,7 +85,7 @@ merging_can_mix(const HmRule *rule, const Bitmapset *columns)
 	for (AttrNumber attnum = 1; attnum <= rule->desc->natts; attnum++)
 	{
 		if (!(whole_row || bms_is_member(COLUMN_BIT(attnum), columns)) ||
-			is_key_column(rule, attnum))
+			hm_rule_is_key(rule, attnum))
 			continue;
 		if (makes_new_values(rule, attnum) || ++non_key > 1)
 			return true;

@@ -236,23 +236,6 @@ apply_changes(HmSweep *sweep)
 	sweep->changes = NIL;
 }
 
-static List *
-copy_marks(List *marks)
-{
-	List *copies = NIL;
-	ListCell *cell;
-
-	foreach (cell, marks)
-	{
-		HmMark *copy = palloc(sizeof(HmMark));
-
-		*copy = *(HmMark *) lfirst(cell);
-		copy->values = heap_copytuple(copy->values);
-		copies = lappend(copies, copy);
-	}
-	return copies;
-}
-
 static void
 remember_change(HmSweep *sweep, const HmGroup *group, const HmKeyState *state)
 {
@@ -276,7 +259,7 @@ remember_change(HmSweep *sweep, const HmGroup *group, const HmKeyState *state)
 	if (sweep->keys.base != NULL)
 		change->base = sweep->keys.base->t_self;
 	change->marks_changed = state->marks_changed;
-	change->marks = state->marks_changed ? copy_marks(state->marks) : NIL;
+	change->marks = state->marks_changed ? hm_copy_marks(state->marks) : NIL;
 	sweep->changes = lappend(sweep->changes, change);
 }
 
