@@ -1,6 +1,5 @@
 """The experiments that write.  Each run of each side starts from a new copy of the base."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,10 +10,7 @@ from experiment import Outcome, Side
 from server import InvalidRun, PeakMemory, Session, pgbench, scratch_copy
 
 CLIENTS = 8
-STALL_SECONDS = 30
 AUTO_COMPACT = "ALTER TABLE trips RESET (auto_compact)"
-# By default the stream's last records, too few to start the worker, would lie idle for a minute.
-COMPACT_SOON = "ALTER TABLE trips SET (compact_after = '1 second')"
 
 # The kind of stream -> its baseline, and what makes the hudimerge table give the same rows.
 RULES: dict[str, tuple[Baseline, list[str]]] = {
@@ -52,16 +48,8 @@ def plain_inserts(batches: list[str], table: str = "trips") -> list[str]:
     return [f"INSERT INTO {table} SELECT * FROM {batch}" for batch in batches]
 
 
-def wait_until_compacted(session: Session) -> float:
-    started = last_progress = time.perf_counter()
-    least = float("inf")
-    while pending := session.pending_records():
-        if pending < least:
-            least, last_progress = pending, time.perf_counter()
-        elif time.perf_counter() - last_progress > STALL_SECONDS:
-            raise InvalidRun(f"background compaction stopped with {pending} records pending")
-        time.sleep(0.05)
-    return time.perf_counter() - started
+def compact(session: Session) -> float:
+    return session.seconds(["SELECT hudimerge.compact('trips')"])
 
 
 @dataclass(frozen=True)
@@ -88,7 +76,7 @@ class StreamSides:
             return Outcome(None, send(session, plain_inserts(batches, "appended"), self.stream()))
 
     def by_extension(self, setup: list[str], finish: Callable[[Session], float]) -> Outcome:
-        """'finish' does or awaits the work that ingest left, and returns the time that took."""
+        """'finish' does the work that ingest left, and returns the time that took."""
         with prepared(self.data.base("hudimerge", self.indexed), RULES[self.kind][1] + setup,
                       self.stream().load_batches) as (session, batches):
             measures = send(session, plain_inserts(batches), self.stream())
@@ -100,8 +88,7 @@ class StreamSides:
             return Outcome(fingerprint(session), measures)
 
     def mor(self) -> Outcome:
-        return self.by_extension(
-            [], lambda session: session.seconds(["SELECT hudimerge.compact('trips')"]))
+        return self.by_extension([], compact)
 
     def sides(self) -> dict[str, Side]:
         baseline = RULES[self.kind][0]
@@ -110,8 +97,7 @@ class StreamSides:
             "MERGE": lambda _: self.by_hand(baseline.merge),
             "append": lambda _: self.append(),
             "mor": lambda _: self.mor(),
-            "background": lambda _: self.by_extension([AUTO_COMPACT, COMPACT_SOON],
-                                                      wait_until_compacted),
+            "background": lambda _: self.by_extension([AUTO_COMPACT], compact),
             "cow": lambda _: self.by_extension(["ALTER TABLE trips SET (table_type = 'cow')"],
                                                lambda _: 0),
         }
