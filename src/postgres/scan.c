@@ -6,6 +6,7 @@
 
 #include "miscadmin.h"
 #include "port/atomics.h"
+#include "storage/bufmgr.h"
 #include "utils/memutils.h"
 
 #include "postgres/scan.h"
@@ -122,17 +123,31 @@ hm_scan_row_count(HmScan *scan)
 	return hm_row_store_count(rows_after_base(scan));
 }
 
+static pg_noinline void
+enter_page(HmScan *scan, BlockNumber block)
+{
+	HeapScanDesc base = (HeapScanDesc) scan->base;
+
+	scan->flagged = scan->hashed != NULL
+						? hm_hashed_delta_screen(scan->hashed, BufferGetPage(base->rs_cbuf),
+												 base->rs_vistuples, (int) base->rs_ntuples)
+						: hm_overlay_page(overlay_of(scan), block);
+	scan->block = block;
+}
+
+static inline bool
+is_flagged(HmScan *scan, ItemPointer tid)
+{
+	if (unlikely(ItemPointerGetBlockNumberNoCheck(tid) != scan->block))
+		enter_page(scan, ItemPointerGetBlockNumberNoCheck(tid));
+	return hm_page_has(scan->flagged, ItemPointerGetOffsetNumberNoCheck(tid));
+}
+
 bool
 hm_scan_supersedes(HmScan *scan, ItemPointer tid)
 {
-	BlockNumber block = ItemPointerGetBlockNumberNoCheck(tid);
-
-	if (block != scan->block)
-	{
-		scan->superseded = hm_overlay_page(overlay_of(scan), block);
-		scan->block = block;
-	}
-	return hm_page_has(scan->superseded, ItemPointerGetOffsetNumberNoCheck(tid));
+	Assert(scan->hashed == NULL);
+	return is_flagged(scan, tid);
 }
 
 void
@@ -222,7 +237,8 @@ start_pass(HmScan *scan, ScanDirection direction)
 		scan->hashed = NULL;
 	}
 	else if (!scan->past_base && scan->hashed == NULL && scan->overlay == NULL &&
-			 (base->rs_flags & SO_TYPE_SEQSCAN) && base->rs_parallel == NULL && base->rs_nkeys == 0)
+			 (base->rs_flags & SO_TYPE_SEQSCAN) && (base->rs_flags & SO_ALLOW_PAGEMODE) &&
+			 base->rs_parallel == NULL && base->rs_nkeys == 0)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(scan));
 
@@ -249,8 +265,8 @@ next_merged(HmScan *scan, ScanDirection direction, TupleTableSlot *slot,
 		scan->past_base = false;
 	}
 	while (next_in_base(scan->base, direction, slot))
-		if (scan->hashed != NULL ? hm_hashed_delta_merge(scan->hashed, slot)
-								 : !hm_scan_supersedes(scan, &slot->tts_tid))
+		if (!is_flagged(scan, &slot->tts_tid) ||
+			(scan->hashed != NULL && hm_hashed_delta_merge(scan->hashed, slot)))
 			return true;
 	if (ScanDirectionIsBackward(direction))
 		return false;

@@ -26,8 +26,9 @@ typedef struct HmScan
 	HmOverlay *overlay;
 	HmHashedDelta *hashed;
 
-	BlockNumber block; /* whose superseded rows are in 'superseded' */
-	const uint64 *superseded;
+	/* The rows of this page that are superseded or, with a hashed delta, may be */
+	BlockNumber block;
+	const uint64 *flagged;
 
 	/* The overlay's rows come after the base. */
 	bool past_base;

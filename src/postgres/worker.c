@@ -202,7 +202,7 @@ compact_if_due(Relation rel, bool expire)
 		return WAITING;
 
 	pgstat_report_activity(STATE_RUNNING, psprintf("compacting %s", RelationGetRelationName(rel)));
-	hm_compact_step(rel);
+	hm_compact_step(rel, 0);
 	return WORKED;
 }
 

@@ -28,6 +28,9 @@
 #define WAIT_PER_RECORD_US 30
 #define WAIT_STEP_MS 10
 
+/* A writer that helps folds more than it sends, since some of its steps only pack. */
+#define HELP_FACTOR 4
+
 bool hm_compactor_is_missing = false;
 
 static bool
@@ -70,12 +73,12 @@ compaction_is_failing(const HmTable *table)
 }
 
 static bool
-help_out(Relation rel)
+help_out(Relation rel, int64 nrecords)
 {
 	/* A serializable transaction would only gain conflicts by it. */
 	if (IsolationIsSerializable() || !hm_lock_compaction(RelationGetRelid(rel), false))
 		return false;
-	hm_compact_step(rel);
+	hm_compact_step(rel, nrecords * HELP_FACTOR);
 	return true;
 }
 
@@ -97,7 +100,8 @@ hm_keep_backlog_bounded(Relation rel, int64 nrecords)
 	hm_table_wants_compactor(table);
 	give_up_at = GetCurrentTimestamp() + nrecords * WAIT_PER_RECORD_US;
 	while (hm_urgency(rel) >= (hm_compactor_is_missing ? HM_DUE : HM_OVERDUE) &&
-		   !compaction_is_failing(table) && !help_out(rel) && GetCurrentTimestamp() < give_up_at)
+		   !compaction_is_failing(table) && !help_out(rel, nrecords) &&
+		   GetCurrentTimestamp() < give_up_at)
 	{
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, WAIT_STEP_MS,
 						 PG_WAIT_EXTENSION);

@@ -12,6 +12,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 #include "table/batch.h"
 #include "table/commands.h"
@@ -21,8 +22,12 @@
 #include "table/locks.h"
 #include "table/sweep.h"
 
-/* A slice holds its row locks for some tenths of a second. */
-#define KEYS_PER_SLICE 100000
+/* A slice holds its locks for about this long.  What a key costs is learnt from the slices before.
+ */
+#define SLICE_US 300000
+#define MIN_SLICE_KEYS 100
+#define FIRST_SLICE_KEYS 1000
+#define MAX_SLICE_GROWTH 8
 
 typedef struct Round
 {
@@ -159,7 +164,7 @@ sweep_all(Round *round)
 
 /* Returns whether keys are left. */
 static bool
-sweep_slice(Round *round)
+sweep_slice(Round *round, int64 limit)
 {
 	HmReader *reader = &round->reader;
 	const HmStore *store = reader->table->store;
@@ -172,10 +177,10 @@ sweep_slice(Round *round)
 	HeapTuple last_key = NULL;
 	HmGroup *group;
 
-	for (int count = 1; last_key == NULL && (group = hm_cursor_next(cursor)) != NULL; count++)
+	for (int64 count = 1; last_key == NULL && (group = hm_cursor_next(cursor)) != NULL; count++)
 	{
 		hm_sweep_add(sweep, group);
-		if (count == KEYS_PER_SLICE)
+		if (count == limit)
 			last_key = hm_key_tuple(reader->table->key, group->key);
 	}
 	hm_cursor_end(cursor);
@@ -241,25 +246,39 @@ round_under_way(Relation rel)
 	return before;
 }
 
-bool
-hm_compact_step(Relation rel)
+static void
+learn_slice_size(HmTable *table, int64 keys, TimestampTz began)
 {
+	int64 elapsed = Max(GetCurrentTimestamp() - began, SLICE_US / MAX_SLICE_GROWTH);
+
+	table->slice_keys = Max(keys * SLICE_US / elapsed, MIN_SLICE_KEYS);
+}
+
+bool
+hm_compact_step(Relation rel, int64 min_keys)
+{
+	HmTable *table = hm_table_get(rel);
+	int64 limit = Max(table->slice_keys > 0 ? table->slice_keys : FIRST_SLICE_KEYS, min_keys);
 	HmInstant before;
 	HmBacklog backlog;
+	TimestampTz began;
 	Round round;
 	bool more = false;
 
 	if (!RelationIsPermanent(rel))
-		return hm_expire_tombstones(rel, KEYS_PER_SLICE);
+		return hm_expire_tombstones(rel, limit);
 
 	before = round_under_way(rel);
-	begin_round(&round, rel,
-				before != HM_INSTANT_NONE ? before : hm_gate_watermark(RelationGetRelid(rel)),
+	begin_round(&round, rel, before != HM_INSTANT_NONE ? before : hm_gate_watermark(table->relid),
 				NULL);
+	began = GetCurrentTimestamp();
 	if (before != HM_INSTANT_NONE)
-		more = sweep_slice(&round);
-	else if (hm_reader_measure(&round.reader, KEYS_PER_SLICE, &backlog) &&
-			 backlog.entries <= KEYS_PER_SLICE)
+	{
+		more = sweep_slice(&round, limit);
+		if (more)
+			learn_slice_size(table, limit, began);
+	}
+	else if (hm_reader_measure(&round.reader, limit, &backlog) && backlog.entries <= limit)
 		sweep_all(&round);
 	else
 	{
@@ -267,7 +286,7 @@ hm_compact_step(Relation rel)
 		more = true;
 	}
 	end_round(&round);
-	return more || hm_expire_tombstones(rel, KEYS_PER_SLICE);
+	return more || hm_expire_tombstones(rel, limit);
 }
 
 /*

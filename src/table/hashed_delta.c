@@ -8,25 +8,38 @@
 #include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 
+#include "storage/virtual_tid.h"
 #include "table/hashed_delta.h"
 #include "table/merged.h"
 
-/* A probe costs about as much as hashing the rows of a page. */
-#define MIN_ENTRIES_PER_PAGE 1
+/* A probe costs about as much as hashing the rows of this many pages. */
+#define PAGES_PER_PROBE 3
 
 /* Below this either is quick, and an overlay can be used again. */
 #define MIN_ENTRIES 256
 
 #define NO_LINK (-1)
 
+#ifdef __GNUC__
+#define prefetch(address) __builtin_prefetch(address)
+#else
+#define prefetch(address) ((void) 0)
+#endif
+
+/* An entry, as its difference from a pattern that it shares with its neighbours in a block. */
 typedef struct Link
 {
-	HmEntry *entry;
+	HeapTupleHeader data;
+	uint32 length;
 	uint32 hash_bits; /* those that do not choose the bucket */
 	int32 next;
+	int32 pattern;
+	uint8 distance; /* in steps and in TID numbers */
+	uint8 flags;
+	bool met; /* its key has been merged */
 } Link;
 
-#define BYTES_PER_ENTRY (sizeof(HmEntry) + sizeof(Link) + 2 * sizeof(int32) + 3)
+#define BYTES_PER_ENTRY (sizeof(Link) + 2 * sizeof(int32) + 2)
 
 struct HmHashedDelta
 {
@@ -39,16 +52,49 @@ struct HmHashedDelta
 	int32 count;
 	int32 capacity;
 	Link *links;
-	bool *met; /* by link: its key has been merged */
+	HmEntry *patterns;
+	int32 npatterns;
 	uint32 bucket_mask;
 	int32 *buckets;
 	uint32 filter_words;
 	uint64 *filter;
 
+	uint64 suspects[HM_PAGE_WORDS];
 	HmGroup group;
 	HmRowStore *rest;
 	int64 records_merged;
 };
+
+static HmEntry
+entry_of(const HmHashedDelta *delta, const Link *link)
+{
+	HmEntry entry = delta->patterns[link->pattern];
+
+	entry.tuple.t_data = link->data;
+	entry.tuple.t_len = link->length;
+	entry.tuple.t_self = hm_tid_make(hm_tid_kind(&entry.tuple.t_self),
+									 hm_tid_number(&entry.tuple.t_self) + link->distance);
+	entry.arrival.step += link->distance;
+	entry.flags = link->flags;
+	return entry;
+}
+
+static Link
+link_of(HmHashedDelta *delta, const HmEntry *entry)
+{
+	ItemPointerData row;
+	bool is_repacked = (entry->flags & HM_ENTRY_REPACKED) != 0;
+	int distance = is_repacked ? 0 : hm_tid_locate_record(&entry->tuple.t_self, &row);
+
+	/* A block is visited from its first entry on, and is either all repacked or not at all. */
+	if (distance == 0)
+		delta->patterns[delta->npatterns++] = *entry;
+	return (Link){.data = entry->tuple.t_data,
+				  .length = entry->tuple.t_len,
+				  .pattern = delta->npatterns - 1,
+				  .distance = distance,
+				  .flags = entry->flags};
+}
 
 /* Own barriers call for a look at all of a key's versions in the base. */
 static bool
@@ -60,13 +106,16 @@ add_entry(HmEntry *entry, void *arg)
 	uint64 hash;
 
 	if (delta->count == delta->capacity ||
+		(Size) delta->npatterns * sizeof(HmEntry) > get_hash_memory_limit() ||
 		((entry->flags & HM_ENTRY_BARRIER) && hm_entry_is_own(entry)))
 		return false;
 	hm_key_extract(delta->key, &entry->tuple, key);
 	hash = hm_key_hash(delta->key, key);
 	hm_filter_add(delta->filter, delta->filter_words, hash);
 	bucket = &delta->buckets[hash & delta->bucket_mask];
-	delta->links[delta->count] = (Link){entry, (uint32) (hash >> 32), *bucket};
+	delta->links[delta->count] = link_of(delta, entry);
+	delta->links[delta->count].hash_bits = (uint32) (hash >> 32);
+	delta->links[delta->count].next = *bucket;
 	*bucket = delta->count++;
 	return true;
 }
@@ -78,7 +127,7 @@ is_worthwhile(HmReader *reader, BlockNumber base_pages, HmBacklog *backlog)
 
 	return reader->view->overlay == NULL && hm_key_hashes_well(reader->table->key) &&
 		   hm_reader_measure(reader, (int64) (limit / BYTES_PER_ENTRY), backlog) &&
-		   backlog->entries >= Max((int64) base_pages * MIN_ENTRIES_PER_PAGE, MIN_ENTRIES) &&
+		   backlog->entries >= Max(base_pages / PAGES_PER_PROBE, MIN_ENTRIES) &&
 		   backlog->bytes + backlog->entries * BYTES_PER_ENTRY <= limit;
 }
 
@@ -95,9 +144,8 @@ hm_hashed_delta_create(HmReader *reader, BlockNumber base_pages)
 	if (!is_worthwhile(reader, base_pages, &backlog))
 		return NULL;
 
-	/* Nothing is freed singly, and blocks would be rounded up to twice their size. */
-	context = GenerationContextCreate(CurrentMemoryContext, "hudimerge hashed delta", 0, 8 * 1024,
-									  1024 * 1024);
+	context = AllocSetContextCreate(CurrentMemoryContext, "hudimerge hashed delta",
+									ALLOCSET_DEFAULT_SIZES);
 	caller = MemoryContextSwitchTo(context);
 	delta = palloc0(sizeof(HmHashedDelta));
 	delta->reader = reader;
@@ -108,7 +156,8 @@ hm_hashed_delta_create(HmReader *reader, BlockNumber base_pages)
 
 	delta->capacity = (int32) backlog.entries;
 	delta->links = palloc(delta->capacity * sizeof(Link));
-	delta->met = palloc0(delta->capacity * sizeof(bool));
+	delta->patterns = MemoryContextAllocHuge(
+		context, delta->capacity * sizeof(HmEntry)); /* mostly never touched */
 	delta->bucket_mask = pg_nextpower2_32(delta->capacity + 1) - 1;
 	buckets_size = (delta->bucket_mask + 1) * sizeof(int32);
 	delta->buckets = memset(palloc(buckets_size), NO_LINK, buckets_size);
@@ -125,28 +174,33 @@ hm_hashed_delta_create(HmReader *reader, BlockNumber base_pages)
 
 /* Gather the entries of the key in 'delta->group', and merge them.  False if none is pending. */
 static bool
-merge_key(HmHashedDelta *delta, uint64 hash, HeapTuple base, HmKeyState *state)
+merge_key(HmHashedDelta *delta, HeapTuple base, HmKeyState *state)
 {
 	HmGroup *group = &delta->group;
+	uint64 hash;
 	MemoryContext caller;
 	bool first_time = false;
 
 	MemoryContextReset(delta->per_key);
 	caller = MemoryContextSwitchTo(delta->per_key);
+	hash = hm_key_hash(delta->key, group->key);
 	group->nentries = group->capacity = 0;
 	for (int32 i = delta->buckets[hash & delta->bucket_mask]; i != NO_LINK;
 		 i = delta->links[i].next)
 	{
+		Link *link = &delta->links[i];
 		Datum key[INDEX_MAX_KEYS];
+		HmEntry entry;
 
-		if (delta->links[i].hash_bits != (uint32) (hash >> 32))
+		if (link->hash_bits != (uint32) (hash >> 32))
 			continue;
-		hm_key_extract(delta->key, &delta->links[i].entry->tuple, key);
+		entry = entry_of(delta, link);
+		hm_key_extract(delta->key, &entry.tuple, key);
 		if (hm_key_compare(delta->key, key, group->key) != 0)
 			continue;
-		hm_group_add(group, delta->links[i].entry);
-		first_time = !delta->met[i];
-		delta->met[i] = true;
+		hm_group_add(group, &entry);
+		first_time = !link->met;
+		link->met = true;
 	}
 	hm_group_finish(group, delta->reader);
 	if (group->nrecords > 0)
@@ -156,18 +210,67 @@ merge_key(HmHashedDelta *delta, uint64 hash, HeapTuple base, HmKeyState *state)
 	return group->nrecords > 0;
 }
 
+/*
+ * Every step from a row to its record misses the cache.  Taking each step for the whole page before
+ * the next lets those misses overlap.
+ */
+const uint64 *
+hm_hashed_delta_screen(HmHashedDelta *delta, Page page, const OffsetNumber *offsets, int count)
+{
+	uint64 hashes[MaxHeapTuplesPerPage];
+	int32 links[MaxHeapTuplesPerPage];
+	int nsuspects = 0;
+	MemoryContext caller = MemoryContextSwitchTo(delta->per_key); /* hashing may allocate */
+
+	for (int i = 0; i < count; i++)
+		prefetch(PageGetItem(page, PageGetItemId(page, offsets[i])) + SizeofHeapTupleHeader);
+	for (int i = 0; i < count; i++)
+	{
+		ItemId item = PageGetItemId(page, offsets[i]);
+		HeapTupleData row = {.t_len = ItemIdGetLength(item),
+							 .t_data = (HeapTupleHeader) PageGetItem(page, item)};
+
+		hm_key_extract(delta->key, &row, delta->group.key);
+		hashes[i] = hm_key_hash(delta->key, delta->group.key);
+		prefetch(&delta->filter[hm_filter_word(hashes[i], delta->filter_words)]);
+	}
+
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(delta->per_key);
+
+	memset(delta->suspects, 0, sizeof(delta->suspects));
+	for (int i = 0; i < count; i++)
+	{
+		if (!hm_filter_has(delta->filter, delta->filter_words, hashes[i]))
+			continue;
+		hm_page_add(delta->suspects, offsets[i]);
+		prefetch(&delta->buckets[hashes[i] & delta->bucket_mask]);
+		hashes[nsuspects++] = hashes[i];
+	}
+	for (int i = 0; i < nsuspects; i++)
+		if ((links[i] = delta->buckets[hashes[i] & delta->bucket_mask]) != NO_LINK)
+			prefetch(&delta->links[links[i]]);
+	for (int i = 0; i < nsuspects; i++)
+		for (int32 next = links[i]; next != NO_LINK; next = delta->links[next].next)
+		{
+			const Link *link = &delta->links[next];
+
+			prefetch((char *) link->data + SizeofHeapTupleHeader);
+			prefetch((char *) link->data + link->length - 1);
+			prefetch(&delta->patterns[link->pattern]);
+		}
+	return delta->suspects;
+}
+
 bool
 hm_hashed_delta_merge(HmHashedDelta *delta, TupleTableSlot *slot)
 {
 	HeapTuple base = ((BufferHeapTupleTableSlot *) slot)->base.tuple;
 	HeapTupleData row;
 	HmKeyState state;
-	uint64 hash;
 
 	hm_key_extract(delta->key, base, delta->group.key);
-	hash = hm_key_hash(delta->key, delta->group.key);
-	if (!hm_filter_has(delta->filter, delta->filter_words, hash) ||
-		!merge_key(delta, hash, base, &state) || state.row == base)
+	if (!merge_key(delta, base, &state) || state.row == base)
 		return true;
 	if (state.row == NULL)
 		return false;
@@ -193,13 +296,14 @@ hm_hashed_delta_rest(HmHashedDelta *delta)
 	for (int32 i = 0; i < delta->count; i++)
 	{
 		HmKeyState state;
+		HmEntry entry;
 
-		if (delta->met[i])
+		if (delta->links[i].met)
 			continue;
 		CHECK_FOR_INTERRUPTS();
-		hm_key_extract(delta->key, &delta->links[i].entry->tuple, delta->group.key);
-		if (merge_key(delta, hm_key_hash(delta->key, delta->group.key), NULL, &state) &&
-			state.row != NULL)
+		entry = entry_of(delta, &delta->links[i]);
+		hm_key_extract(delta->key, &entry.tuple, delta->group.key);
+		if (merge_key(delta, NULL, &state) && state.row != NULL)
 			hm_add_merged_row(delta->rest, state.row, &delta->group);
 	}
 	return delta->rest;

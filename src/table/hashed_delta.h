@@ -18,6 +18,10 @@ typedef struct HmHashedDelta HmHashedDelta;
  */
 extern HmHashedDelta *hm_hashed_delta_create(HmReader *reader, BlockNumber base_pages);
 
+/* Which of these visible rows of a pinned page may have pending records?  For hm_page_has(). */
+extern const uint64 *hm_hashed_delta_screen(HmHashedDelta *delta, Page page,
+											const OffsetNumber *offsets, int count);
+
 /* Replace the base row in 'slot' by its key's row.  Returns false if there is none. */
 extern bool hm_hashed_delta_merge(HmHashedDelta *delta, TupleTableSlot *slot);
 

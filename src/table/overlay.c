@@ -40,8 +40,6 @@ static void
 supersede(void *arg, ItemPointer root, ItemPointer version)
 {
 	HmOverlay *overlay = arg;
-	OffsetNumber offsets[] = {ItemPointerGetOffsetNumber(root),
-							  ItemPointerGetOffsetNumber(version)};
 	bool found;
 
 	/* A HOT chain stays on one page. */
@@ -49,8 +47,8 @@ supersede(void *arg, ItemPointer root, ItemPointer version)
 
 	if (!found)
 		memset(page->offsets, 0, sizeof(page->offsets));
-	for (int i = 0; i < lengthof(offsets); i++)
-		page->offsets[offsets[i] / 64] |= UINT64CONST(1) << (offsets[i] % 64);
+	hm_page_add(page->offsets, ItemPointerGetOffsetNumber(root));
+	hm_page_add(page->offsets, ItemPointerGetOffsetNumber(version));
 }
 
 static void

@@ -35,6 +35,12 @@ extern HmOverlay *hm_overlay_of_keys(HmReader *reader, const Datum *keys, int64 
 /* A bit for each offset of a base page that is superseded, or NULL if none is. */
 extern const uint64 *hm_overlay_page(HmOverlay *overlay, BlockNumber block);
 
+static inline void
+hm_page_add(uint64 *page, OffsetNumber offset)
+{
+	page[offset / 64] |= UINT64CONST(1) << (offset % 64);
+}
+
 static inline bool
 hm_page_has(const uint64 *page, OffsetNumber offset)
 {

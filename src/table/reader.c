@@ -253,7 +253,9 @@ visit_run(HmReader *reader, const HmRun *run, bool keep, bool (*visit)(HmEntry *
 		hm_run_read_block(reader->table->store, run, number, reader->snapshot, &block);
 		for (int i = 0; more && i < block.nentries; i++)
 			more = visit(&block.entries[i], arg);
-		if (!keep)
+		if (keep)
+			pfree(block.entries);
+		else
 			hm_block_free(&block);
 	}
 	return more;
@@ -271,12 +273,12 @@ hm_reader_visit(HmReader *reader, bool keep, bool (*visit)(HmEntry *entry, void 
 	hm_delta_scan_loose(&scan, reader->table->store, reader->snapshot);
 	while (more && hm_delta_next(&scan))
 	{
-		HmEntry passing;
-		HmEntry *entry = keep ? palloc(sizeof(HmEntry)) : &passing;
-		void *memory = keep ? hm_delta_read_loose(&scan, entry) : hm_delta_read_tuple(&scan, entry);
+		HmEntry entry;
+		void *memory =
+			keep ? hm_delta_read_loose(&scan, &entry) : hm_delta_read_tuple(&scan, &entry);
 
 		CHECK_FOR_INTERRUPTS();
-		more = visit(entry, arg);
+		more = visit(&entry, arg);
 		if (!keep)
 			pfree(memory);
 	}

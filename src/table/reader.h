@@ -57,9 +57,9 @@ extern bool hm_reader_is_empty(HmReader *reader);
 extern void hm_reader_lookup(HmReader *reader, const Datum *key, HmGroup *group);
 
 /*
- * Show 'visit' every entry, in no order, and whether or not it is still pending.  Stops, and
- * returns false, when that does.  With 'keep' the entries last as long as the current memory
- * context; without, only their tuples and flags are set.
+ * Show 'visit' every entry, block by block, whether or not it is still pending.  Stops, and returns
+ * false, when that does.  With 'keep' the tuples' data last as long as the current memory context;
+ * without, only an entry's tuple and flags are set.
  */
 extern bool hm_reader_visit(HmReader *reader, bool keep, bool (*visit)(HmEntry *entry, void *arg),
 							void *arg);

@@ -76,6 +76,7 @@ hm_sweep_begin(HmReader *reader, const HmSweepOptions *options)
 		GenerationContextCreate(CurrentMemoryContext, "hudimerge sweep", 0, 8 * 1024, 256 * 1024);
 	hm_key_reader_begin(&sweep->keys, reader, true);
 	hm_writer_begin(&sweep->writer, reader->rel, reader->table, false);
+	sweep->writer.bulk = true;
 	hm_claim_begin(&sweep->claim, reader->rel, reader->table);
 	return sweep;
 }

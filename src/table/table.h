@@ -29,7 +29,8 @@ typedef struct HmTable
 	bool record_at_a_time; /* ... nor even in a batch */
 	List *index_checks;
 
-	List *views; /* see view.h */
+	List *views;	  /* see view.h */
+	int64 slice_keys; /* see compact.c */
 
 	/* For the planner, which cannot count many loose entries for every query */
 	double estimated_pending;
