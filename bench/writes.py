@@ -10,6 +10,8 @@ from experiment import Outcome, Side
 from server import InvalidRun, PeakMemory, Session, pgbench, scratch_copy
 
 CLIENTS = 8
+# Left alone, the planner reads the whole table for each MERGE, which takes four times as long.
+PROBE_THE_KEY = ["SET enable_hashjoin = off", "SET enable_mergejoin = off"]
 AUTO_COMPACT = "ALTER TABLE trips RESET (auto_compact)"
 
 # The kind of stream -> its baseline, and what makes the hudimerge table give the same rows.
@@ -67,6 +69,7 @@ class StreamSides:
         baseline = RULES[self.kind][0]
         with prepared(self.data.base("heap", self.indexed), baseline.setup,
                       self.stream().load_batches) as (session, batches):
+            session.run(*PROBE_THE_KEY)
             measures = send(session, [statement(batch) for batch in batches], self.stream())
             return Outcome(fingerprint(session, baseline.live_rows), measures)
 
