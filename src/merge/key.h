@@ -48,6 +48,24 @@ extern HeapTuple hm_key_tuple(HmKey *key, const Datum *values);
 /* Sort an array of keys, drop the repeats, and return how many are left. */
 extern int64 hm_key_sort_distinct(HmKey *key, Datum *keys, int64 count);
 
+/* One word that orders keys, except that a tie says nothing. */
+static inline Datum
+hm_key_abbreviate(HmKey *key, const Datum *values)
+{
+	SortSupport first = &key->abbreviated;
+
+	return first->abbrev_converter != NULL ? first->abbrev_converter(values[0], first) : values[0];
+}
+
+static inline int
+hm_key_compare_abbreviated(HmKey *key, Datum a, Datum b)
+{
+	SortSupport first = &key->abbreviated;
+
+	return first->comparator == ssup_datum_unsigned_cmp ? (a > b) - (a < b)
+														: first->comparator(a, b, first);
+}
+
 static inline int
 hm_key_compare(HmKey *key, const Datum *a, const Datum *b)
 {

@@ -22,6 +22,10 @@
 #define SMALL_BATCH_BYTES (2 * BLCKSZ)
 
 #define MAX_ARENA_BYTES (256 * 1024)
+#define PREFETCH_DISTANCE 8
+
+/* Fresh memory costs a page fault for every few dozen records, so this much is used again. */
+#define KEPT_BYTES (4 * 1024 * 1024)
 
 typedef struct Record
 {
@@ -64,6 +68,7 @@ typedef struct Batch
 static dlist_head batches = DLIST_STATIC_INIT(batches); /* the oldest first */
 static Size open_bytes = 0;
 
+static MemoryContext spare_context = NULL;
 static Batch *last_added = NULL;
 static Oid interrupted_relid = InvalidOid;
 static CommandId interrupted_cid = InvalidCommandId;
@@ -91,14 +96,9 @@ compare_full_keys(const Sortable *a, const Sortable *b, HmKey *key)
 static inline int
 compare_keys(const Sortable *a, const Sortable *b, HmKey *key)
 {
-	SortSupport first = &key->abbreviated;
-	int result;
+	int result = hm_key_compare_abbreviated(key, a->first_key, b->first_key);
 
-	if (first->comparator == ssup_datum_unsigned_cmp)
-		result = (a->first_key > b->first_key) - (a->first_key < b->first_key);
-	else
-		result = first->comparator(a->first_key, b->first_key, first);
-	if (result != 0 || (key->ncolumns == 1 && first->abbrev_converter == NULL))
+	if (result != 0 || (key->ncolumns == 1 && key->abbreviated.abbrev_converter == NULL))
 		return result;
 	return compare_full_keys(a, b, key);
 }
@@ -187,6 +187,11 @@ entry_at(void *arg, int64 i)
 	Batch *batch = arg;
 	HmEntry *entry = &batch->entry;
 
+	if (i + PREFETCH_DISTANCE < batch->count)
+	{
+		hm_prefetch(batch->items[i + PREFETCH_DISTANCE].record);
+		hm_prefetch((char *) batch->items[i + PREFETCH_DISTANCE].record + 64);
+	}
 	entry->tuple = tuple_of(&batch->items[i]);
 	entry->flags = batch->items[i].record->is_delete ? HM_ENTRY_DELETE : 0;
 	entry->arrival.step = batch->first_step + i;
@@ -238,7 +243,14 @@ free_batch(Batch *batch)
 	if (last_added == batch)
 		last_added = NULL;
 	dlist_delete(&batch->node);
-	MemoryContextDelete(batch->context);
+	if (spare_context != NULL || !IsA(batch->context, GenerationContext))
+	{
+		MemoryContextDelete(batch->context);
+		return;
+	}
+	spare_context = batch->context;
+	MemoryContextSetParent(spare_context, TopMemoryContext);
+	MemoryContextReset(spare_context);
 }
 
 static void
@@ -360,6 +372,23 @@ can_take(const Batch *batch, const HmTable *table, CommandId cid)
 		   batch->level == GetCurrentTransactionNestLevel();
 }
 
+static MemoryContext
+batch_context(void)
+{
+	MemoryContext context = spare_context;
+
+	spare_context = NULL;
+	if (context != NULL)
+		MemoryContextSetParent(context, TopTransactionContext);
+	else if (dlist_is_empty(&batches))
+		context = GenerationContextCreate(TopTransactionContext, "hudimerge batch", KEPT_BYTES,
+										  KEPT_BYTES, KEPT_BYTES);
+	else
+		context =
+			AllocSetContextCreate(TopTransactionContext, "hudimerge batch", ALLOCSET_DEFAULT_SIZES);
+	return context;
+}
+
 static Batch *
 open_batch(HmTable *table, CommandId cid)
 {
@@ -374,8 +403,7 @@ open_batch(HmTable *table, CommandId cid)
 	/* The table's earlier records take their steps first. */
 	hm_batches_flush(table->relid);
 
-	context =
-		AllocSetContextCreate(TopTransactionContext, "hudimerge batch", ALLOCSET_DEFAULT_SIZES);
+	context = batch_context();
 	batch = MemoryContextAllocZero(context, sizeof(Batch));
 	batch->context = context;
 	batch->table = table;
@@ -409,7 +437,7 @@ hm_batch_add(HmTable *table, const HmRecord *record, CommandId cid)
 {
 	Batch *batch = last_added != NULL && can_take(last_added, table, cid) ? last_added
 																		  : open_batch(table, cid);
-	SortSupport first = &table->key->abbreviated;
+
 	Size size = MAXALIGN(sizeof(Record)) + MAXALIGN(record->tuple->t_len);
 	Sortable item = {.record = allocate_record(batch, size), .number = batch->count};
 	Datum key[INDEX_MAX_KEYS];
@@ -419,8 +447,7 @@ hm_batch_add(HmTable *table, const HmRecord *record, CommandId cid)
 	copy = tuple_of(&item);
 	memcpy(copy.t_data, record->tuple->t_data, copy.t_len);
 	hm_key_extract(table->key, &copy, key);
-	item.first_key =
-		first->abbrev_converter != NULL ? first->abbrev_converter(key[0], first) : key[0];
+	item.first_key = hm_key_abbreviate(table->key, key);
 
 	if (batch->count == batch->capacity)
 	{

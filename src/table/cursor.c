@@ -23,6 +23,7 @@
 
 typedef struct Source
 {
+	Datum abbreviated;
 	const HmRun *run; /* NULL for the sort */
 	int next_block;
 	HmBlock block; /* 'memory' is NULL if there is none */
@@ -203,6 +204,11 @@ advance_run(HmCursor *cursor, Source *source)
 			continue;
 		}
 		source->entry = &source->block.entries[source->next_entry++];
+		if (source->next_entry < source->block.nentries)
+		{
+			hm_prefetch(source->entry + 2);
+			hm_prefetch(source->entry[1].tuple.t_data + 1);
+		}
 		hm_key_extract(cursor->key, &source->entry->tuple, source->key);
 		side = locate(cursor, source->key);
 		if (side >= 0)
@@ -213,7 +219,10 @@ advance_run(HmCursor *cursor, Source *source)
 static bool
 advance(HmCursor *cursor, Source *source)
 {
-	return source->run != NULL ? advance_run(cursor, source) : advance_sort(cursor, source);
+	if (!(source->run != NULL ? advance_run(cursor, source) : advance_sort(cursor, source)))
+		return false;
+	source->abbreviated = hm_key_abbreviate(cursor->key, source->key);
+	return true;
 }
 
 static void
@@ -261,8 +270,11 @@ sort_run(HmCursor *cursor, const HmRun *run)
 static int
 compare_sources(Datum a, Datum b, void *arg)
 {
-	return hm_key_compare(arg, ((Source *) DatumGetPointer(b))->key,
-						  ((Source *) DatumGetPointer(a))->key);
+	const Source *left = (Source *) DatumGetPointer(b);
+	const Source *right = (Source *) DatumGetPointer(a);
+	int result = hm_key_compare_abbreviated(arg, left->abbreviated, right->abbreviated);
+
+	return result != 0 ? result : hm_key_compare(arg, left->key, right->key);
 }
 
 static int

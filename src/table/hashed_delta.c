@@ -20,12 +20,6 @@
 
 #define NO_LINK (-1)
 
-#ifdef __GNUC__
-#define prefetch(address) __builtin_prefetch(address)
-#else
-#define prefetch(address) ((void) 0)
-#endif
-
 /* An entry, as its difference from a pattern that it shares with its neighbours in a block. */
 typedef struct Link
 {
@@ -223,7 +217,7 @@ hm_hashed_delta_screen(HmHashedDelta *delta, Page page, const OffsetNumber *offs
 	MemoryContext caller = MemoryContextSwitchTo(delta->per_key); /* hashing may allocate */
 
 	for (int i = 0; i < count; i++)
-		prefetch(PageGetItem(page, PageGetItemId(page, offsets[i])) + SizeofHeapTupleHeader);
+		hm_prefetch(PageGetItem(page, PageGetItemId(page, offsets[i])) + SizeofHeapTupleHeader);
 	for (int i = 0; i < count; i++)
 	{
 		ItemId item = PageGetItemId(page, offsets[i]);
@@ -232,7 +226,7 @@ hm_hashed_delta_screen(HmHashedDelta *delta, Page page, const OffsetNumber *offs
 
 		hm_key_extract(delta->key, &row, delta->group.key);
 		hashes[i] = hm_key_hash(delta->key, delta->group.key);
-		prefetch(&delta->filter[hm_filter_word(hashes[i], delta->filter_words)]);
+		hm_prefetch(&delta->filter[hm_filter_word(hashes[i], delta->filter_words)]);
 	}
 
 	MemoryContextSwitchTo(caller);
@@ -244,20 +238,20 @@ hm_hashed_delta_screen(HmHashedDelta *delta, Page page, const OffsetNumber *offs
 		if (!hm_filter_has(delta->filter, delta->filter_words, hashes[i]))
 			continue;
 		hm_page_add(delta->suspects, offsets[i]);
-		prefetch(&delta->buckets[hashes[i] & delta->bucket_mask]);
+		hm_prefetch(&delta->buckets[hashes[i] & delta->bucket_mask]);
 		hashes[nsuspects++] = hashes[i];
 	}
 	for (int i = 0; i < nsuspects; i++)
 		if ((links[i] = delta->buckets[hashes[i] & delta->bucket_mask]) != NO_LINK)
-			prefetch(&delta->links[links[i]]);
+			hm_prefetch(&delta->links[links[i]]);
 	for (int i = 0; i < nsuspects; i++)
 		for (int32 next = links[i]; next != NO_LINK; next = delta->links[next].next)
 		{
 			const Link *link = &delta->links[next];
 
-			prefetch((char *) link->data + SizeofHeapTupleHeader);
-			prefetch((char *) link->data + link->length - 1);
-			prefetch(&delta->patterns[link->pattern]);
+			hm_prefetch((char *) link->data + SizeofHeapTupleHeader);
+			hm_prefetch((char *) link->data + link->length - 1);
+			hm_prefetch(&delta->patterns[link->pattern]);
 		}
 	return delta->suspects;
 }

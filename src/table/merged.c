@@ -25,8 +25,7 @@ hm_merge_entries(const HmTable *table, HmKeyState *state, HmEntry *entries, int 
 {
 	for (int i = 0; i < count; i++)
 	{
-		HmRecord record = {&entries[i].tuple, (entries[i].flags & HM_ENTRY_DELETE) != 0,
-						   entries[i].arrival.sent_at};
+		HmRecord record = hm_entry_record(&entries[i]);
 
 		hm_merge_record(table->merger, state, &record);
 	}

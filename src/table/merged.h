@@ -76,6 +76,12 @@ hm_merge_needs_marks(const HmTable *table, bool has_base, bool has_delete)
 		   (!has_base || has_delete || !hm_rule_picks_a_record(table->rule));
 }
 
+static inline HmRecord
+hm_entry_record(HmEntry *entry)
+{
+	return (HmRecord){&entry->tuple, (entry->flags & HM_ENTRY_DELETE) != 0, entry->arrival.sent_at};
+}
+
 extern bool hm_entries_have_delete(const HmEntry *entries, int count);
 extern void hm_merge_entries(const HmTable *table, HmKeyState *state, HmEntry *entries, int count);
 

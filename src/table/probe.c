@@ -32,46 +32,62 @@ hm_probe_begin(HmProbe *probe, Relation rel, const HmTable *table, Snapshot snap
 	probe->scan = hm_base_index_scan(rel, probe->index, snapshot, probe->nkeys);
 }
 
-static HeapTuple
-next_version(HmProbe *probe)
-{
-	for (;;)
-	{
-		if (!probe->scan->xs_heap_continue)
-		{
-			ItemPointer tid = index_getnext_tid(probe->scan, ForwardScanDirection);
-
-			if (tid == NULL)
-			{
-				ExecClearTuple(probe->slot);
-				return NULL;
-			}
-			probe->root = *tid;
-			probe->met_entry = true;
-		}
-		if (index_fetch_heap(probe->scan, probe->slot))
-			return ((BufferHeapTupleTableSlot *) probe->slot)->base.tuple;
-	}
-}
-
-/* The btree allocates as it goes, and expects that to last as long as the scan. */
-HeapTuple
-hm_probe_next(HmProbe *probe)
-{
-	MemoryContext caller = MemoryContextSwitchTo(probe->slot->tts_mcxt);
-	HeapTuple version = next_version(probe);
-
-	MemoryContextSwitchTo(caller);
-	return version;
-}
-
-HeapTuple
-hm_probe_first(HmProbe *probe, const Datum *key)
+void
+hm_probe_seek(HmProbe *probe, const Datum *key)
 {
 	for (int i = 0; i < probe->nkeys; i++)
 		probe->keys[i].sk_argument = key[i];
 	index_rescan(probe->scan, probe->keys, probe->nkeys, NULL, 0);
 	probe->met_entry = false;
+}
+
+/* The btree allocates as it goes, and expects that to last as long as the scan. */
+bool
+hm_probe_next_entry(HmProbe *probe)
+{
+	MemoryContext caller = MemoryContextSwitchTo(probe->slot->tts_mcxt);
+	ItemPointer tid = index_getnext_tid(probe->scan, ForwardScanDirection);
+
+	MemoryContextSwitchTo(caller);
+	if (tid == NULL)
+		return false;
+	probe->root = *tid;
+	probe->met_entry = true;
+	return true;
+}
+
+static HeapTuple
+current_version(HmProbe *probe)
+{
+	return ((BufferHeapTupleTableSlot *) probe->slot)->base.tuple;
+}
+
+HeapTuple
+hm_probe_fetch(HmProbe *probe, ItemPointer tid)
+{
+	IndexScanDesc scan = probe->scan;
+	bool again = false;
+
+	return table_index_fetch_tuple(scan->xs_heapfetch, tid, scan->xs_snapshot, probe->slot, &again,
+								   NULL)
+			   ? current_version(probe)
+			   : NULL;
+}
+
+HeapTuple
+hm_probe_next(HmProbe *probe)
+{
+	while (probe->scan->xs_heap_continue || hm_probe_next_entry(probe))
+		if (index_fetch_heap(probe->scan, probe->slot))
+			return current_version(probe);
+	ExecClearTuple(probe->slot);
+	return NULL;
+}
+
+HeapTuple
+hm_probe_first(HmProbe *probe, const Datum *key)
+{
+	hm_probe_seek(probe, key);
 	return hm_probe_next(probe);
 }
 

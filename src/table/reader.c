@@ -107,11 +107,12 @@ hm_group_add(HmGroup *group, const HmEntry *entry)
 	group->entries[group->nentries++] = *entry;
 }
 
-static int
-compare_arrival(const void *a, const void *b)
-{
-	return hm_arrival_compare(&((const HmEntry *) a)->arrival, &((const HmEntry *) b)->arrival);
-}
+#define ST_SORT sort_by_arrival
+#define ST_ELEMENT_TYPE HmEntry
+#define ST_COMPARE(a, b) hm_arrival_compare(&(a)->arrival, &(b)->arrival)
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
 
 void
 hm_group_finish(HmGroup *group, const HmReader *reader)
@@ -132,7 +133,7 @@ hm_group_finish(HmGroup *group, const HmReader *reader)
 		group->nentries = kept;
 	}
 	if (group->nentries > 1)
-		qsort(group->entries, group->nentries, sizeof(HmEntry), compare_arrival);
+		sort_by_arrival(group->entries, group->nentries);
 
 	for (int i = 0; i < group->nentries; i++)
 		if (group->entries[i].flags & HM_ENTRY_BARRIER)

@@ -3,11 +3,13 @@
  *	  The bulk fold.
  *
  * It works on as many keys as maintenance_work_mem holds, in three passes that each go through
- * memory in order: merge in key order, replace rows in TID order, then add rows and index entries
- *in key order.  In between, others who look for a replaced row find its old version, and wait.
+ * memory in order: look the keys up in the primary key; merge and replace rows in TID order; then
+ *add rows and index entries in key order.  In between, others who look for a replaced row find its
+ *old version, and wait.
  */
 #include "postgres.h"
 
+#include "catalog/index.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -21,27 +23,36 @@
 
 #define KEYS_BETWEEN_LOOKS_AT_GATE 256
 
+typedef enum Progress
+{
+	NOT_MERGED,
+	UNCHANGED,
+	CHANGED,
+	BLOCKED
+} Progress;
+
 typedef struct Change
 {
-	HmEntry *records;
-	int nrecords;
-	bool blocked;
-
-	ItemPointerData base; /* invalid if there is none */
-	HeapTuple row;
+	Progress progress;
+	bool has_base;
 	bool marks_changed;
-	List *marks;
 	HmNewVersion version;
+	HeapTuple row;
+	List *marks;
+
+	int nrecords;
+	HmEntry records[FLEXIBLE_ARRAY_MEMBER]; /* their tuples follow */
 } Change;
 
-typedef struct Replacement
+/* An entry of the primary key, which may lead to a key's row */
+typedef struct Lead
 {
-	uint64 tid;
+	int64 tid;
 	Change *change;
-} Replacement;
+} Lead;
 
-#define ST_SORT sort_replacements
-#define ST_ELEMENT_TYPE Replacement
+#define ST_SORT sort_leads
+#define ST_ELEMENT_TYPE Lead
 #define ST_COMPARE(a, b) (((a)->tid > (b)->tid) - ((a)->tid < (b)->tid))
 #define ST_CHECK_FOR_INTERRUPTS
 #define ST_SCOPE static
@@ -52,7 +63,8 @@ struct HmSweep
 {
 	HmReader *reader;
 	HmSweepOptions options;
-	HmKeyReader keys;
+	bool may_have_marks;
+	HmProbe probe;
 	HmWriter writer;
 	HmClaim claim;
 	int64 folded;
@@ -61,6 +73,9 @@ struct HmSweep
 	MemoryContext per_key;
 	MemoryContext pass; /* the changes */
 	List *changes;
+	Lead *leads;
+	int64 nleads;
+	int64 max_leads;
 };
 
 HmSweep *
@@ -74,7 +89,10 @@ hm_sweep_begin(HmReader *reader, const HmSweepOptions *options)
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
 	sweep->pass =
 		GenerationContextCreate(CurrentMemoryContext, "hudimerge sweep", 0, 8 * 1024, 256 * 1024);
-	hm_key_reader_begin(&sweep->keys, reader, true);
+	sweep->max_leads = 1024;
+	sweep->leads = palloc(sweep->max_leads * sizeof(Lead));
+	sweep->may_have_marks = hm_reader_may_have_marks(reader);
+	hm_probe_begin(&sweep->probe, reader->rel, reader->table, reader->snapshot);
 	hm_writer_begin(&sweep->writer, reader->rel, reader->table, false);
 	sweep->writer.bulk = true;
 	hm_claim_begin(&sweep->claim, reader->rel, reader->table);
@@ -100,44 +118,100 @@ tick(HmSweep *sweep)
 		release_gate(sweep);
 }
 
+static bool
+is_own_record(const Change *change, HeapTuple row)
+{
+	for (int i = 0; i < change->nrecords; i++)
+		if (row == &change->records[i].tuple)
+			return true;
+	return false;
+}
+
+/* Records that change nothing can go, whoever has the key: it has accounted for them too. */
 static void
-replace_row(HmSweep *sweep, Change *change)
+merge_change(HmSweep *sweep, Change *change, const Datum *key, HeapTuple base)
+{
+	const HmTable *table = sweep->reader->table;
+	MemoryContext caller;
+	HmKeyState state;
+	HmGroup group;
+
+	memcpy(group.key, key, table->key->ncolumns * sizeof(Datum));
+	group.barrier = NULL;
+	group.records = change->records;
+	group.nrecords = change->nrecords;
+	hm_merge_group(sweep->reader, &group, base, sweep->may_have_marks, false, &state);
+
+	change->has_base = base != NULL;
+	change->progress = UNCHANGED;
+	if (!state.marks_changed && (state.row == base || (state.row != NULL && base != NULL &&
+													   hm_rows_are_same(table, state.row, base))))
+		return;
+
+	caller = MemoryContextSwitchTo(sweep->pass);
+	change->progress = CHANGED;
+	change->row = is_own_record(change, state.row) ? state.row : heap_copytuple(state.row);
+	change->marks_changed = state.marks_changed;
+	change->marks = state.marks_changed ? hm_copy_marks(state.marks) : NIL;
+	MemoryContextSwitchTo(caller);
+}
+
+static bool
+replace_row(HmSweep *sweep, Change *change, ItemPointer old)
 {
 	CommandId cid = sweep->options.cid;
 
-	if (!sweep->options.holds_gate && hm_lock_version(sweep->reader->rel, &change->base, cid,
-													  LockTupleExclusive, LockWaitSkip) != TM_Ok)
-		change->blocked = true;
-	else if (change->row != NULL)
-		change->blocked =
-			!hm_writer_update(&sweep->writer, &change->base, change->row, cid, &change->version);
-	else
-		change->blocked = !hm_writer_delete(&sweep->writer, &change->base, cid);
+	if (!sweep->options.holds_gate &&
+		hm_lock_version(sweep->reader->rel, old, cid, LockTupleExclusive, LockWaitSkip) != TM_Ok)
+		return false;
+	return change->row != NULL
+			   ? hm_writer_update(&sweep->writer, old, change->row, cid, &change->version)
+			   : hm_writer_delete(&sweep->writer, old, cid);
+}
+
+static void
+follow_lead(HmSweep *sweep, const Lead *lead)
+{
+	HmKey *definition = sweep->reader->table->key;
+	Change *change = lead->change;
+	Datum key[INDEX_MAX_KEYS];
+	Datum found[INDEX_MAX_KEYS];
+	ItemPointerData tid;
+	HeapTuple base;
+
+	itemptr_decode(&tid, lead->tid);
+	base = change->progress == NOT_MERGED ? hm_probe_fetch(&sweep->probe, &tid) : NULL;
+	if (base == NULL)
+		return;
+
+	/* VACUUM may have freed a dead entry's place since, and we may have put another row there. */
+	hm_key_extract(definition, &change->records[0].tuple, key);
+	hm_key_extract(definition, base, found);
+	if (hm_key_compare(definition, key, found) != 0)
+		return;
+
+	/* After replacing such a version, this transaction would see two. */
+	if (sweep->options.before == HM_INSTANT_NONE && hm_is_newer_than_transaction(base))
+		hm_report_concurrent_update();
+
+	merge_change(sweep, change, key, base);
+	if (change->progress == CHANGED && !replace_row(sweep, change, &tid))
+		change->progress = BLOCKED;
 }
 
 static void
 replace_rows(HmSweep *sweep)
 {
-	Replacement *order =
-		MemoryContextAllocHuge(sweep->pass, list_length(sweep->changes) * sizeof(Replacement));
-	int count = 0;
-	ListCell *cell;
-
-	foreach (cell, sweep->changes)
+	sort_leads(sweep->leads, sweep->nleads);
+	for (int64 i = 0; i < sweep->nleads; i++)
 	{
-		Change *change = lfirst(cell);
-
-		if (ItemPointerIsValid(&change->base))
-			order[count++] = (Replacement){(uint64) ItemPointerGetBlockNumber(&change->base) << 16 |
-											   ItemPointerGetOffsetNumber(&change->base),
-										   change};
-	}
-	sort_replacements(order, count);
-	for (int i = 0; i < count; i++)
-	{
+		/* A change with one record takes up about four cache lines. */
+		for (int line = 0; line < 4 && i + 1 < sweep->nleads; line++)
+			hm_prefetch((char *) sweep->leads[i + 1].change + line * 64);
 		tick(sweep);
-		replace_row(sweep, order[i].change);
+		follow_lead(sweep, &sweep->leads[i]);
 	}
+	sweep->nleads = 0;
 }
 
 /* Has someone folded the key, and perhaps deleted it, since our snapshot? */
@@ -161,18 +235,17 @@ has_newer_barrier(HmSweep *sweep)
 	return found;
 }
 
-static void
+static bool
 create_key(HmSweep *sweep, Change *change, const Datum *key)
 {
-	if (!sweep->options.holds_gate)
-		change->blocked = !hm_claim_key(&sweep->claim, key, LockWaitSkip) ||
-						  sweep->claim.base != NULL || has_newer_barrier(sweep);
-	if (change->blocked)
-		return;
+	if (!sweep->options.holds_gate && (!hm_claim_key(&sweep->claim, key, LockWaitSkip) ||
+									   sweep->claim.base != NULL || has_newer_barrier(sweep)))
+		return false;
 	if (change->row != NULL)
 		hm_writer_insert(&sweep->writer, change->row, sweep->options.cid, &change->version);
 	else
 		hm_append_barrier(sweep->reader->table, key, sweep->options.cid, true);
+	return true;
 }
 
 static void
@@ -206,17 +279,19 @@ finish_key(HmSweep *sweep, Change *change)
 	Datum key[INDEX_MAX_KEYS];
 
 	hm_key_extract(table->key, &change->records[0].tuple, key);
-	if (!ItemPointerIsValid(&change->base))
-		create_key(sweep, change, key);
-	if (!change->blocked && change->row != NULL)
+	if (change->progress == NOT_MERGED)
+		merge_change(sweep, change, key, NULL);
+	if (change->progress == CHANGED && !change->has_base && !create_key(sweep, change, key))
+		change->progress = BLOCKED;
+	if (change->progress == CHANGED && change->row != NULL)
 		hm_writer_index(&sweep->writer, change->row, &change->version);
-	if (!change->blocked && change->marks_changed)
+	if (change->progress == CHANGED && change->marks_changed)
 		hm_marks_set(table->store, key, change->marks, sweep->options.cid);
 	hm_claim_release(&sweep->claim);
 
-	if (change->blocked && sweep->options.before == HM_INSTANT_NONE)
+	if (change->progress == BLOCKED && sweep->options.before == HM_INSTANT_NONE)
 		fold_when_free(sweep, key);
-	else if (change->blocked)
+	else if (change->progress == BLOCKED)
 		carry_forward(sweep, change, key);
 }
 
@@ -237,63 +312,68 @@ apply_changes(HmSweep *sweep)
 	sweep->changes = NIL;
 }
 
-static void
-remember_change(HmSweep *sweep, const HmGroup *group, const HmKeyState *state)
+/* Of those of the group's records that can matter. */
+static Change *
+make_change(HmSweep *sweep, const HmGroup *group)
 {
-	int nrecords = group->nrecords;
-	Change *change = palloc0(sizeof(Change));
+	HmRecord *records = MemoryContextAllocHuge(sweep->per_key, group->nrecords * sizeof(HmRecord));
+	int count = group->nrecords;
+	Size size;
+	Change *change;
+	char *space;
 
-	change->nrecords = nrecords;
-	change->records = palloc_extended(nrecords * sizeof(HmEntry), MCXT_ALLOC_HUGE);
-	for (int i = 0; i < nrecords; i++)
+	for (int i = 0; i < count; i++)
+		records[i] = hm_entry_record(&group->records[i]);
+	if (count > 1)
+		count = hm_precombine(sweep->reader->table->merger, records, count);
+
+	size = MAXALIGN(offsetof(Change, records) + count * sizeof(HmEntry));
+	for (int i = 0; i < count; i++)
+		size += MAXALIGN(records[i].tuple->t_len);
+	change = MemoryContextAllocHuge(sweep->pass, size);
+	*change = (Change){.progress = NOT_MERGED, .nrecords = count};
+
+	space = (char *) MAXALIGN(&change->records[count]);
+	for (int i = 0; i < count; i++)
 	{
-		HeapTuple original = &group->records[i].tuple;
+		HeapTuple tuple = records[i].tuple;
 
-		change->records[i] = group->records[i];
-		change->records[i].tuple.t_data =
-			memcpy(palloc(original->t_len), original->t_data, original->t_len);
-		if (state->row == original)
-			change->row = &change->records[i].tuple;
+		change->records[i] = *(HmEntry *) ((char *) tuple - offsetof(HmEntry, tuple));
+		change->records[i].tuple.t_data = memcpy(space, tuple->t_data, tuple->t_len);
+		space += MAXALIGN(tuple->t_len);
 	}
-	if (change->row == NULL)
-		change->row = heap_copytuple(state->row);
-	if (sweep->keys.base != NULL)
-		change->base = sweep->keys.base->t_self;
-	change->marks_changed = state->marks_changed;
-	change->marks = state->marks_changed ? hm_copy_marks(state->marks) : NIL;
-	sweep->changes = lappend(sweep->changes, change);
+	return change;
 }
 
 void
 hm_sweep_add(HmSweep *sweep, const HmGroup *group)
 {
 	MemoryContext caller;
-	HeapTuple base;
-	HmKeyState state;
+	Change *change;
+	Size used;
 
 	if (group->nrecords == 0)
 		return;
 	tick(sweep);
-	caller = MemoryContextSwitchTo(sweep->per_key);
-	hm_key_reader_merge(&sweep->keys, group, false, &state);
-	base = sweep->keys.base;
 	sweep->folded += group->nrecords;
-
-	/* After replacing such a version, this transaction would see two. */
-	if (sweep->options.before == HM_INSTANT_NONE && hm_is_newer_than_transaction(base))
-		hm_report_concurrent_update();
-
-	/* Records that change nothing can go, whoever has the key: it has accounted for them too. */
-	if (state.marks_changed ||
-		(state.row != base && (state.row == NULL || base == NULL ||
-							   !hm_rows_are_same(sweep->reader->table, state.row, base))))
-	{
-		MemoryContextSwitchTo(sweep->pass);
-		remember_change(sweep, group, &state);
-	}
+	caller = MemoryContextSwitchTo(sweep->per_key);
+	change = make_change(sweep, group);
+	MemoryContextSwitchTo(sweep->pass);
+	sweep->changes = lappend(sweep->changes, change);
 	MemoryContextSwitchTo(caller);
 
-	if (MemoryContextMemAllocated(sweep->pass, false) > (Size) maintenance_work_mem * 1024)
+	hm_probe_seek(&sweep->probe, group->key);
+	while (hm_probe_next_entry(&sweep->probe))
+	{
+		if (sweep->nleads == sweep->max_leads)
+			sweep->leads = repalloc_huge(sweep->leads, sizeof(Lead) * (sweep->max_leads *= 2));
+		sweep->leads[sweep->nleads++] = (Lead){itemptr_encode(&sweep->probe.root), change};
+	}
+
+	/* A rule that builds rows needs as much again for those. */
+	used = MemoryContextMemAllocated(sweep->pass, false) *
+		   (hm_rule_picks_a_record(sweep->reader->table->rule) ? 1 : 2);
+	if (used + sweep->nleads * sizeof(Lead) > (Size) maintenance_work_mem * 1024)
 		apply_changes(sweep);
 }
 
@@ -304,7 +384,7 @@ hm_sweep_end(HmSweep *sweep)
 	release_gate(sweep);
 	hm_claim_end(&sweep->claim);
 	hm_writer_end(&sweep->writer);
-	hm_key_reader_end(&sweep->keys);
+	hm_probe_end(&sweep->probe);
 	MemoryContextDelete(sweep->per_key);
 	MemoryContextDelete(sweep->pass);
 	return sweep->folded;
