@@ -141,7 +141,8 @@ copy_postgres() {
 	mkdir -p "$root$bindir"
 	cp -L "$bindir"/{postgres,psql,pgbench,pg_*,*db,*user} "$root$bindir"
 	# An installed hudimerge stays behind, so that it cannot stand in for the one under test.
-	tar -C / -ch --ignore-failed-read --exclude='*.a' --exclude='hudimerge[.-]*[lo]' \
+	tar -C / -ch --ignore-failed-read --no-wildcards-match-slash --exclude='*.a' \
+		--exclude=hudimerge.so --exclude=hudimerge.control --exclude='hudimerge--*.sql' \
 		-f - ".$("$1" --pkglibdir)" ".$("$1" --sharedir)" | tar -C "$root" -xf - --no-same-owner
 	chmod -R u+w,a+rX "$root"
 
