@@ -16,6 +16,8 @@
 #include "table/send.h"
 #include "table/spool.h"
 
+#define ASK_FOR_EXPIRY_EVERY_US USECS_PER_MINUTE
+
 HmSender *
 hm_sender_create(HmTable *table, CommandId cid, HmPolicy *policy)
 {
@@ -59,6 +61,19 @@ merge_now(HmSender *sender, Relation rel, const HmRecord *record)
 	hm_fold_end(&fold);
 }
 
+/* A table that merges on write has no pending records to call the compactor, yet needs it for this.
+ */
+static void
+ask_for_expiry(const HmTable *table, TimestampTz now)
+{
+	static TimestampTz asked_at = 0;
+
+	if (table->rule->tombstone_retention == NULL || now - asked_at < ASK_FOR_EXPIRY_EVERY_US)
+		return;
+	asked_at = now;
+	hm_table_wants_compactor(table);
+}
+
 void
 hm_send(HmSender *sender, Relation rel, TupleTableSlot *slot, bool end_is_certain,
 		bool force_delete)
@@ -81,6 +96,9 @@ hm_send(HmSender *sender, Relation rel, TupleTableSlot *slot, bool end_is_certai
 		table->merger,
 		HeapTupleHasExternal(sent) ? toast_flatten_tuple(sent, table->rule->desc) : sent,
 		force_delete);
+
+	if (record.is_delete && !defers)
+		ask_for_expiry(table, record.sent_at);
 
 	if (defers)
 		can_wait = !hm_is_committing() &&

@@ -96,3 +96,10 @@ def test_owners_code_cannot_take_the_workers_rights(server):
            hook="PERFORM set_config('role', 'none', true); RAISE 'now %', current_user")
     send(db, 1000)
     assert "cannot set" in wait_until(lambda: db.status("t", "last_error"), "it has failed")
+
+
+def test_expires_the_tombstones_of_a_table_that_merges_on_write(server):
+    db = client(server)
+    create(db, table_type="cow", tombstone_retention="0 seconds")
+    db.run("""SELECT hudimerge.delete_event('t', '{"id": 1, "ts": 5}')""")
+    wait_until(lambda: db.status("t", "tombstones") == 0, "the tombstone has expired")
