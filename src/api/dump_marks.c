@@ -4,7 +4,7 @@
  *
  * hudimerge.dumped_marks is a configuration table that stays empty.  The condition that pg_dump
  * appends to its query adds the rows of marks_to_dump(), and a trigger turns restored rows back
- *into marks.  A row is one mark, with names and values as text, so it holds no OID.
+ * into marks.  A row is one mark, with names and values as text, so it holds no OID.
  */
 #include "postgres.h"
 

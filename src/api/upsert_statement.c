@@ -3,7 +3,7 @@
  *	  Building and running upsert()'s statements, and the functions that they call back.
  *
  * Parameter $1 is the number of rows.  Parameter $(attnum + 1) is a NULL of that column's base
- *type, which tells upsert_value() what to return without naming the type.
+ * type, which tells upsert_value() what to return without naming the type.
  */
 #include "postgres.h"
 

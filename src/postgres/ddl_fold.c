@@ -3,8 +3,8 @@
  *	  Folding for the commands that need nothing to be pending, other than ALTER TABLE itself.
  *
  * A record is deferred because the table, as it was defined then, was sure to take it.  A new
- *index, reference, domain constraint or publication ends that, so the record must be in the base
- *first. Each command checks its user's rights before it locks or folds anything.
+ * index, reference, domain constraint or publication ends that, so the record must be in the base
+ * first. Each command checks its user's rights before it locks or folds anything.
  */
 #include "postgres.h"
 

@@ -4,8 +4,8 @@
  *
  * A partitioned table has a rule exactly if it has a marker, on every version of PostgreSQL: it is
  * never given the access method.  Its partitions inherit the marker, and must all be hudimerge
- *tables or foreign ones.  A partitioned table without a marker may hold tables of any kind, each
- *with its own rule, as it does while a dump that adds the marker last is restored.
+ * tables or foreign ones.  A partitioned table without a marker may hold tables of any kind, each
+ * with its own rule, as it does while a dump that adds the marker last is restored.
  *
  * Plain inheritance passes on neither the key nor the rule that goes with it.
  */

@@ -3,7 +3,7 @@
  *	  Carrying tombstones and column versions across ALTER TABLE.
  *
  * Marks hold values of the key and ordering columns, so they mean something only while those are
- *the same columns, and they must be converted along with the rows when one is retyped.
+ * the same columns, and they must be converted along with the rows when one is retyped.
  */
 #include "postgres.h"
 

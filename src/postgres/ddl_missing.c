@@ -3,8 +3,8 @@
  *	  Keeping a stored value missing, or not missing, when the way to tell changes.
  *
  * A row has no mark for a column that is as missing as it looks.  A new default changes how it
- *looks under ignore_defaults, and so does a new name under missing_column.  The record is the same
- *as it was, so its marks have to make up the difference.
+ * looks under ignore_defaults, and so does a new name under missing_column.  The record is the same
+ * as it was, so its marks have to make up the difference.
  */
 #include "postgres.h"
 

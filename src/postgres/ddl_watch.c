@@ -3,8 +3,8 @@
  *	  What a command does to hudimerge tables that it does not name.
  *
  * CASCADE can take a table's marker, key or column, and a merge function can be redefined.  No
- *parse tree says so, but the object access hook does.  Whether a table is losing a part or being
- *dropped whole is known only at the end, so that is when a loss is refused.
+ * parse tree says so, but the object access hook does.  Whether a table is losing a part or being
+ * dropped whole is known only at the end, so that is when a loss is refused.
  */
 #include "postgres.h"
 

@@ -4,7 +4,7 @@
  *
  * The merge happens inside the scan, below the executor, so a plan has no node for it.  Before
  * PostgreSQL 18 an extension cannot add a line to another's node either.  So each scan that merges
- *is given a child for the pending side, which is printed but never run.
+ * is given a child for the pending side, which is printed but never run.
  */
 #include "postgres.h"
 

@@ -62,7 +62,7 @@ insert_new_key(Relation index, Datum *key, bool *isnull, ItemPointer tid, Relati
 
 	/* A speculative one can still fail on another index. */
 	if (!speculative)
-		hm_forget_past(table, key, row, cid);
+		hm_forget_past(table, key, NULL, row, cid);
 	return unique;
 }
 

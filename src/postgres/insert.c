@@ -99,7 +99,7 @@ complete_speculative(Relation rel, TupleTableSlot *slot, uint32 token, bool succ
 		Datum key[INDEX_MAX_KEYS];
 
 		hm_key_extract(table->key, row, key);
-		hm_forget_past(table, key, row, hm_own_command(row));
+		hm_forget_past(table, key, NULL, row, hm_own_command(row));
 		MemoryContextSwitchTo(caller);
 		MemoryContextDelete(work);
 	}

@@ -120,7 +120,7 @@ delete_version(RowCall *call, HeapTuple row, bool settled)
 
 	*call->tid = row->t_self;
 	hm_key_extract(table->key, row, key);
-	hm_forget_past(table, key, NULL, cid);
+	hm_forget_past(table, key, row, NULL, cid);
 	if (call->changing_partition)
 	{
 		moving_in = request->cid;
@@ -224,7 +224,7 @@ update_version(RowCall *call, HeapTuple old, bool settled)
 		row = NULL;
 	else
 		hm_note_same_key(table->relid, &call->slot->tts_tid);
-	hm_forget_past(table, old_key, row, cid);
+	hm_forget_past(table, old_key, old, row, cid);
 	return TM_Ok;
 }
 

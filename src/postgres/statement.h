@@ -4,7 +4,7 @@
  *
  * The executor hooks keep track of it.  COPY and logical replication have no executor statement.
  * Nor has the one during which the library is loaded, which happens to a session's first INSERT
- *into a partitioned table.
+ * into a partitioned table.
  */
 #ifndef HM_STATEMENT_H
 #define HM_STATEMENT_H

@@ -3,8 +3,8 @@
  *	  Background compaction.
  *
  * A database has at most one worker.  Any backend that meets pending records starts it, and it
- *exits when nothing is pending.  It needs no shared memory: it is known to be alive by a lock it
- *holds.
+ * exits when nothing is pending.  It needs no shared memory: it is known to be alive by a lock it
+ * holds.
  */
 #include "postgres.h"
 

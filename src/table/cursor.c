@@ -70,8 +70,9 @@ is_wanted(const HmCursor *cursor, const HmEntry *entry, bool barrier)
 {
 	if (cursor->options.own_only && !hm_entry_is_own(entry))
 		return false;
-	return barrier || cursor->options.stored_before == HM_INSTANT_NONE ||
-		   entry->stored_at < cursor->options.stored_before;
+	return barrier || (entry->stored_at > cursor->options.stored_after &&
+					   (cursor->options.stored_before == HM_INSTANT_NONE ||
+						entry->stored_at < cursor->options.stored_before));
 }
 
 static void

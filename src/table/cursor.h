@@ -15,6 +15,7 @@ typedef struct HmCursorOptions
 	HmKeyLocator locate; /* only the keys in this range */
 	void *locate_arg;
 	HmInstant stored_before; /* only the records stored before this, but every barrier */
+	HmInstant stored_after;	 /* only the records stored after this, but every barrier */
 	bool loose_only;
 
 	/* Only this transaction's records: its runs, and the loose rows at these TIDs. */

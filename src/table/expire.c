@@ -3,7 +3,7 @@
  *	  Expiry of tombstones.
  *
  * This is the one change of marks that does not replace the key's row.  A fold that has already
- *read the tombstone may write it back, and it then expires the next time.
+ * read the tombstone may write it back, and it then expires the next time.
  */
 #include "postgres.h"
 

@@ -36,10 +36,20 @@ typedef struct Builder
 	MemoryContext per_key;
 } Builder;
 
-static void
-supersede(void *arg, ItemPointer root, ItemPointer version)
+HmOverlay *
+hm_overlay_create(void)
 {
-	HmOverlay *overlay = arg;
+	HmOverlay *overlay = palloc0(sizeof(HmOverlay));
+
+	overlay->context = CurrentMemoryContext;
+	overlay->rows = hm_row_store_create();
+	overlay->superseded = hm_pages_create(CurrentMemoryContext, 2, NULL);
+	return overlay;
+}
+
+void
+hm_overlay_supersede(HmOverlay *overlay, ItemPointer root, ItemPointer version)
+{
 	bool found;
 
 	/* A HOT chain stays on one page. */
@@ -52,20 +62,20 @@ supersede(void *arg, ItemPointer root, ItemPointer version)
 }
 
 static void
+supersede(void *overlay, ItemPointer root, ItemPointer version)
+{
+	hm_overlay_supersede(overlay, root, version);
+}
+
+static void
 begin_build(Builder *builder, HmReader *reader, bool many)
 {
-	HmOverlay *overlay = palloc0(sizeof(HmOverlay));
-
-	overlay->context = CurrentMemoryContext;
-	overlay->rows = hm_row_store_create();
-	overlay->superseded = hm_pages_create(CurrentMemoryContext, 2, NULL);
-
-	builder->overlay = overlay;
+	builder->overlay = hm_overlay_create();
 	builder->per_key =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
 	hm_key_reader_begin(&builder->keys, reader, many);
 	builder->keys.on_stale_version = supersede;
-	builder->keys.arg = overlay;
+	builder->keys.arg = builder->overlay;
 }
 
 static void

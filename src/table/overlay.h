@@ -22,6 +22,10 @@ typedef struct HmOverlay
 	List *by_index; /* for index_rows.c */
 } HmOverlay;
 
+/* An empty one, in the current memory context. */
+extern HmOverlay *hm_overlay_create(void);
+extern void hm_overlay_supersede(HmOverlay *overlay, ItemPointer root, ItemPointer version);
+
 /* Of the whole table.  It belongs to the reader's view. */
 extern HmOverlay *hm_overlay_of_table(HmReader *reader);
 

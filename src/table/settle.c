@@ -341,7 +341,7 @@ hm_settle_key(Relation rel, const Datum *key, CommandId cid)
 }
 
 void
-hm_forget_past(const HmTable *table, const Datum *key, HeapTuple row, CommandId cid)
+hm_forget_past(const HmTable *table, const Datum *key, HeapTuple old, HeapTuple row, CommandId cid)
 {
 	/* This also raises an error if later records could not be merged into the row. */
 	List *marks = row != NULL ? hm_marks_of_whole_row(table->merger, row) : NIL;

@@ -46,7 +46,8 @@ extern TM_Result hm_settle_row(const HmRowRequest *request, HeapTuple *row,
  */
 extern void hm_settle_key(Relation rel, const Datum *key, CommandId cid);
 
-/* A statement has replaced a key's past with 'row', or with nothing.  It has the key locked. */
-extern void hm_forget_past(const HmTable *table, const Datum *key, HeapTuple row, CommandId cid);
+/* A statement has replaced a key's past, and its row 'old', by 'row'.  It has the key locked. */
+extern void hm_forget_past(const HmTable *table, const Datum *key, HeapTuple old, HeapTuple row,
+						   CommandId cid);
 
 #endif

@@ -4,8 +4,8 @@
  *
  * It works on as many keys as maintenance_work_mem holds, in three passes that each go through
  * memory in order: look the keys up in the primary key; merge and replace rows in TID order; then
- *add rows and index entries in key order.  In between, others who look for a replaced row find its
- *old version, and wait.
+ * add rows and index entries in key order.  In between, others who look for a replaced row find its
+ * old version, and wait.
  */
 #include "postgres.h"
 
