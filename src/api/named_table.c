@@ -12,7 +12,7 @@
 #include "utils/rls.h"
 
 #include "api/named_table.h"
-#include "api/source.h"
+#include "staging/source.h"
 #include "compat.h"
 #include "rule/marker.h"
 #include "table/table.h"

@@ -18,7 +18,7 @@
 #include "utils/ruleutils.h"
 #include "utils/typcache.h"
 
-#include "api/upsert.h"
+#include "staging/upsert.h"
 
 PG_FUNCTION_INFO_V1(hm_upsert_value);
 PG_FUNCTION_INFO_V1(hm_upsert_action);

@@ -18,7 +18,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
-#include "api/upsert.h"
+#include "staging/upsert.h"
 
 typedef struct Sender
 {

@@ -21,8 +21,8 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
-#include "api/running_merge.h"
-#include "api/upsert.h"
+#include "staging/running_merge.h"
+#include "staging/upsert.h"
 
 /* A key that keeps conflicting is one that row security hides or a trigger changes. */
 #define ATTEMPTS_PER_KEY 8

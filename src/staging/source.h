@@ -8,7 +8,7 @@
 #include "storage/lockdefs.h"
 #include "utils/relcache.h"
 
-#include "api/record_buffer.h"
+#include "staging/record_buffer.h"
 
 /* A source column that is not there is InvalidAttrNumber. */
 typedef struct HmSourceSpec

@@ -7,7 +7,7 @@
 #include "access/htup_details.h"
 #include "miscadmin.h"
 
-#include "api/running_merge.h"
+#include "staging/running_merge.h"
 
 HmRunningMerge
 hm_running_merge(HmMerger *merger, HeapTuple row, List *marks)

@@ -25,7 +25,7 @@
 #include "utils/tuplesort.h"
 #include "utils/typcache.h"
 
-#include "api/source.h"
+#include "staging/source.h"
 
 struct HmSource
 {

@@ -13,7 +13,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
-#include "api/upsert.h"
+#include "staging/upsert.h"
 #include "rule/marker.h"
 
 PG_FUNCTION_INFO_V1(hm_upsert);

@@ -12,7 +12,7 @@
 #include "executor/spi.h"
 #include "lib/stringinfo.h"
 
-#include "api/source.h"
+#include "staging/source.h"
 
 /* What becomes of a key.  These numbers appear in statements. */
 typedef enum HmUpsertAction

@@ -12,8 +12,8 @@
 #include "utils/memutils.h"
 #include "utils/typcache.h"
 
-#include "api/record_buffer.h"
-#include "api/running_merge.h"
+#include "staging/record_buffer.h"
+#include "staging/running_merge.h"
 
 PG_FUNCTION_INFO_V1(hm_merge_two_rows);
 PG_FUNCTION_INFO_V1(hm_merge_agg_step);

@@ -11,8 +11,8 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
-#include "api/running_merge.h"
-#include "api/source.h"
+#include "staging/running_merge.h"
+#include "staging/source.h"
 
 PG_FUNCTION_INFO_V1(hm_precombine_relation);
 

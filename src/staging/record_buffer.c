@@ -13,7 +13,7 @@
 #include "utils/tuplesort.h"
 #include "utils/typcache.h"
 
-#include "api/record_buffer.h"
+#include "staging/record_buffer.h"
 
 /* A buffer that never holds more than this is not worth precombining. */
 #define FEW_RECORDS 16
