@@ -11,6 +11,8 @@
 #include "postgres/seams.h"
 #include "storage/catalog.h"
 #include "table/commit.h"
+#include "table/counters.h"
+#include "table/progress.h"
 #include "table/table.h"
 
 PG_MODULE_MAGIC;
@@ -24,6 +26,8 @@ _PG_init(void)
 {
 	hm_catalog_init();
 	hm_table_init();
+	hm_counters_init();
+	hm_progress_init();
 	hm_commit_init();
 	hm_access_method_init();
 	hm_statement_init();

@@ -18,6 +18,7 @@
 #include "storage/marks.h"
 #include "storage/timeline.h"
 #include "table/census.h"
+#include "table/counters.h"
 
 enum
 {
@@ -26,7 +27,10 @@ enum
 	STATUS_PENDING_BYTES,
 	STATUS_LAST_COMPACTION,
 	STATUS_LAST_ERROR,
-	STATUS_COLUMNS
+	STATUS_OLDEST_PENDING_AGE,
+	STATUS_RECEIVED,
+	STATUS_VERDICTS, /* one for each */
+	STATUS_COLUMNS = STATUS_VERDICTS + HM_NUM_VERDICTS
 };
 
 typedef struct Status
@@ -36,6 +40,9 @@ typedef struct Status
 	int64 bytes;
 	TimestampTz compacted_at;
 	char *error;
+	TimestampTz oldest;
+	HmCounters counters;
+	bool counted;
 } Status;
 
 /* NIL too if the table was dropped after the view listed it. */
@@ -58,17 +65,24 @@ static void
 add_status(Status *status, Relation rel)
 {
 	const HmTable *table = hm_table_get(rel);
+	HmPending pending = hm_count_pending(rel, GetActiveSnapshot());
 	TimestampTz at;
-	int64 records;
-	int64 bytes;
 
-	hm_count_pending(rel, GetActiveSnapshot(), &records, &bytes);
-	status->records += records;
-	status->bytes += bytes;
+	status->records += pending.records;
+	status->bytes += pending.bytes;
+	status->oldest = Min(status->oldest, pending.oldest);
+	status->counted &= hm_counters_read(table->relid, &status->counters);
 	at = hm_timeline_last_compaction(table->store, GetActiveSnapshot());
 	status->compacted_at = Max(status->compacted_at, at);
 	if (status->error == NULL)
 		status->error = hm_timeline_last_failure(table->store, GetActiveSnapshot(), &at);
+}
+
+static Datum
+age_of(TimestampTz time)
+{
+	return DirectFunctionCall2(timestamp_mi, TimestampTzGetDatum(GetCurrentTimestamp()),
+							   TimestampTzGetDatum(time));
 }
 
 PG_FUNCTION_INFO_V1(hm_sql_table_status);
@@ -80,7 +94,7 @@ hm_sql_table_status(PG_FUNCTION_ARGS)
 	List *leaves = open_leaves(PG_GETARG_OID(0));
 	Datum values[STATUS_COLUMNS];
 	bool isnull[STATUS_COLUMNS];
-	Status status = {0};
+	Status status = {.oldest = DT_NOEND, .counted = readable};
 	TupleDesc desc;
 	ListCell *cell;
 
@@ -108,6 +122,13 @@ hm_sql_table_status(PG_FUNCTION_ARGS)
 	isnull[STATUS_LAST_ERROR] = status.error == NULL;
 	values[STATUS_LAST_ERROR] =
 		status.error != NULL ? CStringGetTextDatum(status.error) : (Datum) 0;
+	isnull[STATUS_OLDEST_PENDING_AGE] = status.records == 0;
+	values[STATUS_OLDEST_PENDING_AGE] = status.records > 0 ? age_of(status.oldest) : (Datum) 0;
+	for (int i = STATUS_RECEIVED; i < STATUS_COLUMNS; i++)
+		isnull[i] = !status.counted;
+	values[STATUS_RECEIVED] = Int64GetDatum(status.counters.received);
+	for (int verdict = 0; verdict < HM_NUM_VERDICTS; verdict++)
+		values[STATUS_VERDICTS + verdict] = Int64GetDatum(status.counters.judged[verdict]);
 
 	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
 		elog(ERROR, "return type must be a row type");
@@ -137,4 +158,20 @@ hm_sql_tombstones(PG_FUNCTION_ARGS)
 			hm_visit_marks(lfirst(cell), GetActiveSnapshot(), count_tombstone, &count);
 	hm_close_leaves(leaves);
 	PG_RETURN_INT64(count);
+}
+
+PG_FUNCTION_INFO_V1(hm_sql_reset_counters);
+
+Datum
+hm_sql_reset_counters(PG_FUNCTION_ARGS)
+{
+	Relation rel = hm_open_owned_table(PG_GETARG_OID(0), AccessShareLock);
+	List *leaves = hm_open_leaves(rel, AccessShareLock);
+	ListCell *cell;
+
+	foreach (cell, leaves)
+		hm_counters_reset(RelationGetRelid((Relation) lfirst(cell)));
+	hm_close_leaves(leaves);
+	relation_close(rel, NoLock);
+	PG_RETURN_VOID();
 }

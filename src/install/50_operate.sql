@@ -23,7 +23,9 @@ COMMENT ON FUNCTION hudimerge.read_optimized(anyelement) IS
 
 CREATE FUNCTION hudimerge.table_status(
         tbl regclass, OUT merges_on_write_because text, OUT pending_records bigint,
-        OUT pending_bytes bigint, OUT last_compaction timestamptz, OUT last_error text)
+        OUT pending_bytes bigint, OUT last_compaction timestamptz, OUT last_error text,
+        OUT oldest_pending_age interval, OUT records_received bigint, OUT records_won bigint,
+        OUT records_late bigint, OUT records_deleted bigint, OUT records_superseded bigint)
     LANGUAGE c STABLE STRICT COST 10000 AS 'MODULE_PATHNAME', 'hm_sql_table_status';
 COMMENT ON FUNCTION hudimerge.table_status(regclass) IS 'internal: part of the view hudimerge.tables';
 
@@ -55,7 +57,9 @@ SELECT c.oid::regclass AS table_name,
        options ->> 'compact_after' AS compact_after,
        options,
        s.merges_on_write_because, s.pending_records, s.pending_bytes,
-       hudimerge.count_tombstones(c.oid) AS tombstones, s.last_compaction, s.last_error
+       hudimerge.count_tombstones(c.oid) AS tombstones, s.last_compaction, s.last_error,
+       s.oldest_pending_age, s.records_received, s.records_won, s.records_late, s.records_deleted,
+       s.records_superseded
 FROM pg_catalog.pg_class c, hudimerge.options(c.oid) options, hudimerge.table_status(c.oid) s
 WHERE (c.relkind = 'r' AND c.relam = (SELECT oid FROM pg_catalog.pg_am WHERE amname = 'hudimerge')
        OR c.relkind = 'p' AND EXISTS (SELECT FROM pg_catalog.pg_constraint
@@ -64,3 +68,26 @@ WHERE (c.relkind = 'r' AND c.relam = (SELECT oid FROM pg_catalog.pg_am WHERE amn
   AND options IS NOT NULL;
 COMMENT ON VIEW hudimerge.tables IS 'the hudimerge tables of this database: options and state';
 GRANT SELECT ON hudimerge.tables TO PUBLIC;
+
+CREATE FUNCTION hudimerge.reset_counters(tbl regclass) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'hm_sql_reset_counters';
+COMMENT ON FUNCTION hudimerge.reset_counters(regclass) IS
+    'sets the record counters of a table in hudimerge.tables to zero';
+
+CREATE FUNCTION hudimerge.table_size(
+        tbl regclass, OUT total_bytes bigint, OUT base_bytes bigint, OUT delta_bytes bigint,
+        OUT marks_bytes bigint, OUT history_bytes bigint)
+    LANGUAGE c STRICT COST 10000 AS 'MODULE_PATHNAME', 'hm_sql_table_size';
+COMMENT ON FUNCTION hudimerge.table_size(regclass) IS
+    'the space that a table takes: base with indexes and TOAST, delta, marks and history';
+
+CREATE FUNCTION hudimerge.running_compactions()
+    RETURNS TABLE (pid integer, table_name regclass, phase text, records_done bigint,
+                   records_total bigint)
+    LANGUAGE c ROWS 1 AS 'MODULE_PATHNAME', 'hm_sql_running_compactions';
+COMMENT ON FUNCTION hudimerge.running_compactions() IS
+    'internal: the rows of the view hudimerge.compactions';
+
+CREATE VIEW hudimerge.compactions AS SELECT * FROM hudimerge.running_compactions();
+COMMENT ON VIEW hudimerge.compactions IS 'the progress of the compactions running in this database';
+GRANT SELECT ON hudimerge.compactions TO PUBLIC;

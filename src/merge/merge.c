@@ -41,7 +41,7 @@ hm_merge_start(HmMerger *merger, HmKeyState *state, HeapTuple row, List *marks)
 	}
 }
 
-static void
+static HmVerdict
 merge_delete_event(HmMerger *merger, HmKeyState *state, const HmRecord *record)
 {
 	if (merger->rule->mode == HM_EVENT_TIME)
@@ -53,31 +53,44 @@ merge_delete_event(HmMerger *merger, HmKeyState *state, const HmRecord *record)
 		{
 			if (!merger->picks_a_record)
 				hm_columns_hide(merger, state, record->tuple);
-			return;
+			return HM_LATE;
 		}
 	}
 	state->row = NULL;
+	return HM_DELETED;
 }
 
-void
-hm_merge_record(HmMerger *merger, HmKeyState *state, const HmRecord *record)
+static inline HmVerdict
+merge_record(HmMerger *merger, HmKeyState *state, const HmRecord *record)
 {
 	HeapTuple tuple = record->tuple;
 
 	if (state->tombstone != NULL && !hm_lines_up_after(merger, tuple, state->tombstone))
-		return;
-
+		return HM_LATE;
 	if (record->is_delete)
-		merge_delete_event(merger, state, record);
-	else if (merger->picks_a_record)
+		return merge_delete_event(merger, state, record);
+
+	if (merger->picks_a_record)
 	{
 		if (state->row == NULL || hm_lines_up_after(merger, tuple, state->row))
 			state->row = tuple;
 	}
 	else if (merger->custom != NULL)
+	{
 		state->row = state->row == NULL ? tuple : hm_custom_merge(merger, state->row, tuple);
+		return state->row != NULL ? HM_WON : HM_DELETED;
+	}
 	else
 		hm_columns_add(merger, state, tuple);
+	return state->row == tuple ? HM_WON : HM_LATE;
+}
+
+void
+hm_merge_record(HmMerger *merger, HmKeyState *state, const HmRecord *record)
+{
+	HmVerdict verdict = merge_record(merger, state, record);
+
+	state->tally.records[verdict]++;
 }
 
 static HmMark *

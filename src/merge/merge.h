@@ -60,6 +60,22 @@ extern List *hm_copy_marks(List *marks);
  */
 typedef struct HmMerger HmMerger;
 
+/* What became of a record when its turn came. */
+typedef enum HmVerdict
+{
+	HM_WON,		  /* it went to the end of the line, and the key has a row */
+	HM_LATE,	  /* it lined up before the key's row or tombstone */
+	HM_DELETED,	  /* it went to the end of the line, and the key has no row */
+	HM_SUPERSEDED /* precombining dropped it, without finding it late */
+} HmVerdict;
+
+#define HM_NUM_VERDICTS (HM_SUPERSEDED + 1)
+
+typedef struct HmTally
+{
+	uint32 records[HM_NUM_VERDICTS];
+} HmTally;
+
 typedef struct HmKeyState
 {
 	/*
@@ -69,6 +85,7 @@ typedef struct HmKeyState
 	HeapTuple row;
 	List *marks;
 	bool marks_changed;
+	HmTally tally; /* of the records merged since the start */
 
 	/* Private.  They are here so that a rule that picks a record allocates nothing. */
 	HeapTuple tombstone; /* has the ordering columns of the last delete event in the line */
@@ -116,6 +133,10 @@ extern void hm_merge_finish(HmMerger *merger, HmKeyState *state);
  * the marks, whatever came before and comes after.  Returns how many are left, still in order.
  */
 extern int hm_precombine(HmMerger *merger, HmRecord *records, int nrecords);
+
+/* The same, adding those that it drops to 'dropped'. */
+extern int hm_precombine_and_tally(HmMerger *merger, HmRecord *records, int nrecords,
+								   HmTally *dropped);
 
 /* Prepare a zeroed 'sort' for the type's default order, with NULL before everything. */
 extern void hm_prepare_sort(SortSupport sort, Oid type, Oid collation, bool descending);

@@ -11,9 +11,10 @@
 #include "merge/kernel.h"
 
 int
-hm_precombine(HmMerger *merger, HmRecord *records, int nrecords)
+hm_precombine_and_tally(HmMerger *merger, HmRecord *records, int nrecords, HmTally *dropped)
 {
 	HmKeyState state;
+	bool *is_late;
 	int last_delete = -1;
 	int kept = 0;
 
@@ -21,10 +22,14 @@ hm_precombine(HmMerger *merger, HmRecord *records, int nrecords)
 	if (nrecords < 2 || merger->custom != NULL || merger->combiners != NULL)
 		return nrecords;
 
+	is_late = palloc(nrecords * sizeof(bool));
 	hm_merge_start(merger, &state, NULL, NIL);
 	for (int i = 0; i < nrecords; i++)
 	{
+		uint32 late_before = state.tally.records[HM_LATE];
+
 		hm_merge_record(merger, &state, &records[i]);
+		is_late[i] = state.tally.records[HM_LATE] != late_before;
 		if (records[i].is_delete &&
 			(merger->rule->mode == HM_COMMIT_TIME || state.tombstone == records[i].tuple))
 			last_delete = i;
@@ -48,6 +53,17 @@ hm_precombine(HmMerger *merger, HmRecord *records, int nrecords)
 
 		if (matters)
 			records[kept++] = records[i];
+		else
+			dropped->records[is_late[i] ? HM_LATE : HM_SUPERSEDED]++;
 	}
+	pfree(is_late);
 	return kept;
+}
+
+int
+hm_precombine(HmMerger *merger, HmRecord *records, int nrecords)
+{
+	HmTally dropped = {0};
+
+	return hm_precombine_and_tally(merger, records, nrecords, &dropped);
 }

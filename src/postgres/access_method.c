@@ -13,6 +13,7 @@
 
 #include "compat.h"
 #include "postgres/seams.h"
+#include "table/counters.h"
 #include "table/maintain.h"
 #include "table/table.h"
 
@@ -75,6 +76,7 @@ on_object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_i
 	{
 		PushActiveSnapshot(GetTransactionSnapshot());
 		hm_forget_table(object_id);
+		hm_counters_forget(object_id);
 		PopActiveSnapshot();
 	}
 }

@@ -15,6 +15,7 @@
 #include "utils/memutils.h"
 
 #include "table/batch.h"
+#include "table/counters.h"
 #include "table/fold.h"
 #include "table/involvement.h"
 
@@ -54,9 +55,11 @@ typedef struct Batch
 	int flushed_at; /* the level of the one that it was flushed in, or 0 */
 	bool closed;	/* sorted and precombined, with its steps taken */
 	int64 first_step;
+	HmTally dropped; /* by precombining */
 
 	Sortable *items;
 	int64 count;
+	int64 received; /* the count before precombining */
 	int64 capacity;
 	Size bytes;
 	char *arena;
@@ -144,7 +147,7 @@ precombine(Batch *batch, const Sortable *items, int count, Sortable *kept)
 		tuples[i] = tuple_of(&items[i]);
 		records[i] = (HmRecord){&tuples[i], items[i].record->is_delete};
 	}
-	count = hm_precombine(batch->table->merger, records, count);
+	count = hm_precombine_and_tally(batch->table->merger, records, count, &batch->dropped);
 	for (int i = 0; i < count; i++)
 		kept[i] = items[records[i].tuple - tuples];
 	pfree(tuples);
@@ -175,7 +178,9 @@ close_batch(Batch *batch)
 
 	pfree(batch->items);
 	batch->items = work.items;
+	batch->received = batch->count;
 	batch->count = kept;
+	batch->dropped = work.dropped;
 	batch->first_step = hm_take_steps(kept);
 	batch->closed = true;
 	open_bytes -= batch->bytes;
@@ -264,6 +269,8 @@ flush_batch(Batch *batch, HmInstant instant)
 	batch->flushed_at = GetCurrentTransactionNestLevel();
 	if (!batch->closed)
 		close_batch(batch);
+	hm_count_received(batch->table->relid, batch->received);
+	hm_count_verdicts(batch->table->relid, &batch->dropped);
 	if (hm_table_defers(batch->table))
 		hm_append_entries(batch->table, entry_at, batch, batch->count, batch->cid, instant);
 	else
@@ -275,9 +282,22 @@ flush_batch(Batch *batch, HmInstant instant)
 		free_batch(batch);
 }
 
+static bool
+is_before(const Batch *batch, CommandId cid)
+{
+	return batch->cid < cid;
+}
+
+static bool
+is_due_after(const Batch *batch, CommandId cid)
+{
+	return (batch->cid == cid || cid == InvalidCommandId) &&
+		   (!hm_table_defers(batch->table) || batch->bytes > SMALL_BATCH_BYTES);
+}
+
 /* The list can change in any way during a flush, so each search starts afresh. */
 static Batch *
-first_unflushed(Oid relid, CommandId before)
+first_unflushed(Oid relid, bool (*matches)(const Batch *batch, CommandId cid), CommandId cid)
 {
 	dlist_iter iter;
 
@@ -285,8 +305,8 @@ first_unflushed(Oid relid, CommandId before)
 	{
 		Batch *batch = dlist_container(Batch, node, iter.cur);
 
-		if (batch->flushed_at == 0 && batch->cid < before &&
-			(!OidIsValid(relid) || batch->table->relid == relid))
+		if (batch->flushed_at == 0 && (!OidIsValid(relid) || batch->table->relid == relid) &&
+			matches(batch, cid))
 			return batch;
 	}
 	return NULL;
@@ -297,7 +317,7 @@ hm_batches_flush_at_instant(Oid relid, HmInstant instant)
 {
 	Batch *batch;
 
-	while ((batch = first_unflushed(relid, InvalidCommandId)) != NULL)
+	while ((batch = first_unflushed(relid, is_before, InvalidCommandId)) != NULL)
 		flush_batch(batch, instant);
 }
 
@@ -321,9 +341,10 @@ flush_early(Batch *batch)
 void
 hm_batches_flush_for_read(Oid relid, Snapshot snapshot)
 {
+	CommandId cid = snapshot != NULL ? snapshot->curcid : InvalidCommandId;
 	Batch *batch;
 
-	while ((batch = first_unflushed(relid, snapshot != NULL ? snapshot->curcid : InvalidCommandId)))
+	while ((batch = first_unflushed(relid, is_before, cid)) != NULL)
 		flush_early(batch);
 }
 
@@ -339,29 +360,12 @@ hm_batches_exist(void)
 	return !dlist_is_empty(&batches);
 }
 
-static Batch *
-first_due(Oid relid, CommandId cid)
-{
-	dlist_iter iter;
-
-	dlist_foreach (iter, &batches)
-	{
-		Batch *batch = dlist_container(Batch, node, iter.cur);
-
-		if (batch->flushed_at == 0 && (batch->cid == cid || cid == InvalidCommandId) &&
-			(batch->table->relid == relid || !OidIsValid(relid)) &&
-			(!hm_table_defers(batch->table) || batch->bytes > SMALL_BATCH_BYTES))
-			return batch;
-	}
-	return NULL;
-}
-
 void
 hm_batches_at_statement_end(Oid relid, CommandId cid)
 {
 	Batch *batch;
 
-	while ((batch = first_due(relid, cid)) != NULL)
+	while ((batch = first_unflushed(relid, is_due_after, cid)) != NULL)
 		hm_batches_flush_at_instant(batch->table->relid, HM_INSTANT_NONE);
 }
 

@@ -1,9 +1,10 @@
 /*
  * census.c
- *	  Pending records and effective marks.
+ *	  Pending records, effective marks, and the space that they take.
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
@@ -13,31 +14,76 @@
 #include "table/cursor.h"
 #include "table/merged.h"
 
-void
-hm_count_pending(Relation rel, Snapshot snapshot, int64 *records, int64 *bytes)
+/* Beside its payload, a row has a header, a few columns, a line pointer and an index entry. */
+#define ROW_OVERHEAD_BYTES 96
+
+HmPending
+hm_count_pending(Relation rel, Snapshot snapshot)
 {
+	HmPending pending = {.oldest = DT_NOEND};
 	HmReader reader;
 	HmBacklog backlog;
 	HmCursor *cursor;
 	HmGroup *group;
 
-	*records = *bytes = 0;
 	hm_batches_flush_for_read(RelationGetRelid(rel), snapshot);
 	if (!hm_reader_open(&reader, rel, snapshot))
-		return;
+		return pending;
 	hm_reader_measure(&reader, PG_INT64_MAX, &backlog);
 	if (backlog.all_pending)
-		*records = backlog.entries;
+		pending = (HmPending){.records = backlog.entries, .oldest = backlog.oldest};
 	else
 	{
 		cursor = hm_cursor_begin(&reader, &(HmCursorOptions){0});
 		while ((group = hm_cursor_next(cursor)) != NULL)
-			*records += group->nrecords;
+		{
+			pending.records += group->nrecords;
+			for (int i = 0; i < group->nrecords; i++)
+				pending.oldest = Min(pending.oldest, group->records[i].arrival.sent_at);
+		}
 		hm_cursor_end(cursor);
 	}
-	if (*records > 0)
-		*bytes = (int64) ((double) backlog.bytes * (double) *records / (double) backlog.entries);
+	if (pending.records > 0)
+		pending.bytes =
+			(int64) ((double) backlog.bytes * (double) pending.records / (double) backlog.entries);
 	hm_reader_close(&reader);
+	return pending;
+}
+
+int64
+hm_delta_size(Relation rel, Snapshot snapshot)
+{
+	HmReader reader;
+	HmBacklog backlog;
+	int64 rows;
+
+	hm_batches_flush_for_read(RelationGetRelid(rel), snapshot);
+	if (!hm_reader_open(&reader, rel, snapshot))
+		return 0;
+	hm_reader_measure(&reader, PG_INT64_MAX, &backlog);
+
+	/* A loose entry is a row.  A run has one for its header and one for each block. */
+	rows = backlog.entries;
+	for (int i = 0; i < reader.view->nruns; i++)
+		rows += 1 + reader.view->runs[i]->nblocks - reader.view->runs[i]->nentries;
+	hm_reader_close(&reader);
+	return backlog.bytes + rows * ROW_OVERHEAD_BYTES;
+}
+
+int64
+hm_marks_size(Relation rel, Snapshot snapshot)
+{
+	HmMarksScan scan;
+	int64 bytes = 0;
+
+	hm_marks_scan(&scan, hm_table_get(rel)->store, snapshot);
+	while (hm_marks_next(&scan))
+	{
+		CHECK_FOR_INTERRUPTS();
+		bytes += (int64) toast_datum_size(hm_marks_payload(&scan)) + ROW_OVERHEAD_BYTES;
+	}
+	hm_marks_end(&scan);
+	return bytes;
 }
 
 static void

@@ -20,6 +20,7 @@
 #include "table/cursor.h"
 #include "table/expire.h"
 #include "table/locks.h"
+#include "table/progress.h"
 #include "table/sweep.h"
 
 /* A slice holds its locks for about this long.  What a key costs is learnt from the slices before.
@@ -140,6 +141,40 @@ locate_after_progress(const Datum *key, void *arg)
 	return hm_key_compare(reader->table->key, key, reader->view->folded_through) > 0 ? 0 : -1;
 }
 
+/* Earlier slices may have been another backend's, so their share is told from the runs' fences. */
+static void
+report_slice(Round *round)
+{
+	HmReader *reader = &round->reader;
+	int64 done = 0;
+	int64 total = 0;
+
+	for (int i = 0; i < reader->view->nruns; i++)
+	{
+		const HmRun *run = reader->view->runs[i];
+
+		if (run->shared.stored_at >= round->options.before)
+			continue;
+		total += run->nentries;
+		if (reader->view->folded_through != NULL)
+			done += run->nentries *
+					hm_run_seek(reader->table->store, run, locate_after_progress, reader) /
+					run->nblocks;
+	}
+	hm_progress_set_records(done, total);
+}
+
+/* Returns how many entries the delta has. */
+static int64
+report_whole_delta(Round *round)
+{
+	HmBacklog backlog;
+
+	hm_reader_measure(&round->reader, PG_INT64_MAX, &backlog);
+	hm_progress_set_records(0, backlog.entries);
+	return backlog.entries;
+}
+
 static int64
 sweep_all(Round *round)
 {
@@ -212,6 +247,7 @@ pack_loose(Round *round)
 	HmCursor *cursor;
 	HmGroup *group;
 
+	hm_progress_set_phase(HM_PHASE_PACKING);
 	if (round->options.holds_gate)
 		hm_gate_leave_append_mode(reader->table->relid);
 	cursor =
@@ -254,31 +290,35 @@ learn_slice_size(HmTable *table, int64 keys, TimestampTz began)
 	table->slice_keys = Max(keys * SLICE_US / elapsed, MIN_SLICE_KEYS);
 }
 
-bool
+void
 hm_compact_step(Relation rel, int64 min_keys)
 {
 	HmTable *table = hm_table_get(rel);
 	int64 limit = Max(table->slice_keys > 0 ? table->slice_keys : FIRST_SLICE_KEYS, min_keys);
 	HmInstant before;
-	HmBacklog backlog;
 	TimestampTz began;
 	Round round;
 	bool more = false;
 
 	if (!RelationIsPermanent(rel))
-		return hm_expire_tombstones(rel, limit);
+	{
+		hm_expire_tombstones(rel, limit);
+		return;
+	}
 
+	hm_progress_begin(table->relid);
 	before = round_under_way(rel);
 	begin_round(&round, rel, before != HM_INSTANT_NONE ? before : hm_gate_watermark(table->relid),
 				NULL);
 	began = GetCurrentTimestamp();
 	if (before != HM_INSTANT_NONE)
 	{
+		report_slice(&round);
 		more = sweep_slice(&round, limit);
 		if (more)
 			learn_slice_size(table, limit, began);
 	}
-	else if (hm_reader_measure(&round.reader, limit, &backlog) && backlog.entries <= limit)
+	else if (report_whole_delta(&round) <= limit)
 		sweep_all(&round);
 	else
 	{
@@ -286,7 +326,9 @@ hm_compact_step(Relation rel, int64 min_keys)
 		more = true;
 	}
 	end_round(&round);
-	return more || hm_expire_tombstones(rel, limit);
+	if (!more)
+		hm_expire_tombstones(rel, limit);
+	hm_progress_end();
 }
 
 /*
@@ -299,8 +341,8 @@ snapshot_to_stay_within(void)
 	return IsolationUsesXactSnapshot() ? GetTransactionSnapshot() : NULL;
 }
 
-int64
-hm_compact(Relation rel)
+static int64
+compact_committed(Relation rel)
 {
 	const HmStore *store = hm_table_get(rel)->store;
 	Snapshot snapshot = snapshot_to_stay_within();
@@ -319,10 +361,23 @@ hm_compact(Relation rel)
 		begin_round(&round, rel,
 					snapshot != NULL ? first_unseen_instant(store, snapshot, before) : before,
 					snapshot);
+		report_whole_delta(&round);
 		folded = sweep_all(&round);
 		end_round(&round);
 	}
+	hm_progress_set_phase(HM_PHASE_CLEANING);
 	hm_expire_tombstones(rel, PG_INT64_MAX);
+	return folded;
+}
+
+int64
+hm_compact(Relation rel)
+{
+	int64 folded;
+
+	hm_progress_begin(RelationGetRelid(rel));
+	folded = compact_committed(rel);
+	hm_progress_end();
 	return folded;
 }
 
@@ -350,11 +405,14 @@ hm_compact_everything(Relation rel)
 	hm_batches_flush(store->relid);
 	if (delta_is_empty(rel))
 		return;
+	hm_progress_begin(store->relid);
 	hm_lock_compaction(store->relid, true);
 	if (snapshot != NULL && hm_timeline_compacted_since(store, snapshot))
 		hm_report_concurrent_update();
 
 	begin_round(&round, rel, HM_INSTANT_NONE, NULL);
+	report_whole_delta(&round);
 	sweep_all(&round);
 	end_round(&round);
+	hm_progress_end();
 }

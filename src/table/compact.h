@@ -15,13 +15,11 @@ extern int64 hm_compact(Relation rel);
 
 /*
  * One step of the same, which takes some tenths of a second unless 'min_keys' asks for more.  The
- * caller holds the compaction lock, and reads nothing more before it commits.  Returns whether
- * another step is needed to fold what was pending at the first.
+ * caller holds the compaction lock, and reads nothing more before it commits.
  */
-extern bool hm_compact_step(Relation rel, int64 min_keys);
+extern void hm_compact_step(Relation rel, int64 min_keys);
 
-/* Fold all records, this transaction's too, waiting for row locks.  The caller keeps writers out.
- */
+/* Fold all records, this transaction's too, waiting for row locks.  Writers must be kept out. */
 extern void hm_compact_everything(Relation rel);
 
 #endif

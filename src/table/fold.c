@@ -8,6 +8,7 @@
 #include "utils/snapmgr.h"
 
 #include "storage/marks.h"
+#include "table/counters.h"
 #include "table/fold.h"
 #include "table/involvement.h"
 #include "table/merged.h"
@@ -165,8 +166,8 @@ guard_snapshot(HmFold *fold, const Datum *key)
 	fold->needs_barrier = true;
 }
 
-bool
-hm_fold_write(HmFold *fold, const Datum *key, CommandId cid, ItemPointer tid)
+static bool
+write_key(HmFold *fold, const Datum *key, CommandId cid, ItemPointer tid)
 {
 	HeapTuple base = fold->claim.base;
 
@@ -188,6 +189,15 @@ hm_fold_write(HmFold *fold, const Datum *key, CommandId cid, ItemPointer tid)
 	if (fold->needs_barrier)
 		hm_append_barrier(fold->table, key, cid, false);
 	hm_claim_release(&fold->claim);
+	return true;
+}
+
+bool
+hm_fold_write(HmFold *fold, const Datum *key, CommandId cid, ItemPointer tid)
+{
+	if (!write_key(fold, key, cid, tid))
+		return false;
+	hm_count_verdicts(fold->table->relid, &fold->state.tally);
 	return true;
 }
 

@@ -12,6 +12,7 @@
 #include "storage/virtual_tid.h"
 #include "table/batch.h"
 #include "table/commit.h"
+#include "table/counters.h"
 #include "table/fold.h"
 #include "table/send.h"
 #include "table/spool.h"
@@ -59,6 +60,7 @@ merge_now(HmSender *sender, Relation rel, const HmRecord *record)
 	fold.policy = sender->policy;
 	hm_fold_records(&fold, key, &entry, 1, sender->cid);
 	hm_fold_end(&fold);
+	hm_count_received(sender->table->relid, 1);
 }
 
 /* A table that merges on write has no pending records to call the compactor, yet needs it for this.

@@ -15,10 +15,12 @@
 #include "utils/snapmgr.h"
 
 #include "storage/marks.h"
+#include "table/counters.h"
 #include "table/fold.h"
 #include "table/involvement.h"
 #include "table/locks.h"
 #include "table/merged.h"
+#include "table/progress.h"
 #include "table/sweep.h"
 
 #define KEYS_BETWEEN_LOOKS_AT_GATE 256
@@ -39,6 +41,7 @@ typedef struct Change
 	HmNewVersion version;
 	HeapTuple row;
 	List *marks;
+	HmTally tally;
 
 	int nrecords;
 	HmEntry records[FLEXIBLE_ARRAY_MEMBER]; /* their tuples follow */
@@ -142,6 +145,8 @@ merge_change(HmSweep *sweep, Change *change, const Datum *key, HeapTuple base)
 	group.nrecords = change->nrecords;
 	hm_merge_group(sweep->reader, &group, base, sweep->may_have_marks, false, &state);
 
+	hm_progress_advance(change->nrecords);
+	change->tally = state.tally;
 	change->has_base = base != NULL;
 	change->progress = UNCHANGED;
 	if (!state.marks_changed && (state.row == base || (state.row != NULL && base != NULL &&
@@ -289,9 +294,11 @@ finish_key(HmSweep *sweep, Change *change)
 		hm_marks_set(table->store, key, change->marks, sweep->options.cid);
 	hm_claim_release(&sweep->claim);
 
-	if (change->progress == BLOCKED && sweep->options.before == HM_INSTANT_NONE)
+	if (change->progress != BLOCKED)
+		hm_count_verdicts(table->relid, &change->tally);
+	else if (sweep->options.before == HM_INSTANT_NONE)
 		fold_when_free(sweep, key);
-	else if (change->progress == BLOCKED)
+	else
 		carry_forward(sweep, change, key);
 }
 
@@ -301,7 +308,9 @@ apply_changes(HmSweep *sweep)
 	MemoryContext caller = MemoryContextSwitchTo(sweep->per_key);
 	ListCell *cell;
 
+	hm_progress_set_phase(HM_PHASE_REPLACING);
 	replace_rows(sweep);
+	hm_progress_set_phase(HM_PHASE_ADDING);
 	foreach (cell, sweep->changes)
 	{
 		tick(sweep);
@@ -324,8 +333,16 @@ make_change(HmSweep *sweep, const HmGroup *group)
 
 	for (int i = 0; i < count; i++)
 		records[i] = hm_entry_record(&group->records[i]);
-	if (count > 1)
-		count = hm_precombine(sweep->reader->table->merger, records, count);
+
+	/* fold_when_free() reads a key's records again, and would count the dropped ones twice. */
+	if (count > 1 && sweep->options.before != HM_INSTANT_NONE)
+	{
+		HmTally dropped = {0};
+
+		count = hm_precombine_and_tally(sweep->reader->table->merger, records, count, &dropped);
+		hm_count_verdicts(sweep->reader->table->relid, &dropped);
+		hm_progress_advance(group->nrecords - count);
+	}
 
 	size = MAXALIGN(offsetof(Change, records) + count * sizeof(HmEntry));
 	for (int i = 0; i < count; i++)
@@ -355,6 +372,8 @@ hm_sweep_add(HmSweep *sweep, const HmGroup *group)
 	if (group->nrecords == 0)
 		return;
 	tick(sweep);
+	if (sweep->changes == NIL)
+		hm_progress_set_phase(HM_PHASE_LOOKING_UP);
 	sweep->folded += group->nrecords;
 	caller = MemoryContextSwitchTo(sweep->per_key);
 	change = make_change(sweep, group);
@@ -381,6 +400,7 @@ int64
 hm_sweep_end(HmSweep *sweep)
 {
 	apply_changes(sweep);
+	hm_progress_set_phase(HM_PHASE_CLEANING);
 	release_gate(sweep);
 	hm_claim_end(&sweep->claim);
 	hm_writer_end(&sweep->writer);

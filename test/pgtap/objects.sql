@@ -13,6 +13,8 @@ FROM unnest('{commit_time_agg,event_time_agg,merge_agg}'::text[]) name;
 SELECT has_function('hudimerge', name, arguments)
 FROM (VALUES ('compact'::name, '{regclass}'::name[]),
              ('verify', '{regclass}'),
+             ('reset_counters', '{regclass}'),
+             ('table_size', '{regclass}'),
              ('delete_event', '{regclass,jsonb}'),
              ('upsert', '{regclass,regclass,jsonb}'),
              ('merge', '{anyelement,anyelement,jsonb}'),
@@ -23,7 +25,10 @@ SELECT has_view('hudimerge', 'tables', 'the tables view exists');
 SELECT col_type_is('hudimerge', 'tables', 'table_name', 'regclass', 'table_name is a regclass');
 SELECT has_column('hudimerge', 'tables', name, 'tables has ' || name)
 FROM unnest('{merges_on_write_because,pending_records,pending_bytes,tombstones,last_compaction,
-              last_error}'::text[]) name;
+              last_error,oldest_pending_age,records_received,records_won,records_late,
+              records_deleted,records_superseded}'::text[]) name;
+SELECT columns_are('hudimerge', 'compactions',
+                   '{pid,table_name,phase,records_done,records_total}'::name[]);
 
 CREATE TABLE trips (ts bigint, uuid text PRIMARY KEY, rider text)
     USING hudimerge WITH (ordering = 'ts', auto_compact = 'off');

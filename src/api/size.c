@@ -1,0 +1,67 @@
+/*
+ * size.c
+ *	  hudimerge.table_size()
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "funcapi.h"
+#include "utils/fmgrprotos.h"
+#include "utils/snapmgr.h"
+
+#include "api/named_table.h"
+#include "table/census.h"
+
+enum
+{
+	SIZE_TOTAL,
+	SIZE_BASE,
+	SIZE_DELTA,
+	SIZE_MARKS,
+	SIZE_HISTORY,
+	SIZE_COLUMNS
+};
+
+static void
+add_sizes(int64 *bytes, Relation rel)
+{
+	bytes[SIZE_BASE] += DatumGetInt64(
+		DirectFunctionCall1(pg_total_relation_size, ObjectIdGetDatum(RelationGetRelid(rel))));
+	if (!hm_table_has_key(hm_table_get(rel)))
+		return;
+	bytes[SIZE_DELTA] += hm_delta_size(rel, GetActiveSnapshot());
+	bytes[SIZE_MARKS] += hm_marks_size(rel, GetActiveSnapshot());
+}
+
+PG_FUNCTION_INFO_V1(hm_sql_table_size);
+
+Datum
+hm_sql_table_size(PG_FUNCTION_ARGS)
+{
+	int64 bytes[SIZE_COLUMNS] = {0};
+	Datum values[SIZE_COLUMNS];
+	bool isnull[SIZE_COLUMNS] = {0};
+	Relation rel = hm_open_named_table(PG_GETARG_OID(0), AccessShareLock);
+	List *leaves;
+	TupleDesc desc;
+	ListCell *cell;
+
+	if (!hm_may_read_whole_table(RelationGetRelid(rel)))
+	{
+		table_close(rel, AccessShareLock);
+		PG_RETURN_NULL();
+	}
+	leaves = hm_open_leaves(rel, AccessShareLock);
+	foreach (cell, leaves)
+		add_sizes(bytes, lfirst(cell));
+	hm_close_leaves(leaves);
+	table_close(rel, NoLock);
+
+	bytes[SIZE_TOTAL] =
+		bytes[SIZE_BASE] + bytes[SIZE_DELTA] + bytes[SIZE_MARKS] + bytes[SIZE_HISTORY];
+	for (int i = 0; i < SIZE_COLUMNS; i++)
+		values[i] = Int64GetDatum(bytes[i]);
+	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
+		elog(ERROR, "return type must be a row type");
+	return HeapTupleGetDatum(heap_form_tuple(desc, values, isnull));
+}

@@ -1,0 +1,304 @@
+/*
+ * counters.c
+ *	  A transaction's counts, and the shared slots that they are added to.
+ *
+ * A table's slot is anywhere in a short window that its hash picks.  Slots never move, and one is
+ * freed only with its table or database, so the lock on the table is all that finding and adding
+ * need.  Whatever can fail is done before the commit.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "port/atomics.h"
+#include "storage/lwlock.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
+
+#include "table/counters.h"
+#include "table/shared_area.h"
+
+#define NUM_SLOTS 16384
+#define WINDOW_SLOTS 64
+#define NO_TABLE 0
+
+typedef struct Slot
+{
+	pg_atomic_uint64 table; /* the OIDs of the database and the table, or NO_TABLE */
+	pg_atomic_uint64 received;
+	pg_atomic_uint64 judged[HM_NUM_VERDICTS];
+} Slot;
+
+typedef struct Shared
+{
+	LWLock lock; /* for giving a slot to a table */
+	Slot slots[NUM_SLOTS + WINDOW_SLOTS];
+} Shared;
+
+/* One subtransaction's counts for one table */
+typedef struct Unpublished
+{
+	Oid relid;
+	int level;
+	bool dropped;
+	HmCounters counts;
+	Slot *slot; /* set just before the commit */
+} Unpublished;
+
+static List *unpublished = NIL; /* in order of level */
+
+static void
+initialize_shared(void *address)
+{
+	Shared *shared = address;
+
+	LWLockInitialize(&shared->lock, LWLockNewTrancheId());
+	for (int i = 0; i < lengthof(shared->slots); i++)
+	{
+		pg_atomic_init_u64(&shared->slots[i].table, NO_TABLE);
+		pg_atomic_init_u64(&shared->slots[i].received, 0);
+		for (int verdict = 0; verdict < HM_NUM_VERDICTS; verdict++)
+			pg_atomic_init_u64(&shared->slots[i].judged[verdict], 0);
+	}
+}
+
+static Shared *
+get_shared(void)
+{
+	static HmSharedArea area = {"hudimerge counters", initialize_shared};
+
+	return hm_shared_area(&area, sizeof(Shared));
+}
+
+static uint64
+name_of(Oid relid)
+{
+	return (uint64) MyDatabaseId << 32 | relid;
+}
+
+static Slot *
+window_of(Shared *shared, Oid relid)
+{
+	return &shared->slots[murmurhash32(relid ^ murmurhash32(MyDatabaseId)) % NUM_SLOTS];
+}
+
+static Slot *
+search_window(Slot *window, uint64 table)
+{
+	for (int i = 0; i < WINDOW_SLOTS; i++)
+		if (pg_atomic_read_u64(&window[i].table) == table)
+			return &window[i];
+	return NULL;
+}
+
+static Slot *
+find_slot(Oid relid)
+{
+	Shared *shared = get_shared();
+
+	return shared != NULL ? search_window(window_of(shared, relid), name_of(relid)) : NULL;
+}
+
+/* DROP DATABASE does not load the library, so its slots are freed when they are needed. */
+static Slot *
+find_free_slot(Slot *window)
+{
+	Slot *slot = search_window(window, NO_TABLE);
+
+	if (slot != NULL)
+		return slot;
+	for (int i = 0; i < WINDOW_SLOTS; i++)
+	{
+		uint64 table = pg_atomic_read_u64(&window[i].table);
+
+		if (!SearchSysCacheExists1(DATABASEOID, ObjectIdGetDatum((Oid) (table >> 32))))
+			pg_atomic_compare_exchange_u64(&window[i].table, &table, NO_TABLE);
+	}
+	return search_window(window, NO_TABLE);
+}
+
+static void
+zero_slot(Slot *slot)
+{
+	pg_atomic_write_u64(&slot->received, 0);
+	for (int verdict = 0; verdict < HM_NUM_VERDICTS; verdict++)
+		pg_atomic_write_u64(&slot->judged[verdict], 0);
+}
+
+/* NULL if there is no room. */
+static Slot *
+find_or_take_slot(Oid relid)
+{
+	Shared *shared = get_shared();
+	Slot *slot = find_slot(relid);
+
+	if (slot != NULL || shared == NULL || find_free_slot(window_of(shared, relid)) == NULL)
+		return slot;
+
+	LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
+	slot = find_slot(relid);
+	if (slot == NULL && (slot = search_window(window_of(shared, relid), NO_TABLE)) != NULL)
+	{
+		zero_slot(slot);
+		pg_write_barrier();
+		pg_atomic_write_u64(&slot->table, name_of(relid));
+	}
+	LWLockRelease(&shared->lock);
+	return slot;
+}
+
+bool
+hm_counters_read(Oid relid, HmCounters *sum)
+{
+	Shared *shared = get_shared();
+	Slot *slot = find_slot(relid);
+
+	if (slot == NULL)
+		return shared != NULL && find_free_slot(window_of(shared, relid)) != NULL;
+	pg_read_barrier();
+	sum->received += (int64) pg_atomic_read_u64(&slot->received);
+	for (int verdict = 0; verdict < HM_NUM_VERDICTS; verdict++)
+		sum->judged[verdict] += (int64) pg_atomic_read_u64(&slot->judged[verdict]);
+	return true;
+}
+
+void
+hm_counters_reset(Oid relid)
+{
+	Slot *slot = find_slot(relid);
+
+	if (slot != NULL)
+		zero_slot(slot);
+}
+
+/* What is found moves to the end, where the next search begins. */
+static Unpublished *
+unpublished_at(Oid relid, int level)
+{
+	MemoryContext caller;
+	Unpublished *entry;
+
+	for (int i = list_length(unpublished) - 1; i >= 0; i--)
+	{
+		entry = list_nth(unpublished, i);
+		if (entry->level < level)
+			break;
+		if (entry->relid != relid)
+			continue;
+		lfirst(list_nth_cell(unpublished, i)) = llast(unpublished);
+		llast(unpublished) = entry;
+		return entry;
+	}
+
+	caller = MemoryContextSwitchTo(TopTransactionContext);
+	entry = palloc(sizeof(Unpublished));
+	*entry = (Unpublished){.relid = relid, .level = level};
+	unpublished = lappend(unpublished, entry);
+	MemoryContextSwitchTo(caller);
+	return entry;
+}
+
+void
+hm_count_received(Oid relid, int64 count)
+{
+	unpublished_at(relid, GetCurrentTransactionNestLevel())->counts.received += count;
+}
+
+void
+hm_count_verdicts(Oid relid, const HmTally *tally)
+{
+	Unpublished *entry = unpublished_at(relid, GetCurrentTransactionNestLevel());
+
+	for (int verdict = 0; verdict < HM_NUM_VERDICTS; verdict++)
+		entry->counts.judged[verdict] += tally->records[verdict];
+}
+
+void
+hm_counters_forget(Oid relid)
+{
+	Slot *slot = find_slot(relid);
+	Unpublished *entry = unpublished_at(relid, GetCurrentTransactionNestLevel());
+
+	/* ON COMMIT DROP comes after the slots were looked up. */
+	entry->slot = slot;
+	entry->dropped = true;
+}
+
+static void
+publish(const Unpublished *entry)
+{
+	Slot *slot = entry->slot;
+
+	if (slot == NULL)
+		return;
+	if (entry->dropped)
+	{
+		pg_atomic_write_u64(&slot->table, NO_TABLE);
+		return;
+	}
+	pg_atomic_fetch_add_u64(&slot->received, entry->counts.received);
+	for (int verdict = 0; verdict < HM_NUM_VERDICTS; verdict++)
+		if (entry->counts.judged[verdict] != 0)
+			pg_atomic_fetch_add_u64(&slot->judged[verdict], entry->counts.judged[verdict]);
+}
+
+static void
+on_transaction_event(XactEvent event, void *arg)
+{
+	ListCell *cell;
+
+	foreach (cell, unpublished)
+	{
+		Unpublished *entry = lfirst(cell);
+
+		if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
+			entry->slot =
+				entry->dropped ? find_slot(entry->relid) : find_or_take_slot(entry->relid);
+		else if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE)
+			publish(entry);
+	}
+	if (event != XACT_EVENT_PRE_COMMIT && event != XACT_EVENT_PRE_PREPARE)
+		unpublished = NIL;
+}
+
+static void
+pass_to_parent(const Unpublished *child)
+{
+	Unpublished *parent = unpublished_at(child->relid, child->level - 1);
+
+	parent->dropped |= child->dropped;
+	parent->counts.received += child->counts.received;
+	for (int verdict = 0; verdict < HM_NUM_VERDICTS; verdict++)
+		parent->counts.judged[verdict] += child->counts.judged[verdict];
+}
+
+static void
+on_subtransaction_event(SubXactEvent event, SubTransactionId own, SubTransactionId parent,
+						void *arg)
+{
+	int level = GetCurrentTransactionNestLevel();
+	List *ended = NIL;
+	ListCell *cell;
+
+	if (event != SUBXACT_EVENT_COMMIT_SUB && event != SUBXACT_EVENT_ABORT_SUB)
+		return;
+	while (unpublished != NIL && ((Unpublished *) llast(unpublished))->level >= level)
+	{
+		if (event == SUBXACT_EVENT_COMMIT_SUB)
+			ended = lappend(ended, llast(unpublished));
+		else
+			pfree(llast(unpublished));
+		unpublished = list_delete_last(unpublished);
+	}
+	foreach (cell, ended)
+		pass_to_parent(lfirst(cell));
+	list_free_deep(ended);
+}
+
+void
+hm_counters_init(void)
+{
+	RegisterXactCallback(on_transaction_event, NULL);
+	RegisterSubXactCallback(on_subtransaction_event, NULL);
+}

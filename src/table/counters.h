@@ -1,0 +1,36 @@
+/*
+ * counters.h
+ *	  How many records each table has received, and what became of them.
+ *
+ * Counts belong to the current subtransaction, and are published if the transaction commits or is
+ * prepared.  They are kept in shared memory only.  Callers hold a lock on the table.
+ */
+#ifndef HM_COUNTERS_H
+#define HM_COUNTERS_H
+
+#include "merge/merge.h"
+
+typedef struct HmCounters
+{
+	int64 received;
+	int64 judged[HM_NUM_VERDICTS];
+} HmCounters;
+
+/* Call it before hm_commit_init(): callbacks run in reverse order, and that one's still count. */
+extern void hm_counters_init(void);
+
+extern void hm_count_received(Oid relid, int64 count);
+
+/* For records that are now no longer pending. */
+extern void hm_count_verdicts(Oid relid, const HmTally *tally);
+
+/* Add a table's published counts to 'sum'.  False if there is no memory to count it in. */
+extern bool hm_counters_read(Oid relid, HmCounters *sum);
+
+/* At once, whatever becomes of the transaction. */
+extern void hm_counters_reset(Oid relid);
+
+/* The current subtransaction drops a relation, which need not be a hudimerge table. */
+extern void hm_counters_forget(Oid relid);
+
+#endif
