@@ -61,9 +61,7 @@ hm_shared_area(HmSharedArea *area, Size size)
 	{
 		ErrorData *error;
 
-		CurrentResourceOwner = owner;
-		if (ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_INSUFFICIENT_RESOURCES)
-			PG_RE_THROW();
+		/* The lock held interrupts off, so this is no cancellation. */
 		LWLockReleaseAll();
 		InterruptHoldoffCount = holdoff;
 		MemoryContextSwitchTo(caller);

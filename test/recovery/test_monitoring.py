@@ -1,4 +1,6 @@
 """Counters and progress reports, on servers that preload nothing."""
+from pathlib import Path
+
 from background import SLOW_COUNT, client, create, send, start_slow_compaction, wait_for_compaction
 from support.session import wait_until
 
@@ -25,3 +27,20 @@ def test_counters_add_up_and_start_afresh_after_a_crash(server):
     assert db.status("t", "records_received") == 0
     send(db, 10)
     assert db.status("t", "records_received") == 10
+
+
+def test_writes_go_on_without_shared_memory(start_server):
+    server = start_server(dynamic_shared_memory_type="mmap")
+    create(db := client(server), auto_compact="off")
+    segments = Path(db.value("SHOW data_directory")) / "pg_dynshmem"
+    segments.chmod(0o500)
+    try:
+        db = client(server)
+        send(db, 10)
+        assert db.value("SELECT hudimerge.compact('t')") == 10
+        assert db.rows("SELECT FROM hudimerge.compactions") == []
+        assert db.status("t", "records_received") is None
+    finally:
+        segments.chmod(0o700)
+    send(db := client(server), 5)
+    assert db.status("t", "records_received") == 5
