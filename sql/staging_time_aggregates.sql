@@ -62,6 +62,7 @@ FROM (SELECT id, hudimerge.event_time_agg(m, version) AS latest,
       FROM many m GROUP BY id) a
 FULL JOIN (SELECT DISTINCT ON (id) id, m, n FROM many m ORDER BY id, version DESC) d USING (id);
 
+SET hudimerge.enable_latest_rows = off;
 SET work_mem = '64kB';
 SET enable_sort = off;
 SET max_parallel_workers_per_gather = 0;

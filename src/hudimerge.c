@@ -9,6 +9,7 @@
 #include "fmgr.h"
 
 #include "postgres/seams.h"
+#include "staging/latest.h"
 #include "storage/catalog.h"
 #include "table/commit.h"
 #include "table/counters.h"
@@ -32,4 +33,5 @@ _PG_init(void)
 	hm_access_method_init();
 	hm_statement_init();
 	hm_worker_init();
+	hm_latest_init();
 }

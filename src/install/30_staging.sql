@@ -1,8 +1,14 @@
 
 -- Merging in ordinary tables and views
 
+CREATE FUNCTION hudimerge.time_step_support(internal) RETURNS internal
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'hm_time_step_support';
+COMMENT ON FUNCTION hudimerge.time_step_support(internal) IS
+    'planner support for commit_time_agg and event_time_agg';
+
 CREATE FUNCTION hudimerge.commit_time_step(anyelement, anyelement) RETURNS anyelement
-    LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'hm_commit_time_step';
+    LANGUAGE c IMMUTABLE PARALLEL SAFE SUPPORT hudimerge.time_step_support
+    AS 'MODULE_PATHNAME', 'hm_commit_time_step';
 COMMENT ON FUNCTION hudimerge.commit_time_step(anyelement, anyelement) IS
     'transition function of commit_time_agg';
 
@@ -14,7 +20,8 @@ CREATE AGGREGATE hudimerge.commit_time_agg(value anyelement) (
 COMMENT ON AGGREGATE hudimerge.commit_time_agg(anyelement) IS 'the last value, NULL or not';
 
 CREATE FUNCTION hudimerge.event_time_step(internal, anyelement, VARIADIC "any") RETURNS internal
-    LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'hm_event_time_step';
+    LANGUAGE c IMMUTABLE PARALLEL SAFE SUPPORT hudimerge.time_step_support
+    AS 'MODULE_PATHNAME', 'hm_event_time_step';
 COMMENT ON FUNCTION hudimerge.event_time_step(internal, anyelement, "any") IS
     'transition function of event_time_agg';
 

@@ -17,6 +17,7 @@
 #include "utils/memutils.h"
 
 #include "merge/merge.h"
+#include "staging/time_aggregates.h"
 
 PG_FUNCTION_INFO_V1(hm_commit_time_step);
 PG_FUNCTION_INFO_V1(hm_event_time_step);
@@ -231,6 +232,14 @@ loses_to(const Winner *winner, const NullableDatum *args)
 	return false;
 }
 
+void
+hm_reject_null_ordering(int argument)
+{
+	ereport(ERROR, (errcode(ERRCODE_NOT_NULL_VIOLATION),
+					errmsg("null value in ordering argument %d of event_time_agg", argument),
+					errhint("Leave such rows out with FILTER, or rank them with COALESCE.")));
+}
+
 Datum
 hm_event_time_step(PG_FUNCTION_ARGS)
 {
@@ -243,10 +252,7 @@ hm_event_time_step(PG_FUNCTION_ARGS)
 
 	for (int i = 1; i < signature->nargs; i++)
 		if (args[i].isnull)
-			ereport(ERROR,
-					(errcode(ERRCODE_NOT_NULL_VIOLATION),
-					 errmsg("null value in ordering argument %d of event_time_agg", i),
-					 errhint("Leave such rows out with FILTER, or rank them with COALESCE.")));
+			hm_reject_null_ordering(i);
 
 	if (winner != NULL && loses_to(winner, args))
 		PG_RETURN_POINTER(winner);
