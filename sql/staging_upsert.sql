@@ -93,6 +93,14 @@ DROP TABLE source, "odd schema"."t""; --", "odd schema".ids;
 DROP DOMAIN "odd schema".code;
 DROP SCHEMA "odd schema";
 
+-- A key that differs only in trailing spaces is written too.
+CREATE TABLE padded (k bpchar PRIMARY KEY);
+INSERT INTO padded VALUES ('a');
+CREATE TEMP TABLE source AS SELECT 'a  '::bpchar AS k;
+SELECT * FROM hudimerge.upsert('padded', 'source');
+SELECT octet_length(k) FROM padded;
+DROP TABLE padded, source;
+
 -- Many batches and one hot key, into partitions whose columns lie differently
 CREATE TABLE target (id int PRIMARY KEY, n int, hits int) PARTITION BY RANGE (id);
 CREATE TABLE low (hits int, n int, id int NOT NULL);

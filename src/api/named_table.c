@@ -12,9 +12,9 @@
 #include "utils/rls.h"
 
 #include "api/named_table.h"
-#include "staging/source.h"
 #include "compat.h"
 #include "rule/marker.h"
+#include "staging/source.h"
 #include "table/table.h"
 
 Relation

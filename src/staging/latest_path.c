@@ -6,7 +6,8 @@
 
 #include <math.h>
 
-#include "access/nbtree.h"
+#include "access/htup_details.h"
+#include "access/transam.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_proc.h"
 #include "commands/extension.h"
@@ -26,6 +27,7 @@
 #include "utils/selfuncs.h"
 #include "utils/typcache.h"
 
+#include "staging/equal_image.h"
 #include "staging/latest.h"
 
 PG_FUNCTION_INFO_V1(hm_time_step_support);
@@ -107,24 +109,14 @@ read_aggregates(Grouping *grouping, PathTarget *output)
 	return grouping->aggregates != NIL;
 }
 
-/*
- * An Agg shows the key of a group's first row, and the node that of its winner, so equal keys must
- * look the same, as 1.0 and 1.00 do not.  bpchar claims that they do, but ignores trailing spaces.
- */
+/* An Agg shows the key of a group's first row, and the node that of its winner. */
 static bool
 is_usable_key(Node *key, Oid equality)
 {
-	TypeCacheEntry *type = lookup_type_cache(exprType(key), TYPECACHE_EQ_OPR | TYPECACHE_HASH_PROC |
-																TYPECACHE_BTREE_OPFAMILY);
-	Oid compared = type->btree_opintype;
-	Oid equal_image;
+	TypeCacheEntry *type = lookup_type_cache(exprType(key), TYPECACHE_EQ_OPR | TYPECACHE_HASH_PROC);
 
-	if (type->eq_opr != equality || !OidIsValid(type->hash_proc) || compared == BPCHAROID)
-		return false;
-	equal_image = get_opfamily_proc(type->btree_opf, compared, compared, BTEQUALIMAGE_PROC);
-	return OidIsValid(equal_image) &&
-		   DatumGetBool(
-			   OidFunctionCall1Coll(equal_image, exprCollation(key), ObjectIdGetDatum(compared)));
+	return type->eq_opr == equality && OidIsValid(type->hash_proc) &&
+		   hm_equal_means_identical(exprType(key), exprCollation(key));
 }
 
 static bool

@@ -12,6 +12,7 @@
 #include "utils/memutils.h"
 #include "utils/typcache.h"
 
+#include "rule/columns.h"
 #include "staging/record_buffer.h"
 #include "staging/running_merge.h"
 
@@ -116,8 +117,7 @@ accept_row(RowRule *rule, HeapTuple row)
 	TupleDesc desc = rule->rule->desc;
 
 	if (arrival != InvalidAttrNumber)
-		hm_check_arrival(heap_attisnull(row, arrival, desc),
-						 NameStr(TupleDescAttr(desc, arrival - 1)->attname));
+		hm_check_arrival(heap_attisnull(row, arrival, desc), hm_column_name(desc, arrival));
 	return hm_record_accept(rule->buffering.merger, row, false);
 }
 

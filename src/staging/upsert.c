@@ -13,8 +13,8 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
-#include "staging/upsert.h"
 #include "rule/marker.h"
+#include "staging/upsert.h"
 
 PG_FUNCTION_INFO_V1(hm_upsert);
 
@@ -81,8 +81,7 @@ matching_column(TupleDesc source, TupleDesc target, AttrNumber attnum)
 	return match;
 }
 
-/* The target's columns, then the source's others, which may mark deletes or name missing columns.
- */
+/* The target's columns, then the source's others, which may mark deletes or missing columns. */
 static TupleDesc
 columns_of_both(TupleDesc target, TupleDesc source)
 {

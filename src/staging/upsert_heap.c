@@ -9,7 +9,6 @@
  */
 #include "postgres.h"
 
-#include "access/nbtree.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_index.h"
@@ -21,6 +20,7 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
+#include "staging/equal_image.h"
 #include "staging/running_merge.h"
 #include "staging/upsert.h"
 
@@ -140,18 +140,6 @@ decide(HmUpsertFeed *feed, int row, HeapTupleHeader stored_columns)
 	return key->action;
 }
 
-static bool
-equal_means_identical(Form_pg_attribute column)
-{
-	TypeCacheEntry *type = lookup_type_cache(column->atttypid, TYPECACHE_BTREE_OPFAMILY);
-	Oid test = get_opfamily_proc(type->btree_opf, type->btree_opintype, type->btree_opintype,
-								 BTEQUALIMAGE_PROC);
-
-	return OidIsValid(test) &&
-		   DatumGetBool(OidFunctionCall1Coll(test, column->attcollation,
-											 ObjectIdGetDatum(type->btree_opintype)));
-}
-
 /*
  * Equal keys can differ, as 1.0 and 1.00 do, so the key is written too unless its bytes say all.
  * Returns false if there is nothing to set.
@@ -169,7 +157,8 @@ append_assignments(StringInfo sql, const HmUpsert *upsert, bool reset_lacking)
 
 		if (!hm_upsert_is_writable(upsert, attnum) || (lacking && !reset_lacking) ||
 			(!lacking && column->attidentity == ATTRIBUTE_IDENTITY_ALWAYS) ||
-			(hm_rule_is_key(rule, attnum) && equal_means_identical(column)))
+			(hm_rule_is_key(rule, attnum) &&
+			 hm_equal_means_identical(column->atttypid, column->attcollation)))
 			continue;
 		appendStringInfo(sql, "%s%s = ", separator, hm_upsert_column_in_sql(upsert, attnum));
 		if (lacking)

@@ -11,9 +11,8 @@
 #include "postgres.h"
 
 #include "executor/executor.h"
-#include "rewrite/rewriteHandler.h"
 #include "miscadmin.h"
-#include "utils/datum.h"
+#include "rewrite/rewriteHandler.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"

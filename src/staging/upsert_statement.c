@@ -18,6 +18,7 @@
 #include "utils/ruleutils.h"
 #include "utils/typcache.h"
 
+#include "rule/columns.h"
 #include "staging/upsert.h"
 
 PG_FUNCTION_INFO_V1(hm_upsert_value);
@@ -38,7 +39,7 @@ static Statement *running;
 const char *
 hm_upsert_column_in_sql(const HmUpsert *upsert, AttrNumber attnum)
 {
-	return quote_identifier(NameStr(TupleDescAttr(upsert->spec.rule->desc, attnum - 1)->attname));
+	return quote_identifier(hm_column_name(upsert->spec.rule->desc, attnum));
 }
 
 void
