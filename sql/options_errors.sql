@@ -25,7 +25,7 @@ $$;
 -- Names
 SELECT refusals($$orderng = ts$$, $$"hoodie.table.ordering.field" = ts$$, $$filfactor = 50$$,
   $$zzz = 1$$, $$not_null = ts$$, $$"hoodie.datasource.write.partitionpath.field" = day$$,
-  $$arrival = ts$$, $$history_retention = '1 day'$$, $$ordering$$,
+  $$arrival = ts$$, $$history_retention = '-1 day'$$, $$ordering$$,
   $$ordering = ts, preCombineField = hits$$);
 
 -- Values

@@ -26,6 +26,8 @@
 
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
+#define hm_function_aclcheck(function, role)                                                       \
+	object_aclcheck(ProcedureRelationId, function, role, ACL_EXECUTE)
 #define hm_owns_relation(relid, role) object_ownercheck(RelationRelationId, relid, role)
 #define hm_attribute_map(from, to) build_attrmap_by_name(from, to, false)
 #define hm_insert_index_tuples(result, slot, estate, which)                                        \
@@ -38,6 +40,7 @@ typedef bool TU_UpdateIndexes;
 #define RelFileLocatorEquals RelFileNodeEquals
 #define rd_locator rd_node
 #define relation_set_new_filelocator relation_set_new_filenode
+#define hm_function_aclcheck(function, role) pg_proc_aclcheck(function, role, ACL_EXECUTE)
 #define hm_owns_relation(relid, role) pg_class_ownercheck(relid, role)
 #define hm_attribute_map(from, to) build_attrmap_by_name(from, to)
 #define hm_insert_index_tuples(result, slot, estate, which)                                        \

@@ -9,6 +9,7 @@
 #include "tcop/utility.h"
 
 #include "api/named_table.h"
+#include "history/clean.h"
 #include "table/compact.h"
 #include "table/table.h"
 
@@ -26,8 +27,11 @@ hm_sql_compact(PG_FUNCTION_ARGS)
 	rel = hm_open_owned_table(PG_GETARG_OID(0), RowExclusiveLock);
 	leaves = hm_open_leaves(rel, RowExclusiveLock);
 	foreach (cell, leaves)
+	{
 		if (hm_table_has_key(hm_table_get(lfirst(cell))))
 			folded += hm_compact(lfirst(cell));
+		hm_clean_history(lfirst(cell), PG_INT64_MAX);
+	}
 	hm_close_leaves(leaves);
 	table_close(rel, NoLock);
 	PG_RETURN_INT64(folded);

@@ -8,17 +8,13 @@
 
 #include "access/table.h"
 #include "access/xact.h"
-#include "catalog/pg_type.h"
 #include "commands/trigger.h"
 #include "executor/execPartition.h"
-#include "executor/spi.h"
 #include "miscadmin.h"
 #include "tcop/utility.h"
-#include "utils/builtins.h"
-#include "utils/datum.h"
-#include "utils/jsonb.h"
 #include "utils/lsyscache.h"
 
+#include "api/json_row.h"
 #include "api/named_table.h"
 #include "table/send.h"
 
@@ -32,60 +28,6 @@ columns_of_event(const HmRule *rule)
 	for (int i = 0; i < rule->nordering; i++)
 		columns = list_append_unique_int(columns, rule->ordering[i].attnum);
 	return columns;
-}
-
-static char *
-query_for(TupleDesc desc, List *columns)
-{
-	StringInfoData query;
-	ListCell *cell;
-
-	initStringInfo(&query);
-	appendStringInfoString(&query, "SELECT * FROM pg_catalog.jsonb_to_record($1) AS event(");
-	foreach (cell, columns)
-	{
-		Form_pg_attribute column = TupleDescAttr(desc, lfirst_int(cell) - 1);
-
-		appendStringInfo(
-			&query, "%s%s %s", foreach_current_index(cell) > 0 ? ", " : "",
-			quote_identifier(NameStr(column->attname)),
-			format_type_extended(column->atttypid, column->atttypmod,
-								 FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY));
-	}
-	appendStringInfoChar(&query, ')');
-	return query.data;
-}
-
-static void
-read_event(Relation rel, const HmRule *rule, Jsonb *event, TupleTableSlot *slot)
-{
-	List *columns = columns_of_event(rule);
-	ListCell *cell;
-
-	if (!JB_ROOT_IS_OBJECT(event))
-		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("a delete event must be a JSON object")));
-	if (SPI_connect() != SPI_OK_CONNECT ||
-		SPI_execute_with_args(query_for(rule->desc, columns), 1, (Oid[]){JSONBOID},
-							  (Datum[]){JsonbPGetDatum(event)}, NULL, true, 1) != SPI_OK_SELECT)
-		elog(ERROR, "could not read a delete event");
-
-	ExecStoreAllNullTuple(slot);
-	foreach (cell, columns)
-	{
-		int i = lfirst_int(cell) - 1;
-
-		slot->tts_values[i] = SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc,
-											foreach_current_index(cell) + 1, &slot->tts_isnull[i]);
-		if (slot->tts_isnull[i])
-			ereport(ERROR, (errcode(ERRCODE_NOT_NULL_VIOLATION),
-							errmsg("delete event has no value for column \"%s\" of relation \"%s\"",
-								   NameStr(TupleDescAttr(rule->desc, i)->attname),
-								   RelationGetRelationName(rel)),
-							errtablecol(rel, i + 1)));
-	}
-	ExecMaterializeSlot(slot);
-	SPI_finish();
 }
 
 static void
@@ -170,7 +112,7 @@ hm_sql_delete_event(PG_FUNCTION_ARGS)
 
 	estate = CreateExecutorState();
 	event = ExecInitExtraTupleSlot(estate, RelationGetDescr(rel), &TTSOpsVirtual);
-	read_event(rel, rule, PG_GETARG_JSONB_P(1), event);
+	hm_read_json_row(rel, columns_of_event(rule), PG_GETARG_JSONB_P(1), "delete event", event);
 
 	/* A command of its own, as if the caller had run an INSERT. */
 	CommandCounterIncrement();

@@ -8,6 +8,7 @@
 #include "access/xlog.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
 
@@ -45,6 +46,55 @@ hm_open_owned_table(Oid relid, LOCKMODE lock)
 	return hm_open_named_table(relid, lock);
 }
 
+Oid
+hm_table_argument(FunctionCallInfo fcinfo)
+{
+	if (PG_ARGISNULL(0))
+		ereport(ERROR,
+				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("the table must not be null")));
+	return PG_GETARG_OID(0);
+}
+
+Oid
+hm_table_of_row_type(Oid type)
+{
+	Oid relid = get_typ_typrelid(type);
+
+	if (!OidIsValid(relid))
+		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+						errmsg("type %s is not the row type of a table", format_type_be(type)),
+						errhint("Name the table as NULL::table_name.")));
+	return relid;
+}
+
+void
+hm_refuse_foreign_partitions(Relation rel)
+{
+	ListCell *cell;
+
+	if (hm_is_table(rel))
+		return;
+	foreach (cell, find_all_inheritors(RelationGetRelid(rel), AccessShareLock, NULL))
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
+			ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+							errmsg("cannot read the storage of foreign table \"%s\"",
+								   get_rel_name(lfirst_oid(cell))),
+							errhint("Call the function on its own server.")));
+}
+
+Relation
+hm_open_table_to_read(Oid relid)
+{
+	char *name = get_rel_name(relid);
+	Relation rel;
+
+	if (name != NULL && !hm_may_select_every_column(relid))
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, name);
+	rel = hm_open_named_table(relid, AccessShareLock);
+	hm_refuse_foreign_partitions(rel);
+	return rel;
+}
+
 List *
 hm_open_leaves(Relation rel, LOCKMODE lock)
 {
@@ -74,15 +124,27 @@ hm_close_leaves(List *leaves)
 		table_close(lfirst(cell), NoLock);
 }
 
-bool
-hm_may_select_every_column(Oid relid)
+static bool
+may_select(Oid relid, AclMaskHow columns)
 {
 	bool missing = false;
 
 	if (pg_class_aclcheck_ext(relid, GetUserId(), ACL_SELECT, &missing) == ACLCHECK_OK)
 		return true;
 	return !missing &&
-		   pg_attribute_aclcheck_all(relid, GetUserId(), ACL_SELECT, ACLMASK_ALL) == ACLCHECK_OK;
+		   pg_attribute_aclcheck_all(relid, GetUserId(), ACL_SELECT, columns) == ACLCHECK_OK;
+}
+
+bool
+hm_may_select_some_column(Oid relid)
+{
+	return may_select(relid, ACLMASK_ANY);
+}
+
+bool
+hm_may_select_every_column(Oid relid)
+{
+	return may_select(relid, ACLMASK_ALL);
 }
 
 bool

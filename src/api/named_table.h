@@ -5,6 +5,7 @@
 #ifndef HM_NAMED_TABLE_H
 #define HM_NAMED_TABLE_H
 
+#include "fmgr.h"
 #include "nodes/pg_list.h"
 #include "storage/lockdefs.h"
 #include "utils/relcache.h"
@@ -15,10 +16,19 @@ extern Relation hm_open_named_table(Oid relid, LOCKMODE lock);
 /* The same for its owner only, which is checked before the lock is taken. */
 extern Relation hm_open_owned_table(Oid relid, LOCKMODE lock);
 
+/* The table that a function's first argument names: as a regclass, or by its type. */
+extern Oid hm_table_argument(FunctionCallInfo fcinfo);
+extern Oid hm_table_of_row_type(Oid type);
+
+/* Open one for a function that reads every column.  It may not have a foreign partition. */
+extern Relation hm_open_table_to_read(Oid relid);
+extern void hm_refuse_foreign_partitions(Relation rel);
+
 /* The hudimerge tables that hold its rows, open and locked: itself, or its partitions. */
 extern List *hm_open_leaves(Relation rel, LOCKMODE lock);
 extern void hm_close_leaves(List *leaves);
 
+extern bool hm_may_select_some_column(Oid relid);
 extern bool hm_may_select_every_column(Oid relid);
 
 /* ... and every row */

@@ -31,6 +31,7 @@ add_sizes(int64 *bytes, Relation rel)
 		return;
 	bytes[SIZE_DELTA] += hm_delta_size(rel, GetActiveSnapshot());
 	bytes[SIZE_MARKS] += hm_marks_size(rel, GetActiveSnapshot());
+	bytes[SIZE_HISTORY] += hm_history_size(rel, GetActiveSnapshot());
 }
 
 PG_FUNCTION_INFO_V1(hm_sql_table_size);

@@ -72,7 +72,7 @@ add_status(Status *status, Relation rel)
 	status->bytes += pending.bytes;
 	status->oldest = Min(status->oldest, pending.oldest);
 	status->counted &= hm_counters_read(table->relid, &status->counters);
-	at = hm_timeline_last_compaction(table->store, GetActiveSnapshot());
+	at = hm_timeline_compaction(table->store, GetActiveSnapshot()).at;
 	status->compacted_at = Max(status->compacted_at, at);
 	if (status->error == NULL)
 		status->error = hm_timeline_last_failure(table->store, GetActiveSnapshot(), &at);

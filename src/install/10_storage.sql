@@ -16,6 +16,7 @@ CREATE TABLE hudimerge.delta (
     instant int8 NOT NULL,
     step int8 NOT NULL,
     sent_at timestamptz NOT NULL,
+    written_at timestamptz NOT NULL,
     payload bytea NOT NULL
 );
 CREATE INDEX delta_index ON hudimerge.delta (store, tag);
@@ -36,11 +37,12 @@ CREATE TABLE hudimerge.commits (
     xid int8 NOT NULL,
     instant int8 NOT NULL,
     committed_at timestamptz NOT NULL,
+    records int8 NOT NULL,
     ungated boolean NOT NULL,
     message text
 );
 CREATE INDEX commits_index ON hudimerge.commits (store, action, xid);
-COMMENT ON TABLE hudimerge.commits IS 'internal: the timeline';
+COMMENT ON TABLE hudimerge.commits IS 'internal: the instants of pending records, and the last compaction';
 
 CREATE TABLE hudimerge.marks (
     relid int8 NOT NULL,
@@ -55,6 +57,34 @@ CREATE UNLOGGED TABLE hudimerge.unlogged_marks (LIKE hudimerge.marks);
 CREATE INDEX unlogged_marks_index ON hudimerge.unlogged_marks (relid, hash);
 COMMENT ON TABLE hudimerge.unlogged_marks IS 'internal: marks of unlogged and temporary tables';
 
+CREATE TABLE hudimerge.history (
+    relid int8 NOT NULL,
+    last_instant int8 NOT NULL,
+    xid int8 NOT NULL,
+    first_instant int8 NOT NULL,
+    filter bytea NOT NULL,
+    payload bytea NOT NULL
+);
+CREATE INDEX history_index ON hudimerge.history (relid, last_instant, xid);
+COMMENT ON TABLE hudimerge.history IS 'internal: folded records, and the rows that writes replaced';
+
+CREATE TABLE hudimerge.moments (
+    relid int8 NOT NULL,
+    kind int8 NOT NULL,
+    instant int8 NOT NULL,
+    xid int8 NOT NULL,
+    at timestamptz NOT NULL,
+    records int8 NOT NULL,
+    action "char" NOT NULL,
+    name text
+);
+CREATE INDEX moments_index ON hudimerge.moments (relid, kind, instant);
+CREATE INDEX moments_xid_index ON hudimerge.moments (xid);
+COMMENT ON TABLE hudimerge.moments IS 'internal: the starts, commits and savepoints of histories';
+
+-- Large payloads go out of line, so that a search can pass over them.
+ALTER TABLE hudimerge.history ALTER filter SET STORAGE PLAIN, ALTER payload SET STORAGE EXTERNAL;
+
 -- Blocks fill a page, and are neither compressed nor moved out of line.
 ALTER TABLE hudimerge.delta ALTER payload SET STORAGE EXTERNAL;
 ALTER TABLE hudimerge.blocks ALTER payload SET STORAGE EXTERNAL;
@@ -68,12 +98,17 @@ DECLARE
     name text;
     grantee text;
 BEGIN
+    -- Everything in the delta dies young, and dead index entries slow every reader.
     FOREACH name IN ARRAY '{generations,delta,blocks,commits,marks,unlogged_marks}'::text[] LOOP
-        -- Everything in the delta dies young, and dead index entries slow every reader.
         EXECUTE pg_catalog.format(
             'ALTER TABLE hudimerge.%I SET (toast_tuple_target = %s, autovacuum_vacuum_threshold = 500,
                  autovacuum_vacuum_scale_factor = 0.05)',
             name, pg_catalog.current_setting('block_size')::int - 32);
+    END LOOP;
+
+    FOREACH name IN ARRAY
+        '{generations,delta,blocks,commits,marks,unlogged_marks,history,moments}'::text[]
+    LOOP
         EXECUTE pg_catalog.format(
             'CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON hudimerge.%1$I
                  FOR EACH STATEMENT EXECUTE FUNCTION hudimerge.guard_storage();

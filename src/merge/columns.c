@@ -171,6 +171,14 @@ hm_columns_use(HmMerger *merger, const HmKeyState *state, HeapTuple tuple)
 	return false;
 }
 
+bool
+hm_column_comes_from(HmMerger *merger, const HmKeyState *state, AttrNumber attnum, HeapTuple tuple)
+{
+	if (merger->roles[attnum - 1] == HM_ROLE_COMBINED)
+		return !heap_attisnull(tuple, attnum, merger->desc);
+	return state->work->columns[attnum - 1].supplier == tuple;
+}
+
 /* Leaves the merged row in work->values.  Returns whether it differs from 'last'. */
 static bool
 assemble_row(HmMerger *merger, HmMergeWork *work, HeapTuple last)

@@ -24,6 +24,7 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
+#include "compat.h"
 #include "merge/kernel.h"
 #include "merge/rights.h"
 
@@ -85,11 +86,7 @@ check_function(const HmCustom *custom, Form_pg_proc form, Oid chooser)
 						errmsg("merge function %s must not be SECURITY DEFINER",
 							   format_procedure(form->oid))));
 
-#if PG_VERSION_NUM >= 160000
-	permission = object_aclcheck(ProcedureRelationId, form->oid, chooser, ACL_EXECUTE);
-#else
-	permission = pg_proc_aclcheck(form->oid, chooser, ACL_EXECUTE);
-#endif
+	permission = hm_function_aclcheck(form->oid, chooser);
 	if (permission != ACLCHECK_OK)
 		aclcheck_error(permission, OBJECT_FUNCTION, NameStr(form->proname));
 	InvokeFunctionExecuteHook(form->oid);

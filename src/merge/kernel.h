@@ -106,6 +106,10 @@ extern List *hm_columns_finish(HmMerger *merger, HmKeyState *state);
 /* Is 'tuple' the last record so far, or the supplier of a column's value? */
 extern bool hm_columns_use(HmMerger *merger, const HmKeyState *state, HeapTuple tuple);
 
+/* Did 'tuple' supply the column's value, or a part of a combined one? */
+extern bool hm_column_comes_from(HmMerger *merger, const HmKeyState *state, AttrNumber attnum,
+								 HeapTuple tuple);
+
 /* custom.c: the user's merge function */
 
 extern HmCustom *hm_custom_create(const HmRule *rule, bool chosen_by_caller);

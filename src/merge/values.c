@@ -59,18 +59,24 @@ hm_values_equal(HmEquality *equality, Datum a, Datum b)
 bool
 hm_rows_are_identical(HmMerger *merger, HeapTuple a, HeapTuple b)
 {
-	for (int i = 0; i < merger->desc->natts; i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(merger->desc, i);
-		bool a_null;
-		bool b_null;
-		Datum a_value = heap_getattr(a, i + 1, merger->desc, &a_null);
-		Datum b_value = heap_getattr(b, i + 1, merger->desc, &b_null);
+	TupleDesc desc = merger->desc;
+	int natts = desc->natts;
+	Datum *values = palloc(2 * (sizeof(Datum) + sizeof(bool)) * natts);
+	bool *isnull = (bool *) (values + (Size) 2 * natts);
+	bool same = true;
 
-		if (column->attisdropped || (a_null && b_null))
+	heap_deform_tuple(a, desc, values, isnull);
+	heap_deform_tuple(b, desc, values + natts, isnull + natts);
+	for (int i = 0; same && i < natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+
+		if (column->attisdropped)
 			continue;
-		if (a_null || b_null || !datum_image_eq(a_value, b_value, column->attbyval, column->attlen))
-			return false;
+		same = isnull[i] == isnull[natts + i] &&
+			   (isnull[i] ||
+				datum_image_eq(values[i], values[natts + i], column->attbyval, column->attlen));
 	}
-	return true;
+	pfree(values);
+	return same;
 }

@@ -4,15 +4,20 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "catalog/objectaccess.h"
+#include "catalog/partition.h"
 #include "catalog/pg_am.h"
 #include "commands/defrem.h"
 #include "miscadmin.h"
+#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "compat.h"
+#include "history/lifetime.h"
 #include "postgres/seams.h"
+#include "storage/catalog.h"
 #include "table/counters.h"
 #include "table/maintain.h"
 #include "table/table.h"
@@ -57,6 +62,20 @@ truncate_in_place(Relation rel)
 }
 
 static void
+drop_table(Oid relid)
+{
+	if (get_rel_relispartition(relid))
+	{
+		Relation rel = relation_open(relid, NoLock);
+
+		hm_history_move_partition(get_partition_parent(relid, true), rel);
+		relation_close(rel, NoLock);
+	}
+	hm_forget_table(relid);
+	hm_counters_forget(relid);
+}
+
+static void
 on_object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_id, void *arg)
 {
 	HeapTuple tuple;
@@ -72,13 +91,15 @@ on_object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_i
 		return;
 	access_method = ((Form_pg_class) GETSTRUCT(tuple))->relam;
 	ReleaseSysCache(tuple);
-	if (OidIsValid(access_method) && access_method == get_am_oid("hudimerge", true))
-	{
-		PushActiveSnapshot(GetTransactionSnapshot());
-		hm_forget_table(object_id);
-		hm_counters_forget(object_id);
-		PopActiveSnapshot();
-	}
+	if (IsBinaryUpgrade || !hm_catalog_exists())
+		return;
+
+	PushActiveSnapshot(GetTransactionSnapshot());
+	if (get_rel_relkind(object_id) == RELKIND_PARTITIONED_TABLE)
+		hm_forget_history(object_id);
+	else if (access_method == get_am_oid("hudimerge", false))
+		drop_table(object_id);
+	PopActiveSnapshot();
 }
 
 void

@@ -35,6 +35,7 @@ typedef struct HmDdl
 	List *rewritten;
 	List *lost_key;
 	List *lost_marker;
+	List *lost_partition;
 	List *changed_functions;
 } HmDdl;
 
@@ -155,6 +156,12 @@ typedef struct HmCarriedMarks HmCarriedMarks;
 /* NULL if it has none.  The table has been folded, and the statement has not yet run. */
 extern HmCarriedMarks *hm_carry_marks(const HmRule *rule, const AlterTableStmt *stmt);
 extern void hm_deliver_marks(HmCarriedMarks *carried);
+
+/* ddl_history.c: what a command means for the histories of the tables that it reaches */
+extern void hm_follow_history_option(Relation rel, const HmRule *rule);
+extern void hm_history_after_alter(const HmDdl *ddl, const HmRule *old_rule);
+extern void hm_history_before_attach(Oid parent, List *family);
+extern void hm_history_before_detach(RangeVar *parent);
 
 /* ddl_missing.c: before a rename or a change of default, on folded tables; and after it */
 extern void hm_remember_missing(HmDdl *ddl, List *relids, bool renaming);

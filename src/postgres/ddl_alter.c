@@ -353,8 +353,13 @@ hm_before_alter(HmDdl *ddl)
 	LOCKMODE lockmode;
 
 	if (stmt->objtype == OBJECT_INDEX || stmt->objtype == OBJECT_SEQUENCE ||
-		stmt->objtype == OBJECT_VIEW || hm_find_subcommand(stmt, AT_DetachPartition, NULL) != NULL)
+		stmt->objtype == OBJECT_VIEW)
 		return;
+	if (hm_find_subcommand(stmt, AT_DetachPartition, NULL) != NULL)
+	{
+		hm_history_before_detach(stmt->relation);
+		return;
+	}
 
 	/* This checks ownership first.  Taking the strongest lock now spares us an upgrade. */
 	lockmode = mentions_options(stmt) ? AccessExclusiveLock : AlterTableGetLockLevel(stmt->cmds);

@@ -203,6 +203,7 @@ hm_after_alter(HmDdl *ddl)
 	{
 		HmOldTable *table = lfirst(cell);
 
+		hm_history_after_alter(ddl, table->rule);
 		if (table->marks != NULL)
 			hm_deliver_marks(table->marks);
 		if (list_member_oid(ddl->rewritten, table->relid) && !hm_has_rule(table->relid))

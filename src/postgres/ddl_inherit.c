@@ -151,6 +151,7 @@ hm_before_attach(HmDdl *ddl, Oid parent, RangeVar *partition)
 
 	ddl->to_check = hm_family(child, AccessExclusiveLock);
 	hm_fold_tables(ddl->to_check);
+	hm_history_before_attach(parent, ddl->to_check);
 	if (hm_has_rule(parent))
 		give_marker_of(parent, child);
 }

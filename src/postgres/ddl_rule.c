@@ -290,6 +290,7 @@ hm_check_table(Oid relid)
 	hm_check_rule(rule, settings);
 	hm_check_table_rule(rule, rel);
 	error_context_stack = context.previous;
+	hm_follow_history_option(rel, rule);
 	relation_close(rel, NoLock);
 }
 

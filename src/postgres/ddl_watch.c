@@ -19,6 +19,8 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
+#include "history/lifetime.h"
+#include "history/savepoints.h"
 #include "postgres/ddl.h"
 
 static object_access_hook_type next_object_access_hook;
@@ -60,6 +62,18 @@ dropping_column(HmDdl *ddl, Oid relid)
 	note(ddl, &ddl->to_check, relid);
 }
 
+/* Their savepoints may need its rows, which is no matter if they are being dropped too. */
+static void
+dropping_table(HmDdl *ddl, Oid relid)
+{
+	ListCell *cell;
+
+	if (hm_uses_access_method(relid))
+		for_each_from (cell, hm_lineage(relid), 1)
+			if (!list_member_oid(ddl->lost_partition, lfirst_oid(cell)))
+				note(ddl, &ddl->lost_partition, lfirst_oid(cell));
+}
+
 static void
 object_access(ObjectAccessType access, Oid catalog, Oid object, int column, void *arg)
 {
@@ -76,6 +90,8 @@ object_access(ObjectAccessType access, Oid catalog, Oid object, int column, void
 			dropping_constraint(ddl, object);
 		else if (catalog == RelationRelationId && column > 0)
 			dropping_column(ddl, object);
+		else if (catalog == RelationRelationId)
+			dropping_table(ddl, object);
 	}
 	else if ((access == OAT_POST_CREATE || access == OAT_POST_ALTER) &&
 			 catalog == ProcedureRelationId)
@@ -131,6 +147,8 @@ hm_check_side_effects(HmDdl *ddl)
 						   get_rel_name(lfirst_oid(cell))),
 					errhint("Drop the primary key with ALTER TABLE first, or drop the table."));
 
+	foreach (cell, ddl->lost_partition)
+		hm_history_check_savepoints(lfirst_oid(cell));
 	foreach (cell, ddl->changed_functions)
 		check_users_of_function(lfirst_oid(cell));
 }

@@ -1,6 +1,6 @@
 /*
  * worker.c
- *	  Background compaction.
+ *	  Background compaction, and clean-up of history.
  *
  * A database has at most one worker.  Any backend that meets pending records starts it, and it
  * exits when nothing is pending.  It needs no shared memory: it is known to be alive by a lock it
@@ -27,6 +27,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "history/clean.h"
 #include "postgres/seams.h"
 #include "storage/catalog.h"
 #include "storage/timeline.h"
@@ -48,6 +49,10 @@
 #define WARN_EVERY_MS 60000
 #define RETRY_FAILED_AFTER_MS 10000
 #define EXPIRE_EVERY_MS 60000
+
+/* History that expires later is left to a worker that a later write or read starts. */
+#define STAY_FOR_HISTORY_MS 60000
+#define COMMITS_PER_CLEAN_UP 20000
 
 PGDLLEXPORT void hm_worker_main(Datum database);
 
@@ -206,6 +211,24 @@ compact_if_due(Relation rel, bool expire)
 	return WORKED;
 }
 
+static Outcome
+clean_if_due(Relation rel)
+{
+	const HmTable *table = hm_table_get(rel);
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz due;
+
+	if (!hm_table_keeps_history(table) || !table->rule->auto_compact)
+		return NOTHING_TO_DO;
+	due = hm_history_clean_due(rel);
+	if (due > now)
+		return due < TimestampTzPlusMilliseconds(now, STAY_FOR_HISTORY_MS) ? WAITING
+																		   : NOTHING_TO_DO;
+	pgstat_report_activity(STATE_RUNNING,
+						   psprintf("cleaning the history of %s", RelationGetRelationName(rel)));
+	return hm_clean_history(rel, COMMITS_PER_CLEAN_UP) ? WORKED : WAITING;
+}
+
 /* If this fails too, the worker exits, and the next backend that needs one starts another. */
 static void
 record_failure(Oid relid, const char *message)
@@ -240,7 +263,10 @@ tend_table(Oid relid, bool expire)
 		rel = try_open(relid, &busy);
 		if (rel != NULL)
 		{
-			outcome = compact_if_due(rel, expire);
+			Outcome compacted = compact_if_due(rel, expire);
+			Outcome cleaned = clean_if_due(rel);
+
+			outcome = Max(compacted, cleaned);
 			relation_close(rel, NoLock);
 		}
 		else if (!busy)

@@ -94,8 +94,7 @@ hint_for_unknown(const char *name)
 
 	initStringInfo(&hint);
 	for (int id = 0; id < HM_OPT_NOT_NULL; id++)
-		if (id != HM_OPT_HISTORY_RETENTION)
-			appendStringInfo(&hint, "%s%s", hint.len > 0 ? ", " : "", hm_options[id].name);
+		appendStringInfo(&hint, "%s%s", hint.len > 0 ? ", " : "", hm_options[id].name);
 	return psprintf("The options of hudimerge are %s.", hint.data);
 }
 

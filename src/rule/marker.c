@@ -20,7 +20,7 @@
 static bool
 is_stored(HmOptionId id)
 {
-	return id != HM_OPT_PRIMARY_KEY && id != HM_OPT_ARRIVAL && id != HM_OPT_HISTORY_RETENTION;
+	return id != HM_OPT_PRIMARY_KEY && id != HM_OPT_ARRIVAL;
 }
 
 static Node *

@@ -17,6 +17,7 @@
 #include "utils/typcache.h"
 #include "utils/varlena.h"
 
+#include "compat.h"
 #include "rule/columns.h"
 #include "rule/merge_function.h"
 
@@ -138,11 +139,7 @@ hm_find_merge_function(const HmGivenOption *given, TupleDesc desc)
 void
 hm_check_may_execute(Oid function)
 {
-#if PG_VERSION_NUM >= 160000
-	AclResult result = object_aclcheck(ProcedureRelationId, function, GetUserId(), ACL_EXECUTE);
-#else
-	AclResult result = pg_proc_aclcheck(function, GetUserId(), ACL_EXECUTE);
-#endif
+	AclResult result = hm_function_aclcheck(function, GetUserId());
 
 	if (result != ACLCHECK_OK)
 		aclcheck_error(result, OBJECT_FUNCTION, get_func_name(function));

@@ -113,6 +113,7 @@ typedef struct HmRule
 
 	HmTableType table_type;
 	Interval *tombstone_retention; /* NULL: for ever */
+	Interval *history_retention;   /* NULL: no history */
 	bool auto_compact;
 	int64 compact_after_records; /* compact when this many records are pending ... */
 	Interval *compact_after;	 /* ... or when the oldest is this old */

@@ -83,11 +83,6 @@ hm_is_valid_age(const Interval *age)
 static void
 read_interval(HmSetting *setting, const HmGivenOption *given)
 {
-	if (given->id == HM_OPT_HISTORY_RETENTION)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("option \"%s\" is not supported", given->spelling),
-				errdetail("hudimerge keeps no history."));
-
 	read_value(setting, given, INTERVALOID, -1);
 	if (!hm_is_valid_age(DatumGetIntervalP(setting->value)))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),

@@ -18,9 +18,21 @@
 
 #include "storage/catalog.h"
 
-static const char *const names[HM_NUM_CATALOGS] = {
-	[HM_GENERATIONS] = "generations", [HM_DELTA] = "delta", [HM_BLOCKS] = "blocks",
-	[HM_COMMITS] = "commits",		  [HM_MARKS] = "marks", [HM_UNLOGGED_MARKS] = "unlogged_marks",
+static const struct
+{
+	const char *heap;
+	const char *index;
+	int first_column; /* of those in the index, from 0 */
+} catalogs[HM_NUM_CATALOGS] = {
+	[HM_GENERATIONS] = {"generations", "generations_index"},
+	[HM_DELTA] = {"delta", "delta_index"},
+	[HM_BLOCKS] = {"blocks", "blocks_index"},
+	[HM_COMMITS] = {"commits", "commits_index"},
+	[HM_MARKS] = {"marks", "marks_index"},
+	[HM_UNLOGGED_MARKS] = {"unlogged_marks", "unlogged_marks_index"},
+	[HM_HISTORY] = {"history", "history_index"},
+	[HM_MOMENTS] = {"moments", "moments_index"},
+	[HM_MOMENTS_BY_XID] = {"moments", "moments_xid_index", 3},
 };
 
 static Oid heap_oids[HM_NUM_CATALOGS];
@@ -69,11 +81,8 @@ hm_catalog_exists(void)
 	schema = extension_schema();
 	for (int i = 0; i < HM_NUM_CATALOGS; i++)
 	{
-		char index_name[NAMEDATALEN];
-
-		snprintf(index_name, sizeof(index_name), "%s_index", names[i]);
-		heap_oids[i] = get_relname_relid(names[i], schema);
-		index_oids[i] = get_relname_relid(index_name, schema);
+		heap_oids[i] = get_relname_relid(catalogs[i].heap, schema);
+		index_oids[i] = get_relname_relid(catalogs[i].index, schema);
 		if (!OidIsValid(heap_oids[i]) || !OidIsValid(index_oids[i]))
 			return false;
 	}
@@ -98,11 +107,29 @@ hm_catalog_hold_tids(void)
 	return invalidations;
 }
 
+/* 'range' is NULL, or the lowest and highest value of the column after the equal ones. */
 static void
-begin_scan(HmCatalogScan *scan, HmCatalog catalog, Snapshot snapshot, int nkeys, ScanKey keys)
+begin_scan(HmCatalogScan *scan, HmCatalog catalog, Snapshot snapshot, int nequal,
+		   const int64 *equal, const int64 *range)
 {
+	AttrNumber column = catalogs[catalog].first_column + 1;
+	ScanKeyData keys[4];
+	int nkeys;
+
+	Assert(nequal + (range != NULL ? 2 : 0) <= lengthof(keys));
+	for (nkeys = 0; nkeys < nequal; nkeys++)
+		ScanKeyInit(&keys[nkeys], column++, BTEqualStrategyNumber, F_INT8EQ,
+					Int64GetDatum(equal[nkeys]));
+	if (range != NULL)
+	{
+		ScanKeyInit(&keys[nkeys++], column, BTGreaterEqualStrategyNumber, F_INT8GE,
+					Int64GetDatum(range[0]));
+		ScanKeyInit(&keys[nkeys++], column, BTLessEqualStrategyNumber, F_INT8LE,
+					Int64GetDatum(range[1]));
+	}
 	scan->rel = open_catalog(catalog, AccessShareLock);
-	scan->scan = systable_beginscan(scan->rel, index_oids[catalog], true, snapshot, nkeys, keys);
+	scan->index = index_open(index_oids[catalog], AccessShareLock);
+	scan->scan = systable_beginscan_ordered(scan->rel, scan->index, snapshot, nkeys, keys);
 	scan->row = NULL;
 }
 
@@ -110,24 +137,14 @@ void
 hm_catalog_scan(HmCatalogScan *scan, HmCatalog catalog, Snapshot snapshot, int nequal,
 				const int64 *equal)
 {
-	ScanKeyData keys[3];
-
-	Assert(nequal <= lengthof(keys));
-	for (int i = 0; i < nequal; i++)
-		ScanKeyInit(&keys[i], i + 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(equal[i]));
-	begin_scan(scan, catalog, snapshot, nequal, keys);
+	begin_scan(scan, catalog, snapshot, nequal, equal, NULL);
 }
 
 void
-hm_catalog_scan_range(HmCatalogScan *scan, HmCatalog catalog, Snapshot snapshot, int64 first,
-					  int64 low, int64 high)
+hm_catalog_scan_range(HmCatalogScan *scan, HmCatalog catalog, Snapshot snapshot, int nequal,
+					  const int64 *equal, int64 low, int64 high)
 {
-	ScanKeyData keys[3];
-
-	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(first));
-	ScanKeyInit(&keys[1], 2, BTGreaterEqualStrategyNumber, F_INT8GE, Int64GetDatum(low));
-	ScanKeyInit(&keys[2], 2, BTLessEqualStrategyNumber, F_INT8LE, Int64GetDatum(high));
-	begin_scan(scan, catalog, snapshot, lengthof(keys), keys);
+	begin_scan(scan, catalog, snapshot, nequal, equal, (int64[]){low, high});
 }
 
 static bool
@@ -146,7 +163,14 @@ deform_row(HmCatalogScan *scan)
 bool
 hm_catalog_next(HmCatalogScan *scan)
 {
-	scan->row = systable_getnext(scan->scan);
+	scan->row = systable_getnext_ordered(scan->scan, ForwardScanDirection);
+	return deform_row(scan);
+}
+
+bool
+hm_catalog_previous(HmCatalogScan *scan)
+{
+	scan->row = systable_getnext_ordered(scan->scan, BackwardScanDirection);
 	return deform_row(scan);
 }
 
@@ -173,28 +197,42 @@ void
 hm_catalog_end(HmCatalogScan *scan)
 {
 	if (scan->scan != NULL)
-		systable_endscan(scan->scan);
+	{
+		systable_endscan_ordered(scan->scan);
+		index_close(scan->index, AccessShareLock);
+	}
 	else if (scan->row != NULL)
 		heap_freetuple(scan->row);
 	table_close(scan->rel, NoLock);
 }
 
+static bool none_null[HM_MAX_CATALOG_COLUMNS];
+
+static void
+index_row(HmCatalog catalog, Relation rel, Datum *values, ItemPointer tid)
+{
+	Relation index = index_open(index_oids[catalog], RowExclusiveLock);
+
+	index_insert(index, values + catalogs[catalog].first_column, none_null, tid, rel,
+				 UNIQUE_CHECK_NO, false, NULL);
+	index_close(index, NoLock);
+}
+
 ItemPointerData
 hm_catalog_insert(HmCatalog catalog, Datum *values, bool *isnull, CommandId cid)
 {
-	bool none_null[HM_MAX_CATALOG_COLUMNS] = {0};
 	Relation rel = open_catalog(catalog, RowExclusiveLock);
-	Relation index = index_open(index_oids[catalog], RowExclusiveLock);
 	HeapTuple row = heap_form_tuple(RelationGetDescr(rel), values, isnull ? isnull : none_null);
 	ItemPointerData tid;
 
 	/* These rows mean nothing in another database, so logical decoding is not given them. */
 	heap_insert(rel, row, cid, HEAP_INSERT_NO_LOGICAL, NULL);
 	tid = row->t_self;
-	index_insert(index, values, none_null, &tid, rel, UNIQUE_CHECK_NO, false, NULL);
+	index_row(catalog, rel, values, &tid);
+	if (catalog == HM_MOMENTS)
+		index_row(HM_MOMENTS_BY_XID, rel, values, &tid);
 
 	heap_freetuple(row);
-	index_close(index, NoLock);
 	table_close(rel, NoLock);
 	return tid;
 }

@@ -2,7 +2,7 @@
  * catalog.h
  *	  Rows of the heap relations that all hudimerge tables of a database share.
  *
- * Each relation has one btree index, over its leading columns, which are int8.  Relation locks are
+ * Each relation has a btree index over its leading columns, which are int8.  Relation locks are
  * kept to the end of the transaction, so the TID of a row stays good for that long.
  */
 #ifndef HM_CATALOG_H
@@ -22,15 +22,19 @@ typedef enum HmCatalog
 	HM_BLOCKS,
 	HM_COMMITS,
 	HM_MARKS,
-	HM_UNLOGGED_MARKS
+	HM_UNLOGGED_MARKS,
+	HM_HISTORY,
+	HM_MOMENTS,
+	HM_MOMENTS_BY_XID /* the same relation through its second index, for scans */
 } HmCatalog;
 
-#define HM_NUM_CATALOGS (HM_UNLOGGED_MARKS + 1)
-#define HM_MAX_CATALOG_COLUMNS 7
+#define HM_NUM_CATALOGS (HM_MOMENTS_BY_XID + 1)
+#define HM_MAX_CATALOG_COLUMNS 8
 
 typedef struct HmCatalogScan
 {
 	Relation rel;
+	Relation index;
 	SysScanDesc scan;
 
 	/* The current row.  It lasts until the scan moves on. */
@@ -54,10 +58,11 @@ extern uint64 hm_catalog_hold_tids(void);
 extern void hm_catalog_scan(HmCatalogScan *scan, HmCatalog catalog, Snapshot snapshot, int nequal,
 							const int64 *equal);
 
-/* Scan the rows whose first column is 'first' and whose second is in [low, high]. */
+/* The same, and whose next column is in [low, high]. */
 extern void hm_catalog_scan_range(HmCatalogScan *scan, HmCatalog catalog, Snapshot snapshot,
-								  int64 first, int64 low, int64 high);
+								  int nequal, const int64 *equal, int64 low, int64 high);
 extern bool hm_catalog_next(HmCatalogScan *scan);
+extern bool hm_catalog_previous(HmCatalogScan *scan);
 extern void hm_catalog_end(HmCatalogScan *scan);
 
 /*

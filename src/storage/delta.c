@@ -18,6 +18,7 @@ enum
 	DELTA_INSTANT,
 	DELTA_STEP,
 	DELTA_SENT_AT,
+	DELTA_WRITTEN_AT,
 	DELTA_PAYLOAD,
 	DELTA_COLUMNS
 };
@@ -35,7 +36,7 @@ hm_delta_scan_directory(HmDeltaScan *scan, const HmStore *store, Snapshot snapsh
 {
 	scan->store = store;
 	scan->snapshot = snapshot;
-	hm_catalog_scan_range(&scan->rows, HM_DELTA, snapshot, store->id, 0, LOOSE_TAG - 1);
+	hm_catalog_scan_range(&scan->rows, HM_DELTA, snapshot, 1, &store->id, 0, LOOSE_TAG - 1);
 }
 
 void
@@ -43,7 +44,7 @@ hm_delta_scan_loose(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot)
 {
 	scan->store = store;
 	scan->snapshot = snapshot;
-	hm_catalog_scan_range(&scan->rows, HM_DELTA, snapshot, store->id, LOOSE_TAG, PG_INT64_MAX);
+	hm_catalog_scan_range(&scan->rows, HM_DELTA, snapshot, 1, &store->id, LOOSE_TAG, PG_INT64_MAX);
 }
 
 void
@@ -97,14 +98,23 @@ hm_delta_payload(const HmDeltaScan *scan)
 }
 
 HmInstant
-hm_delta_instant(const HmDeltaScan *scan)
+hm_delta_commit(const HmDeltaScan *scan, TimestampTz *committed_at)
 {
 	HmInstant instant = DatumGetInt64(scan->rows.values[DELTA_INSTANT]);
 
+	*committed_at = DatumGetTimestampTz(scan->rows.values[DELTA_WRITTEN_AT]);
 	if (instant != HM_INSTANT_NONE)
 		return instant;
 	return hm_timeline_instant(scan->store, DatumGetInt64(scan->rows.values[DELTA_XID]),
-							   scan->snapshot);
+							   scan->snapshot, committed_at);
+}
+
+HmInstant
+hm_delta_instant(const HmDeltaScan *scan)
+{
+	TimestampTz unused;
+
+	return hm_delta_commit(scan, &unused);
 }
 
 TimestampTz
@@ -169,6 +179,7 @@ add_row(const HmOrigin *origin, int64 tag, const HmArrival *arrival, Datum paylo
 	values[DELTA_INSTANT] = Int64GetDatum(origin->instant);
 	values[DELTA_STEP] = Int64GetDatum(arrival->step);
 	values[DELTA_SENT_AT] = TimestampTzGetDatum(arrival->sent_at);
+	values[DELTA_WRITTEN_AT] = TimestampTzGetDatum(GetCurrentTimestamp());
 	values[DELTA_PAYLOAD] = payload;
 	return hm_catalog_insert(HM_DELTA, values, NULL, origin->cid);
 }

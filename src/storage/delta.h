@@ -61,6 +61,7 @@ extern int64 hm_delta_id(const HmDeltaScan *scan);
 extern bool hm_delta_is_under_hash(const HmDeltaScan *scan, uint64 hash);
 extern Datum hm_delta_payload(const HmDeltaScan *scan);
 extern HmInstant hm_delta_instant(const HmDeltaScan *scan);
+extern HmInstant hm_delta_commit(const HmDeltaScan *scan, TimestampTz *committed_at);
 extern TimestampTz hm_delta_sent_at(const HmDeltaScan *scan);
 
 /* Set all of 'entry' but its tuple and flags from the current row. */

@@ -13,7 +13,6 @@
 #include "utils/timestamp.h"
 
 #include "storage/marks.h"
-#include "storage/payload.h"
 
 enum
 {
@@ -95,6 +94,29 @@ get_tuple(HmPayloadReader *reader)
 	return heap_copytuple(&tuple);
 }
 
+void
+hm_mark_put(StringInfo payload, const HmMark *mark)
+{
+	StoredMark stored = {mark->sent_at, mark->attnum, mark->kind, mark->values != NULL};
+
+	hm_payload_put(payload, &stored, sizeof(stored));
+	if (mark->values != NULL)
+		hm_payload_put_tuple(payload, mark->values, 0);
+}
+
+HmMark *
+hm_mark_get(HmPayloadReader *reader)
+{
+	StoredMark *stored = hm_payload_get(reader, sizeof(StoredMark));
+	HmMark *mark = palloc(sizeof(HmMark));
+
+	mark->kind = (HmMarkKind) stored->kind;
+	mark->attnum = stored->attnum;
+	mark->sent_at = stored->sent_at;
+	mark->values = stored->has_values ? get_tuple(reader) : NULL;
+	return mark;
+}
+
 List *
 hm_marks_decode(const HmStore *store, Datum payload, HeapTuple *key)
 {
@@ -104,16 +126,7 @@ hm_marks_decode(const HmStore *store, Datum payload, HeapTuple *key)
 	hm_payload_open(&reader, payload, store, store->key_stamp);
 	*key = get_tuple(&reader);
 	while (hm_payload_has_more(&reader))
-	{
-		StoredMark *stored = hm_payload_get(&reader, sizeof(StoredMark));
-		HmMark *mark = palloc(sizeof(HmMark));
-
-		mark->kind = (HmMarkKind) stored->kind;
-		mark->attnum = stored->attnum;
-		mark->sent_at = stored->sent_at;
-		mark->values = stored->has_values ? get_tuple(&reader) : NULL;
-		marks = lappend(marks, mark);
-	}
+		marks = lappend(marks, hm_mark_get(&reader));
 	pfree(reader.data);
 	return marks;
 }
@@ -185,14 +198,7 @@ add_row(const HmStore *store, const Datum *key, uint64 hash, List *marks, Comman
 	hm_payload_start(&payload);
 	hm_payload_put_tuple(&payload, hm_key_tuple(store->key, key), 0);
 	foreach (cell, marks)
-	{
-		HmMark *mark = lfirst(cell);
-		StoredMark stored = {mark->sent_at, mark->attnum, mark->kind, mark->values != NULL};
-
-		hm_payload_put(&payload, &stored, sizeof(stored));
-		if (mark->values != NULL)
-			hm_payload_put_tuple(&payload, mark->values, 0);
-	}
+		hm_mark_put(&payload, lfirst(cell));
 
 	values[MARKS_RELID] = Int64GetDatum(store->relid);
 	values[MARKS_HASH] = Int64GetDatum((int64) hash);

@@ -7,7 +7,7 @@
 
 #include "merge/merge.h"
 #include "storage/catalog.h"
-#include "storage/store.h"
+#include "storage/payload.h"
 
 typedef struct HmMarksScan
 {
@@ -34,6 +34,10 @@ extern List *hm_marks_read(const HmMarksScan *scan, HeapTuple *key);
 /* The current row as it is stored, which can be read with a store of the same definition. */
 extern Datum hm_marks_payload(const HmMarksScan *scan);
 extern List *hm_marks_decode(const HmStore *store, Datum payload, HeapTuple *key);
+
+/* A mark as items of a payload.  Reading makes a copy. */
+extern void hm_mark_put(StringInfo payload, const HmMark *mark);
+extern HmMark *hm_mark_get(HmPayloadReader *reader);
 
 /* The caller keeps writers out. */
 extern void hm_marks_forget(Oid relid);

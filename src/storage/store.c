@@ -86,13 +86,21 @@ stamp_key(const HmKey *key)
 }
 
 static uint32
+stamp_ordering(uint32 result, const HmRule *rule)
+{
+	for (int i = 0; i < rule->nordering; i++)
+		result = stamp(stamp(result, rule->ordering[i].attnum), rule->ordering[i].descending);
+	return result;
+}
+
+static uint32
 stamp_rule(uint32 result, const HmRule *rule)
 {
 	result = stamp(stamp(stamp(result, rule->mode), rule->on_tie), rule->null_ordering);
 	result = stamp(stamp(result, rule->partial_update), rule->missing_column);
+	result = stamp_ordering(result, rule);
 	for (int i = 0; i < rule->nordering; i++)
-		result = stamp(stamp_column(result, rule->desc, rule->ordering[i].attnum),
-					   rule->ordering[i].descending);
+		result = stamp_column(result, rule->desc, rule->ordering[i].attnum);
 	for (int i = 0; rule->column_merge != NULL && i < rule->desc->natts; i++)
 		if (rule->column_merge[i] != HM_COLUMN_PLAIN)
 			result = stamp(stamp(result, i), rule->column_merge[i]);
@@ -111,6 +119,7 @@ hm_store_create(Relation rel, HmKey *key, const HmRule *rule)
 	store->key = key;
 	store->key_stamp = stamp_key(key);
 	store->rule_stamp = rule != NULL ? stamp_rule(store->key_stamp, rule) : 0;
+	store->ordering_stamp = rule != NULL ? stamp_ordering(0, rule) : 0;
 	store->column_stamps = palloc0((desc->natts + 1) * sizeof(uint32));
 	for (int i = 0; i < desc->natts; i++)
 		store->column_stamps[i + 1] =

@@ -21,6 +21,7 @@ typedef struct HmStore
 	HmKey *key;
 	uint32 key_stamp;	   /* which columns the key has, and how they are hashed */
 	uint32 rule_stamp;	   /* that, and whatever else decides how records merge */
+	uint32 ordering_stamp; /* the ordering columns alone, which give marks their meaning */
 	uint32 *column_stamps; /* [n]: the lengths and alignments of the first n columns */
 } HmStore;
 

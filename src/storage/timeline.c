@@ -7,6 +7,7 @@
 #include "access/xact.h"
 #include "access/xlog_internal.h"
 #include "access/xloginsert.h"
+#include "access/xlogrecovery.h"
 #include "catalog/pg_control.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
@@ -23,6 +24,7 @@ enum
 	COMMITS_XID,
 	COMMITS_INSTANT,
 	COMMITS_COMMITTED_AT,
+	COMMITS_RECORDS,
 	COMMITS_UNGATED,
 	COMMITS_MESSAGE,
 	COMMITS_COLUMNS
@@ -51,6 +53,13 @@ hm_draw_instant(void)
 	return (HmInstant) XLogInsert(RM_XLOG_ID, XLOG_NOOP);
 }
 
+HmInstant
+hm_newest_possible_instant(void)
+{
+	return (HmInstant) (RecoveryInProgress() ? GetCurrentReplayRecPtr(NULL)
+											 : GetXLogInsertRecPtr());
+}
+
 int64
 hm_timeline_own_xid(void)
 {
@@ -58,8 +67,8 @@ hm_timeline_own_xid(void)
 }
 
 static void
-add_row(const HmStore *store, Action action, int64 xid, HmInstant instant, bool ungated,
-		const char *message)
+add_row(const HmStore *store, Action action, int64 xid, HmInstant instant, int64 records,
+		bool ungated, const char *message)
 {
 	Datum values[COMMITS_COLUMNS];
 	bool isnull[COMMITS_COLUMNS] = {[COMMITS_MESSAGE] = message == NULL};
@@ -69,6 +78,7 @@ add_row(const HmStore *store, Action action, int64 xid, HmInstant instant, bool 
 	values[COMMITS_XID] = Int64GetDatum(xid);
 	values[COMMITS_INSTANT] = Int64GetDatum(instant);
 	values[COMMITS_COMMITTED_AT] = TimestampTzGetDatum(GetCurrentTimestamp());
+	values[COMMITS_RECORDS] = Int64GetDatum(records);
 	values[COMMITS_UNGATED] = BoolGetDatum(ungated);
 	values[COMMITS_MESSAGE] = message != NULL ? CStringGetTextDatum(message) : (Datum) 0;
 	hm_catalog_insert(HM_COMMITS, values, isnull, GetCurrentCommandId(true));
@@ -83,11 +93,11 @@ scan_action(HmCatalogScan *scan, const HmStore *store, Action action, Snapshot s
 void
 hm_timeline_add_commit(const HmStore *store, HmInstant instant, bool ungated)
 {
-	add_row(store, ACTION_WRITE, hm_timeline_own_xid(), instant, ungated, NULL);
+	add_row(store, ACTION_WRITE, hm_timeline_own_xid(), instant, 0, ungated, NULL);
 }
 
 HmInstant
-hm_timeline_instant(const HmStore *store, int64 xid, Snapshot snapshot)
+hm_timeline_instant(const HmStore *store, int64 xid, Snapshot snapshot, TimestampTz *committed_at)
 {
 	HmCatalogScan scan;
 	HmInstant instant;
@@ -98,6 +108,7 @@ hm_timeline_instant(const HmStore *store, int64 xid, Snapshot snapshot)
 	if (!hm_catalog_next(&scan))
 		hm_report_damage(store, "A committed transaction is missing from the timeline.");
 	instant = DatumGetInt64(scan.values[COMMITS_INSTANT]);
+	*committed_at = DatumGetTimestampTz(scan.values[COMMITS_COMMITTED_AT]);
 	hm_catalog_end(&scan);
 	return instant;
 }
@@ -125,18 +136,22 @@ delete_action(const HmStore *store, Action action)
 }
 
 void
-hm_timeline_add_compaction(const HmStore *store)
+hm_timeline_add_compaction(const HmStore *store, HmInstant instant, int64 records)
 {
+	HmCompaction last = hm_timeline_compaction(store, SnapshotSelf);
+
+	if (last.instant == instant)
+		records += last.records;
 	delete_action(store, ACTION_COMPACTION);
 	delete_action(store, ACTION_FAILURE);
-	add_row(store, ACTION_COMPACTION, GetCurrentTransactionId(), HM_INSTANT_NONE, false, NULL);
+	add_row(store, ACTION_COMPACTION, GetCurrentTransactionId(), instant, records, false, NULL);
 }
 
 void
 hm_timeline_add_failure(const HmStore *store, const char *message)
 {
 	delete_action(store, ACTION_FAILURE);
-	add_row(store, ACTION_FAILURE, GetCurrentTransactionId(), HM_INSTANT_NONE, false, message);
+	add_row(store, ACTION_FAILURE, GetCurrentTransactionId(), HM_INSTANT_NONE, 0, false, message);
 }
 
 bool
@@ -168,17 +183,20 @@ hm_timeline_compacted_since(const HmStore *store, Snapshot snapshot)
 	return found;
 }
 
-TimestampTz
-hm_timeline_last_compaction(const HmStore *store, Snapshot snapshot)
+HmCompaction
+hm_timeline_compaction(const HmStore *store, Snapshot snapshot)
 {
 	HmCatalogScan scan;
-	TimestampTz at = 0;
+	HmCompaction last = {0};
 
 	scan_action(&scan, store, ACTION_COMPACTION, snapshot);
 	while (hm_catalog_next(&scan))
-		at = Max(at, DatumGetTimestampTz(scan.values[COMMITS_COMMITTED_AT]));
+		if (DatumGetInt64(scan.values[COMMITS_INSTANT]) >= last.instant)
+			last = (HmCompaction){DatumGetInt64(scan.values[COMMITS_INSTANT]),
+								  DatumGetTimestampTz(scan.values[COMMITS_COMMITTED_AT]),
+								  DatumGetInt64(scan.values[COMMITS_RECORDS])};
 	hm_catalog_end(&scan);
-	return at;
+	return last;
 }
 
 char *

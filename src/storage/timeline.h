@@ -1,6 +1,6 @@
 /*
  * timeline.h
- *	  Instants, and the log of what was done to a table.
+ *	  Instants, and what every table notes about its pending commits and its compactions.
  */
 #ifndef HM_TIMELINE_H
 #define HM_TIMELINE_H
@@ -20,6 +20,9 @@ typedef int64 HmInstant;
 /* A number above all that were drawn before in this cluster, by a step of at least 8. */
 extern HmInstant hm_draw_instant(void);
 
+/* No instant that this server has drawn, or replayed, is above it. */
+extern HmInstant hm_newest_possible_instant(void);
+
 /* This transaction as the delta names it, assigning it an id if need be. */
 extern int64 hm_timeline_own_xid(void);
 
@@ -30,7 +33,8 @@ extern int64 hm_timeline_own_xid(void);
 extern void hm_timeline_add_commit(const HmStore *store, HmInstant instant, bool ungated);
 
 /* The instant of a transaction whose rows 'snapshot' sees. */
-extern HmInstant hm_timeline_instant(const HmStore *store, int64 xid, Snapshot snapshot);
+extern HmInstant hm_timeline_instant(const HmStore *store, int64 xid, Snapshot snapshot,
+									 TimestampTz *committed_at);
 
 /*
  * Drop the commits before an instant, once their rows are gone.  An ungated commit's rows can turn
@@ -41,9 +45,9 @@ extern void hm_timeline_trim(const HmStore *store, HmInstant before, bool keep_u
 
 /*
  * Note that the current subtransaction compacts the table or, given a message, that an attempt
- * failed.  The caller holds the compaction lock.
+ * failed.  The caller holds the compaction lock.  The slices of one round have one instant.
  */
-extern void hm_timeline_add_compaction(const HmStore *store);
+extern void hm_timeline_add_compaction(const HmStore *store, HmInstant instant, int64 records);
 extern void hm_timeline_add_failure(const HmStore *store, const char *message);
 
 /* 'xid' must be recent: the answer is kept only while a snapshot from before it may exist. */
@@ -52,8 +56,16 @@ extern bool hm_timeline_was_compaction(const HmStore *store, TransactionId xid);
 /* Has another transaction compacted the table since 'snapshot'? */
 extern bool hm_timeline_compacted_since(const HmStore *store, Snapshot snapshot);
 
-/* 0 and NULL if there was none.  A failure is reported until a compaction succeeds. */
-extern TimestampTz hm_timeline_last_compaction(const HmStore *store, Snapshot snapshot);
+typedef struct HmCompaction
+{
+	HmInstant instant;
+	TimestampTz at;
+	int64 records;
+} HmCompaction;
+
+/* The last one.  Zeroes and NULL if there was none.  A failure stays until a compaction succeeds.
+ */
+extern HmCompaction hm_timeline_compaction(const HmStore *store, Snapshot snapshot);
 extern char *hm_timeline_last_failure(const HmStore *store, Snapshot snapshot, TimestampTz *at);
 
 extern void hm_timeline_forget(int64 store_id, Snapshot snapshot);

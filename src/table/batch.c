@@ -166,7 +166,11 @@ close_batch(Batch *batch)
 	work.items = palloc_extended(work.count * sizeof(Sortable), MCXT_ALLOC_HUGE);
 	memcpy(work.items, batch->items, work.count * sizeof(Sortable));
 	sort_items(work.items, work.count, work.table->key);
-	for (int64 start = 0, end; start < work.count; start = end)
+
+	/* History keeps the records that lose, too. */
+	if (hm_table_keeps_history(work.table))
+		kept = work.count;
+	for (int64 start = kept, end; start < work.count; start = end)
 	{
 		end = end_of_key(&work, start);
 		if (end - start == 1)

@@ -70,20 +70,37 @@ hm_delta_size(Relation rel, Snapshot snapshot)
 	return backlog.bytes + rows * ROW_OVERHEAD_BYTES;
 }
 
+static int64
+size_of_rows(HmCatalog catalog, Oid relid, Snapshot snapshot)
+{
+	HmCatalogScan scan;
+	int64 bytes = 0;
+
+	hm_catalog_scan(&scan, catalog, snapshot, 1, (int64[]){relid});
+	while (hm_catalog_next(&scan))
+	{
+		CHECK_FOR_INTERRUPTS();
+		bytes += ROW_OVERHEAD_BYTES;
+		for (int i = 0; i < RelationGetDescr(scan.rel)->natts; i++)
+			if (TupleDescAttr(RelationGetDescr(scan.rel), i)->attlen == -1 && !scan.isnull[i])
+				bytes += (int64) toast_datum_size(scan.values[i]);
+	}
+	hm_catalog_end(&scan);
+	return bytes;
+}
+
 int64
 hm_marks_size(Relation rel, Snapshot snapshot)
 {
-	HmMarksScan scan;
-	int64 bytes = 0;
+	return size_of_rows(RelationIsPermanent(rel) ? HM_MARKS : HM_UNLOGGED_MARKS,
+						RelationGetRelid(rel), snapshot);
+}
 
-	hm_marks_scan(&scan, hm_table_get(rel)->store, snapshot);
-	while (hm_marks_next(&scan))
-	{
-		CHECK_FOR_INTERRUPTS();
-		bytes += (int64) toast_datum_size(hm_marks_payload(&scan)) + ROW_OVERHEAD_BYTES;
-	}
-	hm_marks_end(&scan);
-	return bytes;
+int64
+hm_history_size(Relation rel, Snapshot snapshot)
+{
+	return size_of_rows(HM_HISTORY, RelationGetRelid(rel), snapshot) +
+		   size_of_rows(HM_MOMENTS, RelationGetRelid(rel), snapshot);
 }
 
 static void

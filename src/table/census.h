@@ -19,6 +19,7 @@ extern HmPending hm_count_pending(Relation rel, Snapshot snapshot);
 /* About how many bytes the table's live rows take in the shared relations and their indexes. */
 extern int64 hm_delta_size(Relation rel, Snapshot snapshot);
 extern int64 hm_marks_size(Relation rel, Snapshot snapshot);
+extern int64 hm_history_size(Relation rel, Snapshot snapshot);
 
 /*
  * Visit each key that has marks, or would have if its records were folded.  The visitor runs in a

@@ -19,6 +19,7 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
+#include "table/activity.h"
 #include "table/backlog.h"
 #include "table/batch.h"
 #include "table/commands.h"
@@ -197,7 +198,8 @@ open_participants(void)
 		Participant *participant;
 		Relation rel;
 
-		if (involvement->nrecords == 0 && !involvement->needs_instant)
+		if (involvement->nrecords == 0 && !involvement->needs_instant &&
+			hm_activity_on(involvement->relid) == HM_ACTION_NONE)
 			continue;
 		rel = try_relation_open(involvement->relid, AccessShareLock);
 		if (rel == NULL)
@@ -232,7 +234,7 @@ order_commit(List *participants, bool preparing)
 	}
 	pass_gates(participants);
 
-	instant = hm_draw_instant();
+	instant = hm_draw_commit_instant();
 	foreach (cell, participants)
 	{
 		Participant *participant = lfirst(cell);
@@ -251,13 +253,13 @@ before_commit(bool preparing)
 {
 	List *participants;
 
-	if (!hm_has_involvements())
+	if (!hm_has_involvements() && !hm_has_activity())
 		return;
 	PushActiveSnapshot(GetTransactionSnapshot());
 	hm_batches_at_statement_end(InvalidOid, InvalidCommandId);
 	committing = true;
 	participants = open_participants();
-	if (participants != NIL)
+	if (participants != NIL || hm_has_activity())
 		order_commit(participants, preparing);
 	PopActiveSnapshot();
 }
@@ -271,6 +273,7 @@ on_transaction_event(XactEvent event, void *arg)
 	{
 		committing = false;
 		hm_batches_at_transaction_end();
+		hm_activity_at_transaction_end();
 		hm_spool_at_transaction_end();
 		hm_commands_at_transaction_end();
 		hm_involvements_at_transaction_end();
@@ -289,6 +292,7 @@ on_subtransaction_event(SubXactEvent event, SubTransactionId own, SubTransaction
 	{
 		hm_batches_at_subtransaction_end(false);
 		hm_involvements_at_subtransaction_abort(own);
+		hm_activity_at_subtransaction_abort(own);
 		hm_views_at_subtransaction_abort();
 	}
 }

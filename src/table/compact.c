@@ -38,6 +38,7 @@ typedef struct Round
 	MemoryContext caller;
 	HmSweepOptions options;
 	HmReader reader;
+	int64 folded;
 } Round;
 
 /* The instant of the first record that 'snapshot' does not see, if that is below 'limit'. */
@@ -73,6 +74,7 @@ static void
 begin_round(Round *round, Relation rel, HmInstant before, Snapshot snapshot)
 {
 	round->rel = rel;
+	round->folded = 0;
 	round->context =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge compaction", ALLOCSET_DEFAULT_SIZES);
 	round->caller = MemoryContextSwitchTo(round->context);
@@ -90,8 +92,11 @@ begin_round(Round *round, Relation rel, HmInstant before, Snapshot snapshot)
 static void
 end_round(Round *round)
 {
+	HmInstant before = round->options.before != HM_INSTANT_NONE ? round->options.before
+																: hm_draw_instant_in_order();
+
 	hm_views_note_write(RelationGetRelid(round->rel), round->options.cid, true);
-	hm_timeline_add_compaction(round->reader.table->store);
+	hm_timeline_add_compaction(round->reader.table->store, before - 1, round->folded);
 	hm_reader_close_latest(&round->reader);
 	CommandCounterIncrement();
 	hm_stop_being_owner(&round->saved);
@@ -175,26 +180,24 @@ report_whole_delta(Round *round)
 	return backlog.entries;
 }
 
-static int64
+static void
 sweep_all(Round *round)
 {
 	HmInstant before = round->options.before;
 	HmSweep *sweep = hm_sweep_begin(&round->reader, &round->options);
 	HmCursor *cursor = hm_cursor_begin(&round->reader, &(HmCursorOptions){.stored_before = before});
 	HmGroup *group;
-	int64 folded;
 
 	while ((group = hm_cursor_next(cursor)) != NULL)
 		hm_sweep_add(sweep, group);
 	hm_cursor_end(cursor);
-	folded = hm_sweep_end(sweep);
+	round->folded = hm_sweep_end(sweep);
 
 	delete_loose(round);
 	delete_from_directory(round, true);
 	hm_timeline_trim(round->reader.table->store,
 					 before != HM_INSTANT_NONE ? before : HM_INSTANT_OWN, false,
 					 round->reader.snapshot);
-	return folded;
 }
 
 /* Returns whether keys are left. */
@@ -219,7 +222,7 @@ sweep_slice(Round *round, int64 limit)
 			last_key = hm_key_tuple(reader->table->key, group->key);
 	}
 	hm_cursor_end(cursor);
-	hm_sweep_end(sweep);
+	round->folded = hm_sweep_end(sweep);
 
 	delete_from_directory(round, last_key == NULL);
 	if (last_key != NULL)
@@ -362,7 +365,8 @@ compact_committed(Relation rel)
 					snapshot != NULL ? first_unseen_instant(store, snapshot, before) : before,
 					snapshot);
 		report_whole_delta(&round);
-		folded = sweep_all(&round);
+		sweep_all(&round);
+		folded = round.folded;
 		end_round(&round);
 	}
 	hm_progress_set_phase(HM_PHASE_CLEANING);

@@ -15,8 +15,8 @@
 #include "utils/timestamp.h"
 
 #include "storage/marks.h"
-#include "table/claim.h"
 #include "table/expire.h"
+#include "table/fold.h"
 #include "table/involvement.h"
 #include "table/view.h"
 #include "table/writer.h"
@@ -72,6 +72,24 @@ hm_has_expired_tombstones(Relation rel)
 	return found;
 }
 
+/*
+ * A pending record that the tombstone hides would come to win, at an instant that readers of the
+ * history have passed.  Row mode keeps more from arriving.
+ */
+static bool
+would_change_history(HmClaim *claim, const Datum *key)
+{
+	HmReader reader;
+	HmGroup group;
+
+	if (!hm_table_keeps_history(claim->table) || !hm_may_be_pending(claim->rel, true) ||
+		!hm_reader_open_latest(&reader, claim->rel))
+		return false;
+	hm_reader_lookup(&reader, key, &group);
+	hm_reader_close_latest(&reader);
+	return group.nrecords > 0;
+}
+
 static bool
 expire_key(ExpiryScan *scan, HmClaim *claim, CommandId cid)
 {
@@ -83,7 +101,7 @@ expire_key(ExpiryScan *scan, HmClaim *claim, CommandId cid)
 
 	hm_marks_read(&scan->marks, &key_tuple);
 	hm_key_extract(table->key, key_tuple, key);
-	if (!hm_claim_key(claim, key, LockWaitSkip))
+	if (would_change_history(claim, key) || !hm_claim_key(claim, key, LockWaitSkip))
 		return false;
 	if (claim->base == NULL)
 		hm_append_barrier(table, key, cid, true);
@@ -99,7 +117,7 @@ expire_key(ExpiryScan *scan, HmClaim *claim, CommandId cid)
 	return true;
 }
 
-bool
+void
 hm_expire_tombstones(Relation rel, int64 limit)
 {
 	HmTable *table = hm_table_get(rel);
@@ -109,7 +127,7 @@ hm_expire_tombstones(Relation rel, int64 limit)
 	CommandId cid;
 
 	if (!begin_scan(&scan, table))
-		return false;
+		return;
 	cid = hm_command_above(GetCurrentCommandId(true));
 	per_key = AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
 	hm_views_note_write(table->relid, cid, false);
@@ -127,5 +145,4 @@ hm_expire_tombstones(Relation rel, int64 limit)
 	end_scan(&scan);
 	MemoryContextDelete(per_key);
 	CommandCounterIncrement();
-	return limit == 0;
 }

@@ -9,10 +9,7 @@
 
 extern bool hm_has_expired_tombstones(Relation rel);
 
-/*
- * Drop up to 'limit' of them, passing over keys that are locked.  Returns whether it stopped at the
- * limit.  The caller holds the compaction lock.
- */
-extern bool hm_expire_tombstones(Relation rel, int64 limit);
+/* Drop up to 'limit', passing over keys that are locked.  The caller holds the compaction lock. */
+extern void hm_expire_tombstones(Relation rel, int64 limit);
 
 #endif

@@ -42,6 +42,7 @@ hm_fold_begin(HmFold *fold, Relation rel, bool queue_triggers, bool committing)
 	fold->may_be_pending = hm_may_be_pending(rel, committing);
 	fold->policy = NULL;
 	fold->ending = committing;
+	fold->history = hm_journal_begin(fold->table);
 	hm_claim_begin(&fold->claim, rel, fold->table);
 	hm_writer_begin(&fold->writer, rel, fold->table, queue_triggers);
 }
@@ -101,7 +102,9 @@ hm_fold_merge(HmFold *fold, const Datum *key, HmEntry *records, int nrecords)
 	fold->row_is_validated = nrecords == 0 || fold->state.row == NULL || fold->state.row == base ||
 							 is_one_of(fold->state.row, records, nrecords);
 
-	fold->has_new_records = nrecords > 0;
+	fold->stored_marks = marks;
+	fold->new_records = records;
+	fold->nnew_records = nrecords;
 	fold->needs_barrier = false;
 	for (int i = 0; i < group->nrecords; i++)
 		fold->needs_barrier |= !(fold->ending && hm_entry_is_own(&group->records[i]));
@@ -116,7 +119,7 @@ write_row(HmFold *fold, const Datum *key, CommandId cid, ItemPointer tid)
 
 	if (base != NULL)
 		hm_age_toast_of(base);
-	if (base != NULL && fold->has_new_records)
+	if (base != NULL && fold->nnew_records > 0)
 		CheckCmdReplicaIdentity(fold->rel, row != NULL ? CMD_UPDATE : CMD_DELETE);
 	if (row == NULL)
 	{
@@ -143,7 +146,7 @@ changes_nothing(const HmFold *fold)
 	HeapTuple row = fold->state.row;
 
 	return base != NULL && row != NULL && !fold->needs_barrier && !fold->state.marks_changed &&
-		   (row == base || hm_rows_are_same(fold->table, row, base));
+		   hm_rows_are_same(fold->table, row, base);
 }
 
 /*
@@ -198,6 +201,16 @@ hm_fold_write(HmFold *fold, const Datum *key, CommandId cid, ItemPointer tid)
 	if (!write_key(fold, key, cid, tid))
 		return false;
 	hm_count_verdicts(fold->table->relid, &fold->state.tally);
+	if (fold->history != NULL)
+	{
+		HmReplay state = {fold->claim.base, fold->stored_marks};
+
+		hm_journal_records(fold->history, fold->table, &state, fold->group.records,
+						   fold->group.nrecords, NULL, cid);
+		hm_journal_records(fold->history, fold->table, &state, fold->new_records,
+						   fold->nnew_records, fold->row_is_validated ? NULL : fold->state.row,
+						   cid);
+	}
 	return true;
 }
 
@@ -247,6 +260,8 @@ hm_fold_records(HmFold *fold, const Datum *key, HmEntry *records, int nrecords, 
 void
 hm_fold_end(HmFold *fold)
 {
+	if (fold->history != NULL)
+		hm_history_writer_end(fold->history);
 	hm_writer_end(&fold->writer);
 	hm_claim_end(&fold->claim);
 }

@@ -9,6 +9,7 @@
 #define HM_FOLD_H
 
 #include "table/claim.h"
+#include "table/journal.h"
 #include "table/policy.h"
 #include "table/reader.h"
 #include "table/writer.h"
@@ -19,6 +20,7 @@ typedef struct HmFold
 	HmTable *table;
 	HmClaim claim;
 	HmWriter writer;
+	HmHistoryWriter *history; /* NULL if the table keeps none */
 	bool may_be_pending;
 
 	/* The caller may set these */
@@ -29,7 +31,9 @@ typedef struct HmFold
 	/* Of the last key */
 	HmGroup group;
 	HmKeyState state;
-	bool has_new_records;
+	List *stored_marks;
+	HmEntry *new_records;
+	int nnew_records;
 	bool row_is_validated;
 } HmFold;
 

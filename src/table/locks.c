@@ -1,9 +1,9 @@
 /*
  * locks.c
- *	  The gate, the compaction lock and key latches.
+ *	  The gate, key latches and the lesser locks.
  *
- * In pg_locks the first two are objects of pg_class, told apart by objsubid, and a latch is a tuple
- * at an offset that no page has.
+ * In pg_locks a latch is a tuple at an offset that no page has.  The others are objects of
+ *pg_class, told apart by objsubid.
  */
 #include "postgres.h"
 
@@ -20,7 +20,9 @@ typedef enum TableLock
 {
 	LOCK_GATE = 0x6801,
 	LOCK_OPEN_HOLDER, /* taken beside row mode, only to be seen */
-	LOCK_COMPACTION
+	LOCK_COMPACTION,
+	LOCK_HISTORY,
+	LOCK_ORDER /* of no table */
 } TableLock;
 
 #define LATCH_OFFSET 0x6804
@@ -83,14 +85,49 @@ hm_gate_is_wanted(Oid relid)
 	return LockHasWaiters(&tag, APPEND_MODE, false);
 }
 
+void
+hm_gate_wait_for_commits(Oid relid)
+{
+	WaitForLockers(tag_of(relid, LOCK_GATE), ROW_MODE, false);
+}
+
 HmInstant
 hm_gate_watermark(Oid relid)
 {
-	HmInstant watermark = hm_draw_instant();
+	HmInstant watermark = hm_draw_instant_in_order();
 
 	/* Whoever drew a lower one is in append mode, until its commit is visible. */
-	WaitForLockers(tag_of(relid, LOCK_GATE), ROW_MODE, false);
+	hm_gate_wait_for_commits(relid);
 	return watermark;
+}
+
+void
+hm_lock_order(void)
+{
+	acquire(tag_of(InvalidOid, LOCK_ORDER), ExclusiveLock, true);
+}
+
+void
+hm_unlock_order(void)
+{
+	release(tag_of(InvalidOid, LOCK_ORDER), ExclusiveLock);
+}
+
+HmInstant
+hm_draw_instant_in_order(void)
+{
+	HmInstant instant;
+
+	hm_lock_order();
+	instant = hm_draw_instant();
+	hm_unlock_order();
+	return instant;
+}
+
+bool
+hm_lock_history(Oid relid, bool wait)
+{
+	return acquire(tag_of(relid, LOCK_HISTORY), ExclusiveLock, wait);
 }
 
 bool

@@ -27,8 +27,22 @@ extern bool hm_gate_try_append_mode(Oid relid);
 extern void hm_gate_leave_append_mode(Oid relid);
 extern bool hm_gate_is_wanted(Oid relid); /* by someone, while we hold append mode */
 
+extern void hm_gate_wait_for_commits(Oid relid); /* those now in append mode */
+
 /* An instant such that every record that will ever be committed before it already is. */
 extern HmInstant hm_gate_watermark(Oid relid);
+
+/*
+ * The order lock, one for the database, is held from drawing an instant to writing it into the
+ * moments of tables with history, but not until the commit.  So below any instant that was drawn
+ * under it, every commit has its moments in place, visible or not, on a standby too.
+ */
+extern void hm_lock_order(void);
+extern void hm_unlock_order(void);
+extern HmInstant hm_draw_instant_in_order(void);
+
+/* Keeps savepoints and clean-up apart, to the end of the transaction. */
+extern bool hm_lock_history(Oid relid, bool wait);
 
 /* One compaction at a time, to the end of its transaction. */
 extern bool hm_lock_compaction(Oid relid, bool wait);

@@ -10,8 +10,10 @@
 #include "utils/snapmgr.h"
 
 #include "storage/marks.h"
+#include "table/activity.h"
 #include "table/batch.h"
 #include "table/compact.h"
+#include "table/journal.h"
 #include "table/maintain.h"
 #include "table/row_store.h"
 #include "table/view.h"
@@ -64,6 +66,9 @@ hm_note_rewrite(Relation rel)
 void
 hm_note_truncation(Relation rel, bool transactional)
 {
+	if (hm_table_keeps_history(hm_table_get(rel)))
+		hm_journal_truncation(rel);
+
 	/* Older snapshots cannot have seen a table that is emptied in place. */
 	if (transactional)
 		hm_note_rewrite(rel);
@@ -76,12 +81,21 @@ hm_note_truncation(Relation rel, bool transactional)
 }
 
 void
+hm_forget_history(Oid relid)
+{
+	hm_note_activity(relid, HM_ACTION_NONE, 0);
+	hm_history_forget(relid);
+	hm_moments_forget(relid);
+}
+
+void
 hm_forget_table(Oid relid)
 {
 	if (IsBinaryUpgrade || !hm_catalog_exists())
 		return;
 	forget_records(relid);
 	hm_marks_forget(relid);
+	hm_forget_history(relid);
 	hm_store_forget_generation(relid);
 }
 

@@ -23,8 +23,9 @@ extern void hm_note_rewrite(Relation rel);
 /* The base is being emptied, with a new file or in place. */
 extern void hm_note_truncation(Relation rel, bool transactional);
 
-/* Forget all that is kept for a table outside its base: records, marks and status. */
+/* Forget all that is kept for a table outside its base: records, marks, history and status. */
 extern void hm_forget_table(Oid relid);
+extern void hm_forget_history(Oid relid);
 
 /*
  * A table's marks, taken out of storage so that they can be put back after its definition has

@@ -10,6 +10,7 @@
 
 #include "merge/meta_columns.h"
 #include "storage/virtual_tid.h"
+#include "table/activity.h"
 #include "table/batch.h"
 #include "table/commit.h"
 #include "table/counters.h"
@@ -99,6 +100,8 @@ hm_send(HmSender *sender, Relation rel, TupleTableSlot *slot, bool end_is_certai
 		HeapTupleHasExternal(sent) ? toast_flatten_tuple(sent, table->rule->desc) : sent,
 		force_delete);
 
+	if (hm_table_keeps_history(table))
+		hm_note_activity(table->relid, HM_ACTION_WRITE, 1);
 	if (record.is_delete && !defers)
 		ask_for_expiry(table, record.sent_at);
 

@@ -16,7 +16,7 @@
 #include "table/batch.h"
 #include "table/commands.h"
 #include "table/fold.h"
-#include "table/merged.h"
+#include "table/journal.h"
 #include "table/settle.h"
 #include "table/spool.h"
 
@@ -340,6 +340,20 @@ hm_settle_key(Relation rel, const Datum *key, CommandId cid)
 		UnregisterSnapshot(own);
 }
 
+static void
+journal_statement(const HmTable *table, const Datum *key, HeapTuple old, HeapTuple row, List *marks,
+				  CommandId cid)
+{
+	HmHistoryWriter *history = hm_history_writer_create(table->store);
+	HmEvent event = {.kind = HM_EVENT_STATEMENT, .before = old, .after = row};
+
+	if (hm_table_may_have_marks(table))
+		event.marks_before = hm_marks_get(table->store, key, SnapshotSelf);
+	event.changes_marks = event.marks_before != NIL || marks != NIL;
+	hm_journal_write(history, table, key, event, cid);
+	hm_history_writer_end(history);
+}
+
 void
 hm_forget_past(const HmTable *table, const Datum *key, HeapTuple old, HeapTuple row, CommandId cid)
 {
@@ -347,6 +361,8 @@ hm_forget_past(const HmTable *table, const Datum *key, HeapTuple old, HeapTuple 
 	List *marks = row != NULL ? hm_marks_of_whole_row(table->merger, row) : NIL;
 
 	hm_spool_note_replaced(table, key);
+	if (hm_table_keeps_history(table))
+		journal_statement(table, key, old, row, marks, cid);
 	if (hm_table_may_have_marks(table))
 		hm_marks_set(table->store, key, marks, cid);
 }

@@ -70,6 +70,7 @@ struct HmSweep
 	HmProbe probe;
 	HmWriter writer;
 	HmClaim claim;
+	HmHistoryWriter *history; /* NULL if the table keeps none */
 	int64 folded;
 	uint32 ticks;
 
@@ -98,6 +99,7 @@ hm_sweep_begin(HmReader *reader, const HmSweepOptions *options)
 	hm_probe_begin(&sweep->probe, reader->rel, reader->table, reader->snapshot);
 	hm_writer_begin(&sweep->writer, reader->rel, reader->table, false);
 	sweep->writer.bulk = true;
+	sweep->history = hm_journal_begin(reader->table);
 	hm_claim_begin(&sweep->claim, reader->rel, reader->table);
 	return sweep;
 }
@@ -149,8 +151,7 @@ merge_change(HmSweep *sweep, Change *change, const Datum *key, HeapTuple base)
 	change->tally = state.tally;
 	change->has_base = base != NULL;
 	change->progress = UNCHANGED;
-	if (!state.marks_changed && (state.row == base || (state.row != NULL && base != NULL &&
-													   hm_rows_are_same(table, state.row, base))))
+	if (!state.marks_changed && hm_rows_are_same(table, state.row, base))
 		return;
 
 	caller = MemoryContextSwitchTo(sweep->pass);
@@ -159,6 +160,23 @@ merge_change(HmSweep *sweep, Change *change, const Datum *key, HeapTuple base)
 	change->marks_changed = state.marks_changed;
 	change->marks = state.marks_changed ? hm_copy_marks(state.marks) : NIL;
 	MemoryContextSwitchTo(caller);
+}
+
+/* Once it is certain that the records are folded, and before the key's marks are replaced. */
+static void
+journal_change(HmSweep *sweep, Change *change, const Datum *key, HeapTuple base)
+{
+	const HmTable *table = sweep->reader->table;
+	HmReplay state = {base};
+
+	if (sweep->history == NULL)
+		return;
+	if (sweep->may_have_marks &&
+		hm_merge_needs_marks(table, base != NULL,
+							 hm_entries_have_delete(change->records, change->nrecords)))
+		state.marks = hm_marks_get(table->store, key, sweep->reader->snapshot);
+	hm_journal_records(sweep->history, table, &state, change->records, change->nrecords, NULL,
+					   sweep->options.cid);
 }
 
 static bool
@@ -202,6 +220,8 @@ follow_lead(HmSweep *sweep, const Lead *lead)
 	merge_change(sweep, change, key, base);
 	if (change->progress == CHANGED && !replace_row(sweep, change, &tid))
 		change->progress = BLOCKED;
+	else
+		journal_change(sweep, change, key, base);
 }
 
 static void
@@ -288,6 +308,8 @@ finish_key(HmSweep *sweep, Change *change)
 		merge_change(sweep, change, key, NULL);
 	if (change->progress == CHANGED && !change->has_base && !create_key(sweep, change, key))
 		change->progress = BLOCKED;
+	else if (!change->has_base)
+		journal_change(sweep, change, key, NULL);
 	if (change->progress == CHANGED && change->row != NULL)
 		hm_writer_index(&sweep->writer, change->row, &change->version);
 	if (change->progress == CHANGED && change->marks_changed)
@@ -334,8 +356,8 @@ make_change(HmSweep *sweep, const HmGroup *group)
 	for (int i = 0; i < count; i++)
 		records[i] = hm_entry_record(&group->records[i]);
 
-	/* fold_when_free() reads a key's records again, and would count the dropped ones twice. */
-	if (count > 1 && sweep->options.before != HM_INSTANT_NONE)
+	/* History keeps them all.  fold_when_free() reads them again, and would count some twice. */
+	if (count > 1 && sweep->history == NULL && sweep->options.before != HM_INSTANT_NONE)
 	{
 		HmTally dropped = {0};
 
@@ -402,6 +424,8 @@ hm_sweep_end(HmSweep *sweep)
 	apply_changes(sweep);
 	hm_progress_set_phase(HM_PHASE_CLEANING);
 	release_gate(sweep);
+	if (sweep->history != NULL)
+		hm_history_writer_end(sweep->history);
 	hm_claim_end(&sweep->claim);
 	hm_writer_end(&sweep->writer);
 	hm_probe_end(&sweep->probe);

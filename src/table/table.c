@@ -9,7 +9,6 @@
 
 #include "access/stratnum.h"
 #include "miscadmin.h"
-#include "utils/datum.h"
 #include "utils/guc.h"
 #include "utils/hsearch.h"
 #include "utils/inval.h"
@@ -165,31 +164,6 @@ hm_table_peek(Oid relid)
 	CacheEntry *entry = hash_search(cache, &relid, HASH_FIND, NULL);
 
 	return entry != NULL ? entry->table : NULL;
-}
-
-bool
-hm_rows_are_same(const HmTable *table, HeapTuple a, HeapTuple b)
-{
-	TupleDesc desc = table->rule->desc;
-	int natts = desc->natts;
-	Datum *values = palloc(2 * (sizeof(Datum) + sizeof(bool)) * natts);
-	bool *isnull = (bool *) (values + (Size) 2 * natts);
-	bool same = true;
-
-	heap_deform_tuple(a, desc, values, isnull);
-	heap_deform_tuple(b, desc, values + natts, isnull + natts);
-	for (int i = 0; same && i < natts; i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(desc, i);
-
-		if (column->attisdropped)
-			continue;
-		same = isnull[i] == isnull[natts + i] &&
-			   (isnull[i] ||
-				datum_image_eq(values[i], values[natts + i], column->attbyval, column->attlen));
-	}
-	pfree(values);
-	return same;
 }
 
 void

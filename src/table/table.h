@@ -78,6 +78,12 @@ hm_table_defers(const HmTable *table)
 		   table->merges_on_write_because == NULL;
 }
 
+static inline bool
+hm_table_keeps_history(const HmTable *table)
+{
+	return hm_table_has_key(table) && table->rule->history_retention != NULL;
+}
+
 static inline void
 hm_table_wants_compactor(const HmTable *table)
 {
@@ -91,8 +97,12 @@ hm_table_may_have_marks(const HmTable *table)
 	return table->rule->mode == HM_EVENT_TIME || hm_merger_keeps_versions(table->merger);
 }
 
-/* Do two rows hold the very same values, however they are compressed or toasted? */
-extern bool hm_rows_are_same(const HmTable *table, HeapTuple a, HeapTuple b);
+/* Do two rows hold the very same values, however they are stored?  NULL stands for no row. */
+static inline bool
+hm_rows_are_same(const HmTable *table, HeapTuple a, HeapTuple b)
+{
+	return a == b || (a != NULL && b != NULL && hm_rows_are_identical(table->merger, a, b));
+}
 
 /*
  * Work that no statement asked for runs index expressions as the table's owner, under the

@@ -1,0 +1,146 @@
+/*
+ * savepoints.c
+ *	  hudimerge.create_savepoint(), drop_savepoint() and restore(), and the view
+ *hudimerge.savepoints.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "commands/trigger.h"
+#include "executor/executor.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/rls.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "api/instant.h"
+#include "api/named_table.h"
+#include "history/restore.h"
+#include "history/savepoints.h"
+
+#define MAX_NAME_BYTES 255
+
+static char *
+name_argument(FunctionCallInfo fcinfo)
+{
+	if (PG_ARGISNULL(1))
+		ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+						errmsg("the name of a savepoint must not be null")));
+	return text_to_cstring(PG_GETARG_TEXT_PP(1));
+}
+
+static void
+check_name(const char *name)
+{
+	if (*name == '\0' || strlen(name) > MAX_NAME_BYTES)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_NAME),
+				 errmsg("the name of a savepoint must have from 1 to %d bytes", MAX_NAME_BYTES)));
+	if (hm_looks_like_instant(name))
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_NAME),
+				 errmsg("\"%s\" cannot name a savepoint, because it reads as an instant", name)));
+}
+
+static Relation
+open_to_change(FunctionCallInfo fcinfo, const char *function, LOCKMODE lock)
+{
+	Relation rel;
+
+	PreventCommandIfReadOnly(function);
+	rel = hm_open_owned_table(hm_table_argument(fcinfo), lock);
+	hm_refuse_foreign_partitions(rel);
+	return rel;
+}
+
+PG_FUNCTION_INFO_V1(hm_sql_create_savepoint);
+
+Datum
+hm_sql_create_savepoint(PG_FUNCTION_ARGS)
+{
+	Relation rel = open_to_change(fcinfo, "create_savepoint()", AccessShareLock);
+	List *leaves = hm_open_leaves(rel, AccessShareLock);
+	char *name = name_argument(fcinfo);
+	HmInstant instant;
+	HmSpan span;
+
+	check_name(name);
+	hm_lock_savepoints(rel, leaves);
+	hm_span_open(&span, rel, leaves);
+	instant = PG_NARGS() > 2 ? hm_read_instant(&span, HM_INSTANT_ARGUMENT(2))
+							 : hm_span_last_commit(&span, HM_INSTANT_OWN);
+	hm_span_check(&span, instant);
+	hm_savepoint_create(rel, name, instant);
+	hm_close_span(&span);
+	PG_RETURN_INT64(instant + hm_instant_offset());
+}
+
+PG_FUNCTION_INFO_V1(hm_sql_drop_savepoint);
+
+Datum
+hm_sql_drop_savepoint(PG_FUNCTION_ARGS)
+{
+	Relation rel;
+
+	PreventCommandIfReadOnly("drop_savepoint()");
+	rel = hm_open_owned_table(hm_table_argument(fcinfo), AccessShareLock);
+	hm_savepoint_drop(rel, name_argument(fcinfo));
+	table_close(rel, NoLock);
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(hm_sql_savepoints_of);
+
+Datum
+hm_sql_savepoints_of(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	HmCatalogScan scan;
+	HmMoment savepoint;
+
+	InitMaterializedSRF(fcinfo, 0);
+	if (!hm_may_select_some_column(PG_GETARG_OID(0)))
+		return (Datum) 0;
+	hm_moments_scan(&scan, PG_GETARG_OID(0), HM_MOMENT_SAVEPOINT, HM_INSTANT_NONE, HM_INSTANT_OWN,
+					GetActiveSnapshot());
+	while (hm_moments_next(&scan, &savepoint))
+		tuplestore_putvalues(result->setResult, result->setDesc,
+							 (Datum[]){CStringGetTextDatum(savepoint.name),
+									   Int64GetDatum(savepoint.instant + hm_instant_offset()),
+									   TimestampTzGetDatum(savepoint.at)},
+							 (bool[]){false, false, false});
+	hm_catalog_end(&scan);
+	return (Datum) 0;
+}
+
+PG_FUNCTION_INFO_V1(hm_sql_restore);
+
+/* Its lock lets readers in, but nobody who writes or locks a row, and so no clean-up either. */
+Datum
+hm_sql_restore(PG_FUNCTION_ARGS)
+{
+	Relation rel = open_to_change(fcinfo, "restore()", ExclusiveLock);
+	EState *estate = CreateExecutorState();
+	HmInstant instant;
+	int64 rows_changed;
+	HmSpan span;
+
+	if (check_enable_rls(RelationGetRelid(rel), InvalidOid, false) == RLS_ENABLED)
+		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+						errmsg("cannot restore table \"%s\" while its row security applies to you",
+							   RelationGetRelationName(rel))));
+	hm_open_span(&span, rel, ExclusiveLock);
+	instant = hm_read_final_instant(&span, HM_INSTANT_ARGUMENT(1));
+
+	AfterTriggerBeginQuery();
+	rows_changed = hm_restore(&span, instant);
+	AfterTriggerEndQuery(estate);
+
+	ExecCloseResultRelations(estate);
+	ExecResetTupleTable(estate->es_tupleTable, false);
+	FreeExecutorState(estate);
+	hm_close_span(&span);
+	PG_RETURN_INT64(rows_changed);
+}

@@ -1,0 +1,28 @@
+/*
+ * shown_rows.h
+ *	  A table's rows as the caller may see them, through the table that it named.
+ */
+#ifndef HM_SHOWN_ROWS_H
+#define HM_SHOWN_ROWS_H
+
+#include "executor/tuptable.h"
+#include "nodes/execnodes.h"
+
+typedef struct HmShownRows HmShownRows;
+
+/* 'named' is 'leaf' or a table that it is a partition of.  It lives in the current memory context.
+ */
+extern HmShownRows *hm_shown_rows(Relation leaf, Relation named);
+
+/* A slot with the named table's columns, which lasts until the next call; NULL if a policy hides
+ * it. */
+extern TupleTableSlot *hm_show_slot(HmShownRows *rows, TupleTableSlot *slot);
+extern TupleTableSlot *hm_show_row(HmShownRows *rows, HeapTuple row);
+
+/* The same as to_jsonb() gives it.  It is null too if 'row' is. */
+extern NullableDatum hm_show_as_json(HmShownRows *rows, HeapTuple row);
+
+/* Add a slot's values to the result of a materializing function; or nothing, given NULL. */
+extern void hm_return_slot(ReturnSetInfo *result, TupleTableSlot *slot);
+
+#endif

@@ -1,0 +1,105 @@
+/*
+ * timeline.c
+ *	  hudimerge.timeline() and hudimerge.current_instant()
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "funcapi.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "api/instant.h"
+#include "api/named_table.h"
+#include "history/timeline.h"
+
+typedef struct Listing
+{
+	ReturnSetInfo *result;
+	int64 offset;
+	bool shows_records;
+} Listing;
+
+static Relation
+open_table(Oid relid)
+{
+	char *name = get_rel_name(relid);
+	Relation rel;
+
+	if (name != NULL && !hm_may_select_some_column(relid))
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, name);
+	rel = hm_open_named_table(relid, AccessShareLock);
+	hm_refuse_foreign_partitions(rel);
+	return rel;
+}
+
+static void
+return_moment(const HmMoment *moment, void *arg)
+{
+	static const char *const actions[] = {[HM_ACTION_COMPACTION] = "compaction",
+										  [HM_ACTION_WRITE] = "write",
+										  [HM_ACTION_TRUNCATE] = "truncate",
+										  [HM_ACTION_RESTORE] = "restore"};
+	Listing *listing = arg;
+	text *action = cstring_to_text(actions[moment->action]);
+	Datum values[] = {Int64GetDatum(moment->instant + listing->offset),
+					  TimestampTzGetDatum(moment->at), PointerGetDatum(action),
+					  Int64GetDatum(moment->records)};
+	bool isnull[] = {false, false, false, !listing->shows_records};
+
+	tuplestore_putvalues(listing->result->setResult, listing->result->setDesc, values, isnull);
+	pfree(action);
+}
+
+PG_FUNCTION_INFO_V1(hm_sql_timeline);
+
+Datum
+hm_sql_timeline(PG_FUNCTION_ARGS)
+{
+	Relation rel = open_table(PG_GETARG_OID(0));
+	List *leaves = hm_open_leaves(rel, AccessShareLock);
+	Listing listing = {(ReturnSetInfo *) fcinfo->resultinfo, hm_instant_offset(),
+					   hm_may_read_whole_table(RelationGetRelid(rel))};
+
+	InitMaterializedSRF(fcinfo, 0);
+	hm_visit_timeline(leaves, GetActiveSnapshot(), return_moment, &listing);
+	hm_close_leaves(leaves);
+	table_close(rel, NoLock);
+	return (Datum) 0;
+}
+
+PG_FUNCTION_INFO_V1(hm_sql_current_instant);
+
+Datum
+hm_sql_current_instant(PG_FUNCTION_ARGS)
+{
+	Relation rel = open_table(PG_GETARG_OID(0));
+	List *leaves = hm_open_leaves(rel, AccessShareLock);
+	HmInstant current;
+
+	if (hm_has_history(rel))
+	{
+		HmSpan span;
+
+		hm_span_open(&span, rel, leaves);
+		current = hm_span_current_instant(&span, GetActiveSnapshot());
+		hm_span_close(&span);
+	}
+	else
+		current = hm_present_without_history(leaves, GetActiveSnapshot());
+	hm_close_leaves(leaves);
+	table_close(rel, NoLock);
+	PG_RETURN_INT64(current + hm_instant_offset());
+}
+
+PG_FUNCTION_INFO_V1(hm_sql_choose_instant_offset);
+
+/* For the install script alone, which drops it again. */
+Datum
+hm_sql_choose_instant_offset(PG_FUNCTION_ARGS)
+{
+	hm_choose_instant_offset();
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,245 @@
+/*
+ * events.c
+ *	  Sorting stored events, and those of pending records, by key and arrival.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/datum.h"
+#include "utils/memutils.h"
+
+#include "history/events.h"
+#include "table/cursor.h"
+#include "table/journal.h"
+#include "table/sort.h"
+
+/* Looking a key up in the delta costs about as much as reading past this many entries. */
+#define ENTRIES_PER_LOOKUP 16
+
+/* The sort's columns after the key */
+enum
+{
+	SORT_INSTANT,
+	SORT_STEP,
+	SORT_EVENT,
+	SORT_COLUMNS
+};
+
+struct HmEvents
+{
+	const HmStore *store;
+	HmHistoryRange range;
+	HmEventChoice choice;
+	MemoryContext context;
+	MemoryContext per_key;
+	MemoryContext per_event;
+	StringInfoData packed;
+
+	HmSort *sort;
+	TupleTableSlot *ahead; /* the first row that is not yet taken */
+	Datum *key;			   /* NULL before the first */
+	HmEvent event;
+};
+
+static void
+add_event(HmEvent *event, void *arg)
+{
+	HmEvents *events = arg;
+	Datum values[INDEX_MAX_KEYS + SORT_COLUMNS];
+	Datum *more = values + events->store->key->ncolumns;
+
+	if (events->choice != HM_ALL_EVENTS && !event->changes_row &&
+		!(events->choice == HM_STORED_CHANGES && event->changes_marks))
+		return;
+
+	/* Room for a length word, which leaves the items aligned in a copy. */
+	resetStringInfo(&events->packed);
+	hm_payload_put(&events->packed, &(int32){0}, VARHDRSZ);
+	hm_event_put(&events->packed, events->store, event);
+	SET_VARSIZE(events->packed.data, events->packed.len);
+
+	hm_event_key(events->store, event, values);
+	more[SORT_INSTANT] = Int64GetDatum(event->instant);
+	more[SORT_STEP] = Int64GetDatum(event->step);
+	more[SORT_EVENT] = PointerGetDatum(events->packed.data);
+	hm_sort_put(events->sort, values, NULL);
+}
+
+static bool
+has_record_in_range(const HmGroup *group, const HmHistoryRange *range)
+{
+	for (int i = 0; i < group->nrecords; i++)
+		if (group->records[i].arrival.instant > range->after)
+			return group->records[i].arrival.instant <= range->until;
+	return false;
+}
+
+static void
+add_group(HmEvents *events, HmKeyReader *keys, const HmGroup *group)
+{
+	HmReplay state = hm_state_before_group(keys, group);
+
+	for (int i = 0; i < group->nrecords && group->records[i].arrival.instant <= events->range.until;
+		 i++)
+	{
+		HmEvent event = hm_replay_record(keys->reader->table, &state, &group->records[i]);
+
+		if (event.instant > events->range.after)
+			add_event(&event, events);
+	}
+}
+
+static void
+add_key(HmEvents *events, HmKeyReader *keys, const Datum *key)
+{
+	HmGroup group;
+
+	hm_reader_lookup(keys->reader, key, &group);
+	add_group(events, keys, &group);
+}
+
+/* Is so little of the delta after an instant that the rest is better looked up than read? */
+static bool
+is_mostly_older(const HmView *view, HmInstant after)
+{
+	int64 older = 0;
+	int64 newer = 0;
+
+	for (int i = 0; i < view->nruns; i++)
+		*(view->runs[i]->shared.stored_at > after ? &newer : &older) += view->runs[i]->nentries;
+	return newer * ENTRIES_PER_LOOKUP <= older;
+}
+
+static void
+add_pending(HmEvents *events, HmKeyReader *keys)
+{
+	bool look_up = is_mostly_older(keys->reader->view, events->range.after);
+	HmCursor *cursor = hm_cursor_begin(
+		keys->reader,
+		&(HmCursorOptions){.stored_after = look_up ? events->range.after : HM_INSTANT_NONE});
+	HmGroup *group;
+
+	while ((group = hm_cursor_next(cursor)) != NULL)
+	{
+		if (!has_record_in_range(group, &events->range))
+			continue;
+		MemoryContextSwitchTo(events->per_key);
+		if (look_up)
+			add_key(events, keys, group->key);
+		else
+			add_group(events, keys, group);
+		MemoryContextSwitchTo(events->context);
+		MemoryContextReset(events->per_key);
+	}
+	hm_cursor_end(cursor);
+}
+
+HmEvents *
+hm_events_begin(HmReader *reader, const HmHistoryRange *range, HmEventChoice choice)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge events", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	HmEvents *events = palloc0(sizeof(HmEvents));
+	const HmKey *key = reader->table->key;
+
+	events->store = reader->table->store;
+	events->range = *range;
+	events->choice = choice;
+	events->context = context;
+	events->per_key = AllocSetContextCreate(context, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
+	events->per_event = AllocSetContextCreate(context, "hudimerge event", ALLOCSET_DEFAULT_SIZES);
+	initStringInfo(&events->packed);
+	events->sort =
+		hm_sort_begin(hm_sort_key_desc(key, SORT_COLUMNS, (Oid[]){INT8OID, INT8OID, BYTEAOID}),
+					  key->ncolumns + SORT_EVENT);
+
+	if (hm_table_keeps_history(reader->table))
+		hm_history_read(events->store, range, reader->snapshot, add_event, events);
+	if (choice != HM_STORED_CHANGES)
+	{
+		HmKeyReader keys;
+
+		hm_key_reader_begin(&keys, reader, range->key == NULL);
+		if (range->key != NULL)
+			add_key(events, &keys, range->key);
+		else
+			add_pending(events, &keys);
+		hm_key_reader_end(&keys);
+	}
+	events->ahead = hm_sort_next(events->sort);
+	MemoryContextSwitchTo(caller);
+	return events;
+}
+
+static bool
+is_still_on_key(const HmEvents *events)
+{
+	return events->ahead != NULL && events->key != NULL &&
+		   hm_key_compare(events->store->key, events->ahead->tts_values, events->key) == 0;
+}
+
+const Datum *
+hm_events_next_key(HmEvents *events)
+{
+	int ncolumns = events->store->key->ncolumns;
+	MemoryContext caller;
+
+	while (is_still_on_key(events))
+		events->ahead = hm_sort_next(events->sort);
+	if (events->ahead == NULL)
+		return NULL;
+
+	MemoryContextReset(events->per_key);
+	caller = MemoryContextSwitchTo(events->per_key);
+	events->key = palloc(ncolumns * sizeof(Datum));
+	for (int i = 0; i < ncolumns; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(events->ahead->tts_tupleDescriptor, i);
+
+		events->key[i] = datumCopy(events->ahead->tts_values[i], column->attbyval, column->attlen);
+	}
+	MemoryContextSwitchTo(caller);
+	events->event.instant = HM_INSTANT_NONE;
+	return events->key;
+}
+
+static void
+unpack_event(HmEvents *events, Datum packed)
+{
+	MemoryContext caller;
+	HmPayloadReader reader;
+
+	MemoryContextReset(events->per_event);
+	caller = MemoryContextSwitchTo(events->per_event);
+	reader.data = (char *) PG_DETOAST_DATUM_COPY(packed);
+	reader.next = reader.data + MAXALIGN(VARHDRSZ);
+	reader.end = reader.data + VARSIZE(reader.data);
+	hm_event_get(&reader, events->store, &events->event);
+	MemoryContextSwitchTo(caller);
+}
+
+const HmEvent *
+hm_events_next(HmEvents *events)
+{
+	while (is_still_on_key(events))
+	{
+		const Datum *more = events->ahead->tts_values + events->store->key->ncolumns;
+		bool is_repeat = DatumGetInt64(more[SORT_INSTANT]) == events->event.instant &&
+						 DatumGetInt64(more[SORT_STEP]) == events->event.step;
+
+		if (!is_repeat)
+			unpack_event(events, more[SORT_EVENT]);
+		events->ahead = hm_sort_next(events->sort);
+		if (!is_repeat)
+			return &events->event;
+	}
+	return NULL;
+}
+
+void
+hm_events_end(HmEvents *events)
+{
+	hm_sort_end(events->sort);
+	MemoryContextDelete(events->context);
+}

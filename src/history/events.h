@@ -1,0 +1,33 @@
+/*
+ * events.h
+ *	  A table's events in a range of instants, key by key, in bounded memory.
+ *
+ * A pending record gives the event that folding it would store, so compaction changes nothing here.
+ */
+#ifndef HM_EVENTS_H
+#define HM_EVENTS_H
+
+#include "storage/history.h"
+#include "table/reader.h"
+
+typedef struct HmEvents HmEvents;
+
+typedef enum HmEventChoice
+{
+	HM_ALL_EVENTS,
+	HM_ROW_CHANGES,
+	HM_STORED_CHANGES /* of rows or marks, and not those of pending records */
+} HmEventChoice;
+
+extern HmEvents *hm_events_begin(HmReader *reader, const HmHistoryRange *range,
+								 HmEventChoice choice);
+
+/* Move on to the next key, in key order.  It lasts until the next call; NULL at the end. */
+extern const Datum *hm_events_next_key(HmEvents *events);
+
+/* That key's next event, in arrival order, or NULL.  It lasts until the next call of either. */
+extern const HmEvent *hm_events_next(HmEvents *events);
+
+extern void hm_events_end(HmEvents *events);
+
+#endif

@@ -1,0 +1,170 @@
+/*
+ * lifetime.c
+ *	  The starts of histories.
+ */
+#include "postgres.h"
+
+#include "access/heaptoast.h"
+#include "access/xact.h"
+#include "executor/executor.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteHandler.h"
+#include "storage/bufmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
+
+#include "history/lifetime.h"
+#include "history/savepoints.h"
+#include "storage/delta.h"
+#include "storage/history.h"
+#include "table/activity.h"
+#include "table/locks.h"
+#include "table/maintain.h"
+#include "table/table.h"
+
+static bool
+has_start(Oid relid)
+{
+	return hm_history_start(relid, SnapshotSelf).instant != HM_INSTANT_NONE;
+}
+
+static HM_NORETURN void
+report_savepoint_in_the_way(Oid relid, const HmMoment *savepoint)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+			 errmsg("cannot discard the history of table \"%s\" because savepoint \"%s\" needs it",
+					get_rel_name(relid), savepoint->name),
+			 errhint("Call drop_savepoint() first.")));
+}
+
+void
+hm_history_end(Oid relid)
+{
+	HmMoment savepoint = hm_first_savepoint(relid, SnapshotSelf);
+
+	if (savepoint.name != NULL)
+		report_savepoint_in_the_way(relid, &savepoint);
+	hm_forget_history(relid);
+	CommandCounterIncrement();
+}
+
+void
+hm_history_check_savepoints(Oid relid)
+{
+	HmMoment savepoint = hm_moment_after(relid, HM_MOMENT_SAVEPOINT, HM_INSTANT_NONE, SnapshotSelf);
+
+	if (savepoint.name != NULL &&
+		(hm_activity_on(relid) == HM_ACTION_START ||
+		 savepoint.instant < hm_history_start(relid, SnapshotSelf).instant))
+		report_savepoint_in_the_way(relid, &savepoint);
+}
+
+/* What the rows that the table had got in a column that has just been added, if they all agree. */
+static Datum
+value_for_old_rows(Relation rel, AttrNumber attnum, EState *estate, bool *isnull)
+{
+	Form_pg_attribute column = TupleDescAttr(RelationGetDescr(rel), attnum - 1);
+	Node *expression;
+
+	if (column->atthasmissing)
+		return getmissingattr(RelationGetDescr(rel), attnum, isnull);
+
+	/* A rewrite in the same statement leaves no missing values. */
+	expression = column->attisdropped || column->attgenerated || column->attidentity
+					 ? NULL
+					 : build_column_default(rel, attnum);
+	*isnull = true;
+	if (expression == NULL || contain_volatile_functions_after_planning((Expr *) expression))
+		return (Datum) 0;
+	return ExecEvalExprSwitchContext(ExecPrepareExpr((Expr *) expression, estate),
+									 GetPerTupleExprContext(estate), isnull);
+}
+
+static void
+note_added_columns(Relation rel)
+{
+	const HmStore *store = hm_table_get(rel)->store;
+	TupleDesc desc = RelationGetDescr(rel);
+	HeapTuple old = hm_history_defaults(store, SnapshotSelf);
+	int known = old != NULL ? HeapTupleHeaderGetNatts(old->t_data) : desc->natts;
+	Datum *values = palloc0(desc->natts * sizeof(Datum));
+	bool *isnull = memset(palloc(desc->natts * sizeof(bool)), true, desc->natts * sizeof(bool));
+	EState *estate;
+
+	if (old != NULL && known == desc->natts)
+		return;
+	if (old != NULL)
+		heap_deform_tuple(old, desc, values, isnull);
+	estate = CreateExecutorState();
+	for (int i = known; i < desc->natts; i++)
+		values[i] = value_for_old_rows(rel, (AttrNumber) (i + 1), estate, &isnull[i]);
+	hm_history_set_defaults(store, toast_build_flattened_tuple(desc, values, isnull));
+	FreeExecutorState(estate);
+}
+
+void
+hm_history_follow_rule(Relation rel, const HmRule *rule, bool is_new)
+{
+	Oid relid = RelationGetRelid(rel);
+	bool is_leaf = hm_is_table(rel);
+
+	/* Their rows can vanish with no commit to show for it. */
+	if (rule->history_retention != NULL && !RelationIsPermanent(rel))
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("temporary or unlogged table \"%s\" cannot keep history",
+							   RelationGetRelationName(rel))));
+
+	if (rule->history_retention == NULL || (is_leaf && rule->nkeys == 0))
+	{
+		if (has_start(relid))
+			hm_history_end(relid);
+		return;
+	}
+	if (!has_start(relid))
+	{
+		HmMoment start = {.instant = hm_draw_instant_in_order(),
+						  .action = is_new ? HM_ACTION_CREATION : HM_ACTION_START};
+
+		start.at = GetCurrentTimestamp();
+		hm_moment_add(relid, HM_MOMENT_START, &start);
+	}
+	if (is_leaf)
+		note_added_columns(rel);
+	hm_history_check_savepoints(relid);
+}
+
+/* Other partitions go on committing meanwhile, so the start must be the commit's own instant. */
+void
+hm_history_restart_parents(Oid parent)
+{
+	ListCell *cell;
+
+	foreach (cell, hm_lineage(parent))
+		if (has_start(lfirst_oid(cell)))
+			hm_note_activity(lfirst_oid(cell), HM_ACTION_START, 0);
+}
+
+void
+hm_history_move_partition(Oid parent, Relation leaf)
+{
+	Oid relid = RelationGetRelid(leaf);
+	HmMoment last = hm_moment_until(relid, HM_MOMENT_COMMIT, HM_INSTANT_OWN, SnapshotSelf);
+	ListCell *cell;
+
+	if (RelationGetNumberOfBlocks(leaf) > 0 || hm_activity_on(relid) != HM_ACTION_NONE ||
+		hm_delta_has_rows(hm_store_id(relid), SnapshotSelf))
+	{
+		hm_history_restart_parents(parent);
+		return;
+	}
+	if (last.instant == HM_INSTANT_NONE)
+		last = hm_history_start(relid, SnapshotSelf);
+	if (last.instant == HM_INSTANT_NONE || last.action == HM_ACTION_CREATION)
+		return;
+	foreach (cell, hm_lineage(parent))
+		if (has_start(lfirst_oid(cell)))
+			hm_moment_add(
+				lfirst_oid(cell), HM_MOMENT_START,
+				&(HmMoment){.instant = last.instant, .at = last.at, .action = HM_ACTION_START});
+}

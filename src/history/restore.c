@@ -1,0 +1,183 @@
+/*
+ * restore.c
+ *	  Restoring, one table at a time.
+ *
+ * Everything is folded first, and nobody else can write, so the base is the whole truth and keys
+ * need no locks.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "commands/trigger.h"
+#include "executor/executor.h"
+#include "utils/snapmgr.h"
+
+#include "history/past.h"
+#include "history/restore.h"
+#include "table/activity.h"
+#include "table/involvement.h"
+#include "table/journal.h"
+#include "table/maintain.h"
+#include "table/spool.h"
+#include "table/writer.h"
+
+typedef struct Restoration
+{
+	HmTable *table;
+	HmWriter writer;
+	HmHistoryWriter *history;
+	CommandId cid;
+	int64 rows_changed;
+
+	/* Rows that change are deleted by the first pass, and inserted by the second. */
+	bool reinserts;
+} Restoration;
+
+static void
+write_row(Restoration *restoration, HeapTuple base, HeapTuple row)
+{
+	HmWriter *writer = &restoration->writer;
+	HmNewVersion version;
+	bool written = true;
+
+	if (base != NULL)
+		CheckCmdReplicaIdentity(writer->rel, row != NULL ? CMD_UPDATE : CMD_DELETE);
+	if (row == NULL)
+		written = hm_writer_delete(writer, &base->t_self, restoration->cid);
+	else if (base == NULL)
+		hm_writer_insert(writer, row, restoration->cid, &version);
+	else
+		written = hm_writer_update(writer, &base->t_self, row, restoration->cid, &version);
+	if (!written)
+		hm_report_concurrent_update();
+	if (row != NULL)
+		hm_writer_index(writer, row, &version);
+}
+
+static void
+replace_row(Restoration *restoration, const HmPastKey *past, HeapTuple row)
+{
+	hm_spool_note_replaced(restoration->table, past->key);
+	hm_journal_write(restoration->history, restoration->table, past->key,
+					 (HmEvent){.kind = HM_EVENT_RESTORE, .before = past->base, .after = row},
+					 restoration->cid);
+	write_row(restoration, past->base, row);
+}
+
+static void
+replace_marks(Restoration *restoration, const HmPastKey *past)
+{
+	const HmTable *table = restoration->table;
+	HmEvent event = {.kind = HM_EVENT_RESTORE, .changes_marks = true};
+
+	event.marks_before = hm_marks_get(table->store, past->key, SnapshotSelf);
+	if (event.marks_before == NIL && past->marks == NIL)
+		return;
+	hm_journal_write(restoration->history, table, past->key, event, restoration->cid);
+	hm_views_note_write(table->relid, restoration->cid, false);
+	hm_marks_set(table->store, past->key, past->marks, restoration->cid);
+}
+
+/* First, to free the values that a unique constraint may need for other rows. */
+static void
+delete_row(const HmPastKey *past, void *arg)
+{
+	Restoration *restoration = arg;
+
+	if (past->base == NULL || (past->row != NULL && !restoration->reinserts) ||
+		hm_rows_are_same(restoration->table, past->base, past->row))
+		return;
+	replace_row(restoration, past, NULL);
+	restoration->rows_changed += past->row == NULL;
+}
+
+static void
+restore_key(const HmPastKey *past, void *arg)
+{
+	Restoration *restoration = arg;
+	HeapTuple row = past->row;
+
+	if (!hm_rows_are_same(restoration->table, past->base, row))
+	{
+		/* The constraints and the rule may be newer than the row. */
+		if (row != NULL)
+		{
+			row = hm_writer_validate(&restoration->writer, row);
+			(void) hm_marks_of_whole_row(restoration->table->merger, row);
+		}
+		replace_row(restoration, past, row);
+		restoration->rows_changed++;
+	}
+	if (past->has_other_marks && hm_table_may_have_marks(restoration->table))
+		replace_marks(restoration, past);
+}
+
+static void
+run_pass(Restoration *restoration, Relation rel, HmInstant instant,
+		 void (*visit)(const HmPastKey *, void *))
+{
+	HmReader reader;
+
+	restoration->cid = hm_command_above(GetCurrentCommandId(true));
+	restoration->history = hm_history_writer_create(restoration->table->store);
+	hm_open_history_reader(&reader, rel, hm_latest_snapshot());
+	hm_visit_past(&reader, instant, visit, restoration);
+	hm_reader_close_latest(&reader);
+	hm_history_writer_end(restoration->history);
+	CommandCounterIncrement();
+}
+
+/* Deleting a row would then cascade, or fail. */
+static bool
+is_referenced(Relation rel)
+{
+	for (int i = 0; rel->trigdesc != NULL && i < rel->trigdesc->numtriggers; i++)
+		if (RI_FKey_trigger_type(rel->trigdesc->triggers[i].tgfoid) == RI_TRIGGER_PK)
+			return true;
+	return false;
+}
+
+static int64
+restore_table(Relation rel, HmInstant instant)
+{
+	Restoration restoration = {.table = hm_table_get(rel)};
+
+	hm_enter_row_mode(hm_involvement(restoration.table->relid), false);
+	hm_fold_everything(rel);
+	hm_note_activity(restoration.table->relid, HM_ACTION_RESTORE, 0);
+
+	restoration.reinserts = restoration.table->record_at_a_time && !is_referenced(rel);
+	hm_writer_begin(&restoration.writer, rel, restoration.table, true);
+	if (restoration.table->record_at_a_time)
+		run_pass(&restoration, rel, instant, delete_row);
+	run_pass(&restoration, rel, instant, restore_key);
+	hm_writer_end(&restoration.writer);
+	return restoration.rows_changed;
+}
+
+/* A transaction that keeps one snapshot would afterwards see our rows beside older versions. */
+static void
+check_sees_latest(Relation rel)
+{
+	const HmStore *store = hm_table_get(rel)->store;
+	Snapshot snapshot = GetTransactionSnapshot();
+
+	if (hm_timeline_compacted_since(store, snapshot) ||
+		hm_first_unseen_commit(list_make1_oid(store->relid), snapshot).instant != HM_INSTANT_OWN)
+		hm_report_concurrent_update();
+}
+
+int64
+hm_restore(const HmSpan *span, HmInstant instant)
+{
+	int64 rows_changed = 0;
+	ListCell *cell;
+
+	foreach (cell, span->leaves)
+	{
+		if (IsolationUsesXactSnapshot())
+			check_sees_latest(lfirst(cell));
+		rows_changed += restore_table(lfirst(cell), instant);
+	}
+	return rows_changed;
+}

@@ -1,0 +1,99 @@
+/*
+ * savepoints.c
+ *	  Savepoints.  A table has few, so they are searched one by one.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/partition.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "history/savepoints.h"
+#include "table/locks.h"
+
+void
+hm_lock_savepoints(Relation rel, List *leaves)
+{
+	ListCell *cell;
+
+	hm_lock_history(RelationGetRelid(rel), true);
+	foreach (cell, leaves)
+		hm_lock_history(RelationGetRelid((Relation) lfirst(cell)), true);
+}
+
+/* The caller ends the scan, which stands on the savepoint if there is one. */
+static HmInstant
+seek(HmCatalogScan *scan, Oid relid, const char *name, Snapshot snapshot)
+{
+	HmMoment savepoint;
+
+	hm_moments_scan(scan, relid, HM_MOMENT_SAVEPOINT, HM_INSTANT_NONE, HM_INSTANT_OWN, snapshot);
+	while (hm_moments_next(scan, &savepoint))
+		if (savepoint.name != NULL && strcmp(savepoint.name, name) == 0)
+			return savepoint.instant;
+	return HM_INSTANT_NONE;
+}
+
+HmInstant
+hm_savepoint_find(Oid relid, const char *name, Snapshot snapshot)
+{
+	HmCatalogScan scan;
+	HmInstant instant = seek(&scan, relid, name, snapshot);
+
+	hm_catalog_end(&scan);
+	return instant;
+}
+
+void
+hm_savepoint_create(Relation rel, const char *name, HmInstant instant)
+{
+	if (hm_savepoint_find(RelationGetRelid(rel), name, SnapshotSelf) != HM_INSTANT_NONE)
+		ereport(ERROR, (errcode(ERRCODE_DUPLICATE_OBJECT),
+						errmsg("savepoint \"%s\" of table \"%s\" already exists", name,
+							   RelationGetRelationName(rel))));
+	hm_moment_add(
+		RelationGetRelid(rel), HM_MOMENT_SAVEPOINT,
+		&(HmMoment){.instant = instant, .at = GetCurrentTimestamp(), .name = pstrdup(name)});
+	CommandCounterIncrement();
+}
+
+void
+hm_savepoint_drop(Relation rel, const char *name)
+{
+	HmCatalogScan scan;
+
+	hm_lock_history(RelationGetRelid(rel), true);
+	if (seek(&scan, RelationGetRelid(rel), name, SnapshotSelf) == HM_INSTANT_NONE)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
+						errmsg("savepoint \"%s\" of table \"%s\" does not exist", name,
+							   RelationGetRelationName(rel))));
+	hm_catalog_delete(&scan, GetCurrentCommandId(true));
+	hm_catalog_end(&scan);
+	CommandCounterIncrement();
+}
+
+List *
+hm_lineage(Oid relid)
+{
+	return lcons_oid(relid, get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL);
+}
+
+HmMoment
+hm_first_savepoint(Oid relid, Snapshot snapshot)
+{
+	HmMoment first = {.instant = HM_INSTANT_OWN};
+	ListCell *cell;
+
+	foreach (cell, hm_lineage(relid))
+	{
+		HmMoment savepoint =
+			hm_moment_after(lfirst_oid(cell), HM_MOMENT_SAVEPOINT, HM_INSTANT_NONE, snapshot);
+
+		if (savepoint.instant != HM_INSTANT_NONE && savepoint.instant < first.instant)
+			first = savepoint;
+	}
+	return first;
+}

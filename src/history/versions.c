@@ -1,0 +1,249 @@
+/*
+ * versions.c
+ *	  Finding the records of a key that its rule still accounts for.
+ *
+ * A statement replaces a key's past.  So, in effect, does a change of rule or an expired tombstone,
+ * which shows as a record that would not have its stored outcome any more.  The state after the
+ *last such break is judged along with the records that follow it.
+ */
+#include "postgres.h"
+
+#include "history/events.h"
+#include "history/span.h"
+#include "history/versions.h"
+#include "table/batch.h"
+#include "table/journal.h"
+
+/* An event, and the key's state after it.  The first stage has no event, only a state. */
+typedef struct Stage
+{
+	HmEvent event;
+	HmReplay state;
+	HmJudgement judgement;
+} Stage;
+
+#define stage_at(stages, i) ((Stage *) list_nth(stages, i))
+
+static List *
+read_events(Relation rel, const Datum *key, Snapshot snapshot)
+{
+	HmHistoryRange range = {hm_history_start(RelationGetRelid(rel), snapshot).instant,
+							HM_INSTANT_OWN, key};
+	List *stages = list_make1(palloc0(sizeof(Stage)));
+	const HmEvent *event;
+	HmEvents *events;
+	HmReader reader;
+
+	if (!hm_reader_open(&reader, rel, snapshot))
+		return stages;
+	events = hm_events_begin(&reader, &range, HM_ALL_EVENTS);
+	hm_events_next_key(events);
+	while ((event = hm_events_next(events)) != NULL)
+	{
+		Stage *stage = palloc0(sizeof(Stage));
+
+		stage->event = *event;
+		stage->event.record = heap_copytuple(event->record);
+		stage->event.before = heap_copytuple(event->before);
+		stage->event.after = heap_copytuple(event->after);
+		stage->event.marks_before = hm_copy_marks(event->marks_before);
+		stages = lappend(stages, stage);
+	}
+	hm_events_end(events);
+	hm_reader_close(&reader);
+	return stages;
+}
+
+static HmReplay
+present_state(Relation rel, const Datum *key, Snapshot snapshot)
+{
+	const HmTable *table = hm_table_get(rel);
+	HmGroup group = {0};
+	HmKeyState state;
+	HmReader reader;
+	HmProbe probe;
+
+	if (hm_reader_open(&reader, rel, snapshot))
+	{
+		hm_reader_lookup(&reader, key, &group);
+		hm_reader_close(&reader);
+	}
+	hm_probe_begin(&probe, rel, table, snapshot);
+	hm_merge_start(table->merger, &state, heap_copytuple(hm_probe_first(&probe, key)),
+				   hm_marks_get(table->store, key, snapshot));
+	hm_probe_end(&probe);
+	hm_merge_entries(table, &state, group.records, group.nrecords);
+	hm_merge_finish(table->merger, &state);
+	return (HmReplay){state.row, state.marks};
+}
+
+static void
+work_back_from(List *stages, HmReplay state)
+{
+	for (int i = list_length(stages) - 1; i >= 0; i--)
+	{
+		Stage *stage = stage_at(stages, i);
+
+		stage->state = state;
+		if (stage->event.changes_row)
+			state.row = stage->event.before;
+		if (stage->event.changes_marks)
+			state.marks = stage->event.marks_before;
+	}
+}
+
+static bool
+have_same_outcome(const HmTable *table, const HmEvent *a, const HmEvent *b)
+{
+	bool changed = !hm_rows_are_same(table, a->before, a->after);
+
+	return changed == !hm_rows_are_same(table, b->before, b->after) &&
+		   (!changed || (a->after == NULL) == (b->after == NULL));
+}
+
+static int
+find_last_break(const HmTable *table, List *stages)
+{
+	HmReplay state = stage_at(stages, 0)->state;
+	int last = 0;
+
+	for (int i = 1; i < list_length(stages); i++)
+	{
+		Stage *stage = stage_at(stages, i);
+
+		if (hm_event_is_record(&stage->event))
+		{
+			HmEntry *entry = palloc0(sizeof(HmEntry));
+			HmEvent again;
+
+			entry->tuple = *stage->event.record;
+			entry->flags = stage->event.kind == HM_EVENT_DELETE_EVENT ? HM_ENTRY_DELETE : 0;
+			again = hm_replay_record(table, &state, entry);
+			state.row = stage->state.row; /* which has its generated columns computed */
+			if (have_same_outcome(table, &again, &stage->event))
+				continue;
+		}
+		last = i;
+		state = stage->state;
+	}
+	return last;
+}
+
+static const char *
+action_of(const HmEvent *event)
+{
+	static const char *const actions[] = {[HM_EVENT_RECORD] = "upsert",
+										  [HM_EVENT_DELETE_EVENT] = "delete event",
+										  [HM_EVENT_TRUNCATE] = "truncate",
+										  [HM_EVENT_RESTORE] = "restore"};
+
+	if (event->kind != HM_EVENT_STATEMENT)
+		return actions[event->kind];
+	return event->before == NULL ? "insert" : event->after == NULL ? "delete" : "update";
+}
+
+/* Give each stage its judgement, and return that of the tombstone at the break. */
+static HmJudgement
+judge_stages(const HmTable *table, List *stages, int last_break)
+{
+	Stage *broke = stage_at(stages, last_break);
+	HmMark *tombstone = hm_marks_tombstone(broke->state.marks);
+	HmRecord *records =
+		palloc_extended((list_length(stages) + 1) * sizeof(HmRecord), MCXT_ALLOC_HUGE);
+	int holder = last_break; /* the stage that left the row as it was at the break */
+	int nstored = 0;
+	int count;
+	HmJudgement *judgements;
+
+	if (tombstone != NULL)
+		records[nstored++] = (HmRecord){tombstone->values, true};
+	if (broke->state.row != NULL)
+		records[nstored++] = (HmRecord){broke->state.row};
+	count = nstored;
+	for (int i = last_break + 1; i < list_length(stages); i++)
+		records[count++] = (HmRecord){stage_at(stages, i)->event.record,
+									  stage_at(stages, i)->event.kind == HM_EVENT_DELETE_EVENT};
+	judgements = hm_judge_records(table->merger, broke->state.marks, records, nstored, count);
+
+	for (int i = 0; i < list_length(stages); i++)
+	{
+		if (i > last_break)
+			stage_at(stages, i)->judgement = judgements[nstored + i - last_break - 1];
+		else if (hm_event_is_record(&broke->event))
+			stage_at(stages, i)->judgement.reason =
+				"merged under an earlier rule, or before a tombstone expired";
+		else
+			stage_at(stages, i)->judgement.reason =
+				psprintf("replaced by a later %s", action_of(&broke->event));
+	}
+
+	while (holder > 0 && !stage_at(stages, holder)->event.changes_row)
+		holder--;
+	if (broke->state.row != NULL)
+		stage_at(stages, holder)->judgement = judgements[nstored - 1];
+	else if (((Stage *) llast(stages))->state.row == NULL && count == nstored)
+		stage_at(stages, holder)->judgement = (HmJudgement){true, "deleted the key"};
+	else
+		stage_at(stages, holder)->judgement.reason = "records were sent after it";
+	return tombstone != NULL ? judgements[0] : (HmJudgement){0};
+}
+
+static List *
+add_version(List *versions, HmInstant instant, const char *action, HeapTuple record,
+			HmJudgement judgement)
+{
+	HmVersion *version = palloc(sizeof(HmVersion));
+
+	*version = (HmVersion){instant, action, record, judgement};
+	return lappend(versions, version);
+}
+
+/* A tombstone's own tuple lacks the key. */
+static HeapTuple
+event_of_tombstone(const HmTable *table, const Datum *key, HmMark *tombstone)
+{
+	int columns[INDEX_MAX_KEYS];
+	bool isnull[INDEX_MAX_KEYS] = {0};
+
+	for (int i = 0; i < table->key->ncolumns; i++)
+		columns[i] = table->key->columns[i].attnum;
+	return heap_modify_tuple_by_cols(heap_copytuple(tombstone->values), table->rule->desc,
+									 table->key->ncolumns, columns, (Datum *) key, isnull);
+}
+
+List *
+hm_versions(Relation rel, const Datum *key, Snapshot snapshot)
+{
+	const HmTable *table = hm_table_get(rel);
+	List *versions = NIL;
+	List *stages;
+	int last_break;
+	HmJudgement of_tombstone;
+
+	hm_batches_flush_for_read(table->relid, snapshot);
+	stages = read_events(rel, key, snapshot);
+	work_back_from(stages, present_state(rel, key, snapshot));
+	last_break = find_last_break(table, stages);
+	of_tombstone = judge_stages(table, stages, last_break);
+
+	for (int i = 0; i < list_length(stages); i++)
+	{
+		Stage *stage = stage_at(stages, i);
+		HmEvent *event = &stage->event;
+		HeapTuple row = event->after != NULL ? event->after : event->before;
+
+		if (i == 0 && stage->state.row != NULL)
+			versions = add_version(versions, HM_INSTANT_NONE, "stored row", stage->state.row,
+								   stage->judgement);
+		else if (i > 0 && (hm_event_is_record(event) || event->changes_row))
+			versions =
+				add_version(versions, event->instant, action_of(event),
+							hm_event_is_record(event) ? event->record : row, stage->judgement);
+		if (i == last_break && of_tombstone.reason != NULL)
+			versions =
+				add_version(versions, event->instant, "tombstone",
+							event_of_tombstone(table, key, hm_marks_tombstone(stage->state.marks)),
+							of_tombstone);
+	}
+	return versions;
+}

@@ -1,0 +1,22 @@
+/*
+ * versions.h
+ *	  All that is retained about one key, judged against the row that it has now.
+ */
+#ifndef HM_VERSIONS_H
+#define HM_VERSIONS_H
+
+#include "merge/judge.h"
+#include "storage/timeline.h"
+
+typedef struct HmVersion
+{
+	HmInstant instant; /* HM_INSTANT_NONE for the state before the first event that is retained */
+	const char *action;
+	HeapTuple record; /* what was sent or written; for a deletion, the row that went */
+	HmJudgement judgement;
+} HmVersion;
+
+/* A list of HmVersion in arrival order, in the current memory context.  The table has a key. */
+extern List *hm_versions(Relation rel, const Datum *key, Snapshot snapshot);
+
+#endif

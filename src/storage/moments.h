@@ -1,0 +1,78 @@
+/*
+ * moments.h
+ *	  The "moments" relation: where each table's history starts, its commits and its savepoints.
+ *
+ * Moments are kept under the table's OID, and so outlast TRUNCATE.  A partitioned table has starts
+ * and savepoints of its own; its commits are those of its partitions.
+ */
+#ifndef HM_MOMENTS_H
+#define HM_MOMENTS_H
+
+#include "storage/catalog.h"
+#include "storage/timeline.h"
+
+/* The values of both enums are stored. */
+typedef enum HmMomentKind
+{
+	HM_MOMENT_START = 1, /* the last one counts */
+	HM_MOMENT_COMMIT,
+	HM_MOMENT_SAVEPOINT
+} HmMomentKind;
+
+/* A transaction that did several things is known by the greatest. */
+typedef enum HmAction
+{
+	HM_ACTION_NONE,
+	HM_ACTION_COMPACTION,
+	HM_ACTION_WRITE,
+	HM_ACTION_TRUNCATE,
+	HM_ACTION_RESTORE,
+	HM_ACTION_START,   /* what came before is unknown */
+	HM_ACTION_CREATION /* a start with nothing before it */
+} HmAction;
+
+typedef struct HmMoment
+{
+	HmInstant instant;
+	int64 xid; /* 0 unless the instant is that transaction's own */
+	TimestampTz at;
+	int64 records;
+	HmAction action;
+	char *name; /* of a savepoint */
+} HmMoment;
+
+extern void hm_moment_add(Oid relid, HmMomentKind kind, const HmMoment *moment);
+
+/* Scan the moments in (after, until], in order.  hm_catalog_end() ends it. */
+extern void hm_moments_scan(HmCatalogScan *scan, Oid relid, HmMomentKind kind, HmInstant after,
+							HmInstant until, Snapshot snapshot);
+extern bool hm_moments_next(HmCatalogScan *scan, HmMoment *moment);
+
+/* These return a moment of zeroes if there is none. */
+extern HmMoment hm_moment_after(Oid relid, HmMomentKind kind, HmInstant after, Snapshot snapshot);
+extern HmMoment hm_moment_until(Oid relid, HmMomentKind kind, HmInstant until, Snapshot snapshot);
+extern HmMoment hm_commit_until_time(Oid relid, TimestampTz time, Snapshot snapshot);
+
+static inline HmMoment
+hm_history_start(Oid relid, Snapshot snapshot)
+{
+	return hm_moment_until(relid, HM_MOMENT_START, HM_INSTANT_OWN, snapshot);
+}
+
+/*
+ * The first commit to any of these tables that has its instant and has not aborted, but that the
+ * snapshot does not see.  If there is none, its instant and time are the greatest there are.
+ */
+extern HmMoment hm_first_unseen_commit(List *relids, Snapshot snapshot);
+
+extern void hm_moments_forget(Oid relid);
+
+/*
+ * What is added to an instant for users.  It makes instants start at the time, in nanoseconds, when
+ * the extension was created.  WAL grows more slowly than that, so a database that is restored from
+ * a dump starts above every instant of the one that was dumped.
+ */
+extern int64 hm_instant_offset(void);
+extern void hm_choose_instant_offset(void);
+
+#endif
