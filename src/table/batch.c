@@ -207,6 +207,15 @@ entry_at(void *arg, int64 i)
 	return entry;
 }
 
+static ItemPointerData
+look_ahead(HmFold *fold, Batch *batch, int64 i)
+{
+	Datum key[INDEX_MAX_KEYS];
+
+	hm_key_extract(batch->table->key, &entry_at(batch, i)->tuple, key);
+	return hm_claim_look_ahead(&fold->claim, key);
+}
+
 /* In key order, so that two batches cannot deadlock. */
 static void
 fold_batch(Batch *batch)
@@ -217,6 +226,7 @@ fold_batch(Batch *batch)
 	Oid user;
 	int security_context;
 	HmFold fold;
+	ItemPointerData lead = {0};
 
 	/* Whatever set off the flush, the rights at work are the sender's. */
 	GetUserIdAndSecContext(&user, &security_context);
@@ -234,6 +244,9 @@ fold_batch(Batch *batch)
 		for (int64 i = start; i < end; i++)
 			records[i - start] = *entry_at(batch, i);
 		hm_key_extract(batch->table->key, &records[0].tuple, key);
+		hm_claim_follow(&fold.claim, lead);
+		if (end < batch->count)
+			lead = look_ahead(&fold, batch, end);
 		hm_fold_records(&fold, key, records, (int) (end - start), batch->cid);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(per_key);

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 #include "utils/snapmgr.h"
 
@@ -27,16 +28,64 @@ hm_claim_begin(HmClaim *claim, Relation rel, HmTable *table)
 	claim->rel = rel;
 	claim->table = table;
 	claim->latched = false;
+	ItemPointerSetInvalid(&claim->lead);
 	InitDirtySnapshot(claim->dirty);
 	hm_probe_begin(&claim->probe, rel, table, &claim->dirty);
+}
+
+/* A fetch usually prunes the page, which reads all over it.  Unprepared, each read waits in turn. */
+ItemPointerData
+hm_claim_look_ahead(HmClaim *claim, const Datum *key)
+{
+	ItemPointerData lead;
+	Buffer buffer;
+
+	ItemPointerSetInvalid(&lead);
+	hm_probe_seek(&claim->probe, key);
+	if (!hm_probe_next_entry(&claim->probe))
+		return lead;
+	lead = claim->probe.root;
+
+	/* Only a search by the index kills its dead entries. */
+	if (hm_probe_next_entry(&claim->probe))
+	{
+		ItemPointerSetInvalid(&lead);
+		return lead;
+	}
+	buffer = ReadBuffer(claim->rel, ItemPointerGetBlockNumber(&lead));
+	for (int offset = 0; offset < BLCKSZ; offset += 64)
+		hm_prefetch(BufferGetPage(buffer) + offset);
+	ReleaseBuffer(buffer);
+	return lead;
+}
+
+/* VACUUM may have freed the lead's place since, and another key's row may have taken it. */
+static HeapTuple
+follow_lead(HmClaim *claim, const Datum *key)
+{
+	ItemPointerData tid = claim->lead;
+	Datum found[INDEX_MAX_KEYS];
+	HeapTuple version;
+
+	if (!ItemPointerIsValid(&tid))
+		return NULL;
+	ItemPointerSetInvalid(&claim->lead);
+	version = hm_probe_fetch(&claim->probe, &tid);
+	if (version == NULL)
+		return NULL;
+	hm_key_extract(claim->table->key, version, found);
+	return hm_key_compare(claim->table->key, key, found) == 0 ? version : NULL;
 }
 
 /* Returns whether the key has a version, or is about to. */
 static bool
 look_at_base(HmClaim *claim, const Datum *key, Obstacle *obstacle)
 {
-	HeapTuple version = hm_probe_first(&claim->probe, key);
+	HeapTuple version = follow_lead(claim, key);
 	Snapshot dirty = &claim->dirty;
+
+	if (version == NULL)
+		version = hm_probe_first(&claim->probe, key);
 
 	claim->base = NULL;
 	obstacle->xid = InvalidTransactionId;

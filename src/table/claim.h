@@ -21,6 +21,7 @@ typedef struct HmClaim
 	HmTable *table;
 	SnapshotData dirty;
 	HmProbe probe;
+	ItemPointerData lead;
 
 	/* Of the last key */
 	HeapTuple base; /* a copy of its latest version, which is not locked; or NULL */
@@ -29,6 +30,19 @@ typedef struct HmClaim
 } HmClaim;
 
 extern void hm_claim_begin(HmClaim *claim, Relation rel, HmTable *table);
+
+/*
+ * Look up a key that will be claimed soon, and start bringing its row's page into the CPU's cache.
+ * Returns a lead, which may be invalid, for hm_claim_follow().
+ */
+extern ItemPointerData hm_claim_look_ahead(HmClaim *claim, const Datum *key);
+
+/* The next claim is of the key that gave this lead, and need not search the index if it is good. */
+static inline void
+hm_claim_follow(HmClaim *claim, ItemPointerData lead)
+{
+	claim->lead = lead;
+}
 
 /* Returns false if it would have to wait.  The key is latched if it has no row. */
 extern bool hm_claim_key(HmClaim *claim, const Datum *key, LockWaitPolicy wait);
