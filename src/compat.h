@@ -56,6 +56,7 @@ typedef bool TU_UpdateIndexes;
 	index_beginscan(rel, index, snapshot, NULL, nkeys, 0)
 #else
 #define HM_NORETURN pg_attribute_noreturn()
+#define ri_CheckConstraintExprs ri_ConstraintExprs
 #define hm_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0, true)
 #define hm_try_wait_for_xact(xid) ConditionalXactLockTableWait(xid)
 #define hm_primary_key_index(rel) RelationGetPrimaryKeyIndex(rel)

@@ -18,6 +18,7 @@
 #include "postgres/seams.h"
 #include "postgres/statement.h"
 #include "postgres/upsert_rights.h"
+#include "rule/marker.h"
 #include "table/batch.h"
 #include "table/commands.h"
 
@@ -228,6 +229,23 @@ flush_for(QueryDesc *query)
 			hm_batches_flush_for_read(lfirst_node(RangeTblEntry, cell)->relid, query->snapshot);
 }
 
+/* The marker is always true, yet parsing it anew costs a twentieth of a single-row statement. */
+static void
+skip_markers(EState *estate)
+{
+	ListCell *cell;
+
+	foreach (cell, estate->es_opened_result_relations)
+	{
+		ResultRelInfo *result = lfirst(cell);
+		Relation rel = result->ri_RelationDesc;
+
+		if (hm_is_table(rel) && rel->rd_rel->relchecks == 1 && hm_has_marker(rel) &&
+			hm_table_has_key(hm_table_get(rel)))
+			result->ri_CheckConstraintExprs = MemoryContextAllocZero(estate->es_query_cxt, sizeof(ExprState *));
+	}
+}
+
 static void
 on_start(QueryDesc *query, int flags)
 {
@@ -237,6 +255,8 @@ on_start(QueryDesc *query, int flags)
 	(next_start != NULL ? next_start : standard_ExecutorStart)(query, flags);
 	if (flags & EXEC_FLAG_EXPLAIN_ONLY)
 		hm_explain_merges(query);
+	else
+		skip_markers(query->estate);
 }
 
 #if PG_VERSION_NUM >= 180000
