@@ -242,7 +242,8 @@ skip_markers(EState *estate)
 
 		if (hm_is_table(rel) && rel->rd_rel->relchecks == 1 && hm_has_marker(rel) &&
 			hm_table_has_key(hm_table_get(rel)))
-			result->ri_CheckConstraintExprs = MemoryContextAllocZero(estate->es_query_cxt, sizeof(ExprState *));
+			result->ri_CheckConstraintExprs =
+				MemoryContextAllocZero(estate->es_query_cxt, sizeof(ExprState *));
 	}
 }
 

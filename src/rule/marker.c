@@ -213,7 +213,7 @@ static void
 read_setting(MarkerReader *reader, HmSettings *settings, char *text)
 {
 	char *sign = strpbrk(text, "=~");
-	HmOrigin origin;
+	HmSettingOrigin origin;
 	HmSetting *setting;
 	int id;
 

@@ -127,7 +127,8 @@ read_delete_value(HmSettings *settings, const HmGivenOption *given, TupleDesc de
 }
 
 static void
-read_setting(HmSettings *settings, const HmGivenOption *given, HmOrigin origin, TupleDesc desc)
+read_setting(HmSettings *settings, const HmGivenOption *given, HmSettingOrigin origin,
+			 TupleDesc desc)
 {
 	HmSetting *setting = &settings->of[given->id];
 

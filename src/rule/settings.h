@@ -11,17 +11,17 @@
 #include "rule/columns.h"
 #include "rule/rule.h"
 
-typedef enum HmOrigin
+typedef enum HmSettingOrigin
 {
 	HM_UNSET,
 	HM_GIVEN,
 	HM_IMPLIED /* by a preset or by us; kept so that its columns can be renamed */
-} HmOrigin;
+} HmSettingOrigin;
 
 /* Which of the values it has depends on the option's kind. */
 typedef struct HmSetting
 {
-	HmOrigin origin;
+	HmSettingOrigin origin;
 	int64 number;  /* a keyword's value, a preset's position, or an integer */
 	List *columns; /* of HmListedColumn */
 	Oid type;	   /* of 'value'; never a domain */

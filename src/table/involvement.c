@@ -109,20 +109,19 @@ remember_loose(HmInvolvement *involvement, ItemPointerData tid)
 }
 
 void
-hm_append_entries(const HmTable *table, HmEntry *(*entry_at)(void *arg, int64 i), void *arg,
-				  int64 count, CommandId cid, HmInstant instant)
+hm_append_entries(const HmTable *table, HmRecordSet *records, CommandId cid, HmInstant instant)
 {
 	HmInvolvement *involvement = hm_involvement(table->relid);
 	HmOrigin origin = {table->store, cid, instant};
-	HmRunWriter *run = count >= MIN_RUN_ENTRIES ? hm_run_writer_begin(&origin) : NULL;
+	HmRunWriter *run = records->count >= MIN_RUN_ENTRIES ? hm_run_writer_begin(&origin) : NULL;
 
 	involvement->nothing_pending = false;
 	involvement->needs_instant |= instant == HM_INSTANT_NONE;
 	hm_views_note_write(table->relid, cid, run != NULL);
 
-	for (int64 i = 0; i < count; i++)
+	for (int64 i = 0; i < records->count; i++)
 	{
-		HmEntry *entry = entry_at(arg, i);
+		HmEntry *entry = hm_record_set_entry(records, i);
 		Datum key[INDEX_MAX_KEYS];
 
 		hm_key_extract(table->key, &entry->tuple, key);

@@ -8,7 +8,7 @@
 #define HM_INVOLVEMENT_H
 
 #include "storage/delta.h"
-#include "table/table.h"
+#include "table/record_set.h"
 
 typedef struct HmInvolvement
 {
@@ -37,9 +37,9 @@ extern void hm_enter_row_mode(HmInvolvement *involvement, bool committing);
 /* The first of 'count' consecutive steps, after all that were taken so far. */
 extern int64 hm_take_steps(int64 count);
 
-/* Write entries that are in key order, with consecutive steps.  See HmOrigin about 'instant'. */
-extern void hm_append_entries(const HmTable *table, HmEntry *(*entry_at)(void *arg, int64 i),
-							  void *arg, int64 count, CommandId cid, HmInstant instant);
+/* Write a closed set.  See HmOrigin about 'instant'. */
+extern void hm_append_entries(const HmTable *table, HmRecordSet *records, CommandId cid,
+							  HmInstant instant);
 
 /*
  * Write a barrier for a key.  While its transaction is open it is also the lock on a key that has

@@ -1,5 +1,5 @@
 /*
- * ddl_history.c
+ * history.c
  *	  Which commands start, end and restart a history.
  */
 #include "postgres.h"
@@ -13,7 +13,7 @@
 
 #include "history/lifetime.h"
 #include "history/savepoints.h"
-#include "postgres/ddl_alter.h"
+#include "ddl/alter.h"
 
 /*
  * A table that gets its key from ALTER TABLE is never taken for new, even if it is empty.  That is

@@ -1,5 +1,5 @@
 /*
- * ddl_watch.c
+ * watch.c
  *	  What a command does to hudimerge tables that it does not name.
  *
  * CASCADE can take a table's marker, key or column, and a merge function can be redefined.  No
@@ -21,7 +21,7 @@
 
 #include "history/lifetime.h"
 #include "history/savepoints.h"
-#include "postgres/ddl.h"
+#include "ddl/ddl.h"
 
 static object_access_hook_type next_object_access_hook;
 

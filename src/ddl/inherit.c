@@ -1,5 +1,5 @@
 /*
- * ddl_inherit.c
+ * inherit.c
  *	  Partitions and inheritance.
  *
  * A partitioned table has a rule exactly if it has a marker, on every version of PostgreSQL: it is
@@ -20,7 +20,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "postgres/ddl.h"
+#include "ddl/ddl.h"
 
 bool
 hm_inherits_rule(Oid relid)

@@ -1,5 +1,5 @@
 /*
- * ddl_load.c
+ * load.c
  *	  Merging the rows of CREATE TABLE AS.
  *
  * PostgreSQL runs the query and fills the table before it can be given a key, and an event trigger
@@ -22,7 +22,7 @@
 #include "utils/snapmgr.h"
 #include "utils/tuplestore.h"
 
-#include "postgres/ddl.h"
+#include "ddl/ddl.h"
 
 struct HmLoadedRows
 {

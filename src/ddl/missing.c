@@ -1,5 +1,5 @@
 /*
- * ddl_missing.c
+ * missing.c
  *	  Keeping a stored value missing, or not missing, when the way to tell changes.
  *
  * A row has no mark for a column that is as missing as it looks.  A new default changes how it
@@ -15,7 +15,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "postgres/ddl.h"
+#include "ddl/ddl.h"
 #include "storage/marks.h"
 #include "table/table.h"
 

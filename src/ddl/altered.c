@@ -1,5 +1,5 @@
 /*
- * ddl_altered.c
+ * altered.c
  *	  After ALTER TABLE: the new rule, the partitions' access method and the marks.
  */
 #include "postgres.h"
@@ -9,7 +9,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "postgres/ddl_alter.h"
+#include "ddl/alter.h"
 #include "rule/merge_function.h"
 #include "table/maintain.h"
 

@@ -12,7 +12,7 @@
 #include "utils/fmgroids.h"
 #include "utils/memutils.h"
 
-#include "postgres/ddl.h"
+#include "ddl/ddl.h"
 
 PG_FUNCTION_INFO_V1(hm_ddl_event);
 

@@ -1,6 +1,6 @@
 /*
  * ddl.h
- *	  What the ddl_*.c files share.
+ *	  What the files of this folder share.
  *
  * PostgreSQL gives a table access method no options and tells it of almost no DDL, so this is done
  * by event triggers, which also load the library.  Before a command, they take our options out of
@@ -28,7 +28,7 @@ typedef struct HmDdl
 
 	List *prepared;		  /* OIDs of the tables that are ready to lose a column or their key */
 	List *to_check;		  /* OIDs of the tables whose rule is checked afterwards */
-	List *judged_before;  /* HmTables as they were; see ddl_missing.c */
+	List *judged_before;  /* HmTables as they were; see missing.c */
 	bool may_drop_marker; /* set while a marker is dropped on purpose */
 
 	/* What the command turned out to do, as OIDs. */
@@ -42,26 +42,26 @@ typedef struct HmDdl
 /* ddl.c: the innermost command under way, or NULL. */
 extern HmDdl *hm_current_ddl(void);
 
-/* ddl_watch.c: what a command does to tables that it does not name */
+/* watch.c: what a command does to tables that it does not name */
 extern void hm_watch_objects(void);
 extern void hm_check_side_effects(HmDdl *ddl);
 
-/* ddl_create.c: CREATE TABLE, CREATE TABLE AS and CREATE SCHEMA */
+/* create.c: CREATE TABLE, CREATE TABLE AS and CREATE SCHEMA */
 extern void hm_before_create(HmDdl *ddl);
 extern void hm_after_create(HmDdl *ddl);
 
-/* ddl_load.c: empty a table that CREATE TABLE AS has filled, and send its rows as records */
+/* load.c: empty a table that CREATE TABLE AS has filled, and send its rows as records */
 typedef struct HmLoadedRows HmLoadedRows;
 
 extern HmLoadedRows *hm_take_loaded_rows(Oid relid);
 extern void hm_send_loaded_rows(Oid relid, HmLoadedRows *rows);
 
-/* ddl_alter.c and ddl_altered.c: ALTER TABLE, and ALTER TYPE on a composite */
+/* alter.c and altered.c: ALTER TABLE, and ALTER TYPE on a composite */
 extern void hm_before_alter(HmDdl *ddl);
 extern void hm_after_alter(HmDdl *ddl);
 extern void hm_refuse_to_touch_marker(Oid relid);
 
-/* ddl_inherit.c: partitions and inheritance */
+/* inherit.c: partitions and inheritance */
 extern void hm_before_attach(HmDdl *ddl, Oid parent, RangeVar *partition);
 extern void hm_before_inherit(RangeVar *name);
 extern bool hm_inherits_rule(Oid relid);
@@ -69,7 +69,7 @@ extern void hm_check_partitions(Oid relid);
 extern void hm_refuse_options_on_partition(const char *partition);
 extern void hm_refuse_other_partition(const char *partition, const char *parent);
 
-/* ddl_fold.c: the other commands that need nothing to be pending */
+/* fold.c: the other commands that need nothing to be pending */
 extern void hm_before_create_index(HmDdl *ddl);
 extern void hm_before_rename(HmDdl *ddl);
 extern void hm_before_alter_domain(HmDdl *ddl);
@@ -89,7 +89,7 @@ extern void hm_fold_users_of_type(HmDdl *ddl, Oid type);
 extern void hm_fold_tables(List *relids);
 
 /*
- * ddl_tables.c: finding hudimerge tables.  These take no lock unless they are given a mode, so that
+ * tables.c: finding hudimerge tables.  These take no lock unless they are given a mode, so that
  * DDL on other tables waits for nothing that it would not have waited for.
  */
 extern bool hm_uses_access_method(Oid relid);
@@ -114,7 +114,7 @@ extern List *hm_typed_tables(Oid type, LOCKMODE lockmode);
 /* Those with a column that holds the type, at any depth. */
 extern List *hm_users_of_type(Oid type, LOCKMODE lockmode);
 
-/* ddl_rule.c: writing a rule to the catalogs.  The caller has the table locked, but not open. */
+/* rule.c: writing a rule to the catalogs.  The caller has the table locked, but not open. */
 
 /* Run one subcommand of ALTER TABLE, on descendants too, unseen by event triggers. */
 extern void hm_alter_table(Oid relid, AlterTableType subtype, const char *name, Node *def);
@@ -150,20 +150,20 @@ extern void hm_check_table(Oid relid);
 extern void hm_refuse_options_on_heap(List *defelems, const char *table);
 extern void hm_refuse_materialized_view(void);
 
-/* ddl_marks.c: carrying a table's marks across ALTER TABLE */
+/* marks.c: carrying a table's marks across ALTER TABLE */
 typedef struct HmCarriedMarks HmCarriedMarks;
 
 /* NULL if it has none.  The table has been folded, and the statement has not yet run. */
 extern HmCarriedMarks *hm_carry_marks(const HmRule *rule, const AlterTableStmt *stmt);
 extern void hm_deliver_marks(HmCarriedMarks *carried);
 
-/* ddl_history.c: what a command means for the histories of the tables that it reaches */
+/* history.c: what a command means for the histories of the tables that it reaches */
 extern void hm_follow_history_option(Relation rel, const HmRule *rule);
 extern void hm_history_after_alter(const HmDdl *ddl, const HmRule *old_rule);
 extern void hm_history_before_attach(Oid parent, List *family);
 extern void hm_history_before_detach(RangeVar *parent);
 
-/* ddl_missing.c: before a rename or a change of default, on folded tables; and after it */
+/* missing.c: before a rename or a change of default, on folded tables; and after it */
 extern void hm_remember_missing(HmDdl *ddl, List *relids, bool renaming);
 extern void hm_keep_missing(HmDdl *ddl);
 

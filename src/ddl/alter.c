@@ -1,5 +1,5 @@
 /*
- * ddl_alter.c
+ * alter.c
  *	  Before ALTER TABLE, or ALTER TYPE on a composite, which reaches typed tables the same way.
  *
  * Our options are taken out of the statement and applied after its other subcommands, so they can
@@ -18,7 +18,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "postgres/ddl_alter.h"
+#include "ddl/alter.h"
 
 AlterTableCmd *
 hm_find_subcommand(const AlterTableStmt *stmt, AlterTableType subtype, const char *name)

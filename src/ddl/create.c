@@ -1,5 +1,5 @@
 /*
- * ddl_create.c
+ * create.c
  *	  CREATE TABLE, CREATE TABLE AS and the tables in CREATE SCHEMA.
  *
  * PostgreSQL creates the table without our options.  They are applied to it afterwards, when its
@@ -21,7 +21,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "postgres/ddl.h"
+#include "ddl/ddl.h"
 #include "rule/merge_function.h"
 
 typedef struct NewTable

@@ -1,5 +1,5 @@
 /*
- * ddl_tables.c
+ * tables.c
  *	  Finding the hudimerge tables that a command reaches.
  */
 #include "postgres.h"
@@ -19,7 +19,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "postgres/ddl.h"
+#include "ddl/ddl.h"
 
 static Oid
 class_field(Oid relid, AttrNumber field)

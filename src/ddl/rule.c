@@ -1,5 +1,5 @@
 /*
- * ddl_rule.c
+ * rule.c
  *	  Making a table's constraints agree with its options, and checking the result.
  */
 #include "postgres.h"
@@ -20,7 +20,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "postgres/ddl.h"
+#include "ddl/ddl.h"
 
 /* By OID, so that the table cannot be mistaken for another of its name. */
 void

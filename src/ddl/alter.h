@@ -1,11 +1,11 @@
 /*
- * ddl_alter.h
+ * alter.h
  *	  What is handed from before an ALTER TABLE to after it.
  */
 #ifndef HM_DDL_ALTER_H
 #define HM_DDL_ALTER_H
 
-#include "postgres/ddl.h"
+#include "ddl/ddl.h"
 
 /* A table that had a rule when the statement began. */
 typedef struct HmOldTable

@@ -1,5 +1,5 @@
 /*
- * ddl_marks.c
+ * marks.c
  *	  Carrying tombstones and column versions across ALTER TABLE.
  *
  * Marks hold values of the key and ordering columns, so they mean something only while those are
@@ -24,7 +24,7 @@
 #include "utils/snapmgr.h"
 
 #include "merge/merge.h"
-#include "postgres/ddl.h"
+#include "ddl/ddl.h"
 #include "storage/marks.h"
 #include "table/maintain.h"
 #include "table/probe.h"

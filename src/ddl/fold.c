@@ -1,5 +1,5 @@
 /*
- * ddl_fold.c
+ * fold.c
  *	  Folding for the commands that need nothing to be pending, other than ALTER TABLE itself.
  *
  * A record is deferred because the table, as it was defined then, was sure to take it.  A new
@@ -24,7 +24,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "postgres/ddl.h"
+#include "ddl/ddl.h"
 #include "table/maintain.h"
 
 void
