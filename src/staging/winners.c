@@ -3,6 +3,7 @@
  *	  The winning row of each key.
  *
  * Rows lie end to end in blocks, and a winner overwrites the row that it beats if it fits there.
+ * They are read back in the order in which they lie, which is much faster than by bucket.
  *
  * Most of the time would go into waiting for memory, first for a bucket and then for its row.  So
  * rows queue up before they are entered, and those of one queue wait at the same time.
@@ -30,6 +31,7 @@
 #define BLOCK_BYTES ((Size) 16 * 1024)
 #define QUEUE_ROWS 32
 #define NEARBY_BUCKETS 4
+#define CACHE_LINE_BYTES 64
 #define BATCH_BITS 4
 #define BATCHES (1 << BATCH_BITS)
 #define BATCH_KILOBYTES 16
@@ -37,12 +39,30 @@
 /* Keys that are still together at this depth have the same hash, and no seed will part them. */
 #define MAX_DEPTH 8
 
+/* The row follows. */
+typedef struct Place
+{
+	uint32 capacity;
+	bool is_vacated;
+} Place;
+
+#define PLACE_HEADER MAXALIGN(sizeof(Place))
+
+/* Its places follow, at least one. */
+typedef struct Block
+{
+	struct Block *next;
+	Size size;
+	Size used;
+} Block;
+
+#define BLOCK_HEADER MAXALIGN(sizeof(Block))
+
 typedef struct Bucket
 {
 	MinimalTuple row;
 	uint32 hash;
-	uint32 capacity : 31; /* the bytes at 'row' */
-	uint32 status : 1;
+	char status;
 } Bucket;
 
 typedef struct Queued
@@ -86,10 +106,10 @@ struct HmWinners
 	int nqueued;
 
 	struct buckets_hash *table; /* NULL while it is empty */
-	char *space;				/* what is left of the newest block */
-	Size space_left;
+	Block *blocks;				/* the newest first */
+	Block *shared;				/* the one that short rows go to */
 	bool returning;
-	uint64 next_bucket;
+	Size read_upto; /* in the first block; those that were read are off the list */
 
 	int depth;						   /* how often the current input has been spilled */
 	Tuplestorestate *filling[BATCHES]; /* what the current input spills to */
@@ -238,52 +258,65 @@ drop_table(HmWinners *winners)
 	ExecClearTuple(winners->held);
 	MemoryContextReset(winners->table_context);
 	winners->table = NULL;
-	winners->space_left = 0;
-	winners->next_bucket = 0;
+	winners->blocks = winners->shared = NULL;
+	winners->read_upto = 0;
 }
 
-static void *
-allocate(HmWinners *winners, Size size)
+static inline Place *
+place_of(MinimalTuple row)
 {
-	if (size > winners->space_left)
-	{
-		if (size > BLOCK_BYTES / 4)
-			return MemoryContextAllocHuge(winners->table_context, size);
-		winners->space = MemoryContextAlloc(winners->table_context, BLOCK_BYTES);
-		winners->space_left = BLOCK_BYTES;
-	}
-	winners->space += size;
-	winners->space_left -= size;
-	return winners->space - size;
+	return (Place *) ((char *) row - PLACE_HEADER);
 }
 
-/* Left to itself, gcc drops the calls of a function that only prefetches. */
-static pg_attribute_always_inline void
-prefetch_row(const Bucket *bucket)
+static Block *
+add_block(HmWinners *winners, Size size)
 {
-	if (bucket->status == buckets_SH_IN_USE)
-	{
-		hm_prefetch(bucket->row);
-		hm_prefetch((char *) bucket->row + bucket->capacity - 1);
-	}
+	Block *block = MemoryContextAllocHuge(winners->table_context, BLOCK_HEADER + size);
+
+	*block = (Block){.next = winners->blocks, .size = size};
+	winners->blocks = block;
+	return block;
 }
 
-/* Puts the next row of the table in the slot 'held'.  NULL after the last. */
-static Bucket *
-next_bucket(HmWinners *winners)
+static inline MinimalTuple
+row_at(Block *block, Size offset)
 {
-	buckets_hash *table = winners->table;
+	return (MinimalTuple) ((char *) block + BLOCK_HEADER + offset + PLACE_HEADER);
+}
 
-	while (table != NULL && winners->next_bucket < table->size)
+static MinimalTuple
+allocate_row(HmWinners *winners, Size capacity)
+{
+	Size needed = PLACE_HEADER + capacity;
+	Block *block = winners->shared;
+	MinimalTuple row;
+
+	if (needed > BLOCK_BYTES / 8)
+		block = add_block(winners, needed);
+	else if (block == NULL || block->size - block->used < needed)
+		block = winners->shared = add_block(winners, BLOCK_BYTES);
+	row = row_at(block, block->used);
+	*place_of(row) = (Place){.capacity = (uint32) capacity};
+	block->used += needed;
+	return row;
+}
+
+/* NULL after the table's last. */
+static MinimalTuple
+read_row(HmWinners *winners)
+{
+	while (winners->blocks != NULL)
 	{
-		Bucket *bucket = &table->data[winners->next_bucket++];
+		MinimalTuple row = row_at(winners->blocks, winners->read_upto);
 
-		prefetch_row(&table->data[(winners->next_bucket + QUEUE_ROWS) & table->sizemask]);
-		if (bucket->status == buckets_SH_IN_USE)
+		winners->read_upto += PLACE_HEADER + place_of(row)->capacity;
+		if (winners->read_upto == winners->blocks->used)
 		{
-			ExecStoreMinimalTuple(bucket->row, winners->held, false);
-			return bucket;
+			winners->blocks = winners->blocks->next;
+			winners->read_upto = 0;
 		}
+		if (!place_of(row)->is_vacated)
+			return row;
 	}
 	return NULL;
 }
@@ -292,16 +325,18 @@ static void
 spill_table(HmWinners *winners)
 {
 	MemoryContext caller = MemoryContextSwitchTo(winners->context);
+	buckets_iterator iterator;
 	Bucket *bucket;
 
-	while ((bucket = next_bucket(winners)) != NULL)
+	buckets_start_iterate(get_table(winners), &iterator);
+	while ((bucket = buckets_iterate(winners->table, &iterator)) != NULL)
 	{
 		Tuplestorestate **batch = &winners->filling[bucket->hash >> (32 - BATCH_BITS)];
 
 		CHECK_FOR_INTERRUPTS();
 		if (*batch == NULL)
 			*batch = tuplestore_begin_heap(false, false, BATCH_KILOBYTES);
-		tuplestore_puttupleslot(*batch, winners->held);
+		tuplestore_puttupleslot(*batch, ExecStoreMinimalTuple(bucket->row, winners->held, false));
 	}
 	drop_table(winners);
 	winners->has_spilled = true;
@@ -313,7 +348,7 @@ enter_row(HmWinners *winners, MinimalTuple row, uint32 hash)
 {
 	bool found;
 	Bucket *bucket = buckets_insert_hash(get_table(winners), row, hash, &found);
-	Size capacity = found ? bucket->capacity : 0;
+	Size capacity = found ? place_of(bucket->row)->capacity : 0;
 
 	if (found && arriving_loses_to_held(winners))
 		return;
@@ -323,15 +358,21 @@ enter_row(HmWinners *winners, MinimalTuple row, uint32 hash)
 		return;
 	}
 
-	/* The old space is lost, so leave room: a row that keeps growing must not move each time. */
-	bucket->capacity = MAXALIGN(Max(row->t_len, capacity + capacity / 2));
-	bucket->row = memcpy(allocate(winners, bucket->capacity), row, row->t_len);
+	if (found)
+		place_of(bucket->row)->is_vacated = true;
+
+	/* The old place is lost, so leave room: a row that keeps growing must not move each time. */
+	capacity = MAXALIGN(Max(row->t_len, capacity + capacity / 4));
+	bucket->row = memcpy(allocate_row(winners, capacity), row, row->t_len);
 	if (MemoryContextMemAllocated(winners->table_context, false) > winners->limit &&
 		winners->table->members > 1 && winners->depth < MAX_DEPTH)
 		spill_table(winners);
 }
 
-/* The row that has this hash, if it is in one of the first buckets that a search would try. */
+/*
+ * The row that has this hash, if it is in one of the first buckets that a search would try.  Unless
+ * it is inlined, gcc drops the calls of a function that only prefetches.
+ */
 static pg_attribute_always_inline void
 prefetch_rival(buckets_hash *table, uint32 hash)
 {
@@ -339,8 +380,11 @@ prefetch_rival(buckets_hash *table, uint32 hash)
 	{
 		Bucket *bucket = &table->data[(hash + i) & table->sizemask];
 
-		if (bucket->hash == hash)
-			prefetch_row(bucket);
+		if (bucket->hash == hash && bucket->status == buckets_SH_IN_USE)
+		{
+			hm_prefetch(place_of(bucket->row));
+			hm_prefetch((char *) place_of(bucket->row) + CACHE_LINE_BYTES);
+		}
 	}
 }
 
@@ -427,7 +471,9 @@ read_batch(HmWinners *winners)
 TupleTableSlot *
 hm_winners_next(HmWinners *winners)
 {
-	while (!winners->returning || next_bucket(winners) == NULL)
+	MinimalTuple row;
+
+	while (!winners->returning || (row = read_row(winners)) == NULL)
 	{
 		MemoryContext caller;
 
@@ -439,7 +485,7 @@ hm_winners_next(HmWinners *winners)
 		end_input(winners);
 		MemoryContextSwitchTo(caller);
 	}
-	return winners->held;
+	return ExecStoreMinimalTuple(row, winners->held, false);
 }
 
 void
