@@ -52,6 +52,9 @@ FROM (VALUES ('agg(n, ts)', 'id, note'),
              ('agg(n, ts)', 'note::bpchar'),
              ('agg(n, ts)', 'generate_series(1, n)')) v (outputs, keys);
 SELECT plan_of('SELECT public.event_time_agg(ts) FROM events GROUP BY id') IS NOT NULL AS offered;
+SELECT plan_of('WITH c AS MATERIALIZED (SELECT ROW(id, ts) AS r FROM events)
+                SELECT hudimerge.event_time_agg(1, (r).f2) FROM c GROUP BY (r).f1',
+               'VERBOSE, FORMAT JSON') IS NOT NULL AS offered;
 
 -- A row that loses still raises its errors.
 SELECT hudimerge.event_time_agg(note, n, nullif(ts, 3)) FROM events GROUP BY id;

@@ -10,6 +10,7 @@
 #include "access/transam.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -136,12 +137,24 @@ read_keys(Grouping *grouping, PlannerInfo *root)
 	return true;
 }
 
-/* Equal expressions share a column of the input, and are copied into the plan more than once. */
+/*
+ * Equal expressions share a column of the input, and are copied into custom_scan_tlist.  There,
+ * EXPLAIN could not find the fields of a subquery's column of type record.
+ */
 static bool
-may_share_expressions(const Grouping *grouping)
+may_copy_expressions(const Grouping *grouping)
 {
 	Node *all = (Node *) list_make3(grouping->keys, grouping->ordering, grouping->values);
+	List *vars = pull_var_clause(all, PVC_RECURSE_PLACEHOLDERS);
+	ListCell *cell;
 
+	foreach (cell, vars)
+	{
+		Var *var = lfirst_node(Var, cell);
+
+		if (var->vartype == RECORDOID && var->varattno != InvalidAttrNumber)
+			return false;
+	}
 	return !contain_volatile_functions(all) && !contain_subplans(all);
 }
 
@@ -303,7 +316,7 @@ on_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input_rel
 		Grouping grouping = {.having = (List *) root->parse->havingQual};
 
 		if (read_aggregates(&grouping, output_rel->reltarget) && read_keys(&grouping, root) &&
-			may_share_expressions(&grouping))
+			may_copy_expressions(&grouping))
 			offer_path(root, input_rel, output_rel, &grouping);
 	}
 }

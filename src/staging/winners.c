@@ -49,14 +49,14 @@ typedef struct Place
 #define PLACE_HEADER MAXALIGN(sizeof(Place))
 
 /* Its places follow, at least one. */
-typedef struct Block
+typedef struct RowBlock
 {
-	struct Block *next;
+	struct RowBlock *next;
 	Size size;
 	Size used;
-} Block;
+} RowBlock;
 
-#define BLOCK_HEADER MAXALIGN(sizeof(Block))
+#define BLOCK_HEADER MAXALIGN(sizeof(RowBlock))
 
 typedef struct Bucket
 {
@@ -106,8 +106,8 @@ struct HmWinners
 	int nqueued;
 
 	struct buckets_hash *table; /* NULL while it is empty */
-	Block *blocks;				/* the newest first */
-	Block *shared;				/* the one that short rows go to */
+	RowBlock *blocks;			/* the newest first */
+	RowBlock *shared;			/* the one that short rows go to */
 	bool returning;
 	Size read_upto; /* in the first block; those that were read are off the list */
 
@@ -268,18 +268,18 @@ place_of(MinimalTuple row)
 	return (Place *) ((char *) row - PLACE_HEADER);
 }
 
-static Block *
+static RowBlock *
 add_block(HmWinners *winners, Size size)
 {
-	Block *block = MemoryContextAllocHuge(winners->table_context, BLOCK_HEADER + size);
+	RowBlock *block = MemoryContextAllocHuge(winners->table_context, BLOCK_HEADER + size);
 
-	*block = (Block){.next = winners->blocks, .size = size};
+	*block = (RowBlock){.next = winners->blocks, .size = size};
 	winners->blocks = block;
 	return block;
 }
 
 static inline MinimalTuple
-row_at(Block *block, Size offset)
+row_at(RowBlock *block, Size offset)
 {
 	return (MinimalTuple) ((char *) block + BLOCK_HEADER + offset + PLACE_HEADER);
 }
@@ -288,7 +288,7 @@ static MinimalTuple
 allocate_row(HmWinners *winners, Size capacity)
 {
 	Size needed = PLACE_HEADER + capacity;
-	Block *block = winners->shared;
+	RowBlock *block = winners->shared;
 	MinimalTuple row;
 
 	if (needed > BLOCK_BYTES / 8)

@@ -21,6 +21,7 @@ COLUMNS = """n int PRIMARY KEY, k int, tag varchar(3), u uuid, ts bigint, amount
 SOURCES = ["events s", "events s", "events s", "parted s", "ONLY parent s", "parent s", "merged s",
            "plain_view s", "barrier_view s", "(SELECT * FROM events ORDER BY n DESC) s",
            "(SELECT * FROM events UNION ALL SELECT * FROM events WHERE n % 3 = 0) s",
+           "(WITH c AS MATERIALIZED (TABLE events) TABLE c) s",
            "events s JOIN small ON i = s.ts", "small LEFT JOIN events s ON i = s.k AND s.n < 50",
            "small LEFT JOIN (SELECT *, 1 AS one FROM events) s ON i = s.k"]
 KEYS = ["s.k", "s.k", "s.k % 7", "s.n", "s.tag", "s.u", "s.word", "s.body", "s.ts > 1",
