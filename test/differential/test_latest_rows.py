@@ -68,7 +68,8 @@ def create_sources(db, rng):
 def random_query(rng):
     keys = rng.sample(KEYS, rng.choice([1, 1, 2, 3]))
     ordering = rng.sample(ORDERINGS, rng.choice([0, 1, 1, 2]))
-    if rng.random() < 0.05:
+    fault = rng.choices([None, "ordering", "value"], [18, 1, 1])[0]
+    if fault == "ordering":
         ordering.append("nullif(s.n, 150)")
     name = "hudimerge.event_time_agg" if ordering else "hudimerge.commit_time_agg"
 
@@ -81,7 +82,7 @@ def random_query(rng):
         shown.append(f"(SELECT count(*) FROM small WHERE i < {call('s.ts')})")
     if rng.random() < 0.1:
         shown.append(f"rank() OVER (ORDER BY {call('s.n')})")
-    if rng.random() < 0.05:
+    if fault == "value":
         shown.append(call("ROW(1 / (s.n - 100))"))
     rng.shuffle(shown)
     having = rng.choice(["true", "true", f"{call('s.n')} % 2 = 0", f"({keys[0]}) IS NOT NULL"])
@@ -92,12 +93,14 @@ def random_query(rng):
                    WHERE {rng.choice(FILTERS)} AND {condition}
                    GROUP BY {", ".join(keys)} HAVING {having}"""
 
+    # A hash aggregate that spills can reach its LIMIT before it reaches the faulty row.
+    limit = "ALL" if fault else 3
     return rng.choice([
         f"SELECT md5(g::text) FROM ({grouping('true')}) g",
         f"SELECT md5(g::text) FROM ({grouping('true')} ORDER BY {keys[0]}) g",
         "SELECT j, md5(g::text) FROM generate_series(2, 4) j, "
         f"LATERAL ({grouping('s.n % j = 0')}) g",
-        f"SELECT j, (SELECT count(*) FROM ({grouping('s.n > j')} LIMIT 3) g) "
+        f"SELECT j, (SELECT count(*) FROM ({grouping('s.n > j')} LIMIT {limit}) g) "
         "FROM generate_series(2, 4) j",
     ])
 
