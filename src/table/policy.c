@@ -81,7 +81,7 @@ conditions_for(HmPolicy *policy, Check check)
 	ParseState *pstate = make_parsestate(NULL);
 	Relation rel = table_open(policy->named, NoLock);
 	ParseNamespaceItem *item =
-		addRangeTableEntryForRelation(pstate, rel, RowExclusiveLock, NULL, false, false);
+		addRangeTableEntryForRelation(pstate, rel, AccessShareLock, NULL, false, false);
 	Query *query = makeNode(Query);
 	List *on_old_row;
 	List *on_new_row;
@@ -131,7 +131,7 @@ refer_to_parameter(Var *var, replace_rte_variables_context *context)
 	if (var->varattno < 0)
 		ereport(ERROR,
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				 errmsg("an upsert cannot check a row security policy that uses a system column")));
+				 errmsg("hudimerge cannot check a row security policy that uses a system column")));
 
 	column = makeNode(FieldSelect);
 	column->arg = (Expr *) row;
