@@ -9,12 +9,14 @@
 
 #include "access/heaptoast.h"
 #include "access/nbtree.h"
+#include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "lib/qunique.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
+#include "utils/uuid.h"
 
 #include "merge/key.h"
 
@@ -54,6 +56,43 @@ prepare_hash(HmKeyColumn *key_column, Form_pg_attribute column)
 										  ObjectIdGetDatum(type->btree_opintype)));
 }
 
+/* Are equal values the same bits, and are those a Datum or a UUID? */
+static bool
+is_plain(Form_pg_attribute column)
+{
+	switch (getBaseType(column->atttypid))
+	{
+		case INT2OID:
+		case INT4OID:
+		case INT8OID:
+		case DATEOID:
+		case TIMESTAMPOID:
+		case TIMESTAMPTZOID:
+			return column->attbyval;
+		case UUIDOID:
+			return true;
+		default:
+			return false;
+	}
+}
+
+static int
+fixed_offset(TupleDesc desc, AttrNumber attnum)
+{
+	Size offset = 0;
+
+	for (int i = 0; i < attnum; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+
+		if (column->attlen < 0)
+			return -1;
+		offset =
+			att_align_nominal(offset, column->attalign) + (i < attnum - 1 ? column->attlen : 0);
+	}
+	return (int) offset;
+}
+
 HmKey *
 hm_key_create(TupleDesc desc, int ncolumns, const AttrNumber *attnums)
 {
@@ -61,6 +100,7 @@ hm_key_create(TupleDesc desc, int ncolumns, const AttrNumber *attnums)
 
 	key->desc = desc;
 	key->ncolumns = ncolumns;
+	key->all_plain = true;
 	for (int i = 0; i < ncolumns; i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(desc, attnums[i] - 1);
@@ -68,6 +108,8 @@ hm_key_create(TupleDesc desc, int ncolumns, const AttrNumber *attnums)
 		key->columns[i].attnum = attnums[i];
 		prepare_order(&key->columns[i].order, column, false);
 		prepare_hash(&key->columns[i], column);
+		key->columns[i].offset = fixed_offset(desc, attnums[i]);
+		key->all_plain &= is_plain(column);
 	}
 	prepare_order(&key->abbreviated, TupleDescAttr(desc, attnums[0] - 1), true);
 	return key;
@@ -109,6 +151,86 @@ hm_key_hash(HmKey *key, const Datum *values)
 		hash = i == 0 ? part : hash_combine64(hash, part);
 	}
 	return hash;
+}
+
+static inline uint64
+mix(uint64 hash, uint64 word)
+{
+	hash = (hash ^ word) * UINT64CONST(0x9e3779b97f4a7c15);
+	return hash ^ hash >> 32;
+}
+
+static inline bool
+has_first_columns(HeapTupleHeader tuple, int count)
+{
+	if (HeapTupleHeaderGetNatts(tuple) < count)
+		return false;
+	for (int i = 0; (tuple->t_infomask & HEAP_HASNULL) && i < count; i++)
+		if (att_isnull(i, tuple->t_bits))
+			return false;
+	return true;
+}
+
+static pg_noinline Datum
+find_value(const HmKey *key, HeapTupleHeader tuple, int column)
+{
+	Datum values[INDEX_MAX_KEYS];
+
+	hm_key_extract(key, &(HeapTupleData){.t_data = tuple}, values);
+	return values[column];
+}
+
+/* 'length' is a constant, so that each type gets a loop of its own. */
+static pg_attribute_always_inline void
+mix_column(const HmKey *key, int number, int length, const HeapTupleHeader *tuples, int count,
+		   uint64 *hashes)
+{
+	int offset = key->columns[number].offset;
+	AttrNumber attnum = key->columns[number].attnum;
+
+	for (int i = 0; i < count; i++)
+	{
+		HeapTupleHeader tuple = tuples[i];
+		uint64 hash = number > 0 ? hashes[i] : 0;
+		uint64 words[2];
+		Datum value =
+			likely(offset >= 0 && has_first_columns(tuple, attnum))
+				? fetch_att((char *) tuple + tuple->t_hoff + offset, length != UUID_LEN, length)
+				: find_value(key, tuple, number);
+
+		if (length == UUID_LEN)
+		{
+			memcpy(words, DatumGetPointer(value), UUID_LEN);
+			hashes[i] = mix(mix(mix(hash, words[0]), words[1]), 0);
+		}
+		else
+			hashes[i] = mix(mix(hash, value), 0);
+	}
+}
+
+void
+hm_key_quick_hashes(HmKey *key, const HeapTupleHeader *tuples, int count, uint64 *hashes)
+{
+	for (int i = 0; !key->all_plain && i < count; i++)
+	{
+		Datum values[INDEX_MAX_KEYS];
+
+		hm_key_extract(key, &(HeapTupleData){.t_data = tuples[i]}, values);
+		hashes[i] = hm_key_hash(key, values);
+	}
+	for (int number = 0; key->all_plain && number < key->ncolumns; number++)
+	{
+		int length = TupleDescAttr(key->desc, key->columns[number].attnum - 1)->attlen;
+
+		if (length == UUID_LEN)
+			mix_column(key, number, UUID_LEN, tuples, count, hashes);
+		else if (length == sizeof(Datum))
+			mix_column(key, number, sizeof(Datum), tuples, count, hashes);
+		else if (length == sizeof(int32))
+			mix_column(key, number, sizeof(int32), tuples, count, hashes);
+		else
+			mix_column(key, number, sizeof(int16), tuples, count, hashes);
+	}
 }
 
 bool

@@ -17,12 +17,14 @@ typedef struct HmKeyColumn
 	SortSupportData order;
 	FmgrInfo hash;	 /* fn_oid is invalid if the type has no hash function */
 	bool hash_bytes; /* ... in which case, are equal values always the same bytes? */
+	int offset;		 /* in a tuple that has no NULL before it; -1 if that varies */
 } HmKeyColumn;
 
 typedef struct HmKey
 {
 	TupleDesc desc;
 	int ncolumns;
+	bool all_plain;				 /* see hm_key_quick_hashes() */
 	SortSupportData abbreviated; /* for the first column */
 	HmKeyColumn columns[FLEXIBLE_ARRAY_MEMBER];
 } HmKey;
@@ -47,6 +49,10 @@ extern HeapTuple hm_key_tuple(HmKey *key, const Datum *values);
 
 /* Sort an array of keys, drop the repeats, and return how many are left. */
 extern int64 hm_key_sort_distinct(HmKey *key, Datum *keys, int64 count);
+
+/* Hashes of tuples' keys that are much quicker for the usual types, and are never stored. */
+extern void hm_key_quick_hashes(HmKey *key, const HeapTupleHeader *tuples, int count,
+								uint64 *hashes);
 
 /* One word that orders keys, except that a tie says nothing. */
 static inline Datum

@@ -17,6 +17,7 @@
 #include "nodes/nodeFuncs.h"
 
 #include "postgres/explain.h"
+#include "postgres/fetch.h"
 #include "postgres/index_scan.h"
 #include "postgres/scan.h"
 
@@ -24,18 +25,24 @@ typedef struct MergeNode
 {
 	CustomScanState state;
 	HmMergeMode mode;
-	int64 records_read;
+	HmReadCounts counts;
 } MergeNode;
 
 static void
 explain_node(CustomScanState *state, List *ancestors, ExplainState *explain)
 {
 	MergeNode *node = (MergeNode *) state;
+	const HmReadCounts *counts = &node->counts;
 
 	ExplainPropertyText("Merge Mode", node->mode == HM_EVENT_TIME ? "event_time" : "commit_time",
 						explain);
-	if (explain->analyze)
-		ExplainPropertyInteger("Pending Records Merged", NULL, node->records_read, explain);
+	if (!explain->analyze)
+		return;
+	ExplainPropertyInteger("Pending Records Read", NULL, counts->records_read, explain);
+	ExplainPropertyInteger("Pending Records Merged", NULL, counts->records_merged, explain);
+	ExplainPropertyInteger("Base Rows Superseded", NULL, counts->rows_superseded, explain);
+	ExplainPropertyInteger("Runs Skipped", NULL, counts->nruns - bms_num_members(counts->runs_read),
+						   explain);
 }
 
 static void
@@ -48,21 +55,19 @@ static const CustomExecMethods exec_methods = {.CustomName = "hudimerge Merge on
 											   .EndCustomScan = end_node,
 											   .ExplainCustomScan = explain_node};
 
-/* By this process; parallel workers read the same. */
-static int64
-records_read_by(ScanState *scan)
+/* Of this process alone.  NULL if the scan has not run, or had nothing to merge. */
+static const HmReadCounts *
+counts_of(ScanState *scan)
 {
 	TableScanDesc desc = scan->ss_currentScanDesc;
 
 	if (IsA(scan, IndexScanState))
-		return hm_index_scan_records_read(((IndexScanState *) scan)->iss_ScanDesc);
+		return hm_index_scan_counts(((IndexScanState *) scan)->iss_ScanDesc);
 	if (IsA(scan, IndexOnlyScanState))
-		return hm_index_scan_records_read(((IndexOnlyScanState *) scan)->ioss_ScanDesc);
-	if (desc == NULL || !hm_scan_is_merged(desc))
-		return 0;
-	if (((HmScan *) desc)->hashed != NULL)
-		return hm_hashed_delta_records_merged(((HmScan *) desc)->hashed);
-	return ((HmScan *) desc)->overlay != NULL ? ((HmScan *) desc)->overlay->records_read : 0;
+		return hm_index_scan_counts(((IndexOnlyScanState *) scan)->ioss_ScanDesc);
+	if (IsA(scan, TidScanState))
+		return hm_fetch_counts(scan->ss_ScanTupleSlot);
+	return desc != NULL && hm_scan_is_merged(desc) ? &((HmScan *) desc)->counts : NULL;
 }
 
 static PlanState *
@@ -71,19 +76,21 @@ make_node(ScanState *scan, const HmTable *table)
 	MergeNode *node = palloc0(sizeof(MergeNode));
 	PlanState *state = &node->state.ss.ps;
 	CustomScan *plan = makeNode(CustomScan);
+	const HmReadCounts *counts = counts_of(scan);
 
 	plan->methods = &plan_methods;
 	NodeSetTag(node, T_CustomScanState);
 	node->state.methods = &exec_methods;
 	node->mode = table->rule->mode;
-	node->records_read = records_read_by(scan);
+	if (counts != NULL)
+		node->counts = *counts;
 	state->plan = &plan->scan.plan;
 	state->state = scan->ps.state;
 	if (scan->ps.instrument != NULL)
 	{
 		state->instrument = InstrAlloc(1, 0, false);
 		state->instrument->nloops = 1;
-		state->instrument->ntuples = (double) node->records_read;
+		state->instrument->ntuples = (double) node->counts.records_merged;
 	}
 	return state;
 }

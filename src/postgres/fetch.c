@@ -4,10 +4,12 @@
  */
 #include "postgres.h"
 
+#include "lib/ilist.h"
 #include "storage/bufmgr.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "postgres/fetch.h"
 #include "postgres/seams.h"
 #include "storage/virtual_tid.h"
 #include "table/batch.h"
@@ -17,6 +19,57 @@
 #include "table/settle.h"
 #include "table/spool.h"
 
+/* It lasts as long as the slot's memory context. */
+typedef struct SlotCounts
+{
+	const TupleTableSlot *slot;
+	HmReadCounts counts;
+	dlist_node node;
+	MemoryContextCallback on_free;
+} SlotCounts;
+
+static dlist_head counted_slots = DLIST_STATIC_INIT(counted_slots);
+
+static HmReadCounts *
+find_counts(const TupleTableSlot *slot)
+{
+	dlist_iter iter;
+
+	dlist_foreach (iter, &counted_slots)
+		if (dlist_container(SlotCounts, node, iter.cur)->slot == slot)
+			return &dlist_container(SlotCounts, node, iter.cur)->counts;
+	return NULL;
+}
+
+const HmReadCounts *
+hm_fetch_counts(const TupleTableSlot *slot)
+{
+	return find_counts(slot);
+}
+
+static void
+forget_counts(void *counted)
+{
+	dlist_delete(&((SlotCounts *) counted)->node);
+}
+
+static void
+count_for_slot(HmReader *reader, const TupleTableSlot *slot)
+{
+	HmReadCounts *counts = find_counts(slot);
+
+	if (counts == NULL)
+	{
+		SlotCounts *counted = MemoryContextAlloc(slot->tts_mcxt, sizeof(SlotCounts));
+
+		*counted = (SlotCounts){.slot = slot, .on_free = {.func = forget_counts, .arg = counted}};
+		MemoryContextRegisterResetCallback(slot->tts_mcxt, &counted->on_free);
+		dlist_push_head(&counted_slots, &counted->node);
+		counts = &counted->counts;
+	}
+	hm_reader_count(reader, counts, slot->tts_mcxt);
+}
+
 static bool
 is_mvcc(Snapshot snapshot)
 {
@@ -25,10 +78,11 @@ is_mvcc(Snapshot snapshot)
 
 /*
  * The row that the key of 'version' has under a snapshot.  If nothing is pending for the table,
- * that is not looked into, and 'version' is returned.
+ * that is not looked into, and 'version' is returned.  The work counts for 'slot', unless that is
+ * NULL.
  */
 static HeapTuple
-row_of_key(Relation rel, HeapTuple version, Snapshot snapshot)
+row_of_key(Relation rel, HeapTuple version, Snapshot snapshot, const TupleTableSlot *slot)
 {
 	Datum key[INDEX_MAX_KEYS];
 	HmReader reader;
@@ -38,11 +92,27 @@ row_of_key(Relation rel, HeapTuple version, Snapshot snapshot)
 		return version;
 	if (hm_tid_is_virtual(&version->t_self) || !hm_reader_is_empty(&reader))
 	{
+		if (slot != NULL)
+			count_for_slot(&reader, slot);
 		hm_key_extract(reader.table->key, version, key);
 		version = hm_merged_row(&reader, key);
 	}
 	hm_reader_close(&reader);
 	return version;
+}
+
+static HeapTuple
+row_of_virtual_tid(Relation rel, ItemPointer tid, Snapshot snapshot, const TupleTableSlot *slot)
+{
+	HmTable *table = hm_table_get(rel);
+	HeapTuple record = hm_table_has_key(table) ? hm_record_at(table, tid) : NULL;
+	HeapTuple row;
+
+	if (record == NULL)
+		return NULL;
+	record->t_self = *tid;
+	row = row_of_key(rel, record, snapshot, slot);
+	return row != record ? row : NULL;
 }
 
 /* Locking a key that had no base row gives it one, and must not make its TID go bad. */
@@ -63,7 +133,7 @@ fetch_into(Relation rel, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slo
 	{
 		if (!hm_heap()->tuple_fetch_row_version(rel, tid, snapshot, slot))
 			return false;
-		row = row_of_key(rel, ExecFetchSlotHeapTuple(slot, false, NULL), snapshot);
+		row = row_of_key(rel, ExecFetchSlotHeapTuple(slot, false, NULL), snapshot, slot);
 		return row != NULL && is_still_at(row, tid);
 	}
 
@@ -71,7 +141,7 @@ fetch_into(Relation rel, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slo
 	if (is_mvcc(snapshot))
 	{
 		hm_batches_flush_for_read(RelationGetRelid(rel), snapshot);
-		row = hm_tid_is_sent(tid) ? NULL : hm_row_at(rel, tid, snapshot);
+		row = row_of_virtual_tid(rel, tid, snapshot, slot);
 	}
 	else
 		row = hm_row_at(rel, tid, ActiveSnapshotSet() ? GetActiveSnapshot() : NULL);
@@ -117,13 +187,10 @@ get_latest_tid(TableScanDesc scan, ItemPointer tid)
 	if (!hm_table_has_key(hm_table_get(rel)))
 		return;
 
-	row = hm_tid_is_virtual(tid) ? hm_record_at(hm_table_get(rel), tid) : NULL;
-	if (row != NULL)
-		row->t_self = *tid;
-	else if (!hm_tid_is_virtual(tid))
-		row = hm_row_at(rel, tid, NULL);
-	if (row != NULL)
-		row = row_of_key(rel, row, scan->rs_snapshot);
+	if (hm_tid_is_virtual(tid))
+		row = row_of_virtual_tid(rel, tid, scan->rs_snapshot, NULL);
+	else if ((row = hm_row_at(rel, tid, NULL)) != NULL)
+		row = row_of_key(rel, row, scan->rs_snapshot, NULL);
 	if (row != NULL)
 		*tid = row->t_self;
 }

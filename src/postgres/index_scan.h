@@ -19,7 +19,7 @@ extern void hm_install_index_scan(IndexAmRoutine *routine);
  */
 extern void hm_skip_exclusion_check(Relation index);
 
-/* For EXPLAIN ANALYZE */
-extern int64 hm_index_scan_records_read(IndexScanDesc scan);
+/* For EXPLAIN ANALYZE.  NULL if the scan has not begun, or does not merge. */
+extern const struct HmReadCounts *hm_index_scan_counts(IndexScanDesc scan);
 
 #endif

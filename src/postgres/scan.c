@@ -5,22 +5,15 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "port/atomics.h"
 #include "storage/bufmgr.h"
 #include "utils/memutils.h"
 
-#include "postgres/scan.h"
+#include "postgres/scan_parallel.h"
 #include "postgres/seams.h"
 #include "table/batch.h"
 
-/* Every participant builds the same overlay, and they share out its rows. */
-typedef struct ParallelScan
-{
-	ParallelBlockTableScanDescData blocks;
-	pg_atomic_uint64 rows_taken;
-} ParallelScan;
-
-#define ROWS_PER_CLAIM 256
+#define CACHE_LINE_BYTES 64
+#define PAGES_AFTER_MISS 1024
 
 static void
 rewind_scan(HmScan *scan)
@@ -59,8 +52,26 @@ begin_scan(Relation rel, Snapshot snapshot, int nkeys, ScanKey keys, ParallelTab
 	scan->desc = *scan->base;
 	scan->desc.rs_flags |= HM_SO_MERGED;
 	scan->reader = reader;
+	hm_reader_count(&scan->reader, &scan->counts, CurrentMemoryContext);
 	rewind_scan(scan);
 	return &scan->desc;
+}
+
+static void
+free_hashed(HmScan *scan)
+{
+	if (scan->hashed != NULL)
+		hm_hashed_delta_free(scan->hashed);
+	scan->hashed = NULL;
+}
+
+static void
+free_rest(HmScan *scan)
+{
+	if (scan->rest_context != NULL)
+		MemoryContextDelete(scan->rest_context);
+	scan->rest_context = NULL;
+	scan->rest = NULL;
 }
 
 TableScanDesc
@@ -75,8 +86,10 @@ hm_scan_unwrap(TableScanDesc desc)
 	scan->base->rs_snapshot = desc->rs_snapshot;
 	scan->base->rs_flags |= desc->rs_flags & SO_TEMP_SNAPSHOT;
 	desc = scan->base;
-	if (scan->hashed != NULL)
-		hm_hashed_delta_free(scan->hashed);
+	hm_parallel_leave(scan);
+	free_hashed(scan);
+	free_rest(scan);
+	bms_free(scan->counts.runs_read);
 	hm_reader_close(&scan->reader);
 	pfree(scan);
 	return desc;
@@ -98,23 +111,92 @@ static void
 rescan(TableScanDesc desc, ScanKey keys, bool set_params, bool allow_strategy, bool allow_sync,
 	   bool allow_page_mode)
 {
+	HmScan *scan = (HmScan *) desc;
+
 	heap_rescan(base_of(desc), keys, set_params, allow_strategy, allow_sync, allow_page_mode);
-	if (hm_scan_is_merged(desc))
-		rewind_scan((HmScan *) desc);
+	if (!hm_scan_is_merged(desc))
+		return;
+	if (desc->rs_parallel == NULL)
+		scan->keep_hashed |= scan->started;
+	else
+	{
+		/* The keys that were met in one pass must not be pooled in the next. */
+		hm_parallel_leave(scan);
+		free_hashed(scan);
+		free_rest(scan);
+	}
+	rewind_scan(scan);
 }
 
 static HmOverlay *
 overlay_of(HmScan *scan)
 {
 	if (unlikely(scan->overlay == NULL))
+	{
 		scan->overlay = hm_overlay_of_table(&scan->reader);
+		hm_read_counts_add(&scan->counts, &scan->overlay->counts);
+	}
 	return scan->overlay;
+}
+
+void
+hm_scan_choose_method(HmScan *scan)
+{
+	TableScanDesc base = scan->base;
+	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(scan));
+
+	/* An overlay that this process has is of no use to the other participants. */
+	if ((base->rs_flags & SO_TYPE_SEQSCAN) && (base->rs_flags & SO_ALLOW_PAGEMODE) &&
+		base->rs_nkeys == 0 && (scan->reader.view->overlay == NULL || base->rs_parallel != NULL))
+		scan->hashed = hm_hashed_delta_create(&scan->reader, ((HeapScanDesc) base)->rs_nblocks);
+	scan->method = scan->hashed != NULL ? HM_SCAN_HASHED : HM_SCAN_OVERLAY;
+	MemoryContextSwitchTo(caller);
+}
+
+HmHashedDelta *
+hm_scan_hashed(HmScan *scan)
+{
+	if (unlikely(scan->hashed == NULL))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(scan));
+
+		scan->hashed = hm_hashed_delta_recreate(&scan->reader);
+		MemoryContextSwitchTo(caller);
+	}
+	return scan->hashed;
+}
+
+/* The scans of a partitioned table all stay open, so each gives up its hashed delta here. */
+static void
+finish_base(HmScan *scan)
+{
+	scan->past_base = true;
+	scan->position = -1;
+	scan->block = InvalidBlockNumber;
+	if (scan->method != HM_SCAN_HASHED)
+		return;
+	if (scan->rest == NULL)
+	{
+		MemoryContext caller;
+
+		scan->rest_context = AllocSetContextCreate(GetMemoryChunkContext(scan),
+												   "hudimerge new rows", ALLOCSET_SMALL_SIZES);
+		caller = MemoryContextSwitchTo(scan->rest_context);
+		scan->rest = hm_row_store_create();
+		MemoryContextSwitchTo(caller);
+		if (scan->desc.rs_parallel == NULL || hm_parallel_finish_base(scan))
+			hm_hashed_delta_rest(hm_scan_hashed(scan), scan->rest);
+	}
+	else
+		scan->keep_hashed = true;
+	if (!scan->keep_hashed)
+		free_hashed(scan);
 }
 
 static HmRowStore *
 rows_after_base(HmScan *scan)
 {
-	return scan->hashed != NULL ? hm_hashed_delta_rest(scan->hashed) : overlay_of(scan)->rows;
+	return scan->method == HM_SCAN_HASHED ? scan->rest : overlay_of(scan)->rows;
 }
 
 int64
@@ -123,16 +205,46 @@ hm_scan_row_count(HmScan *scan)
 	return hm_row_store_count(rows_after_base(scan));
 }
 
+/*
+ * Screening reads a whole page at once, and would wait for memory.  So the next page is brought
+ * into the processor's cache while the executor works on this one's rows.  That needs no pin: a
+ * buffer that gets another page meanwhile is never read.
+ */
+static void
+look_ahead(HmScan *scan, BlockNumber block)
+{
+	HeapScanDesc base = (HeapScanDesc) scan->base;
+	Buffer next;
+
+	scan->lines_left = 0;
+	if (block + 1 >= base->rs_nblocks || scan->pages_unbuffered-- > 0)
+		return;
+	next = PrefetchBuffer(scan->desc.rs_rd, MAIN_FORKNUM, block + 1).recent_buffer;
+	scan->pages_unbuffered = BufferIsValid(next) ? 0 : PAGES_AFTER_MISS;
+	if (!BufferIsValid(next))
+		return;
+	scan->ahead = BufferGetBlock(next);
+	scan->lines_left = BLCKSZ / CACHE_LINE_BYTES;
+	scan->lines_per_row = scan->lines_left / (int) base->rs_ntuples + 1;
+}
+
 static pg_noinline void
 enter_page(HmScan *scan, BlockNumber block)
 {
 	HeapScanDesc base = (HeapScanDesc) scan->base;
+	const uint64 *flagged =
+		scan->method == HM_SCAN_HASHED
+			? hm_hashed_delta_screen(hm_scan_hashed(scan), BufferGetPage(base->rs_cbuf),
+									 base->rs_vistuples, (int) base->rs_ntuples)
+			: hm_overlay_page(overlay_of(scan), block);
 
-	scan->flagged = scan->hashed != NULL
-						? hm_hashed_delta_screen(scan->hashed, BufferGetPage(base->rs_cbuf),
-												 base->rs_vistuples, (int) base->rs_ntuples)
-						: hm_overlay_page(overlay_of(scan), block);
+	if (flagged != NULL)
+		memcpy(scan->flagged, flagged, sizeof(scan->flagged));
+	else
+		memset(scan->flagged, 0, sizeof(scan->flagged));
 	scan->block = block;
+	if (scan->method == HM_SCAN_HASHED)
+		look_ahead(scan, block);
 }
 
 static inline bool
@@ -140,13 +252,15 @@ is_flagged(HmScan *scan, ItemPointer tid)
 {
 	if (unlikely(ItemPointerGetBlockNumberNoCheck(tid) != scan->block))
 		enter_page(scan, ItemPointerGetBlockNumberNoCheck(tid));
+	for (int i = Min(scan->lines_per_row, scan->lines_left); i > 0; i--)
+		hm_prefetch(scan->ahead + (Size) --scan->lines_left * CACHE_LINE_BYTES);
 	return hm_page_has(scan->flagged, ItemPointerGetOffsetNumberNoCheck(tid));
 }
 
 bool
 hm_scan_supersedes(HmScan *scan, ItemPointer tid)
 {
-	Assert(scan->hashed == NULL);
+	Assert(scan->method != HM_SCAN_HASHED);
 	return is_flagged(scan, tid);
 }
 
@@ -157,19 +271,6 @@ hm_scan_store_row(HmScan *scan, int64 position, TupleTableSlot *slot)
 
 	hm_row_store_get(rows_after_base(scan), position, &row);
 	hm_store_row(slot, &row, RelationGetRelid(scan->desc.rs_rd));
-}
-
-static bool
-step_in_parallel(HmScan *scan, int64 count)
-{
-	if (++scan->position >= scan->limit)
-	{
-		ParallelScan *parallel = (ParallelScan *) scan->desc.rs_parallel;
-
-		scan->position = (int64) pg_atomic_fetch_add_u64(&parallel->rows_taken, ROWS_PER_CLAIM);
-		scan->limit = Min(scan->position + ROWS_PER_CLAIM, count);
-	}
-	return scan->position < count;
 }
 
 static bool
@@ -203,9 +304,9 @@ next_overlay_row(HmScan *scan, ScanDirection direction, TupleTableSlot *slot)
 	for (;;)
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (scan->desc.rs_parallel != NULL)
+		if (scan->desc.rs_parallel != NULL && scan->method == HM_SCAN_OVERLAY)
 		{
-			if (!step_in_parallel(scan, count))
+			if (!hm_parallel_next_row(scan, count))
 				break;
 		}
 		else
@@ -225,31 +326,22 @@ next_overlay_row(HmScan *scan, ScanDirection direction, TupleTableSlot *slot)
 static void
 start_pass(HmScan *scan, ScanDirection direction)
 {
-	TableScanDesc base = scan->base;
-
 	scan->started = true;
 	scan->past_base = ScanDirectionIsBackward(direction);
 
 	/* A hashed delta knows which keys are new only after it has seen every row of the base. */
-	if (scan->past_base && scan->hashed != NULL)
-	{
-		hm_hashed_delta_free(scan->hashed);
-		scan->hashed = NULL;
-	}
-	else if (!scan->past_base && scan->hashed == NULL && scan->overlay == NULL &&
-			 (base->rs_flags & SO_TYPE_SEQSCAN) && (base->rs_flags & SO_ALLOW_PAGEMODE) &&
-			 base->rs_parallel == NULL && base->rs_nkeys == 0)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(scan));
-
-		scan->hashed = hm_hashed_delta_create(&scan->reader, ((HeapScanDesc) base)->rs_nblocks);
-		MemoryContextSwitchTo(caller);
-	}
+	if (scan->past_base && scan->rest == NULL)
+		scan->method = HM_SCAN_OVERLAY;
+	else if (scan->desc.rs_parallel != NULL)
+		hm_parallel_join(scan);
+	else if (scan->method == HM_SCAN_UNDECIDED)
+		hm_scan_choose_method(scan);
+	if (scan->method == HM_SCAN_OVERLAY)
+		free_hashed(scan);
 	scan->position = scan->past_base ? hm_scan_row_count(scan) : -1;
 }
 
-/* Heap's scan starts over from the far end after it has run out, which suits a change of direction.
- */
+/* Heap's scan starts from the far end after it has run out, which suits a change of direction. */
 static pg_attribute_always_inline bool
 next_merged(HmScan *scan, ScanDirection direction, TupleTableSlot *slot,
 			bool (*next_in_base)(TableScanDesc, ScanDirection, TupleTableSlot *))
@@ -270,8 +362,7 @@ next_merged(HmScan *scan, ScanDirection direction, TupleTableSlot *slot,
 			return true;
 	if (ScanDirectionIsBackward(direction))
 		return false;
-	scan->past_base = true;
-	scan->position = -1;
+	finish_base(scan);
 	return next_overlay_row(scan, direction, slot);
 }
 
@@ -308,27 +399,6 @@ next_row_in_range(TableScanDesc desc, ScanDirection direction, TupleTableSlot *s
 	return next_merged((HmScan *) desc, direction, slot, heap_getnextslot_tidrange);
 }
 
-static Size
-estimate_parallel_scan(Relation rel)
-{
-	return sizeof(ParallelScan);
-}
-
-static Size
-initialize_parallel_scan(Relation rel, ParallelTableScanDesc desc)
-{
-	table_block_parallelscan_initialize(rel, desc);
-	pg_atomic_init_u64(&((ParallelScan *) desc)->rows_taken, 0);
-	return sizeof(ParallelScan);
-}
-
-static void
-reinitialize_parallel_scan(Relation rel, ParallelTableScanDesc desc)
-{
-	table_block_parallelscan_reinitialize(rel, desc);
-	pg_atomic_write_u64(&((ParallelScan *) desc)->rows_taken, 0);
-}
-
 void
 hm_install_scan_callbacks(TableAmRoutine *routine)
 {
@@ -338,9 +408,7 @@ hm_install_scan_callbacks(TableAmRoutine *routine)
 	routine->scan_getnextslot = next_row;
 	routine->scan_set_tidrange = set_tid_range;
 	routine->scan_getnextslot_tidrange = next_row_in_range;
-	routine->parallelscan_estimate = estimate_parallel_scan;
-	routine->parallelscan_initialize = initialize_parallel_scan;
-	routine->parallelscan_reinitialize = reinitialize_parallel_scan;
+	hm_install_parallel_callbacks(routine);
 	hm_install_bitmap_callbacks(routine);
 	hm_install_sample_callbacks(routine);
 }

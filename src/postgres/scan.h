@@ -16,19 +16,38 @@
 /* See scan_bitmap.c.  A page that may not exist could not be prefetched. */
 #define HM_OVERLAY_PAGE 0
 
+typedef enum HmScanMethod
+{
+	HM_SCAN_UNDECIDED,
+	HM_SCAN_OVERLAY,
+	HM_SCAN_HASHED /* only for a sequential scan that starts forward */
+} HmScanMethod;
+
 typedef struct HmScan
 {
 	TableScanDescData desc;
 	TableScanDesc base;
 	HmReader reader;
+	HmReadCounts counts;
 
-	/* One of these is made at the first fetch.  Only a serial forward scan can have the second. */
+	/* Chosen at the first fetch.  What it needs is made on demand. */
+	HmScanMethod method;
 	HmOverlay *overlay;
 	HmHashedDelta *hashed;
+	bool keep_hashed; /* after a pass, as there has been more than one */
+	MemoryContext rest_context;
+	HmRowStore *rest;  /* the rows of the hashed keys that are not in the base */
+	dsm_segment *pool; /* see scan_parallel.c */
 
 	/* The rows of this page that are superseded or, with a hashed delta, may be */
 	BlockNumber block;
-	const uint64 *flagged;
+	uint64 flagged[HM_PAGE_WORDS];
+
+	/* With a hashed delta: what is left to prefetch of the next page, and how much for each row */
+	const char *ahead;
+	int lines_left;
+	int lines_per_row;
+	int pages_unbuffered; /* for which not to look */
 
 	/* The overlay's rows come after the base. */
 	bool past_base;
@@ -48,6 +67,9 @@ hm_scan_is_merged(TableScanDesc scan)
 
 /* Give up the merging, and return heap's own scan. */
 extern TableScanDesc hm_scan_unwrap(TableScanDesc desc);
+
+extern void hm_scan_choose_method(HmScan *scan);
+extern HmHashedDelta *hm_scan_hashed(HmScan *scan);
 
 /* How many rows come after the base */
 extern int64 hm_scan_row_count(HmScan *scan);

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/datum.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -219,6 +220,33 @@ hm_run_writer_end(HmRunWriter *writer)
 	MemoryContextDelete(writer->context);
 }
 
+/* A fence's tuple has a bit for every column of the table, so only the values are kept. */
+static void
+copy_fences(const HmKey *key, HmRun *run)
+{
+	for (int column = 0; column < key->ncolumns; column++)
+	{
+		Form_pg_attribute attr = TupleDescAttr(key->desc, key->columns[column].attnum - 1);
+		Datum *first = &run->fences[column];
+		Datum *end = first + (Size) (run->nblocks + 1) * key->ncolumns;
+		Size total = 0;
+		char *copy;
+
+		if (attr->attbyval)
+			continue;
+		for (Datum *value = first; value < end; value += key->ncolumns)
+			total += MAXALIGN(datumGetSize(*value, false, attr->attlen));
+		copy = MemoryContextAlloc(run->context, total);
+		for (Datum *value = first; value < end; value += key->ncolumns)
+		{
+			Size size = datumGetSize(*value, false, attr->attlen);
+
+			*value = PointerGetDatum(memcpy(copy, DatumGetPointer(*value), size));
+			copy += MAXALIGN(size);
+		}
+	}
+}
+
 HmRun *
 hm_run_read_header(const HmDeltaScan *scan, MemoryContext context)
 {
@@ -227,16 +255,17 @@ hm_run_read_header(const HmDeltaScan *scan, MemoryContext context)
 	MemoryContext caller;
 	HmPayloadReader reader;
 	RunHeader *header;
+	Size filter_size;
 	HmRun *run;
 
 	hm_delta_describe(scan, &shared);
+	hm_payload_open(&reader, hm_delta_payload(scan), scan->store, scan->store->rule_stamp);
 	caller = MemoryContextSwitchTo(
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge run", ALLOCSET_SMALL_SIZES));
 	run = palloc0(sizeof(HmRun));
 	run->context = CurrentMemoryContext;
 	run->id = hm_delta_id(scan);
 	run->shared = shared;
-	hm_payload_open(&reader, hm_delta_payload(scan), scan->store, scan->store->rule_stamp);
 
 	header = hm_payload_get(&reader, sizeof(RunHeader));
 	run->nentries = header->nentries;
@@ -245,7 +274,8 @@ hm_run_read_header(const HmDeltaScan *scan, MemoryContext context)
 	run->repacked = (header->entry_flags & HM_ENTRY_REPACKED) != 0;
 	run->nblocks = (int) header->nblocks;
 	run->filter_words = header->filter_words;
-	run->filter = hm_payload_get(&reader, header->filter_words * sizeof(uint64));
+	filter_size = header->filter_words * sizeof(uint64);
+	run->filter = memcpy(palloc(filter_size), hm_payload_get(&reader, filter_size), filter_size);
 	run->fences = palloc(sizeof(Datum) * (run->nblocks + 1) * key->ncolumns);
 	for (int i = 0; i <= run->nblocks; i++)
 	{
@@ -254,6 +284,8 @@ hm_run_read_header(const HmDeltaScan *scan, MemoryContext context)
 		hm_payload_get_tuple(&reader, &fence);
 		hm_key_extract(key, &fence, hm_run_fence(scan->store, run, i));
 	}
+	copy_fences(key, run);
+	pfree(reader.data);
 	MemoryContextSwitchTo(caller);
 	MemoryContextSetParent(run->context, context);
 	return run;
@@ -263,6 +295,17 @@ void
 hm_run_free(HmRun *run)
 {
 	MemoryContextDelete(run->context);
+}
+
+void
+hm_run_drop_filter(HmRun *run)
+{
+	static const uint64 everything = PG_UINT64_MAX;
+
+	Assert(run->filter != &everything);
+	pfree(unconstify(uint64 *, run->filter));
+	run->filter = &everything;
+	run->filter_words = 1;
 }
 
 int
@@ -284,6 +327,26 @@ hm_run_seek(const HmStore *store, const HmRun *run, HmKeyLocator locate, void *a
 	if (low < run->nblocks && locate(hm_run_fence(store, run, low), arg) > 0)
 		return run->nblocks;
 	return low;
+}
+
+int
+hm_run_seek_last(const HmStore *store, const HmRun *run, HmKeyLocator locate, void *arg)
+{
+	int low = 0;
+	int high = run->nblocks;
+
+	while (low < high)
+	{
+		int middle = low + (high - low) / 2;
+
+		if (locate(hm_run_fence(store, run, middle), arg) <= 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (low > 0 && locate(hm_run_fence(store, run, low), arg) < 0)
+		return -1;
+	return low - 1;
 }
 
 static BlockHeader *

@@ -26,7 +26,11 @@ typedef struct HmRun
 	const uint64 *filter;
 
 	MemoryContext context; /* its own */
-	int users;			   /* for whoever caches it */
+
+	/* For whoever caches it */
+	int users;
+	struct HmKept *kept_filter;
+	List *digests;
 } HmRun;
 
 typedef struct HmBlock
@@ -50,6 +54,9 @@ extern void hm_run_writer_end(HmRunWriter *writer);
 extern HmRun *hm_run_read_header(const HmDeltaScan *scan, MemoryContext context);
 extern void hm_run_free(HmRun *run);
 
+/* Free the filter.  From then on the run may have any key. */
+extern void hm_run_drop_filter(HmRun *run);
+
 static inline Datum *
 hm_run_fence(const HmStore *store, const HmRun *run, int number)
 {
@@ -58,6 +65,9 @@ hm_run_fence(const HmStore *store, const HmRun *run, int number)
 
 /* The first block that can hold a key in the range; nblocks if none can. */
 extern int hm_run_seek(const HmStore *store, const HmRun *run, HmKeyLocator locate, void *arg);
+
+/* The last one; -1 if none can. */
+extern int hm_run_seek_last(const HmStore *store, const HmRun *run, HmKeyLocator locate, void *arg);
 
 extern void hm_run_read_block(const HmStore *store, const HmRun *run, int number, Snapshot snapshot,
 							  HmBlock *block);

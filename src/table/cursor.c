@@ -3,7 +3,8 @@
  *	  Merging runs and loose entries into one stream in key order.
  *
  * Each run is a source with one block in memory.  Loose entries, and the runs for which work_mem
- * has no room, go through a tuplesort, which is one more source.
+ * has no room, go through a tuplesort, which is one more source.  A run is not read until the
+ * stream reaches its fence, which stands in for its first key.
  */
 #include "postgres.h"
 
@@ -27,9 +28,9 @@ typedef struct Source
 	const HmRun *run; /* NULL for the sort */
 	int next_block;
 	HmBlock block; /* 'memory' is NULL if there is none */
-	int next_entry;
+	int entries_left;
 
-	HmEntry *entry;
+	HmEntry *entry; /* NULL while 'key' is a fence */
 	Datum key[FLEXIBLE_ARRAY_MEMBER];
 } Source;
 
@@ -40,6 +41,9 @@ struct HmCursor
 	HmKey *key;
 	MemoryContext context;
 	binaryheap *sources;
+	int step;	   /* through blocks and entries: 1 or -1 */
+	int memory_kb; /* for the runs, and again for the sort */
+	Size size;
 
 	Tuplesortstate *sort; /* of the key columns and a bytea with the entry and its tuple */
 	TupleTableSlot *sort_in;
@@ -59,10 +63,18 @@ locate(HmCursor *cursor, const Datum *key)
 static int
 first_block(HmCursor *cursor, const HmRun *run)
 {
-	if (cursor->options.locate == NULL)
-		return 0;
-	return hm_run_seek(cursor->reader->table->store, run, cursor->options.locate,
-					   cursor->options.locate_arg);
+	const HmCursorOptions *options = &cursor->options;
+
+	if (options->locate == NULL)
+		return options->descending ? run->nblocks - 1 : 0;
+	return (options->descending ? hm_run_seek_last : hm_run_seek)(
+		cursor->reader->table->store, run, options->locate, options->locate_arg);
+}
+
+static bool
+has_next_block(const Source *source)
+{
+	return source->next_block >= 0 && source->next_block < source->run->nblocks;
 }
 
 static bool
@@ -87,17 +99,20 @@ begin_sort(HmCursor *cursor)
 
 	for (int i = 0; i < ncolumns; i++)
 	{
+		TypeCacheEntry *type;
+
 		columns[i] = (AttrNumber) (i + 1);
 		TupleDescCopyEntry(desc, columns[i], cursor->key->desc, cursor->key->columns[i].attnum);
-		operators[i] =
-			lookup_type_cache(TupleDescAttr(desc, i)->atttypid, TYPECACHE_LT_OPR)->lt_opr;
+		type = lookup_type_cache(TupleDescAttr(desc, i)->atttypid,
+								 TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
+		operators[i] = cursor->options.descending ? type->gt_opr : type->lt_opr;
 		collations[i] = TupleDescAttr(desc, i)->attcollation;
 	}
 	TupleDescInitEntry(desc, (AttrNumber) (ncolumns + 1), "entry", BYTEAOID, -1, 0);
 	cursor->sort_in = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	cursor->sort_out = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
 	cursor->sort = tuplesort_begin_heap(desc, ncolumns, columns, operators, collations, nulls_first,
-										work_mem, NULL, TUPLESORT_NONE);
+										cursor->memory_kb, NULL, TUPLESORT_NONE);
 }
 
 static void
@@ -132,6 +147,7 @@ sort_loose_row(HmCursor *cursor, HmDeltaScan *scan)
 	void *memory = hm_delta_read_loose(scan, &entry);
 
 	CHECK_FOR_INTERRUPTS();
+	hm_reader_count_loose(cursor->reader);
 	if (is_wanted(cursor, &entry, entry.flags & HM_ENTRY_BARRIER))
 		sort_entry(cursor, &entry);
 	pfree(memory);
@@ -190,29 +206,30 @@ advance_run(HmCursor *cursor, Source *source)
 	{
 		int side;
 
-		if (source->next_entry == source->block.nentries)
+		if (source->entries_left == 0)
 		{
 			if (source->block.memory != NULL)
 				cursor->spent =
 					lappend(lappend(cursor->spent, source->block.memory), source->block.entries);
 			source->block.memory = NULL;
-			if (source->next_block == source->run->nblocks)
+			if (!has_next_block(source))
 				return false;
-			CHECK_FOR_INTERRUPTS();
-			hm_run_read_block(cursor->reader->table->store, source->run, source->next_block++,
-							  cursor->reader->snapshot, &source->block);
-			source->next_entry = 0;
+			hm_reader_read_block(cursor->reader, source->run, source->next_block, &source->block);
+			source->next_block += cursor->step;
+			source->entries_left = source->block.nentries;
 			continue;
 		}
-		source->entry = &source->block.entries[source->next_entry++];
-		if (source->next_entry < source->block.nentries)
+		source->entry =
+			&source->block.entries[cursor->step > 0 ? source->block.nentries - source->entries_left
+													: source->entries_left - 1];
+		if (--source->entries_left > 1)
 		{
-			hm_prefetch(source->entry + 2);
-			hm_prefetch(source->entry[1].tuple.t_data + 1);
+			hm_prefetch(&source->entry[cursor->step] + cursor->step);
+			hm_prefetch(source->entry[cursor->step].tuple.t_data + 1);
 		}
 		hm_key_extract(cursor->key, &source->entry->tuple, source->key);
 		side = locate(cursor, source->key);
-		if (side >= 0)
+		if (side == 0 || (side > 0) == (cursor->step > 0))
 			return side == 0;
 	}
 }
@@ -244,10 +261,26 @@ make_source(HmCursor *cursor, const HmRun *run)
 }
 
 static void
-add_source(HmCursor *cursor, const HmRun *run)
+add_run(HmCursor *cursor, const HmRun *run)
 {
 	Source *source = make_source(cursor, run);
 
+	if (!has_next_block(source))
+		return;
+	memcpy(source->key,
+		   hm_run_fence(cursor->reader->table->store, run,
+						source->next_block + cursor->options.descending),
+		   cursor->key->ncolumns * sizeof(Datum));
+	source->abbreviated = hm_key_abbreviate(cursor->key, source->key);
+	binaryheap_add_unordered(cursor->sources, PointerGetDatum(source));
+}
+
+static void
+add_sort(HmCursor *cursor)
+{
+	Source *source = make_source(cursor, NULL);
+
+	tuplesort_performsort(cursor->sort);
 	if (advance(cursor, source))
 		binaryheap_add_unordered(cursor->sources, PointerGetDatum(source));
 }
@@ -271,11 +304,31 @@ sort_run(HmCursor *cursor, const HmRun *run)
 static int
 compare_sources(Datum a, Datum b, void *arg)
 {
-	const Source *left = (Source *) DatumGetPointer(b);
-	const Source *right = (Source *) DatumGetPointer(a);
-	int result = hm_key_compare_abbreviated(arg, left->abbreviated, right->abbreviated);
+	HmCursor *cursor = arg;
+	const Source *left = (Source *) DatumGetPointer(cursor->step > 0 ? b : a);
+	const Source *right = (Source *) DatumGetPointer(cursor->step > 0 ? a : b);
+	int result = hm_key_compare_abbreviated(cursor->key, left->abbreviated, right->abbreviated);
 
-	return result != 0 ? result : hm_key_compare(arg, left->key, right->key);
+	return result != 0 ? result : hm_key_compare(cursor->key, left->key, right->key);
+}
+
+static Source *
+top_source(HmCursor *cursor)
+{
+	return binaryheap_empty(cursor->sources)
+			   ? NULL
+			   : (Source *) DatumGetPointer(binaryheap_first(cursor->sources));
+}
+
+/* Returns the new top. */
+static Source *
+advance_top(HmCursor *cursor, Source *top)
+{
+	if (advance(cursor, top))
+		binaryheap_replace_first(cursor->sources, PointerGetDatum(top));
+	else
+		binaryheap_remove_first(cursor->sources);
+	return top_source(cursor);
 }
 
 static int
@@ -293,33 +346,35 @@ hm_cursor_begin(HmReader *reader, const HmCursorOptions *options)
 	HmCursor *cursor = palloc0(sizeof(HmCursor));
 	const HmView *view = reader->view;
 	HmRun **runs = palloc((view->nruns + 1) * sizeof(HmRun *));
-	int64 room = (int64) work_mem * 1024 / BYTES_PER_RUN;
+	int memory_kb = options->frugal ? work_mem / 2 : work_mem;
+	int64 room = (int64) memory_kb * 1024 / BYTES_PER_RUN;
 	int nruns = 0;
 
 	cursor->reader = reader;
 	cursor->options = *options;
 	cursor->key = reader->table->key;
 	cursor->context = context;
+	cursor->step = options->descending ? -1 : 1;
+	cursor->memory_kb = memory_kb;
 
 	for (int i = 0; i < view->nruns && !options->loose_only; i++)
 		if (is_wanted(cursor, &view->runs[i]->shared, view->runs[i]->has_barriers))
 			runs[nruns++] = view->runs[i];
 	qsort(runs, nruns, sizeof(HmRun *), longest_first);
 
-	cursor->sources = binaryheap_allocate(nruns + 1, compare_sources, cursor->key);
+	cursor->sources = binaryheap_allocate(nruns + 1, compare_sources, cursor);
 	for (int i = 0; i < nruns; i++)
 	{
 		if (i < room)
-			add_source(cursor, runs[i]);
+			add_run(cursor, runs[i]);
 		else
 			sort_run(cursor, runs[i]);
 	}
 	sort_loose(cursor);
+	cursor->size = (Size) cursor->sources->bh_size * BYTES_PER_RUN;
 	if (cursor->sort != NULL)
-	{
-		tuplesort_performsort(cursor->sort);
-		add_source(cursor, NULL);
-	}
+		add_sort(cursor);
+	cursor->size += MemoryContextMemAllocated(context, true);
 	binaryheap_build(cursor->sources);
 	MemoryContextSwitchTo(caller);
 	return cursor;
@@ -328,34 +383,35 @@ hm_cursor_begin(HmReader *reader, const HmCursorOptions *options)
 HmGroup *
 hm_cursor_next(HmCursor *cursor)
 {
-	HmGroup *group = &cursor->group;
-	MemoryContext caller;
-	Source *source;
+	MemoryContext caller = MemoryContextSwitchTo(cursor->context);
+	Source *source = top_source(cursor);
+	HmGroup *group = NULL;
 
-	if (binaryheap_empty(cursor->sources))
-		return NULL;
-	caller = MemoryContextSwitchTo(cursor->context);
 	free_spent(cursor);
 	CHECK_FOR_INTERRUPTS();
-
-	source = (Source *) DatumGetPointer(binaryheap_first(cursor->sources));
-	memcpy(group->key, source->key, cursor->key->ncolumns * sizeof(Datum));
-	group->nentries = 0;
-	do
+	while (source != NULL && source->entry == NULL)
+		source = advance_top(cursor, source);
+	if (source != NULL)
 	{
-		hm_group_add(group, source->entry);
-		if (advance(cursor, source))
-			binaryheap_replace_first(cursor->sources, PointerGetDatum(source));
-		else
-			binaryheap_remove_first(cursor->sources);
-		if (binaryheap_empty(cursor->sources))
-			break;
-		source = (Source *) DatumGetPointer(binaryheap_first(cursor->sources));
-	} while (hm_key_compare(cursor->key, source->key, group->key) == 0);
-
-	hm_group_finish(group, cursor->reader);
+		group = &cursor->group;
+		memcpy(group->key, source->key, cursor->key->ncolumns * sizeof(Datum));
+		group->nentries = 0;
+		do
+		{
+			if (source->entry != NULL)
+				hm_group_add(group, source->entry);
+			source = advance_top(cursor, source);
+		} while (source != NULL && hm_key_compare(cursor->key, source->key, group->key) == 0);
+		hm_group_finish(group, cursor->reader);
+	}
 	MemoryContextSwitchTo(caller);
 	return group;
+}
+
+Size
+hm_cursor_size(const HmCursor *cursor)
+{
+	return cursor->size;
 }
 
 void

@@ -17,6 +17,8 @@ typedef struct HmCursorOptions
 	HmInstant stored_before; /* only the records stored before this, but every barrier */
 	HmInstant stored_after;	 /* only the records stored after this, but every barrier */
 	bool loose_only;
+	bool descending;
+	bool frugal; /* use half as much memory, as the caller needs some too */
 
 	/* Only this transaction's records: its runs, and the loose rows at these TIDs. */
 	bool own_only;
@@ -28,6 +30,9 @@ extern HmCursor *hm_cursor_begin(HmReader *reader, const HmCursorOptions *option
 
 /* The next key, or NULL.  The group lasts until the next call, and may have no pending record. */
 extern HmGroup *hm_cursor_next(HmCursor *cursor);
+
+/* About as much memory as it will ever take. */
+extern Size hm_cursor_size(const HmCursor *cursor);
 extern void hm_cursor_end(HmCursor *cursor);
 
 #endif

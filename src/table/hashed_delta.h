@@ -8,6 +8,8 @@
 #ifndef HM_HASHED_DELTA_H
 #define HM_HASHED_DELTA_H
 
+#include "port/atomics.h"
+
 #include "table/overlay.h"
 
 typedef struct HmHashedDelta HmHashedDelta;
@@ -18,17 +20,27 @@ typedef struct HmHashedDelta HmHashedDelta;
  */
 extern HmHashedDelta *hm_hashed_delta_create(HmReader *reader, BlockNumber base_pages);
 
+/* Another like one that was made under the same snapshot, however much memory is left. */
+extern HmHashedDelta *hm_hashed_delta_recreate(HmReader *reader);
+
 /* Which of these visible rows of a pinned page may have pending records?  For hm_page_has(). */
 extern const uint64 *hm_hashed_delta_screen(HmHashedDelta *delta, Page page,
 											const OffsetNumber *offsets, int count);
 
-/* Replace the base row in 'slot' by its key's row.  Returns false if there is none. */
+/* Replace such a row of the page screened last by its key's row.  False if there is none. */
 extern bool hm_hashed_delta_merge(HmHashedDelta *delta, TupleTableSlot *slot);
 
-/* The rows of the keys that are not in the base, once the whole base has gone by. */
-extern HmRowStore *hm_hashed_delta_rest(HmHashedDelta *delta);
+/* Add the rows of the keys that are not in the base, once the whole base has gone by. */
+extern void hm_hashed_delta_rest(HmHashedDelta *delta, HmRowStore *rows);
 
-extern int64 hm_hashed_delta_records_merged(const HmHashedDelta *delta);
+/*
+ * Processes that share out the base pool which keys they have met, in an array of this many words
+ * that start as zeroes.
+ */
+extern int hm_hashed_delta_met_words(const HmHashedDelta *delta);
+extern void hm_hashed_delta_tell_met(const HmHashedDelta *delta, pg_atomic_uint32 *words);
+extern void hm_hashed_delta_learn_met(HmHashedDelta *delta, pg_atomic_uint32 *words);
+
 extern void hm_hashed_delta_free(HmHashedDelta *delta);
 
 #endif

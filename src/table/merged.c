@@ -38,6 +38,25 @@ hm_reader_may_have_marks(const HmReader *reader)
 		   hm_marks_exist(reader->table->relid, true, reader->snapshot);
 }
 
+/*
+ * Marks that a compaction wrote after our snapshot go with the row that we wrote after that.  Those
+ * that we have written since, as we may have under an open cursor, do not.
+ */
+static List *
+marks_of_own_key(const HmReader *reader, const Datum *key)
+{
+	Snapshot snapshot;
+	List *marks;
+
+	if (IsInParallelMode() || reader->snapshot->curcid == InvalidCommandId)
+		return hm_marks_get(reader->table->store, key, SnapshotSelf);
+	snapshot = hm_latest_snapshot();
+	snapshot->curcid = reader->snapshot->curcid;
+	marks = hm_marks_get(reader->table->store, key, snapshot);
+	UnregisterSnapshot(snapshot);
+	return marks;
+}
+
 void
 hm_merge_group(const HmReader *reader, const HmGroup *group, HeapTuple base, bool may_have_marks,
 			   bool all_marks, HmKeyState *state)
@@ -46,12 +65,12 @@ hm_merge_group(const HmReader *reader, const HmGroup *group, HeapTuple base, boo
 	bool own = hm_group_has_own_barrier(group);
 	List *marks = NIL;
 
-	/* Marks that a compaction wrote after our snapshot go with the row that we wrote after that. */
 	if ((own || may_have_marks) &&
 		(all_marks ||
 		 hm_merge_needs_marks(table, base != NULL,
 							  hm_entries_have_delete(group->records, group->nrecords))))
-		marks = hm_marks_get(table->store, group->key, own ? SnapshotSelf : reader->snapshot);
+		marks = own ? marks_of_own_key(reader, group->key)
+					: hm_marks_get(table->store, group->key, reader->snapshot);
 
 	hm_merge_start(table->merger, state, base, marks);
 	hm_merge_entries(table, state, group->records, group->nrecords);
@@ -110,6 +129,7 @@ hm_key_reader_merge(HmKeyReader *keys, const HmGroup *group, bool all_marks, HmK
 		keys->base_root = keys->probe.root;
 	}
 	hm_merge_group(keys->reader, group, keys->base, keys->may_have_marks, all_marks, state);
+	hm_reader_count_merge(keys->reader, group, keys->base != NULL && state->row != keys->base);
 }
 
 void

@@ -4,35 +4,37 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "table/allowance.h"
 #include "table/merged.h"
 #include "table/overlay.h"
 
-typedef struct PageEntry
-{
-	BlockNumber block;
-	char status;
-	uint64 offsets[HM_PAGE_WORDS];
-} PageEntry;
+/* The keys of a step.  It opens the primary key anew, as no pin may be held between steps. */
+#define FIRST_STEP 4
+#define LONGEST_STEP 256
 
-#define SH_PREFIX hm_pages
-#define SH_ELEMENT_TYPE PageEntry
-#define SH_KEY_TYPE BlockNumber
-#define SH_KEY block
-#define SH_HASH_KEY(table, key) murmurhash32(key)
-#define SH_EQUAL(table, a, b) ((a) == (b))
-#define SH_SCOPE static inline
-#define SH_DECLARE
-#define SH_DEFINE
-#include "lib/simplehash.h"
+/* A cursor this small takes little more than the rest of a scan does. */
+#define SMALL_CURSOR_BYTES ((Size) 128 * 1024)
+
+struct HmGrowth
+{
+	HmOverlay *overlay;
+	HmReader *reader;
+	bool descending;
+	int step;
+
+	MemoryContext context; /* of the cursor and its share; NULL once that has ended */
+	HmCursor *cursor;
+	HmGroup *next; /* the first key that the overlay lacks, or NULL */
+};
 
 typedef struct Builder
 {
 	HmOverlay *overlay;
 	HmKeyReader keys;
+	MemoryContext context;
 	MemoryContext per_key;
 } Builder;
 
@@ -43,22 +45,15 @@ hm_overlay_create(void)
 
 	overlay->context = CurrentMemoryContext;
 	overlay->rows = hm_row_store_create();
-	overlay->superseded = hm_pages_create(CurrentMemoryContext, 2, NULL);
+	overlay->superseded = hm_tid_set_create();
 	return overlay;
 }
 
 void
 hm_overlay_supersede(HmOverlay *overlay, ItemPointer root, ItemPointer version)
 {
-	bool found;
-
-	/* A HOT chain stays on one page. */
-	PageEntry *page = hm_pages_insert(overlay->superseded, ItemPointerGetBlockNumber(root), &found);
-
-	if (!found)
-		memset(page->offsets, 0, sizeof(page->offsets));
-	hm_page_add(page->offsets, ItemPointerGetOffsetNumber(root));
-	hm_page_add(page->offsets, ItemPointerGetOffsetNumber(version));
+	hm_tid_set_add(overlay->superseded, root);
+	hm_tid_set_add(overlay->superseded, version);
 }
 
 static void
@@ -68,14 +63,20 @@ supersede(void *overlay, ItemPointer root, ItemPointer version)
 }
 
 static void
-begin_build(Builder *builder, HmReader *reader, bool many)
+begin_build(Builder *builder, HmOverlay *overlay, HmReader *reader, bool many)
 {
-	builder->overlay = hm_overlay_create();
+	MemoryContext caller;
+
+	builder->overlay = overlay;
+	builder->context =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge probe", ALLOCSET_DEFAULT_SIZES);
 	builder->per_key =
-		AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
+		AllocSetContextCreate(builder->context, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(builder->context);
 	hm_key_reader_begin(&builder->keys, reader, many);
+	MemoryContextSwitchTo(caller);
 	builder->keys.on_stale_version = supersede;
-	builder->keys.arg = builder->overlay;
+	builder->keys.arg = overlay;
 }
 
 static void
@@ -86,7 +87,6 @@ add_group(Builder *builder, const HmGroup *group)
 	MemoryContext caller = MemoryContextSwitchTo(builder->per_key);
 	HmKeyState state;
 
-	overlay->records_read += group->nrecords;
 	hm_key_reader_merge(keys, group, false, &state);
 	if (!hm_base_row_stands(keys, &state))
 	{
@@ -103,43 +103,125 @@ static HmOverlay *
 end_build(Builder *builder)
 {
 	hm_key_reader_end(&builder->keys);
-	MemoryContextDelete(builder->per_key);
+	MemoryContextDelete(builder->context);
 	return builder->overlay;
+}
+
+static void
+finish_growth(HmGrowth *growth)
+{
+	while (growth->next != NULL)
+		hm_growth_step(growth);
+}
+
+static void
+read_next_key(HmGrowth *growth)
+{
+	growth->next = hm_cursor_next(growth->cursor);
+	if (growth->next == NULL)
+		hm_growth_end(growth);
+}
+
+HmGrowth *
+hm_growth_begin(HmOverlay *overlay, HmReader *reader, HmKeyLocator locate, void *arg,
+				bool descending)
+{
+	HmGrowth *growth = MemoryContextAlloc(overlay->context, sizeof(HmGrowth));
+	bool crowded = hm_shares_total() > (Size) work_mem * 1024;
+	MemoryContext caller;
+	HmShare *share;
+	Size size;
+
+	*growth = (HmGrowth){overlay, reader, descending, FIRST_STEP};
+	growth->context =
+		AllocSetContextCreate(overlay->context, "hudimerge growth", ALLOCSET_SMALL_SIZES);
+	caller = MemoryContextSwitchTo(growth->context);
+	growth->cursor = hm_cursor_begin(
+		reader, &(HmCursorOptions){
+					.locate = locate, .locate_arg = arg, .descending = descending, .frugal = true});
+	size = hm_cursor_size(growth->cursor);
+	share = palloc(sizeof(HmShare));
+	hm_share_begin(share);
+	hm_share_add(share, size);
+	MemoryContextSwitchTo(caller);
+	read_next_key(growth);
+
+	/* Merged rows can spill, and the cursors of many scans that are all under way cannot. */
+	if (crowded && size > SMALL_CURSOR_BYTES)
+		finish_growth(growth);
+	return growth;
+}
+
+bool
+hm_growth_covers(const HmGrowth *growth, const Datum *key)
+{
+	int order;
+
+	if (growth->next == NULL || key == NULL)
+		return growth->next == NULL;
+	order = hm_key_compare(growth->reader->table->key, key, growth->next->key);
+	return growth->descending ? order > 0 : order < 0;
+}
+
+void
+hm_growth_step(HmGrowth *growth)
+{
+	Builder builder;
+
+	begin_build(&builder, growth->overlay, growth->reader, true);
+	for (int i = 0; i < growth->step && growth->next != NULL; i++)
+	{
+		if (hm_group_matters(growth->next))
+			add_group(&builder, growth->next);
+		read_next_key(growth);
+	}
+	end_build(&builder);
+	growth->step = Min(growth->step * 2, LONGEST_STEP);
+}
+
+void
+hm_growth_end(HmGrowth *growth)
+{
+	if (growth->context == NULL)
+		return;
+	hm_cursor_end(growth->cursor);
+	MemoryContextDelete(growth->context);
+	growth->context = NULL;
+	growth->next = NULL;
 }
 
 HmOverlay *
 hm_overlay_of_range(HmReader *reader, HmKeyLocator locate, void *arg)
 {
-	HmCursor *cursor =
-		hm_cursor_begin(reader, &(HmCursorOptions){.locate = locate, .locate_arg = arg});
-	Builder builder;
-	HmGroup *group;
+	HmOverlay *overlay = hm_overlay_create();
 
-	begin_build(&builder, reader, true);
-	while ((group = hm_cursor_next(cursor)) != NULL)
-		if (hm_group_matters(group))
-			add_group(&builder, group);
-	hm_cursor_end(cursor);
-	return end_build(&builder);
+	finish_growth(hm_growth_begin(overlay, reader, locate, arg, false));
+	return overlay;
 }
 
 HmOverlay *
 hm_overlay_of_keys(HmReader *reader, const Datum *keys, int64 nkeys)
 {
+	MemoryContext lookup =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge lookup", ALLOCSET_DEFAULT_SIZES);
 	Builder builder = {0};
 
 	for (int64 i = 0; i < nkeys; i++)
 	{
+		MemoryContext caller = MemoryContextSwitchTo(lookup);
 		HmGroup group;
 
 		CHECK_FOR_INTERRUPTS();
+		MemoryContextReset(lookup);
 		hm_reader_lookup(reader, &keys[i * reader->table->key->ncolumns], &group);
+		MemoryContextSwitchTo(caller);
 		if (!hm_group_matters(&group))
 			continue;
 		if (builder.overlay == NULL)
-			begin_build(&builder, reader, false);
+			begin_build(&builder, hm_overlay_create(), reader, false);
 		add_group(&builder, &group);
 	}
+	MemoryContextDelete(lookup);
 	return builder.overlay != NULL ? end_build(&builder) : NULL;
 }
 
@@ -150,29 +232,27 @@ hm_overlay_of_table(HmReader *reader)
 
 	if (view->overlay == NULL)
 	{
-		MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "hudimerge overlay",
-													  ALLOCSET_DEFAULT_SIZES);
+		MemoryContext context =
+			AllocSetContextCreate(CurrentMemoryContext, "hudimerge overlay", ALLOCSET_SMALL_SIZES);
 		MemoryContext caller = MemoryContextSwitchTo(context);
+		HmReader builder = *reader;
+		HmReadCounts counts = {0};
 		HmOverlay *overlay;
 
+		hm_views_make_room();
 		view->overlay_tids = hm_catalog_hold_tids();
-		overlay = hm_overlay_of_range(reader, NULL, NULL);
+		hm_reader_count(&builder, &counts, context);
+		overlay = hm_overlay_of_range(&builder, NULL, NULL);
+		overlay->counts = counts;
 
 		MemoryContextSwitchTo(caller);
 		MemoryContextSetParent(context, view->context);
 		view->overlay = overlay;
 		view->overlay_context = context;
-		view->overlay_spilled = hm_row_store_spilled(overlay->rows);
+		view->overlay_spilled =
+			hm_row_store_spilled(overlay->rows) || hm_tid_set_spilled(overlay->superseded);
 	}
 	return view->overlay;
-}
-
-const uint64 *
-hm_overlay_page(HmOverlay *overlay, BlockNumber block)
-{
-	PageEntry *page = hm_pages_lookup(overlay->superseded, block);
-
-	return page != NULL ? page->offsets : NULL;
 }
 
 void

@@ -10,23 +10,22 @@
 
 #include "table/cursor.h"
 #include "table/row_store.h"
-
-#define HM_PAGE_WORDS (MaxHeapTuplesPerPage / 64 + 1)
+#include "table/tid_set.h"
 
 typedef struct HmOverlay
 {
 	MemoryContext context;
 	HmRowStore *rows; /* in key order, under virtual TIDs */
-	struct hm_pages_hash *superseded;
-	int64 records_read;
-	List *by_index; /* for index_rows.c */
+	HmTidSet *superseded;
+	HmReadCounts counts; /* of making the whole table's */
+	List *by_index;		 /* for index/rows.c */
 } HmOverlay;
 
 /* An empty one, in the current memory context. */
 extern HmOverlay *hm_overlay_create(void);
 extern void hm_overlay_supersede(HmOverlay *overlay, ItemPointer root, ItemPointer version);
 
-/* Of the whole table.  It belongs to the reader's view. */
+/* Of the whole table.  It belongs to the reader's view, and the caller adds up its counts. */
 extern HmOverlay *hm_overlay_of_table(HmReader *reader);
 
 /*
@@ -36,19 +35,28 @@ extern HmOverlay *hm_overlay_of_table(HmReader *reader);
 extern HmOverlay *hm_overlay_of_range(HmReader *reader, HmKeyLocator locate, void *arg);
 extern HmOverlay *hm_overlay_of_keys(HmReader *reader, const Datum *keys, int64 nkeys);
 
-/* A bit for each offset of a base page that is superseded, or NULL if none is. */
-extern const uint64 *hm_overlay_page(HmOverlay *overlay, BlockNumber block);
+/*
+ * An overlay of a range that is made as a scan goes along it, so that one that stops early pays for
+ * no more.  Its rows are in the order of that scan.
+ */
+typedef struct HmGrowth HmGrowth;
 
-static inline void
-hm_page_add(uint64 *page, OffsetNumber offset)
-{
-	page[offset / 64] |= UINT64CONST(1) << (offset % 64);
-}
+/* Adds to an empty overlay, and lives in its memory context. */
+extern HmGrowth *hm_growth_begin(HmOverlay *overlay, HmReader *reader, HmKeyLocator locate,
+								 void *arg, bool descending);
 
-static inline bool
-hm_page_has(const uint64 *page, OffsetNumber offset)
+/* Does the overlay account for every key of the range up to this one, or with NULL for all? */
+extern bool hm_growth_covers(const HmGrowth *growth, const Datum *key);
+
+/* Account for some more keys, of which there must be one. */
+extern void hm_growth_step(HmGrowth *growth);
+extern void hm_growth_end(HmGrowth *growth);
+
+/* A bit for each superseded offset of a base page, or NULL.  They last until the next call. */
+static inline const uint64 *
+hm_overlay_page(HmOverlay *overlay, BlockNumber block)
 {
-	return page != NULL && (page[offset / 64] >> (offset % 64) & 1) != 0;
+	return hm_tid_set_page(overlay->superseded, block);
 }
 
 /* Takes the TID of a version, or the one that indexes have for it. */

@@ -15,7 +15,7 @@ typedef struct HmIndexFetch
 {
 	IndexFetchHeapData heap;
 	bool base_only;
-	struct HmIndexScan *merged; /* see index_scan.h */
+	struct HmIndexScan *merged; /* see index/pass.h */
 } HmIndexFetch;
 
 typedef struct HmProbe

@@ -45,6 +45,7 @@ hm_reader_open(HmReader *reader, Relation rel, Snapshot snapshot)
 	}
 	reader->rel = rel;
 	reader->snapshot = snapshot;
+	reader->counts = NULL;
 	reader->view = hm_view_acquire(reader->table, snapshot, &reader->pin);
 	return true;
 }
@@ -71,6 +72,54 @@ hm_reader_close_latest(HmReader *reader)
 {
 	hm_reader_close(reader);
 	UnregisterSnapshot(reader->snapshot);
+}
+
+void
+hm_reader_count(HmReader *reader, HmReadCounts *counts, MemoryContext context)
+{
+	counts->nruns = reader->view->nruns;
+	counts->context = context;
+	reader->counts = counts;
+}
+
+void
+hm_read_counts_add(HmReadCounts *counts, const HmReadCounts *more)
+{
+	MemoryContext caller = MemoryContextSwitchTo(counts->context);
+
+	counts->records_read += more->records_read;
+	counts->records_merged += more->records_merged;
+	counts->rows_superseded += more->rows_superseded;
+	counts->runs_read = bms_add_members(counts->runs_read, more->runs_read);
+	MemoryContextSwitchTo(caller);
+}
+
+static int
+compare_with_id(const void *id, const void *run)
+{
+	int64 a = *(const int64 *) id;
+	int64 b = (*(HmRun *const *) run)->id;
+
+	return (a > b) - (a < b);
+}
+
+void
+hm_reader_read_block(HmReader *reader, const HmRun *run, int number, HmBlock *block)
+{
+	HmReadCounts *counts = reader->counts;
+	HmView *view = reader->view;
+	MemoryContext caller;
+	HmRun **place;
+
+	CHECK_FOR_INTERRUPTS();
+	hm_run_read_block(reader->table->store, run, number, reader->snapshot, block);
+	if (counts == NULL)
+		return;
+	place = bsearch(&run->id, view->runs, view->nruns, sizeof(HmRun *), compare_with_id);
+	caller = MemoryContextSwitchTo(counts->context);
+	counts->runs_read = bms_add_member(counts->runs_read, (int) (place - view->runs));
+	counts->records_read += block->nentries;
+	MemoryContextSwitchTo(caller);
 }
 
 static bool
@@ -174,7 +223,7 @@ lookup_in_run(HmReader *reader, const HmRun *run, KeyProbe *probe, HmGroup *grou
 		int high;
 		int next;
 
-		hm_run_read_block(store, run, number, reader->snapshot, &block);
+		hm_reader_read_block(reader, run, number, &block);
 		for (high = block.nentries; low < high;)
 		{
 			int middle = low + (high - low) / 2;
@@ -208,6 +257,7 @@ lookup_loose(HmReader *reader, uint64 hash, KeyProbe *probe, HmGroup *group)
 		void *memory = hm_delta_read_loose(&scan, &entry);
 
 		CHECK_FOR_INTERRUPTS();
+		hm_reader_count_loose(reader);
 		if (locate_entry(&entry, probe) == 0)
 			hm_group_add(group, &entry);
 		else
@@ -240,37 +290,32 @@ hm_reader_lookup(HmReader *reader, const Datum *key, HmGroup *group)
 	hm_group_finish(group, reader);
 }
 
-static bool
-visit_run(HmReader *reader, const HmRun *run, bool keep, bool (*visit)(HmEntry *, void *),
-		  void *arg)
+bool
+hm_reader_visit_block(HmReader *reader, const HmRun *run, int number, bool keep,
+					  bool (*visit)(HmEntry *entry, void *arg), void *arg)
 {
 	bool more = true;
+	HmBlock block;
 
-	for (int number = 0; more && number < run->nblocks; number++)
-	{
-		HmBlock block;
-
-		CHECK_FOR_INTERRUPTS();
-		hm_run_read_block(reader->table->store, run, number, reader->snapshot, &block);
-		for (int i = 0; more && i < block.nentries; i++)
-			more = visit(&block.entries[i], arg);
-		if (keep)
-			pfree(block.entries);
-		else
-			hm_block_free(&block);
-	}
+	hm_reader_read_block(reader, run, number, &block);
+	for (int i = 0; more && i < block.nentries; i++)
+		more = visit(&block.entries[i], arg);
+	if (keep)
+		pfree(block.entries);
+	else
+		hm_block_free(&block);
 	return more;
 }
 
 bool
-hm_reader_visit(HmReader *reader, bool keep, bool (*visit)(HmEntry *entry, void *arg), void *arg)
+hm_reader_visit_loose(HmReader *reader, bool keep, bool (*visit)(HmEntry *entry, void *arg),
+					  void *arg)
 {
 	HmDeltaScan scan;
 	bool more = true;
 
-	for (int i = 0; more && i < reader->view->nruns; i++)
-		more = visit_run(reader, reader->view->runs[i], keep, visit, arg);
-
+	if (reader->view->loose == HM_LOOSE_NONE)
+		return true;
 	hm_delta_scan_loose(&scan, reader->table->store, reader->snapshot);
 	while (more && hm_delta_next(&scan))
 	{
@@ -279,12 +324,25 @@ hm_reader_visit(HmReader *reader, bool keep, bool (*visit)(HmEntry *entry, void 
 			keep ? hm_delta_read_loose(&scan, &entry) : hm_delta_read_tuple(&scan, &entry);
 
 		CHECK_FOR_INTERRUPTS();
+		hm_reader_count_loose(reader);
 		more = visit(&entry, arg);
 		if (!keep)
 			pfree(memory);
 	}
 	hm_delta_end(&scan);
 	return more;
+}
+
+bool
+hm_reader_visit(HmReader *reader, bool keep, bool (*visit)(HmEntry *entry, void *arg), void *arg)
+{
+	const HmView *view = reader->view;
+
+	for (int i = 0; i < view->nruns; i++)
+		for (int number = 0; number < view->runs[i]->nblocks; number++)
+			if (!hm_reader_visit_block(reader, view->runs[i], number, keep, visit, arg))
+				return false;
+	return hm_reader_visit_loose(reader, keep, visit, arg);
 }
 
 bool

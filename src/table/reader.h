@@ -5,7 +5,21 @@
 #ifndef HM_READER_H
 #define HM_READER_H
 
+#include "nodes/bitmapset.h"
+
 #include "table/view.h"
+
+/* The work of a scan, for EXPLAIN */
+typedef struct HmReadCounts
+{
+	int64 records_read;	   /* all the entries of the blocks that it read, and loose ones */
+	int64 records_merged;  /* the pending records of the keys that it merged */
+	int64 rows_superseded; /* the base rows that those replace or delete */
+
+	int nruns;
+	Bitmapset *runs_read;  /* by their place in the view */
+	MemoryContext context; /* for that */
+} HmReadCounts;
 
 /* It lasts as long as the memory context that it was opened in, while 'snapshot' is registered. */
 typedef struct HmReader
@@ -15,6 +29,7 @@ typedef struct HmReader
 	Snapshot snapshot;
 	HmView *view;
 	HmViewPin *pin;
+	HmReadCounts *counts; /* NULL unless hm_reader_count() was called */
 } HmReader;
 
 /* One key's entries. */
@@ -51,7 +66,30 @@ extern void hm_reader_close(HmReader *reader);
 extern bool hm_reader_open_latest(HmReader *reader, Relation rel);
 extern void hm_reader_close_latest(HmReader *reader);
 
+/* Add what the reader does from now on to 'counts', which starts as zeroes. */
+extern void hm_reader_count(HmReader *reader, HmReadCounts *counts, MemoryContext context);
+extern void hm_read_counts_add(HmReadCounts *counts, const HmReadCounts *more);
+
 extern bool hm_reader_is_empty(HmReader *reader);
+
+/* A block of one of the view's runs. */
+extern void hm_reader_read_block(HmReader *reader, const HmRun *run, int number, HmBlock *block);
+
+static inline void
+hm_reader_count_loose(HmReader *reader)
+{
+	if (reader->counts != NULL)
+		reader->counts->records_read++;
+}
+
+static inline void
+hm_reader_count_merge(HmReader *reader, const HmGroup *group, bool supersedes)
+{
+	if (reader->counts == NULL)
+		return;
+	reader->counts->records_merged += group->nrecords;
+	reader->counts->rows_superseded += supersedes;
+}
 
 /* Allocates in the current memory context, and points into 'key'. */
 extern void hm_reader_lookup(HmReader *reader, const Datum *key, HmGroup *group);
@@ -63,6 +101,12 @@ extern void hm_reader_lookup(HmReader *reader, const Datum *key, HmGroup *group)
  */
 extern bool hm_reader_visit(HmReader *reader, bool keep, bool (*visit)(HmEntry *entry, void *arg),
 							void *arg);
+
+/* The same for one block, and for the loose entries. */
+extern bool hm_reader_visit_block(HmReader *reader, const HmRun *run, int number, bool keep,
+								  bool (*visit)(HmEntry *entry, void *arg), void *arg);
+extern bool hm_reader_visit_loose(HmReader *reader, bool keep,
+								  bool (*visit)(HmEntry *entry, void *arg), void *arg);
 
 /* Counts at most 'max_loose' loose entries, and says whether that was all of them. */
 extern bool hm_reader_measure(HmReader *reader, int64 max_loose, HmBacklog *backlog);

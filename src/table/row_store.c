@@ -3,20 +3,20 @@
  *	  An array of tuples that spills.
  *
  * Tuples are packed into chunks.  A chunk's tuples grow from its start, and its index of them from
- * its end.  The last chunk is always in memory, and so are the first ones, up to work_mem.
+ * its end.  The last chunk is always in memory, and so are those that work_mem had room for.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "miscadmin.h"
-#include "storage/fd.h"
-#include "storage/ipc.h"
-#include "utils/wait_event.h"
 
+#include "table/allowance.h"
 #include "table/row_store.h"
+#include "table/spill_file.h"
 
-#define FIRST_CHUNK_BYTES 1024
-#define CHUNK_BYTES (2 * BLCKSZ)
+/* Two chunks are outside the allowance, so a small store has small ones. */
+#define MIN_CHUNK_BYTES 1024
+#define MAX_CHUNK_BYTES (2 * BLCKSZ)
+#define CHUNKS_OF_A_SIZE 16
 
 typedef struct Locator
 {
@@ -43,25 +43,13 @@ struct HmRowStore
 	int nchunks;
 	int max_chunks;
 	int last_read;
-	Size bytes_kept;
+	HmShare share;
 
-	/* Not a BufFile, which writes as it closes and so cannot be closed after an error. */
-	File file;
+	HmSpillFile *file;
 	off_t file_size;
-	MemoryContextCallback close_file;
 	int loaded; /* the spilled chunk that is in 'buffer', or -1 */
 	char *buffer;
 };
-
-static void
-close_file(void *arg)
-{
-	HmRowStore *store = arg;
-
-	/* At exit, temporary files are closed before the transaction is aborted. */
-	if (!proc_exit_inprogress)
-		FileClose(store->file);
-}
 
 HmRowStore *
 hm_row_store_create(void)
@@ -72,6 +60,7 @@ hm_row_store_create(void)
 	store->max_chunks = 4;
 	store->chunks = palloc(store->max_chunks * sizeof(Chunk));
 	store->loaded = -1;
+	hm_share_begin(&store->share);
 	return store;
 }
 
@@ -84,27 +73,26 @@ item_at(const Chunk *chunk, char *data, uint32 number)
 static void
 spill(HmRowStore *store, Chunk *chunk)
 {
-	if (!hm_row_store_spilled(store))
-	{
-		store->file = OpenTemporaryFile(true);
-		store->close_file.func = close_file;
-		store->close_file.arg = store;
-		MemoryContextRegisterResetCallback(store->context, &store->close_file);
-	}
-	if (FileWrite(store->file, chunk->data, (int) chunk->size, store->file_size,
-				  WAIT_EVENT_BUFFILE_WRITE) != chunk->size)
-		ereport(ERROR, (errcode_for_file_access(),
-						errmsg("could not write to file \"%s\": %m", FilePathName(store->file))));
+	if (store->file == NULL)
+		store->file = hm_spill_file_create(store->context);
+	hm_spill_file_write(store->file, chunk->data, (int) chunk->size, store->file_size);
 	chunk->offset = store->file_size;
 	store->file_size += chunk->size;
 	pfree(chunk->data);
 	chunk->data = NULL;
 }
 
+static Size
+next_chunk_size(const HmRowStore *store)
+{
+	return Min((Size) MIN_CHUNK_BYTES << Min(store->nchunks / CHUNKS_OF_A_SIZE, 16),
+			   MAX_CHUNK_BYTES);
+}
+
 static Chunk *
 add_chunk(HmRowStore *store, Size needed)
 {
-	Size size = Max(MAXALIGN(needed), store->nchunks == 0 ? FIRST_CHUNK_BYTES : CHUNK_BYTES);
+	Size size = Max(MAXALIGN(needed), next_chunk_size(store));
 	char *data = MemoryContextAllocZero(store->context, size);
 
 	if (store->nchunks == store->max_chunks)
@@ -116,10 +104,8 @@ add_chunk(HmRowStore *store, Size needed)
 	{
 		Chunk *full = &store->chunks[store->nchunks - 1];
 
-		if (store->bytes_kept + full->size > (Size) work_mem * 1024)
+		if (!hm_share_try_add(&store->share, full->size))
 			spill(store, full);
-		else
-			store->bytes_kept += full->size;
 	}
 	store->chunks[store->nchunks] = (Chunk){.first = store->count, .size = size, .data = data};
 	return &store->chunks[store->nchunks++];
@@ -176,10 +162,7 @@ load(HmRowStore *store, int number)
 	store->loaded = -1;
 	store->buffer = store->buffer != NULL ? repalloc(store->buffer, chunk->size)
 										  : MemoryContextAlloc(store->context, chunk->size);
-	if (FileRead(store->file, store->buffer, (int) chunk->size, chunk->offset,
-				 WAIT_EVENT_BUFFILE_READ) != chunk->size)
-		ereport(ERROR, (errcode_for_file_access(),
-						errmsg("could not read file \"%s\": %m", FilePathName(store->file))));
+	hm_spill_file_read(store->file, store->buffer, (int) chunk->size, chunk->offset);
 	store->loaded = number;
 	return store->buffer;
 }
@@ -212,5 +195,5 @@ hm_row_store_count(const HmRowStore *store)
 bool
 hm_row_store_spilled(const HmRowStore *store)
 {
-	return store->file > 0;
+	return store->file != NULL;
 }

@@ -1,6 +1,6 @@
 /*
  * row_store.h
- *	  An array of tuples that goes on in a temporary file past work_mem.
+ *	  An array of tuples that goes on in a temporary file when its allowance is spent.
  *
  * A tuplestore cannot be read by position, and drops the tuples' TIDs and headers.
  */

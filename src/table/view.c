@@ -6,8 +6,10 @@
 
 #include "access/xact.h"
 #include "lib/ilist.h"
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "table/allowance.h"
 #include "table/view.h"
 
 /* A statement that locks rows works with two snapshots: its own and the latest. */
@@ -110,13 +112,52 @@ find_run(const HmView *other, int *position, int64 id)
 static void
 read_progress(HmView *view, HmDeltaScan *scan)
 {
+	MemoryContext caller = MemoryContextSwitchTo(view->context);
 	HeapTuple key = hm_delta_read_progress(scan);
 
+	if (key != NULL)
+	{
+		view->folded_through = palloc(scan->store->key->ncolumns * sizeof(Datum));
+		hm_key_extract(scan->store->key, key, view->folded_through);
+	}
+	MemoryContextSwitchTo(caller);
 	view->folded_before = hm_delta_instant(scan);
-	if (key == NULL)
-		return;
-	view->folded_through = palloc(scan->store->key->ncolumns * sizeof(Datum));
-	hm_key_extract(scan->store->key, key, view->folded_through);
+}
+
+static void
+drop_filter(void *run)
+{
+	hm_run_drop_filter(run);
+}
+
+static Size
+filter_bytes(const HmRun *run)
+{
+	return hm_filter_size(run->nentries) * sizeof(uint64);
+}
+
+/* 'known' is the run as an earlier view has it, or NULL. */
+static HmRun *
+reuse_or_read_run(HmRun *known, const HmDeltaScan *scan)
+{
+	HmRun *run;
+
+	if (known != NULL && known->kept_filter->bytes > 0)
+	{
+		hm_kept_use(known->kept_filter);
+		return known;
+	}
+	if (known != NULL && !hm_kept_make_room(filter_bytes(known)))
+		return known;
+
+	run = hm_run_read_header(scan, CurrentMemoryContext);
+	run->kept_filter = hm_kept_create(run->context, drop_filter, run);
+	if (hm_kept_make_room(filter_bytes(run)))
+		hm_kept_add(run->kept_filter, filter_bytes(run));
+	else
+		hm_run_drop_filter(run);
+	MemoryContextSetParent(run->context, CacheMemoryContext);
+	return run;
 }
 
 static void
@@ -127,8 +168,12 @@ read_directory(CachedView *cached, const CachedView *previous, Snapshot snapshot
 	int capacity = 8;
 	int position = 0;
 	HmDeltaScan scan;
+	MemoryContext caller;
 
-	view->runs = palloc(capacity * sizeof(HmRun *));
+	/* What a scan frees would stay with the view. */
+	view->runs = MemoryContextAlloc(view->context, capacity * sizeof(HmRun *));
+	caller = MemoryContextSwitchTo(
+		AllocSetContextCreate(view->context, "hudimerge directory", ALLOCSET_DEFAULT_SIZES));
 	hm_delta_scan_directory(&scan, cached->table->store, snapshot);
 	while (hm_delta_next(&scan))
 	{
@@ -146,12 +191,14 @@ read_directory(CachedView *cached, const CachedView *previous, Snapshot snapshot
 		run = previous != NULL ? find_run(&previous->view, &position, id) : NULL;
 
 		/* What is known about a transaction's own run changes when it commits. */
-		if (run == NULL || (run->shared.cmin != InvalidCommandId && !same_transaction))
-			run = hm_run_read_header(&scan, CacheMemoryContext);
+		if (run != NULL && run->shared.cmin != InvalidCommandId && !same_transaction)
+			run = NULL;
+		run = reuse_or_read_run(run, &scan);
 		run->users++;
 		view->runs[view->nruns++] = run;
 	}
 	hm_delta_end(&scan);
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
 }
 
 static CachedView *
@@ -268,6 +315,33 @@ hm_views_retire(HmTable *table)
 	drop_idle_views(table);
 }
 
+static void
+drop_overlay(HmView *view)
+{
+	if (view->overlay == NULL)
+		return;
+	MemoryContextDelete(view->overlay_context);
+	view->overlay = NULL;
+	view->overlay_spilled = false;
+	view->searches = 0;
+}
+
+void
+hm_views_make_room(void)
+{
+	dlist_iter iter;
+
+	dlist_reverse_foreach(iter, &used)
+	{
+		CachedView *cached = dlist_container(CachedView, in_use, iter.cur);
+
+		if (hm_shares_total() <= (Size) work_mem * 1024 / 4)
+			break;
+		if (cached->users == 0)
+			drop_overlay(&cached->view);
+	}
+}
+
 void
 hm_views_note_write(Oid relid, CommandId cid, bool directory)
 {
@@ -322,13 +396,7 @@ hm_views_at_transaction_end(void)
 			keep_overlay = false;
 			continue;
 		}
-		if (view->overlay != NULL)
-		{
-			MemoryContextDelete(view->overlay_context);
-			view->searches = 0;
-		}
-		view->overlay = NULL;
-		view->overlay_spilled = false;
+		drop_overlay(view);
 		dlist_delete(&cached->in_use);
 		cached->listed = false;
 	}

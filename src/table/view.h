@@ -37,7 +37,7 @@ typedef struct HmView
 	MemoryContext overlay_context;
 	uint64 overlay_tids; /* from hm_catalog_hold_tids() */
 	bool overlay_spilled;
-	int searches; /* passes over the delta made for want of it */
+	double searches; /* the work done for want of it, in passes over the delta */
 } HmView;
 
 typedef struct HmViewPin HmViewPin;
@@ -49,6 +49,9 @@ typedef struct HmViewPin HmViewPin;
 extern HmView *hm_view_acquire(HmTable *table, Snapshot snapshot, HmViewPin **pin);
 extern void hm_view_release(HmViewPin *pin);
 
+/* Call before asking for much working memory, some of which overlays that nobody uses may hold. */
+extern void hm_views_make_room(void);
+
 /* This transaction is changing the table in command 'cid'; 'directory' if that includes runs. */
 extern void hm_views_note_write(Oid relid, CommandId cid, bool directory);
 
@@ -57,5 +60,15 @@ extern void hm_views_retire(HmTable *table);
 
 extern void hm_views_at_subtransaction_abort(void);
 extern void hm_views_at_transaction_end(void);
+
+static inline int64
+hm_view_entries_in_runs(const HmView *view)
+{
+	int64 total = 0;
+
+	for (int i = 0; i < view->nruns; i++)
+		total += view->runs[i]->nentries;
+	return total;
+}
 
 #endif

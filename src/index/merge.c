@@ -1,10 +1,14 @@
 /*
- * index_merge.c
+ * merge.c
  *	  The merge of two ordered streams.
  *
  * The index is read one entry ahead.  Where two compare equal, the index's comes first.  An index
  * that has run out starts from that end when it is asked for the other direction, so after a change
  * of direction its next entry is always the right one.
+ *
+ * An overlay that grows does so in the direction of the first fetch, and only until it can be told
+ * which comes next.  Entries keep their numbers: backward they count down from -1.  All that the
+ * scan has passed is covered, so going the other way needs no growth.
  */
 #include "postgres.h"
 
@@ -15,8 +19,7 @@
 #include "utils/memutils.h"
 #include "utils/typcache.h"
 
-#include "postgres/index_merge.h"
-#include "postgres/index_wrap.h"
+#include "index/merge.h"
 
 /* The fields in which an index returns an entry */
 typedef struct Output
@@ -56,6 +59,9 @@ struct HmIndexMerge
 	bool index_only;
 	int64 first; /* the entries that can match */
 	int64 end;
+
+	HmReader *reader; /* if set, the overlay grows */
+	HmGrowth *growth; /* from the first fetch on */
 
 	Position now;
 	Position mark;
@@ -117,24 +123,78 @@ search(HmIndexMerge *merge, int side)
 }
 
 HmIndexMerge *
-hm_index_merge_begin(IndexScanDesc scan, HmIndexRows *rows, HmIndexKeys *keys, HmIndexer *indexer,
-					 bool index_only)
+hm_index_merge_begin(IndexScanDesc scan, const IndexAmRoutine *index, HmIndexRows *rows,
+					 HmIndexKeys *keys, HmIndexer *indexer, bool index_only)
 {
 	HmIndexMerge *merge = palloc0(sizeof(HmIndexMerge));
 
 	scan->xs_recheck = scan->xs_recheckorderby = false; /* not every index sets them */
 	merge->scan = scan;
-	merge->index = hm_index_routine(scan->indexRelation);
+	merge->index = index;
 	merge->rows = rows;
 	merge->keys = keys;
 	merge->indexer = indexer;
 	merge->index_only = index_only;
 	merge->per_entry =
-		AllocSetContextCreate(CurrentMemoryContext, "hudimerge entry", ALLOCSET_DEFAULT_SIZES);
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge entry", ALLOCSET_SMALL_SIZES);
 	merge->first = keys != NULL ? search(merge, -1) : 0;
 	merge->end = keys != NULL ? search(merge, 0) : rows->count;
 	merge->now = (Position){.next = merge->first, .previous = merge->end - 1};
 	return merge;
+}
+
+void
+hm_index_merge_grow_from(HmIndexMerge *merge, HmReader *reader)
+{
+	Assert(merge->rows->key != NULL && merge->rows->count == 0);
+	merge->reader = reader;
+}
+
+static int
+locate_key(const Datum *key, void *keys)
+{
+	return hm_index_keys_locate(keys, key, NULL);
+}
+
+static void
+note_growth(HmIndexMerge *merge)
+{
+	HmIndexRows *rows = merge->rows;
+
+	rows->count = hm_row_store_count(rows->overlay->rows);
+	merge->first = rows->descending ? -rows->count : 0;
+	merge->end = merge->first + rows->count;
+}
+
+static void
+begin_growth(HmIndexMerge *merge, ScanDirection direction)
+{
+	HmIndexRows *rows = merge->rows;
+
+	rows->descending = ScanDirectionIsBackward(direction);
+	merge->growth =
+		hm_growth_begin(rows->overlay, merge->reader, locate_key, merge->keys, rows->descending);
+	while (!hm_index_keys_keep_order(merge->keys) && !hm_growth_covers(merge->growth, NULL))
+		hm_growth_step(merge->growth);
+	note_growth(merge);
+}
+
+/* Could a key that the overlay lacks come before the index's next entry, or be that entry's? */
+static bool
+must_grow(HmIndexMerge *merge, ScanDirection direction)
+{
+	Datum key[INDEX_MAX_KEYS];
+	bool isnull;
+
+	if (merge->growth == NULL || ScanDirectionIsBackward(direction) != merge->rows->descending ||
+		hm_growth_covers(merge->growth, NULL))
+		return false;
+	if (merge->now.base == BASE_ENDED)
+		return true;
+	for (int i = 0; i < merge->rows->nvalues; i++)
+		key[i] =
+			index_getattr(merge->now.ahead.index_tuple, i + 1, merge->scan->xs_itupdesc, &isnull);
+	return !hm_growth_covers(merge->growth, key);
 }
 
 static void
@@ -172,20 +232,6 @@ next_match(HmIndexMerge *merge, ScanDirection direction)
 }
 
 static int
-compare_with_nulls(FmgrInfo *compare, Oid collation, int16 options, Datum a, bool a_isnull, Datum b,
-				   bool b_isnull)
-{
-	int result;
-
-	if (a_isnull || b_isnull)
-		return (a_isnull - b_isnull) * (options & INDOPTION_NULLS_FIRST ? -1 : 1);
-	result = DatumGetInt32(FunctionCall2Coll(compare, collation, a, b));
-	if (options & INDOPTION_DESC)
-		INVERT_COMPARE_RESULT(result);
-	return result;
-}
-
-static int
 compare_in_btree(HmIndexMerge *merge)
 {
 	Relation index = merge->scan->indexRelation;
@@ -197,9 +243,9 @@ compare_in_btree(HmIndexMerge *merge)
 		Datum value =
 			index_getattr(merge->now.ahead.index_tuple, i + 1, merge->scan->xs_itupdesc, &isnull);
 
-		result = compare_with_nulls(index_getprocinfo(index, (AttrNumber) (i + 1), BTORDER_PROC),
-									index->rd_indcollation[i], index->rd_indoption[i], value,
-									isnull, merge->values[i], merge->isnull[i]);
+		result = hm_compare_in_order(index_getprocinfo(index, (AttrNumber) (i + 1), BTORDER_PROC),
+									 index->rd_indcollation[i], index->rd_indoption[i], value,
+									 isnull, merge->values[i], merge->isnull[i]);
 	}
 	return result;
 }
@@ -247,7 +293,7 @@ compare_by_distance(HmIndexMerge *merge)
 	{
 		Oid type = TupleDescAttr(merge->rows->desc, i)->atttypid;
 
-		result = compare_with_nulls(
+		result = hm_compare_in_order(
 			&lookup_type_cache(type, TYPECACHE_CMP_PROC_FINFO)->cmp_proc_finfo, InvalidOid, 0,
 			values[i], isnull[i], merge->values[i], merge->isnull[i]);
 	}
@@ -300,26 +346,49 @@ return_overlay_row(HmIndexMerge *merge)
 	merge->overwritten = true;
 }
 
+/* Sets the output if an overlay's row comes next. */
+static bool
+try_overlay(HmIndexMerge *merge, ScanDirection direction, int64 *match)
+{
+	MemoryContext caller;
+	bool from_overlay;
+
+	MemoryContextReset(merge->per_entry);
+	caller = MemoryContextSwitchTo(merge->per_entry);
+	*match = next_match(merge, direction);
+	while ((*match < merge->first || *match >= merge->end) && must_grow(merge, direction))
+	{
+		*(ScanDirectionIsForward(direction) ? &merge->now.next : &merge->now.previous) = *match;
+		hm_growth_step(merge->growth);
+		note_growth(merge);
+		MemoryContextReset(merge->per_entry);
+		*match = next_match(merge, direction);
+	}
+	from_overlay = *match >= merge->first && *match < merge->end &&
+				   (merge->now.base == BASE_ENDED || !base_comes_first(merge, direction));
+	if (from_overlay)
+		return_overlay_row(merge);
+	MemoryContextSwitchTo(caller);
+	return from_overlay;
+}
+
 bool
 hm_index_merge_next(HmIndexMerge *merge, ScanDirection direction)
 {
 	Position *now = &merge->now;
-	MemoryContext caller;
 	bool from_overlay;
 	int64 match;
 
+	if (merge->reader != NULL && merge->growth == NULL)
+		begin_growth(merge, direction);
 	if (now->base == BASE_TAKEN || direction != now->direction)
 		read_ahead(merge, direction);
 	now->direction = direction;
 
-	MemoryContextReset(merge->per_entry);
-	caller = MemoryContextSwitchTo(merge->per_entry);
-	match = next_match(merge, direction);
-	from_overlay = match >= merge->first && match < merge->end &&
-				   (now->base == BASE_ENDED || !base_comes_first(merge, direction));
-	if (from_overlay)
-		return_overlay_row(merge);
-	MemoryContextSwitchTo(caller);
+	/* The overlay may have come to supersede the index's entry since that was read. */
+	while (!(from_overlay = try_overlay(merge, direction, &match)) && merge->growth != NULL &&
+		   now->base == BASE_AHEAD && hm_overlay_supersedes(merge->rows->overlay, &now->ahead.tid))
+		read_ahead(merge, direction);
 
 	now->next = from_overlay || ScanDirectionIsBackward(direction) ? match + 1 : match;
 	now->previous = from_overlay || ScanDirectionIsForward(direction) ? match - 1 : match;
@@ -361,4 +430,6 @@ void
 hm_index_merge_end(HmIndexMerge *merge)
 {
 	put_back_output(merge);
+	if (merge->growth != NULL)
+		hm_growth_end(merge->growth);
 }

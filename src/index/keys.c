@@ -1,5 +1,5 @@
 /*
- * index_keys.c
+ * keys.c
  *	  Evaluating btree scan keys.
  */
 #include "postgres.h"
@@ -10,7 +10,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "postgres/index_keys.h"
+#include "index/keys.h"
 
 typedef struct Condition
 {
@@ -287,13 +287,18 @@ hm_index_keys_keep_order(const HmIndexKeys *keys)
 	return true;
 }
 
-bool
-hm_index_keys_have_bounds(const HmIndexKeys *keys)
+int
+hm_compare_in_order(FmgrInfo *compare, Oid collation, int16 options, Datum a, bool a_isnull,
+					Datum b, bool b_isnull)
 {
-	for (int i = 0; i < keys->count; i++)
-		if (keys->conditions[i].ordered && keys->conditions[i].key->sk_attno == 1)
-			return true;
-	return keys->never;
+	int result;
+
+	if (a_isnull || b_isnull)
+		return (a_isnull - b_isnull) * (options & INDOPTION_NULLS_FIRST ? -1 : 1);
+	result = DatumGetInt32(FunctionCall2Coll(compare, collation, a, b));
+	if (options & INDOPTION_DESC)
+		INVERT_COMPARE_RESULT(result);
+	return result;
 }
 
 static bool

@@ -1,5 +1,5 @@
 /*
- * index_rows.h
+ * rows.h
  *	  An overlay's rows as one index would hold them: those of its predicate, in its order.
  */
 #ifndef HM_INDEX_ROWS_H
@@ -35,6 +35,7 @@ typedef struct HmIndexRows
 	int nvalues;
 
 	HmKey *key;			 /* if set, the entries are the overlay's rows themselves */
+	bool descending;	 /* ... last first, and numbered down from -1 */
 	HmRowStore *entries; /* otherwise: tuples of the values and the row's position */
 	TupleDesc desc;
 } HmIndexRows;

@@ -1,5 +1,5 @@
 /*
- * index_rows.c
+ * rows.c
  *	  Sorting an overlay's rows for an index.
  */
 #include "postgres.h"
@@ -15,7 +15,7 @@
 #include "utils/tuplesort.h"
 #include "utils/typcache.h"
 
-#include "postgres/index_rows.h"
+#include "index/rows.h"
 
 typedef struct SortOrder
 {
@@ -151,7 +151,7 @@ sort_rows(HmOverlay *overlay, HmIndexer *indexer, SortOrder *order,
 	in = MakeSingleTupleTableSlot(rows->desc, &TTSOpsVirtual);
 	out = MakeSingleTupleTableSlot(rows->desc, &TTSOpsMinimalTuple);
 	sort = tuplesort_begin_heap(rows->desc, last + 1, columns, order->operators, order->collations,
-								order->nulls_first, work_mem, NULL, TUPLESORT_NONE);
+								order->nulls_first, work_mem / 2, NULL, TUPLESORT_NONE);
 
 	for (int64 position = 0; position < hm_row_store_count(overlay->rows); position++)
 	{
@@ -221,7 +221,7 @@ hm_index_rows(HmOverlay *overlay, HmIndexer *indexer)
 	if (indexer->index->rd_rel->relam == BTREE_AM_OID)
 		order_of_btree(indexer, &order);
 	context =
-		AllocSetContextCreate(CurrentMemoryContext, "hudimerge index rows", ALLOCSET_DEFAULT_SIZES);
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge index rows", ALLOCSET_SMALL_SIZES);
 	caller = MemoryContextSwitchTo(context);
 	rows = sort_rows(overlay, indexer, &order, hm_indexer_columns);
 
@@ -239,10 +239,12 @@ hm_index_rows_get(HmIndexRows *rows, int64 i, Datum *values, bool *isnull)
 
 	if (rows->key != NULL)
 	{
-		hm_row_store_get(rows->overlay->rows, i, &tuple);
+		int64 position = rows->descending ? -1 - i : i;
+
+		hm_row_store_get(rows->overlay->rows, position, &tuple);
 		hm_key_extract(rows->key, &tuple, values);
 		memset(isnull, false, rows->nvalues * sizeof(bool));
-		return i;
+		return position;
 	}
 	hm_row_store_get(rows->entries, i, &tuple);
 	heap_deform_tuple(&tuple, rows->desc, values, isnull);

@@ -1,10 +1,11 @@
 /*
- * index_candidates.c
+ * candidates.c
  *	  Collecting those keys.
  */
 #include "postgres.h"
 
-#include "postgres/index_candidates.h"
+#include "index/candidates.h"
+#include "index/digest.h"
 #include "table/probe.h"
 
 /* Each costs a lookup in the delta, so beyond this the whole table's overlay is the better buy. */
@@ -58,18 +59,29 @@ consider_entry(HmEntry *entry, void *arg)
 	Datum values[INDEX_MAX_KEYS];
 	bool isnull[INDEX_MAX_KEYS];
 
-	if (entry->flags & HM_ENTRY_BARRIER)
+	if (hm_entry_matches_anything(search->table, entry))
+		return add_key_of(search, &entry->tuple);
+	if (!hm_entry_has_values(entry))
 		return true;
-
-	/* Under a partial rule, a delete event can bring back a value from the marks. */
-	if (entry->flags & HM_ENTRY_DELETE)
-		return hm_rule_picks_a_record(search->table->rule) || add_key_of(search, &entry->tuple);
-
-	for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(search->index); i++)
-		values[i] = heap_getattr(&entry->tuple, search->index->rd_index->indkey.values[i],
-								 search->table->rule->desc, &isnull[i]);
+	hm_index_values(search->table, search->index, &entry->tuple, values, isnull);
 	return !hm_index_keys_match(search->conditions, values, isnull) ||
 		   add_key_of(search, &entry->tuple);
+}
+
+static bool
+search_delta(Search *search, HmReader *reader)
+{
+	for (int i = 0; i < reader->view->nruns; i++)
+	{
+		HmRun *run = reader->view->runs[i];
+		Bitmapset *blocks = hm_digest_blocks(reader, run, search->index, search->conditions);
+
+		for (int number = -1; (number = bms_next_member(blocks, number)) >= 0;)
+			if (!hm_reader_visit_block(reader, run, number, false, consider_entry, search))
+				return false;
+		bms_free(blocks);
+	}
+	return hm_reader_visit_loose(reader, false, consider_entry, search);
 }
 
 int64
@@ -83,8 +95,7 @@ hm_index_candidates(HmReader *reader, Relation index, ScanKey scan_keys, int nsc
 		return -1;
 	*candidates = search.keys =
 		palloc(sizeof(Datum) * MAX_CANDIDATES * reader->table->key->ncolumns);
-	if (!search_base(&search, reader, scan_keys, nscan_keys) ||
-		!hm_reader_visit(reader, false, consider_entry, &search))
+	if (!search_base(&search, reader, scan_keys, nscan_keys) || !search_delta(&search, reader))
 		return -1;
 	return hm_key_sort_distinct(reader->table->key, search.keys, search.count);
 }

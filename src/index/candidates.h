@@ -1,16 +1,16 @@
 /*
- * index_candidates.h
+ * candidates.h
  *	  The keys that a selective scan of a secondary btree can meet.
  *
  * Whatever value a merged row has in an index, its base row or one of its records has too; where
  * merging could make up another, the table merges on write.  So the scan needs an overlay for the
- * keys of matching base rows and records only.  Finding those reads the whole delta, but neither
- * sorts nor merges it.
+ * keys of matching base rows and records only.  Finding those reads the loose entries and the
+ *blocks that no digest rules out, and neither sorts nor merges them.
  */
 #ifndef HM_INDEX_CANDIDATES_H
 #define HM_INDEX_CANDIDATES_H
 
-#include "postgres/index_keys.h"
+#include "index/keys.h"
 #include "table/reader.h"
 
 /*

@@ -1,5 +1,5 @@
 /*
- * index_keys.h
+ * keys.h
  *	  A btree scan's conditions, applied to rows that are not in the btree.
  *
  * 'values' and 'isnull' are the index's key columns.
@@ -28,8 +28,9 @@ extern int hm_index_keys_locate(HmIndexKeys *keys, const Datum *values, const bo
 /* Does the btree return the matches in its order? */
 extern bool hm_index_keys_keep_order(const HmIndexKeys *keys);
 
-/* Does hm_index_keys_locate() rule anything out? */
-extern bool hm_index_keys_have_bounds(const HmIndexKeys *keys);
+/* Compare two values of a column that has these INDOPTION flags. */
+extern int hm_compare_in_order(FmgrInfo *compare, Oid collation, int16 options, Datum a,
+							   bool a_isnull, Datum b, bool b_isnull);
 
 /*
  * If the conditions on a primary key name whole keys, and not too many, return how many, and set

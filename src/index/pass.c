@@ -1,0 +1,227 @@
+/*
+ * pass.c
+ *	  An overlay for a few keys, for as much of a range as is read, or for the whole table.
+ *
+ * The first two are thrown away after their pass.  Once they have cost about as much as the third,
+ * the inner side of a join, or a backend whose snapshots stay equal, is better off with that.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_am.h"
+#include "utils/memutils.h"
+
+#include "index/candidates.h"
+#include "index/pass.h"
+#include "table/batch.h"
+
+#define MAX_KEYS_LOOKED_UP 10000
+#define FREE_RANGES 8
+
+/* Costs, in entries read */
+#define COST_OF_MERGE 16 /* of a record */
+#define COST_OF_SEARCH 200
+
+HmIndexScan *
+hm_index_scan_create(IndexScanDesc scan, const IndexAmRoutine *index)
+{
+	MemoryContext context = GetMemoryChunkContext(scan);
+	HmIndexScan *state;
+	HmReader reader;
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	bool merges;
+
+	hm_batches_flush_for_read(RelationGetRelid(scan->heapRelation), scan->xs_snapshot);
+	merges = hm_reader_open(&reader, scan->heapRelation, scan->xs_snapshot);
+	MemoryContextSwitchTo(caller);
+	if (!merges)
+		return NULL;
+	state = MemoryContextAllocZero(context, MAXALIGN(sizeof(HmIndexScan)) +
+												(scan->numberOfKeys + scan->numberOfOrderBys) *
+													sizeof(ScanKeyData));
+	state->reader = reader;
+	hm_reader_count(&state->reader, &state->counts, context);
+	state->context = context;
+	state->index = index;
+	state->index_only = scan->xs_want_itup;
+	state->keys = (ScanKey) ((char *) state + MAXALIGN(sizeof(HmIndexScan)));
+	state->distances = state->keys + scan->numberOfKeys;
+	state->pass = AllocSetContextCreate(context, "hudimerge index scan", ALLOCSET_SMALL_SIZES);
+	return state;
+}
+
+static HmIndexer *
+indexer_of(HmIndexScan *state, IndexScanDesc scan)
+{
+	if (state->indexer == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(
+			AllocSetContextCreate(state->context, "hudimerge indexer", ALLOCSET_SMALL_SIZES));
+
+		state->indexer = hm_indexer_create(scan->indexRelation, state->reader.table->rule->desc);
+		state->indexer->distances = state->distances;
+		state->indexer->ndistances = scan->numberOfOrderBys;
+		MemoryContextSwitchTo(caller);
+	}
+	return state->indexer;
+}
+
+static HmOverlay *
+whole_overlay(HmIndexScan *state)
+{
+	if (state->whole == NULL)
+	{
+		state->whole = hm_overlay_of_table(&state->reader);
+		hm_read_counts_add(&state->counts, &state->whole->counts);
+	}
+	return state->whole;
+}
+
+static bool
+ranges_still_pay(HmIndexScan *state)
+{
+	return ++state->ranges_read <= FREE_RANGES ||
+		   state->counts.records_read + COST_OF_MERGE * state->counts.records_merged <
+			   COST_OF_MERGE * hm_view_entries_in_runs(state->reader.view);
+}
+
+/* Returns NULL if nothing that the pass can meet is pending, or an empty one that is to grow. */
+static HmOverlay *
+overlay_for_primary_key(HmIndexScan *state, IndexScanDesc scan, bool *grows)
+{
+	HmReader *reader = &state->reader;
+	Datum *points;
+	int64 npoints;
+
+	if (reader->view->overlay != NULL)
+		return whole_overlay(state);
+	npoints = hm_index_keys_points(scan->indexRelation, state->keys, scan->numberOfKeys,
+								   reader->table->key, MAX_KEYS_LOOKED_UP - state->keys_looked_up,
+								   &points);
+	if (npoints >= 0)
+	{
+		state->keys_looked_up += npoints;
+		return hm_overlay_of_keys(reader, points, npoints);
+	}
+	if (hm_reader_is_empty(reader))
+		return NULL;
+	*grows = state->keys_looked_up < MAX_KEYS_LOOKED_UP && ranges_still_pay(state);
+	return *grows ? hm_overlay_create() : whole_overlay(state);
+}
+
+/* Returns NULL if nothing that the pass can meet is pending. */
+static HmOverlay *
+overlay_for_btree(HmIndexScan *state, IndexScanDesc scan, HmIndexKeys *keys)
+{
+	HmView *view = state->reader.view;
+	int64 cost = COST_OF_SEARCH - state->counts.records_read;
+	HmOverlay *overlay = NULL;
+	MemoryContext search;
+	Datum *candidates;
+	int64 count;
+
+	if (view->overlay != NULL || scan->numberOfKeys == 0 || view->searches >= COST_OF_MERGE)
+		return whole_overlay(state);
+	search = AllocSetContextCreate(state->pass, "hudimerge search", ALLOCSET_DEFAULT_SIZES);
+	MemoryContextSwitchTo(search);
+	count = hm_index_candidates(&state->reader, scan->indexRelation, state->keys,
+								scan->numberOfKeys, keys, &candidates);
+	MemoryContextSwitchTo(state->pass);
+	if (count >= 0)
+	{
+		cost += state->counts.records_read + COST_OF_MERGE * count;
+		view->searches += (double) cost / (double) Max(cost, hm_view_entries_in_runs(view));
+		overlay = hm_overlay_of_keys(&state->reader, candidates, count);
+	}
+	MemoryContextDelete(search);
+	return count >= 0 ? overlay : whole_overlay(state);
+}
+
+static HmIndexMerge *
+begin_merge(HmIndexScan *state, IndexScanDesc scan)
+{
+	Relation index = scan->indexRelation;
+	HmIndexKeys *keys = NULL;
+	HmIndexRows *rows;
+	HmIndexMerge *merge;
+	bool grows = false;
+
+	if (RelationGetRelid(index) == state->reader.table->key_index)
+	{
+		HmOverlay *overlay = overlay_for_primary_key(state, scan, &grows);
+
+		if (overlay == NULL)
+			return NULL;
+		keys = hm_index_keys_prepare(index, state->keys, scan->numberOfKeys);
+		rows = hm_index_rows_of_key(overlay, state->reader.table->key);
+	}
+	else if (hm_reader_is_empty(&state->reader))
+		return NULL;
+	else if (scan->numberOfOrderBys > 0)
+		rows = hm_index_rows_by_distance(whole_overlay(state), indexer_of(state, scan));
+	else if (index->rd_rel->relam != BTREE_AM_OID)
+		rows = hm_index_rows(whole_overlay(state), indexer_of(state, scan));
+	else
+	{
+		HmOverlay *overlay;
+
+		keys = hm_index_keys_prepare(index, state->keys, scan->numberOfKeys);
+		overlay = overlay_for_btree(state, scan, keys);
+		if (overlay == NULL)
+			return NULL;
+		rows = hm_index_rows(overlay, indexer_of(state, scan));
+	}
+
+	/* These are planned only for tables that merge on write, which an old snapshot may predate. */
+	if (scan->parallel_scan != NULL || (keys == NULL && index->rd_indam->amcanorder))
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("this scan of index \"%s\" cannot merge pending records",
+							   RelationGetRelationName(index)),
+						errhint("Compact the table, or retry the transaction.")));
+
+	/* The merge compares with the index's own values. */
+	if (keys != NULL)
+		scan->xs_want_itup = true;
+	merge = hm_index_merge_begin(scan, state->index, rows, keys,
+								 state->index_only ? indexer_of(state, scan) : state->indexer,
+								 state->index_only);
+	if (grows)
+		hm_index_merge_grow_from(merge, &state->reader);
+	return merge;
+}
+
+static void
+end_pass(HmIndexScan *state)
+{
+	if (state->merge != NULL)
+		hm_index_merge_end(state->merge);
+	state->merge = NULL;
+	MemoryContextReset(state->pass);
+}
+
+void
+hm_index_pass_begin(HmIndexScan *state, IndexScanDesc scan, ScanKey keys, int nkeys,
+					ScanKey distances, int ndistances)
+{
+	MemoryContext caller;
+
+	end_pass(state);
+	if (keys != NULL && nkeys > 0)
+		memcpy(state->keys, keys, nkeys * sizeof(ScanKeyData));
+	if (distances != NULL && ndistances > 0)
+		memcpy(state->distances, distances, ndistances * sizeof(ScanKeyData));
+	caller = MemoryContextSwitchTo(state->pass);
+	state->merge = begin_merge(state, scan);
+	MemoryContextSwitchTo(caller);
+}
+
+void
+hm_index_scan_free(HmIndexScan *state)
+{
+	end_pass(state);
+	hm_reader_close(&state->reader);
+	MemoryContextDelete(state->pass);
+	if (state->indexer != NULL)
+		MemoryContextDelete(GetMemoryChunkContext(state->indexer));
+	bms_free(state->counts.runs_read);
+	pfree(state);
+}

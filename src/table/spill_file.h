@@ -1,0 +1,18 @@
+/*
+ * spill_file.h
+ *	  A temporary file that lasts as long as a memory context, across transactions too.
+ *
+ * Not a BufFile, which writes as it closes and so cannot be closed after an error.
+ */
+#ifndef HM_SPILL_FILE_H
+#define HM_SPILL_FILE_H
+
+typedef struct HmSpillFile HmSpillFile;
+
+extern HmSpillFile *hm_spill_file_create(MemoryContext context);
+extern void hm_spill_file_write(HmSpillFile *file, void *data, int size, off_t offset);
+
+/* What was never written reads as zeroes. */
+extern void hm_spill_file_read(HmSpillFile *file, void *data, int size, off_t offset);
+
+#endif
