@@ -1,5 +1,6 @@
 """The hand-written SQL that gives a heap the rows that a hudimerge table ends with."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from data import COLUMNS, PAYLOAD
@@ -36,15 +37,21 @@ class Baseline:
                    WHEN NOT MATCHED THEN INSERT ({", ".join(columns)})
                    VALUES ({", ".join("s." + column for column in columns)})"""
 
+    def spellings(self) -> dict[str, Callable[[str], str]]:
+        return {"ON CONFLICT": self.on_conflict, "MERGE": self.merge}
+
 
 def overwrite(*columns: str) -> dict[str, str]:
     return {column: "{s}." + column for column in columns}
 
 
-LATEST = Baseline(
-    precombine="SELECT DISTINCT ON (uuid) * FROM {batch} ORDER BY uuid, ts DESC",
-    assignments=overwrite("ts", *PAYLOAD),
-    condition="{s}.ts >= t.ts")
+def latest(payload: Sequence[str]) -> Baseline:
+    return Baseline(precombine="SELECT DISTINCT ON (uuid) * FROM {batch} ORDER BY uuid, ts DESC",
+                    assignments=overwrite("ts", *payload),
+                    condition="{s}.ts >= t.ts")
+
+
+LATEST = latest(PAYLOAD)
 
 # A deleted key must be remembered, or a late record would bring it back.  The cheapest way is to
 # keep its row with a flag, and leave the filtering to readers.
@@ -79,3 +86,18 @@ COLUMN_VERSIONS = Baseline(
     },
     condition=" OR ".join([LATEST.condition, *map(is_newer, PAYLOAD)]),
     setup=("ALTER TABLE trips " + ", ".join(f"ADD {c}_ts bigint" for c in PAYLOAD),))
+
+
+def history_trigger(versions: str, firing: str) -> list[str]:
+    """Keeps each replaced version, with the time by which it is looked up."""
+    return ["CREATE TABLE trips_history (LIKE trips, replaced_at timestamptz NOT NULL)",
+            "CREATE INDEX ON trips_history (replaced_at)",
+            f"""CREATE FUNCTION keep_history() RETURNS trigger LANGUAGE plpgsql AS
+                'BEGIN INSERT INTO trips_history {versions}; RETURN NULL; END'""",
+            f"""CREATE TRIGGER keep_history AFTER UPDATE ON trips {firing}
+                EXECUTE FUNCTION keep_history()"""]
+
+
+ROW_TRIGGER = history_trigger("VALUES (OLD.*, now())", "FOR EACH ROW")
+STATEMENT_TRIGGER = history_trigger("SELECT *, now() FROM replaced",
+                                    "REFERENCING OLD TABLE AS replaced FOR EACH STATEMENT")

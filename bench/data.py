@@ -1,9 +1,11 @@
 """The benchmark's data: made once from a seed, kept in files and in template databases."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from server import Session, copy_database
+from server import Session, copy_database, untimed_session
 
 SEED = 1
 BATCH = 10_000
@@ -11,6 +13,8 @@ ROWS_PER_DRIVER = 10
 PAYLOAD = ("rider", "driver", "fare", "city")
 COLUMNS = "ts, uuid, " + ", ".join(PAYLOAD)
 DEFINITION = "ts bigint, uuid uuid, rider text, driver text, fare float8, city text"
+# The types that the further columns of a wide table take in turn.
+FILLER_TYPES = ("int", "float8", "int", "text")
 
 
 def uuid_of(key: str) -> str:
@@ -23,39 +27,38 @@ def draw(purpose: str, limit: object) -> str:
     return f"(hashint8extended(i, {salt}) & 9223372036854775807) % ({limit})"
 
 
-def fingerprint(session: Session, source: str = "trips") -> object:
-    """The number of rows and the sum of their hashes."""
-    return session.rows(
-        f"SELECT count(*), sum(hash_record_extended(ROW({COLUMNS}), 0)) FROM {source}")
-
-
 @dataclass(frozen=True)
 class Stream:
     """Events, in files of one transaction each."""
 
+    name: str
     files: list[Path]
     events: int
     definition: str
 
-    def load_batches(self, session: Session) -> list[str]:
-        """Returns the names of tables that hold a transaction's events each."""
-        tables = [f"batch_{number}" for number in range(len(self.files))]
-        for table, file in zip(tables, self.files):
+    def batches(self) -> list[str]:
+        """The tables that load_batches() makes, which hold a transaction's events each."""
+        return [f"{self.name}_{number}" for number in range(len(self.files))]
+
+    def inserts(self, table: str = "trips") -> list[str]:
+        return [f"INSERT INTO {table} SELECT * FROM {batch}" for batch in self.batches()]
+
+    def load_batches(self, session: Session) -> None:
+        for table, file in zip(self.batches(), self.files):
             self.load(session, table, [file])
-        return tables
 
     def load_whole(self, session: Session) -> str:
         self.load(session, "stream", self.files)
         return "stream"
 
     def load(self, session: Session, table: str, files: list[Path]) -> None:
-        with session.connection.transaction():
-            session.run(f"CREATE UNLOGGED TABLE {table} ({self.definition})",
-                        *(f"COPY {table} FROM '{file}' (FORMAT binary, FREEZE)" for file in files))
         # Leaves autovacuum nothing to do to it while the clock runs.  A plan needs little more
         # than the row count, except that grouping the whole stream needs its number of keys.
-        session.run(f"ALTER TABLE {table} SET (autovacuum_enabled = off)",
-                    f"ANALYZE {table} (uuid)")
+        with session.connection.transaction():
+            session.run(f"""CREATE UNLOGGED TABLE {table} ({self.definition})
+                            WITH (autovacuum_enabled = off)""",
+                        *(f"COPY {table} FROM '{file}' (FORMAT binary, FREEZE)" for file in files),
+                        f"ANALYZE {table} (uuid)")
 
 
 class Data:
@@ -66,21 +69,37 @@ class Data:
     fraction, so that no two records tie and every right answer is the same.
     """
 
-    def __init__(self, scale: float, scratch: Path, name: str = "data") -> None:
+    def __init__(self, scale: float, scratch: Path, name: str = "data", columns: int = 6,
+                 partitions: int = 0) -> None:
         self.scale = scale
         self.scratch = scratch
         self.name = name
+        self.partitions = partitions
         self.base_rows = self.scaled(2_000_000)
         self.events = self.scaled(1_000_000)
         self.uniform_keys = self.scaled(2_200_000)
         self.hot_keys = self.scaled(50_000)
         self.drivers = self.scaled(2_000_000 // ROWS_PER_DRIVER)
         self.ticks = self.base_rows + self.events
+        self.fillers = {f"c{number}": FILLER_TYPES[number % len(FILLER_TYPES)]
+                        for number in range(2 + len(PAYLOAD), columns)}
+        self.payload = (*PAYLOAD, *self.fillers)
+        self.definition = ", ".join([DEFINITION, *map(" ".join, self.fillers.items())])
+        self.row_hash = f"hash_record_extended(ROW(ts, uuid, {', '.join(self.payload)}), 0)"
         self.streams: dict[str, Stream] = {}
         self.databases: set[str] = set()
+        self.variants: dict[str, Data] = {}
 
     def scaled(self, count: int) -> int:
         return max(1, round(count * self.scale))
+
+    def variant(self, name: str, size: float, **shape: int) -> "Data":
+        return self.variants.setdefault(name, Data(self.scale * size, self.scratch, name, **shape))
+
+    def fingerprint(self, database: str, source: str = "trips") -> object:
+        """The number of rows and the sum of their hashes."""
+        with untimed_session(database) as session:
+            return session.rows(f"SELECT count(*), sum({self.row_hash}) FROM {source}")
 
     def record(self, key: str, moment: str, partial: bool = False) -> str:
         payload = {
@@ -92,24 +111,25 @@ class Data:
         }
         values = [f"CASE WHEN {draw('?' + column, 2)} = 0 THEN {value} END" if partial else value
                   for column, value in payload.items()]
+        values += [f"((i * {number}) % 997)::{type_name}"
+                   for number, type_name in enumerate(self.fillers.values(), 1)]
         return ", ".join([f"({moment}) * {self.ticks} + i", uuid_of(key), *values])
 
-    def write_files(self, name: str, record: str, first: int, count: int) -> list[Path]:
-        files = []
-        with Session("postgres") as session:
-            for start in range(first, first + count, BATCH):
-                last = min(start + BATCH, first + count) - 1
-                files.append(self.scratch / f"{self.name}-{name}-{start}")
+    def make_stream(self, name: str, record: str, first: int, count: int,
+                    more_columns: str = "") -> Stream:
+        def write_file(start: int) -> Path:
+            file = self.scratch / f"{self.name}-{name}-{start}"
+            last = min(start + BATCH, first + count) - 1
+            with Session("postgres") as session:
                 session.run(f"""COPY (SELECT {record}
                                       FROM generate_series({start}::bigint, {last}) AS i)
-                                TO '{files[-1]}' (FORMAT binary)""")
-        return files
+                                TO '{file}' (FORMAT binary)""")
+            return file
 
-    def make_stream(self, name: str, record: str, first: int, count: int,
-                    definition: str = DEFINITION) -> Stream:
         if name not in self.streams:
-            files = self.write_files(name, record, first, count)
-            self.streams[name] = Stream(files, count, definition)
+            with ThreadPoolExecutor(4) as pool:
+                files = list(pool.map(write_file, range(first, first + count, BATCH)))
+            self.streams[name] = Stream(name, files, count, self.definition + more_columns)
         return self.streams[name]
 
     def stream(self, kind: str) -> Stream:
@@ -117,42 +137,57 @@ class Data:
         key = draw("key", self.hot_keys if kind == "hot" else self.uniform_keys)
         moment = f"CASE WHEN {draw('late', 5)} = 0 THEN {draw('when', 'i')} ELSE i END"
         record = self.record(key, moment, partial=kind == "partial")
-        definition = DEFINITION
+        more_columns = ""
         if kind == "deletes":
             record += f", {draw('delete', 20)} = 0"
-            definition += ", deleted boolean"
-        return self.make_stream(kind, record, self.base_rows, self.events, definition)
+            more_columns = ", deleted boolean"
+        return self.make_stream(kind, record, self.base_rows, self.events, more_columns)
 
-    def newer_records(self, percent: int) -> Stream:
-        """One winning record each for that share of the base's keys, spread evenly over it."""
-        key = f"(i - {self.base_rows}) * {100 // percent}"
-        return self.make_stream(f"newer{percent}", self.record(key, "i"), self.base_rows,
-                                max(1, self.base_rows * percent // 100))
+    def newer_records(self, count: int, after: int = 0) -> Stream:
+        """Records that win over the base and the first 'after' events, spread over its keys."""
+        first = self.base_rows + after
+        key = f"(i - {first}) * {self.base_rows // count}"
+        return self.make_stream(f"newer_{count}_{after}", self.record(key, "i"), first, count)
+
+    def percent_of_keys(self, percent: int) -> Stream:
+        return self.newer_records(max(1, self.base_rows * percent // 100))
+
+    def database(self, name: str, template: str, fill: Callable[[Session], object]) -> str:
+        if name not in self.databases:
+            copy_database(name, template)
+            with untimed_session(name) as session:
+                fill(session)
+            self.databases.add(name)
+        return name
 
     def base(self, method: str, indexed: bool = False) -> str:
         """A database with the base rows in a table 'trips' of that access method."""
-        name = f"{self.name}_{method}{'_indexed' if indexed else ''}"
-        if name not in self.databases:
-            copy_database(name, self.base(method) if indexed else "template0")
-            with Session(name) as session:
-                session.run("SET maintenance_work_mem = '1GB'")
-                if indexed:
-                    session.run("CREATE INDEX ON trips (driver)", "CREATE INDEX ON trips (ts)")
-                else:
-                    self.load_base(session, method)
-                session.run("VACUUM (FREEZE, ANALYZE) trips")
-            self.databases.add(name)
-        return name
+        plain = self.database(f"{self.name}_{method}", "template0",
+                              lambda session: self.load_base(session, method))
+        if not indexed:
+            return plain
+        return self.database(f"{plain}_indexed", plain, lambda session: session.run(
+            "CREATE INDEX ON trips (driver)", "CREATE INDEX ON trips (ts)"))
+
+    def base_and_batches(self, method: str, stream: Stream, indexed: bool = False) -> str:
+        base = self.base(method, indexed)
+        return self.database(f"{base}_{stream.name}", base, stream.load_batches)
 
     def load_base(self, session: Session, method: str) -> None:
         """Rows first and key afterwards, so that both kinds of table have the same pages."""
         rows = self.make_stream("base", self.record("i", "i"), 0, self.base_rows)
-        options = ""
+        clauses = "PARTITION BY HASH (uuid)" if self.partitions else ""
         session.run("CREATE EXTENSION pg_prewarm")
         if method == "hudimerge":
             session.run("CREATE EXTENSION hudimerge")
-            options = "WITH (ordering = 'ts', auto_compact = off)"
-        session.run(f"CREATE TABLE trips ({DEFINITION}) USING {method} {options}",
-                    "ALTER TABLE trips ALTER ts SET NOT NULL",
-                    *(f"COPY trips FROM '{file}' (FORMAT binary)" for file in rows.files),
-                    "ALTER TABLE trips ADD PRIMARY KEY (uuid)")
+            clauses += " USING hudimerge WITH (ordering = 'ts', auto_compact = off)"
+        with session.connection.transaction():
+            session.run(
+                f"CREATE TABLE trips ({self.definition}) {clauses}",
+                "ALTER TABLE trips ALTER ts SET NOT NULL",
+                *(f"""CREATE TABLE trips_{number} PARTITION OF trips
+                      FOR VALUES WITH (MODULUS {self.partitions}, REMAINDER {number})"""
+                  for number in range(self.partitions)),
+                *(f"COPY trips FROM '{file}' (FORMAT binary, FREEZE {not self.partitions})"
+                  for file in rows.files))
+        session.run("ALTER TABLE trips ADD PRIMARY KEY (uuid)", "VACUUM (FREEZE, ANALYZE)")

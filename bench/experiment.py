@@ -1,9 +1,8 @@
-"""Alternating runs of sides that must agree, and the medians of what they measure."""
+"""Sides that take turns, and must end with the same rows."""
 
-import statistics
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from data import Data
@@ -12,34 +11,56 @@ from server import InvalidRun
 
 @dataclass(frozen=True)
 class Outcome:
-    # The rows that the side ended with, in any form that compares.  None if it merges nothing.
+    # The rows that the side ended with, in any form that compares.  None if the other sides are
+    # not meant to have the same.
     rows: object
     measures: dict[str, float]
+    # What to call the side, if that is known only once it has run.
+    label: str = ""
 
 
-# Takes the number of the run, from 1.
+@dataclass(frozen=True)
+class Trial:
+    """What is asked of an experiment."""
+
+    data: Data
+    sides: Sequence[str]
+    runs: int
+
+    def order(self, turn: int) -> Sequence[str]:
+        """Every other turn goes backwards, so that no side gains by a drift in the machine."""
+        return self.sides[::-1] if turn % 2 else self.sides
+
+
+# Takes the number of the turn, from 0.
 Side = Callable[[int], Outcome]
-Experiment = Callable[[Data], Mapping[str, Side]]
-# side -> measure -> median
-Medians = dict[str, dict[str, float]]
+# The outcomes of sides that were measured next to each other.
+Round = dict[str, Outcome]
+Experiment = Callable[[Trial], Iterator[Round]]
 
 
-def run_alternately(name: str, sides: Mapping[str, Side], wanted: Sequence[str],
-                    runs: int) -> Medians:
-    outcomes: dict[str, list[Outcome]] = {side: [] for side in wanted}
-    for run in range(1, runs + 1):
-        for side in wanted:
-            started = time.perf_counter()
-            outcomes[side].append(sides[side](run))
+def alternate(trial: Trial, sides: Mapping[str, Side], turns_per_run: int = 1) -> Iterator[Round]:
+    for turn in range(trial.runs * turns_per_run):
+        yield {side: sides[side](turn) for side in trial.order(turn)}
+
+
+def check_rows(found: object, expected: object) -> None:
+    if found != expected:
+        raise InvalidRun(f"the rows are {found}, and should be {expected}")
+
+
+def conduct(name: str, experiment: Experiment, trial: Trial) -> list[Round]:
+    started = time.perf_counter()
+    rounds = []
+    for outcomes in experiment(trial):
+        rounds.append(outcomes)
+        for side, outcome in outcomes.items():
             measures = ", ".join(f"{measure} {value:.4g}"
-                                 for measure, value in outcomes[side][-1].measures.items())
-            print(f"{name}, run {run}, {side}: {measures} "
-                  f"({time.perf_counter() - started:.1f} s with set-up)", file=sys.stderr)
+                                 for measure, value in outcome.measures.items())
+            print(f"{name} {len(rounds)}, {outcome.label or side}: {measures}", file=sys.stderr)
 
-        rows = {side: done[-1].rows for side, done in outcomes.items() if done[-1].rows is not None}
+        rows = {side: done.rows for side, done in outcomes.items() if done.rows is not None}
         if len(set(map(repr, rows.values()))) > 1:
             raise InvalidRun(f"the sides ended with different rows: {rows}")
-
-    return {side: {measure: statistics.median(outcome.measures[measure] for outcome in done)
-                   for measure in done[0].measures}
-            for side, done in outcomes.items()}
+    print(f"{name} took {time.perf_counter() - started:.0f} s with set-up", file=sys.stderr)
+    return rounds

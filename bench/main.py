@@ -8,10 +8,17 @@ from pathlib import Path
 
 import psycopg
 
+import chart
+import results
 from data import Data
-from experiment import run_alternately
-from rows import EXPERIMENTS, HEADER, ROWS, Row
+from experiment import Trial, conduct
+from results import Result, Results
+from rows import EXPERIMENTS, ROWS, Row
 from server import InvalidRun, Session
+
+PAGE = Path(__file__).resolve().parent.parent / "docs" / "benchmark.md"
+BEGIN = "<!-- bench/run --publish writes from here -->"
+END = "<!-- to here -->"
 
 
 def is_named(row: Row, name: str) -> bool:
@@ -22,12 +29,17 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="bench/run", formatter_class=argparse.RawDescriptionHelpFormatter,
         description="Measures hudimerge against plain PostgreSQL, in a throwaway cluster.",
-        epilog="rows:\n" + "\n".join(f"  {row.name:20}{row.workload}" for row in ROWS))
+        epilog="rows:\n" + "\n".join(f"  {row.name:29}{row.workload}" for row in ROWS))
     parser.add_argument("names", nargs="*", metavar="ROW",
                         help="a row's name or a word of it, such as 'hot' or 'scan' "
                              "(default: all but tenfold)")
     parser.add_argument("--scale", type=float, default=1, help="multiplies all sizes (default: 1)")
     parser.add_argument("--runs", type=int, default=3, help="runs of each side (default: 3)")
+    parser.add_argument("--results", type=Path, metavar="FILE",
+                        help="keeps each row's result in FILE, in place of an earlier one")
+    parser.add_argument("--publish", action="store_true",
+                        help="measures nothing, but rewrites the table and the chart of "
+                             "docs/benchmark.md from the --results")
     # For bench/run.
     parser.add_argument("--scratch", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--check-arguments", action="store_true", help=argparse.SUPPRESS)
@@ -38,6 +50,14 @@ def parse_arguments() -> argparse.Namespace:
     for name in arguments.names:
         if not any(is_named(row, name) for row in ROWS):
             parser.error(f"no row is named {name!r} (--help lists them)")
+    if arguments.results and not os.access(arguments.results.parent, os.W_OK):
+        parser.error(f"cannot write to {arguments.results.parent}")
+    try:
+        saved = arguments.results and results.load(arguments.results)
+    except (OSError, ValueError, TypeError, AttributeError) as error:
+        parser.error(f"{arguments.results} is not a file of results: {error}")
+    if arguments.publish and (arguments.names or not saved):
+        parser.error("--publish takes no rows, and needs --results with some in it")
     return arguments
 
 
@@ -60,31 +80,50 @@ def describe_setting(data: Data, runs: int) -> str:
             f"{data.base_rows:,} base rows, {data.events:,} events, runs of each side: {runs}.")
 
 
-def report(experiment: str, rows: list[Row], data: Data, runs: int) -> bool:
-    """Runs each side that the rows need, once for all of them.  False if that did not count."""
-    wanted = list(dict.fromkeys(side for row in rows for side in row.sides))
+def measure(experiment: str, rows: list[Row], data: Data, runs: int, setting: str) -> Results:
+    """Runs each side that the rows need, once for all of them."""
+    sides = list(dict.fromkeys(side for row in rows for side in row.sides))
     try:
-        medians = run_alternately(experiment, EXPERIMENTS[experiment](data), wanted, runs)
+        rounds = conduct(experiment, EXPERIMENTS[experiment], Trial(data, sides, runs))
     except (InvalidRun, psycopg.Error) as error:
         print(f"{experiment}: {error}", file=sys.stderr)
-        print("\n".join(row.line("failed", "", "", "**no**") for row in rows), flush=True)
-        return False
-    print("\n".join(row.format(medians) for row in rows), flush=True)
-    return True
+        return {row.name: Result([], "", setting) for row in rows}
+    return {row.name: Result(*row.compute(rounds), setting) for row in rows}
+
+
+def publish(saved: Results) -> None:
+    before, begin, rest = PAGE.read_text().partition(BEGIN)
+    _, end, after = rest.partition(END)
+    if not end:
+        sys.exit(f"{PAGE} lacks the lines {BEGIN} and {END}")
+    picture = PAGE.with_suffix(".svg")
+    picture.write_text(chart.draw(saved))
+    image = f"![The speed of hudimerge against plain PostgreSQL, by workload]({picture.name})"
+    PAGE.write_text("\n\n".join([before + begin, image, results.table(saved), end + after]))
+    print(f"Wrote {PAGE} and {picture}.")
+    if missing := [row.name for row in ROWS if row.name not in saved]:
+        print("Not measured:", *missing)
 
 
 def main() -> int:
     arguments = parse_arguments()
-    if arguments.check_arguments:
+    if arguments.publish:
+        publish(results.load(arguments.results))
+    if arguments.publish or arguments.check_arguments:
         return 0
     data = Data(arguments.scale, arguments.scratch)
     chosen = choose_rows(arguments.names)
-    print(describe_setting(data, arguments.runs), HEADER, sep="\n\n", flush=True)
+    setting = describe_setting(data, arguments.runs)
+    print(setting, results.HEADER, sep="\n\n", flush=True)
 
     all_valid = True
-    for experiment in EXPERIMENTS:
-        if rows := [row for row in chosen if row.experiment == experiment]:
-            all_valid &= report(experiment, rows, data, arguments.runs)
+    for experiment in dict.fromkeys(row.experiment for row in chosen):
+        rows = [row for row in chosen if row.experiment == experiment]
+        measured = measure(experiment, rows, data, arguments.runs, setting)
+        if arguments.results:
+            results.save(arguments.results, measured)
+        print("\n".join(results.table_line(row, measured[row.name]) for row in rows), flush=True)
+        all_valid &= all(result.values for result in measured.values())
     return 0 if all_valid else 1
 
 

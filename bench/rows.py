@@ -1,50 +1,71 @@
 """The rows of the report: what each compares, and its target."""
 
-from collections.abc import Callable
+import statistics
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import history
 import reads
+import singles
 import writes
-from experiment import Experiment, Medians
-from writes import StreamSides
+from experiment import Experiment, Round
+from writes import Workload
 
-WRITE_BASELINES = ("ON CONFLICT", "MERGE")
+# In megabytes, as bench/run and the sides set them.
+WORK_MEM = 64
+SMALL_WORK_MEM = 4
+MAINTENANCE_WORK_MEM = 64
 
-# Run in this order.
+SPEED = "x the speed"
+TIME = "x the time"
+
 EXPERIMENTS: dict[str, Experiment] = {
-    "uniform": lambda data: StreamSides(data, "uniform").sides(),
-    "hot": lambda data: StreamSides(data, "hot").sides(),
-    "indexed": lambda data: StreamSides(data, "uniform", indexed=True).sides(),
-    "deletes": lambda data: StreamSides(data, "deletes").sides(),
-    "partial": lambda data: StreamSides(data, "partial").sides(),
-    "single-uniform": lambda data: writes.single_rows(data, data.uniform_keys, 2000),
-    "single-one-key": lambda data: writes.single_rows(data, 1, 1000),
-    "scan-0": lambda data: reads.scan(data, 0),
-    "scan-1": lambda data: reads.scan(data, 1),
-    "scan-10": lambda data: reads.scan(data, 10),
-    "lookup-0": lambda data: reads.key_lookup(data, 0),
-    "lookup-10": lambda data: reads.key_lookup(data, 10),
-    "lookup-0-busy": lambda data: reads.key_lookup(data, 0, busy=True),
-    "lookup-10-busy": lambda data: reads.key_lookup(data, 10, busy=True),
+    "uniform": lambda trial: writes.whole_runs(trial, Workload(trial.data)),
+    "hot": lambda trial: writes.whole_runs(trial, Workload(trial.data, "hot")),
+    "limit": lambda trial: writes.batch_by_batch(trial, Workload(trial.data)),
+    "limit-hot": lambda trial: writes.batch_by_batch(trial, Workload(trial.data, "hot")),
+    "indexed": lambda trial: writes.whole_runs(trial, Workload(trial.data, indexed=True)),
+    "deletes": lambda trial: writes.whole_runs(trial, Workload(trial.data, "deletes")),
+    "partial": lambda trial: writes.whole_runs(trial, Workload(trial.data, "partial")),
+    "wide": lambda trial: writes.whole_runs(
+        trial, Workload(trial.data.variant("wide", 0.1, columns=200))),
+    "partitions": lambda trial: writes.whole_runs(
+        trial, Workload(trial.data.variant("partitioned", 0.25, partitions=1000))),
+    "single-uniform": lambda trial: singles.throughput(trial, trial.data.uniform_keys, 250),
+    "single-one-key": lambda trial: singles.throughput(trial, 1, 125),
+    "single-p99": singles.latency_during_compaction,
+    "scan-0": lambda trial: reads.scan(trial, 0),
+    "scan-1": lambda trial: reads.scan(trial, 1),
+    "scan-10": lambda trial: reads.scan(trial, 10),
+    "scan-small": lambda trial: reads.scan(trial, 10, [writes.SMALL_WORK_MEM]),
+    "scan-parallel-1": lambda trial: reads.parallel_scan(trial, 1),
+    "scan-parallel-10": lambda trial: reads.parallel_scan(trial, 10),
+    "ordered-first": lambda trial: reads.in_key_order(trial, from_any_key=False),
+    "ordered-next": lambda trial: reads.in_key_order(trial, from_any_key=True),
+    "lookup-0": lambda trial: reads.key_lookup(trial, 0),
+    "lookup-10": lambda trial: reads.key_lookup(trial, 10),
+    "lookup-0-busy": lambda trial: reads.key_lookup(trial, 0, busy=True),
+    "lookup-10-busy": lambda trial: reads.key_lookup(trial, 10, busy=True),
     "lookup-index": reads.index_lookup,
-    "lookup-index-busy": lambda data: reads.index_lookup(data, busy=True),
-    "update-0": lambda data: reads.update_by_key(data, 0),
-    "update-10": lambda data: reads.update_by_key(data, 10),
-    "agg-hot": lambda data: reads.aggregate(data, "hot"),
-    "agg-uniform": lambda data: reads.aggregate(data, "uniform"),
+    "lookup-index-busy": lambda trial: reads.index_lookup(trial, busy=True),
+    "update-0": lambda trial: reads.update_by_key(trial, 0),
+    "update-10": lambda trial: reads.update_by_key(trial, 10),
+    "agg-hot": lambda trial: reads.aggregate(trial, "hot"),
+    "agg-uniform": lambda trial: reads.aggregate(trial, "uniform"),
     "upsert": writes.upsert_function,
     "library": reads.library_overhead,
+    "history-ingest": lambda trial: writes.batch_by_batch(trial, Workload(trial.data)),
+    "history": lambda trial: writes.whole_runs(trial, Workload(trial.data)),
+    "history-single": lambda trial: singles.throughput(trial, trial.data.uniform_keys, 250),
+    "history-changes-pending": lambda trial: history.changes_by_size(trial, compacted=False),
+    "history-changes-compacted": lambda trial: history.changes_by_size(trial, compacted=True),
+    "history-as-of-pending": lambda trial: history.time_travel(trial, compacted=False),
+    "history-as-of-compacted": lambda trial: history.time_travel(trial, compacted=True),
     "tenfold": writes.ten_times,
 }
 
-
-@dataclass(frozen=True)
-class Target:
-    bound: float
-    at_least: bool
-
-    def is_met(self, value: float) -> bool:
-        return value >= self.bound if self.at_least else value <= self.bound
+# A row's values, and the figures behind them.
+Computed = tuple[list[float], str]
 
 
 @dataclass(frozen=True)
@@ -53,140 +74,179 @@ class Row:
     workload: str
     experiment: str
     sides: tuple[str, ...]
-    # Gives the result, and the figures behind it.
-    compute: Callable[[Medians], tuple[float, str]]
+    compute: Callable[[Sequence[Round]], Computed]
     unit: str
-    target: Target | None = None
-
-    def format(self, medians: Medians) -> str:
-        value, figures = self.compute(medians)
-        result = f"{value:.2f}" if self.unit.startswith("x") else f"{value:.0f}"
-        target = met = ""
-        if self.target:
-            sign = "≥" if self.target.at_least else "≤"
-            target = f"{sign} {self.target.bound:g}{self.unit.removesuffix(' the time')}"
-            met = "yes" if self.target.is_met(value) else "**no**"
-        return self.line(result + self.unit, figures, target.removesuffix(" the speed"), met)
-
-    def line(self, *cells: str) -> str:
-        return "| " + " | ".join([f"`{self.name}`", self.workload, *cells]) + " |"
-
-
-HEADER = "| Row | Workload | Result | Medians | Target | Met |\n|---|---|---|---|---|---|"
+    # One for each value, or none.  A speed must reach its target, and all else stay within it.
+    targets: tuple[float, ...] = ()
 
 
 def duration(seconds: float) -> str:
     for unit, size in (("s", 1.0), ("ms", 1e-3)):
-        if seconds >= size:
+        if seconds >= size * 0.9995:
             return f"{seconds / size:.3g} {unit}"
     return f"{seconds * 1e6:.3g} µs"
 
 
-def times(medians: Medians, ours: str, measure: str,
-          baselines: tuple[str, ...]) -> tuple[float, str]:
-    """Our time over the best baseline's."""
-    seconds = {ours: medians[ours][measure]} | {
-        side: medians[side]["seconds"] for side in baselines}
-    return (seconds[ours] / min(seconds[side] for side in baselines),
-            ", ".join(f"{side} {duration(value)}" for side, value in seconds.items()))
+def readings(rounds: Sequence[Round], side: str, measure: str) -> list[float]:
+    return [outcomes[side].measures[measure] for outcomes in rounds]
 
 
-def speed(name: str, workload: str, experiment: str, at_least: float | None, ours: str = "mor",
-          measure: str = "seconds", baselines: tuple[str, ...] = WRITE_BASELINES) -> Row:
-    def compute(medians: Medians) -> tuple[float, str]:
-        ratio, figures = times(medians, ours, measure, baselines)
-        return 1 / ratio, figures
-
-    return Row(name, workload, experiment, (*baselines, ours), compute, "x the speed",
-               Target(at_least, at_least=True) if at_least else None)
+def label(rounds: Sequence[Round], side: str) -> str:
+    return rounds[0][side].label or side
 
 
-def cost(name: str, workload: str, at_most: float | None, ours: str = "mor",
-         baseline: str = "heap") -> Row:
-    return Row(name, workload, name, (baseline, ours),
-               lambda medians: times(medians, ours, "seconds", (baseline,)), "x the time",
-               Target(at_most, at_least=False) if at_most else None)
+def times(rounds: Sequence[Round], *sides: tuple[str, str]) -> tuple[float, str]:
+    """The median ratio of the first side's measure to the second's, round by round."""
+    seconds = [readings(rounds, side, measure) for side, measure in sides]
+    return (statistics.median(first / second for first, second in zip(*seconds)),
+            ", ".join(f"{label(rounds, side)} {duration(statistics.median(each))}"
+                      for (side, _), each in zip(sides, seconds)))
 
 
-def ingest_and_sustained(stream: str, description: str, ingest: float,
-                         sustained: float | None) -> list[Row]:
-    return [speed(f"ingest-{stream}", f"Ingest, {description}", stream, ingest),
-            speed(f"sustained-{stream}", "Sustained: the same, and `compact()`", stream, sustained,
-                  measure="sustained")]
+def ratio(unit: str, name: str, workload: str, target: float | None = None, experiment: str = "",
+          ours: str = "mor", baseline: str = "heap", measure: str = "seconds") -> Row:
+    def compute(rounds: Sequence[Round]) -> Computed:
+        value, figures = times(rounds, (ours, measure), (baseline, "seconds"))
+        return [1 / value if unit == SPEED else value], figures
+
+    return Row(name, workload, experiment or name, (baseline, ours), compute, unit,
+               (target,) if target else ())
+
+
+def ingest_and_sustained(stream: str, description: str, ingest: float | None = None,
+                         sustained: float | None = None, experiment: str = "",
+                         ours: str = "mor") -> list[Row]:
+    experiment = experiment or stream
+    return [ratio(SPEED, f"ingest-{stream}", f"Ingest, {description}", ingest, experiment, ours),
+            ratio(SPEED, f"sustained-{stream}", "Sustained: the same, and `compact()`", sustained,
+                  experiment, ours, measure="sustained")]
 
 
 def background(stream: str, target: float) -> Row:
-    return speed(f"background-{stream}", "Sustained: the same, with background compaction", stream,
-                 target, "background", "sustained")
+    return ratio(SPEED, f"background-{stream}", "Sustained: the same, with background compaction",
+                 target, stream, "background", measure="sustained")
 
 
-def wal(medians: Medians) -> tuple[float, str]:
-    return medians["mor"]["wal"], ", ".join(f"{side} {medians[side]['wal']:.0f} B"
-                                            for side in (*WRITE_BASELINES, "append"))
+def wal(rounds: Sequence[Round]) -> Computed:
+    mor, heap = (statistics.median(readings(rounds, side, "wal")) for side in ("mor", "heap"))
+    return [mor], f"{label(rounds, 'heap')} {heap:.0f} B"
 
 
-def memory(side: str) -> Callable[[Medians], tuple[float, str]]:
-    def compute(medians: Medians) -> tuple[float, str]:
-        ingest, compaction = medians[side]["megabytes"], medians[side]["compaction_megabytes"]
-        return max(ingest, compaction), f"ingest {ingest:.0f} MB, compaction {compaction:.0f} MB"
-    return compute
+def memory(name: str, workload: str, experiment: str, ours: str, baseline: str,
+           limits: dict[str, float]) -> Row:
+    def compute(rounds: Sequence[Round]) -> Computed:
+        return ([max(readings(rounds, ours, measure)) for measure in limits],
+                f"{label(rounds, baseline)} " + ", ".join(
+                    f"{max(readings(rounds, baseline, measure)):.0f} MB"
+                    for measure in limits if measure in rounds[0][baseline].measures))
+
+    return Row(name, workload, experiment, (baseline, ours), compute, " MB", tuple(limits.values()))
 
 
-def scan_memory(medians: Medians) -> tuple[float, str]:
-    return medians["mor"]["megabytes"], f"heap {medians['heap']['megabytes']:.0f} MB"
+def write_memory(name: str, experiment: str, ours: str = "mor", baseline: str = "heap",
+                 work_mem: int = WORK_MEM) -> Row:
+    return memory(name, "Peak private memory of that ingest, and that compaction", experiment, ours,
+                  baseline, {"megabytes": 3 * work_mem,
+                             "compaction_megabytes": MAINTENANCE_WORK_MEM})
+
+
+def scan_memory(name: str, experiment: str, work_mem: int = WORK_MEM) -> Row:
+    return memory(name, "Peak private memory of that scan", experiment, "mor", "heap",
+                  {"megabytes": 3 * work_mem})
+
+
+def percentile(rounds: Sequence[Round]) -> Computed:
+    sides = ("mor", "ON CONFLICT")
+    value, figures = times(rounds, *((side, "seconds") for side in sides))
+    slowest = " and ".join(duration(max(readings(rounds, side, "slowest"))) for side in sides)
+    return [value], f"{figures}; the slowest {slowest}"
 
 
 def tenfold(name: str, workload: str, measure: str) -> Row:
-    def compute(medians: Medians) -> tuple[float, str]:
-        small, large = medians["1x"][measure], medians["10x"][measure]
-        return large / 10 / small, f"{duration(large)} against {duration(small)}"
+    def compute(rounds: Sequence[Round]) -> Computed:
+        value, figures = times(rounds, ("10x", measure), ("1x", measure))
+        return [value / 10], figures
 
-    return Row(name, workload, "tenfold", ("1x", "10x"), compute, "x the time",
-               Target(2, at_least=False))
+    return Row(name, workload, "tenfold", ("1x", "10x"), compute, TIME, (1.5,))
 
 
 ROWS = [
-    *ingest_and_sustained("uniform", "`mor`, uniform", 5, 1),
-    background("uniform", 1),
-    speed("ingest-cow", "Ingest, `cow`, uniform", "uniform", 1, "cow"),
-    Row("limit", "Ingest, `mor`, uniform, against appending to a heap with no index", "uniform",
-        ("append", "MERGE", "mor"), lambda medians: times(medians, "mor", "seconds", ("append",)),
-        "x the time"),
-    Row("wal", "WAL per record ingested, uniform", "uniform", (*WRITE_BASELINES, "append", "mor"),
-        wal, " B", Target(150, at_least=False)),
-    Row("memory-write", "Peak private memory of the writing backend, uniform", "uniform",
-        ("MERGE", "mor"), memory("mor"), " MB"),
-    *ingest_and_sustained("hot", "`mor`, hot", 5, 3),
-    background("hot", 3),
-    *ingest_and_sustained("indexed", "`mor`, uniform, two more indexes", 10, None),
-    *ingest_and_sustained("deletes", "`mor`, uniform, 5% delete events", 5, None),
-    *ingest_and_sustained("partial", "`mor`, uniform, partial updates", 5, None),
-    speed("single-uniform", "Single-row upserts, prepared, 8 clients, uniform", "single-uniform",
-          0.7, baselines=("ON CONFLICT",)),
-    speed("single-one-key", "The same on one key", "single-one-key", 1, baselines=("ON CONFLICT",)),
-    cost("scan-0", "Full scan with an aggregate, nothing pending", 1.1),
-    cost("scan-1", "The same, 1% of the keys pending", 1.6),
-    cost("scan-10", "The same, 10% of the keys pending", 3),
-    Row("memory-scan", "Peak private memory of that scan", "scan-10", ("heap", "mor"), scan_memory,
-        " MB"),
-    cost("lookup-0", "Key lookup, prepared, nothing pending", 1.4),
-    cost("lookup-10", "The same, 10% pending", 2.5),
-    cost("lookup-0-busy", "Key lookup after a commit, nothing pending", 1.4),
-    cost("lookup-10-busy", "The same, 10% pending", 2.5),
-    cost("lookup-index", "Lookup by another index, 1% pending", None),
-    cost("lookup-index-busy", "The same after a commit", None),
-    cost("update-0", "`UPDATE` by key, prepared, nothing pending", None),
-    cost("update-10", "The same, 10% pending", None),
-    speed("agg-hot", "`event_time_agg` by key, hot", "agg-hot", 1.5, "event_time_agg",
-          baselines=("DISTINCT ON",)),
-    speed("agg-uniform", "The same, uniform", "agg-uniform", 0.8, "event_time_agg",
-          baselines=("DISTINCT ON",)),
-    speed("upsert", "`upsert()` of the whole stream into a heap, uniform", "upsert", 0.9,
-          "upsert()", baselines=("MERGE",)),
-    cost("library", "Key lookup in an ordinary table, with the library loaded", None, "loaded",
-         "not loaded"),
+    *ingest_and_sustained("uniform", "`mor`, uniform", 8, 1.3),
+    write_memory("memory-write", "uniform"),
+    background("uniform", 1.3),
+    ratio(SPEED, "ingest-cow", "Ingest, `cow`, uniform", 1.2, "uniform", "cow"),
+    Row("wal", "WAL per record ingested, uniform", "uniform", ("heap", "mor"), wal, " B", (100,)),
+    *ingest_and_sustained("small", "`mor`, uniform, `work_mem` of 4 MB", experiment="uniform",
+                          ours="mor at 4 MB"),
+    write_memory("memory-small", "uniform", "mor at 4 MB", work_mem=SMALL_WORK_MEM),
+    *ingest_and_sustained("hot", "`mor`, hot", 7, 4),
+    background("hot", 4),
+    ratio(TIME, "limit", "Ingest, `mor`, uniform, against appending to a heap with no index", 1.15,
+          baseline="append"),
+    ratio(TIME, "limit-hot", "The same, hot", 1.15, baseline="append"),
+    *ingest_and_sustained("indexed", "`mor`, uniform, two more indexes", 15),
+    *ingest_and_sustained("deletes", "`mor`, uniform, 5% delete events", 8),
+    *ingest_and_sustained("partial", "`mor`, uniform, partial updates", 8),
+    *ingest_and_sustained("wide", "`mor`, uniform, 200 columns"),
+    write_memory("memory-wide", "wide"),
+    *ingest_and_sustained("partitions", "`mor`, uniform, 1,000 partitions"),
+    write_memory("memory-partitions", "partitions"),
+
+    ratio(SPEED, "single-uniform", "Single-row upserts, prepared, 8 clients, uniform", 1,
+          baseline="ON CONFLICT"),
+    ratio(SPEED, "single-one-key", "The same on one key", 2, baseline="ON CONFLICT"),
+    Row("single-p99", "Their 99th percentile, uniform, while compaction runs", "single-p99",
+        ("ON CONFLICT", "mor"), percentile, TIME),
+
+    ratio(TIME, "scan-0", "Full scan with an aggregate, nothing pending", 1.05),
+    ratio(TIME, "scan-1", "The same, 1% of the keys pending", 1.3),
+    ratio(TIME, "scan-10", "The same, 10% of the keys pending", 2),
+    scan_memory("memory-scan", "scan-10"),
+    ratio(TIME, "scan-small", "Full scan, 10% pending, `work_mem` of 4 MB"),
+    scan_memory("memory-scan-small", "scan-small", SMALL_WORK_MEM),
+    ratio(TIME, "scan-parallel-1", "Parallel full scan, 1% pending"),
+    ratio(TIME, "scan-parallel-10", "The same, 10% pending"),
+    ratio(TIME, "ordered-first", "`ORDER BY` the key `LIMIT 100`, 10% pending"),
+    ratio(TIME, "ordered-next", "The same, from a random key on"),
+    ratio(TIME, "lookup-0", "Key lookup, prepared, nothing pending", 1.15),
+    ratio(TIME, "lookup-10", "The same, 10% pending", 1.5),
+    ratio(TIME, "lookup-0-busy", "Key lookup after a commit, nothing pending", 1.15),
+    ratio(TIME, "lookup-10-busy", "The same, 10% pending", 1.5),
+    ratio(TIME, "lookup-index", "Lookup by another index, 1% pending", 3),
+    ratio(TIME, "lookup-index-busy", "The same after a commit", 3),
+    ratio(TIME, "update-0", "`UPDATE` by key, prepared, nothing pending"),
+    ratio(TIME, "update-10", "The same, 10% pending"),
+
+    ratio(SPEED, "agg-hot", "`event_time_agg` by key, hot", 2.5, ours="event_time_agg",
+          baseline="DISTINCT ON"),
+    ratio(SPEED, "agg-uniform", "The same, uniform", 1, ours="event_time_agg",
+          baseline="DISTINCT ON"),
+    ratio(SPEED, "upsert", "`upsert()` of the whole stream into a heap, uniform", 1,
+          ours="upsert()", baseline="MERGE"),
+    ratio(TIME, "library", "Key lookup in an ordinary table, with the library loaded", 1.02,
+          ours="loaded", baseline="not loaded"),
+
+    ratio(TIME, "history-ingest", "Ingest with history, uniform, against ingest without", 1.2,
+          ours="history", baseline="mor"),
+    ratio(SPEED, "history-ingest-trigger", "The same, against a heap with a history trigger", None,
+          "history", "history", "row trigger"),
+    ratio(SPEED, "history-sustained", "Sustained: the same, and `compact()`", 2, "history",
+          "history", "row trigger", "sustained"),
+    ratio(SPEED, "history-sustained-statement", "The same, if the trigger fires once a statement",
+          None, "history", "history", "statement trigger", "sustained"),
+    ratio(SPEED, "history-single", "Single-row upserts with history, 8 clients, uniform",
+          ours="history", baseline="ON CONFLICT and trigger"),
+    ratio(TIME, "history-changes-pending",
+          "`changes`: 10,000 pending, in a table ten times larger", 2, ours="large",
+          baseline="small"),
+    ratio(TIME, "history-changes-compacted", "The same after compaction", 2, ours="large",
+          baseline="small"),
+    ratio(TIME, "history-as-of-pending", "Full scan `as_of` 10,000 pending changes ago", 2,
+          ours="as_of", baseline="current"),
+    ratio(TIME, "history-as-of-compacted", "The same after compaction", 2, ours="as_of",
+          baseline="current"),
+
     tenfold("tenfold-ingest", "Ten times the data: ingest, per record", "seconds"),
     tenfold("tenfold-sustained", "Ten times the data: sustained, per record", "sustained"),
-    Row("tenfold-memory", "Ten times the data: peak private memory", "tenfold", ("10x",),
-        memory("10x"), " MB"),
+    write_memory("tenfold-memory", "tenfold", "10x", "1x"),
 ]

@@ -3,14 +3,18 @@
 import os
 import re
 import subprocess
+import tempfile
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import psycopg
+
+COPY_NUMBERS = count()
 
 
 class InvalidRun(Exception):
@@ -49,12 +53,28 @@ class Session:
         return int(self.value("SELECT pg_current_wal_insert_lsn() - '0/0'"))
 
     def pending_records(self) -> int:
-        return int(self.value("SELECT sum(pending_records) FROM hudimerge.tables"))
+        return int(self.value("""SELECT pending_records FROM hudimerge.tables
+                                 WHERE table_name = 'trips'::regclass"""))
+
+    def expect_pending(self, records: int) -> None:
+        if (pending := self.pending_records()) != records:
+            raise InvalidRun(f"{pending} records are pending, not {records}")
 
     def warm_up_and_checkpoint(self) -> None:
         """Every side starts with its relations in shared buffers, just after a checkpoint."""
         self.run("""SELECT pg_prewarm(oid) FROM pg_class
                     WHERE oid >= 16384 AND relkind IN ('r', 'i', 't')""", "CHECKPOINT")
+        # Or the kernel would write out the files of the set-up while the clock runs.
+        os.sync()
+
+
+def untimed_session(database: str) -> Session:
+    """For set-up and checks, which may use all the memory and cores that help."""
+    session = Session(database)
+    session.run("SET work_mem = '1GB'", "SET maintenance_work_mem = '1GB'",
+                "SET max_parallel_workers_per_gather = 2", "SET synchronous_commit = off",
+                "SET jit = off")
+    return session
 
 
 def copy_database(name: str, template: str) -> None:
@@ -64,49 +84,83 @@ def copy_database(name: str, template: str) -> None:
 
 
 @contextmanager
-def scratch_copy(template: str) -> Iterator[str]:
-    copy_database("scratch", template)
+def new_copy(template: str, setup: Sequence[str] = ()) -> Iterator[Session]:
+    """Yields a new session on a new copy of a database, ready for the clock."""
+    database = f"copy_{next(COPY_NUMBERS)}"
+    copy_database(database, template)
     try:
-        yield "scratch"
+        with Session(database) as session:
+            session.run(*setup)
+            session.warm_up_and_checkpoint()
+        with Session(database) as session:
+            yield session
     finally:
         with Session("postgres") as admin:
-            admin.run("DROP DATABASE scratch (FORCE)")
+            admin.run(f"DROP DATABASE {database} (FORCE)")
 
 
-class PeakMemory:
-    """Samples the private resident memory of a session's backend while the block runs."""
+@contextmanager
+def sampling(read: Callable[[], float]) -> Iterator[list[tuple[float, float]]]:
+    """Yields a list that gets the time and a reading every 20 ms, and when the block ends."""
+    samples = [(time.time(), read())]
+    done = threading.Event()
 
-    def __init__(self, session: Session) -> None:
-        self.megabytes = 0.0
-        self.status = Path(f"/proc/{session.connection.info.backend_pid}/status")
-        self.done = threading.Event()
-        self.sampler = threading.Thread(target=self.sample_until_done)
+    def sample_until_done() -> None:
+        while not done.wait(0.02):
+            samples.append((time.time(), read()))
 
-    def sample(self) -> None:
-        if found := re.search(r"RssAnon:\s*(\d+)", self.status.read_text()):
-            self.megabytes = max(self.megabytes, int(found[1]) / 1024)
+    sampler = threading.Thread(target=sample_until_done)
+    sampler.start()
+    try:
+        yield samples
+    finally:
+        done.set()
+        sampler.join()
+    samples.append((time.time(), read()))
 
-    def sample_until_done(self) -> None:
-        self.sample()
-        while not self.done.wait(0.02):
-            self.sample()
 
-    def __enter__(self) -> "PeakMemory":
-        self.sampler.start()
-        return self
+def seconds_and_megabytes(session: Session, statements: Sequence[str]) -> tuple[float, float]:
+    """The time that the statements take, and the peak of the backend's private memory."""
+    status = Path(f"/proc/{session.connection.info.backend_pid}/status")
 
-    def __exit__(self, *_: object) -> None:
-        self.done.set()
-        self.sampler.join()
+    def megabytes() -> float:
+        found = re.search(r"RssAnon:\s*(\d+)", status.read_text())
+        return int(found[1]) / 1024 if found else 0
+
+    with sampling(megabytes) as samples:
+        seconds = session.seconds(statements)
+    return seconds, max(reading for _, reading in samples)
+
+
+class Transaction(NamedTuple):
+    start: float
+    end: float
 
 
 def pgbench(database: str, script: str, seed: int, arguments: Sequence[str],
-            settings: str = "") -> float:
-    """Returns the seconds per transaction, over all clients and without connecting."""
-    result = subprocess.run(
-        ["pgbench", "--no-vacuum", "--file=-", f"--random-seed={seed}", *arguments, database],
-        input=script, capture_output=True, text=True, env={**os.environ, "PGOPTIONS": settings})
-    rate = re.search(r"^tps = ([\d.]+)", result.stdout, re.M)
-    if result.returncode != 0 or not rate or "failed transactions: 0 " not in result.stdout:
-        raise InvalidRun(f"pgbench failed: {result.stderr}")
-    return 1 / float(rate[1])
+            settings: str = "") -> list[Transaction]:
+    """Returns the transactions from the moment when each client has warmed up by a first one."""
+    with tempfile.TemporaryDirectory() as logs:
+        result = subprocess.run(
+            ["pgbench", "--no-vacuum", "--file=-", f"--random-seed={seed}", "--log",
+             f"--log-prefix={logs}/log", *arguments, database],
+            input=script, capture_output=True, text=True, env={**os.environ, "PGOPTIONS": settings})
+        if result.returncode != 0 or "failed transactions: 0 " not in result.stdout:
+            raise InvalidRun(f"pgbench failed: {result.stderr}")
+        lines = [line for log in Path(logs).iterdir() for line in log.read_text().splitlines()]
+
+    transactions = []
+    first_ends: dict[int, float] = {}
+    for line in lines:
+        client, _, latency, _, second, microsecond = map(int, line.split())
+        end = second + microsecond / 1e6
+        transactions.append(Transaction(end - latency / 1e6, end))
+        first_ends.setdefault(client, end)
+    warm = max(first_ends.values())
+    return [transaction for transaction in transactions if transaction.end >= warm]
+
+
+def seconds_each(transactions: Sequence[Transaction]) -> float:
+    """The time from one transaction's end to the next one's, over all clients."""
+    ends = [transaction.end for transaction in transactions]
+    return (max(ends) - min(ends)) / (len(ends) - 1)

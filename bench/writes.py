@@ -1,162 +1,206 @@
-"""The experiments that write.  Each run of each side starts from a new copy of the base."""
+"""The experiments that send a stream.  Each run of each side starts from a new copy of the base."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import statistics
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
+from functools import cache
+from itertools import cycle
 
-from baselines import COLUMN_VERSIONS, LATEST, SOFT_DELETE, Baseline
-from data import Data, Stream, fingerprint, uuid_of
-from experiment import Outcome, Side
-from server import InvalidRun, PeakMemory, Session, pgbench, scratch_copy
+from baselines import (COLUMN_VERSIONS, LATEST, ROW_TRIGGER, SOFT_DELETE, STATEMENT_TRIGGER,
+                       Baseline, latest)
+from data import Data, Stream
+from experiment import Outcome, Round, Side, Trial, alternate, check_rows
+from server import Session, new_copy, seconds_and_megabytes, untimed_session
 
-CLIENTS = 8
+BATCHES_IN_RACE = 32
 # Left alone, the planner reads the whole table for each MERGE, which takes four times as long.
 PROBE_THE_KEY = ["SET enable_hashjoin = off", "SET enable_mergejoin = off"]
+# Among 1,000 partitions it is probing that is slow: a batch then takes more than a minute.
+READ_THE_TABLE = ["SET enable_nestloop = off"]
+SMALL_WORK_MEM = "SET work_mem = '4MB'"
 AUTO_COMPACT = "ALTER TABLE trips RESET (auto_compact)"
+KEEP_HISTORY = "ALTER TABLE trips SET (history_retention = '1 day')"
+COMPACT = "SELECT hudimerge.compact('trips')"
+CURRENT_INSTANT = "SELECT hudimerge.current_instant('trips')"
 
 # The kind of stream -> its baseline, and what makes the hudimerge table give the same rows.
-RULES: dict[str, tuple[Baseline, list[str]]] = {
-    "uniform": (LATEST, []),
-    "hot": (LATEST, []),
+SPECIAL_RULES: dict[str, tuple[Baseline, list[str]]] = {
     "deletes": (SOFT_DELETE, ["ALTER TABLE trips ADD deleted boolean",
                               "ALTER TABLE trips SET (delete_column = 'deleted')"]),
     "partial": (COLUMN_VERSIONS, ["ALTER TABLE trips SET (partial_update = 'ignore_nulls')"]),
 }
 
 
-@contextmanager
-def prepared(template: str, setup: Sequence[str],
-             load: Callable[[Session], list[str]] = lambda _: []) -> Iterator[
-                 tuple[Session, list[str]]]:
-    """Yields a new session on a new copy, ready for the clock, and the tables that were loaded."""
-    with scratch_copy(template) as database:
-        with Session(database) as session:
-            tables = load(session)
-            session.run(*setup)
-            session.warm_up_and_checkpoint()
-        with Session(database) as session:
-            yield session, tables
-
-
 def send(session: Session, statements: list[str], stream: Stream) -> dict[str, float]:
     wal_before = session.wal_position()
-    with PeakMemory(session) as memory:
-        seconds = session.seconds(statements)
-    return {"seconds": seconds, "megabytes": memory.megabytes,
+    seconds, megabytes = seconds_and_megabytes(session, statements)
+    return {"seconds": seconds, "megabytes": megabytes,
             "wal": (session.wal_position() - wal_before) / stream.events}
 
 
-def plain_inserts(batches: list[str], table: str = "trips") -> list[str]:
-    return [f"INSERT INTO {table} SELECT * FROM {batch}" for batch in batches]
-
-
-def compact(session: Session) -> float:
-    return session.seconds(["SELECT hudimerge.compact('trips')"])
-
-
 @dataclass(frozen=True)
-class StreamSides:
+class Workload:
     """The ways to apply one stream to one base."""
 
     data: Data
-    kind: str
+    kind: str = "uniform"
     indexed: bool = False
 
     def stream(self) -> Stream:
         return self.data.stream(self.kind)
 
-    def by_hand(self, statement: Callable[[str], str]) -> Outcome:
-        baseline = RULES[self.kind][0]
-        with prepared(self.data.base("heap", self.indexed), baseline.setup,
-                      self.stream().load_batches) as (session, batches):
-            session.run(*PROBE_THE_KEY)
-            measures = send(session, [statement(batch) for batch in batches], self.stream())
-            return Outcome(fingerprint(session, baseline.live_rows), measures)
+    def rule(self) -> tuple[Baseline, list[str]]:
+        return SPECIAL_RULES.get(self.kind, (latest(self.data.payload), []))
 
-    def append(self) -> Outcome:
-        setup = ["CREATE EXTENSION pg_prewarm", "CREATE TABLE appended (LIKE batch_0)"]
-        with prepared("template0", setup, self.stream().load_batches) as (session, batches):
-            return Outcome(None, send(session, plain_inserts(batches, "appended"), self.stream()))
+    def best_plan(self) -> list[str]:
+        return READ_THE_TABLE if self.data.partitions else PROBE_THE_KEY
 
-    def by_extension(self, setup: list[str], finish: Callable[[Session], float]) -> Outcome:
-        """'finish' does the work that ingest left, and returns the time that took."""
-        with prepared(self.data.base("hudimerge", self.indexed), RULES[self.kind][1] + setup,
-                      self.stream().load_batches) as (session, batches):
-            measures = send(session, plain_inserts(batches), self.stream())
-            with PeakMemory(session) as memory:
-                measures["sustained"] = measures["seconds"] + finish(session)
-            measures["compaction_megabytes"] = memory.megabytes
-            if pending := session.pending_records():
-                raise InvalidRun(f"{pending} records were left pending")
-            return Outcome(fingerprint(session), measures)
+    def template(self, method: str) -> str:
+        return self.data.base_and_batches(method, self.stream(), self.indexed)
 
-    def mor(self) -> Outcome:
-        return self.by_extension([], compact)
+    def heap(self, setup: Sequence[str] = ()) -> AbstractContextManager[Session]:
+        return new_copy(self.template("heap"), [*self.rule()[0].setup, *setup])
 
-    def sides(self) -> dict[str, Side]:
-        baseline = RULES[self.kind][0]
-        return {
-            "ON CONFLICT": lambda _: self.by_hand(baseline.on_conflict),
-            "MERGE": lambda _: self.by_hand(baseline.merge),
-            "append": lambda _: self.append(),
-            "mor": lambda _: self.mor(),
-            "background": lambda _: self.by_extension([AUTO_COMPACT], compact),
-            "cow": lambda _: self.by_extension(["ALTER TABLE trips SET (table_type = 'cow')"],
-                                               lambda _: 0),
-        }
+    def table(self, setup: Sequence[str] = ()) -> AbstractContextManager[Session]:
+        return new_copy(self.template("hudimerge"), [*self.rule()[1], *setup])
+
+    @cache
+    def faster_spelling(self) -> str:
+        """The spellings take turns by the batch, so that the machine's noise cannot decide."""
+        spellings = self.rule()[0].spellings()
+        seconds: dict[str, list[float]] = {}
+        with self.heap() as session:
+            session.run(*self.best_plan())
+            for batch, name in zip(self.stream().batches()[:BATCHES_IN_RACE],
+                                   cycle([*spellings, *reversed(spellings)])):
+                seconds.setdefault(name, []).append(session.seconds([spellings[name](batch)]))
+        medians = {name: round(statistics.median(each), 4) for name, each in seconds.items()}
+        print(f"seconds for a batch: {medians}", file=sys.stderr)
+        return min(medians, key=medians.__getitem__)
+
+    @cache
+    def latest_rows(self) -> object:
+        """The fingerprint of each key's latest record, for a side with no heap to agree with."""
+        tables = " UNION ALL ".join(f"TABLE {name}" for name in ["trips", *self.stream().batches()])
+        with untimed_session(self.template("hudimerge")) as session:
+            return session.rows(f"""SELECT count(*), sum(hash)
+                                    FROM (SELECT DISTINCT ON (uuid) {self.data.row_hash} AS hash
+                                          FROM ({tables}) AS records
+                                          ORDER BY uuid, ts DESC) AS latest""")
+
+    def by_hand(self, trigger: Sequence[str] = ()) -> Outcome:
+        baseline = self.rule()[0]
+        spelling = self.faster_spelling()
+        statements = [baseline.spellings()[spelling](batch) for batch in self.stream().batches()]
+        with self.heap(trigger) as session:
+            session.run(*self.best_plan())
+            measures = send(session, statements, self.stream())
+            return Outcome(self.data.fingerprint(session.database, baseline.live_rows), measures,
+                           f"{spelling} and trigger" if trigger else spelling)
+
+    def send_and_compact(self, session: Session) -> Outcome:
+        measures = send(session, self.stream().inserts(), self.stream())
+        seconds, measures["compaction_megabytes"] = seconds_and_megabytes(session, [COMPACT])
+        measures["sustained"] = measures["seconds"] + seconds
+        session.expect_pending(0)
+        return Outcome(self.data.fingerprint(session.database), measures)
+
+    def by_extension(self, setup: Sequence[str] = (), settings: Sequence[str] = ()) -> Outcome:
+        with self.table(setup) as session:
+            session.run(*settings)
+            return self.send_and_compact(session)
+
+    def with_history(self) -> Outcome:
+        with self.table([KEEP_HISTORY]) as session:
+            start = session.value(CURRENT_INSTANT)
+            outcome = self.send_and_compact(session)
+            past = f"hudimerge.as_of(NULL::trips, {start}::bigint)"
+            check_rows(self.data.fingerprint(session.database, past),
+                       self.data.fingerprint(self.data.base("heap")))
+            return outcome
 
 
-def whole_stream_into_heap(data: Data, setup: list[str], statement: str) -> Outcome:
-    stream = data.stream("uniform")
-    with prepared(data.base("heap"), setup,
-                  lambda session: [stream.load_whole(session)]) as (session, _):
-        measures = send(session, [statement], stream)
-        return Outcome(fingerprint(session), measures)
+def whole_runs(trial: Trial, workload: Workload) -> Iterator[Round]:
+    return alternate(trial, {
+        "heap": lambda _: workload.by_hand(),
+        "row trigger": lambda _: workload.by_hand(ROW_TRIGGER),
+        "statement trigger": lambda _: workload.by_hand(STATEMENT_TRIGGER),
+        "mor": lambda _: workload.by_extension(),
+        "background": lambda _: workload.by_extension([AUTO_COMPACT]),
+        "cow": lambda _: workload.by_extension(["ALTER TABLE trips SET (table_type = 'cow')"]),
+        "mor at 4 MB": lambda _: workload.by_extension(settings=[SMALL_WORK_MEM]),
+        "history": lambda _: workload.with_history(),
+    })
 
 
-def upsert_function(data: Data) -> dict[str, Side]:
-    return {
-        "MERGE": lambda _: whole_stream_into_heap(data, [], LATEST.merge("stream")),
-        "upsert()": lambda _: whole_stream_into_heap(
-            data, ["CREATE EXTENSION hudimerge"],
-            """SELECT hudimerge.upsert('trips', 'stream', '{"ordering": "ts"}')"""),
+@dataclass(frozen=True)
+class Stepper:
+    """A side that does its run in steps, between which the other sides do theirs."""
+
+    start: Callable[[], AbstractContextManager[Session]]
+    # Takes the number of the step, from 0, and returns the seconds that it adds to the run.
+    step: Callable[[Session, int], float]
+    merges: bool = True
+
+
+def run_in_steps(trial: Trial, sides: Mapping[str, Stepper], steps: int) -> Round:
+    with ExitStack() as stack:
+        sessions = {side: stack.enter_context(sides[side].start()) for side in trial.sides}
+        seconds = dict.fromkeys(trial.sides, 0.0)
+        for step in range(steps):
+            for side in trial.order(step):
+                seconds[side] += sides[side].step(sessions[side], step)
+        rows = {side: trial.data.fingerprint(session.database)
+                for side, session in sessions.items() if sides[side].merges}
+    return {side: Outcome(rows.get(side), {"seconds": seconds[side]}) for side in trial.sides}
+
+
+def batch_by_batch(trial: Trial, workload: Workload) -> Iterator[Round]:
+    """Ingest alone.  The sides differ by less than whole runs of one side do."""
+    def into(table: str) -> Callable[[Session, int], float]:
+        statements = workload.stream().inserts(table)
+        return lambda session, step: session.seconds([statements[step]])
+
+    sides = {
+        "append": Stepper(
+            lambda: workload.heap([f"CREATE TABLE appended ({workload.stream().definition})"]),
+            into("appended"), merges=False),
+        "mor": Stepper(workload.table, into("trips")),
+        "history": Stepper(lambda: workload.table([KEEP_HISTORY]), into("trips")),
     }
+    for _ in range(trial.runs):
+        outcomes = run_in_steps(trial, sides, len(workload.stream().files))
+        check_rows(outcomes["mor"].rows, workload.latest_rows())
+        yield outcomes
 
 
-def ten_times(data: Data) -> dict[str, Side]:
-    """The two sizes cannot agree with each other, so each is checked against an untimed MERGE."""
-    def side(sized: Data) -> Side:
-        expected = whole_stream_into_heap(sized, [], LATEST.merge("stream")).rows
+def upsert_function(trial: Trial) -> Iterator[Round]:
+    data = trial.data
+    stream = data.stream("uniform")
+    template = data.database("whole_stream", data.base("heap"), stream.load_whole)
 
+    def side(setup: list[str], statement: str) -> Outcome:
+        with new_copy(template, setup) as session:
+            measures = send(session, [statement], stream)
+            return Outcome(data.fingerprint(session.database), measures)
+
+    return alternate(trial, {
+        "MERGE": lambda _: side([], LATEST.merge("stream")),
+        "upsert()": lambda _: side(
+            ["CREATE EXTENSION hudimerge"],
+            """SELECT hudimerge.upsert('trips', 'stream', '{"ordering": "ts"}')"""),
+    })
+
+
+def ten_times(trial: Trial) -> Iterator[Round]:
+    def side(workload: Workload) -> Side:
         def run(_: int) -> Outcome:
-            outcome = StreamSides(sized, "uniform").mor()
-            if outcome.rows != expected:
-                raise InvalidRun(f"ended with {outcome.rows}, and MERGE with {expected}")
+            outcome = workload.by_extension()
+            check_rows(outcome.rows, workload.latest_rows())
             return Outcome(None, outcome.measures)
         return run
 
-    return {"1x": side(data), "10x": side(Data(data.scale * 10, data.scratch, "tenfold"))}
-
-
-def single_rows(data: Data, keys: int, transactions: int) -> dict[str, Side]:
-    """Each client's records depend only on the seed, so any interleaving gives the same rows."""
-    script = rf"""
-        \set n :n + 1
-        \set key random(0, {keys - 1})
-        \set i {data.base_rows} + :n * {CLIENTS} + :client_id
-        \set moment case when random(0, 4) = 0 then random(0, :i) else :i end
-        \set ts :moment * {data.ticks} + :i
-        INSERT INTO trips AS t
-        VALUES (:ts, {uuid_of(":key")}, 'rider-' || :i, 'driver-' || :n, :n, 'city-0')"""
-    arguments = ["--protocol=prepared", f"--client={CLIENTS}", "--jobs=2", "--define=n=0",
-                 f"--transactions={data.scaled(transactions)}"]
-
-    def side(method: str, setup: list[str], clause: str) -> Side:
-        def run(number: int) -> Outcome:
-            with prepared(data.base(method), setup) as (session, _):
-                seconds = pgbench(session.database, f"{script} {clause};", number, arguments)
-                return Outcome(fingerprint(session), {"seconds": seconds})
-        return run
-
-    return {"ON CONFLICT": side("heap", [], LATEST.conflict_clause()),
-            "mor": side("hudimerge", [AUTO_COMPACT], "")}
+    return alternate(trial, {"1x": side(Workload(trial.data)),
+                             "10x": side(Workload(trial.data.variant("tenfold", 10)))})
