@@ -96,10 +96,12 @@ class Data:
     def variant(self, name: str, size: float, **shape: int) -> "Data":
         return self.variants.setdefault(name, Data(self.scale * size, self.scratch, name, **shape))
 
+    def fingerprint_query(self, source: str) -> str:
+        return f"SELECT count(*), sum({self.row_hash}) FROM {source}"
+
     def fingerprint(self, database: str, source: str = "trips") -> object:
-        """The number of rows and the sum of their hashes."""
         with untimed_session(database) as session:
-            return session.rows(f"SELECT count(*), sum({self.row_hash}) FROM {source}")
+            return session.rows(self.fingerprint_query(source))
 
     def record(self, key: str, moment: str, partial: bool = False) -> str:
         payload = {

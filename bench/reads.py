@@ -177,7 +177,9 @@ def aggregate(trial: Trial, kind: str) -> Iterator[Round]:
                               FROM (SELECT hudimerge.event_time_agg(s, ts) AS latest
                                     FROM stream AS s GROUP BY uuid) AS groups) AS merged""",
     }
-    check_rows(*(data.fingerprint(database, source) for source in sources.values()))
+    # With the settings of the timed queries, and so with their plans.
+    with Session(database) as session:
+        check_rows(*(session.rows(data.fingerprint_query(source)) for source in sources.values()))
     # Counting each column makes the server produce all of them, and costs next to nothing.
     counts = ", ".join(f"count({column})" for column in COLUMNS.split(", "))
     return repeat_queries(trial, {side: Query(database, f"SELECT {counts} FROM {source}")
