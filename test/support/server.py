@@ -13,7 +13,6 @@ from support.session import Session, literal, wait_until
 
 SETTINGS = {
     "listen_addresses": "",
-    "port": 5432,
     "fsync": "off",  # the operating system never crashes here
     "shared_buffers": "16MB",
     "max_connections": 30,
@@ -28,7 +27,8 @@ CRASH = re.compile(r"TRAP:|PANIC:|terminated by signal (?!9\b)|runtime error:|Ad
 
 
 class Server:
-    def __init__(self, bindir=None):
+    def __init__(self, bindir=None, port=5432):
+        self.port = port
         self.bindir = Path(bindir or Path(shutil.which("pg_ctl")).parent)
         self.home = Path(tempfile.mkdtemp(prefix="hm"))
         self.data, self.log_file = self.home / "data", self.home / "log"
@@ -38,8 +38,7 @@ class Server:
         return self
 
     def __exit__(self, *exception):
-        for session in self.sessions:
-            session.close()
+        self.close_sessions()
         self.stop("immediate")
         log = self.log()
         # A fixture is not told of a failure, but pytest shows its output only after one.
@@ -50,7 +49,7 @@ class Server:
 
     def run(self, program, *arguments, user="postgres"):
         """Run one of PostgreSQL's programs against this server, and give its output."""
-        where = {"PGHOST": str(self.home), "PGPORT": "5432", "PGUSER": user,
+        where = {"PGHOST": str(self.home), "PGPORT": str(self.port), "PGUSER": user,
                  "PGDATABASE": "postgres"}
         done = subprocess.run([self.bindir / program, *map(str, arguments)], cwd=self.home,
                               env={**os.environ, **where}, capture_output=True, text=True,
@@ -81,8 +80,9 @@ class Server:
         """Start the postmaster as a child, so that its end can be waited for."""
         with open(self.log_file, "a") as log:
             self.postmaster = subprocess.Popen(
-                [self.bindir / "postgres", "-D", self.data, "-k", self.home], cwd=self.home,
-                stdin=subprocess.DEVNULL, stdout=log, stderr=log, preexec_fn=before_exec)
+                [self.bindir / "postgres", "-D", self.data, "-k", self.home, "-p", str(self.port)],
+                cwd=self.home, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+                preexec_fn=before_exec)
         return self.wait_until_ready()
 
     def wait_until_ready(self):
@@ -110,9 +110,13 @@ class Server:
         return self.log_file.read_text(errors="replace") if self.log_file.exists() else ""
 
     def conninfo(self, dbname="postgres", user="postgres"):
-        return f"host={self.home} port=5432 dbname={dbname} user={user}"
+        return f"host={self.home} port={self.port} dbname={dbname} user={user}"
 
     def session(self, dbname="postgres", user="postgres"):
         self.sessions = [s for s in self.sessions if not s.connection.closed]
         self.sessions.append(Session(conninfo=self.conninfo(dbname, user)))
         return self.sessions[-1]
+
+    def close_sessions(self):
+        for session in self.sessions:
+            session.close()
