@@ -7,8 +7,9 @@ HEADER_FILES := $(sort $(wildcard src/*.h src/*/*.h))
 MODULE_big = hudimerge
 OBJS = $(SOURCES:.c=.o)
 DATA_built = hudimerge--$(EXTVERSION).sql
+DATA = $(wildcard src/update/hudimerge--*--*.sql)
 PG_CPPFLAGS = -Isrc -idirafter src/fallback
-EXTRA_CLEAN = compile_commands.json
+EXTRA_CLEAN = compile_commands.json hudimerge-*.zip postgresql-*-hudimerge_*.deb
 
 REGRESS = $(patsubst sql/%.sql,%,$(sort $(wildcard sql/*.sql)))
 REGRESS_OPTS = --load-extension=hudimerge
@@ -35,33 +36,52 @@ $(OBJS): $(HEADER_FILES)
 $(DATA_built): $(sort $(wildcard src/install/*.sql))
 	cat $^ > $@
 
+# Packages
+
+.PHONY: dist deb
+
+dist:
+	git archive --prefix=hudimerge-$(EXTVERSION)/ --output=hudimerge-$(EXTVERSION).zip HEAD
+
+deb:
+	+PG_CONFIG='$(PG_CONFIG)' scripts/build-deb
+
 # Developer targets
 
 PYTHON_FOR_LINT = /usr/bin/python3
 C_FILES = $(SOURCES) $(HEADER_FILES) $(wildcard test/*/*.[ch])
-SHELL_FILES = .ci/run bench/run scripts/demo scripts/test $(wildcard scripts/lib/*.sh)
+SHELL_FILES = .ci/run bench/run scripts/build-deb scripts/demo \
+	$(wildcard scripts/test* scripts/lib/*.sh)
 # PostgreSQL's headers count as the system's, so that findings inside them are not reported.
 CLANG_FLAGS = -isystem $(includedir_server) $(filter-out -I$(includedir_server),$(CPPFLAGS)) \
 	-Wall -fno-strict-aliasing -fwrapv
 TIDY_TARGETS = $(addprefix tidy/,$(SOURCES))
 
-.PHONY: help format lint lint-format lint-shell lint-python $(TIDY_TARGETS)
+.PHONY: help test-clients format lint lint-format lint-shell lint-python lint-examples $(TIDY_TARGETS)
 
 help:
 	@echo 'make                        build the extension for PG_CONFIG'
 	@echo 'make install                install it into that PostgreSQL'
 	@echo 'make installcheck           run the regression and isolation tests on a running server'
+	@echo 'make test-clients           run the examples for drivers, ORMs and PgBouncer'
+	@echo 'make dist                   pack the last commit for PGXN'
+	@echo 'make deb                    build a Debian package for PG_CONFIG'
 	@echo 'make format                 reformat the C code'
 	@echo 'make lint                   check the format and run all linters (takes -j)'
 	@echo 'make compile_commands.json  write the compilation database for clangd'
 	@echo 'scripts/demo                run the tour, or a file of SQL, in a throwaway cluster'
 	@echo 'scripts/test                run all tests in a throwaway cluster'
+	@echo 'scripts/test-packages       install from each package and from git, and run the README'
+	@echo 'scripts/test-update         test ALTER EXTENSION UPDATE on the data of earlier commits'
 	@echo 'bench/run                   run the benchmark in a throwaway cluster'
+
+test-clients:
+	scripts/test clients
 
 format:
 	clang-format -i $(C_FILES)
 
-lint: lint-format lint-shell lint-python $(TIDY_TARGETS)
+lint: lint-format lint-shell lint-python lint-examples $(TIDY_TARGETS)
 
 lint-format:
 	clang-format --dry-run --Werror $(C_FILES)
@@ -72,6 +92,15 @@ lint-shell:
 lint-python:
 	$(PYTHON_FOR_LINT) -m flake8 bench test
 	$(PYTHON_FOR_LINT) -m mypy --strict --cache-dir=/dev/null bench
+
+# The ORMs come without types.
+lint-examples:
+	$(PYTHON_FOR_LINT) -m flake8 docs/examples
+	$(PYTHON_FOR_LINT) -m mypy --strict --cache-dir=/dev/null --no-site-packages \
+		--ignore-missing-imports --allow-subclassing-any docs/examples
+	classes=$$(mktemp -d) && trap 'rm -r "$$classes"' EXIT && \
+		javac -Xlint:all -Werror -d "$$classes" docs/examples/*.java
+	npx --yes oxlint@1.16.0 --deny-warnings docs/examples/node
 
 $(TIDY_TARGETS): tidy/%:
 	clang-tidy --quiet $* -- $(CLANG_FLAGS) -fno-caret-diagnostics

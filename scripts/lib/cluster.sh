@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# A throwaway cluster with the extension installed, for scripts/demo, scripts/test and bench/run.
+# A throwaway cluster with the extension installed, for the scripts and bench/run.
 #
 # Call need_postgres, make_workspace, install_extension and start_cluster, in that order.  All
 # that they make is in one temporary directory, which goes when the script ends, however it ends:
@@ -150,26 +150,37 @@ copy_postgres() {
 	finds_own_files "$root" "$bindir" || die "the PostgreSQL in $bindir does not run from a copy"
 }
 
-# install_extension NAME PG_CONFIG [MAKE_ARGUMENT...]
+# install_from SOURCE NAME PG_CONFIG [MAKE_ARGUMENT...]
 # Builds the extension into a new private copy of that PostgreSQL, and sets BINDIR to the copy's.
-install_extension() {
-	local root=$WORK/$1 pg_config
-	pg_config=$("$2" --bindir)/pg_config
-	shift 2
+install_from() {
+	local source=$1 root=$WORK/$2 pg_config
+	pg_config=$("$3" --bindir)/pg_config
+	shift 3
 	say "Building hudimerge for $("$pg_config" --version)"
 	copy_postgres "$pg_config" "$root"
 	mkdir "$root/build"
-	cp -R "$WORK/source"/{Makefile,hudimerge.control,src} "$root/build"
+	cp -R "$source"/{Makefile,hudimerge.control,src} "$root/build"
 	quietly make -s -C "$root/build" -j "$(nproc)" PG_CONFIG="$pg_config" DESTDIR="$root" "$@" \
 		install || die "the build failed"
 	BINDIR=$root$("$pg_config" --bindir)
 }
 
+# install_extension NAME PG_CONFIG [MAKE_ARGUMENT...]: the same, from the checkout.
+install_extension() {
+	install_from "$WORK/source" "$@"
+}
+
+# Puts the programs in BINDIR first, for the watchdog too.
+use_bindir() {
+	echo "$BINDIR" >"$WORK/bindir"
+	export PATH=$BINDIR:$PATH
+}
+
 # start_cluster [SETTING=VALUE...]
 # Starts a server from BINDIR that listens only on a socket in $RUN, and points all clients at it.
 start_cluster() {
-	echo "$BINDIR" >"$WORK/bindir"
-	export PATH=$BINDIR:$PATH PGHOST=$RUN PGPORT=5432 PGUSER=postgres PGDATABASE=postgres
+	use_bindir
+	export PGHOST=$RUN PGPORT=5432 PGUSER=postgres PGDATABASE=postgres
 	quietly in_workspace initdb --pgdata="$RUN/data" --username=postgres --auth=trust \
 		--encoding=UTF8 --locale=C.UTF-8 --no-sync || die "initdb failed"
 	printf '%s\n' "listen_addresses=''" "unix_socket_directories='$RUN'" "port=$PGPORT" \
@@ -179,4 +190,10 @@ start_cluster() {
 		cat "$RUN/server.log" >&2
 		die "the server did not start"
 	}
+}
+
+# Makes way for another start_cluster.
+remove_cluster() {
+	in_workspace pg_ctl stop --silent --mode=immediate --pgdata="$RUN/data"
+	rm -rf "$RUN/data"
 }

@@ -67,8 +67,23 @@ need_python_modules() {
 	install_or_die "${missing[@]}"
 }
 
+need_clients() {
+	need_python_modules django:python3-django psycopg2:python3-psycopg2 sqlalchemy:python3-sqlalchemy
+	PATH=$PATH:/usr/sbin need_programs javac:default-jdk-headless npm:npm pgbouncer:pgbouncer
+	[[ -f /usr/share/java/postgresql.jar ]] || install_or_die libpostgresql-jdbc-java
+}
+
+# extension_version FOLDER: of the source tree there.
+extension_version() {
+	sed -n "s/^default_version = '\(.*\)'/\1/p" "$1/hudimerge.control"
+}
+
 major_version() {
 	"$1" --version 2>/dev/null | sed -nE 's/^PostgreSQL ([0-9]+).*/\1/p'
+}
+
+is_debians() {
+	[[ $("$1" --bindir) == /usr/lib/postgresql/* ]]
 }
 
 has_server() {

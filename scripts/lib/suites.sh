@@ -16,12 +16,18 @@ print_totals() {
 	((failed == 0))
 }
 
+# test/update/ is not among them: it needs the builds that scripts/test-update makes.
 all_suites() {
 	local folder
 	printf '%s\n' regress isolation pgtap
 	for folder in "$CHECKOUT"/test/*/; do
 		[[ -z $(find "$folder" -name 'test_*.py') ]] || basename "$folder"
-	done
+	done | grep -vx update
+}
+
+# The clients take many more packages.
+default_suites() {
+	all_suites | grep -vx clients
 }
 
 has_pgtap() {
@@ -32,12 +38,13 @@ need_tools_for() {
 	case $1 in
 	regress | isolation) ;;
 	pgtap)
-		if ! has_pgtap && [[ $("$PG_CONFIG" --bindir) == /usr/lib/postgresql/* ]]; then
+		if ! has_pgtap && is_debians "$PG_CONFIG"; then
 			try_install "postgresql-$(major_version "$PG_CONFIG")-pgtap" || true
 		fi
 		;;
 	*) need_python_modules pytest:python3-pytest psycopg:python3-psycopg ;;
 	esac
+	[[ $1 != clients ]] || need_clients
 }
 
 # list_tests FOLDER EXTENSION [NAME]: sets 'tests' to the names of the files to run.
@@ -139,6 +146,12 @@ run_suite() {
 	pgtap)
 		list_tests test/pgtap sql "$2" || return 0
 		run_pgtap
+		;;
+	clients)
+		# Debian's node-pg cannot be installed beside any Node.js but Debian's.
+		quietly npm install --prefix "$WORK/source/docs/examples/node" --no-package-lock \
+			--ignore-scripts --no-audit --no-fund || die "npm could not install node-postgres"
+		run_pytest "$1" "$2"
 		;;
 	*) run_pytest "$1" "$2" ;;
 	esac
