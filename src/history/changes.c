@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "utils/datum.h"
 #include "utils/memutils.h"
 
 #include "history/changes.h"
@@ -13,6 +14,7 @@
 typedef struct Netting
 {
 	const HmTable *table;
+	const HmInstant *column_drops;
 	MemoryContext scratch;
 	void (*visit)(const HmChange *change, void *arg);
 	void *arg;
@@ -49,10 +51,35 @@ release_held(Netting *netting, bool is_last)
 	discard(&netting->held);
 }
 
+/* Dropping a column leaves the past as it was: a commit that changed only that is a change. */
+static bool
+differs_in_column_since_dropped(const Netting *netting, const HmChange *change)
+{
+	TupleDesc desc = netting->table->key->desc;
+
+	for (int i = 0; change->before != NULL && i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+		NullableDatum before;
+		NullableDatum after;
+
+		if (netting->column_drops[i] < change->instant)
+			continue;
+		before.value = heap_getattr(change->before, i + 1, desc, &before.isnull);
+		after.value = heap_getattr(change->after, i + 1, desc, &after.isnull);
+		if (before.isnull != after.isnull ||
+			(!before.isnull &&
+			 !datum_image_eq(before.value, after.value, column->attbyval, column->attlen)))
+			return true;
+	}
+	return false;
+}
+
 static void
 close_commit(Netting *netting)
 {
-	if (hm_rows_are_same(netting->table, netting->open.before, netting->open.after))
+	if (hm_rows_are_same(netting->table, netting->open.before, netting->open.after) &&
+		!differs_in_column_since_dropped(netting, &netting->open))
 	{
 		discard(&netting->open);
 		return;
@@ -96,6 +123,7 @@ hm_visit_changes(Relation rel, const HmHistoryRange *range, Snapshot snapshot,
 
 	hm_open_history_reader(&reader, rel, snapshot);
 	netting.table = reader.table;
+	netting.column_drops = hm_column_drops(reader.table->relid, reader.table->key->desc, snapshot);
 	netting.scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge change", ALLOCSET_DEFAULT_SIZES);
 	events = hm_events_begin(&reader, range, HM_ROW_CHANGES);

@@ -103,6 +103,18 @@ note_added_columns(Relation rel)
 	FreeExecutorState(estate);
 }
 
+static void
+note_dropped_columns(Relation rel)
+{
+	TupleDesc desc = RelationGetDescr(rel);
+	HmInstant *drops = hm_column_drops(RelationGetRelid(rel), desc, SnapshotSelf);
+
+	for (int i = 0; i < desc->natts; i++)
+		if (TupleDescAttr(desc, i)->attisdropped && drops[i] == HM_INSTANT_NONE)
+			hm_moment_add(RelationGetRelid(rel), HM_MOMENT_DROPPED_COLUMN,
+						  &(HmMoment){.instant = hm_draw_instant_in_order(), .records = i + 1});
+}
+
 void
 hm_history_follow_rule(Relation rel, const HmRule *rule, bool is_new)
 {
@@ -130,7 +142,10 @@ hm_history_follow_rule(Relation rel, const HmRule *rule, bool is_new)
 		hm_moment_add(relid, HM_MOMENT_START, &start);
 	}
 	if (is_leaf)
+	{
 		note_added_columns(rel);
+		note_dropped_columns(rel);
+	}
 	hm_history_check_savepoints(relid);
 }
 

@@ -11,7 +11,7 @@
 #include "rule/rule.h"
 
 /*
- * Start or end a table's history as its rule asks, and take note of added columns.  If there is
+ * Start or end a table's history as its rule asks, and note added and dropped columns.  If there is
  * anything to do, the caller has kept writers out.  'is_new' says that it never had rows before.
  */
 extern void hm_history_follow_rule(Relation rel, const HmRule *rule, bool is_new);

@@ -168,6 +168,22 @@ hm_first_unseen_commit(List *relids, Snapshot snapshot)
 	return first;
 }
 
+HmInstant *
+hm_column_drops(Oid relid, TupleDesc desc, Snapshot snapshot)
+{
+	HmInstant *drops = palloc0(desc->natts * sizeof(HmInstant));
+	HmCatalogScan scan;
+	HmMoment drop;
+
+	hm_moments_scan(&scan, relid, HM_MOMENT_DROPPED_COLUMN, HM_INSTANT_NONE, HM_INSTANT_OWN,
+					snapshot);
+	while (hm_moments_next(&scan, &drop))
+		if (drop.records >= 1 && drop.records <= desc->natts)
+			drops[drop.records - 1] = drop.instant;
+	hm_catalog_end(&scan);
+	return drops;
+}
+
 void
 hm_moments_forget(Oid relid)
 {

@@ -16,7 +16,8 @@ typedef enum HmMomentKind
 {
 	HM_MOMENT_START = 1, /* the last one counts */
 	HM_MOMENT_COMMIT,
-	HM_MOMENT_SAVEPOINT
+	HM_MOMENT_SAVEPOINT,
+	HM_MOMENT_DROPPED_COLUMN /* 'records' is its number */
 } HmMomentKind;
 
 /* A transaction that did several things is known by the greatest. */
@@ -64,6 +65,9 @@ hm_history_start(Oid relid, Snapshot snapshot)
  * snapshot does not see.  If there is none, its instant and time are the greatest there are.
  */
 extern HmMoment hm_first_unseen_commit(List *relids, Snapshot snapshot);
+
+/* For each of a table's columns, the instant at which it was dropped, or HM_INSTANT_NONE. */
+extern HmInstant *hm_column_drops(Oid relid, TupleDesc desc, Snapshot snapshot);
 
 extern void hm_moments_forget(Oid relid);
 
