@@ -81,8 +81,14 @@ class History:
     def play(self, steps):
         for _ in range(steps):
             weighted(self.rng, self.actions)(self.rng.choice(self.clients))
+        self.end_transactions()
+        self.finish()
+
+    def end_transactions(self):
         while still_open := [client for client in self.clients if client.is_open]:
             self.commit(self.rng.choice(still_open))
+
+    def finish(self):
         self.reads.check(self.db, self.committed, len(self.reads.all))
         self.db.assert_sound("t")
         self.db.compact("t")
@@ -141,8 +147,10 @@ class History:
             large = 3 if self.scenario.key_count > 100 else 0.15
             count = weighted(self.rng, {1: 5, 3: 5, 20: 3, 200: 1, 1500: large})
             records = self.scenario.records(count, numbers)
-            send(client.db, self.scenario, records, any_way(self.rng, count))
-            self.did(client, records)
+            way = any_way(self.rng, count)
+            for statement in [[record] for record in records] if way == "single" else [records]:
+                send(client.db, self.scenario, statement, way)
+                self.did(client, statement)
 
     def delete_event(self, client):
         if numbers := self.may_upsert(client):
@@ -231,22 +239,19 @@ class History:
             changes = [keys[0], *self.replaced_by({**old, **target})] if old else []
         self.did(client, changes, keys)
 
-    def on_one_row(self, client, template):
-        """Run a statement that returns the row it locks.  Gives the key, and if it had a row."""
+    def on_one_row(self, client, template, deletes=False):
+        """Run a statement that returns the row it locks."""
         if (number := self.number_to_lock(client)) is None:
-            return None, False
+            return
         key = self.scenario.key(number)
         old = self.seen_by(client).row(key)
         statement = template.format(where=self.scenario.key_is(self.scenario.key_columns(number)),
                                     columns=self.scenario.as_text("t"))
         self.reads.compare(client.db, statement, [old] * bool(old))
-        self.did(client, [], [key])
-        return key, bool(old)
+        self.did(client, [key] if old and deletes else [], [key])
 
     def delete(self, client):
-        key, found = self.on_one_row(client, "DELETE FROM t WHERE {where} RETURNING {columns}")
-        if found:
-            self.did(client, [key], [key])
+        self.on_one_row(client, "DELETE FROM t WHERE {where} RETURNING {columns}", deletes=True)
 
     def lock(self, client):
         """A lock changes no row, so it leaves the key's past as it is."""

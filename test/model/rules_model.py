@@ -13,6 +13,7 @@ class Record:
     row: dict
     deletes: bool = False  # sent by delete_event(), whatever its columns say
     whole: bool = False  # written by UPDATE or the like, so nothing is missing
+    added: set = field(default_factory=set)  # but for these columns, which came after it
 
 
 @dataclass
@@ -61,7 +62,9 @@ class Rule:
         return self.by_ordering([old, new])[0] is new
 
     def is_missing(self, record, column):
-        if record.whole or column in self.key or column in dict(self.ordering):
+        if record.whole and column not in record.added:
+            return False
+        if column in self.key or column in dict(self.ordering):
             return False
         value = record.row[column]
         if self.missing_column and column in elements(record.row[self.missing_column]):

@@ -198,10 +198,14 @@ class Scenario:
     def key_list(self):
         return ", ".join(self.rule.key)
 
-    def create_table(self, name, table_type, auto_compact="off"):
+    def create_table(self, name, table_type, auto_compact="off", partitions=0):
         options = {**self.options, "table_type": table_type, "auto_compact": auto_compact}
-        return (f"CREATE TABLE {name} ({self.definitions()}, PRIMARY KEY ({self.key_list()})) "
-                f"USING hudimerge {with_clause(options)}")
+        partitioning = f"PARTITION BY HASH ({self.key_list()}) " * bool(partitions)
+        return "; ".join([
+            f"CREATE TABLE {name} ({self.definitions()}, PRIMARY KEY ({self.key_list()})) "
+            f"{partitioning}USING hudimerge {with_clause(options)}",
+            *(f"CREATE TABLE {name}_{n} PARTITION OF {name} "
+              f"FOR VALUES WITH (MODULUS {partitions}, REMAINDER {n})" for n in range(partitions))])
 
     def staging_options(self, **more):
         options = {**self.options, "primary_key": self.key_list(), **more}

@@ -1,10 +1,12 @@
-"""A dump keeps the rows, the rule, the tombstones and the column versions."""
+"""A dump keeps the rows, the rule, the tombstones and the column versions, but no history."""
 import itertools
 import re
 
 import pytest
 
+import chronicle
 import ledger
+from support.consumer import Consumer
 from support.server import Server
 from support.session import with_clause
 
@@ -149,3 +151,62 @@ def test_rules_and_odd_names_survive(source):
     schemas = [[line for line in source.run("pg_dump", "--schema-only", name).splitlines()
                 if not line.startswith("\\")] for name in (origin, target)]
     assert schemas[0] == schemas[1]
+
+
+@pytest.fixture(scope="module")
+def old_consumers(source):
+    """Consumers that have read all of the database 'chronicle'."""
+    with source.session(new_database(source, "chronicle"), "owner") as db:
+        return chronicle.Chronicle(db).consumers
+
+
+def assert_history_starts_afresh(db, old):
+    table = old.table
+    assert db.status(table, "history_retention") == "1 day"
+    assert db.rows("TABLE hudimerge.savepoints") == []
+    old.assert_equals(old.rows(db, table))
+    new = Consumer(table)
+    new.last = db.value(f"SELECT hudimerge.current_instant('{table}')")
+    new.from_cdc = new.rows(db, f"hudimerge.as_of(NULL::{table}, {new.last})")
+    new.from_changes = dict(new.from_cdc)
+    db.run(f"INSERT INTO {table} VALUES (1, 40, 'newest')")
+    assert [op for _, op, *_ in new.check_at_rest(db)] == ["u"]
+    for call in [f"cdc('{table}', {old.last})", f"changes(NULL::{table}, {old.last})",
+                 f"as_of(NULL::{table}, {old.last})"]:
+        assert db.sqlstate(f"SELECT hudimerge.{call}") == "55000", call
+
+
+@pytest.mark.parametrize("dump, restore", [
+    ("-Fc", ""), ("-Fp", "--single-transaction"), ("-Fd", "--jobs=3"), ("-Fc --table=kept_*", "")])
+def test_old_cursor_fails_after_a_restore(source, old_consumers, dump, restore):
+    target = new_database(source, extension="--table" in dump)
+    copy_database(source, "chronicle", target, dump.split(), restore.split())
+    with source.session(target) as db:
+        for old in old_consumers:
+            assert_history_starts_afresh(db, old)
+
+
+def test_old_cursor_fails_after_a_restore_of_data_only(source, old_consumers):
+    with source.session(target := new_database(source), "owner") as db:
+        chronicle.create(db)
+        copy_database(source, "chronicle", target, restore=["--data-only"])
+        for old in old_consumers:
+            assert_history_starts_afresh(db, old)
+
+
+def test_old_cursor_fails_in_a_cluster_with_less_wal(source, old_consumers, server):
+    """It fails for good, and not just until the new cluster has written as much."""
+    path = source.home / "chronicle.sql"
+    source.run("pg_dump", "--no-sync", "--no-owner", "--create", "--file", path, "chronicle")
+    server.run("psql", "-Xq", "-vON_ERROR_STOP=1", "--file", path)
+    db = server.session("chronicle")
+    position = "SELECT pg_current_wal_insert_lsn() - '0/0'"
+    with source.session() as original:
+        behind = original.value(position) - db.value(position)
+    assert behind > 0
+    first, *others = old_consumers
+    assert_history_starts_afresh(db, first)
+    db.run(f"SELECT pg_switch_wal(), pg_logical_emit_message(false, '', '') "
+           f"FROM generate_series(0, {int(behind) // 2 ** 20 + 2})")
+    for old in others:
+        assert_history_starts_afresh(db, old)

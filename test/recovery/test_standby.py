@@ -2,6 +2,8 @@
 import pytest
 
 import ledger
+from chronicle import Chronicle
+from support.consumer import Consumer
 from support.session import wait_until
 
 
@@ -91,3 +93,40 @@ def test_commit_order_holds_on_the_standby_and_after_promotion(pair):
     for _ in range(2):
         assert pair.reader.rows("TABLE t ORDER BY id") == [(1, "slow"), (2, "promoted")]
         pair.reader.compact("t")
+
+
+def test_history_is_read_on_the_standby_and_goes_on_after_promotion(pair):
+    chronicle = Chronicle(pair.writer)
+    pair.catch_up()
+    chronicle.assert_same(pair.reader)
+    for call in ["restore('kept_mor', 'middle')", "create_savepoint('kept_mor', 'new')",
+                 "drop_savepoint('kept_mor', 'middle')"]:
+        assert pair.reader.sqlstate(f"SELECT hudimerge.{call}") == "25006", call
+    pair.promote()
+    chronicle.assert_same(pair.reader)
+    chronicle.assert_goes_on(pair.reader)
+
+
+def test_slow_commit_holds_back_a_consumer_on_the_standby(pair):
+    pair.writer.run("CREATE TABLE t (id int PRIMARY KEY) "
+                    "USING hudimerge WITH (history_retention = '1 day')")
+    consumer = Consumer("t")
+
+    def new_keys():
+        return [after["id"] for *_, after in consumer.poll(pair.reader)]
+
+    def overtake(slow, fast):
+        pair.writer.run(f"BEGIN; INSERT INTO t VALUES ({slow}); PREPARE TRANSACTION 'slow'")
+        pair.writer.run(f"INSERT INTO t VALUES ({fast})")
+        pair.catch_up()
+        assert new_keys() == []
+
+    overtake(1, 2)
+    pair.writer.run("COMMIT PREPARED 'slow'")
+    pair.catch_up()
+    assert new_keys() == [1, 2]
+    overtake(3, 4)
+    pair.promote()
+    assert new_keys() == []
+    pair.reader.run("COMMIT PREPARED 'slow'")
+    assert new_keys() == [3, 4]

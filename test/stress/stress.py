@@ -46,9 +46,9 @@ def crash(server, rng, sessions):
     if rng.random() < 0.5:
         server.crash()
         return
-    recoveries = server.log().count("ready to accept connections")
+    recoveries = server.log().count("is ready to accept")
     os.kill(rng.choice(sessions).pid, signal.SIGKILL)
-    wait_until(lambda: server.log().count("ready to accept connections") > recoveries,
+    wait_until(lambda: server.log().count("is ready to accept") > recoveries,
                "the server has recovered")
 
 
