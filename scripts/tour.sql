@@ -41,7 +41,22 @@ INSERT INTO trips_by_payload VALUES
 INSERT INTO trips_by_payload VALUES (1, '334e26e9', 'rider-D', 'driver-K', 18.0, 'san_francisco');
 TABLE trips_by_payload;
 
--- 4. A real change stream.  Two replicas start from a snapshot of pgbench's accounts.
+-- 4. History: what changed, why a record lost, and the undoing of a bad load.
+
+CREATE TABLE fares (uuid text PRIMARY KEY, ts bigint, fare float8)
+  USING hudimerge WITH (ordering = 'ts', history_retention = '7 days');
+INSERT INTO fares VALUES ('334e26e9', 3, 19.1), ('e96c4396', 3, 27.7);
+SELECT hudimerge.create_savepoint('fares', 'before_load');
+INSERT INTO fares VALUES ('334e26e9', 9000, 0), ('9909a8b1', 9000, 0);
+INSERT INTO fares VALUES ('334e26e9', 4, 21.5);
+SELECT op, before, after FROM hudimerge.cdc('fares', 'before_load');
+SELECT record, won, reason FROM hudimerge.versions('fares', '{"uuid": "334e26e9"}');
+SELECT * FROM hudimerge.as_of(NULL::fares, 'before_load');
+SELECT hudimerge.restore('fares', 'before_load');
+TABLE fares;
+SELECT * FROM hudimerge.timeline('fares');
+
+-- 5. A real change stream.  Two replicas start from a snapshot of pgbench's accounts.
 
 \! pgbench --initialize --scale=2 --quiet >/dev/null 2>&1
 CREATE TABLE replica (aid int PRIMARY KEY, bid int, abalance int, lsn pg_lsn)
