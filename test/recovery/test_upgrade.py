@@ -4,14 +4,16 @@ import os
 import pytest
 
 import ledger
+from chronicle import Chronicle
 
 NEW_BINDIR = os.environ.get("HUDIMERGE_NEW_BINDIR")
 
 
 @pytest.mark.skipif(not NEW_BINDIR, reason="HUDIMERGE_NEW_BINDIR is not set")
-def test_upgrade_keeps_pending_records(server, new_server):
+def test_upgrade_keeps_pending_records_and_history(server, new_server):
     ledger.create(db := server.session())
     ledger.fill(db)
+    chronicle = Chronicle(db)
     db.run("CREATE TABLE t (id int PRIMARY KEY, who text) "
            "USING hudimerge WITH (auto_compact = 'off')")
     db.run("INSERT INTO t VALUES (1, 'truncated'), (3, 'truncated'); TRUNCATE t")
@@ -33,6 +35,8 @@ def test_upgrade_keeps_pending_records(server, new_server):
     db = new.start().session()
     assert db.status("mor", "pending_records") > 0
     ledger.assert_intact(db)
+    chronicle.assert_same(db)
+    chronicle.assert_goes_on(db)
     db.run("INSERT INTO t VALUES (2, 'new')")
     assert db.rows("TABLE t ORDER BY id") == [(1, "old"), (2, "new")]
     for leaf in ledger.LEAVES:
