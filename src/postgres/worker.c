@@ -33,6 +33,7 @@
 #include "storage/timeline.h"
 #include "table/backlog.h"
 #include "table/compact.h"
+#include "table/deferral.h"
 #include "table/expire.h"
 #include "table/locks.h"
 #include "table/table.h"
@@ -40,8 +41,12 @@
 #define WORKER_LOCK_KIND 0x6805
 
 #define NAP_MS 100
-#define SURVEY_EVERY_MS 500
+#define LOOK_EVERY_MS 500
 #define CALL_EVERY_MS 1000
+
+/* With many tables, a survey of them all is followed by a pause of this many times its length. */
+#define SURVEY_PAUSE_FACTOR 50
+#define MAX_SURVEY_PAUSE_MS 5000
 
 /* Longer than CALL_EVERY_MS, so that a backend that has just called need not call again. */
 #define EXIT_AFTER_IDLE_MS 3000
@@ -62,6 +67,13 @@ typedef enum Outcome
 	WAITING,
 	WORKED
 } Outcome;
+
+typedef struct Survey
+{
+	Outcome most;
+	List *busy;		 /* the tables that were worked on */
+	int64 wasted_us; /* on the others */
+} Survey;
 
 static bool is_worker = false;
 
@@ -324,22 +336,78 @@ nap(int milliseconds)
 }
 
 /* One step for each table in turn, so that a large one does not starve the rest. */
-static Outcome
-survey(bool expire)
+static Survey
+survey(List *tables, bool expire)
 {
-	Outcome most = NOTHING_TO_DO;
+	Survey result = {NOTHING_TO_DO};
 	ListCell *cell;
 
-	foreach (cell, list_tables())
+	foreach (cell, tables)
 	{
+		TimestampTz began = GetCurrentTimestamp();
 		Outcome outcome;
 
 		if (should_exit())
 			proc_exit(0);
 		outcome = tend_table(lfirst_oid(cell), expire);
-		most = Max(most, outcome);
+		result.most = Max(result.most, outcome);
+		if (outcome == WORKED)
+			result.busy = lappend_oid(result.busy, lfirst_oid(cell));
+		else
+			result.wasted_us += GetCurrentTimestamp() - began;
 	}
-	return most;
+	return result;
+}
+
+/* Between two surveys of all tables, only those that the first found busy are looked at. */
+static void
+tend_busy_tables(const Survey *all, bool expire)
+{
+	TimestampTz began = GetCurrentTimestamp();
+	int pause = (int) Min(all->wasted_us * SURVEY_PAUSE_FACTOR / 1000, MAX_SURVEY_PAUSE_MS);
+
+	do
+	{
+		if (survey(all->busy, expire).most == WORKED)
+			continue;
+		pgstat_report_stat(true);
+		nap(LOOK_EVERY_MS);
+	} while (!has_passed(began, pause));
+}
+
+/* A backend that is looking for us holds the lock for a moment, and another worker for good. */
+static bool
+take_worker_lock(void)
+{
+	for (int attempt = 0; attempt < 3; attempt++)
+	{
+		if (LockAcquire(worker_lock(), ExclusiveLock, true, true) != LOCKACQUIRE_NOT_AVAIL)
+			return true;
+		nap(NAP_MS);
+	}
+	return false;
+}
+
+static void
+work_until_idle(MemoryContext per_survey)
+{
+	TimestampTz needed_at = GetCurrentTimestamp();
+	TimestampTz expired_at = 0;
+
+	while (!has_passed(needed_at, EXIT_AFTER_IDLE_MS))
+	{
+		bool expire = has_passed(expired_at, EXPIRE_EVERY_MS);
+		Survey all;
+
+		MemoryContextReset(per_survey);
+		MemoryContextSwitchTo(per_survey);
+		all = survey(list_tables(), expire);
+		if (expire && all.most != WORKED)
+			expired_at = GetCurrentTimestamp();
+		tend_busy_tables(&all, expire);
+		if (all.most != NOTHING_TO_DO)
+			needed_at = GetCurrentTimestamp();
+	}
 }
 
 void
@@ -347,14 +415,12 @@ hm_worker_main(Datum database)
 {
 	static const char *const settings[][2] = {{"default_transaction_isolation", "read committed"},
 											  {"default_transaction_read_only", "off"},
-											  {"search_path", "pg_catalog, pg_temp"},
+											  {"search_path", HM_COMPACTOR_SEARCH_PATH},
 											  {"synchronous_commit", "local"},
 											  {"statement_timeout", "0"},
 											  {"lock_timeout", "0"}};
 	MemoryContext per_survey =
 		AllocSetContextCreate(TopMemoryContext, "hudimerge survey", ALLOCSET_DEFAULT_SIZES);
-	TimestampTz needed_at = GetCurrentTimestamp();
-	TimestampTz expired_at = 0;
 
 	is_worker = true;
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
@@ -364,32 +430,14 @@ hm_worker_main(Datum database)
 	for (int i = 0; i < lengthof(settings); i++)
 		SetConfigOption(settings[i][0], settings[i][1], PGC_SUSET, PGC_S_OVERRIDE);
 
-	/* A backend that is looking for us holds this for a moment; another worker holds it for good.
-	 */
-	for (int attempt = 0;
-		 LockAcquire(worker_lock(), ExclusiveLock, true, true) == LOCKACQUIRE_NOT_AVAIL; attempt++)
+	while (take_worker_lock())
 	{
-		if (attempt == 2)
-			proc_exit(0);
-		nap(NAP_MS);
-	}
+		work_until_idle(per_survey);
 
-	while (!has_passed(needed_at, EXIT_AFTER_IDLE_MS))
-	{
-		bool expire = has_passed(expired_at, EXPIRE_EVERY_MS);
-		Outcome outcome;
-
-		MemoryContextReset(per_survey);
-		MemoryContextSwitchTo(per_survey);
-		outcome = survey(expire);
-		if (outcome != NOTHING_TO_DO)
-			needed_at = GetCurrentTimestamp();
-		if (outcome == WORKED)
-			continue;
-		if (expire)
-			expired_at = GetCurrentTimestamp();
-		pgstat_report_stat(true);
-		nap(SURVEY_EVERY_MS);
+		/* Whoever wrote since the last survey saw the lock, and started no other worker. */
+		LockRelease(worker_lock(), ExclusiveLock, true);
+		if (survey(list_tables(), false).most == NOTHING_TO_DO)
+			break;
 	}
 	proc_exit(0);
 }

@@ -8,10 +8,12 @@
  */
 #include "postgres.h"
 
+#include "access/heapam.h"
 #include "access/xact.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "storage/index_loader.h"
 #include "storage/marks.h"
 
 enum
@@ -30,6 +32,15 @@ typedef struct StoredMark
 	int16 kind;
 	int32 has_values;
 } StoredMark;
+
+struct HmMarksLoader
+{
+	const HmStore *store;
+	CommandId cid;
+	Relation rel;
+	Relation index;
+	HmIndexLoader *entries;
+};
 
 static HmCatalog
 catalog_for(bool logged)
@@ -186,11 +197,10 @@ hm_marks_tombstone(List *marks)
 }
 
 static void
-add_row(const HmStore *store, const Datum *key, uint64 hash, List *marks, CommandId cid)
+form_row(const HmStore *store, const Datum *key, uint64 hash, List *marks, Datum *values,
+		 bool *isnull)
 {
 	HmMark *tombstone = hm_marks_tombstone(marks);
-	Datum values[MARKS_COLUMNS];
-	bool isnull[MARKS_COLUMNS] = {[MARKS_DELETED_AT] = tombstone == NULL};
 	StringInfoData payload;
 	ListCell *cell;
 
@@ -204,14 +214,14 @@ add_row(const HmStore *store, const Datum *key, uint64 hash, List *marks, Comman
 	values[MARKS_HASH] = Int64GetDatum((int64) hash);
 	values[MARKS_DELETED_AT] = TimestampTzGetDatum(tombstone != NULL ? tombstone->sent_at : 0);
 	values[MARKS_PAYLOAD] = hm_payload_finish(&payload, store, store->key_stamp);
-	hm_catalog_insert(catalog_for(store->logged), values, isnull, cid);
-	pfree(payload.data);
+	memset(isnull, false, MARKS_COLUMNS * sizeof(bool));
+	isnull[MARKS_DELETED_AT] = tombstone == NULL;
 }
 
-void
-hm_marks_set(const HmStore *store, const Datum *key, List *marks, CommandId cid)
+/* Returns the command that a new row must be written by. */
+static CommandId
+delete_row(const HmStore *store, const Datum *key, uint64 hash, CommandId cid)
 {
-	uint64 hash = hm_key_hash(store->key, key);
 	HmMarksScan scan;
 
 	/* The lock on the key keeps its row still, so it needs no MVCC snapshot. */
@@ -219,8 +229,64 @@ hm_marks_set(const HmStore *store, const Datum *key, List *marks, CommandId cid)
 	if (find_key(&scan, key) != NIL)
 		cid = hm_catalog_delete(&scan.rows, cid);
 	hm_marks_end(&scan);
-	if (marks != NIL)
-		add_row(store, key, hash, marks, cid);
+	return cid;
+}
+
+void
+hm_marks_set(const HmStore *store, const Datum *key, List *marks, CommandId cid)
+{
+	uint64 hash = hm_key_hash(store->key, key);
+	Datum values[MARKS_COLUMNS];
+	bool isnull[MARKS_COLUMNS];
+
+	cid = delete_row(store, key, hash, cid);
+	if (marks == NIL)
+		return;
+	form_row(store, key, hash, marks, values, isnull);
+	hm_catalog_insert(catalog_for(store->logged), values, isnull, cid);
+	pfree(DatumGetPointer(values[MARKS_PAYLOAD]));
+}
+
+HmMarksLoader *
+hm_marks_loader_begin(const HmStore *store, CommandId cid, int kilobytes)
+{
+	HmMarksLoader *loader = palloc(sizeof(HmMarksLoader));
+	HmMarksScan scan;
+
+	hm_marks_scan(&scan, store, SnapshotSelf);
+	loader->rel = table_open(RelationGetRelid(scan.rows.rel), RowExclusiveLock);
+	loader->index = index_open(RelationGetRelid(scan.rows.index), RowExclusiveLock);
+	hm_marks_end(&scan);
+	loader->store = store;
+	loader->cid = cid;
+	loader->entries = hm_index_loader_create(loader->rel, loader->index, kilobytes);
+	return loader;
+}
+
+void
+hm_marks_load(HmMarksLoader *loader, const Datum *key, List *marks, bool may_have_old)
+{
+	const HmStore *store = loader->store;
+	uint64 hash = hm_key_hash(store->key, key);
+	CommandId cid = may_have_old ? delete_row(store, key, hash, loader->cid) : loader->cid;
+	Datum values[MARKS_COLUMNS];
+	bool isnull[MARKS_COLUMNS];
+	HeapTuple row;
+
+	if (marks == NIL)
+		return;
+	form_row(store, key, hash, marks, values, isnull);
+	row = heap_form_tuple(RelationGetDescr(loader->rel), values, isnull);
+	heap_insert(loader->rel, row, cid, HEAP_INSERT_NO_LOGICAL, NULL);
+	hm_index_loader_add(loader->entries, values, isnull, &row->t_self);
+}
+
+void
+hm_marks_loader_end(HmMarksLoader *loader)
+{
+	hm_index_loader_flush(loader->entries);
+	index_close(loader->index, NoLock);
+	table_close(loader->rel, NoLock);
 }
 
 void

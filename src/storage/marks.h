@@ -21,6 +21,16 @@ extern List *hm_marks_get(const HmStore *store, const Datum *key, Snapshot snaps
 /* Replace a key's marks; NIL removes them.  The caller has the key locked. */
 extern void hm_marks_set(const HmStore *store, const Datum *key, List *marks, CommandId cid);
 
+/*
+ * The same for many keys, each at most once.  Until the end, lookups find no marks for those keys.
+ * The loader sorts within 'kilobytes', and lives in the current memory context.
+ */
+typedef struct HmMarksLoader HmMarksLoader;
+
+extern HmMarksLoader *hm_marks_loader_begin(const HmStore *store, CommandId cid, int kilobytes);
+extern void hm_marks_load(HmMarksLoader *loader, const Datum *key, List *marks, bool may_have_old);
+extern void hm_marks_loader_end(HmMarksLoader *loader);
+
 extern void hm_marks_scan(HmMarksScan *scan, const HmStore *store, Snapshot snapshot);
 extern bool hm_marks_next(HmMarksScan *scan);
 extern void hm_marks_end(HmMarksScan *scan);

@@ -10,6 +10,7 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -29,6 +30,11 @@
 #define MIN_SLICE_KEYS 100
 #define FIRST_SLICE_KEYS 1000
 #define MAX_SLICE_GROWTH 8
+
+/* Parts of maintenance_work_mem: for the cursor, and for the backend itself and malloc's waste */
+#define CURSOR_SHARE 0.4
+#define RESERVE_SHARE 0.15
+#define MIN_SWEEP_SHARE 0.2
 
 typedef struct Round
 {
@@ -69,6 +75,16 @@ first_unseen_instant(const HmStore *store, Snapshot snapshot, HmInstant limit)
 	return limit;
 }
 
+/* Until hm_stop_being_owner(). */
+static void
+limit_work_mem(void)
+{
+	int kilobytes = Max((int) (maintenance_work_mem * CURSOR_SHARE), 64);
+
+	(void) set_config_option("work_mem", psprintf("%d", kilobytes), PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, 0, false);
+}
+
 /* 'snapshot' is the one to stay within, or NULL for the latest. */
 static void
 begin_round(Round *round, Relation rel, HmInstant before, Snapshot snapshot)
@@ -79,6 +95,7 @@ begin_round(Round *round, Relation rel, HmInstant before, Snapshot snapshot)
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge compaction", ALLOCSET_DEFAULT_SIZES);
 	round->caller = MemoryContextSwitchTo(round->context);
 	hm_become_owner(rel, &round->saved);
+	limit_work_mem();
 
 	round->options.before = before;
 	round->options.cid = hm_fold_command(GetCurrentCommandId(true), NULL);
@@ -180,12 +197,26 @@ report_whole_delta(Round *round)
 	return backlog.entries;
 }
 
+/* It gets the memory that the cursor and the runs' headers leave. */
+static HmSweep *
+begin_sweep(Round *round, const HmCursor *cursor)
+{
+	const HmView *view = round->reader.view;
+	double all = maintenance_work_mem * 1024.0;
+	double left = all * (1 - RESERVE_SHARE) - (double) hm_cursor_size(cursor);
+
+	for (int i = 0; i < view->nruns; i++)
+		left -= (double) MemoryContextMemAllocated(view->runs[i]->context, true);
+	round->options.bytes = (Size) Max(left, all * MIN_SWEEP_SHARE);
+	return hm_sweep_begin(&round->reader, &round->options);
+}
+
 static void
 sweep_all(Round *round)
 {
 	HmInstant before = round->options.before;
-	HmSweep *sweep = hm_sweep_begin(&round->reader, &round->options);
 	HmCursor *cursor = hm_cursor_begin(&round->reader, &(HmCursorOptions){.stored_before = before});
+	HmSweep *sweep = begin_sweep(round, cursor);
 	HmGroup *group;
 
 	while ((group = hm_cursor_next(cursor)) != NULL)
@@ -206,12 +237,12 @@ sweep_slice(Round *round, int64 limit)
 {
 	HmReader *reader = &round->reader;
 	const HmStore *store = reader->table->store;
-	HmSweep *sweep = hm_sweep_begin(reader, &round->options);
 	HmCursor *cursor = hm_cursor_begin(
 		reader,
 		&(HmCursorOptions){.locate = reader->view->folded_through ? locate_after_progress : NULL,
 						   .locate_arg = reader,
 						   .stored_before = round->options.before});
+	HmSweep *sweep = begin_sweep(round, cursor);
 	HeapTuple last_key = NULL;
 	HmGroup *group;
 

@@ -7,15 +7,19 @@
 #include "access/detoast.h"
 #include "access/heaptoast.h"
 #include "access/sysattr.h"
+#include "access/table.h"
 #include "catalog/index.h"
 #include "catalog/partition.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_publication.h"
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -38,7 +42,8 @@ struct HmRecordCheck
 {
 	HmTable *table;
 	bool plain_btrees; /* whose entries are never much larger than the record */
-	List *indexes;	   /* of IndexInfo, with this check's own expression states */
+	bool runs_user_code;
+	List *indexes; /* of IndexInfo, with this check's own expression states */
 	EState *estate;
 	TupleTableSlot *slot;
 };
@@ -115,6 +120,27 @@ require(HmTable *table, bool record_at_a_time, const char *reason)
 	table->record_at_a_time |= record_at_a_time;
 }
 
+static Node *
+stored_expression(Relation index, AttrNumber column)
+{
+	bool isnull;
+	Datum stored = SysCacheGetAttr(INDEXRELID, index->rd_indextuple, column, &isnull);
+
+	return isnull ? NULL : stringToNode(TextDatumGetCString(stored));
+}
+
+/* BuildIndexInfo() would inline SQL functions, under this session's search_path. */
+static IndexInfo *
+describe_index(Relation index)
+{
+	IndexInfo *info = BuildDummyIndexInfo(index);
+
+	info->ii_Expressions = (List *) stored_expression(index, Anum_pg_index_indexprs);
+	info->ii_Predicate =
+		make_ands_implicit((Expr *) stored_expression(index, Anum_pg_index_indpred));
+	return info;
+}
+
 static void
 consider_indexes(HmTable *table, Relation rel)
 {
@@ -123,7 +149,7 @@ consider_indexes(HmTable *table, Relation rel)
 	foreach (cell, RelationGetIndexList(rel))
 	{
 		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
-		IndexInfo *info = BuildIndexInfo(index);
+		IndexInfo *info = describe_index(index);
 
 		table->index_checks = lappend(table->index_checks, info);
 
@@ -275,6 +301,20 @@ hm_decide_deferral(HmTable *table, Relation rel)
 		consider_columns(table, rel);
 }
 
+static bool
+is_user_function(Oid function, void *context)
+{
+	return function >= FirstGenbkiObjectId;
+}
+
+static bool
+runs_user_code(Node *node, void *context)
+{
+	return node != NULL &&
+		   (IsA(node, CoerceToDomain) || check_functions_in_node(node, is_user_function, context) ||
+			expression_tree_walker(node, runs_user_code, context));
+}
+
 HmRecordCheck *
 hm_record_check_create(HmTable *table)
 {
@@ -290,6 +330,8 @@ hm_record_check_create(HmTable *table)
 		if (index->ii_Am != BTREE_AM_OID || index->ii_Expressions != NIL ||
 			index->ii_Predicate != NIL)
 			check->plain_btrees = false;
+		check->runs_user_code |= runs_user_code((Node *) index->ii_Expressions, NULL) ||
+								 runs_user_code((Node *) index->ii_Predicate, NULL);
 	}
 	return check;
 }
@@ -367,14 +409,11 @@ fits_page(TupleTableSlot *slot)
 	return size <= MaxHeapTupleSize;
 }
 
-bool
-hm_record_can_wait(HmRecordCheck *check, HeapTuple record)
+static bool
+fits_everywhere(HmRecordCheck *check, HeapTuple record)
 {
 	bool fits;
 	ListCell *cell;
-
-	if (check->plain_btrees && record->t_len <= SAFE_INDEX_BYTES / 2)
-		return true;
 
 	if (check->estate == NULL)
 		prepare_check(check);
@@ -385,4 +424,40 @@ hm_record_can_wait(HmRecordCheck *check, HeapTuple record)
 		fits = fits_index(check, lfirst(cell)) && fits;
 	ExecClearTuple(check->slot);
 	return fits;
+}
+
+static void
+explain_restrictions(void *rel)
+{
+	errcontext("indexing a record of table \"%s\" as its owner, with search_path \"%s\"",
+			   RelationGetRelationName((Relation) rel), HM_COMPACTOR_SEARCH_PATH);
+}
+
+/* A function can work for the sender and yet fail for the compactor. */
+static bool
+fits_for_compactor(HmRecordCheck *check, HeapTuple record)
+{
+	Relation rel = table_open(check->table->relid, NoLock);
+	ErrorContextCallback context = {error_context_stack, explain_restrictions, rel};
+	HmSavedUser saved;
+	bool fits;
+
+	hm_become_owner(rel, &saved);
+	(void) set_config_option("search_path", HM_COMPACTOR_SEARCH_PATH, PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, 0, false);
+	error_context_stack = &context;
+	fits = fits_everywhere(check, record);
+	error_context_stack = context.previous;
+	hm_stop_being_owner(&saved);
+	table_close(rel, NoLock);
+	return fits;
+}
+
+bool
+hm_record_can_wait(HmRecordCheck *check, HeapTuple record)
+{
+	if (check->plain_btrees && record->t_len <= SAFE_INDEX_BYTES / 2)
+		return true;
+	return check->runs_user_code ? fits_for_compactor(check, record)
+								 : fits_everywhere(check, record);
 }

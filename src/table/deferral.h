@@ -12,6 +12,8 @@
 
 #include "table/table.h"
 
+#define HM_COMPACTOR_SEARCH_PATH "pg_catalog, pg_temp"
+
 /* Sets merges_on_write_because, record_at_a_time and index_checks. */
 extern void hm_decide_deferral(HmTable *table, Relation rel);
 
@@ -22,7 +24,7 @@ extern HmRecordCheck *hm_record_check_create(HmTable *table);
 
 /*
  * Is the record certain to fit into the base and its indexes?  If in doubt, no.  Raises whatever
- * error an index expression or predicate has for it.
+ * error an index expression or predicate would have for it in background compaction.
  */
 extern bool hm_record_can_wait(HmRecordCheck *check, HeapTuple record);
 

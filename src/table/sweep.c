@@ -2,10 +2,10 @@
  * sweep.c
  *	  The bulk fold.
  *
- * It works on as many keys as maintenance_work_mem holds, in three passes that each go through
- * memory in order: look the keys up in the primary key; merge and replace rows in TID order; then
- * add rows and index entries in key order.  In between, others who look for a replaced row find its
- * old version, and wait.
+ * It works on as many keys as its memory holds, in three passes that each go through storage in
+ * order: look the keys up in the primary key; merge and replace rows in TID order; then add rows,
+ * and the primary key's entries, in key order.  In between, others who look for a replaced row find
+ * its old version, and wait.  The entries of other btrees and of the marks are added at the end.
  */
 #include "postgres.h"
 
@@ -14,7 +14,9 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "storage/leaves.h"
 #include "storage/marks.h"
+#include "table/bulk_index.h"
 #include "table/counters.h"
 #include "table/fold.h"
 #include "table/involvement.h"
@@ -24,26 +26,23 @@
 #include "table/sweep.h"
 
 #define KEYS_BETWEEN_LOOKS_AT_GATE 256
+#define PREFETCH_DISTANCE 4
+
+/* The part of the memory that goes to each of two kinds of sort: other indexes, and marks */
+#define SORT_SHARE 8
 
 typedef enum Progress
 {
 	NOT_MERGED,
-	UNCHANGED,
-	CHANGED,
+	FOLDED,
 	BLOCKED
 } Progress;
 
 typedef struct Change
 {
 	Progress progress;
-	bool has_base;
-	bool marks_changed;
-	HmNewVersion version;
-	HeapTuple row;
-	List *marks;
-	HmTally tally;
-
 	int nrecords;
+	IndexTuple key_entry; /* yet to be added to the primary key; may overwrite the records */
 	HmEntry records[FLEXIBLE_ARRAY_MEMBER]; /* their tuples follow */
 } Change;
 
@@ -68,19 +67,32 @@ struct HmSweep
 	HmSweepOptions options;
 	bool may_have_marks;
 	HmProbe probe;
+	HmLeafReader *leaves;
 	HmWriter writer;
+	HmBulkIndex *indexes;
+	HmMarksLoader *marks; /* NULL until there are some to write */
 	HmClaim claim;
 	HmHistoryWriter *history; /* NULL if the table keeps none */
 	int64 folded;
 	uint32 ticks;
 
+	Size pass_bytes;
+	MemoryContext context;
 	MemoryContext per_key;
 	MemoryContext pass; /* the changes */
-	List *changes;
+	Change **changes;
+	int64 nchanges;
+	int64 max_changes;
 	Lead *leads;
 	int64 nleads;
 	int64 max_leads;
 };
+
+static int
+sort_kilobytes(const HmSweep *sweep)
+{
+	return (int) (sweep->options.bytes / 1024 / SORT_SHARE);
+}
 
 HmSweep *
 hm_sweep_begin(HmReader *reader, const HmSweepOptions *options)
@@ -89,24 +101,32 @@ hm_sweep_begin(HmReader *reader, const HmSweepOptions *options)
 
 	sweep->reader = reader;
 	sweep->options = *options;
+	sweep->context = CurrentMemoryContext;
 	sweep->per_key =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
 	sweep->pass =
 		GenerationContextCreate(CurrentMemoryContext, "hudimerge sweep", 0, 8 * 1024, 256 * 1024);
-	sweep->max_leads = 1024;
+	sweep->max_changes = sweep->max_leads = 1024;
+	sweep->changes = palloc(sweep->max_changes * sizeof(Change *));
 	sweep->leads = palloc(sweep->max_leads * sizeof(Lead));
 	sweep->may_have_marks = hm_reader_may_have_marks(reader);
 	hm_probe_begin(&sweep->probe, reader->rel, reader->table, reader->snapshot);
+	sweep->leaves = hm_leaf_reader_create(reader->rel, sweep->probe.index);
 	hm_writer_begin(&sweep->writer, reader->rel, reader->table, false);
-	sweep->writer.bulk = true;
+	sweep->indexes = hm_bulk_index_begin(reader->rel, sort_kilobytes(sweep));
 	sweep->history = hm_journal_begin(reader->table);
 	hm_claim_begin(&sweep->claim, reader->rel, reader->table);
+	sweep->pass_bytes =
+		options->bytes / SORT_SHARE *
+		(SORT_SHARE - hm_bulk_index_sorts(sweep->indexes) - hm_table_may_have_marks(reader->table));
 	return sweep;
 }
 
+/* Only the gate has kept others from making a second row for a new key that is not indexed yet. */
 static void
 release_gate(HmSweep *sweep)
 {
+	hm_bulk_index_flush_keys(sweep->indexes);
 	if (sweep->options.holds_gate)
 		hm_gate_leave_append_mode(sweep->reader->table->relid);
 	sweep->options.holds_gate = false;
@@ -121,45 +141,6 @@ tick(HmSweep *sweep)
 	if (sweep->options.holds_gate && ++sweep->ticks % KEYS_BETWEEN_LOOKS_AT_GATE == 0 &&
 		hm_gate_is_wanted(sweep->reader->table->relid))
 		release_gate(sweep);
-}
-
-static bool
-is_own_record(const Change *change, HeapTuple row)
-{
-	for (int i = 0; i < change->nrecords; i++)
-		if (row == &change->records[i].tuple)
-			return true;
-	return false;
-}
-
-/* Records that change nothing can go, whoever has the key: it has accounted for them too. */
-static void
-merge_change(HmSweep *sweep, Change *change, const Datum *key, HeapTuple base)
-{
-	const HmTable *table = sweep->reader->table;
-	MemoryContext caller;
-	HmKeyState state;
-	HmGroup group;
-
-	memcpy(group.key, key, table->key->ncolumns * sizeof(Datum));
-	group.barrier = NULL;
-	group.records = change->records;
-	group.nrecords = change->nrecords;
-	hm_merge_group(sweep->reader, &group, base, sweep->may_have_marks, false, &state);
-
-	hm_progress_advance(change->nrecords);
-	change->tally = state.tally;
-	change->has_base = base != NULL;
-	change->progress = UNCHANGED;
-	if (!state.marks_changed && hm_rows_are_same(table, state.row, base))
-		return;
-
-	caller = MemoryContextSwitchTo(sweep->pass);
-	change->progress = CHANGED;
-	change->row = is_own_record(change, state.row) ? state.row : heap_copytuple(state.row);
-	change->marks_changed = state.marks_changed;
-	change->marks = state.marks_changed ? hm_copy_marks(state.marks) : NIL;
-	MemoryContextSwitchTo(caller);
 }
 
 /* Once it is certain that the records are folded, and before the key's marks are replaced. */
@@ -179,17 +160,120 @@ journal_change(HmSweep *sweep, Change *change, const Datum *key, HeapTuple base)
 					   sweep->options.cid);
 }
 
+/* Has someone folded the key, and perhaps deleted it, since our snapshot? */
 static bool
-replace_row(HmSweep *sweep, Change *change, ItemPointer old)
+has_newer_barrier(HmSweep *sweep)
+{
+	HmDeltaScan scan;
+	bool found = false;
+
+	hm_delta_scan_hash(&scan, sweep->reader->table->store, SnapshotSelf, sweep->claim.hash);
+	while (!found && hm_delta_next(&scan))
+	{
+		HmEntry entry;
+
+		if (!hm_committed_since(scan.rows.row, sweep->reader->snapshot))
+			continue;
+		hm_delta_read_tuple(&scan, &entry);
+		found = (entry.flags & HM_ENTRY_BARRIER) != 0;
+	}
+	hm_delta_end(&scan);
+	return found;
+}
+
+static bool
+replace_row(HmSweep *sweep, ItemPointerData old, HeapTuple row, HmNewVersion *version)
 {
 	CommandId cid = sweep->options.cid;
 
 	if (!sweep->options.holds_gate &&
-		hm_lock_version(sweep->reader->rel, old, cid, LockTupleExclusive, LockWaitSkip) != TM_Ok)
+		hm_lock_version(sweep->reader->rel, &old, cid, LockTupleExclusive, LockWaitSkip) != TM_Ok)
 		return false;
-	return change->row != NULL
-			   ? hm_writer_update(&sweep->writer, old, change->row, cid, &change->version)
-			   : hm_writer_delete(&sweep->writer, old, cid);
+	return row != NULL ? hm_writer_update(&sweep->writer, &old, row, cid, version)
+					   : hm_writer_delete(&sweep->writer, &old, cid);
+}
+
+static bool
+create_key(HmSweep *sweep, const Datum *key, HeapTuple row, HmNewVersion *version)
+{
+	if (!sweep->options.holds_gate && (!hm_claim_key(&sweep->claim, key, LockWaitSkip) ||
+									   sweep->claim.base != NULL || has_newer_barrier(sweep)))
+		return false;
+	if (row != NULL)
+		hm_writer_insert(&sweep->writer, row, sweep->options.cid, version);
+	else
+		hm_append_barrier(sweep->reader->table, key, sweep->options.cid, true);
+	return true;
+}
+
+/* Had anyone given the key marks since our snapshot, we could not have written it. */
+static void
+write_marks(HmSweep *sweep, const Datum *key, List *marks)
+{
+	if (sweep->marks == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(sweep->context);
+
+		sweep->marks = hm_marks_loader_begin(sweep->reader->table->store, sweep->options.cid,
+											 sort_kilobytes(sweep));
+		MemoryContextSwitchTo(caller);
+	}
+	hm_marks_load(sweep->marks, key, marks, sweep->may_have_marks);
+}
+
+/* The records have served, and their space is enough for nearly any entry. */
+static void
+keep_key_entry(HmSweep *sweep, Change *change, IndexTuple entry)
+{
+	Size size = IndexTupleSize(entry);
+	bool fits = size <= sizeof(HmEntry) + change->records[0].tuple.t_len;
+
+	change->key_entry =
+		memcpy(fits ? change->records : MemoryContextAlloc(sweep->pass, size), entry, size);
+}
+
+static void
+merge_change(HmSweep *sweep, Change *change, const Datum *key, HeapTuple base, HmKeyState *state)
+{
+	HmGroup group;
+
+	memcpy(group.key, key, sweep->reader->table->key->ncolumns * sizeof(Datum));
+	group.barrier = NULL;
+	group.records = change->records;
+	group.nrecords = change->nrecords;
+	hm_merge_group(sweep->reader, &group, base, sweep->may_have_marks, false, state);
+	hm_progress_advance(change->nrecords);
+}
+
+/* Records that change nothing can go, whoever has the key: it has accounted for them too. */
+static void
+fold_change(HmSweep *sweep, Change *change, const Datum *key, HeapTuple base)
+{
+	const HmTable *table = sweep->reader->table;
+	HmNewVersion version = {.indexes = TU_None};
+	HmKeyState state;
+	IndexTuple entry;
+
+	merge_change(sweep, change, key, base, &state);
+	if (state.marks_changed || !hm_rows_are_same(table, state.row, base))
+	{
+		if (state.row == base)
+			state.row = heap_copytuple(base);
+		if (base != NULL ? !replace_row(sweep, base->t_self, state.row, &version)
+						 : !create_key(sweep, key, state.row, &version))
+		{
+			change->progress = BLOCKED;
+			return;
+		}
+	}
+	change->progress = FOLDED;
+	hm_count_verdicts(table->relid, &state.tally);
+	journal_change(sweep, change, key, base);
+	if (state.marks_changed)
+		write_marks(sweep, key, state.marks);
+	entry = hm_bulk_index_add(sweep->indexes, state.row, &version);
+	if (entry != NULL)
+		keep_key_entry(sweep, change, entry);
 }
 
 static void
@@ -217,11 +301,7 @@ follow_lead(HmSweep *sweep, const Lead *lead)
 	if (sweep->options.before == HM_INSTANT_NONE && hm_is_newer_than_transaction(base))
 		hm_report_concurrent_update();
 
-	merge_change(sweep, change, key, base);
-	if (change->progress == CHANGED && !replace_row(sweep, change, &tid))
-		change->progress = BLOCKED;
-	else
-		journal_change(sweep, change, key, base);
+	fold_change(sweep, change, key, base);
 }
 
 static void
@@ -231,46 +311,12 @@ replace_rows(HmSweep *sweep)
 	for (int64 i = 0; i < sweep->nleads; i++)
 	{
 		/* A change with one record takes up about four cache lines. */
-		for (int line = 0; line < 4 && i + 1 < sweep->nleads; line++)
-			hm_prefetch((char *) sweep->leads[i + 1].change + line * 64);
+		for (int line = 0; line < 4 && i + PREFETCH_DISTANCE < sweep->nleads; line++)
+			hm_prefetch((char *) sweep->leads[i + PREFETCH_DISTANCE].change + line * 64);
 		tick(sweep);
 		follow_lead(sweep, &sweep->leads[i]);
 	}
 	sweep->nleads = 0;
-}
-
-/* Has someone folded the key, and perhaps deleted it, since our snapshot? */
-static bool
-has_newer_barrier(HmSweep *sweep)
-{
-	HmDeltaScan scan;
-	bool found = false;
-
-	hm_delta_scan_hash(&scan, sweep->reader->table->store, SnapshotSelf, sweep->claim.hash);
-	while (!found && hm_delta_next(&scan))
-	{
-		HmEntry entry;
-
-		if (!hm_committed_since(scan.rows.row, sweep->reader->snapshot))
-			continue;
-		hm_delta_read_tuple(&scan, &entry);
-		found = (entry.flags & HM_ENTRY_BARRIER) != 0;
-	}
-	hm_delta_end(&scan);
-	return found;
-}
-
-static bool
-create_key(HmSweep *sweep, Change *change, const Datum *key)
-{
-	if (!sweep->options.holds_gate && (!hm_claim_key(&sweep->claim, key, LockWaitSkip) ||
-									   sweep->claim.base != NULL || has_newer_barrier(sweep)))
-		return false;
-	if (change->row != NULL)
-		hm_writer_insert(&sweep->writer, change->row, sweep->options.cid, &change->version);
-	else
-		hm_append_barrier(sweep->reader->table, key, sweep->options.cid, true);
-	return true;
 }
 
 static void
@@ -300,25 +346,21 @@ fold_when_free(HmSweep *sweep, const Datum *key)
 static void
 finish_key(HmSweep *sweep, Change *change)
 {
-	const HmTable *table = sweep->reader->table;
 	Datum key[INDEX_MAX_KEYS];
 
-	hm_key_extract(table->key, &change->records[0].tuple, key);
+	if (change->progress != FOLDED)
+		hm_key_extract(sweep->reader->table->key, &change->records[0].tuple, key);
 	if (change->progress == NOT_MERGED)
-		merge_change(sweep, change, key, NULL);
-	if (change->progress == CHANGED && !change->has_base && !create_key(sweep, change, key))
-		change->progress = BLOCKED;
-	else if (!change->has_base)
-		journal_change(sweep, change, key, NULL);
-	if (change->progress == CHANGED && change->row != NULL)
-		hm_writer_index(&sweep->writer, change->row, &change->version);
-	if (change->progress == CHANGED && change->marks_changed)
-		hm_marks_set(table->store, key, change->marks, sweep->options.cid);
+		fold_change(sweep, change, key, NULL);
+	if (change->key_entry != NULL)
+		hm_bulk_index_add_key(sweep->indexes, change->key_entry);
+	if (sweep->claim.latched)
+		hm_bulk_index_flush_keys(sweep->indexes);
 	hm_claim_release(&sweep->claim);
 
 	if (change->progress != BLOCKED)
-		hm_count_verdicts(table->relid, &change->tally);
-	else if (sweep->options.before == HM_INSTANT_NONE)
+		return;
+	if (sweep->options.before == HM_INSTANT_NONE)
 		fold_when_free(sweep, key);
 	else
 		carry_forward(sweep, change, key);
@@ -328,19 +370,20 @@ static void
 apply_changes(HmSweep *sweep)
 {
 	MemoryContext caller = MemoryContextSwitchTo(sweep->per_key);
-	ListCell *cell;
 
 	hm_progress_set_phase(HM_PHASE_REPLACING);
 	replace_rows(sweep);
 	hm_progress_set_phase(HM_PHASE_ADDING);
-	foreach (cell, sweep->changes)
+	for (int64 i = 0; i < sweep->nchanges; i++)
 	{
+		if (i + PREFETCH_DISTANCE < sweep->nchanges)
+			hm_prefetch(sweep->changes[i + PREFETCH_DISTANCE]);
 		tick(sweep);
-		finish_key(sweep, lfirst(cell));
+		finish_key(sweep, sweep->changes[i]);
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(sweep->pass);
-	sweep->changes = NIL;
+	sweep->nchanges = 0;
 }
 
 /* Of those of the group's records that can matter. */
@@ -384,37 +427,53 @@ make_change(HmSweep *sweep, const HmGroup *group)
 	return change;
 }
 
+static void
+add_lead(HmSweep *sweep, ItemPointer tid, Change *change)
+{
+	if (sweep->nleads == sweep->max_leads)
+		sweep->leads = repalloc_huge(sweep->leads, sizeof(Lead) * (sweep->max_leads *= 2));
+	sweep->leads[sweep->nleads++] = (Lead){itemptr_encode(tid), change};
+}
+
+static void
+look_up(HmSweep *sweep, const Datum *key, Change *change)
+{
+	ItemPointer tids;
+	int count = hm_leaf_reader_find(sweep->leaves, key, &tids);
+
+	for (int i = 0; i < count; i++)
+		add_lead(sweep, &tids[i], change);
+	if (count >= 0)
+		return;
+	hm_probe_seek(&sweep->probe, key);
+	while (hm_probe_next_entry(&sweep->probe))
+		add_lead(sweep, &sweep->probe.root, change);
+}
+
 void
 hm_sweep_add(HmSweep *sweep, const HmGroup *group)
 {
 	MemoryContext caller;
 	Change *change;
-	Size used;
 
 	if (group->nrecords == 0)
 		return;
 	tick(sweep);
-	if (sweep->changes == NIL)
+	if (sweep->nchanges == 0)
 		hm_progress_set_phase(HM_PHASE_LOOKING_UP);
 	sweep->folded += group->nrecords;
 	caller = MemoryContextSwitchTo(sweep->per_key);
 	change = make_change(sweep, group);
-	MemoryContextSwitchTo(sweep->pass);
-	sweep->changes = lappend(sweep->changes, change);
+	look_up(sweep, group->key, change);
 	MemoryContextSwitchTo(caller);
 
-	hm_probe_seek(&sweep->probe, group->key);
-	while (hm_probe_next_entry(&sweep->probe))
-	{
-		if (sweep->nleads == sweep->max_leads)
-			sweep->leads = repalloc_huge(sweep->leads, sizeof(Lead) * (sweep->max_leads *= 2));
-		sweep->leads[sweep->nleads++] = (Lead){itemptr_encode(&sweep->probe.root), change};
-	}
-
-	/* A rule that builds rows needs as much again for those. */
-	used = MemoryContextMemAllocated(sweep->pass, false) *
-		   (hm_rule_picks_a_record(sweep->reader->table->rule) ? 1 : 2);
-	if (used + sweep->nleads * sizeof(Lead) > (Size) maintenance_work_mem * 1024)
+	if (sweep->nchanges == sweep->max_changes)
+		sweep->changes =
+			repalloc_huge(sweep->changes, sizeof(Change *) * (sweep->max_changes *= 2));
+	sweep->changes[sweep->nchanges++] = change;
+	if (MemoryContextMemAllocated(sweep->pass, false) + sweep->nleads * sizeof(Lead) +
+			sweep->nchanges * sizeof(Change *) >
+		sweep->pass_bytes)
 		apply_changes(sweep);
 }
 
@@ -422,14 +481,17 @@ int64
 hm_sweep_end(HmSweep *sweep)
 {
 	apply_changes(sweep);
-	hm_progress_set_phase(HM_PHASE_CLEANING);
 	release_gate(sweep);
+	MemoryContextDelete(sweep->pass);
+	hm_bulk_index_end(sweep->indexes);
+	if (sweep->marks != NULL)
+		hm_marks_loader_end(sweep->marks);
+	hm_progress_set_phase(HM_PHASE_CLEANING);
 	if (sweep->history != NULL)
 		hm_history_writer_end(sweep->history);
 	hm_claim_end(&sweep->claim);
 	hm_writer_end(&sweep->writer);
 	hm_probe_end(&sweep->probe);
 	MemoryContextDelete(sweep->per_key);
-	MemoryContextDelete(sweep->pass);
 	return sweep->folded;
 }

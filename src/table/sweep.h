@@ -17,6 +17,7 @@ typedef struct HmSweepOptions
 {
 	HmInstant before; /* fold the records stored before this; HM_INSTANT_NONE: all, and wait */
 	CommandId cid;
+	Size bytes; /* of memory to stay within */
 
 	/*
 	 * The caller took the gate in append mode before the reader's snapshot.  Until someone wants

@@ -1,0 +1,275 @@
+/*
+ * leaves.c
+ *	  Reading and filling a btree a leaf at a time.
+ *
+ * Only the plainest cases are handled here: a key whose entries are all on one leaf, and an entry
+ * that fits between two others as the page stands.  Splits, posting lists and deletion are left to
+ * nbtree.
+ */
+#include "postgres.h"
+
+#include "access/nbtree.h"
+#include "access/nbtxlog.h"
+#include "access/xact.h"
+#include "access/xloginsert.h"
+#include "miscadmin.h"
+#include "storage/predicate.h"
+#include "utils/rel.h"
+
+#include "storage/leaves.h"
+
+#if PG_VERSION_NUM >= 170000
+#define search_btree(index, heap, key, leaf, access) _bt_search(index, heap, key, leaf, access)
+#elif PG_VERSION_NUM >= 160000
+#define search_btree(index, heap, key, leaf, access)                                               \
+	_bt_search(index, heap, key, leaf, access, NULL)
+#else
+#define search_btree(index, heap, key, leaf, access) _bt_search(index, key, leaf, access, NULL)
+#endif
+
+/* Well below nbtree's limit, so that the error for an entry that is too large is nbtree's. */
+#define MAX_PLAIN_ENTRY (BLCKSZ / 4)
+
+/* A place on a leaf */
+typedef struct Position
+{
+	Relation heap;
+	Relation index;
+	BTScanInsert key;
+	Page page;
+	OffsetNumber offset; /* invalid until the page has been searched */
+} Position;
+
+struct HmLeafReader
+{
+	Position at; /* its page is NULL, or 'copy' */
+	PGAlignedBlock copy;
+	ItemPointerData tids[MaxTIDsPerBTreePage];
+};
+
+/* The key's leaf, locked.  For reading, an empty index has none. */
+static Buffer
+descend(Position *at, int access)
+{
+	Buffer leaf;
+
+	_bt_freestack(search_btree(at->index, at->heap, at->key, &leaf, access));
+	at->page = BufferIsValid(leaf) ? BufferGetPage(leaf) : NULL;
+	at->offset = InvalidOffsetNumber;
+	return leaf;
+}
+
+static int
+compare_at(const Position *at, OffsetNumber offset)
+{
+	return _bt_compare(at->index, at->key, at->page, offset);
+}
+
+static int
+compare_to_high_key(const Position *at)
+{
+	return P_RIGHTMOST(BTPageGetOpaque(at->page)) ? -1 : compare_at(at, P_HIKEY);
+}
+
+/*
+ * Move on to the first item that is not below the key, or past the last.  Returns whether that item
+ * equals the key.  The next key is seldom far, so the steps start small.
+ */
+static bool
+advance(Position *at)
+{
+	int end = PageGetMaxOffsetNumber(at->page) + 1;
+	int low =
+		at->offset != InvalidOffsetNumber ? at->offset : P_FIRSTDATAKEY(BTPageGetOpaque(at->page));
+	int step = at->offset != InvalidOffsetNumber ? 1 : end;
+	bool equal = false;
+
+	while (low < end)
+	{
+		int probe = low + Min(step, (end - low) / 2);
+		int result = compare_at(at, (OffsetNumber) probe);
+
+		if (result > 0)
+		{
+			low = probe + 1;
+			step = Min(step * 2, end);
+		}
+		else
+		{
+			end = probe;
+			equal = result == 0;
+		}
+	}
+	at->offset = (OffsetNumber) low;
+	return equal;
+}
+
+static bool
+is_past_last_item(const Position *at)
+{
+	return at->offset > PageGetMaxOffsetNumber(at->page);
+}
+
+HmLeafReader *
+hm_leaf_reader_create(Relation heap, Relation index)
+{
+	HmLeafReader *reader = palloc(sizeof(HmLeafReader));
+	BTScanInsert key = _bt_mkscankey(index, NULL);
+
+	_bt_metaversion(index, &key->heapkeyspace, &key->allequalimage);
+	key->anynullkeys = false;
+	key->keysz = IndexRelationGetNumberOfKeyAttributes(index);
+	for (int i = 0; i < key->keysz; i++)
+		key->scankeys[i].sk_flags &= ~SK_ISNULL;
+	reader->at = (Position){heap, index, key};
+	return reader;
+}
+
+static int
+copy_tids(const Position *at, ItemPointer tids)
+{
+	ItemId item = PageGetItemId(at->page, at->offset);
+	IndexTuple entry = (IndexTuple) PageGetItem(at->page, item);
+
+	if (ItemIdIsDead(item))
+		return 0;
+	if (!BTreeTupleIsPosting(entry))
+	{
+		*tids = entry->t_tid;
+		return 1;
+	}
+	memcpy(tids, BTreeTupleGetPosting(entry),
+		   BTreeTupleGetNPosting(entry) * sizeof(ItemPointerData));
+	return BTreeTupleGetNPosting(entry);
+}
+
+int
+hm_leaf_reader_find(HmLeafReader *reader, const Datum *key, ItemPointer *tids)
+{
+	Position *at = &reader->at;
+	int count = 0;
+	bool equal = false;
+
+	/* An ordinary scan takes the predicate locks. */
+	if (IsolationIsSerializable() || !at->key->heapkeyspace)
+		return -1;
+	for (int i = 0; i < at->key->keysz; i++)
+		at->key->scankeys[i].sk_argument = key[i];
+
+	if (at->page != NULL)
+		equal = advance(at);
+	if (at->page == NULL || (is_past_last_item(at) && compare_to_high_key(at) > 0))
+	{
+		Buffer leaf = descend(at, BT_READ);
+
+		if (!BufferIsValid(leaf))
+			return 0;
+		at->page = memcpy(reader->copy.data, at->page, BLCKSZ);
+		_bt_relbuf(at->index, leaf);
+		equal = advance(at);
+	}
+
+	while (equal)
+	{
+		count += copy_tids(at, reader->tids + count);
+		at->offset++;
+		equal = !is_past_last_item(at) && compare_at(at, at->offset) == 0;
+	}
+	*tids = reader->tids;
+	return is_past_last_item(at) && compare_to_high_key(at) == 0 ? -1 : count;
+}
+
+static void
+aim_at_entry(Position *at, IndexTuple entry)
+{
+	BTScanInsert key = at->key;
+
+	key->scantid = &entry->t_tid;
+	for (int i = 0; i < key->keysz; i++)
+	{
+		ScanKey column = &key->scankeys[i];
+		bool isnull;
+
+		column->sk_argument = index_getattr(entry, i + 1, RelationGetDescr(at->index), &isnull);
+		column->sk_flags = (column->sk_flags & ~SK_ISNULL) | (isnull ? SK_ISNULL : 0);
+	}
+}
+
+/* What _bt_insertonpg() does, and logs, for a leaf that has room. */
+static void
+put_entry(const Position *at, Buffer leaf, IndexTuple entry)
+{
+	START_CRIT_SECTION();
+	if (PageAddItem(at->page, (Item) entry, MAXALIGN(IndexTupleSize(entry)), at->offset, false,
+					false) == InvalidOffsetNumber)
+		elog(PANIC, "failed to add an entry to index \"%s\"", RelationGetRelationName(at->index));
+	MarkBufferDirty(leaf);
+	if (RelationNeedsWAL(at->index))
+	{
+		xl_btree_insert record = {.offnum = at->offset};
+		XLogRecPtr lsn;
+
+		XLogBeginInsert();
+		XLogRegisterData((char *) &record, SizeOfBtreeInsert);
+		XLogRegisterBuffer(0, leaf, REGBUF_STANDARD);
+		XLogRegisterBufData(0, (char *) entry, IndexTupleSize(entry));
+		lsn = XLogInsert(RM_BTREE_ID, XLOG_BTREE_INSERT_LEAF);
+		PageSetLSN(at->page, lsn);
+	}
+	END_CRIT_SECTION();
+}
+
+/*
+ * Put the leading entries on the first one's leaf, and return how many.  Sets '*stuck' if the next
+ * is one for nbtree.
+ */
+static int
+fill_leaf(Position *at, IndexTuple *entries, int count, bool *stuck)
+{
+	Buffer leaf;
+	int done = 0;
+
+	aim_at_entry(at, entries[0]);
+	leaf = descend(at, BT_WRITE);
+	CheckForSerializableConflictIn(at->index, NULL, BufferGetBlockNumber(leaf));
+	for (;;)
+	{
+		Size size = MAXALIGN(IndexTupleSize(entries[done]));
+		OffsetNumber previous = at->offset;
+		bool in_posting_list = advance(at);
+
+		/* Above an item of this leaf and up to its high key, an entry belongs to no other. */
+		if (done > 0 &&
+			(at->offset == previous || (is_past_last_item(at) && compare_to_high_key(at) > 0)))
+			break;
+		*stuck = in_posting_list || size > MAX_PLAIN_ENTRY || size > PageGetFreeSpace(at->page);
+		if (*stuck)
+			break;
+		put_entry(at, leaf, entries[done]);
+		if (++done == count)
+			break;
+		aim_at_entry(at, entries[done]);
+	}
+	_bt_relbuf(at->index, leaf);
+	return done;
+}
+
+void
+hm_leaves_insert(Relation heap, Relation index, IndexTuple *entries, int count)
+{
+	Position at = {heap, index, _bt_mkscankey(index, entries[0])};
+
+	for (int done = 0; done < count;)
+	{
+		bool stuck = !at.key->heapkeyspace;
+
+		CHECK_FOR_INTERRUPTS();
+		if (!stuck)
+			done += fill_leaf(&at, entries + done, count - done, &stuck);
+
+		/* No hint to look for dead versions: in bulk, nearly all the old ones are still live. */
+		if (stuck)
+			_bt_doinsert(index, entries[done++], UNIQUE_CHECK_NO, false, heap);
+	}
+	pfree(at.key);
+}

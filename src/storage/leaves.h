@@ -1,0 +1,28 @@
+/*
+ * leaves.h
+ *	  Going through a btree in its own order, with one descent for each leaf and not for each key.
+ */
+#ifndef HM_LEAVES_H
+#define HM_LEAVES_H
+
+#include "access/itup.h"
+#include "utils/relcache.h"
+
+typedef struct HmLeafReader HmLeafReader;
+
+/*
+ * It finds the entries of all rows that were indexed before this call, and perhaps later ones.  It
+ * holds no pin, so the caller must check what a TID leads to, under an MVCC snapshot.
+ */
+extern HmLeafReader *hm_leaf_reader_create(Relation heap, Relation index);
+
+/*
+ * Point '*tids' at the TIDs of a key's entries, until the next call, and return their number.  Keys
+ * must ascend, and have no NULLs.  Returns -1 if it takes an ordinary index scan to tell.
+ */
+extern int hm_leaf_reader_find(HmLeafReader *reader, const Datum *key, ItemPointer *tids);
+
+/* Insert with no check of uniqueness.  Any order is right, and the index's own is fast. */
+extern void hm_leaves_insert(Relation heap, Relation index, IndexTuple *entries, int count);
+
+#endif
