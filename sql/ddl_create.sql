@@ -31,6 +31,7 @@ CREATE TABLE IF NOT EXISTS once (id int PRIMARY KEY, ts int) USING hudimerge WIT
 CREATE TABLE IF NOT EXISTS once (id int PRIMARY KEY, ts int) USING hudimerge WITH (ordering = ts);
 CREATE TABLE IF NOT EXISTS once USING hudimerge WITH (ordering = ts) AS SELECT 1 AS ts;
 COMMIT;
+CREATE TABLE once (id int PRIMARY KEY, ts int) USING hudimerge WITH (ordering = ts);
 
 -- LIKE takes the rule along with the constraints, if the new table can use it.
 CREATE TABLE like_all (LIKE base INCLUDING ALL) USING hudimerge WITH (type = cow);

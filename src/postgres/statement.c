@@ -6,7 +6,6 @@
 
 #include "access/parallel.h"
 #include "access/xact.h"
-#include "catalog/partition.h"
 #include "miscadmin.h"
 #include "parser/parse_relation.h"
 #include "parser/parsetree.h"
@@ -49,7 +48,7 @@ static List *
 writers_of(const PlannedStmt *statement, Relation rel)
 {
 	Oid relid = RelationGetRelid(rel);
-	List *ancestors = rel->rd_rel->relispartition ? get_partition_ancestors(relid) : NIL;
+	List *ancestors = hm_table_get(rel)->ancestors;
 	List *nodes = NIL;
 	ListCell *cell;
 

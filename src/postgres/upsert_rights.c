@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "catalog/partition.h"
 #include "miscadmin.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
@@ -115,7 +114,7 @@ hm_find_upsert_rights(Relation rel)
 	ListCell *cell;
 
 	foreach (cell,
-			 lcons_oid(relid, rel->rd_rel->relispartition ? get_partition_ancestors(relid) : NIL))
+			 lcons_oid(relid, list_copy(hm_table_get(rel)->ancestors)))
 	{
 		Oid named = lfirst_oid(cell);
 

@@ -29,6 +29,7 @@
 typedef struct Batch
 {
 	dlist_node node;
+	dlist_node in_table;
 	MemoryContext context;
 	HmTable *table;
 	CommandId cid;
@@ -107,6 +108,7 @@ free_batch(Batch *batch)
 	if (last_added == batch)
 		last_added = NULL;
 	dlist_delete(&batch->node);
+	dlist_delete(&batch->in_table);
 	if (spare_context != NULL || !IsA(batch->context, GenerationContext))
 	{
 		MemoryContextDelete(batch->context);
@@ -161,14 +163,17 @@ is_due_after(const Batch *batch, CommandId cid)
 static Batch *
 first_unflushed(Oid relid, bool (*matches)(const Batch *batch, CommandId cid), CommandId cid)
 {
+	HmInvolvement *involvement = OidIsValid(relid) ? hm_involvement_if_any(relid) : NULL;
 	dlist_iter iter;
 
-	dlist_foreach (iter, &batches)
+	if (OidIsValid(relid) && involvement == NULL)
+		return NULL;
+	dlist_foreach (iter, involvement != NULL ? &involvement->batches : &batches)
 	{
-		Batch *batch = dlist_container(Batch, node, iter.cur);
+		Batch *batch = involvement != NULL ? dlist_container(Batch, in_table, iter.cur)
+										   : dlist_container(Batch, node, iter.cur);
 
-		if (batch->flushed_at == 0 && (!OidIsValid(relid) || batch->table->relid == relid) &&
-			matches(batch, cid))
+		if (batch->flushed_at == 0 && matches(batch, cid))
 			return batch;
 	}
 	return NULL;
@@ -250,21 +255,22 @@ batch_context(void)
 		context = GenerationContextCreate(TopTransactionContext, "hudimerge batch", KEPT_BYTES,
 										  KEPT_BYTES, KEPT_BYTES);
 	else
-		context =
-			AllocSetContextCreate(TopTransactionContext, "hudimerge batch", ALLOCSET_DEFAULT_SIZES);
+		context = AllocSetContextCreate(TopTransactionContext, "hudimerge batch",
+										ALLOCSET_START_SMALL_SIZES);
 	return context;
 }
 
 static Batch *
 open_batch(HmTable *table, CommandId cid)
 {
+	dlist_head *of_table = &hm_involvement(table->relid)->batches;
 	MemoryContext context;
 	Batch *batch;
 	dlist_iter iter;
 
-	dlist_foreach (iter, &batches)
-		if (can_take(dlist_container(Batch, node, iter.cur), table, cid))
-			return dlist_container(Batch, node, iter.cur);
+	dlist_foreach (iter, of_table)
+		if (can_take(dlist_container(Batch, in_table, iter.cur), table, cid))
+			return dlist_container(Batch, in_table, iter.cur);
 
 	/* The table's earlier records take their steps first. */
 	hm_batches_flush(table->relid);
@@ -278,6 +284,7 @@ open_batch(HmTable *table, CommandId cid)
 	hm_record_set_init(&batch->records, table, context);
 	GetUserIdAndSecContext(&batch->user, &batch->security_context);
 	dlist_push_tail(&batches, &batch->node);
+	dlist_push_tail(of_table, &batch->in_table);
 	return batch;
 }
 

@@ -37,8 +37,17 @@ hm_involvement(Oid relid)
 	}
 	involvement = hash_search(involvements, &relid, HASH_ENTER, &found);
 	if (!found)
+	{
 		*involvement = (HmInvolvement){.relid = relid};
+		dlist_init(&involvement->batches);
+	}
 	return involvement;
+}
+
+HmInvolvement *
+hm_involvement_if_any(Oid relid)
+{
+	return involvements != NULL ? hash_search(involvements, &relid, HASH_FIND, NULL) : NULL;
 }
 
 bool

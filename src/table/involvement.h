@@ -7,6 +7,8 @@
 #ifndef HM_INVOLVEMENT_H
 #define HM_INVOLVEMENT_H
 
+#include "lib/ilist.h"
+
 #include "storage/delta.h"
 #include "table/record_set.h"
 
@@ -18,6 +20,8 @@ typedef struct HmInvolvement
 	bool needs_instant;	  /* it has rows in the delta that await one */
 	int64 nrecords;		  /* sent to the delta, or to a batch that is bound for it */
 
+	dlist_head batches; /* for batch.c, the oldest first */
+
 	/* Its loose records, so that they can be found without reading everyone else's */
 	ItemPointer loose;
 	SubTransactionId *loose_written_in;
@@ -26,6 +30,7 @@ typedef struct HmInvolvement
 } HmInvolvement;
 
 extern HmInvolvement *hm_involvement(Oid relid);
+extern HmInvolvement *hm_involvement_if_any(Oid relid);
 
 extern bool hm_has_involvements(void);
 

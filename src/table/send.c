@@ -31,7 +31,7 @@ hm_sender_create(HmTable *table, CommandId cid, HmPolicy *policy)
 	sender->policy = policy;
 	sender->check = hm_table_defers(table) ? hm_record_check_create(table) : NULL;
 	sender->per_record =
-		AllocSetContextCreate(CurrentMemoryContext, "hudimerge record", ALLOCSET_DEFAULT_SIZES);
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge record", ALLOCSET_START_SMALL_SIZES);
 	return sender;
 }
 

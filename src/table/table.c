@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/stratnum.h"
+#include "catalog/partition.h"
 #include "miscadmin.h"
 #include "utils/guc.h"
 #include "utils/hsearch.h"
@@ -122,6 +123,8 @@ build_table(Relation rel)
 	if (hm_table_has_key(table))
 	{
 		table->rule = hm_rule_of_table(rel);
+		table->ancestors =
+			rel->rd_rel->relispartition ? get_partition_ancestors(table->relid) : NIL;
 		describe_key(table);
 		table->store = hm_store_create(rel, table->key, table->rule);
 		table->merger = hm_merger_create(table->rule);

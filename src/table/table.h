@@ -20,6 +20,7 @@ typedef struct HmTable
 	Oid key_index;
 	HmRule *rule;
 	HmKey *key;
+	List *ancestors;			/* the OIDs of the tables that it is a partition of */
 	RegProcedure *key_equality; /* by key column */
 	HmStore *store;
 	HmMerger *merger;
