@@ -109,6 +109,17 @@ SELECT current_instant('p') AS cursor \gset
 DROP TABLE p0;
 SELECT can_read('p', :behind), can_read('p', :cursor);
 
+-- A commit to a partition that readers cannot see yet holds them back all the same.
+CREATE TABLE p4 (k int PRIMARY KEY, v text) USING hudimerge WITH (history_retention = '1 day', auto_compact = off);
+BEGIN;
+ALTER TABLE p ATTACH PARTITION p4 FOR VALUES FROM (40) TO (50);
+INSERT INTO p VALUES (41, 'slow');
+PREPARE TRANSACTION 'history_ddl';
+INSERT INTO p VALUES (21, 'fast');
+SELECT current_instant('p') = :cursor AS held_back;
+COMMIT PREPARED 'history_ddl';
+SELECT * FROM changes(NULL::p, :cursor) ORDER BY k;
+
 -- Nothing is left of a dropped table, savepoints or not.
 SELECT create_savepoint('p', 's') > 0;
 SELECT array_agg(oid::bigint) AS tables FROM pg_class WHERE relnamespace = 'history_ddl'::regnamespace \gset

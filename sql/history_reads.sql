@@ -109,6 +109,8 @@ SELECT n, k FROM commits, as_of(NULL::t, instant) WHERE n = 1 ORDER BY k;
 SET enable_material = off;
 SELECT x, count(k) FROM generate_series(0, 2) x LEFT JOIN as_of(NULL::t, :i) ON k > x GROUP BY x ORDER BY x;
 RESET enable_material;
+SELECT old.v FROM as_of(NULL::t, :i) old LEFT JOIN t USING (k) ORDER BY 1;
+EXPLAIN (COSTS OFF) SELECT (SELECT v FROM as_of(NULL::t, :i) WHERE k = x) FROM generate_series(1, 2) x;
 INSERT INTO t SELECT k, ts, v FROM as_of(NULL::t, :i);
 UPDATE t SET v = old.v FROM as_of(NULL::t, at(1)) old WHERE t.k = old.k;
 BEGIN;
@@ -118,6 +120,12 @@ DELETE FROM t;
 FETCH BACKWARD ALL c;
 ROLLBACK;
 SELECT * FROM t ORDER BY k;
+
+BEGIN;
+DECLARE c CURSOR FOR SELECT k FROM as_of(NULL::t, :i);
+TRUNCATE t;
+FETCH ALL c;
+ROLLBACK;
 
 -- Values that were stored out of line, and generated columns of merged rows
 CREATE TABLE wide (k int PRIMARY KEY, a int, b int, big text, total int GENERATED ALWAYS AS (a + b) STORED)

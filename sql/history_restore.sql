@@ -87,6 +87,20 @@ DELETE FROM child;
 SELECT restore('u', 's');
 SELECT restore('child', 's');
 
+-- So do the domains and partition bounds that came since.
+CREATE DOMAIN small AS int;
+CREATE TABLE p (k int PRIMARY KEY, n small) PARTITION BY RANGE (k) USING hudimerge
+  WITH (history_retention = '1 day');
+CREATE TABLE rest PARTITION OF p DEFAULT;
+INSERT INTO p VALUES (11, 100);
+SELECT create_savepoint('p', 's') > 0;
+DELETE FROM p;
+ALTER DOMAIN small ADD CONSTRAINT is_small CHECK (VALUE < 10);
+SELECT restore('p', 's');
+ALTER DOMAIN small DROP CONSTRAINT is_small;
+CREATE TABLE teens PARTITION OF p FOR VALUES FROM (10) TO (20);
+SELECT restore('p', 's');
+
 -- Tombstones of other ordering columns do not come back.
 CREATE TABLE o (k int PRIMARY KEY, x int, y int) USING hudimerge
   WITH (ordering = 'x', history_retention = '1 day');

@@ -54,6 +54,17 @@ SET ROLE regress_history_owner;
 ALTER TABLE t FORCE ROW LEVEL SECURITY;
 SELECT restore('t', 'first');
 
+-- A partial record or a delete event does not give away a hidden row by leaving its team out.
+CREATE TABLE partial (k int PRIMARY KEY, ts int, team text, secret text) USING hudimerge
+  WITH (ordering = 'ts', partial_update = 'ignore_nulls', history_retention = '1 day');
+INSERT INTO partial VALUES (1, 1, 'blue', 'a'), (1, 2, NULL, 'b'), (2, 1, 'red', 'c'), (2, 2, NULL, 'd');
+SELECT delete_event('partial', '{"k": 3, "ts": 1}');
+GRANT SELECT ON partial TO PUBLIC;
+ALTER TABLE partial ENABLE ROW LEVEL SECURITY;
+CREATE POLICY not_blue ON partial USING (team IS DISTINCT FROM 'blue');
+SET ROLE regress_history_reader;
+SELECT record FROM generate_series(1, 3) k, versions('partial', jsonb_build_object('k', k));
+
 -- The scan that stands in for the function needs the right to call it.
 RESET ROLE;
 BEGIN;

@@ -94,17 +94,24 @@ next_row(ScanState *node)
 	return ExecStoreVirtualTuple(slot);
 }
 
-/* A query that can recheck a row asks for it whole, and so never gets this node. */
-static bool
-recheck_row(ScanState *node, TupleTableSlot *slot)
-{
-	elog(ERROR, "cannot recheck a row of as_of()");
-}
-
+/* Not by ExecScan(), which takes a scan of no relation for a join when an update is rechecked. */
 static TupleTableSlot *
 execute(CustomScanState *node)
 {
-	return ExecScan(&node->ss, next_row, recheck_row);
+	ExprContext *context = node->ss.ps.ps_ExprContext;
+
+	for (;;)
+	{
+		CHECK_FOR_INTERRUPTS();
+		ResetExprContext(context);
+		context->ecxt_scantuple = next_row(&node->ss);
+		if (TupIsNull(context->ecxt_scantuple))
+			return NULL;
+		if (ExecQual(node->ss.ps.qual, context))
+			return node->ss.ps.ps_ProjInfo != NULL ? ExecProject(node->ss.ps.ps_ProjInfo)
+												   : context->ecxt_scantuple;
+		InstrCountFiltered1(node, 1);
+	}
 }
 
 static void
@@ -148,7 +155,6 @@ rescan(CustomScanState *node)
 		end(node);
 	else if (state->as_of != NULL)
 		hm_as_of_rewind(state->as_of);
-	ExecScanReScan(&node->ss);
 }
 
 static const CustomExecMethods exec_methods = {.CustomName = NODE_NAME,
@@ -188,8 +194,8 @@ create_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets,
 	plan->methods = &plan_methods;
 	plan->scan.plan.targetlist = targets;
 	plan->scan.plan.qual = extract_actual_clauses(clauses, false);
-	plan->custom_scan_tlist = add_to_flat_tlist(NIL, columns_needed(rel));
-	plan->custom_exprs = path->custom_private;
+	plan->custom_scan_tlist = add_to_flat_tlist(NIL, lsecond(path->custom_private));
+	plan->custom_exprs = list_make1(linitial(path->custom_private));
 	return &plan->scan.plan;
 }
 
@@ -215,6 +221,16 @@ plain_call_of_as_of(RangeTblEntry *entry)
 			   : NULL;
 }
 
+/* Such a query is run again and again, which suits a function whose result is stored. */
+static bool
+is_correlated(const PlannerInfo *root)
+{
+	while ((root = root->parent_root) != NULL)
+		if (root->plan_params != NIL)
+			return true;
+	return false;
+}
+
 static void
 on_pathlist(PlannerInfo *root, RelOptInfo *rel, Index number, RangeTblEntry *entry)
 {
@@ -224,7 +240,7 @@ on_pathlist(PlannerInfo *root, RelOptInfo *rel, Index number, RangeTblEntry *ent
 
 	if (next_pathlist != NULL)
 		next_pathlist(root, rel, number, entry);
-	if (call == NULL || rel->lateral_relids != NULL || IS_DUMMY_REL(rel))
+	if (call == NULL || rel->lateral_relids != NULL || IS_DUMMY_REL(rel) || is_correlated(root))
 		return;
 	foreach (cell, columns_needed(rel))
 		if (lfirst_node(Var, cell)->varattno <= 0)
@@ -236,7 +252,7 @@ on_pathlist(PlannerInfo *root, RelOptInfo *rel, Index number, RangeTblEntry *ent
 	path->path.pathtype = T_CustomScan;
 	path->path.startup_cost /= 2;
 	path->path.total_cost /= 2;
-	path->custom_private = list_make1(call);
+	path->custom_private = list_make2(call, columns_needed(rel)); /* the target can change yet */
 	path->methods = &path_methods;
 	add_path(rel, &path->path);
 }

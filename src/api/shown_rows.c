@@ -1,6 +1,6 @@
 /*
  * shown_rows.c
- *	  Row security, and the order of a partition's columns.
+ *	  Row security, the order of a partition's columns, and columns that are not stored.
  */
 #include "postgres.h"
 
@@ -9,6 +9,8 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteHandler.h"
 #include "utils/fmgroids.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -24,13 +26,35 @@ struct HmShownRows
 	TupleTableSlot *in_leaf;
 	TupleTableSlot *in_named;
 	FmgrInfo to_jsonb;
+
+	ExprState *
+		*virtuals; /* by column of the named table; NULL if it has no virtual generated one */
+	ExprContext *econtext;
 };
+
+static void
+prepare_virtual_columns(HmShownRows *rows, Relation named)
+{
+#if PG_VERSION_NUM >= 180000
+	TupleDesc desc = RelationGetDescr(named);
+
+	if (desc->constr == NULL || !desc->constr->has_generated_virtual)
+		return;
+	rows->virtuals = palloc0(desc->natts * sizeof(ExprState *));
+	rows->econtext = CreateStandaloneExprContext();
+	rows->econtext->ecxt_scantuple = rows->in_named;
+	for (int i = 0; i < desc->natts; i++)
+		if (TupleDescAttr(desc, i)->attgenerated == ATTRIBUTE_GENERATED_VIRTUAL)
+			rows->virtuals[i] = ExecInitExpr(
+				expression_planner((Expr *) build_generation_expression(named, i + 1)), NULL);
+#endif
+}
 
 /* The descriptors are copies, so that the slots hold no reference and need no dropping. */
 HmShownRows *
 hm_shown_rows(Relation leaf, Relation named)
 {
-	HmShownRows *rows = palloc(sizeof(HmShownRows));
+	HmShownRows *rows = palloc0(sizeof(HmShownRows));
 	TupleDesc leaf_desc = CreateTupleDescCopyConstr(RelationGetDescr(leaf));
 	TupleDesc named_desc = CreateTupleDescCopy(RelationGetDescr(named));
 	Const *argument = makeNullConst(named->rd_rel->reltype, -1, InvalidOid);
@@ -41,12 +65,19 @@ hm_shown_rows(Relation leaf, Relation named)
 	rows->map = convert_tuples_by_name(leaf_desc, named_desc);
 	rows->in_leaf = MakeSingleTupleTableSlot(leaf_desc, &TTSOpsHeapTuple);
 	rows->in_named = MakeSingleTupleTableSlot(named_desc, &TTSOpsVirtual);
+	prepare_virtual_columns(rows, named);
 
 	fmgr_info(F_TO_JSONB, &rows->to_jsonb);
 	fmgr_info_set_expr((Node *) makeFuncExpr(F_TO_JSONB, JSONBOID, list_make1(argument), InvalidOid,
 											 InvalidOid, COERCE_EXPLICIT_CALL),
 					   &rows->to_jsonb);
 	return rows;
+}
+
+bool
+hm_rows_may_be_hidden(const HmShownRows *rows)
+{
+	return rows->policy != NULL;
 }
 
 static bool
@@ -60,13 +91,27 @@ is_hidden(HmShownRows *rows, TupleTableSlot *slot)
 	return !shown;
 }
 
+static TupleTableSlot *
+with_virtual_columns(HmShownRows *rows, TupleTableSlot *slot)
+{
+	TupleTableSlot *full = slot == rows->in_named ? slot : ExecCopySlot(rows->in_named, slot);
+
+	ResetExprContext(rows->econtext);
+	for (int i = 0; i < full->tts_tupleDescriptor->natts; i++)
+		if (rows->virtuals[i] != NULL)
+			full->tts_values[i] =
+				ExecEvalExprSwitchContext(rows->virtuals[i], rows->econtext, &full->tts_isnull[i]);
+	return full;
+}
+
 TupleTableSlot *
 hm_show_slot(HmShownRows *rows, TupleTableSlot *slot)
 {
 	if (rows->policy != NULL && is_hidden(rows, slot))
 		return NULL;
-	return rows->map != NULL ? execute_attr_map_slot(rows->map->attrMap, slot, rows->in_named)
-							 : slot;
+	if (rows->map != NULL)
+		slot = execute_attr_map_slot(rows->map->attrMap, slot, rows->in_named);
+	return rows->virtuals != NULL ? with_virtual_columns(rows, slot) : slot;
 }
 
 TupleTableSlot *

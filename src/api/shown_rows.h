@@ -14,6 +14,8 @@ typedef struct HmShownRows HmShownRows;
  */
 extern HmShownRows *hm_shown_rows(Relation leaf, Relation named);
 
+extern bool hm_rows_may_be_hidden(const HmShownRows *rows);
+
 /* A slot with the named table's columns, which lasts until the next call; NULL if a policy hides
  * it. */
 extern TupleTableSlot *hm_show_slot(HmShownRows *rows, TupleTableSlot *slot);

@@ -33,6 +33,16 @@ read_key(Relation rel, Jsonb *object, Datum *key)
 		key[i] = slot->tts_values[table->key->columns[i].attnum - 1];
 }
 
+/* A partial record or a delete event may lack the columns by which a policy hides its row. */
+static bool
+concerns_shown_rows(HmShownRows *rows, const HmVersion *version)
+{
+	if (version->before == NULL && version->after == NULL)
+		return !version->is_delete_event || !hm_rows_may_be_hidden(rows);
+	return (version->before == NULL || hm_show_row(rows, version->before) != NULL) &&
+		   (version->after == NULL || hm_show_row(rows, version->after) != NULL);
+}
+
 static void
 return_version(ReturnSetInfo *result, HmShownRows *rows, const HmVersion *version, int64 offset)
 {
@@ -44,7 +54,7 @@ return_version(ReturnSetInfo *result, HmShownRows *rows, const HmVersion *versio
 					  CStringGetTextDatum(version->judgement.reason)};
 	bool isnull[lengthof(values)] = {!has_instant};
 
-	if (!record.isnull)
+	if (!record.isnull && concerns_shown_rows(rows, version))
 		tuplestore_putvalues(result->setResult, result->setDesc, values, isnull);
 }
 

@@ -140,7 +140,8 @@ before_create_table(HmDdl *ddl, CreateStmt *stmt, const char *schema)
 	if (OidIsValid(table->existing))
 	{
 		/* PostgreSQL would get as far as complaining about our options. */
-		if (!stmt->if_not_exists && (is_ours(stmt->accessMethod) || hm_first_own_option(stmt->options) != NULL))
+		if (!stmt->if_not_exists &&
+			(is_ours(stmt->accessMethod) || hm_first_own_option(stmt->options) != NULL))
 			ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
 					errmsg("relation \"%s\" already exists", stmt->relation->relname));
 		return;

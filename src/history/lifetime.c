@@ -149,15 +149,27 @@ hm_history_follow_rule(Relation rel, const HmRule *rule, bool is_new)
 	hm_history_check_savepoints(relid);
 }
 
+/* Of a partitioned table and those above it, locked against new savepoints. */
+static List *
+parents_with_history(Oid parent)
+{
+	List *found = NIL;
+	ListCell *cell;
+
+	foreach (cell, hm_lineage(parent))
+		if (has_start(lfirst_oid(cell)) && hm_lock_history(lfirst_oid(cell), true))
+			found = lappend_oid(found, lfirst_oid(cell));
+	return found;
+}
+
 /* Other partitions go on committing meanwhile, so the start must be the commit's own instant. */
 void
 hm_history_restart_parents(Oid parent)
 {
 	ListCell *cell;
 
-	foreach (cell, hm_lineage(parent))
-		if (has_start(lfirst_oid(cell)))
-			hm_note_activity(lfirst_oid(cell), HM_ACTION_START, 0);
+	foreach (cell, parents_with_history(parent))
+		hm_note_activity(lfirst_oid(cell), HM_ACTION_START, 0);
 }
 
 void
@@ -175,11 +187,13 @@ hm_history_move_partition(Oid parent, Relation leaf)
 	}
 	if (last.instant == HM_INSTANT_NONE)
 		last = hm_history_start(relid, SnapshotSelf);
-	if (last.instant == HM_INSTANT_NONE || last.action == HM_ACTION_CREATION)
-		return;
-	foreach (cell, hm_lineage(parent))
-		if (has_start(lfirst_oid(cell)))
+	foreach (cell, parents_with_history(parent))
+	{
+		/* Readers cannot see the partition yet, so the commit must hold them back by the parent. */
+		hm_note_activity(lfirst_oid(cell), HM_ACTION_WRITE, 0);
+		if (last.instant != HM_INSTANT_NONE && last.action != HM_ACTION_CREATION)
 			hm_moment_add(
 				lfirst_oid(cell), HM_MOMENT_START,
 				&(HmMoment){.instant = last.instant, .at = last.at, .action = HM_ACTION_START});
+	}
 }

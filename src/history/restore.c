@@ -102,7 +102,7 @@ restore_key(const HmPastKey *past, void *arg)
 		/* The constraints and the rule may be newer than the row. */
 		if (row != NULL)
 		{
-			row = hm_writer_validate(&restoration->writer, row);
+			row = hm_writer_validate_old_row(&restoration->writer, row);
 			(void) hm_marks_of_whole_row(restoration->table->merger, row);
 		}
 		replace_row(restoration, past, row);

@@ -4,8 +4,11 @@
  */
 #include "postgres.h"
 
+#include "access/xlog.h"
+#include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "storage/latch.h"
+#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
@@ -13,6 +16,7 @@
 #include "history/span.h"
 #include "table/activity.h"
 #include "table/batch.h"
+#include "table/locks.h"
 
 /* A commit takes far less, but a prepared transaction can stay for ever. */
 #define PATIENCE_MS 1000
@@ -33,12 +37,19 @@ hm_has_history(Relation rel)
 	return hm_history_start(RelationGetRelid(rel), SnapshotSelf).instant != HM_INSTANT_NONE;
 }
 
-static HmMoment
-start_of(Relation rel, Snapshot snapshot)
+/* DDL finds no sign of a query until its function has been called. */
+static HM_NORETURN void
+report_changed_meanwhile(Relation rel)
 {
-	HmMoment start = hm_history_start(RelationGetRelid(rel), snapshot);
+	ereport(ERROR, (errcode(ERRCODE_OBJECT_IN_USE),
+					errmsg("table \"%s\" was truncated or altered after this query began",
+						   RelationGetRelationName(rel))));
+}
 
-	if (start.instant == HM_INSTANT_NONE)
+static void
+require_history(Relation rel)
+{
+	if (!hm_has_history(rel))
 		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 						errmsg("table \"%s\" keeps no history", RelationGetRelationName(rel)),
 						hm_rule_of_table(rel)->history_retention != NULL
@@ -50,32 +61,45 @@ start_of(Relation rel, Snapshot snapshot)
 				 errmsg("the history of table \"%s\" starts afresh when this transaction commits",
 						RelationGetRelationName(rel)),
 				 errdetail("Its partitions have changed.")));
-	return start;
+}
+
+static HmMoment
+oldest_under(const HmSpan *span, Snapshot snapshot)
+{
+	HmMoment oldest = hm_history_start(RelationGetRelid(span->rel), snapshot);
+	ListCell *cell;
+
+	foreach (cell, span->leaves)
+	{
+		HmMoment start = hm_history_start(RelationGetRelid((Relation) lfirst(cell)), snapshot);
+
+		/* A partition is known to have been empty before it was created. */
+		if (start.action == HM_ACTION_CREATION)
+			continue;
+		if (start.instant > oldest.instant)
+			oldest = start;
+		oldest.action = HM_ACTION_START;
+	}
+	return oldest;
 }
 
 static void
 take_snapshot(HmSpan *span)
 {
-	ListCell *cell;
-
 	span->snapshot = hm_history_snapshot();
-	span->oldest = start_of(span->rel, span->snapshot);
-	foreach (cell, span->leaves)
-	{
-		HmMoment start = start_of(lfirst(cell), span->snapshot);
-
-		/* A partition is known to have been empty before it was created. */
-		if (start.action == HM_ACTION_CREATION)
-			continue;
-		if (start.instant > span->oldest.instant)
-			span->oldest = start;
-		span->oldest.action = HM_ACTION_START;
-	}
+	span->oldest = oldest_under(span, span->snapshot);
+	if (span->oldest.instant == HM_INSTANT_NONE)
+		report_changed_meanwhile(span->rel);
 }
 
 void
 hm_span_open(HmSpan *span, Relation rel, List *leaves)
 {
+	ListCell *cell;
+
+	require_history(rel);
+	foreach (cell, leaves)
+		require_history(lfirst(cell));
 	span->rel = rel;
 	span->leaves = leaves;
 	take_snapshot(span);
@@ -103,7 +127,7 @@ first_unseen_commit(const HmSpan *span, Snapshot snapshot)
 static HmInstant
 last_commit(const HmSpan *span, HmInstant until, Snapshot snapshot)
 {
-	HmInstant last = span->oldest.instant;
+	HmInstant last = oldest_under(span, snapshot).instant;
 	ListCell *cell;
 
 	foreach (cell, span->leaves)
@@ -129,6 +153,9 @@ hm_span_current_instant(const HmSpan *span, Snapshot snapshot)
 	HmInstant current = last_commit(span, limit, snapshot);
 	ListCell *cell;
 
+	/* Better an instant that is too old to be read from, than one that the snapshot is behind. */
+	current = Min(current, limit);
+
 	/* Only the last compaction is kept, so one that is too new stands in for those before it. */
 	foreach (cell, span->leaves)
 	{
@@ -137,6 +164,23 @@ hm_span_current_instant(const HmSpan *span, Snapshot snapshot)
 		current = Max(current, Min(last.instant, limit));
 	}
 	return current;
+}
+
+/* ATTACH PARTITION does not wait for readers, and its commit may be one that they waited for. */
+static void
+check_leaves(const HmSpan *span)
+{
+	int count = 0;
+	ListCell *cell;
+
+	if (hm_is_table(span->rel))
+		return;
+	foreach (cell, find_all_inheritors(RelationGetRelid(span->rel), AccessShareLock, NULL))
+		count += get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION;
+	if (count != list_length(span->leaves))
+		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+						errmsg("could not serialize access due to a new partition of table \"%s\"",
+							   RelationGetRelationName(span->rel))));
 }
 
 /* For the commits up to an instant, and for those up to a time. */
@@ -150,7 +194,7 @@ await_commits(HmSpan *span, HmInstant instant, TimestampTz time)
 		HmMoment unseen = first_unseen_commit(span, span->snapshot);
 
 		if (unseen.instant == HM_INSTANT_OWN || (unseen.instant > instant && unseen.at > time))
-			return;
+			break;
 		if (TimestampDifferenceExceeds(began, GetCurrentTimestamp(), PATIENCE_MS))
 			ereport(
 				ERROR,
@@ -167,6 +211,7 @@ await_commits(HmSpan *span, HmInstant instant, TimestampTz time)
 		hm_span_close(span);
 		take_snapshot(span);
 	}
+	check_leaves(span);
 }
 
 void
@@ -193,6 +238,12 @@ hm_span_instant_at(HmSpan *span, TimestampTz time)
 	HmInstant last;
 	ListCell *cell;
 
+	/* A commit takes its time a little before it has its moments. */
+	if (!RecoveryInProgress())
+	{
+		hm_lock_order();
+		hm_unlock_order();
+	}
 	await_commits(span, HM_INSTANT_NONE, time);
 	if (time < span->oldest.at)
 		report_too_old(span);
@@ -226,6 +277,8 @@ hm_span_check(const HmSpan *span, HmInstant instant)
 void
 hm_open_history_reader(HmReader *reader, Relation rel, Snapshot snapshot)
 {
+	if (!hm_store_is_current(hm_table_get(rel)->store, snapshot))
+		report_changed_meanwhile(rel);
 	hm_batches_flush_for_read(RelationGetRelid(rel), snapshot);
 	if (!hm_reader_open(reader, rel, snapshot))
 		elog(ERROR, "table \"%s\" has history but no delta", RelationGetRelationName(rel));

@@ -189,13 +189,9 @@ judge_stages(const HmTable *table, List *stages, int last_break)
 }
 
 static List *
-add_version(List *versions, HmInstant instant, const char *action, HeapTuple record,
-			HmJudgement judgement)
+add_version(List *versions, HmVersion version)
 {
-	HmVersion *version = palloc(sizeof(HmVersion));
-
-	*version = (HmVersion){instant, action, record, judgement};
-	return lappend(versions, version);
+	return lappend(versions, memcpy(palloc(sizeof(version)), &version, sizeof(version)));
 }
 
 /* A tombstone's own tuple lacks the key. */
@@ -230,20 +226,27 @@ hm_versions(Relation rel, const Datum *key, Snapshot snapshot)
 	{
 		Stage *stage = stage_at(stages, i);
 		HmEvent *event = &stage->event;
-		HeapTuple row = event->after != NULL ? event->after : event->before;
+		HmVersion version = {.instant = event->instant,
+							 .action = i > 0 ? action_of(event) : "stored row",
+							 .judgement = stage->judgement,
+							 .before = i > 0 ? stage_at(stages, i - 1)->state.row : NULL,
+							 .after = stage->state.row,
+							 .is_delete_event = event->kind == HM_EVENT_DELETE_EVENT};
 
-		if (i == 0 && stage->state.row != NULL)
-			versions = add_version(versions, HM_INSTANT_NONE, "stored row", stage->state.row,
-								   stage->judgement);
-		else if (i > 0 && (hm_event_is_record(event) || event->changes_row))
-			versions =
-				add_version(versions, event->instant, action_of(event),
-							hm_event_is_record(event) ? event->record : row, stage->judgement);
-		if (i == last_break && of_tombstone.reason != NULL)
-			versions =
-				add_version(versions, event->instant, "tombstone",
-							event_of_tombstone(table, key, hm_marks_tombstone(stage->state.marks)),
-							of_tombstone);
+		if (i > 0 && hm_event_is_record(event))
+			version.record = event->record;
+		else if (i == 0 || event->changes_row)
+			version.record = version.after != NULL ? version.after : version.before;
+		if (version.record != NULL)
+			versions = add_version(versions, version);
+
+		if (i != last_break || of_tombstone.reason == NULL)
+			continue;
+		version.action = "tombstone";
+		version.record = event_of_tombstone(table, key, hm_marks_tombstone(stage->state.marks));
+		version.judgement = of_tombstone;
+		version.is_delete_event = true;
+		versions = add_version(versions, version);
 	}
 	return versions;
 }

@@ -14,6 +14,11 @@ typedef struct HmVersion
 	const char *action;
 	HeapTuple record; /* what was sent or written; for a deletion, the row that went */
 	HmJudgement judgement;
+
+	/* The key's row before and after it, or NULL */
+	HeapTuple before;
+	HeapTuple after;
+	bool is_delete_event;
 } HmVersion;
 
 /* A list of HmVersion in arrival order, in the current memory context.  The table has a key. */

@@ -113,8 +113,7 @@ hm_find_upsert_rights(Relation rel)
 	Oid best = InvalidOid;
 	ListCell *cell;
 
-	foreach (cell,
-			 lcons_oid(relid, list_copy(hm_table_get(rel)->ancestors)))
+	foreach (cell, lcons_oid(relid, list_copy(hm_table_get(rel)->ancestors)))
 	{
 		Oid named = lfirst_oid(cell);
 

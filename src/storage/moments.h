@@ -3,7 +3,7 @@
  *	  The "moments" relation: where each table's history starts, its commits and its savepoints.
  *
  * Moments are kept under the table's OID, and so outlast TRUNCATE.  A partitioned table has starts
- * and savepoints of its own; its commits are those of its partitions.
+ * and savepoints of its own, but only the commits that add or drop a partition.
  */
 #ifndef HM_MOMENTS_H
 #define HM_MOMENTS_H

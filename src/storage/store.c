@@ -22,24 +22,30 @@ enum
 	GENERATIONS_COLUMNS
 };
 
-static void
-scan_generation(HmCatalogScan *scan, Oid relid)
-{
-	/* The row changes only under AccessExclusiveLock, so it needs no MVCC snapshot. */
-	hm_catalog_scan(scan, HM_GENERATIONS, SnapshotSelf, 1, (int64[]){relid});
-}
-
-int64
-hm_store_id(Oid relid)
+static int64
+id_under(Oid relid, Snapshot snapshot)
 {
 	HmCatalogScan scan;
 	uint32 generation = 0;
 
-	scan_generation(&scan, relid);
+	hm_catalog_scan(&scan, HM_GENERATIONS, snapshot, 1, (int64[]){relid});
 	if (hm_catalog_next(&scan))
 		generation = (uint32) DatumGetInt64(scan.values[GENERATIONS_GENERATION]);
 	hm_catalog_end(&scan);
 	return (int64) ((uint64) relid << 32 | generation);
+}
+
+/* The row changes only under AccessExclusiveLock, so it needs no MVCC snapshot. */
+int64
+hm_store_id(Oid relid)
+{
+	return id_under(relid, SnapshotSelf);
+}
+
+bool
+hm_store_is_current(const HmStore *store, Snapshot snapshot)
+{
+	return id_under(store->relid, snapshot) == store->id;
 }
 
 void
@@ -47,7 +53,7 @@ hm_store_forget_generation(Oid relid)
 {
 	HmCatalogScan scan;
 
-	scan_generation(&scan, relid);
+	hm_catalog_scan(&scan, HM_GENERATIONS, SnapshotSelf, 1, (int64[]){relid});
 	hm_catalog_delete_all(&scan, GetCurrentCommandId(true));
 }
 

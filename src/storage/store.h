@@ -5,6 +5,8 @@
 #ifndef HM_STORE_H
 #define HM_STORE_H
 
+#include "utils/snapshot.h"
+
 #include "merge/key.h"
 #include "rule/rule.h"
 
@@ -27,6 +29,9 @@ typedef struct HmStore
 
 /* The caller holds a lock on the table. */
 extern int64 hm_store_id(Oid relid);
+
+/* Does the snapshot see the TRUNCATE or rewrite that started this generation? */
+extern bool hm_store_is_current(const HmStore *store, Snapshot snapshot);
 
 /* These two need AccessExclusiveLock on it. */
 extern void hm_store_next_generation(Oid relid);

@@ -102,7 +102,7 @@ hm_draw_commit_instant(void)
 	Activity *activity;
 
 	has_instant = true;
-	if (activities == NULL)
+	if (activities == NULL || !hm_catalog_exists())
 		return hm_draw_instant();
 
 	moment.xid = hm_timeline_own_xid();

@@ -17,6 +17,10 @@
 /* Every lookup tests every run, so a few records are better off loose, though slower to write. */
 #define MIN_RUN_ENTRIES 64
 
+/* Transactions that spread over this many tables come too seldom to leave any with many runs. */
+#define MANY_TABLES 64
+#define MIN_RUN_ENTRIES_AMONG_MANY 4
+
 static HTAB *involvements = NULL;
 static int64 next_step = 0;
 
@@ -122,7 +126,9 @@ hm_append_entries(const HmTable *table, HmRecordSet *records, CommandId cid, HmI
 {
 	HmInvolvement *involvement = hm_involvement(table->relid);
 	HmOrigin origin = {table->store, cid, instant};
-	HmRunWriter *run = records->count >= MIN_RUN_ENTRIES ? hm_run_writer_begin(&origin) : NULL;
+	int64 least = hash_get_num_entries(involvements) >= MANY_TABLES ? MIN_RUN_ENTRIES_AMONG_MANY
+																	: MIN_RUN_ENTRIES;
+	HmRunWriter *run = records->count >= least ? hm_run_writer_begin(&origin) : NULL;
 
 	involvement->nothing_pending = false;
 	involvement->needs_instant |= instant == HM_INSTANT_NONE;

@@ -105,12 +105,16 @@ conditions_for(HmPolicy *policy, Check check)
 #endif
 	get_row_security_policies(query, item->p_rte, 1, &on_old_row, &on_new_row, &applies,
 							  &has_subqueries);
-	table_close(rel, NoLock);
-
 	if (check != CHECK_NEW_VERSION && check != CHECK_NEW_ROW)
-		return on_old_row;
-	foreach (cell, on_new_row)
-		conditions = lappend(conditions, lfirst_node(WithCheckOption, cell)->qual);
+		conditions = on_old_row;
+	else
+		foreach (cell, on_new_row)
+			conditions = lappend(conditions, lfirst_node(WithCheckOption, cell)->qual);
+
+#if PG_VERSION_NUM >= 180000
+	conditions = (List *) expand_generated_columns_in_expr((Node *) conditions, rel, 1);
+#endif
+	table_close(rel, NoLock);
 	return conditions;
 }
 

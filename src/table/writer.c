@@ -11,8 +11,10 @@
 #include "executor/nodeModifyTable.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/snapmgr.h"
+#include "utils/typcache.h"
 
 #include "table/spool.h"
 #include "table/view.h"
@@ -98,6 +100,23 @@ hm_writer_validate(HmWriter *writer, HeapTuple row)
 	}
 	if (constraints != NULL)
 		ExecConstraints(writer->result, slot, writer->estate);
+	return row;
+}
+
+HeapTuple
+hm_writer_validate_old_row(HmWriter *writer, HeapTuple row)
+{
+	TupleDesc desc = RelationGetDescr(writer->rel);
+
+	row = hm_writer_validate(writer, row);
+	if (writer->rel->rd_rel->relispartition)
+		ExecPartitionCheck(writer->result, writer->slot, writer->estate, true);
+	slot_getallattrs(writer->slot);
+	for (int i = 0; i < desc->natts; i++)
+		if (!TupleDescAttr(desc, i)->attisdropped &&
+			DomainHasConstraints(TupleDescAttr(desc, i)->atttypid))
+			domain_check(writer->slot->tts_values[i], writer->slot->tts_isnull[i],
+						 TupleDescAttr(desc, i)->atttypid, NULL, NULL);
 	return row;
 }
 

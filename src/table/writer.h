@@ -45,6 +45,9 @@ extern void hm_writer_begin(HmWriter *writer, Relation rel, HmTable *table, bool
 /* Compute a merged row's generated columns, and check it against the table's constraints. */
 extern HeapTuple hm_writer_validate(HmWriter *writer, HeapTuple row);
 
+/* The same for a row from the past, which partition bounds and domains may exclude by now. */
+extern HeapTuple hm_writer_validate_old_row(HmWriter *writer, HeapTuple row);
+
 /*
  * These wait for a row lock.  The new version must then be given to hm_writer_index(), with the
  * same row.  To insert, the caller has made sure that the key has no row, and keeps that true until

@@ -65,3 +65,21 @@ def test_ordering_column_keeps_its_named_not_null(since):
     db.run("CREATE TABLE t (id int PRIMARY KEY, ts int) USING hudimerge WITH (ordering = ts)")
     with pytest.raises(psycopg.errors.InvalidTableDefinition):
         db.run("ALTER TABLE t DROP CONSTRAINT t_ts_not_null")
+
+
+def test_virtual_columns_are_computed_for_functions_and_policies(since):
+    db = since(18)
+    db.run("""CREATE TABLE t (k int PRIMARY KEY, v int, g int GENERATED ALWAYS AS (v * 2) VIRTUAL)
+              USING hudimerge WITH (type = cow);
+              INSERT INTO t VALUES (1, 1), (2, 50)""")
+    assert db.rows("SELECT * FROM hudimerge.read_optimized(NULL::t)") == [(1, 1, 2), (2, 50, 100)]
+    assert db.value("""SELECT record FROM hudimerge.versions('t', '{"k": 1}')""")["g"] == 2
+
+    db.run("""CREATE ROLE virtual_reader;
+              GRANT ALL ON t TO virtual_reader;
+              ALTER TABLE t ENABLE ROW LEVEL SECURITY;
+              CREATE POLICY small ON t USING (g IS DISTINCT FROM 100);
+              SET ROLE virtual_reader""")
+    assert db.rows("SELECT k FROM hudimerge.read_optimized(NULL::t)") == [(1,)]
+    with pytest.raises(psycopg.errors.InsufficientPrivilege):
+        db.run("INSERT INTO t VALUES (2, 3)")
