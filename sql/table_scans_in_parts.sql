@@ -40,6 +40,7 @@ SELECT a, b, n FROM t ORDER BY a DESC, b DESC LIMIT 3;
 SELECT a, b, n FROM t WHERE a = 'k5' AND b < 100 ORDER BY b DESC LIMIT 3;
 SELECT a, b, n FROM t WHERE b BETWEEN 20 AND 23 ORDER BY a DESC, b DESC;
 SELECT a, b, n FROM t WHERE a > 'k0' AND b IN (4, 5, 6, 8, 991) ORDER BY a DESC;
+SELECT count(*), sum(n) FROM t WHERE a BETWEEN 'k1' AND 'k9' AND b IN (4, 991);
 DROP TABLE t;
 
 -- The scans of many partitions share one allowance.
@@ -69,4 +70,88 @@ SELECT count(*), sum(k) FROM t WHERE k >= 0;
 COMMIT;
 RESET ALL;
 DROP VIEW memory;
+DROP TABLE t;
+
+-- A run's filter that does not fit is done without, until there is room.
+CREATE TABLE t (k int PRIMARY KEY) USING hudimerge WITH (auto_compact = off);
+CREATE TABLE u (k int PRIMARY KEY) USING hudimerge WITH (auto_compact = off);
+INSERT INTO t SELECT 2 * k FROM generate_series(1, 30000) k;
+INSERT INTO u SELECT 2 * k FROM generate_series(1, 30000) k;
+CREATE FUNCTION look_up(name regclass, OUT key int, OUT filtered boolean) LANGUAGE plpgsql AS $$
+DECLARE
+    plan jsonb;
+BEGIN
+    EXECUTE format('SELECT k FROM %s WHERE k = 1000', name) INTO key;
+    EXECUTE format('EXPLAIN (ANALYZE, FORMAT json) SELECT FROM %s WHERE k = 1001', name) INTO plan;
+    filtered := plan #> '{0,Plan,Plans,0,Pending Records Read}' = '0';
+    PERFORM pg_current_xact_id();
+END $$;
+SET enable_seqscan = off;
+SET enable_bitmapscan = off;
+SET work_mem = '64kB';
+SELECT * FROM look_up('t');
+SET work_mem = '128kB';
+SELECT * FROM look_up('t');
+
+-- There is room for one, and the one that has been idle gives way.
+SELECT pg_sleep(1.1);
+SELECT * FROM look_up('u');
+SELECT key FROM look_up('t');
+RESET ALL;
+DROP FUNCTION look_up;
+DROP TABLE t, u;
+
+-- A sequential scan with much pending hashes keys of any type, wherever they are in the row.
+-- Keys 1 to 600 are in the base, and 301 to 900 are pending: 900 rows, 600 of them new.
+CREATE FUNCTION scan_with_key(columns text, key text, "values" text, OUT rows int, OUT new int)
+LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('CREATE TABLE t (%s, n int, PRIMARY KEY (%s)) USING hudimerge
+                    WITH (auto_compact = off)', columns, key);
+    EXECUTE format('INSERT INTO t SELECT %s, n FROM generate_series(1, 600) i, abs(0) n', "values");
+    PERFORM hudimerge.compact('t');
+    EXECUTE format('INSERT INTO t SELECT %s, n FROM generate_series(301, 900) i, abs(1) n', "values");
+    EXECUTE 'SELECT count(*), sum(n) FROM t' INTO rows, new;
+    DROP TABLE t;
+END $$;
+SELECT columns, (SELECT s FROM scan_with_key(columns, key, "values") s) AS rows_and_new
+FROM (VALUES ('k uuid', 'k', 'md5(i::text)::uuid'),
+             ('b bool, k int2', 'k', 'true, -i'),
+             ('x int2, k timestamp', 'k', $$nullif(n, i % 2), date '2000-01-01' + i$$),
+             ('x text, k uuid', 'k', $$repeat('x', i % 5 + n), md5(i::text)::uuid$$),
+             ('a int8, b int4, c uuid', 'c, a, b', $$i / 30, i % 30, md5('')::uuid$$),
+             ('a int4, k numeric', 'a, k', '1, round(i, n)')) AS shapes (columns, key, "values");
+DROP FUNCTION scan_with_key;
+
+-- A digest that turns out too large is given up, and one that is idle gives way to another.
+CREATE TABLE t (k int PRIMARY KEY, a text, b text, c text) USING hudimerge WITH (auto_compact = off);
+CREATE INDEX ON t (a);
+CREATE INDEX ON t (b);
+CREATE INDEX ON t (c);
+INSERT INTO t SELECT k, v, v, v FROM generate_series(1, 1000) k, lpad(k::text, 90) v;
+CREATE FUNCTION search(name name, OUT keys int[], OUT digests int) LANGUAGE plpgsql AS $$
+DECLARE
+    key int;
+BEGIN
+    FOR i IN 1..4 LOOP
+        EXECUTE format('SELECT k FROM t WHERE %I = lpad($1::text, 90)', name) INTO key USING 200 * i;
+        keys := keys || key;
+    END LOOP;
+    SELECT count(*) INTO digests FROM pg_backend_memory_contexts c WHERE c.name = 'hudimerge digest';
+    PERFORM pg_current_xact_id();
+END $$;
+SET enable_seqscan = off;
+SET enable_bitmapscan = off;
+SET work_mem = '64kB';
+SELECT * FROM search('a');
+SET work_mem = '400kB';
+SELECT * FROM search('b');
+SELECT pg_sleep(1.1);
+SELECT * FROM search('c');
+
+-- Many short ranges, each from its own place
+SELECT count(*), sum(l.k) FROM generate_series(1, 990, 10) g,
+    LATERAL (SELECT k FROM t WHERE k > g ORDER BY k LIMIT 2) l;
+RESET ALL;
+DROP FUNCTION search;
 DROP TABLE t;
