@@ -29,6 +29,22 @@ SELECT ts, a, b, count(*) FROM partial GROUP BY 1, 2, 3 ORDER BY 3;
 SELECT count(*) FROM hudimerge.marks WHERE relid = 'partial'::regclass::oid::int8;
 SELECT * FROM hudimerge.verify('partial');
 
+-- So many records for so large a base are sorted on disk.  Some keys are new, and some were deleted.
+CREATE TABLE large (id int PRIMARY KEY, ts int, filler text)
+  USING hudimerge WITH (ordering = 'ts', auto_compact = off, fillfactor = 10);
+INSERT INTO large SELECT generate_series(1, 20000), 1, repeat('x', 60);
+SELECT hudimerge.compact('large');
+UPDATE large SET ts = 3, filler = repeat('y', 1900) WHERE id % 100 = 0;
+DELETE FROM large WHERE id % 100 = 1;
+INSERT INTO large SELECT generate_series(1, 30000), 2, 'z';
+SELECT hudimerge.compact('large');
+SET enable_seqscan = off;
+SET enable_bitmapscan = off;
+SELECT ts, count(*), count(DISTINCT id) AS keys FROM large WHERE id > 0 GROUP BY 1 ORDER BY 1;
+RESET enable_seqscan;
+RESET enable_bitmapscan;
+SELECT * FROM hudimerge.verify('large');
+
 -- What would fail in the background fails for the sender.
 CREATE FUNCTION twice(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN n * 2; END';
 CREATE FUNCTION careless(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN twice(n); END';

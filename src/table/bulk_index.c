@@ -25,6 +25,7 @@ struct HmBulkIndex
 	TupleTableSlot *slot;
 
 	LoadedIndex key;
+	HmIndexLoader *unordered_keys;
 	LoadedIndex *sorted;
 	int nsorted;
 	bool has_others; /* which the executor maintains */
@@ -82,6 +83,7 @@ hm_bulk_index_begin(Relation rel, int kilobytes)
 		elog(ERROR, "primary key of \"%s\" has gone", RelationGetRelationName(rel));
 
 	bulk->key.loader = hm_index_loader_create(rel, bulk->key.index, 0);
+	bulk->unordered_keys = hm_index_loader_create(rel, bulk->key.index, kilobytes);
 	for (int i = 0; i < bulk->nsorted; i++)
 		bulk->sorted[i].loader =
 			hm_index_loader_create(rel, bulk->sorted[i].index, kilobytes / bulk->nsorted);
@@ -143,9 +145,20 @@ hm_bulk_index_flush_keys(HmBulkIndex *bulk)
 }
 
 void
+hm_bulk_index_sort_key(HmBulkIndex *bulk, IndexTuple entry)
+{
+	Datum values[INDEX_MAX_KEYS];
+	bool isnull[INDEX_MAX_KEYS];
+
+	index_deform_tuple(entry, RelationGetDescr(bulk->key.index), values, isnull);
+	hm_index_loader_add(bulk->unordered_keys, values, isnull, &entry->t_tid);
+}
+
+void
 hm_bulk_index_end(HmBulkIndex *bulk)
 {
 	hm_bulk_index_flush_keys(bulk);
+	hm_index_loader_flush(bulk->unordered_keys);
 	for (int i = 0; i < bulk->nsorted; i++)
 		hm_index_loader_flush(bulk->sorted[i].loader);
 	ExecCloseIndices(bulk->result);

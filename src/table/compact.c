@@ -98,6 +98,7 @@ begin_round(Round *round, Relation rel, HmInstant before, Snapshot snapshot)
 	limit_work_mem();
 
 	round->options.before = before;
+	round->options.expected = 0;
 	round->options.cid = hm_fold_command(GetCurrentCommandId(true), NULL);
 	round->options.holds_gate = snapshot == NULL && hm_gate_try_append_mode(RelationGetRelid(rel));
 	if (!hm_reader_open(&round->reader, rel,
@@ -395,7 +396,7 @@ compact_committed(Relation rel)
 		begin_round(&round, rel,
 					snapshot != NULL ? first_unseen_instant(store, snapshot, before) : before,
 					snapshot);
-		report_whole_delta(&round);
+		round.options.expected = report_whole_delta(&round);
 		sweep_all(&round);
 		folded = round.folded;
 		end_round(&round);

@@ -6,11 +6,15 @@
  * order: look the keys up in the primary key; merge and replace rows in TID order; then add rows,
  * and the primary key's entries, in key order.  In between, others who look for a replaced row find
  * its old version, and wait.  The entries of other btrees and of the marks are added at the end.
+ *
+ * If that would visit each page of a large base many times, for a row or two, the changes go
+ * through one sort on disk instead.
  */
 #include "postgres.h"
 
 #include "catalog/index.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -22,6 +26,7 @@
 #include "table/involvement.h"
 #include "table/locks.h"
 #include "table/merged.h"
+#include "table/place_sort.h"
 #include "table/progress.h"
 #include "table/sweep.h"
 
@@ -30,6 +35,12 @@
 
 /* The part of the memory that goes to each of two kinds of sort: other indexes, and marks */
 #define SORT_SHARE 8
+
+/* When it pays to sort on disk */
+#define TYPICAL_CHANGE_BYTES 256
+#define MANY_PASSES 8
+#define FEW_KEYS_PER_PAGE 2
+#define MAX_BYTES_TO_SET_ASIDE BLCKSZ
 
 typedef enum Progress
 {
@@ -86,12 +97,23 @@ struct HmSweep
 	Lead *leads;
 	int64 nleads;
 	int64 max_leads;
+	HmPlaceSort *on_disk; /* if set, of changes that are each followed by their leads' TIDs */
 };
 
 static int
 sort_kilobytes(const HmSweep *sweep)
 {
 	return (int) (sweep->options.bytes / 1024 / SORT_SHARE);
+}
+
+static bool
+should_sort_on_disk(const HmSweep *sweep)
+{
+	int64 keys_per_pass = (int64) (sweep->pass_bytes / TYPICAL_CHANGE_BYTES);
+
+	return sweep->options.expected > keys_per_pass * MANY_PASSES &&
+		   keys_per_pass <
+			   (int64) RelationGetNumberOfBlocks(sweep->reader->rel) * FEW_KEYS_PER_PAGE;
 }
 
 HmSweep *
@@ -119,6 +141,8 @@ hm_sweep_begin(HmReader *reader, const HmSweepOptions *options)
 	sweep->pass_bytes =
 		options->bytes / SORT_SHARE *
 		(SORT_SHARE - hm_bulk_index_sorts(sweep->indexes) - hm_table_may_have_marks(reader->table));
+	if (should_sort_on_disk(sweep))
+		sweep->on_disk = hm_place_sort_begin((int) (sweep->pass_bytes / 1024));
 	return sweep;
 }
 
@@ -221,6 +245,12 @@ write_marks(HmSweep *sweep, const Datum *key, List *marks)
 	hm_marks_load(sweep->marks, key, marks, sweep->may_have_marks);
 }
 
+static MemoryContext
+change_context(const HmSweep *sweep)
+{
+	return sweep->on_disk != NULL ? sweep->per_key : sweep->pass;
+}
+
 /* The records have served, and their space is enough for nearly any entry. */
 static void
 keep_key_entry(HmSweep *sweep, Change *change, IndexTuple entry)
@@ -228,8 +258,8 @@ keep_key_entry(HmSweep *sweep, Change *change, IndexTuple entry)
 	Size size = IndexTupleSize(entry);
 	bool fits = size <= sizeof(HmEntry) + change->records[0].tuple.t_len;
 
-	change->key_entry =
-		memcpy(fits ? change->records : MemoryContextAlloc(sweep->pass, size), entry, size);
+	change->key_entry = memcpy(
+		fits ? change->records : MemoryContextAlloc(change_context(sweep), size), entry, size);
 }
 
 static void
@@ -386,6 +416,75 @@ apply_changes(HmSweep *sweep)
 	sweep->nchanges = 0;
 }
 
+static Size
+header_size(int nrecords)
+{
+	return MAXALIGN(offsetof(Change, records) + nrecords * sizeof(HmEntry));
+}
+
+static void
+finish_out_of_order(HmSweep *sweep, Change *change)
+{
+	if (change->progress != FOLDED)
+		finish_key(sweep, change);
+	else if (change->key_entry != NULL)
+		hm_bulk_index_sort_key(sweep->indexes, change->key_entry);
+}
+
+/* Of several leads, the last is the likeliest to be live. */
+static void
+set_aside(HmSweep *sweep, Change *change)
+{
+	const HeapTupleData *last = &change->records[change->nrecords - 1].tuple;
+	Size size = (char *) last->t_data + MAXALIGN(last->t_len) - (char *) change;
+	StringInfo piece = hm_place_sort_buffer(sweep->on_disk);
+
+	if (sweep->nleads == 0 || size > MAX_BYTES_TO_SET_ASIDE)
+	{
+		for (int64 i = 0; i < sweep->nleads; i++)
+			follow_lead(sweep, &sweep->leads[i]);
+		finish_out_of_order(sweep, change);
+		return;
+	}
+	appendBinaryStringInfo(piece, (char *) change, (int) size);
+	for (int64 i = 0; i < sweep->nleads; i++)
+		appendBinaryStringInfo(piece, (char *) &sweep->leads[i].tid, sizeof(int64));
+	hm_place_sort_put(sweep->on_disk, sweep->leads[sweep->nleads - 1].tid);
+}
+
+static void
+take_up(HmSweep *sweep, Change *change, Size size)
+{
+	char *space = (char *) change + header_size(change->nrecords);
+
+	for (int i = 0; i < change->nrecords; i++)
+	{
+		change->records[i].tuple.t_data = (HeapTupleHeader) space;
+		space += MAXALIGN(change->records[i].tuple.t_len);
+	}
+	for (int64 *tid = (int64 *) ((char *) change + size); tid > (int64 *) space;)
+		follow_lead(sweep, &(Lead){*--tid, change});
+	finish_out_of_order(sweep, change);
+}
+
+static void
+apply_changes_on_disk(HmSweep *sweep)
+{
+	MemoryContext caller = MemoryContextSwitchTo(sweep->per_key);
+	Change *change;
+	Size size;
+
+	hm_progress_set_phase(HM_PHASE_REPLACING);
+	while ((change = hm_place_sort_next(sweep->on_disk, &size)) != NULL)
+	{
+		take_up(sweep, change, size);
+		tick(sweep);
+	}
+	MemoryContextSwitchTo(caller);
+	hm_place_sort_end(sweep->on_disk);
+	hm_progress_set_phase(HM_PHASE_ADDING);
+}
+
 /* Of those of the group's records that can matter. */
 static Change *
 make_change(HmSweep *sweep, const HmGroup *group)
@@ -409,10 +508,10 @@ make_change(HmSweep *sweep, const HmGroup *group)
 		hm_progress_advance(group->nrecords - count);
 	}
 
-	size = MAXALIGN(offsetof(Change, records) + count * sizeof(HmEntry));
+	size = header_size(count);
 	for (int i = 0; i < count; i++)
 		size += MAXALIGN(records[i].tuple->t_len);
-	change = MemoryContextAllocHuge(sweep->pass, size);
+	change = MemoryContextAllocHuge(change_context(sweep), size);
 	*change = (Change){.progress = NOT_MERGED, .nrecords = count};
 
 	space = (char *) MAXALIGN(&change->records[count]);
@@ -450,6 +549,19 @@ look_up(HmSweep *sweep, const Datum *key, Change *change)
 		add_lead(sweep, &sweep->probe.root, change);
 }
 
+static void
+keep_for_pass(HmSweep *sweep, Change *change)
+{
+	if (sweep->nchanges == sweep->max_changes)
+		sweep->changes =
+			repalloc_huge(sweep->changes, sizeof(Change *) * (sweep->max_changes *= 2));
+	sweep->changes[sweep->nchanges++] = change;
+	if (MemoryContextMemAllocated(sweep->pass, false) + sweep->nleads * sizeof(Lead) +
+			sweep->nchanges * sizeof(Change *) >
+		sweep->pass_bytes)
+		apply_changes(sweep);
+}
+
 void
 hm_sweep_add(HmSweep *sweep, const HmGroup *group)
 {
@@ -465,22 +577,20 @@ hm_sweep_add(HmSweep *sweep, const HmGroup *group)
 	caller = MemoryContextSwitchTo(sweep->per_key);
 	change = make_change(sweep, group);
 	look_up(sweep, group->key, change);
+	if (sweep->on_disk == NULL)
+		keep_for_pass(sweep, change);
+	else
+	{
+		set_aside(sweep, change);
+		sweep->nleads = 0;
+	}
 	MemoryContextSwitchTo(caller);
-
-	if (sweep->nchanges == sweep->max_changes)
-		sweep->changes =
-			repalloc_huge(sweep->changes, sizeof(Change *) * (sweep->max_changes *= 2));
-	sweep->changes[sweep->nchanges++] = change;
-	if (MemoryContextMemAllocated(sweep->pass, false) + sweep->nleads * sizeof(Lead) +
-			sweep->nchanges * sizeof(Change *) >
-		sweep->pass_bytes)
-		apply_changes(sweep);
 }
 
 int64
 hm_sweep_end(HmSweep *sweep)
 {
-	apply_changes(sweep);
+	(sweep->on_disk != NULL ? apply_changes_on_disk : apply_changes)(sweep);
 	release_gate(sweep);
 	MemoryContextDelete(sweep->pass);
 	hm_bulk_index_end(sweep->indexes);

@@ -17,7 +17,8 @@ typedef struct HmSweepOptions
 {
 	HmInstant before; /* fold the records stored before this; HM_INSTANT_NONE: all, and wait */
 	CommandId cid;
-	Size bytes; /* of memory to stay within */
+	int64 expected; /* about how many records will come; 0 if few */
+	Size bytes;		/* of memory to stay within */
 
 	/*
 	 * The caller took the gate in append mode before the reader's snapshot.  Until someone wants
