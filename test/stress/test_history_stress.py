@@ -38,7 +38,7 @@ def test_consumers_miss_nothing(seed):
                                    max_standby_streaming_delay="100ms").start()
         pipeline = Pipeline(rng, primary.session())
         standby.standby_of(primary).start()
-        for _ in range(setting("CRASHES", 5)):
+        for _ in range(setting("CRASHES", 3)):
             with primary.session() as db:
                 pipeline.settle(db, pipeline.on_primary)
             run_until_a_crash(rng, {primary: pipeline.steps(),

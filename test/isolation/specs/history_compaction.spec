@@ -1,6 +1,6 @@
 # Whether compaction or a row-locking statement folds a record, its change is there once.
 
-# Key 1 is in the base, key 2 in the base and the delta, and key 3 in the delta alone.
+# Keys 1 and 2 are in the base and the delta, key 1 with only a loser.  Key 3 is in the delta alone.
 setup {
     CREATE TABLE t (id int PRIMARY KEY, ts int, n int)
         USING hudimerge WITH (ordering = 'ts', history_retention = '1 day', auto_compact = 'off');
@@ -9,7 +9,7 @@ setup {
 setup { SELECT FROM hudimerge.compact('t'); }
 setup { INSERT INTO t VALUES (2, 10, 200), (3, 10, 300); }
 setup {
-    INSERT INTO t VALUES (2, 7, -1), (3, 20, 310);
+    INSERT INTO t VALUES (1, 7, -1), (2, 7, -1), (3, 20, 310);
     CREATE VIEW events AS
         SELECT coalesce(after, before) ->> 'id' AS id,
                string_agg(concat(op, ':', before ->> 'n', '>', after ->> 'n'), ' '
@@ -37,7 +37,8 @@ step b_rollback { ROLLBACK; }
 session c
 step send { INSERT INTO t VALUES (3, 30, 330); }
 step compact { DO $$ BEGIN PERFORM hudimerge.compact('t'); END $$; }
-step check { TABLE events; }
+step check { SELECT *, (SELECT count(*) FROM hudimerge.versions('t', jsonb_build_object('id', id)))
+    AS versions FROM events; }
 
 # A compaction while the rows are locked.
 permutation a_rc a_update compact check a_events a_commit check compact check
