@@ -7,6 +7,7 @@
 #include "access/xlog.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
+#include "replication/syncrep.h"
 #include "storage/latch.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -155,6 +156,13 @@ hm_span_current_instant(const HmSpan *span, Snapshot snapshot)
 
 	/* Better an instant that is too old to be read from, than one that the snapshot is behind. */
 	current = Min(current, limit);
+
+	/*
+	 * The worker does not wait for a synchronous standby.  After a failover, new commits could come
+	 * behind the instant of a compaction that never reached it.
+	 */
+	if (SyncRepStandbyNames != NULL && SyncRepStandbyNames[0] != '\0')
+		return current;
 
 	/* Only the last compaction is kept, so one that is too new stands in for those before it. */
 	foreach (cell, span->leaves)

@@ -48,6 +48,17 @@ def test_commit_that_waits_for_a_standby_holds_consumers_back(start_server):
     assert events[0] == ("i", 1, 1) and sorted(events[1:]) == [("i", 2, 2), ("u", 1, 2)]
 
 
+def test_cursor_stays_behind_what_a_synchronous_standby_may_lack(start_server):
+    """The worker commits without it, so a failover could lose a compaction and its instant."""
+    server = start_server(synchronous_standby_names="absent", synchronous_commit="local")
+    create(db := client(server), history_retention="1 day")
+    send(db, 1000)
+    wait_for_compaction(db)
+    instants = dict(db.rows("SELECT action, instant FROM hudimerge.timeline('t')"))
+    assert db.value("SELECT hudimerge.current_instant('t')") == instants["write"]
+    assert instants["write"] < instants["compaction"]
+
+
 def test_half_done_compaction_changes_no_answer(server):
     count = 40_000
     create(db := client(server), history_retention="1 day", auto_compact="off",
