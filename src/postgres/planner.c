@@ -10,6 +10,7 @@
 #include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
 #include "optimizer/plancat.h"
+#include "utils/guc.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -133,6 +134,33 @@ charge_bitmap_scans(PlannerInfo *root, RelOptInfo *rel, const HmTable *table)
 	rel->indexlist = indexes;
 }
 
+/*
+ * Locking a row can fold it, which gives it another ctid.  A TID scan still finds it by the old
+ * one, and a filter would not.  postgres_fdw locks rows and then writes them by ctid.
+ */
+static void
+insist_on_tid_scan(PlannerInfo *root, RelOptInfo *rel)
+{
+	List *others = rel->pathlist;
+	int guc_level = NewGUCNestLevel();
+	ListCell *cell;
+
+	if (!enable_tidscan)
+		set_config_option("enable_tidscan", "on", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
+						  0, false);
+	rel->pathlist = NIL;
+	create_tidscan_paths(root, rel);
+	AtEOXact_GUC(true, guc_level);
+
+	foreach (cell, rel->pathlist)
+		if (IsA(lfirst(cell), TidPath) && ((Path *) lfirst(cell))->param_info == NULL)
+		{
+			rel->partial_pathlist = NIL;
+			return;
+		}
+	rel->pathlist = others;
+}
+
 static void
 on_pathlist(PlannerInfo *root, RelOptInfo *rel, Index number, RangeTblEntry *entry)
 {
@@ -140,6 +168,8 @@ on_pathlist(PlannerInfo *root, RelOptInfo *rel, Index number, RangeTblEntry *ent
 
 	if (table != NULL && table->estimated_pending > 0)
 		charge_bitmap_scans(root, rel, table);
+	if (may_have_pending(table) && !IS_DUMMY_REL(rel) && entry->tablesample == NULL)
+		insist_on_tid_scan(root, rel);
 
 #if PG_VERSION_NUM >= 180000
 	/* See scan_bitmap.c. */

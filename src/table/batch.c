@@ -50,12 +50,12 @@ static Oid interrupted_relid = InvalidOid;
 static CommandId interrupted_cid = InvalidCommandId;
 
 static ItemPointerData
-look_ahead(HmFold *fold, HmRecordSet *records, int64 i)
+look_ahead(HmFold *fold, HmLeafReader *leaves, HmRecordSet *records, int64 i)
 {
 	Datum key[INDEX_MAX_KEYS];
 
 	hm_key_extract(fold->table->key, &hm_record_set_entry(records, i)->tuple, key);
-	return hm_claim_look_ahead(&fold->claim, key);
+	return hm_claim_look_ahead(&fold->claim, leaves, key);
 }
 
 /* In key order, so that two batches cannot deadlock. */
@@ -66,6 +66,7 @@ fold_batch(Batch *batch)
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
 	Relation rel = table_open(batch->table->relid, NoLock);
 	HmRecordSet *set = &batch->records;
+	HmLeafReader *leaves = NULL;
 	ItemPointerData lead = {0};
 	Oid user;
 	int security_context;
@@ -76,6 +77,8 @@ fold_batch(Batch *batch)
 	SetUserIdAndSecContext(batch->user, batch->security_context | security_context);
 
 	hm_fold_begin(&fold, rel, false, false);
+	if (set->count > 1)
+		leaves = hm_leaf_reader_create(rel, fold.claim.probe.index);
 	for (int64 start = 0, end; start < set->count; start = end)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(per_key);
@@ -89,7 +92,7 @@ fold_batch(Batch *batch)
 		hm_key_extract(batch->table->key, &records[0].tuple, key);
 		hm_claim_follow(&fold.claim, lead);
 		if (end < set->count)
-			lead = look_ahead(&fold, set, end);
+			lead = look_ahead(&fold, leaves, set, end);
 		hm_fold_records(&fold, key, records, (int) (end - start), batch->cid);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(per_key);

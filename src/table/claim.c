@@ -36,28 +36,19 @@ hm_claim_begin(HmClaim *claim, Relation rel, HmTable *table)
 /* A fetch usually prunes the page, which reads all over it.  Unprepared, each read waits in turn.
  */
 ItemPointerData
-hm_claim_look_ahead(HmClaim *claim, const Datum *key)
+hm_claim_look_ahead(HmClaim *claim, HmLeafReader *leaves, const Datum *key)
 {
-	ItemPointerData lead;
+	ItemPointer leads;
 	Buffer buffer;
 
-	ItemPointerSetInvalid(&lead);
-	hm_probe_seek(&claim->probe, key);
-	if (!hm_probe_next_entry(&claim->probe))
-		return lead;
-	lead = claim->probe.root;
-
-	/* Only a search by the index kills its dead entries. */
-	if (hm_probe_next_entry(&claim->probe))
-	{
-		ItemPointerSetInvalid(&lead);
-		return lead;
-	}
-	buffer = ReadBuffer(claim->rel, ItemPointerGetBlockNumber(&lead));
+	/* Several entries are left to a search by the index, which alone kills the dead ones. */
+	if (hm_leaf_reader_find(leaves, key, &leads) != 1)
+		return (ItemPointerData){0};
+	buffer = ReadBuffer(claim->rel, ItemPointerGetBlockNumber(leads));
 	for (int offset = 0; offset < BLCKSZ; offset += 64)
 		hm_prefetch(BufferGetPage(buffer) + offset);
 	ReleaseBuffer(buffer);
-	return lead;
+	return *leads;
 }
 
 /* VACUUM may have freed the lead's place since, and another key's row may have taken it. */

@@ -13,6 +13,7 @@
 
 #include "nodes/lockoptions.h"
 
+#include "storage/leaves.h"
 #include "table/probe.h"
 
 typedef struct HmClaim
@@ -35,7 +36,7 @@ extern void hm_claim_begin(HmClaim *claim, Relation rel, HmTable *table);
  * Look up a key that will be claimed soon, and start bringing its row's page into the CPU's cache.
  * Returns a lead, which may be invalid, for hm_claim_follow().
  */
-extern ItemPointerData hm_claim_look_ahead(HmClaim *claim, const Datum *key);
+extern ItemPointerData hm_claim_look_ahead(HmClaim *claim, HmLeafReader *leaves, const Datum *key);
 
 /* The next claim is of the key that gave this lead, and need not search the index if it is good. */
 static inline void

@@ -48,6 +48,33 @@ hm_fold_begin(HmFold *fold, Relation rel, bool queue_triggers, bool committing)
 }
 
 bool
+hm_has_pending(Relation rel, const Datum *key, Snapshot snapshot)
+{
+	HmReader reader;
+	HmGroup group;
+
+	if (!hm_reader_open(&reader, rel, snapshot))
+		return false;
+	hm_reader_lookup(&reader, key, &group);
+	hm_reader_close(&reader);
+	return group.nrecords > 0;
+}
+
+bool
+hm_transaction_sees_pending(Relation rel, const Datum *key)
+{
+	Snapshot snapshot;
+	bool pending;
+
+	if (!IsolationUsesXactSnapshot())
+		return false;
+	snapshot = hm_snapshot_with_own_writes(GetTransactionSnapshot());
+	pending = hm_has_pending(rel, key, snapshot);
+	UnregisterSnapshot(snapshot);
+	return pending;
+}
+
+bool
 hm_is_newer_than_transaction(HeapTuple version)
 {
 	return version != NULL && IsolationUsesXactSnapshot() &&
@@ -162,11 +189,10 @@ guard_snapshot(HmFold *fold, const Datum *key)
 		hm_probe_once(fold->rel, fold->table, key,
 					  hm_snapshot_with_own_writes(GetTransactionSnapshot())))
 		hm_report_concurrent_update();
-	if (!hm_is_newer_than_transaction(base))
-		return;
-	if (!hm_is_by_compaction(fold->table, base))
+	if (hm_is_newer_than_transaction(base) && !hm_is_by_compaction(fold->table, base))
 		hm_report_concurrent_update();
-	fold->needs_barrier = true;
+	fold->needs_barrier =
+		hm_is_newer_than_transaction(base) || hm_transaction_sees_pending(fold->rel, key);
 }
 
 static bool

@@ -56,6 +56,16 @@ extern void hm_fold_records(HmFold *fold, const Datum *key, HmEntry *records, in
 
 extern void hm_fold_end(HmFold *fold);
 
+/* Is a record of the key pending under a snapshot? */
+extern bool hm_has_pending(Relation rel, const Datum *key, Snapshot snapshot);
+
+/*
+ * The same for the snapshot that this transaction reads with throughout, if it has one.  Compaction
+ * may have dropped such a record, as a loser, without a trace in the base.  It would still be
+ * merged into whatever this transaction writes there, but for a barrier.
+ */
+extern bool hm_transaction_sees_pending(Relation rel, const Datum *key);
+
 /* Is a version newer than the snapshot that this transaction reads with throughout? */
 extern bool hm_is_newer_than_transaction(HeapTuple version);
 extern bool hm_is_by_compaction(const HmTable *table, HeapTuple version);

@@ -61,19 +61,6 @@ hm_row_at(Relation rel, ItemPointer tid, Snapshot snapshot)
 }
 
 static bool
-has_pending(Relation rel, const Datum *key, Snapshot snapshot)
-{
-	HmReader reader;
-	HmGroup group;
-
-	if (!hm_reader_open(&reader, rel, snapshot))
-		return false;
-	hm_reader_lookup(&reader, key, &group);
-	hm_reader_close(&reader);
-	return group.nrecords > 0;
-}
-
-static bool
 has_pending_now(Relation rel, const Datum *key)
 {
 	Snapshot latest;
@@ -83,7 +70,7 @@ has_pending_now(Relation rel, const Datum *key)
 	if (!hm_may_be_pending(rel, false))
 		return false;
 	latest = hm_latest_snapshot();
-	pending = has_pending(rel, key, latest);
+	pending = hm_has_pending(rel, key, latest);
 	UnregisterSnapshot(latest);
 	return pending;
 }
@@ -109,8 +96,10 @@ hm_is_settled(const HmRowRequest *request, HeapTuple row)
 	hm_key_extract(table->key, row, key);
 	if (has_pending_now(request->rel, key) || hm_tid_is_virtual(&row->t_self))
 		return false;
-	return !(request->will_write && write_needs_barrier(table, row) &&
-			 hm_is_by_compaction(table, row));
+	if (!request->will_write)
+		return true;
+	return !(write_needs_barrier(table, row) && hm_is_by_compaction(table, row)) &&
+		   !hm_transaction_sees_pending(request->rel, key);
 }
 
 bool
@@ -275,7 +264,8 @@ try_to_settle(HmRowRequest *request, HmFold *fold, const Datum *key, HeapTuple *
 	if (base != NULL && !changed && !request->will_write)
 		return TM_Ok;
 
-	fold->needs_barrier |= write_needs_barrier(fold->table, base);
+	fold->needs_barrier |=
+		write_needs_barrier(fold->table, base) || hm_transaction_sees_pending(request->rel, key);
 	if (base != NULL && !fold->needs_barrier)
 	{
 		*row = base;
@@ -318,7 +308,7 @@ hm_settle_key(Relation rel, const Datum *key, CommandId cid)
 		IsolationUsesXactSnapshot() ? hm_snapshot_with_own_writes(GetTransactionSnapshot()) : NULL;
 	HmFold fold;
 
-	if (has_pending_now(rel, key) || (own != NULL && has_pending(rel, key, own)))
+	if (has_pending_now(rel, key) || hm_transaction_sees_pending(rel, key))
 	{
 		HeapTuple seen = own != NULL ? merged_under(rel, key, own) : NULL;
 

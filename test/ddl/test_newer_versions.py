@@ -42,8 +42,10 @@ def test_new_expression_for_an_ordering_column_drops_tombstones(since):
            "ts int GENERATED ALWAYS AS (n) STORED) "
            "USING hudimerge WITH (ordering = ts, delete_column = gone)")
     db.run("INSERT INTO t VALUES (1, 5, true)")
+    notices = []
+    db.connection.add_notice_handler(lambda notice: notices.append(notice.message_primary))
     db.run("ALTER TABLE t ALTER ts SET EXPRESSION AS (-n)")
-    assert 'dropping the tombstones and column versions of table "t"' in db.notices
+    assert 'dropping the tombstones and column versions of table "t"' in notices
     db.run("INSERT INTO t VALUES (1, 1, false)")
     assert db.rows("SELECT id, ts FROM t") == [(1, -1)]
 

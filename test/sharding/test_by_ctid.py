@@ -25,11 +25,8 @@ SENT_WHOLE = [
     "DELETE FROM {t} WHERE {where} AND id % 5 = 0",
 ]
 
-SEQ_SCAN_MISSES = pytest.mark.xfail(
-    reason="locking a key that has no base row changes the ctid that a sequential scan gives it")
-
 PLANS = [pytest.param("-c enable_seqscan=off", id="tid scan"),
-         pytest.param("-c enable_tidscan=off", id="seq scan", marks=SEQ_SCAN_MISSES)]
+         pytest.param("-c enable_tidscan=off", id="tid scans disabled")]
 
 
 def create_twin(cluster):
@@ -110,8 +107,7 @@ def test_the_statements_go_by_ctid(cluster):
         assert ("WHERE ctid = $1" in plan) == (statement in BY_CTID), plan
 
 
-@SEQ_SCAN_MISSES
-def test_a_shard_so_small_that_it_is_scanned(cluster):
+def test_a_shard_so_small_that_a_heap_would_be_scanned(cluster):
     db = cluster.create()
     db.run("INSERT INTO t SELECT g, 1 FROM generate_series(1, 10) g")
     cluster.compact()
@@ -121,7 +117,6 @@ def test_a_shard_so_small_that_it_is_scanned(cluster):
     assert db.run("UPDATE t SET ts = 2 WHERE random() < 2").rowcount == 11
 
 
-@pytest.mark.xfail(reason="the write leaves no barrier, and its snapshot still sees the record")
 def test_a_write_hides_a_late_record_that_was_compacted_meanwhile(cluster):
     db = cluster.create()
     db.run("INSERT INTO t VALUES (1, 5, 'row')")
