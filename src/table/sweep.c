@@ -167,21 +167,32 @@ tick(HmSweep *sweep)
 		release_gate(sweep);
 }
 
+static bool
+needs_marks(const HmSweep *sweep, const Change *change, HeapTuple base)
+{
+	return sweep->may_have_marks &&
+		   hm_merge_needs_marks(sweep->reader->table, base != NULL,
+								hm_entries_have_delete(change->records, change->nrecords));
+}
+
+static List *
+read_marks(const HmSweep *sweep, const Datum *key)
+{
+	return hm_marks_get(sweep->reader->table->store, key, sweep->reader->snapshot);
+}
+
 /* Once it is certain that the records are folded, and before the key's marks are replaced. */
 static void
 journal_change(HmSweep *sweep, Change *change, const Datum *key, HeapTuple base)
 {
-	const HmTable *table = sweep->reader->table;
 	HmReplay state = {base};
 
 	if (sweep->history == NULL)
 		return;
-	if (sweep->may_have_marks &&
-		hm_merge_needs_marks(table, base != NULL,
-							 hm_entries_have_delete(change->records, change->nrecords)))
-		state.marks = hm_marks_get(table->store, key, sweep->reader->snapshot);
-	hm_journal_records(sweep->history, table, &state, change->records, change->nrecords, NULL,
-					   sweep->options.cid);
+	if (needs_marks(sweep, change, base))
+		state.marks = read_marks(sweep, key);
+	hm_journal_records(sweep->history, sweep->reader->table, &state, change->records,
+					   change->nrecords, NULL, sweep->options.cid);
 }
 
 /* Has someone folded the key, and perhaps deleted it, since our snapshot? */
@@ -232,7 +243,7 @@ create_key(HmSweep *sweep, const Datum *key, HeapTuple row, HmNewVersion *versio
 
 /* Had anyone given the key marks since our snapshot, we could not have written it. */
 static void
-write_marks(HmSweep *sweep, const Datum *key, List *marks)
+write_marks(HmSweep *sweep, const Datum *key, List *marks, bool may_have_old)
 {
 	if (sweep->marks == NULL)
 	{
@@ -242,7 +253,7 @@ write_marks(HmSweep *sweep, const Datum *key, List *marks)
 											 sort_kilobytes(sweep));
 		MemoryContextSwitchTo(caller);
 	}
-	hm_marks_load(sweep->marks, key, marks, sweep->may_have_marks);
+	hm_marks_load(sweep->marks, key, marks, may_have_old);
 }
 
 static MemoryContext
@@ -262,17 +273,19 @@ keep_key_entry(HmSweep *sweep, Change *change, IndexTuple entry)
 		fits ? change->records : MemoryContextAlloc(change_context(sweep), size), entry, size);
 }
 
-static void
+/* Returns whether the key may have stored marks. */
+static bool
 merge_change(HmSweep *sweep, Change *change, const Datum *key, HeapTuple base, HmKeyState *state)
 {
-	HmGroup group;
+	const HmTable *table = sweep->reader->table;
+	bool needed = needs_marks(sweep, change, base);
+	List *marks = needed ? read_marks(sweep, key) : NIL;
 
-	memcpy(group.key, key, sweep->reader->table->key->ncolumns * sizeof(Datum));
-	group.barrier = NULL;
-	group.records = change->records;
-	group.nrecords = change->nrecords;
-	hm_merge_group(sweep->reader, &group, base, sweep->may_have_marks, false, state);
+	hm_merge_start(table->merger, state, base, marks);
+	hm_merge_entries(table, state, change->records, change->nrecords);
+	hm_merge_finish(table->merger, state);
 	hm_progress_advance(change->nrecords);
+	return needed ? marks != NIL : sweep->may_have_marks;
 }
 
 /* Records that change nothing can go, whoever has the key: it has accounted for them too. */
@@ -282,9 +295,9 @@ fold_change(HmSweep *sweep, Change *change, const Datum *key, HeapTuple base)
 	const HmTable *table = sweep->reader->table;
 	HmNewVersion version = {.indexes = TU_None};
 	HmKeyState state;
+	bool had_marks = merge_change(sweep, change, key, base, &state);
 	IndexTuple entry;
 
-	merge_change(sweep, change, key, base, &state);
 	if (state.marks_changed || !hm_rows_are_same(table, state.row, base))
 	{
 		if (state.row == base)
@@ -300,7 +313,7 @@ fold_change(HmSweep *sweep, Change *change, const Datum *key, HeapTuple base)
 	hm_count_verdicts(table->relid, &state.tally);
 	journal_change(sweep, change, key, base);
 	if (state.marks_changed)
-		write_marks(sweep, key, state.marks);
+		write_marks(sweep, key, state.marks, had_marks);
 	entry = hm_bulk_index_add(sweep->indexes, state.row, &version);
 	if (entry != NULL)
 		keep_key_entry(sweep, change, entry);
