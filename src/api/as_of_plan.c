@@ -4,7 +4,7 @@
  *
  * The executor stores a function's whole result before it returns a row, which costs several times
  * what reading the table does.  Where the query needs only some columns of the rows, this node
- *takes the function's place.
+ * takes the function's place.
  */
 #include "postgres.h"
 

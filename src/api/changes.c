@@ -6,6 +6,7 @@
 
 #include "catalog/pg_type.h"
 #include "funcapi.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -103,7 +104,9 @@ hm_sql_changes(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
-/* A version that a policy hides is no row, so that replaying gives the table as the caller sees it.
+/*
+ * A version that a policy hides is no row, so that replaying gives the table as the caller
+ * sees it.
  */
 static void
 sort_change(const HmChange *change, void *arg)
@@ -128,8 +131,9 @@ Datum
 hm_sql_cdc(PG_FUNCTION_ARGS)
 {
 	Oid types[CDC_COLUMNS] = {INT8OID, INT8OID, TEXTOID, JSONBOID, JSONBOID};
-	Reading reading = {.sort = hm_sort_begin(hm_sort_key_desc(NULL, CDC_COLUMNS, types), CDC_OP),
-					   .offset = hm_instant_offset()};
+	Reading reading = {
+		.sort = hm_sort_begin(hm_sort_key_desc(NULL, CDC_COLUMNS, types), CDC_OP, false, work_mem),
+		.offset = hm_instant_offset()};
 	TupleTableSlot *row;
 
 	read_changes(hm_table_argument(fcinfo), fcinfo, sort_change, &reading);

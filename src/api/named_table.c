@@ -82,17 +82,29 @@ hm_refuse_foreign_partitions(Relation rel)
 							errhint("Call the function on its own server.")));
 }
 
-Relation
-hm_open_table_to_read(Oid relid)
+static Relation
+open_if_allowed(Oid relid, bool allowed)
 {
 	char *name = get_rel_name(relid);
 	Relation rel;
 
-	if (name != NULL && !hm_may_select_every_column(relid))
+	if (name != NULL && !allowed)
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, name);
 	rel = hm_open_named_table(relid, AccessShareLock);
 	hm_refuse_foreign_partitions(rel);
 	return rel;
+}
+
+Relation
+hm_open_table_to_read(Oid relid)
+{
+	return open_if_allowed(relid, hm_may_select_every_column(relid));
+}
+
+Relation
+hm_open_table_to_watch(Oid relid)
+{
+	return open_if_allowed(relid, hm_may_select_some_column(relid));
 }
 
 List *

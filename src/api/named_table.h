@@ -20,8 +20,9 @@ extern Relation hm_open_owned_table(Oid relid, LOCKMODE lock);
 extern Oid hm_table_argument(FunctionCallInfo fcinfo);
 extern Oid hm_table_of_row_type(Oid type);
 
-/* Open one for a function that reads every column.  It may not have a foreign partition. */
+/* Open one for a function that reads every column, or none.  It may have no foreign partition. */
 extern Relation hm_open_table_to_read(Oid relid);
+extern Relation hm_open_table_to_watch(Oid relid);
 extern void hm_refuse_foreign_partitions(Relation rel);
 
 /* The hudimerge tables that hold its rows, open and locked: itself, or its partitions. */

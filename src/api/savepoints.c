@@ -1,7 +1,7 @@
 /*
  * savepoints.c
  *	  hudimerge.create_savepoint(), drop_savepoint() and restore(), and the view
- *hudimerge.savepoints.
+ *	  hudimerge.savepoints.
  */
 #include "postgres.h"
 

@@ -10,14 +10,18 @@
 
 typedef struct HmShownRows HmShownRows;
 
-/* 'named' is 'leaf' or a table that it is a partition of.  It lives in the current memory context.
+/*
+ * 'named' is 'leaf' or a table that it is a partition of.  It lives in the current memory
+ * context.
  */
 extern HmShownRows *hm_shown_rows(Relation leaf, Relation named);
 
 extern bool hm_rows_may_be_hidden(const HmShownRows *rows);
 
-/* A slot with the named table's columns, which lasts until the next call; NULL if a policy hides
- * it. */
+/*
+ * A slot with the named table's columns, which lasts until the next call; NULL if a policy
+ * hides it.
+ */
 extern TupleTableSlot *hm_show_slot(HmShownRows *rows, TupleTableSlot *slot);
 extern TupleTableSlot *hm_show_row(HmShownRows *rows, HeapTuple row);
 

@@ -7,7 +7,6 @@
 #include "access/table.h"
 #include "funcapi.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -21,19 +20,6 @@ typedef struct Listing
 	int64 offset;
 	bool shows_records;
 } Listing;
-
-static Relation
-open_table(Oid relid)
-{
-	char *name = get_rel_name(relid);
-	Relation rel;
-
-	if (name != NULL && !hm_may_select_some_column(relid))
-		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, name);
-	rel = hm_open_named_table(relid, AccessShareLock);
-	hm_refuse_foreign_partitions(rel);
-	return rel;
-}
 
 static void
 return_moment(const HmMoment *moment, void *arg)
@@ -58,7 +44,7 @@ PG_FUNCTION_INFO_V1(hm_sql_timeline);
 Datum
 hm_sql_timeline(PG_FUNCTION_ARGS)
 {
-	Relation rel = open_table(PG_GETARG_OID(0));
+	Relation rel = hm_open_table_to_watch(PG_GETARG_OID(0));
 	List *leaves = hm_open_leaves(rel, AccessShareLock);
 	Listing listing = {(ReturnSetInfo *) fcinfo->resultinfo, hm_instant_offset(),
 					   hm_may_read_whole_table(RelationGetRelid(rel))};
@@ -75,7 +61,7 @@ PG_FUNCTION_INFO_V1(hm_sql_current_instant);
 Datum
 hm_sql_current_instant(PG_FUNCTION_ARGS)
 {
-	Relation rel = open_table(PG_GETARG_OID(0));
+	Relation rel = hm_open_table_to_watch(PG_GETARG_OID(0));
 	List *leaves = hm_open_leaves(rel, AccessShareLock);
 	HmInstant current;
 

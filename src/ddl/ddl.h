@@ -142,7 +142,9 @@ extern void hm_settle_not_null(const HmRule *rule, HmSetting *set_by_us);
  */
 extern void hm_define_rule(Oid relid, HmSettings *settings, List *given);
 
-/* Raise an error unless the table, as it now is, can be a hudimerge table with its marker's rule.
+/*
+ * Raise an error unless the table, as it now is, can be a hudimerge table with its marker's
+ * rule.
  */
 extern void hm_check_table(Oid relid);
 

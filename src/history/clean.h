@@ -3,7 +3,7 @@
  *	  Dropping the history that is older than history_retention.
  *
  * The start moves up to a commit, because the table stayed as that left it until the next one.  So
- *a reader that has caught up is never left behind, however long the table is idle.
+ * a reader that has caught up is never left behind, however long the table is idle.
  */
 #ifndef HM_CLEAN_H
 #define HM_CLEAN_H

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
 
@@ -152,7 +153,7 @@ hm_events_begin(HmReader *reader, const HmHistoryRange *range, HmEventChoice cho
 	initStringInfo(&events->packed);
 	events->sort =
 		hm_sort_begin(hm_sort_key_desc(key, SORT_COLUMNS, (Oid[]){INT8OID, INT8OID, BYTEAOID}),
-					  key->ncolumns + SORT_EVENT);
+					  key->ncolumns + SORT_EVENT, false, work_mem);
 
 	if (hm_table_keeps_history(reader->table))
 		hm_history_read(events->store, range, reader->snapshot, add_event, events);

@@ -1,7 +1,7 @@
 /*
  * past.h
  *	  A table as it was at an instant: its base, with later events undone and earlier records
- *merged.
+ *	  merged.
  */
 #ifndef HM_PAST_H
 #define HM_PAST_H

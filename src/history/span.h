@@ -1,7 +1,7 @@
 /*
  * span.h
  *	  Which instants of a table can be read: from the oldest that is retained to the last that is
- *final.
+ *	  final.
  *
  * The past does not change, so it is read under the latest snapshot at every isolation level.
  * Instants here are without the offset that users see.

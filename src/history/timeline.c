@@ -110,8 +110,8 @@ hm_visit_timeline(List *leaves, Snapshot snapshot, void (*visit)(const HmMoment 
 				  void *arg)
 {
 	HmSort *sort = hm_sort_begin(
-		hm_sort_key_desc(NULL, SORT_COLUMNS, (Oid[]){INT8OID, TIMESTAMPTZOID, INT4OID, INT8OID}),
-		1);
+		hm_sort_key_desc(NULL, SORT_COLUMNS, (Oid[]){INT8OID, TIMESTAMPTZOID, INT4OID, INT8OID}), 1,
+		false, work_mem);
 	TupleTableSlot *row;
 	ListCell *cell;
 

@@ -4,7 +4,7 @@
  *
  * A statement replaces a key's past.  So, in effect, does a change of rule or an expired tombstone,
  * which shows as a record that would not have its stored outcome any more.  The state after the
- *last such break is judged along with the records that follow it.
+ * last such break is judged along with the records that follow it.
  */
 #include "postgres.h"
 

@@ -5,7 +5,7 @@
  * Whatever value a merged row has in an index, its base row or one of its records has too; where
  * merging could make up another, the table merges on write.  So the scan needs an overlay for the
  * keys of matching base rows and records only.  Finding those reads the loose entries and the
- *blocks that no digest rules out, and neither sorts nor merges them.
+ * blocks that no digest rules out, and neither sorts nor merges them.
  */
 #ifndef HM_INDEX_CANDIDATES_H
 #define HM_INDEX_CANDIDATES_H

@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "access/heaptoast.h"
-#include "access/nbtree.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "lib/qunique.h"
@@ -18,6 +17,7 @@
 #include "utils/typcache.h"
 #include "utils/uuid.h"
 
+#include "merge/equal_image.h"
 #include "merge/key.h"
 
 static void
@@ -41,19 +41,13 @@ prepare_hash(HmKeyColumn *key_column, Form_pg_attribute column)
 	TypeCacheEntry *type =
 		lookup_type_cache(column->atttypid, TYPECACHE_EQ_OPR | TYPECACHE_BTREE_OPFAMILY |
 												TYPECACHE_HASH_EXTENDED_PROC);
-	Oid equal_image;
 
 	if (OidIsValid(type->hash_extended_proc))
 	{
 		fmgr_info(type->hash_extended_proc, &key_column->hash);
 		return;
 	}
-	equal_image = get_opfamily_proc(type->btree_opf, type->btree_opintype, type->btree_opintype,
-									BTEQUALIMAGE_PROC);
-	key_column->hash_bytes =
-		OidIsValid(equal_image) &&
-		DatumGetBool(OidFunctionCall1Coll(equal_image, column->attcollation,
-										  ObjectIdGetDatum(type->btree_opintype)));
+	key_column->hash_bytes = hm_equal_means_identical(column->atttypid, column->attcollation);
 }
 
 /* Are equal values the same bits, and are those a Datum or a UUID? */

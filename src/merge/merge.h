@@ -56,7 +56,9 @@ typedef struct HmMark
 
 extern List *hm_copy_marks(List *marks);
 
-/* A rule with its functions looked up.  It lives in the context that was current at its creation.
+/*
+ * A rule with its functions looked up.  It lives in the context that was current at its
+ * creation.
  */
 typedef struct HmMerger HmMerger;
 

@@ -182,7 +182,9 @@ refuse_stale_update(RowCall *call, HeapTuple old, CommandId cid)
 		return TM_SelfModified;
 	}
 
-	/* MERGE and logical replication take that for an error, so they are told it was updated as is.
+	/*
+	 * MERGE and logical replication take that for an error, so they are told it was updated
+	 * as is.
 	 */
 	*call->tid = old->t_self;
 	ExecForceStoreHeapTuple(old, call->slot, false);

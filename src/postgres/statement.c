@@ -289,7 +289,9 @@ on_run(QueryDesc *query, RUN_PARAMETERS)
 	PG_END_TRY();
 }
 
-/* Batches are flushed before the AFTER triggers, and again for any WITH query that runs only now.
+/*
+ * Batches are flushed before the AFTER triggers, and again for any WITH query that runs only
+ * now.
  */
 static void
 finish_writing(QueryDesc *query)

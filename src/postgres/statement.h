@@ -21,7 +21,9 @@ typedef struct HmTarget
 /* NULL if no statement is known for the command.  Checks that the user may upsert. */
 extern HmTarget *hm_statement_target(Relation rel, CommandId cid);
 
-/* For the others.  It checks rights too, and lives in the current memory context.  NULL for MERGE.
+/*
+ * For the others.  It checks rights too, and lives in the current memory context.  NULL for
+ * MERGE.
  */
 extern HmSender *hm_sender_without_statement(Relation rel, CommandId cid);
 

@@ -28,7 +28,7 @@
 #include "utils/selfuncs.h"
 #include "utils/typcache.h"
 
-#include "staging/equal_image.h"
+#include "merge/equal_image.h"
 #include "staging/latest.h"
 
 PG_FUNCTION_INFO_V1(hm_time_step_support);

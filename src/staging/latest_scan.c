@@ -15,6 +15,7 @@
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "staging/latest.h"
 #include "staging/winners.h"
 
@@ -30,11 +31,7 @@ typedef struct LatestState
 static void
 check_may_execute(Oid aggregate)
 {
-#if PG_VERSION_NUM >= 160000
-	AclResult result = object_aclcheck(ProcedureRelationId, aggregate, GetUserId(), ACL_EXECUTE);
-#else
-	AclResult result = pg_proc_aclcheck(aggregate, GetUserId(), ACL_EXECUTE);
-#endif
+	AclResult result = hm_function_aclcheck(aggregate, GetUserId());
 
 	if (result != ACLCHECK_OK)
 		aclcheck_error(result, OBJECT_AGGREGATE, get_func_name(aggregate));

@@ -20,7 +20,7 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
-#include "staging/equal_image.h"
+#include "merge/equal_image.h"
 #include "staging/running_merge.h"
 #include "staging/upsert.h"
 

@@ -63,7 +63,9 @@ typedef struct HmCompaction
 	int64 records;
 } HmCompaction;
 
-/* The last one.  Zeroes and NULL if there was none.  A failure stays until a compaction succeeds.
+/*
+ * The last one.  Zeroes and NULL if there was none.  A failure stays until a compaction
+ * succeeds.
  */
 extern HmCompaction hm_timeline_compaction(const HmStore *store, Snapshot snapshot);
 extern char *hm_timeline_last_failure(const HmStore *store, Snapshot snapshot, TimestampTz *at);

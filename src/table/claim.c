@@ -33,7 +33,9 @@ hm_claim_begin(HmClaim *claim, Relation rel, HmTable *table)
 	hm_probe_begin(&claim->probe, rel, table, &claim->dirty);
 }
 
-/* A fetch usually prunes the page, which reads all over it.  Unprepared, each read waits in turn.
+/*
+ * A fetch usually prunes the page, which reads all over it.  Unprepared, each read waits in
+ * turn.
  */
 ItemPointerData
 hm_claim_look_ahead(HmClaim *claim, HmLeafReader *leaves, const Datum *key)

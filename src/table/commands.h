@@ -21,8 +21,10 @@ extern CommandId hm_command_for(CommandId origin, HeapTuple version);
 /* The command that an id stands for. */
 extern CommandId hm_command_origin(CommandId cid);
 
-/* The query's snapshot sees the ids given out so far, and must not see rows written with them
- * later. */
+/*
+ * The query's snapshot sees the ids given out so far, and must not see rows written with them
+ * later.
+ */
 extern void hm_commands_at_query_start(void);
 extern void hm_commands_at_transaction_end(void);
 

@@ -9,15 +9,13 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "executor/tuptable.h"
 #include "lib/binaryheap.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
-#include "utils/tuplesort.h"
-#include "utils/typcache.h"
 
 #include "compat.h"
 #include "table/cursor.h"
+#include "table/sort.h"
 
 /* A block and its array of entries */
 #define BYTES_PER_RUN (3 * BLCKSZ)
@@ -45,9 +43,7 @@ struct HmCursor
 	int memory_kb; /* for the runs, and again for the sort */
 	Size size;
 
-	Tuplesortstate *sort; /* of the key columns and a bytea with the entry and its tuple */
-	TupleTableSlot *sort_in;
-	TupleTableSlot *sort_out;
+	HmSort *sort; /* of the key columns and a bytea with the entry and its tuple */
 
 	HmGroup group;
 	List *spent; /* memory that the group points into, and no source does any more */
@@ -88,55 +84,26 @@ is_wanted(const HmCursor *cursor, const HmEntry *entry, bool barrier)
 }
 
 static void
-begin_sort(HmCursor *cursor)
-{
-	int ncolumns = cursor->key->ncolumns;
-	TupleDesc desc = CreateTemplateTupleDesc(ncolumns + 1);
-	AttrNumber columns[INDEX_MAX_KEYS];
-	Oid operators[INDEX_MAX_KEYS];
-	Oid collations[INDEX_MAX_KEYS];
-	bool nulls_first[INDEX_MAX_KEYS] = {0};
-
-	for (int i = 0; i < ncolumns; i++)
-	{
-		TypeCacheEntry *type;
-
-		columns[i] = (AttrNumber) (i + 1);
-		TupleDescCopyEntry(desc, columns[i], cursor->key->desc, cursor->key->columns[i].attnum);
-		type = lookup_type_cache(TupleDescAttr(desc, i)->atttypid,
-								 TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
-		operators[i] = cursor->options.descending ? type->gt_opr : type->lt_opr;
-		collations[i] = TupleDescAttr(desc, i)->attcollation;
-	}
-	TupleDescInitEntry(desc, (AttrNumber) (ncolumns + 1), "entry", BYTEAOID, -1, 0);
-	cursor->sort_in = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
-	cursor->sort_out = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
-	cursor->sort = tuplesort_begin_heap(desc, ncolumns, columns, operators, collations, nulls_first,
-										cursor->memory_kb, NULL, TUPLESORT_NONE);
-}
-
-static void
 sort_entry(HmCursor *cursor, HmEntry *entry)
 {
 	int ncolumns = cursor->key->ncolumns;
 	Size size = VARHDRSZ + MAXALIGN(sizeof(HmEntry)) + entry->tuple.t_len;
-	TupleTableSlot *slot;
+	Datum values[INDEX_MAX_KEYS + 1];
 	bytea *packed;
 
-	if (cursor->sort == NULL)
-		begin_sort(cursor);
-	slot = ExecClearTuple(cursor->sort_in);
-	hm_key_extract(cursor->key, &entry->tuple, slot->tts_values);
-	if (locate(cursor, slot->tts_values) != 0)
+	hm_key_extract(cursor->key, &entry->tuple, values);
+	if (locate(cursor, values) != 0)
 		return;
+	if (cursor->sort == NULL)
+		cursor->sort = hm_sort_begin(hm_sort_key_desc(cursor->key, 1, (Oid[]){BYTEAOID}), ncolumns,
+									 cursor->options.descending, cursor->memory_kb);
 
 	packed = palloc0(size);
 	SET_VARSIZE(packed, size);
 	memcpy(VARDATA(packed), entry, sizeof(HmEntry));
 	memcpy(VARDATA(packed) + MAXALIGN(sizeof(HmEntry)), entry->tuple.t_data, entry->tuple.t_len);
-	slot->tts_values[ncolumns] = PointerGetDatum(packed);
-	memset(slot->tts_isnull, false, (ncolumns + 1) * sizeof(bool));
-	tuplesort_puttupleslot(cursor->sort, ExecStoreVirtualTuple(slot));
+	values[ncolumns] = PointerGetDatum(packed);
+	hm_sort_put(cursor->sort, values, NULL);
 	pfree(packed);
 }
 
@@ -181,16 +148,17 @@ sort_loose(HmCursor *cursor)
 static bool
 advance_sort(HmCursor *cursor, Source *source)
 {
-	bool isnull;
+	TupleTableSlot *row;
 	char *packed;
 
 	if (source->entry != NULL)
 		cursor->spent = lappend(cursor->spent, source->entry);
 	source->entry = NULL;
-	if (!tuplesort_gettupleslot(cursor->sort, true, false, cursor->sort_out, NULL))
+	row = hm_sort_next(cursor->sort);
+	if (row == NULL)
 		return false;
 
-	packed = DatumGetPointer(slot_getattr(cursor->sort_out, cursor->key->ncolumns + 1, &isnull));
+	packed = DatumGetPointer(row->tts_values[cursor->key->ncolumns]);
 	source->entry =
 		memcpy(palloc(VARSIZE_ANY_EXHDR(packed)), VARDATA_ANY(packed), VARSIZE_ANY_EXHDR(packed));
 	source->entry->tuple.t_data =
@@ -280,7 +248,6 @@ add_sort(HmCursor *cursor)
 {
 	Source *source = make_source(cursor, NULL);
 
-	tuplesort_performsort(cursor->sort);
 	if (advance(cursor, source))
 		binaryheap_add_unordered(cursor->sources, PointerGetDatum(source));
 }
@@ -418,6 +385,6 @@ void
 hm_cursor_end(HmCursor *cursor)
 {
 	if (cursor->sort != NULL)
-		tuplesort_end(cursor->sort);
+		hm_sort_end(cursor->sort);
 	MemoryContextDelete(cursor->context);
 }

@@ -240,7 +240,9 @@ hm_fold_write(HmFold *fold, const Datum *key, CommandId cid, ItemPointer tid)
 	return true;
 }
 
-/* A tombstone for a key with no row hides later records, so the policy must allow the event itself.
+/*
+ * A tombstone for a key with no row hides later records, so the policy must allow the event
+ * itself.
  */
 static void
 check_policy_before(HmFold *fold, HmEntry *records, int nrecords)

@@ -40,8 +40,10 @@ extern void hm_probe_begin(HmProbe *probe, Relation rel, const HmTable *table, S
 extern HeapTuple hm_probe_first(HmProbe *probe, const Datum *key);
 extern HeapTuple hm_probe_next(HmProbe *probe);
 
-/* The same in two steps: the key's index entries, in 'root', and later the version that each leads
- * to. */
+/*
+ * The same in two steps: the key's index entries, in 'root', and later the version that each
+ * leads to.
+ */
 extern void hm_probe_seek(HmProbe *probe, const Datum *key);
 extern bool hm_probe_next_entry(HmProbe *probe);
 extern HeapTuple hm_probe_fetch(HmProbe *probe, ItemPointer tid); /* sets it to the version's */

@@ -64,7 +64,9 @@ merge_now(HmSender *sender, Relation rel, const HmRecord *record)
 	hm_count_received(sender->table->relid, 1);
 }
 
-/* A table that merges on write has no pending records to call the compactor, yet needs it for this.
+/*
+ * A table that merges on write has no pending records to call the compactor, yet needs it for
+ * this.
  */
 static void
 ask_for_expiry(const HmTable *table, TimestampTz now)

@@ -136,7 +136,9 @@ own_later_entry(const HmGroup *group, CommandId cid)
 	return last != NULL && hm_entry_is_own(last) && is_own_and_later(last->cmin, cid) ? last : NULL;
 }
 
-/* A committed version of a key that has none now, from which its chain of updates can be followed.
+/*
+ * A committed version of a key that has none now, from which its chain of updates can be
+ * followed.
  */
 static bool
 find_earlier_version(const HmRowRequest *request, const Datum *key, ItemPointer tid)

@@ -42,7 +42,9 @@ extern bool hm_was_only_folded(const HmRowRequest *request, TM_Result result,
 extern TM_Result hm_settle_row(const HmRowRequest *request, HeapTuple *row,
 							   TM_FailureData *failure);
 
-/* Fold what is pending for a key, before something looks for it in the base with a dirty snapshot.
+/*
+ * Fold what is pending for a key, before something looks for it in the base with a dirty
+ * snapshot.
  */
 extern void hm_settle_key(Relation rel, const Datum *key, CommandId cid);
 

@@ -23,7 +23,7 @@ hm_sort_key_desc(const HmKey *key, int nmore, const Oid *more)
 }
 
 HmSort *
-hm_sort_begin(TupleDesc desc, int nleading)
+hm_sort_begin(TupleDesc desc, int nleading, bool descending, int memory_kb)
 {
 	HmSort *sort = palloc0(sizeof(HmSort));
 	AttrNumber *columns = palloc(nleading * sizeof(AttrNumber));
@@ -33,15 +33,17 @@ hm_sort_begin(TupleDesc desc, int nleading)
 
 	for (int i = 0; i < nleading; i++)
 	{
+		TypeCacheEntry *type = lookup_type_cache(TupleDescAttr(desc, i)->atttypid,
+												 TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
+
 		columns[i] = (AttrNumber) (i + 1);
-		operators[i] =
-			lookup_type_cache(TupleDescAttr(desc, i)->atttypid, TYPECACHE_LT_OPR)->lt_opr;
+		operators[i] = descending ? type->gt_opr : type->lt_opr;
 		collations[i] = TupleDescAttr(desc, i)->attcollation;
 	}
 	sort->in = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	sort->out = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
 	sort->state = tuplesort_begin_heap(desc, nleading, columns, operators, collations, nulls_first,
-									   work_mem, NULL, TUPLESORT_NONE);
+									   memory_kb, NULL, TUPLESORT_NONE);
 	return sort;
 }
 

@@ -1,6 +1,6 @@
 /*
  * sort.h
- *	  Sorting rows by their leading columns, each in its default order, within work_mem.
+ *	  Sorting rows by their leading columns, each in its default order, in bounded memory.
  */
 #ifndef HM_SORT_H
 #define HM_SORT_H
@@ -22,7 +22,7 @@ typedef struct HmSort
 extern TupleDesc hm_sort_key_desc(const HmKey *key, int nmore, const Oid *more);
 
 /* It lives in the current memory context. */
-extern HmSort *hm_sort_begin(TupleDesc desc, int nleading);
+extern HmSort *hm_sort_begin(TupleDesc desc, int nleading, bool descending, int memory_kb);
 
 /* 'isnull' may be NULL if no column is. */
 extern void hm_sort_put(HmSort *sort, const Datum *values, const bool *isnull);

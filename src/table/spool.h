@@ -26,7 +26,9 @@ extern void hm_spool_note_replaced(const HmTable *table, const Datum *key);
  */
 extern void hm_spool_note_folded(const HmTable *table, HeapTuple version);
 
-/* Must a record, or a dead version, still be checked?  Only if no statement has replaced it since.
+/*
+ * Must a record, or a dead version, still be checked?  Only if no statement has replaced it
+ * since.
  */
 extern bool hm_spool_still_counts(const HmTable *table, ItemPointer tid);
 

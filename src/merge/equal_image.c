@@ -9,7 +9,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-#include "staging/equal_image.h"
+#include "merge/equal_image.h"
 
 bool
 hm_equal_means_identical(Oid type, Oid collation)
