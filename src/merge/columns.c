@@ -226,6 +226,10 @@ column_marks(HmMerger *merger, HmMergeWork *work, HeapTuple last)
 {
 	List *marks = NIL;
 
+	/* Most columns of a wide row have one supplier and no value of their own, and share a tuple. */
+	HeapTuple shared_supplier = NULL;
+	HeapTuple shared = NULL;
+
 	if (merger->missing != NULL)
 		hm_find_missing(merger, work->values, work->nulls, work->missing);
 
@@ -241,8 +245,10 @@ column_marks(HmMerger *merger, HmMergeWork *work, HeapTuple last)
 		{
 			NullableDatum own = partial ? column->own : (NullableDatum){.isnull = true};
 
-			marks = add_mark(marks, HM_MARK_VERSION, i + 1,
-							 hm_ordering_tuple(merger, column->supplier, i + 1, own));
+			if (!own.isnull || column->supplier != shared_supplier)
+				shared = hm_ordering_tuple(merger, column->supplier, i + 1, own);
+			shared_supplier = own.isnull ? column->supplier : NULL;
+			marks = add_mark(marks, HM_MARK_VERSION, i + 1, shared);
 		}
 		else if (partial && supplied == work->missing[i])
 			marks = add_mark(marks, supplied ? HM_MARK_PRESENT : HM_MARK_MISSING, i + 1, NULL);

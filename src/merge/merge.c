@@ -158,6 +158,8 @@ List *
 hm_copy_marks(List *marks)
 {
 	List *copies = NIL;
+	HeapTuple last = NULL;
+	HeapTuple last_copy = NULL;
 	ListCell *cell;
 
 	foreach (cell, marks)
@@ -165,7 +167,9 @@ hm_copy_marks(List *marks)
 		HmMark *copy = palloc(sizeof(HmMark));
 
 		*copy = *(HmMark *) lfirst(cell);
-		copy->values = heap_copytuple(copy->values);
+		if (copy->values != last)
+			last_copy = heap_copytuple(last = copy->values);
+		copy->values = last_copy;
 		copies = lappend(copies, copy);
 	}
 	return copies;

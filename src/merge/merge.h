@@ -45,6 +45,7 @@ typedef enum HmMarkKind
  * tombstone has the delete event's ordering columns.  A version has the ordering columns of the
  * record that supplied column 'attnum' and, in that column, the last record's own value, which
  * comes back if a late delete event hides the supplier.  The other kinds have no tuple.
+ * Neighbours in a list may share one.
  */
 typedef struct HmMark
 {

@@ -39,7 +39,6 @@ hm_event_put(StringInfo payload, const HmStore *store, const HmEvent *event)
 	StoredEvent stored = {event->instant, event->step, store->ordering_stamp,
 						  list_length(event->marks_before), event->kind};
 	TupleDesc desc = store->key->desc;
-	ListCell *cell;
 
 	stored.flags =
 		(event->record != NULL ? HAS_RECORD : 0) | (event->before != NULL ? HAS_BEFORE : 0) |
@@ -54,8 +53,7 @@ hm_event_put(StringInfo payload, const HmStore *store, const HmEvent *event)
 		put_row(payload, event->before, desc);
 	if (event->after != NULL && event->after != event->record)
 		put_row(payload, event->after, desc);
-	foreach (cell, event->marks_before)
-		hm_mark_put(payload, lfirst(cell));
+	hm_marks_put(payload, event->marks_before);
 }
 
 static HeapTuple
@@ -84,8 +82,7 @@ hm_event_get(HmPayloadReader *reader, const HmStore *store, HmEvent *event)
 	event->before = get_row(reader, stored->flags & HAS_BEFORE);
 	event->after = stored->flags & AFTER_IS_RECORD ? event->record
 												   : get_row(reader, stored->flags & HAS_AFTER);
-	for (int i = 0; i < stored->nmarks; i++)
-		event->marks_before = lappend(event->marks_before, hm_mark_get(reader));
+	event->marks_before = hm_marks_take(reader, stored->nmarks);
 	if (stored->ordering_stamp != store->ordering_stamp)
 		event->marks_before = NIL;
 }

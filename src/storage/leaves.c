@@ -18,7 +18,9 @@
 
 #include "storage/leaves.h"
 
-#if PG_VERSION_NUM >= 170000
+#if PG_VERSION_NUM >= 190000
+#error "compare put_entry() with this version's _bt_insertonpg(), then allow it here"
+#elif PG_VERSION_NUM >= 170000
 #define search_btree(index, heap, key, leaf, access) _bt_search(index, heap, key, leaf, access)
 #elif PG_VERSION_NUM >= 160000
 #define search_btree(index, heap, key, leaf, access)                                               \

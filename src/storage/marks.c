@@ -25,12 +25,19 @@ enum
 	MARKS_COLUMNS
 };
 
+enum
+{
+	NO_VALUES,
+	OWN_VALUES, /* its tuple follows */
+	SAME_VALUES /* as the last mark that had its own */
+};
+
 typedef struct StoredMark
 {
 	TimestampTz sent_at;
 	int16 attnum;
 	int16 kind;
-	int32 has_values;
+	int32 values;
 } StoredMark;
 
 struct HmMarksLoader
@@ -106,38 +113,55 @@ get_tuple(HmPayloadReader *reader)
 }
 
 void
-hm_mark_put(StringInfo payload, const HmMark *mark)
+hm_marks_put(StringInfo payload, List *marks)
 {
-	StoredMark stored = {mark->sent_at, mark->attnum, mark->kind, mark->values != NULL};
+	HeapTuple last = NULL;
+	ListCell *cell;
 
-	hm_payload_put(payload, &stored, sizeof(stored));
-	if (mark->values != NULL)
+	foreach (cell, marks)
+	{
+		HmMark *mark = lfirst(cell);
+		StoredMark stored = {mark->sent_at, mark->attnum, mark->kind, NO_VALUES};
+
+		if (mark->values != NULL)
+			stored.values = mark->values == last ? SAME_VALUES : OWN_VALUES;
+		hm_payload_put(payload, &stored, sizeof(stored));
+		if (stored.values != OWN_VALUES)
+			continue;
 		hm_payload_put_tuple(payload, mark->values, 0);
+		last = mark->values;
+	}
 }
 
-HmMark *
-hm_mark_get(HmPayloadReader *reader)
+List *
+hm_marks_take(HmPayloadReader *reader, int count)
 {
-	StoredMark *stored = hm_payload_get(reader, sizeof(StoredMark));
-	HmMark *mark = palloc(sizeof(HmMark));
+	HeapTuple last = NULL;
+	List *marks = NIL;
 
-	mark->kind = (HmMarkKind) stored->kind;
-	mark->attnum = stored->attnum;
-	mark->sent_at = stored->sent_at;
-	mark->values = stored->has_values ? get_tuple(reader) : NULL;
-	return mark;
+	while (list_length(marks) < count && hm_payload_has_more(reader))
+	{
+		StoredMark *stored = hm_payload_get(reader, sizeof(StoredMark));
+		HmMark *mark = palloc(sizeof(HmMark));
+
+		if (stored->values == OWN_VALUES)
+			last = get_tuple(reader);
+		*mark = (HmMark){(HmMarkKind) stored->kind, stored->attnum, stored->sent_at,
+						 stored->values != NO_VALUES ? last : NULL};
+		marks = lappend(marks, mark);
+	}
+	return marks;
 }
 
 List *
 hm_marks_decode(const HmStore *store, Datum payload, HeapTuple *key)
 {
 	HmPayloadReader reader;
-	List *marks = NIL;
+	List *marks;
 
 	hm_payload_open(&reader, payload, store, store->key_stamp);
 	*key = get_tuple(&reader);
-	while (hm_payload_has_more(&reader))
-		marks = lappend(marks, hm_mark_get(&reader));
+	marks = hm_marks_take(&reader, PG_INT32_MAX);
 	pfree(reader.data);
 	return marks;
 }
@@ -202,13 +226,11 @@ form_row(const HmStore *store, const Datum *key, uint64 hash, List *marks, Datum
 {
 	HmMark *tombstone = hm_marks_tombstone(marks);
 	StringInfoData payload;
-	ListCell *cell;
 
 	initStringInfo(&payload);
 	hm_payload_start(&payload);
 	hm_payload_put_tuple(&payload, hm_key_tuple(store->key, key), 0);
-	foreach (cell, marks)
-		hm_mark_put(&payload, lfirst(cell));
+	hm_marks_put(&payload, marks);
 
 	values[MARKS_RELID] = Int64GetDatum(store->relid);
 	values[MARKS_HASH] = Int64GetDatum((int64) hash);

@@ -45,9 +45,9 @@ extern List *hm_marks_read(const HmMarksScan *scan, HeapTuple *key);
 extern Datum hm_marks_payload(const HmMarksScan *scan);
 extern List *hm_marks_decode(const HmStore *store, Datum payload, HeapTuple *key);
 
-/* A mark as items of a payload.  Reading makes a copy. */
-extern void hm_mark_put(StringInfo payload, const HmMark *mark);
-extern HmMark *hm_mark_get(HmPayloadReader *reader);
+/* Marks as items of a payload.  Taking copies up to 'count' of them. */
+extern void hm_marks_put(StringInfo payload, List *marks);
+extern List *hm_marks_take(HmPayloadReader *reader, int count);
 
 /* The caller keeps writers out. */
 extern void hm_marks_forget(Oid relid);

@@ -184,7 +184,7 @@ hm_writer_index(HmWriter *writer, HeapTuple row, HmNewVersion *version)
 
 		FormIndexDatum(writer->key_info, slot, writer->estate, values, isnull);
 		index_insert(writer->key_index, values, isnull, &slot->tts_tid, writer->rel,
-					 UNIQUE_CHECK_NO, is_update && !writer->bulk, writer->key_info);
+					 UNIQUE_CHECK_NO, is_update, writer->key_info);
 	}
 	if (version->indexes != TU_None && writer->result->ri_NumIndices > 1)
 		recheck = hm_insert_index_tuples(writer->result, slot, writer->estate, version->indexes);

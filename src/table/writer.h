@@ -24,12 +24,6 @@ typedef struct HmWriter
 
 	/* Queue the triggers of foreign keys and deferred constraints, under the running statement. */
 	bool queue_triggers;
-
-	/*
-	 * The caller may set this.  The btree then does not search the heap for dead versions before it
-	 * splits a page, when nearly all the old versions are this transaction's.
-	 */
-	bool bulk;
 } HmWriter;
 
 /* What is left to do for a new version. */
