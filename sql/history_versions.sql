@@ -33,6 +33,11 @@ INSERT INTO t VALUES (2, 0, 'uncommitted');
 SELECT * FROM why('t', 2) OFFSET 3;
 ROLLBACK;
 
+SELECT current_instant('t') AS deleted \gset
+INSERT INTO t VALUES (1, 10, 'back');
+SELECT restore('t', :deleted);
+SELECT * FROM why('t', 1) OFFSET 7;
+
 -- So does a new rule, where it would have chosen otherwise.
 INSERT INTO t VALUES (3, 5, 'a'), (3, 5, 'b');
 ALTER TABLE t SET (on_tie = 'first');

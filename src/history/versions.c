@@ -185,7 +185,11 @@ judge_stages(const HmTable *table, List *stages, int last_break)
 		stage_at(stages, holder)->judgement = (HmJudgement){true, "deleted the key"};
 	else
 		stage_at(stages, holder)->judgement.reason = "records were sent after it";
-	return tombstone != NULL ? judgements[0] : (HmJudgement){0};
+	if (tombstone == NULL)
+		return (HmJudgement){0};
+	if (judgements[0].won && holder > 0 && stage_at(stages, holder)->judgement.won)
+		return (HmJudgement){false, "hides the records older than it"};
+	return judgements[0];
 }
 
 static List *

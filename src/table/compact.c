@@ -24,7 +24,9 @@
 #include "table/progress.h"
 #include "table/sweep.h"
 
-/* A slice holds its locks for about this long.  What a key costs is learnt from the slices before.
+/*
+ * A slice holds its locks for about this long.  What a key costs is learnt from the slices
+ * before.
  */
 #define SLICE_US 300000
 #define MIN_SLICE_KEYS 100
