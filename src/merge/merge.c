@@ -174,3 +174,19 @@ hm_copy_marks(List *marks)
 	}
 	return copies;
 }
+
+void
+hm_free_marks(List *copies)
+{
+	HeapTuple freed = NULL;
+	ListCell *cell;
+
+	foreach (cell, copies)
+	{
+		HeapTuple values = ((HmMark *) lfirst(cell))->values;
+
+		if (values != NULL && values != freed)
+			heap_freetuple(freed = values);
+	}
+	list_free_deep(copies);
+}

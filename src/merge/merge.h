@@ -56,6 +56,7 @@ typedef struct HmMark
 } HmMark;
 
 extern List *hm_copy_marks(List *marks);
+extern void hm_free_marks(List *copies);
 
 /*
  * A rule with its functions looked up.  It lives in the context that was current at its

@@ -30,14 +30,9 @@ static void
 keep_marks(HmRunningMerge *run, List *marks)
 {
 	List *copies = hm_copy_marks(marks);
-	ListCell *cell;
 
 	if (run->owns_marks)
-	{
-		foreach (cell, run->marks)
-			keep_tuple(&((HmMark *) lfirst(cell))->values, NULL, true);
-		list_free_deep(run->marks);
-	}
+		hm_free_marks(run->marks);
 	run->marks = copies;
 	run->owns_marks = true;
 }
