@@ -8,7 +8,9 @@
 #include "miscadmin.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
+#include "utils/sortsupport.h"
 
+#include "compat.h"
 #include "index/digest.h"
 #include "table/allowance.h"
 
@@ -48,6 +50,12 @@ typedef struct Making
 	MemoryContext context;
 	int block;
 } Making;
+
+typedef struct Order
+{
+	int ncolumns;
+	SortSupportData columns[INDEX_MAX_KEYS];
+} Order;
 
 void
 hm_index_values(const HmTable *table, Relation index, HeapTuple tuple, Datum *values, bool *isnull)
@@ -143,18 +151,34 @@ add_entry(HmEntry *entry, void *arg)
 static int
 compare_postings(const void *a, const void *b, void *arg)
 {
-	Relation index = arg;
+	Order *order = arg;
 	const Posting *left = a;
 	const Posting *right = b;
 	int result = 0;
 
 	CHECK_FOR_INTERRUPTS();
-	for (int i = 0; result == 0 && i < IndexRelationGetNumberOfKeyAttributes(index); i++)
-		result =
-			hm_compare_in_order(index_getprocinfo(index, (AttrNumber) (i + 1), BTORDER_PROC),
-								index->rd_indcollation[i], index->rd_indoption[i], left->values[i],
-								is_null(left, i), right->values[i], is_null(right, i));
+	for (int i = 0; result == 0 && i < order->ncolumns; i++)
+		result = ApplySortComparator(left->values[i], is_null(left, i), right->values[i],
+									 is_null(right, i), &order->columns[i]);
 	return result;
+}
+
+static void
+sort_postings(Digest *digest, Relation index)
+{
+	Order order = {.ncolumns = digest->ncolumns};
+
+	for (int i = 0; i < order.ncolumns; i++)
+	{
+		SortSupport column = &order.columns[i];
+
+		column->ssup_cxt = CurrentMemoryContext;
+		column->ssup_collation = index->rd_indcollation[i];
+		column->ssup_nulls_first = (index->rd_indoption[i] & INDOPTION_NULLS_FIRST) != 0;
+		column->ssup_attno = (AttrNumber) (i + 1);
+		hm_prepare_index_sort(index, (index->rd_indoption[i] & INDOPTION_DESC) != 0, column);
+	}
+	qsort_arg(digest->postings, digest->count, posting_size(digest), compare_postings, &order);
 }
 
 /* Gives up, with a better guess at the size, when there is no more room. */
@@ -183,7 +207,7 @@ make_digest(Digest *digest, HmReader *reader, HmRun *run, Relation index)
 			return;
 		}
 	}
-	qsort_arg(digest->postings, digest->count, posting_size(digest), compare_postings, index);
+	sort_postings(digest, index);
 	MemoryContextSetParent(making.context, run->context);
 	digest->context = making.context;
 	hm_kept_add(digest->kept, digest->bytes);
