@@ -95,7 +95,7 @@ def parallel_scan(trial: Trial, percent: int) -> Iterator[Round]:
 
 
 def lookups(database: str, clauses: str, values: int, busy: bool, protocol: str = "prepared",
-            settings: str = "") -> Side:
+            settings: str = "", count: int = 0) -> Side:
     """Times a query for random values of :n, and returns its rows for a few."""
     query = f"SELECT {COLUMNS}{', ' + COMMITS if busy else ''} FROM trips {clauses}"
     with Session(database) as session:
@@ -109,13 +109,13 @@ def lookups(database: str, clauses: str, values: int, busy: bool, protocol: str 
             database, f"\\set n random(0, {values - 1})\n{query};", seed,
             [f"--protocol={protocol}", f"--transactions={transactions}"], settings))
 
-    transactions = max(3, round(SECONDS_PER_TURN / seconds(0, CHECKED_LOOKUPS)))
+    transactions = count or max(3, round(SECONDS_PER_TURN / seconds(0, CHECKED_LOOKUPS)))
     return lambda turn: Outcome(rows, {"seconds": seconds(turn, transactions)})
 
 
 def twin_lookups(trial: Trial, percent: int, clauses: str, values: int,
-                 busy: bool) -> Iterator[Round]:
-    return alternate(trial, {side: lookups(database, clauses, values, busy)
+                 busy: bool, count: int = 0) -> Iterator[Round]:
+    return alternate(trial, {side: lookups(database, clauses, values, busy, count=count)
                              for side, database in twins(trial.data, percent).items()},
                      TURNS_PER_RUN)
 
@@ -124,8 +124,9 @@ def key_lookup(trial: Trial, percent: int, busy: bool = False) -> Iterator[Round
     return twin_lookups(trial, percent, f"WHERE uuid = {uuid_of(':n')}", trial.data.base_rows, busy)
 
 
-def index_lookup(trial: Trial, busy: bool = False) -> Iterator[Round]:
-    return twin_lookups(trial, 1, "WHERE driver = 'driver-' || :n::text", trial.data.drivers, busy)
+def index_lookup(trial: Trial, busy: bool = False, count: int = 0) -> Iterator[Round]:
+    return twin_lookups(trial, 1, "WHERE driver = 'driver-' || :n::text", trial.data.drivers, busy,
+                        count)
 
 
 def in_key_order(trial: Trial, from_any_key: bool) -> Iterator[Round]:
