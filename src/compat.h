@@ -18,12 +18,6 @@
 #error "hudimerge needs PostgreSQL 15 or later"
 #endif
 
-#ifdef __GNUC__
-#define hm_prefetch(address) __builtin_prefetch(address)
-#else
-#define hm_prefetch(address) ((void) 0)
-#endif
-
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
 #define hm_function_aclcheck(function, role)                                                       \

@@ -8,12 +8,11 @@
 
 #include "fmgr.h"
 
+#include "compact/progress.h"
 #include "postgres/seams.h"
 #include "staging/latest.h"
 #include "storage/catalog.h"
-#include "table/commit.h"
 #include "table/counters.h"
-#include "table/progress.h"
 #include "table/table.h"
 
 PG_MODULE_MAGIC;

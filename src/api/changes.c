@@ -15,7 +15,7 @@
 #include "api/named_table.h"
 #include "api/shown_rows.h"
 #include "history/changes.h"
-#include "table/sort.h"
+#include "util/sort.h"
 
 enum
 {
@@ -132,7 +132,7 @@ hm_sql_cdc(PG_FUNCTION_ARGS)
 {
 	Oid types[CDC_COLUMNS] = {INT8OID, INT8OID, TEXTOID, JSONBOID, JSONBOID};
 	Reading reading = {
-		.sort = hm_sort_begin(hm_sort_key_desc(NULL, CDC_COLUMNS, types), CDC_OP, false, work_mem),
+		.sort = hm_sort_begin(hm_sort_desc(NULL, CDC_COLUMNS, types), CDC_OP, false, work_mem),
 		.offset = hm_instant_offset()};
 	TupleTableSlot *row;
 

@@ -9,8 +9,8 @@
 #include "tcop/utility.h"
 
 #include "api/named_table.h"
+#include "compact/compact.h"
 #include "history/clean.h"
-#include "table/compact.h"
 #include "table/table.h"
 
 PG_FUNCTION_INFO_V1(hm_sql_compact);

@@ -16,7 +16,7 @@
 
 #include "api/json_row.h"
 #include "api/named_table.h"
-#include "table/send.h"
+#include "write/send.h"
 
 static List *
 columns_of_event(const HmRule *rule)

@@ -23,10 +23,11 @@
 #include "utils/timestamp.h"
 
 #include "api/named_table.h"
+#include "read/census.h"
 #include "storage/marks.h"
-#include "table/census.h"
 #include "table/locks.h"
 #include "table/view.h"
+#include "write/batch.h"
 
 #define DUMP_FORMAT 1
 
@@ -127,7 +128,10 @@ hm_sql_marks_to_dump(PG_FUNCTION_ARGS)
 		return (Datum) 0;
 	if (hm_is_table(rel) && rel->rd_rel->relpersistence != RELPERSISTENCE_TEMP &&
 		(RelationIsPermanent(rel) || !RecoveryInProgress()) && hm_table_has_key(hm_table_get(rel)))
+	{
+		hm_batches_flush_for_read(RelationGetRelid(rel), GetActiveSnapshot());
 		hm_visit_marks(rel, GetActiveSnapshot(), dump_key, fcinfo->resultinfo);
+	}
 	relation_close(rel, NoLock);
 	return (Datum) 0;
 }

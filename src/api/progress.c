@@ -9,7 +9,7 @@
 #include "utils/tuplestore.h"
 
 #include "api/named_table.h"
-#include "table/progress.h"
+#include "compact/progress.h"
 
 PG_FUNCTION_INFO_V1(hm_sql_running_compactions);
 

@@ -11,7 +11,7 @@
 
 #include "api/named_table.h"
 #include "api/shown_rows.h"
-#include "table/batch.h"
+#include "write/batch.h"
 
 static void
 read_base(Relation leaf, Relation named, ReturnSetInfo *result)

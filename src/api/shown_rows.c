@@ -16,7 +16,7 @@
 #include "utils/rel.h"
 
 #include "api/shown_rows.h"
-#include "table/policy.h"
+#include "write/policy.h"
 
 struct HmShownRows
 {

@@ -10,7 +10,8 @@
 #include "utils/snapmgr.h"
 
 #include "api/named_table.h"
-#include "table/census.h"
+#include "read/census.h"
+#include "write/batch.h"
 
 enum
 {
@@ -29,6 +30,7 @@ add_sizes(int64 *bytes, Relation rel)
 		DirectFunctionCall1(pg_total_relation_size, ObjectIdGetDatum(RelationGetRelid(rel))));
 	if (!hm_table_has_key(hm_table_get(rel)))
 		return;
+	hm_batches_flush_for_read(RelationGetRelid(rel), GetActiveSnapshot());
 	bytes[SIZE_DELTA] += hm_delta_size(rel, GetActiveSnapshot());
 	bytes[SIZE_MARKS] += hm_marks_size(rel, GetActiveSnapshot());
 	bytes[SIZE_HISTORY] += hm_history_size(rel, GetActiveSnapshot());

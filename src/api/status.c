@@ -15,10 +15,11 @@
 #include "utils/timestamp.h"
 
 #include "api/named_table.h"
+#include "read/census.h"
 #include "storage/marks.h"
 #include "storage/timeline.h"
-#include "table/census.h"
 #include "table/counters.h"
+#include "write/batch.h"
 
 enum
 {
@@ -65,9 +66,11 @@ static void
 add_status(Status *status, Relation rel)
 {
 	const HmTable *table = hm_table_get(rel);
-	HmPending pending = hm_count_pending(rel, GetActiveSnapshot());
+	HmPending pending;
 	TimestampTz at;
 
+	hm_batches_flush_for_read(table->relid, GetActiveSnapshot());
+	pending = hm_count_pending(rel, GetActiveSnapshot());
 	status->records += pending.records;
 	status->bytes += pending.bytes;
 	status->oldest = Min(status->oldest, pending.oldest);
@@ -154,8 +157,14 @@ hm_sql_tombstones(PG_FUNCTION_ARGS)
 		PG_RETURN_NULL();
 	leaves = open_leaves(PG_GETARG_OID(0));
 	foreach (cell, leaves)
-		if (hm_table_has_key(hm_table_get(lfirst(cell))))
-			hm_visit_marks(lfirst(cell), GetActiveSnapshot(), count_tombstone, &count);
+	{
+		Relation leaf = lfirst(cell);
+
+		if (!hm_table_has_key(hm_table_get(leaf)))
+			continue;
+		hm_batches_flush_for_read(RelationGetRelid(leaf), GetActiveSnapshot());
+		hm_visit_marks(leaf, GetActiveSnapshot(), count_tombstone, &count);
+	}
 	hm_close_leaves(leaves);
 	PG_RETURN_INT64(count);
 }

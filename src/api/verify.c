@@ -14,9 +14,9 @@
 #include "utils/snapmgr.h"
 
 #include "api/named_table.h"
+#include "read/merged.h"
 #include "storage/marks.h"
-#include "table/batch.h"
-#include "table/merged.h"
+#include "write/batch.h"
 
 typedef struct Verifier
 {

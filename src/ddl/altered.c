@@ -9,9 +9,9 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "compact/maintain.h"
 #include "ddl/alter.h"
 #include "rule/merge_function.h"
-#include "table/maintain.h"
 
 static HmOldTable *
 old_table(const HmAlter *alter, Oid relid)

@@ -24,8 +24,8 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "compact/maintain.h"
 #include "ddl/ddl.h"
-#include "table/maintain.h"
 
 void
 hm_fold_tables(List *relids)

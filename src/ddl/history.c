@@ -11,9 +11,9 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "ddl/alter.h"
 #include "history/lifetime.h"
 #include "history/savepoints.h"
-#include "ddl/alter.h"
 
 /*
  * A table that gets its key from ALTER TABLE is never taken for new, even if it is empty.  That is

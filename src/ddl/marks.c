@@ -23,11 +23,11 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-#include "merge/merge.h"
+#include "compact/maintain.h"
 #include "ddl/ddl.h"
+#include "merge/merge.h"
+#include "read/probe.h"
 #include "storage/marks.h"
-#include "table/maintain.h"
-#include "table/probe.h"
 
 /* Sets of columns are offset as pull_varattnos() has them. */
 #define MEMBER(attnum) ((attnum) -FirstLowInvalidHeapAttributeNumber)

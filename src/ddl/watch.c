@@ -19,9 +19,9 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
+#include "ddl/ddl.h"
 #include "history/lifetime.h"
 #include "history/savepoints.h"
-#include "ddl/ddl.h"
 
 static object_access_hook_type next_object_access_hook;
 

@@ -10,9 +10,9 @@
 #include "utils/memutils.h"
 
 #include "history/events.h"
-#include "table/cursor.h"
-#include "table/journal.h"
-#include "table/sort.h"
+#include "read/cursor.h"
+#include "util/sort.h"
+#include "write/journal.h"
 
 /* Looking a key up in the delta costs about as much as reading past this many entries. */
 #define ENTRIES_PER_LOOKUP 16
@@ -151,9 +151,9 @@ hm_events_begin(HmReader *reader, const HmHistoryRange *range, HmEventChoice cho
 	events->per_key = AllocSetContextCreate(context, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
 	events->per_event = AllocSetContextCreate(context, "hudimerge event", ALLOCSET_DEFAULT_SIZES);
 	initStringInfo(&events->packed);
-	events->sort =
-		hm_sort_begin(hm_sort_key_desc(key, SORT_COLUMNS, (Oid[]){INT8OID, INT8OID, BYTEAOID}),
-					  key->ncolumns + SORT_EVENT, false, work_mem);
+	events->sort = hm_sort_begin(
+		hm_sort_desc(hm_key_desc(key), SORT_COLUMNS, (Oid[]){INT8OID, INT8OID, BYTEAOID}),
+		key->ncolumns + SORT_EVENT, false, work_mem);
 
 	if (hm_table_keeps_history(reader->table))
 		hm_history_read(events->store, range, reader->snapshot, add_event, events);

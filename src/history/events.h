@@ -7,8 +7,8 @@
 #ifndef HM_EVENTS_H
 #define HM_EVENTS_H
 
+#include "read/reader.h"
 #include "storage/history.h"
-#include "table/reader.h"
 
 typedef struct HmEvents HmEvents;
 

@@ -13,13 +13,13 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "compact/maintain.h"
 #include "history/lifetime.h"
 #include "history/savepoints.h"
 #include "storage/delta.h"
 #include "storage/history.h"
 #include "table/activity.h"
 #include "table/locks.h"
-#include "table/maintain.h"
 #include "table/table.h"
 
 static bool

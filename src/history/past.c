@@ -13,7 +13,7 @@
 #include "history/events.h"
 #include "history/past.h"
 #include "history/span.h"
-#include "table/overlay.h"
+#include "read/overlay.h"
 
 static void
 undo_events(HmEvents *events, HmPastKey *past)

@@ -6,7 +6,7 @@
 #ifndef HM_PAST_H
 #define HM_PAST_H
 
-#include "table/merged.h"
+#include "read/merged.h"
 
 typedef struct HmPastKey
 {

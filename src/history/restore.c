@@ -12,14 +12,14 @@
 #include "executor/executor.h"
 #include "utils/snapmgr.h"
 
+#include "compact/maintain.h"
 #include "history/past.h"
 #include "history/restore.h"
 #include "table/activity.h"
-#include "table/involvement.h"
-#include "table/journal.h"
-#include "table/maintain.h"
-#include "table/spool.h"
-#include "table/writer.h"
+#include "write/involvement.h"
+#include "write/journal.h"
+#include "write/spool.h"
+#include "write/writer.h"
 
 typedef struct Restoration
 {

@@ -16,8 +16,8 @@
 
 #include "history/span.h"
 #include "table/activity.h"
-#include "table/batch.h"
 #include "table/locks.h"
+#include "write/batch.h"
 
 /* A commit takes far less, but a prepared transaction can stay for ever. */
 #define PATIENCE_MS 1000

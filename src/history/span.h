@@ -9,8 +9,8 @@
 #ifndef HM_SPAN_H
 #define HM_SPAN_H
 
+#include "read/reader.h"
 #include "storage/moments.h"
-#include "table/reader.h"
 
 typedef struct HmSpan
 {

@@ -13,8 +13,8 @@
 #include "history/timeline.h"
 #include "storage/run.h"
 #include "table/locks.h"
-#include "table/sort.h"
 #include "table/table.h"
+#include "util/sort.h"
 
 enum
 {
@@ -110,7 +110,7 @@ hm_visit_timeline(List *leaves, Snapshot snapshot, void (*visit)(const HmMoment 
 				  void *arg)
 {
 	HmSort *sort = hm_sort_begin(
-		hm_sort_key_desc(NULL, SORT_COLUMNS, (Oid[]){INT8OID, TIMESTAMPTZOID, INT4OID, INT8OID}), 1,
+		hm_sort_desc(NULL, SORT_COLUMNS, (Oid[]){INT8OID, TIMESTAMPTZOID, INT4OID, INT8OID}), 1,
 		false, work_mem);
 	TupleTableSlot *row;
 	ListCell *cell;

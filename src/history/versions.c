@@ -11,8 +11,8 @@
 #include "history/events.h"
 #include "history/span.h"
 #include "history/versions.h"
-#include "table/batch.h"
-#include "table/journal.h"
+#include "write/batch.h"
+#include "write/journal.h"
 
 /* An event, and the key's state after it.  The first stage has no event, only a state. */
 typedef struct Stage

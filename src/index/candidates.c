@@ -6,7 +6,7 @@
 
 #include "index/candidates.h"
 #include "index/digest.h"
-#include "table/probe.h"
+#include "read/probe.h"
 
 /* Each costs a lookup in the delta, so beyond this the whole table's overlay is the better buy. */
 #define MAX_CANDIDATES 1000

@@ -11,7 +11,7 @@
 #define HM_INDEX_CANDIDATES_H
 
 #include "index/keys.h"
-#include "table/reader.h"
+#include "read/reader.h"
 
 /*
  * Returns how many, and sets '*candidates' to them in key order, in the current memory context.

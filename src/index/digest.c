@@ -12,7 +12,7 @@
 
 #include "compat.h"
 #include "index/digest.h"
-#include "table/allowance.h"
+#include "util/allowance.h"
 
 /* Making one costs as much as several searches without it. */
 #define SEARCHES_BEFORE_DIGEST 2

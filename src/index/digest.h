@@ -9,7 +9,7 @@
 #define HM_INDEX_DIGEST_H
 
 #include "index/keys.h"
-#include "table/reader.h"
+#include "read/reader.h"
 
 /* The key columns of an index of plain columns, from a record. */
 extern void hm_index_values(const HmTable *table, Relation index, HeapTuple tuple, Datum *values,

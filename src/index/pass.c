@@ -12,7 +12,7 @@
 
 #include "index/candidates.h"
 #include "index/pass.h"
-#include "table/batch.h"
+#include "write/batch.h"
 
 #define MAX_KEYS_LOOKED_UP 10000
 #define FREE_RANGES 8

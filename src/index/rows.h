@@ -7,7 +7,7 @@
 
 #include "nodes/execnodes.h"
 
-#include "table/overlay.h"
+#include "read/overlay.h"
 
 /* The size of an array for hm_index_rows_get() */
 #define HM_MAX_ORDER_VALUES (INDEX_MAX_KEYS + 1)

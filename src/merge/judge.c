@@ -9,8 +9,8 @@
 #include "lib/stringinfo.h"
 #include "utils/builtins.h"
 
-#include "merge/kernel.h"
 #include "merge/judge.h"
+#include "merge/kernel.h"
 
 typedef struct Trial
 {

@@ -109,6 +109,16 @@ hm_key_create(TupleDesc desc, int ncolumns, const AttrNumber *attnums)
 	return key;
 }
 
+TupleDesc
+hm_key_desc(const HmKey *key)
+{
+	TupleDesc desc = CreateTemplateTupleDesc(key->ncolumns);
+
+	for (int i = 0; i < key->ncolumns; i++)
+		TupleDescCopyEntry(desc, (AttrNumber) (i + 1), key->desc, key->columns[i].attnum);
+	return desc;
+}
+
 void
 hm_key_extract(const HmKey *key, HeapTuple tuple, Datum *values)
 {

@@ -35,6 +35,9 @@ typedef int (*HmKeyLocator)(const Datum *values, void *arg);
 /* The result points to 'desc', and lives in the current memory context. */
 extern HmKey *hm_key_create(TupleDesc desc, int ncolumns, const AttrNumber *attnums);
 
+/* A new descriptor of just the key's columns. */
+extern TupleDesc hm_key_desc(const HmKey *key);
+
 /* The values point into the tuple. */
 extern void hm_key_extract(const HmKey *key, HeapTuple tuple, Datum *values);
 

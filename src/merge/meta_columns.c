@@ -20,6 +20,7 @@
 #include "utils/timestamp.h"
 
 #include "merge/meta_columns.h"
+#include "util/setting.h"
 
 /* The settings that output functions consult, and what they are for a record key. */
 static const char *const output_settings[][2] = {
@@ -165,8 +166,7 @@ key_part_as_string(Oid type, Datum value)
 
 	nest_level = NewGUCNestLevel();
 	for (size_t i = 0; i < lengthof(output_settings); i++)
-		(void) set_config_option(output_settings[i][0], output_settings[i][1], PGC_USERSET,
-								 PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+		hm_set_for_now(output_settings[i][0], output_settings[i][1]);
 	string = OidOutputFunctionCall(output, value);
 	AtEOXact_GUC(true, nest_level);
 	return string;

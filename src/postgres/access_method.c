@@ -14,12 +14,12 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "compact/maintain.h"
 #include "compat.h"
 #include "history/lifetime.h"
 #include "postgres/seams.h"
 #include "storage/catalog.h"
 #include "table/counters.h"
-#include "table/maintain.h"
 #include "table/table.h"
 
 static object_access_hook_type next_object_access = NULL;

@@ -11,13 +11,13 @@
 
 #include "postgres/fetch.h"
 #include "postgres/seams.h"
+#include "read/merged.h"
+#include "read/overlay.h"
 #include "storage/virtual_tid.h"
-#include "table/batch.h"
 #include "table/commands.h"
-#include "table/merged.h"
-#include "table/overlay.h"
-#include "table/settle.h"
-#include "table/spool.h"
+#include "write/batch.h"
+#include "write/settle.h"
+#include "write/spool.h"
 
 /* It lasts as long as the slot's memory context. */
 typedef struct SlotCounts

@@ -11,9 +11,9 @@
 
 #include "postgres/scan.h"
 #include "postgres/seams.h"
-#include "table/cursor.h"
+#include "read/cursor.h"
 #include "table/deferral.h"
-#include "table/fold.h"
+#include "write/fold.h"
 
 static Relation posing_as_heap = NULL;
 

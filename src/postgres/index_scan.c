@@ -15,10 +15,10 @@
 #include "postgres/index_wrap.h"
 #include "postgres/scan.h"
 #include "postgres/seams.h"
+#include "read/probe.h"
 #include "storage/virtual_tid.h"
-#include "table/batch.h"
-#include "table/probe.h"
-#include "table/settle.h"
+#include "write/batch.h"
+#include "write/settle.h"
 
 /* Set for the pass of an exclusion check that has nothing to find */
 static Relation skipped_index = NULL;

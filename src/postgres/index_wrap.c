@@ -12,8 +12,8 @@
 #include "postgres/index_wrap.h"
 #include "storage/catalog.h"
 #include "storage/virtual_tid.h"
-#include "table/claim.h"
-#include "table/settle.h"
+#include "write/claim.h"
+#include "write/settle.h"
 
 typedef struct WrappedRoutine
 {

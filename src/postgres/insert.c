@@ -13,8 +13,8 @@
 #include "postgres/rows.h"
 #include "postgres/seams.h"
 #include "postgres/statement.h"
-#include "table/batch.h"
-#include "table/settle.h"
+#include "write/batch.h"
+#include "write/settle.h"
 
 /* Returns false if the rows are not records after all. */
 static bool

@@ -15,7 +15,8 @@
 #include "utils/timestamp.h"
 
 #include "postgres/seams.h"
-#include "table/reader.h"
+#include "read/reader.h"
+#include "util/setting.h"
 
 #define LOOSE_COUNTED_EVERY_TIME 128
 #define TUPLE_COSTS_PER_RECORD 10
@@ -146,8 +147,7 @@ insist_on_tid_scan(PlannerInfo *root, RelOptInfo *rel)
 	ListCell *cell;
 
 	if (!enable_tidscan)
-		set_config_option("enable_tidscan", "on", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
-						  0, false);
+		hm_set_for_now("enable_tidscan", "on");
 	rel->pathlist = NIL;
 	create_tidscan_paths(root, rel);
 	AtEOXact_GUC(true, guc_level);

@@ -15,11 +15,11 @@
 #include "postgres/rows.h"
 #include "postgres/seams.h"
 #include "postgres/statement.h"
+#include "read/overlay.h"
 #include "storage/virtual_tid.h"
 #include "table/commands.h"
-#include "table/involvement.h"
-#include "table/overlay.h"
-#include "table/settle.h"
+#include "write/involvement.h"
+#include "write/settle.h"
 
 typedef struct RowCall RowCall;
 

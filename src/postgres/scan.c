@@ -10,9 +10,9 @@
 
 #include "postgres/scan_parallel.h"
 #include "postgres/seams.h"
-#include "table/batch.h"
+#include "util/prefetch.h"
+#include "write/batch.h"
 
-#define CACHE_LINE_BYTES 64
 #define PAGES_AFTER_MISS 1024
 
 static void
@@ -224,7 +224,7 @@ look_ahead(HmScan *scan, BlockNumber block)
 	if (!BufferIsValid(next))
 		return;
 	scan->ahead = BufferGetBlock(next);
-	scan->lines_left = BLCKSZ / CACHE_LINE_BYTES;
+	scan->lines_left = BLCKSZ / HM_CACHE_LINE_BYTES;
 	scan->lines_per_row = scan->lines_left / (int) base->rs_ntuples + 1;
 }
 
@@ -253,7 +253,7 @@ is_flagged(HmScan *scan, ItemPointer tid)
 	if (unlikely(ItemPointerGetBlockNumberNoCheck(tid) != scan->block))
 		enter_page(scan, ItemPointerGetBlockNumberNoCheck(tid));
 	for (int i = Min(scan->lines_per_row, scan->lines_left); i > 0; i--)
-		hm_prefetch(scan->ahead + (Size) --scan->lines_left * CACHE_LINE_BYTES);
+		hm_prefetch(scan->ahead + (Size) --scan->lines_left * HM_CACHE_LINE_BYTES);
 	return hm_page_has(scan->flagged, ItemPointerGetOffsetNumberNoCheck(tid));
 }
 

@@ -9,7 +9,7 @@
 
 #include "access/heapam.h"
 
-#include "table/hashed_delta.h"
+#include "read/hashed_delta.h"
 
 #define HM_SO_MERGED (1U << 30)
 

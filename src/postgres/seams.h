@@ -17,6 +17,7 @@ extern void hm_install_fetch_callbacks(TableAmRoutine *routine);
 extern void hm_install_row_callbacks(TableAmRoutine *routine);
 extern void hm_install_planner_callbacks(TableAmRoutine *routine);
 
+extern void hm_commit_init(void);
 extern void hm_statement_init(void);
 extern void hm_worker_init(void);
 

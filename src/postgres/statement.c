@@ -18,8 +18,8 @@
 #include "postgres/statement.h"
 #include "postgres/upsert_rights.h"
 #include "rule/marker.h"
-#include "table/batch.h"
 #include "table/commands.h"
+#include "write/batch.h"
 
 typedef struct Statement
 {

@@ -9,7 +9,7 @@
 #ifndef HM_STATEMENT_H
 #define HM_STATEMENT_H
 
-#include "table/send.h"
+#include "write/send.h"
 
 /* How the running statement's insertions into a table are meant. */
 typedef struct HmTarget

@@ -1,6 +1,6 @@
 /*
  * worker.c
- *	  Background compaction, and clean-up of history.
+ *	  The background worker: when it runs, and which tables it tends.
  *
  * A database has at most one worker.  Any backend that meets pending records starts it, and it
  * exits when nothing is pending.  It needs no shared memory: it is known to be alive by a lock it
@@ -8,12 +8,9 @@
  */
 #include "postgres.h"
 
-#include "access/heapam.h"
-#include "access/relation.h"
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "catalog/pg_database.h"
-#include "commands/defrem.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "postmaster/bgworker.h"
@@ -24,18 +21,12 @@
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "history/clean.h"
+#include "compact/backlog.h"
 #include "postgres/seams.h"
-#include "storage/catalog.h"
-#include "storage/timeline.h"
-#include "table/backlog.h"
-#include "table/compact.h"
+#include "postgres/tend.h"
 #include "table/deferral.h"
-#include "table/expire.h"
-#include "table/locks.h"
 #include "table/table.h"
 
 #define WORKER_LOCK_KIND 0x6805
@@ -52,25 +43,13 @@
 #define EXIT_AFTER_IDLE_MS 3000
 
 #define WARN_EVERY_MS 60000
-#define RETRY_FAILED_AFTER_MS 10000
 #define EXPIRE_EVERY_MS 60000
-
-/* History that expires later is left to a worker that a later write or read starts. */
-#define STAY_FOR_HISTORY_MS 60000
-#define COMMITS_PER_CLEAN_UP 20000
 
 PGDLLEXPORT void hm_worker_main(Datum database);
 
-typedef enum Outcome
-{
-	NOTHING_TO_DO,
-	WAITING,
-	WORKED
-} Outcome;
-
 typedef struct Survey
 {
-	Outcome most;
+	HmTending most;
 	List *busy;		 /* the tables that were worked on */
 	int64 wasted_us; /* on the others */
 } Survey;
@@ -140,172 +119,6 @@ hm_worker_init(void)
 	hm_compactor_wanted_hook = call_worker;
 }
 
-static void
-begin_transaction(void)
-{
-	SetCurrentStatementStartTimestamp();
-	StartTransactionCommand();
-	PushActiveSnapshot(GetTransactionSnapshot());
-}
-
-static void
-commit_transaction(void)
-{
-	PopActiveSnapshot();
-	CommitTransactionCommand();
-}
-
-/* Allocated in the caller's memory context. */
-static List *
-list_tables(void)
-{
-	MemoryContext caller = CurrentMemoryContext;
-	List *tables = NIL;
-	Relation classes;
-	TableScanDesc scan;
-	HeapTuple tuple;
-	Oid access_method;
-
-	begin_transaction();
-	access_method = get_am_oid("hudimerge", true);
-	classes = table_open(RelationRelationId, AccessShareLock);
-	scan = table_beginscan_catalog(classes, 0, NULL);
-	MemoryContextSwitchTo(caller);
-	while (OidIsValid(access_method) && (tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
-	{
-		Form_pg_class table = (Form_pg_class) GETSTRUCT(tuple);
-
-		if (table->relam == access_method && table->relkind == RELKIND_RELATION &&
-			table->relpersistence != RELPERSISTENCE_TEMP)
-			tables = lappend_oid(tables, table->oid);
-	}
-	table_endscan(scan);
-	table_close(classes, AccessShareLock);
-	commit_transaction();
-	MemoryContextSwitchTo(caller);
-	return tables;
-}
-
-/* The worker never queues for a table: DDL goes first.  Sets '*busy' if it had to give way. */
-static Relation
-try_open(Oid relid, bool *busy)
-{
-	Relation rel;
-
-	*busy = !ConditionalLockRelationOid(relid, RowExclusiveLock);
-	rel = *busy ? NULL : try_relation_open(relid, NoLock);
-	if (rel != NULL && !hm_is_table(rel))
-	{
-		relation_close(rel, NoLock);
-		return NULL;
-	}
-	return rel;
-}
-
-static Outcome
-compact_if_due(Relation rel, bool expire)
-{
-	const HmTable *table = hm_table_get(rel);
-	HmUrgency urgency = hm_urgency(rel);
-	TimestampTz failed_at;
-
-	if (!hm_table_has_key(table) || !table->rule->auto_compact)
-		return NOTHING_TO_DO;
-	if (urgency < HM_DUE && !(expire && hm_has_expired_tombstones(rel)))
-		return urgency == HM_NOTHING_PENDING ? NOTHING_TO_DO : WAITING;
-	if ((hm_timeline_last_failure(table->store, GetActiveSnapshot(), &failed_at) != NULL &&
-		 !has_passed(failed_at, RETRY_FAILED_AFTER_MS)) ||
-		!hm_lock_compaction(table->relid, false))
-		return WAITING;
-
-	pgstat_report_activity(STATE_RUNNING, psprintf("compacting %s", RelationGetRelationName(rel)));
-	hm_compact_step(rel, 0);
-	return WORKED;
-}
-
-static Outcome
-clean_if_due(Relation rel)
-{
-	const HmTable *table = hm_table_get(rel);
-	TimestampTz now = GetCurrentTimestamp();
-	TimestampTz due;
-
-	if (!hm_table_keeps_history(table) || !table->rule->auto_compact)
-		return NOTHING_TO_DO;
-	due = hm_history_clean_due(rel);
-	if (due > now)
-		return due < TimestampTzPlusMilliseconds(now, STAY_FOR_HISTORY_MS) ? WAITING
-																		   : NOTHING_TO_DO;
-	pgstat_report_activity(STATE_RUNNING,
-						   psprintf("cleaning the history of %s", RelationGetRelationName(rel)));
-	return hm_clean_history(rel, COMMITS_PER_CLEAN_UP) ? WORKED : WAITING;
-}
-
-/* If this fails too, the worker exits, and the next backend that needs one starts another. */
-static void
-record_failure(Oid relid, const char *message)
-{
-	Relation rel;
-	bool busy;
-
-	begin_transaction();
-	rel = try_open(relid, &busy);
-	if (rel != NULL)
-	{
-		if (hm_table_has_key(hm_table_get(rel)) && hm_lock_compaction(relid, false))
-			hm_timeline_add_failure(hm_table_get(rel)->store, message);
-		relation_close(rel, NoLock);
-	}
-	commit_transaction();
-}
-
-static Outcome
-tend_table(Oid relid, bool expire)
-{
-	MemoryContext caller = CurrentMemoryContext;
-	volatile Outcome outcome = WAITING;
-	ErrorData *volatile error = NULL;
-
-	PG_TRY();
-	{
-		Relation rel;
-		bool busy;
-
-		begin_transaction();
-		rel = try_open(relid, &busy);
-		if (rel != NULL)
-		{
-			Outcome compacted = compact_if_due(rel, expire);
-			Outcome cleaned = clean_if_due(rel);
-
-			outcome = Max(compacted, cleaned);
-			relation_close(rel, NoLock);
-		}
-		else if (!busy)
-			outcome = NOTHING_TO_DO;
-		commit_transaction();
-	}
-	PG_CATCH();
-	{
-		HOLD_INTERRUPTS();
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		EmitErrorReport();
-		AbortOutOfAnyTransaction();
-		FlushErrorState();
-		RESUME_INTERRUPTS();
-		outcome = WAITING;
-	}
-	PG_END_TRY();
-
-	if (error != NULL)
-		record_failure(relid, error->message);
-	MemoryContextSwitchTo(caller);
-	pgstat_report_activity(STATE_IDLE, NULL);
-	pgstat_report_stat(false);
-	return outcome;
-}
-
 /* DROP DATABASE, and the commands that copy, move or rename one, lock it and wait for us to go. */
 static bool
 should_exit(void)
@@ -339,19 +152,19 @@ nap(int milliseconds)
 static Survey
 survey(List *tables, bool expire)
 {
-	Survey result = {NOTHING_TO_DO};
+	Survey result = {HM_NOTHING_TO_DO};
 	ListCell *cell;
 
 	foreach (cell, tables)
 	{
 		TimestampTz began = GetCurrentTimestamp();
-		Outcome outcome;
+		HmTending outcome;
 
 		if (should_exit())
 			proc_exit(0);
-		outcome = tend_table(lfirst_oid(cell), expire);
+		outcome = hm_tend_table(lfirst_oid(cell), expire);
 		result.most = Max(result.most, outcome);
-		if (outcome == WORKED)
+		if (outcome == HM_WORKED)
 			result.busy = lappend_oid(result.busy, lfirst_oid(cell));
 		else
 			result.wasted_us += GetCurrentTimestamp() - began;
@@ -368,7 +181,7 @@ tend_busy_tables(const Survey *all, bool expire)
 
 	do
 	{
-		if (survey(all->busy, expire).most == WORKED)
+		if (survey(all->busy, expire).most == HM_WORKED)
 			continue;
 		pgstat_report_stat(true);
 		nap(LOOK_EVERY_MS);
@@ -401,11 +214,11 @@ work_until_idle(MemoryContext per_survey)
 
 		MemoryContextReset(per_survey);
 		MemoryContextSwitchTo(per_survey);
-		all = survey(list_tables(), expire);
-		if (expire && all.most != WORKED)
+		all = survey(hm_tables_to_tend(), expire);
+		if (expire && all.most != HM_WORKED)
 			expired_at = GetCurrentTimestamp();
 		tend_busy_tables(&all, expire);
-		if (all.most != NOTHING_TO_DO)
+		if (all.most != HM_NOTHING_TO_DO)
 			needed_at = GetCurrentTimestamp();
 	}
 }
@@ -436,7 +249,7 @@ hm_worker_main(Datum database)
 
 		/* Whoever wrote since the last survey saw the lock, and started no other worker. */
 		LockRelease(worker_lock(), ExclusiveLock, true);
-		if (survey(list_tables(), false).most == NOTHING_TO_DO)
+		if (survey(hm_tables_to_tend(), false).most == HM_NOTHING_TO_DO)
 			break;
 	}
 	proc_exit(0);

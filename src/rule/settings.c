@@ -13,6 +13,7 @@
 
 #include "rule/merge_function.h"
 #include "rule/settings.h"
+#include "util/setting.h"
 
 int
 hm_fix_value_styles(void)
@@ -23,8 +24,7 @@ hm_fix_value_styles(void)
 	int level = NewGUCNestLevel();
 
 	for (int i = 0; i < lengthof(styles); i++)
-		(void) set_config_option(styles[i][0], styles[i][1], PGC_USERSET, PGC_S_SESSION,
-								 GUC_ACTION_SAVE, true, 0, false);
+		hm_set_for_now(styles[i][0], styles[i][1]);
 	return level;
 }
 

@@ -26,6 +26,7 @@
 #include "utils/typcache.h"
 
 #include "staging/source.h"
+#include "util/setting.h"
 
 struct HmSource
 {
@@ -64,13 +65,6 @@ hm_relation_in_sql(Relation rel)
 {
 	return quote_qualified_identifier(get_namespace_name_or_temp(RelationGetNamespace(rel)),
 									  RelationGetRelationName(rel));
-}
-
-void
-hm_set_for_now(const char *name, const char *value)
-{
-	(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
-							 false);
 }
 
 static Form_pg_attribute

@@ -45,7 +45,4 @@ extern Relation hm_open_named_relation(Oid relid, LOCKMODE lock);
 /* Schema-qualified and quoted. */
 extern char *hm_relation_in_sql(Relation rel);
 
-/* Give a setting a value until the current GUC nest level ends. */
-extern void hm_set_for_now(const char *name, const char *value);
-
 #endif

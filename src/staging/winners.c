@@ -27,11 +27,11 @@
 #include "merge/merge.h"
 #include "staging/time_aggregates.h"
 #include "staging/winners.h"
+#include "util/prefetch.h"
 
 #define BLOCK_BYTES ((Size) 16 * 1024)
 #define QUEUE_ROWS 32
 #define NEARBY_BUCKETS 4
-#define CACHE_LINE_BYTES 64
 #define BATCH_BITS 4
 #define BATCHES (1 << BATCH_BITS)
 #define BATCH_KILOBYTES 16
@@ -383,7 +383,7 @@ prefetch_rival(buckets_hash *table, uint32 hash)
 		if (bucket->hash == hash && bucket->status == buckets_SH_IN_USE)
 		{
 			hm_prefetch(place_of(bucket->row));
-			hm_prefetch((char *) place_of(bucket->row) + CACHE_LINE_BYTES);
+			hm_prefetch((char *) place_of(bucket->row) + HM_CACHE_LINE_BYTES);
 		}
 	}
 }

@@ -17,7 +17,7 @@
 #include "utils/syscache.h"
 
 #include "table/counters.h"
-#include "table/shared_area.h"
+#include "util/shared_area.h"
 
 #define NUM_SLOTS 16384
 #define WINDOW_SLOTS 64

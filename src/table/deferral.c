@@ -25,6 +25,7 @@
 
 #include "compat.h"
 #include "table/deferral.h"
+#include "util/setting.h"
 
 /*
  * Values of up to this size together fit an entry of any built-in kind of index.  The tightest
@@ -443,8 +444,7 @@ fits_for_compactor(HmRecordCheck *check, HeapTuple record)
 	bool fits;
 
 	hm_become_owner(rel, &saved);
-	(void) set_config_option("search_path", HM_COMPACTOR_SEARCH_PATH, PGC_USERSET, PGC_S_SESSION,
-							 GUC_ACTION_SAVE, true, 0, false);
+	hm_set_for_now("search_path", HM_COMPACTOR_SEARCH_PATH);
 	error_context_stack = &context;
 	fits = fits_everywhere(check, record);
 	error_context_stack = context.previous;

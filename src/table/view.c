@@ -9,8 +9,8 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "table/allowance.h"
 #include "table/view.h"
+#include "util/allowance.h"
 
 /* A statement that locks rows works with two snapshots: its own and the latest. */
 #define IDLE_VIEWS_PER_TABLE 2

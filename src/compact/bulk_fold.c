@@ -1,0 +1,325 @@
+/*
+ * bulk_fold.c
+ *	  Folding a key without waiting for it, and without a barrier.
+ */
+#include "postgres.h"
+
+#include "catalog/index.h"
+#include "utils/snapmgr.h"
+
+#include "compact/bulk_fold.h"
+#include "compact/progress.h"
+#include "table/counters.h"
+#include "table/locks.h"
+#include "write/fold.h"
+#include "write/involvement.h"
+
+void
+hm_bulk_fold_begin(HmBulkFold *fold, HmReader *reader, const HmSweepOptions *options,
+				   int sort_kilobytes)
+{
+	*fold = (HmBulkFold){.reader = reader,
+						 .options = *options,
+						 .context = CurrentMemoryContext,
+						 .sort_kilobytes = sort_kilobytes};
+	fold->may_have_marks = hm_reader_may_have_marks(reader);
+	hm_probe_begin(&fold->probe, reader->rel, reader->table, reader->snapshot);
+	hm_writer_begin(&fold->writer, reader->rel, reader->table, false);
+	fold->indexes = hm_bulk_index_begin(reader->rel, sort_kilobytes);
+	fold->history = hm_journal_begin(reader->table);
+	hm_claim_begin(&fold->claim, reader->rel, reader->table);
+}
+
+/* Only the gate has kept others from making a second row for a new key that is not indexed yet. */
+void
+hm_bulk_fold_release_gate(HmBulkFold *fold)
+{
+	hm_bulk_index_flush_keys(fold->indexes);
+	if (fold->options.holds_gate)
+		hm_gate_leave_append_mode(fold->reader->table->relid);
+	fold->options.holds_gate = false;
+}
+
+static bool
+needs_marks(const HmBulkFold *fold, const HmBulkKey *change, HeapTuple base)
+{
+	return fold->may_have_marks &&
+		   hm_merge_needs_marks(fold->reader->table, base != NULL,
+								hm_entries_have_delete(change->records, change->nrecords));
+}
+
+static List *
+read_marks(const HmBulkFold *fold, const Datum *key)
+{
+	return hm_marks_get(fold->reader->table->store, key, fold->reader->snapshot);
+}
+
+/* Once it is certain that the records are folded, and before the key's marks are replaced. */
+static void
+journal_change(HmBulkFold *fold, HmBulkKey *change, const Datum *key, HeapTuple base)
+{
+	HmReplay state = {base};
+
+	if (fold->history == NULL)
+		return;
+	if (needs_marks(fold, change, base))
+		state.marks = read_marks(fold, key);
+	hm_journal_records(fold->history, fold->reader->table, &state, change->records,
+					   change->nrecords, NULL, fold->options.cid);
+}
+
+/* Has someone folded the key, and perhaps deleted it, since our snapshot? */
+static bool
+has_newer_barrier(HmBulkFold *fold)
+{
+	HmDeltaScan scan;
+	bool found = false;
+
+	hm_delta_scan_hash(&scan, fold->reader->table->store, SnapshotSelf, fold->claim.hash);
+	while (!found && hm_delta_next(&scan))
+	{
+		HmEntry entry;
+
+		if (!hm_committed_since(scan.rows.row, fold->reader->snapshot))
+			continue;
+		hm_delta_read_tuple(&scan, &entry);
+		found = (entry.flags & HM_ENTRY_BARRIER) != 0;
+	}
+	hm_delta_end(&scan);
+	return found;
+}
+
+static bool
+replace_row(HmBulkFold *fold, ItemPointerData old, HeapTuple row, HmNewVersion *version)
+{
+	CommandId cid = fold->options.cid;
+
+	if (!fold->options.holds_gate &&
+		hm_lock_version(fold->reader->rel, &old, cid, LockTupleExclusive, LockWaitSkip) != TM_Ok)
+		return false;
+	return row != NULL ? hm_writer_update(&fold->writer, &old, row, cid, version)
+					   : hm_writer_delete(&fold->writer, &old, cid);
+}
+
+static bool
+create_key(HmBulkFold *fold, const Datum *key, HeapTuple row, HmNewVersion *version)
+{
+	if (!fold->options.holds_gate && (!hm_claim_key(&fold->claim, key, LockWaitSkip) ||
+									  fold->claim.base != NULL || has_newer_barrier(fold)))
+		return false;
+	if (row != NULL)
+		hm_writer_insert(&fold->writer, row, fold->options.cid, version);
+	else
+		hm_append_barrier(fold->reader->table, key, fold->options.cid, true);
+	return true;
+}
+
+/* Had anyone given the key marks since our snapshot, we could not have written it. */
+static void
+write_marks(HmBulkFold *fold, const Datum *key, List *marks, bool may_have_old)
+{
+	if (fold->marks == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(fold->context);
+
+		fold->marks = hm_marks_loader_begin(fold->reader->table->store, fold->options.cid,
+											fold->sort_kilobytes);
+		MemoryContextSwitchTo(caller);
+	}
+	hm_marks_load(fold->marks, key, marks, may_have_old);
+}
+
+/* The records have served, and their space is enough for nearly any entry. */
+static void
+keep_key_entry(HmBulkFold *fold, HmBulkKey *change, IndexTuple entry)
+{
+	Size size = IndexTupleSize(entry);
+	bool fits = size <= sizeof(HmEntry) + change->records[0].tuple.t_len;
+
+	change->key_entry =
+		memcpy(fits ? change->records : MemoryContextAlloc(fold->changes_in, size), entry, size);
+}
+
+/* Returns whether the key may have stored marks. */
+static bool
+merge_change(HmBulkFold *fold, HmBulkKey *change, const Datum *key, HeapTuple base,
+			 HmKeyState *state)
+{
+	const HmTable *table = fold->reader->table;
+	bool needed = needs_marks(fold, change, base);
+	List *marks = needed ? read_marks(fold, key) : NIL;
+
+	hm_merge_start(table->merger, state, base, marks);
+	hm_merge_entries(table, state, change->records, change->nrecords);
+	hm_merge_finish(table->merger, state);
+	hm_progress_advance(change->nrecords);
+	return needed ? marks != NIL : fold->may_have_marks;
+}
+
+/* Records that change nothing can go, whoever has the key: it has accounted for them too. */
+static void
+fold_change(HmBulkFold *fold, HmBulkKey *change, const Datum *key, HeapTuple base)
+{
+	const HmTable *table = fold->reader->table;
+	HmNewVersion version = {.indexes = TU_None};
+	HmKeyState state;
+	bool had_marks = merge_change(fold, change, key, base, &state);
+	IndexTuple entry;
+
+	if (state.marks_changed || !hm_rows_are_same(table, state.row, base))
+	{
+		if (state.row == base)
+			state.row = heap_copytuple(base);
+		if (base != NULL ? !replace_row(fold, base->t_self, state.row, &version)
+						 : !create_key(fold, key, state.row, &version))
+		{
+			change->progress = HM_BLOCKED;
+			return;
+		}
+	}
+	change->progress = HM_FOLDED;
+	hm_count_verdicts(table->relid, &state.tally);
+	journal_change(fold, change, key, base);
+	if (state.marks_changed)
+		write_marks(fold, key, state.marks, had_marks);
+	entry = hm_bulk_index_add(fold->indexes, state.row, &version);
+	if (entry != NULL)
+		keep_key_entry(fold, change, entry);
+}
+
+void
+hm_bulk_fold_try(HmBulkFold *fold, HmBulkKey *change, int64 lead)
+{
+	HmKey *definition = fold->reader->table->key;
+	Datum key[INDEX_MAX_KEYS];
+	Datum found[INDEX_MAX_KEYS];
+	ItemPointerData tid;
+	HeapTuple base;
+
+	itemptr_decode(&tid, lead);
+	base = change->progress == HM_NOT_MERGED ? hm_probe_fetch(&fold->probe, &tid) : NULL;
+	if (base == NULL)
+		return;
+
+	/* VACUUM may have freed a dead entry's place since, and we may have put another row there. */
+	hm_key_extract(definition, &change->records[0].tuple, key);
+	hm_key_extract(definition, base, found);
+	if (hm_key_compare(definition, key, found) != 0)
+		return;
+
+	/* After replacing such a version, this transaction would see two. */
+	if (fold->options.before == HM_INSTANT_NONE && hm_is_newer_than_transaction(base))
+		hm_report_concurrent_update();
+
+	fold_change(fold, change, key, base);
+}
+
+static void
+carry_forward(HmBulkFold *fold, HmBulkKey *change, const Datum *key)
+{
+	const HmTable *table = fold->reader->table;
+	HmOrigin origin = {table->store, fold->options.cid, fold->options.before};
+
+	for (int i = 0; i < change->nrecords; i++)
+	{
+		change->records[i].flags |= HM_ENTRY_REPACKED;
+		hm_delta_add_loose(&origin, &change->records[i], hm_key_hash(table->key, key));
+	}
+	fold->folded -= change->nrecords;
+}
+
+static void
+fold_when_free(HmBulkFold *fold, const Datum *key)
+{
+	HmFold one;
+
+	hm_fold_begin(&one, fold->reader->rel, false, false);
+	hm_fold_records(&one, key, NULL, 0, fold->options.cid);
+	hm_fold_end(&one);
+}
+
+void
+hm_bulk_fold_finish(HmBulkFold *fold, HmBulkKey *change)
+{
+	Datum key[INDEX_MAX_KEYS];
+
+	if (change->progress != HM_FOLDED)
+		hm_key_extract(fold->reader->table->key, &change->records[0].tuple, key);
+	if (change->progress == HM_NOT_MERGED)
+		fold_change(fold, change, key, NULL);
+	if (change->key_entry != NULL)
+		hm_bulk_index_add_key(fold->indexes, change->key_entry);
+	if (fold->claim.latched)
+		hm_bulk_index_flush_keys(fold->indexes);
+	hm_claim_release(&fold->claim);
+
+	if (change->progress != HM_BLOCKED)
+		return;
+	if (fold->options.before == HM_INSTANT_NONE)
+		fold_when_free(fold, key);
+	else
+		carry_forward(fold, change, key);
+}
+
+void
+hm_bulk_fold_finish_out_of_order(HmBulkFold *fold, HmBulkKey *change)
+{
+	if (change->progress != HM_FOLDED)
+		hm_bulk_fold_finish(fold, change);
+	else if (change->key_entry != NULL)
+		hm_bulk_index_sort_key(fold->indexes, change->key_entry);
+}
+
+HmBulkKey *
+hm_bulk_fold_prepare(HmBulkFold *fold, const HmGroup *group)
+{
+	HmRecord *records = palloc_extended(group->nrecords * sizeof(HmRecord), MCXT_ALLOC_HUGE);
+	int count = group->nrecords;
+	Size size;
+	HmBulkKey *change;
+	char *space;
+
+	fold->folded += count;
+	for (int i = 0; i < count; i++)
+		records[i] = hm_entry_record(&group->records[i]);
+
+	/* History keeps them all.  fold_when_free() reads them again, and would count some twice. */
+	if (count > 1 && fold->history == NULL && fold->options.before != HM_INSTANT_NONE)
+	{
+		HmTally dropped = {0};
+
+		count = hm_precombine_and_tally(fold->reader->table->merger, records, count, &dropped);
+		hm_count_verdicts(fold->reader->table->relid, &dropped);
+		hm_progress_advance(group->nrecords - count);
+	}
+
+	size = hm_bulk_key_header_size(count);
+	for (int i = 0; i < count; i++)
+		size += MAXALIGN(records[i].tuple->t_len);
+	change = MemoryContextAllocHuge(fold->changes_in, size);
+	*change = (HmBulkKey){.progress = HM_NOT_MERGED, .nrecords = count};
+
+	space = (char *) MAXALIGN(&change->records[count]);
+	for (int i = 0; i < count; i++)
+	{
+		HeapTuple tuple = records[i].tuple;
+
+		change->records[i] = *(HmEntry *) ((char *) tuple - offsetof(HmEntry, tuple));
+		change->records[i].tuple.t_data = memcpy(space, tuple->t_data, tuple->t_len);
+		space += MAXALIGN(tuple->t_len);
+	}
+	return change;
+}
+
+void
+hm_bulk_fold_end(HmBulkFold *fold)
+{
+	hm_bulk_index_end(fold->indexes);
+	if (fold->marks != NULL)
+		hm_marks_loader_end(fold->marks);
+	if (fold->history != NULL)
+		hm_history_writer_end(fold->history);
+	hm_claim_end(&fold->claim);
+	hm_writer_end(&fold->writer);
+	hm_probe_end(&fold->probe);
+}

@@ -1,0 +1,78 @@
+/*
+ * bulk_fold.h
+ *	  What a sweep does to each key.  The sweep decides the order.
+ *
+ * These allocate in the current memory context, which the caller resets from key to key.
+ */
+#ifndef HM_BULK_FOLD_H
+#define HM_BULK_FOLD_H
+
+#include "compact/bulk_index.h"
+#include "compact/sweep.h"
+#include "storage/history.h"
+#include "write/claim.h"
+
+typedef enum HmBulkProgress
+{
+	HM_NOT_MERGED,
+	HM_FOLDED,
+	HM_BLOCKED
+} HmBulkProgress;
+
+/* A key's records, in one piece of memory, and how far they have got */
+typedef struct HmBulkKey
+{
+	HmBulkProgress progress;
+	int nrecords;
+	IndexTuple key_entry; /* yet to be added to the primary key; may overwrite the records */
+	HmEntry records[FLEXIBLE_ARRAY_MEMBER]; /* their tuples follow */
+} HmBulkKey;
+
+static inline Size
+hm_bulk_key_header_size(int nrecords)
+{
+	return MAXALIGN(offsetof(HmBulkKey, records) + nrecords * sizeof(HmEntry));
+}
+
+typedef struct HmBulkFold
+{
+	HmReader *reader;
+	HmSweepOptions options;
+	MemoryContext changes_in; /* for each HmBulkKey; the caller sets it */
+	int64 folded;
+
+	MemoryContext context;
+	int sort_kilobytes;
+	bool may_have_marks;
+	HmProbe probe;
+	HmWriter writer;
+	HmBulkIndex *indexes;
+	HmMarksLoader *marks; /* NULL until there are some to write */
+	HmClaim claim;
+	HmHistoryWriter *history; /* NULL if the table keeps none */
+} HmBulkFold;
+
+/*
+ * 'sort_kilobytes' goes to the entries of other indexes, and as much again to those of the
+ * marks.
+ */
+extern void hm_bulk_fold_begin(HmBulkFold *fold, HmReader *reader, const HmSweepOptions *options,
+							   int sort_kilobytes);
+
+/* Copy those of the group's records that can matter. */
+extern HmBulkKey *hm_bulk_fold_prepare(HmBulkFold *fold, const HmGroup *group);
+
+/* Fold them, if this encoded TID from the primary key leads to the key's row. */
+extern void hm_bulk_fold_try(HmBulkFold *fold, HmBulkKey *change, int64 lead);
+
+/*
+ * After all its leads: create the key if none was good, and index it.  Keys come in order or
+ * not.
+ */
+extern void hm_bulk_fold_finish(HmBulkFold *fold, HmBulkKey *change);
+extern void hm_bulk_fold_finish_out_of_order(HmBulkFold *fold, HmBulkKey *change);
+
+extern void hm_bulk_fold_release_gate(HmBulkFold *fold);
+extern void hm_bulk_fold_end(HmBulkFold *fold);
+
+#endif

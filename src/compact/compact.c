@@ -1,0 +1,456 @@
+/*
+ * compact.c
+ *	  Rounds of compaction.
+ *
+ * A round folds what was stored before its watermark.  A short one is a single transaction.  A long
+ * one first packs the loose entries into runs, then sweeps the keys in slices; each slice moves the
+ * progress row, which tells readers what the base already has, and the last deletes the runs.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "compact/compact.h"
+#include "compact/expire.h"
+#include "compact/progress.h"
+#include "compact/sweep.h"
+#include "read/cursor.h"
+#include "table/commands.h"
+#include "table/locks.h"
+#include "util/setting.h"
+#include "write/batch.h"
+
+/*
+ * A slice holds its locks for about this long.  What a key costs is learnt from the slices
+ * before.
+ */
+#define SLICE_US 300000
+#define MIN_SLICE_KEYS 100
+#define FIRST_SLICE_KEYS 1000
+#define MAX_SLICE_GROWTH 8
+
+/* Parts of maintenance_work_mem: for the cursor, and for the backend itself and malloc's waste */
+#define CURSOR_SHARE 0.4
+#define RESERVE_SHARE 0.15
+#define MIN_SWEEP_SHARE 0.2
+
+typedef struct Round
+{
+	Relation rel;
+	HmSavedUser saved;
+	MemoryContext context;
+	MemoryContext caller;
+	HmSweepOptions options;
+	HmReader reader;
+	int64 folded;
+} Round;
+
+/* The instant of the first record that 'snapshot' does not see, if that is below 'limit'. */
+static HmInstant
+first_unseen_instant(const HmStore *store, Snapshot snapshot, HmInstant limit)
+{
+	Snapshot latest = hm_latest_snapshot();
+
+	for (int loose = 0; loose <= 1; loose++)
+	{
+		HmDeltaScan scan;
+
+		(loose ? hm_delta_scan_loose : hm_delta_scan_directory)(&scan, store, latest);
+		while (hm_delta_next(&scan))
+		{
+			HmEntry entry = {0};
+
+			if (!hm_committed_since(scan.rows.row, snapshot))
+				continue;
+			if (loose)
+				pfree(hm_delta_read_tuple(&scan, &entry));
+			if (!(entry.flags & HM_ENTRY_BARRIER))
+				limit = Min(limit, hm_delta_instant(&scan));
+		}
+		hm_delta_end(&scan);
+	}
+	UnregisterSnapshot(latest);
+	return limit;
+}
+
+/* Until hm_stop_being_owner(). */
+static void
+limit_work_mem(void)
+{
+	int kilobytes = Max((int) (maintenance_work_mem * CURSOR_SHARE), 64);
+
+	hm_set_for_now("work_mem", psprintf("%d", kilobytes));
+}
+
+/* 'snapshot' is the one to stay within, or NULL for the latest. */
+static void
+begin_round(Round *round, Relation rel, HmInstant before, Snapshot snapshot)
+{
+	round->rel = rel;
+	round->folded = 0;
+	round->context =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge compaction", ALLOCSET_DEFAULT_SIZES);
+	round->caller = MemoryContextSwitchTo(round->context);
+	hm_become_owner(rel, &round->saved);
+	limit_work_mem();
+
+	round->options.before = before;
+	round->options.expected = 0;
+	round->options.cid = hm_fold_command(GetCurrentCommandId(true), NULL);
+	round->options.holds_gate = snapshot == NULL && hm_gate_try_append_mode(RelationGetRelid(rel));
+	if (!hm_reader_open(&round->reader, rel,
+						snapshot != NULL ? hm_snapshot_with_own_writes(snapshot)
+										 : hm_latest_snapshot()))
+		elog(ERROR, "table \"%s\" has no delta", RelationGetRelationName(rel));
+}
+
+static void
+end_round(Round *round)
+{
+	HmInstant before = round->options.before != HM_INSTANT_NONE ? round->options.before
+																: hm_draw_instant_in_order();
+
+	hm_views_note_write(RelationGetRelid(round->rel), round->options.cid, true);
+	hm_timeline_add_compaction(round->reader.table->store, before - 1, round->folded);
+	hm_reader_close_latest(&round->reader);
+	CommandCounterIncrement();
+	hm_stop_being_owner(&round->saved);
+	MemoryContextSwitchTo(round->caller);
+	MemoryContextDelete(round->context);
+}
+
+static bool
+is_in_round(const Round *round, const HmDeltaScan *scan)
+{
+	return round->options.before == HM_INSTANT_NONE ||
+		   hm_delta_instant(scan) < round->options.before;
+}
+
+static void
+delete_loose(Round *round)
+{
+	HmDeltaScan scan;
+
+	hm_delta_scan_loose(&scan, round->reader.table->store, round->reader.snapshot);
+	while (hm_delta_next(&scan))
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (is_in_round(round, &scan))
+			hm_catalog_delete(&scan.rows, round->options.cid);
+	}
+	hm_delta_end(&scan);
+}
+
+static void
+delete_from_directory(Round *round, bool runs_too)
+{
+	HmDeltaScan scan;
+
+	hm_delta_scan_directory(&scan, round->reader.table->store, round->reader.snapshot);
+	while (hm_delta_next(&scan))
+		if (hm_delta_id(&scan) == HM_PROGRESS_ID || (runs_too && is_in_round(round, &scan)))
+			hm_run_delete(&scan, round->options.cid);
+	hm_delta_end(&scan);
+}
+
+static int
+locate_after_progress(const Datum *key, void *arg)
+{
+	HmReader *reader = arg;
+
+	return hm_key_compare(reader->table->key, key, reader->view->folded_through) > 0 ? 0 : -1;
+}
+
+/* Earlier slices may have been another backend's, so their share is told from the runs' fences. */
+static void
+report_slice(Round *round)
+{
+	HmReader *reader = &round->reader;
+	int64 done = 0;
+	int64 total = 0;
+
+	for (int i = 0; i < reader->view->nruns; i++)
+	{
+		const HmRun *run = reader->view->runs[i];
+
+		if (run->shared.stored_at >= round->options.before)
+			continue;
+		total += run->nentries;
+		if (reader->view->folded_through != NULL)
+			done += run->nentries *
+					hm_run_seek(reader->table->store, run, locate_after_progress, reader) /
+					run->nblocks;
+	}
+	hm_progress_set_records(done, total);
+}
+
+/* Returns how many entries the delta has. */
+static int64
+report_whole_delta(Round *round)
+{
+	HmBacklog backlog;
+
+	hm_reader_measure(&round->reader, PG_INT64_MAX, &backlog);
+	hm_progress_set_records(0, backlog.entries);
+	return backlog.entries;
+}
+
+/* It gets the memory that the cursor and the runs' headers leave. */
+static HmSweep *
+begin_sweep(Round *round, const HmCursor *cursor)
+{
+	const HmView *view = round->reader.view;
+	double all = maintenance_work_mem * 1024.0;
+	double left = all * (1 - RESERVE_SHARE) - (double) hm_cursor_size(cursor);
+
+	for (int i = 0; i < view->nruns; i++)
+		left -= (double) MemoryContextMemAllocated(view->runs[i]->context, true);
+	round->options.bytes = (Size) Max(left, all * MIN_SWEEP_SHARE);
+	return hm_sweep_begin(&round->reader, &round->options);
+}
+
+static void
+sweep_all(Round *round)
+{
+	HmInstant before = round->options.before;
+	HmCursor *cursor = hm_cursor_begin(&round->reader, &(HmCursorOptions){.stored_before = before});
+	HmSweep *sweep = begin_sweep(round, cursor);
+	HmGroup *group;
+
+	while ((group = hm_cursor_next(cursor)) != NULL)
+		hm_sweep_add(sweep, group);
+	hm_cursor_end(cursor);
+	round->folded = hm_sweep_end(sweep);
+
+	delete_loose(round);
+	delete_from_directory(round, true);
+	hm_timeline_trim(round->reader.table->store,
+					 before != HM_INSTANT_NONE ? before : HM_INSTANT_OWN, false,
+					 round->reader.snapshot);
+}
+
+/* Returns whether keys are left. */
+static bool
+sweep_slice(Round *round, int64 limit)
+{
+	HmReader *reader = &round->reader;
+	const HmStore *store = reader->table->store;
+	HmCursor *cursor = hm_cursor_begin(
+		reader,
+		&(HmCursorOptions){.locate = reader->view->folded_through ? locate_after_progress : NULL,
+						   .locate_arg = reader,
+						   .stored_before = round->options.before});
+	HmSweep *sweep = begin_sweep(round, cursor);
+	HeapTuple last_key = NULL;
+	HmGroup *group;
+
+	for (int64 count = 1; last_key == NULL && (group = hm_cursor_next(cursor)) != NULL; count++)
+	{
+		hm_sweep_add(sweep, group);
+		if (count == limit)
+			last_key = hm_key_tuple(reader->table->key, group->key);
+	}
+	hm_cursor_end(cursor);
+	round->folded = hm_sweep_end(sweep);
+
+	delete_from_directory(round, last_key == NULL);
+	if (last_key != NULL)
+		hm_delta_add_progress(store, round->options.cid, round->options.before, last_key);
+	else
+		hm_timeline_trim(store, round->options.before, true, reader->snapshot);
+	return last_key != NULL;
+}
+
+static void
+repack(HmRunWriter *run, HmEntry *entry, uint64 hash)
+{
+	entry->flags |= HM_ENTRY_REPACKED;
+	hm_run_writer_add(run, entry, hash);
+}
+
+/* Otherwise every slice would have to sort them all again. */
+static void
+pack_loose(Round *round)
+{
+	HmReader *reader = &round->reader;
+	HmInstant before = round->options.before;
+	HmOrigin origin = {reader->table->store, round->options.cid, before - 1};
+	HmRunWriter *run = hm_run_writer_begin(&origin);
+	HmCursor *cursor;
+	HmGroup *group;
+
+	hm_progress_set_phase(HM_PHASE_PACKING);
+	if (round->options.holds_gate)
+		hm_gate_leave_append_mode(reader->table->relid);
+	cursor =
+		hm_cursor_begin(reader, &(HmCursorOptions){.stored_before = before, .loose_only = true});
+	while ((group = hm_cursor_next(cursor)) != NULL)
+	{
+		uint64 hash = hm_key_hash(reader->table->key, group->key);
+
+		if (group->barrier != NULL && group->barrier->stored_at < before)
+			repack(run, group->barrier, hash);
+		for (int i = 0; i < group->nrecords; i++)
+			repack(run, &group->records[i], hash);
+	}
+	hm_cursor_end(cursor);
+	hm_run_writer_end(run);
+
+	delete_loose(round);
+	hm_delta_add_progress(origin.store, origin.cid, before, NULL);
+}
+
+static HmInstant
+round_under_way(Relation rel)
+{
+	HmInstant before = HM_INSTANT_NONE;
+	HmReader reader;
+
+	if (hm_reader_open_latest(&reader, rel))
+	{
+		before = reader.view->folded_before;
+		hm_reader_close_latest(&reader);
+	}
+	return before;
+}
+
+static void
+learn_slice_size(HmTable *table, int64 keys, TimestampTz began)
+{
+	int64 elapsed = Max(GetCurrentTimestamp() - began, SLICE_US / MAX_SLICE_GROWTH);
+
+	table->slice_keys = Max(keys * SLICE_US / elapsed, MIN_SLICE_KEYS);
+}
+
+void
+hm_compact_step(Relation rel, int64 min_keys)
+{
+	HmTable *table = hm_table_get(rel);
+	int64 limit = Max(table->slice_keys > 0 ? table->slice_keys : FIRST_SLICE_KEYS, min_keys);
+	HmInstant before;
+	TimestampTz began;
+	Round round;
+	bool more = false;
+
+	if (!RelationIsPermanent(rel))
+	{
+		hm_expire_tombstones(rel, limit);
+		return;
+	}
+
+	hm_progress_begin(table->relid);
+	before = round_under_way(rel);
+	begin_round(&round, rel, before != HM_INSTANT_NONE ? before : hm_gate_watermark(table->relid),
+				NULL);
+	began = GetCurrentTimestamp();
+	if (before != HM_INSTANT_NONE)
+	{
+		report_slice(&round);
+		more = sweep_slice(&round, limit);
+		if (more)
+			learn_slice_size(table, limit, began);
+	}
+	else if (report_whole_delta(&round) <= limit)
+		sweep_all(&round);
+	else
+	{
+		pack_loose(&round);
+		more = true;
+	}
+	end_round(&round);
+	if (!more)
+		hm_expire_tombstones(rel, limit);
+	hm_progress_end();
+}
+
+/*
+ * Where the transaction keeps one snapshot, it folds only what that sees.  If it wrote on top of
+ * anything newer, it would afterwards see two versions of a row.
+ */
+static Snapshot
+snapshot_to_stay_within(void)
+{
+	return IsolationUsesXactSnapshot() ? GetTransactionSnapshot() : NULL;
+}
+
+static int64
+compact_committed(Relation rel)
+{
+	const HmStore *store = hm_table_get(rel)->store;
+	Snapshot snapshot = snapshot_to_stay_within();
+	int64 folded = 0;
+
+	hm_batches_flush(store->relid);
+	hm_lock_compaction(store->relid, true);
+	if (snapshot != NULL && hm_timeline_compacted_since(store, snapshot))
+		return 0;
+
+	if (RelationIsPermanent(rel))
+	{
+		HmInstant before = hm_gate_watermark(store->relid);
+		Round round;
+
+		begin_round(&round, rel,
+					snapshot != NULL ? first_unseen_instant(store, snapshot, before) : before,
+					snapshot);
+		round.options.expected = report_whole_delta(&round);
+		sweep_all(&round);
+		folded = round.folded;
+		end_round(&round);
+	}
+	hm_progress_set_phase(HM_PHASE_CLEANING);
+	hm_expire_tombstones(rel, PG_INT64_MAX);
+	return folded;
+}
+
+int64
+hm_compact(Relation rel)
+{
+	int64 folded;
+
+	hm_progress_begin(RelationGetRelid(rel));
+	folded = compact_committed(rel);
+	hm_progress_end();
+	return folded;
+}
+
+static bool
+delta_is_empty(Relation rel)
+{
+	HmReader reader;
+	bool empty = true;
+
+	if (hm_reader_open_latest(&reader, rel))
+	{
+		empty = hm_reader_is_empty(&reader) && reader.view->folded_before == HM_INSTANT_NONE;
+		hm_reader_close_latest(&reader);
+	}
+	return empty;
+}
+
+void
+hm_compact_everything(Relation rel)
+{
+	const HmStore *store = hm_table_get(rel)->store;
+	Snapshot snapshot = snapshot_to_stay_within();
+	Round round;
+
+	hm_batches_flush(store->relid);
+	if (delta_is_empty(rel))
+		return;
+	hm_progress_begin(store->relid);
+	hm_lock_compaction(store->relid, true);
+	if (snapshot != NULL && hm_timeline_compacted_since(store, snapshot))
+		hm_report_concurrent_update();
+
+	begin_round(&round, rel, HM_INSTANT_NONE, NULL);
+	report_whole_delta(&round);
+	sweep_all(&round);
+	end_round(&round);
+	hm_progress_end();
+}

@@ -1,0 +1,164 @@
+/*
+ * maintain.c
+ *	  Storage upkeep on behalf of DDL.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "compact/compact.h"
+#include "compact/maintain.h"
+#include "storage/marks.h"
+#include "table/activity.h"
+#include "table/view.h"
+#include "util/row_store.h"
+#include "write/batch.h"
+#include "write/journal.h"
+
+struct HmSavedMarks
+{
+	HmTable *table; /* as it was */
+	HmRowStore *payloads;
+};
+
+void
+hm_fold_everything(Relation rel)
+{
+	if (hm_is_table(rel) && hm_table_has_key(hm_table_get(rel)))
+		hm_compact_everything(rel);
+}
+
+static void
+forget_records(Oid relid)
+{
+	HmStore store = {.relid = relid};
+	HmDeltaScan scan;
+	CommandId cid;
+
+	/* They are written only to be deleted, but a rollback to a savepoint must bring them back. */
+	hm_batches_flush(relid);
+
+	store.id = hm_store_id(relid);
+	cid = GetCurrentCommandId(true);
+	hm_views_note_write(relid, cid, true);
+	hm_delta_scan_directory(&scan, &store, SnapshotSelf);
+	while (hm_delta_next(&scan))
+		hm_run_delete(&scan, cid);
+	hm_delta_end(&scan);
+	hm_delta_scan_loose(&scan, &store, SnapshotSelf);
+	hm_catalog_delete_all(&scan.rows, cid);
+	hm_timeline_forget(store.id, SnapshotSelf);
+}
+
+void
+hm_note_rewrite(Relation rel)
+{
+	if (rel->rd_rel->relpersistence == RELPERSISTENCE_TEMP)
+		return;
+	forget_records(RelationGetRelid(rel));
+	hm_store_next_generation(RelationGetRelid(rel));
+	hm_table_invalidate(rel);
+}
+
+void
+hm_note_truncation(Relation rel, bool transactional)
+{
+	if (hm_table_keeps_history(hm_table_get(rel)))
+		hm_journal_truncation(rel);
+
+	/* Older snapshots cannot have seen a table that is emptied in place. */
+	if (transactional)
+		hm_note_rewrite(rel);
+	else if (RelationIsPermanent(rel))
+		forget_records(RelationGetRelid(rel));
+
+	/* A parallel restore truncates a table, still keyless, while its marks are being loaded. */
+	if (OidIsValid(hm_primary_key_index(rel)))
+		hm_marks_forget(RelationGetRelid(rel));
+}
+
+void
+hm_forget_history(Oid relid)
+{
+	hm_note_activity(relid, HM_ACTION_NONE, 0);
+	hm_history_forget(relid);
+	hm_moments_forget(relid);
+}
+
+void
+hm_forget_table(Oid relid)
+{
+	if (IsBinaryUpgrade || !hm_catalog_exists())
+		return;
+	forget_records(relid);
+	hm_marks_forget(relid);
+	hm_forget_history(relid);
+	hm_store_forget_generation(relid);
+}
+
+HmSavedMarks *
+hm_take_marks(Relation rel)
+{
+	HmTable *table = hm_table_get(rel);
+	HmSavedMarks *saved;
+	MemoryContext caller;
+	HmMarksScan scan;
+
+	if (!hm_table_has_key(table) ||
+		!hm_marks_exist(table->relid, table->store->logged, SnapshotSelf))
+		return NULL;
+
+	caller = MemoryContextSwitchTo(TopTransactionContext);
+	saved = palloc(sizeof(HmSavedMarks));
+	saved->table = table;
+	saved->payloads = hm_row_store_create();
+	MemoryContextSwitchTo(caller);
+
+	hm_marks_scan(&scan, table->store, SnapshotSelf);
+	while (hm_marks_next(&scan))
+	{
+		struct varlena *payload = PG_DETOAST_DATUM_COPY(hm_marks_payload(&scan));
+		HeapTupleData bytes = {.t_len = VARSIZE(payload), .t_data = (HeapTupleHeader) payload};
+
+		hm_row_store_add(saved->payloads, &bytes);
+		pfree(payload);
+	}
+	hm_marks_end(&scan);
+	hm_marks_forget(table->relid);
+	return saved;
+}
+
+void
+hm_put_marks_back(Relation rel, HmSavedMarks *saved, HmConvertMarks convert, void *arg)
+{
+	HmTable *table = hm_table_get(rel);
+	MemoryContext per_key;
+
+	if (saved == NULL || !hm_table_has_key(table))
+		return;
+	per_key = AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
+	for (int64 i = 0; i < hm_row_store_count(saved->payloads); i++)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(per_key);
+		Datum key[INDEX_MAX_KEYS];
+		HeapTupleData bytes;
+		HeapTuple key_tuple;
+		List *marks;
+
+		CHECK_FOR_INTERRUPTS();
+		hm_row_store_get(saved->payloads, i, &bytes);
+		marks = hm_marks_decode(saved->table->store, PointerGetDatum(bytes.t_data), &key_tuple);
+		if (convert == NULL || convert(&key_tuple, &marks, arg))
+		{
+			hm_key_extract(table->key, key_tuple, key);
+			hm_marks_set(table->store, key, marks, GetCurrentCommandId(true));
+		}
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(per_key);
+	}
+	MemoryContextDelete(per_key);
+	CommandCounterIncrement();
+}

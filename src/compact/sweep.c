@@ -1,0 +1,276 @@
+/*
+ * sweep.c
+ *	  The order in which many keys are folded.
+ *
+ * It works on as many keys as its memory holds, in three passes that each go through storage in
+ * order: look the keys up in the primary key; merge and replace rows in TID order; then add rows,
+ * and the primary key's entries, in key order.  In between, others who look for a replaced row find
+ * its old version, and wait.  The entries of other btrees and of the marks are added at the end.
+ *
+ * If that would visit each page of a large base many times, for a row or two, the changes go
+ * through one sort on disk instead.
+ */
+#include "postgres.h"
+
+#include "catalog/index.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "utils/memutils.h"
+
+#include "compact/bulk_fold.h"
+#include "compact/place_sort.h"
+#include "compact/progress.h"
+#include "compact/sweep.h"
+#include "storage/leaves.h"
+#include "table/locks.h"
+#include "util/prefetch.h"
+
+#define KEYS_BETWEEN_LOOKS_AT_GATE 256
+#define PREFETCH_DISTANCE 4
+
+/* The part of the memory that goes to each of two kinds of sort: other indexes, and marks */
+#define SORT_SHARE 8
+
+/* When it pays to sort on disk */
+#define TYPICAL_CHANGE_BYTES 256
+#define MANY_PASSES 8
+#define FEW_KEYS_PER_PAGE 2
+#define MAX_BYTES_TO_SET_ASIDE BLCKSZ
+
+/* An entry of the primary key, which may lead to a key's row */
+typedef struct Lead
+{
+	int64 tid;
+	HmBulkKey *change;
+} Lead;
+
+#define ST_SORT sort_leads
+#define ST_ELEMENT_TYPE Lead
+#define ST_COMPARE(a, b) (((a)->tid > (b)->tid) - ((a)->tid < (b)->tid))
+#define ST_CHECK_FOR_INTERRUPTS
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
+
+struct HmSweep
+{
+	HmBulkFold fold;
+	HmLeafReader *leaves;
+	uint32 ticks;
+
+	Size pass_bytes;
+	MemoryContext per_key;
+	MemoryContext pass; /* the changes */
+	HmBulkKey **changes;
+	int64 nchanges;
+	int64 max_changes;
+	Lead *leads;
+	int64 nleads;
+	int64 max_leads;
+	HmPlaceSort *on_disk; /* if set, of changes that are each followed by their leads' TIDs */
+};
+
+static bool
+should_sort_on_disk(const HmSweep *sweep)
+{
+	int64 keys_per_pass = (int64) (sweep->pass_bytes / TYPICAL_CHANGE_BYTES);
+
+	return sweep->fold.options.expected > keys_per_pass * MANY_PASSES &&
+		   keys_per_pass <
+			   (int64) RelationGetNumberOfBlocks(sweep->fold.reader->rel) * FEW_KEYS_PER_PAGE;
+}
+
+HmSweep *
+hm_sweep_begin(HmReader *reader, const HmSweepOptions *options)
+{
+	HmSweep *sweep = palloc0(sizeof(HmSweep));
+
+	hm_bulk_fold_begin(&sweep->fold, reader, options, (int) (options->bytes / 1024 / SORT_SHARE));
+	sweep->per_key =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
+	sweep->pass =
+		GenerationContextCreate(CurrentMemoryContext, "hudimerge sweep", 0, 8 * 1024, 256 * 1024);
+	sweep->max_changes = sweep->max_leads = 1024;
+	sweep->changes = palloc(sweep->max_changes * sizeof(HmBulkKey *));
+	sweep->leads = palloc(sweep->max_leads * sizeof(Lead));
+	sweep->leaves = hm_leaf_reader_create(reader->rel, sweep->fold.probe.index);
+	sweep->pass_bytes = options->bytes / SORT_SHARE *
+						(SORT_SHARE - hm_bulk_index_sorts(sweep->fold.indexes) -
+						 hm_table_may_have_marks(reader->table));
+	if (should_sort_on_disk(sweep))
+		sweep->on_disk = hm_place_sort_begin((int) (sweep->pass_bytes / 1024));
+	sweep->fold.changes_in = sweep->on_disk != NULL ? sweep->per_key : sweep->pass;
+	return sweep;
+}
+
+/* Once for each key of each pass. */
+static void
+tick(HmSweep *sweep)
+{
+	CHECK_FOR_INTERRUPTS();
+	MemoryContextReset(sweep->per_key);
+	if (sweep->fold.options.holds_gate && ++sweep->ticks % KEYS_BETWEEN_LOOKS_AT_GATE == 0 &&
+		hm_gate_is_wanted(sweep->fold.reader->table->relid))
+		hm_bulk_fold_release_gate(&sweep->fold);
+}
+
+static void
+replace_rows(HmSweep *sweep)
+{
+	sort_leads(sweep->leads, sweep->nleads);
+	for (int64 i = 0; i < sweep->nleads; i++)
+	{
+		/* A change with one record takes up about four cache lines. */
+		if (i + PREFETCH_DISTANCE < sweep->nleads)
+			hm_prefetch_lines(sweep->leads[i + PREFETCH_DISTANCE].change, 4);
+		tick(sweep);
+		hm_bulk_fold_try(&sweep->fold, sweep->leads[i].change, sweep->leads[i].tid);
+	}
+	sweep->nleads = 0;
+}
+
+static void
+apply_changes(HmSweep *sweep)
+{
+	MemoryContext caller = MemoryContextSwitchTo(sweep->per_key);
+
+	hm_progress_set_phase(HM_PHASE_REPLACING);
+	replace_rows(sweep);
+	hm_progress_set_phase(HM_PHASE_ADDING);
+	for (int64 i = 0; i < sweep->nchanges; i++)
+	{
+		if (i + PREFETCH_DISTANCE < sweep->nchanges)
+			hm_prefetch(sweep->changes[i + PREFETCH_DISTANCE]);
+		tick(sweep);
+		hm_bulk_fold_finish(&sweep->fold, sweep->changes[i]);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(sweep->pass);
+	sweep->nchanges = 0;
+}
+
+/* Of several leads, the last is the likeliest to be live. */
+static void
+set_aside(HmSweep *sweep, HmBulkKey *change)
+{
+	const HeapTupleData *last = &change->records[change->nrecords - 1].tuple;
+	Size size = (char *) last->t_data + MAXALIGN(last->t_len) - (char *) change;
+	StringInfo piece = hm_place_sort_buffer(sweep->on_disk);
+
+	if (sweep->nleads == 0 || size > MAX_BYTES_TO_SET_ASIDE)
+	{
+		for (int64 i = 0; i < sweep->nleads; i++)
+			hm_bulk_fold_try(&sweep->fold, sweep->leads[i].change, sweep->leads[i].tid);
+		hm_bulk_fold_finish_out_of_order(&sweep->fold, change);
+		return;
+	}
+	appendBinaryStringInfo(piece, (char *) change, (int) size);
+	for (int64 i = 0; i < sweep->nleads; i++)
+		appendBinaryStringInfo(piece, (char *) &sweep->leads[i].tid, sizeof(int64));
+	hm_place_sort_put(sweep->on_disk, sweep->leads[sweep->nleads - 1].tid);
+}
+
+static void
+take_up(HmSweep *sweep, HmBulkKey *change, Size size)
+{
+	char *space = (char *) change + hm_bulk_key_header_size(change->nrecords);
+
+	for (int i = 0; i < change->nrecords; i++)
+	{
+		change->records[i].tuple.t_data = (HeapTupleHeader) space;
+		space += MAXALIGN(change->records[i].tuple.t_len);
+	}
+	for (int64 *tid = (int64 *) ((char *) change + size); tid > (int64 *) space;)
+		hm_bulk_fold_try(&sweep->fold, change, *--tid);
+	hm_bulk_fold_finish_out_of_order(&sweep->fold, change);
+}
+
+static void
+apply_changes_on_disk(HmSweep *sweep)
+{
+	MemoryContext caller = MemoryContextSwitchTo(sweep->per_key);
+	HmBulkKey *change;
+	Size size;
+
+	hm_progress_set_phase(HM_PHASE_REPLACING);
+	while ((change = hm_place_sort_next(sweep->on_disk, &size)) != NULL)
+	{
+		take_up(sweep, change, size);
+		tick(sweep);
+	}
+	MemoryContextSwitchTo(caller);
+	hm_place_sort_end(sweep->on_disk);
+	hm_progress_set_phase(HM_PHASE_ADDING);
+}
+
+static void
+add_lead(HmSweep *sweep, ItemPointer tid, HmBulkKey *change)
+{
+	if (sweep->nleads == sweep->max_leads)
+		sweep->leads = repalloc_huge(sweep->leads, sizeof(Lead) * (sweep->max_leads *= 2));
+	sweep->leads[sweep->nleads++] = (Lead){itemptr_encode(tid), change};
+}
+
+static void
+look_up(HmSweep *sweep, const Datum *key, HmBulkKey *change)
+{
+	ItemPointer tids;
+	int count = hm_leaf_reader_find(sweep->leaves, key, &tids);
+
+	for (int i = 0; i < count; i++)
+		add_lead(sweep, &tids[i], change);
+	if (count >= 0)
+		return;
+	hm_probe_seek(&sweep->fold.probe, key);
+	while (hm_probe_next_entry(&sweep->fold.probe))
+		add_lead(sweep, &sweep->fold.probe.root, change);
+}
+
+static void
+keep_for_pass(HmSweep *sweep, HmBulkKey *change)
+{
+	if (sweep->nchanges == sweep->max_changes)
+		sweep->changes =
+			repalloc_huge(sweep->changes, sizeof(HmBulkKey *) * (sweep->max_changes *= 2));
+	sweep->changes[sweep->nchanges++] = change;
+	if (MemoryContextMemAllocated(sweep->pass, false) + sweep->nleads * sizeof(Lead) +
+			sweep->nchanges * sizeof(HmBulkKey *) >
+		sweep->pass_bytes)
+		apply_changes(sweep);
+}
+
+void
+hm_sweep_add(HmSweep *sweep, const HmGroup *group)
+{
+	MemoryContext caller;
+	HmBulkKey *change;
+
+	if (group->nrecords == 0)
+		return;
+	tick(sweep);
+	if (sweep->nchanges == 0)
+		hm_progress_set_phase(HM_PHASE_LOOKING_UP);
+	caller = MemoryContextSwitchTo(sweep->per_key);
+	change = hm_bulk_fold_prepare(&sweep->fold, group);
+	look_up(sweep, group->key, change);
+	if (sweep->on_disk == NULL)
+		keep_for_pass(sweep, change);
+	else
+	{
+		set_aside(sweep, change);
+		sweep->nleads = 0;
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+int64
+hm_sweep_end(HmSweep *sweep)
+{
+	(sweep->on_disk != NULL ? apply_changes_on_disk : apply_changes)(sweep);
+	hm_bulk_fold_release_gate(&sweep->fold);
+	MemoryContextDelete(sweep->pass);
+	hm_bulk_fold_end(&sweep->fold);
+	hm_progress_set_phase(HM_PHASE_CLEANING);
+	MemoryContextDelete(sweep->per_key);
+	return sweep->fold.folded;
+}

@@ -1,0 +1,391 @@
+/*
+ * cursor.c
+ *	  Merging runs and loose entries into one stream in key order.
+ *
+ * Each run is a source with one block in memory.  Loose entries, and the runs for which work_mem
+ * has no room, go through a tuplesort, which is one more source.  A run is not read until the
+ * stream reaches its fence, which stands in for its first key.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "lib/binaryheap.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "compat.h"
+#include "read/cursor.h"
+#include "util/prefetch.h"
+#include "util/sort.h"
+
+/* A block and its array of entries */
+#define BYTES_PER_RUN (3 * BLCKSZ)
+
+typedef struct Source
+{
+	Datum abbreviated;
+	const HmRun *run; /* NULL for the sort */
+	int next_block;
+	HmBlock block; /* 'memory' is NULL if there is none */
+	int entries_left;
+
+	HmEntry *entry; /* NULL while 'key' is a fence */
+	Datum key[FLEXIBLE_ARRAY_MEMBER];
+} Source;
+
+struct HmCursor
+{
+	HmReader *reader;
+	HmCursorOptions options;
+	HmKey *key;
+	MemoryContext context;
+	binaryheap *sources;
+	int step;	   /* through blocks and entries: 1 or -1 */
+	int memory_kb; /* for the runs, and again for the sort */
+	Size size;
+
+	HmSort *sort; /* of the key columns and a bytea with the entry and its tuple */
+
+	HmGroup group;
+	List *spent; /* memory that the group points into, and no source does any more */
+};
+
+static int
+locate(HmCursor *cursor, const Datum *key)
+{
+	return cursor->options.locate != NULL ? cursor->options.locate(key, cursor->options.locate_arg)
+										  : 0;
+}
+
+static int
+first_block(HmCursor *cursor, const HmRun *run)
+{
+	const HmCursorOptions *options = &cursor->options;
+
+	if (options->locate == NULL)
+		return options->descending ? run->nblocks - 1 : 0;
+	return (options->descending ? hm_run_seek_last : hm_run_seek)(
+		cursor->reader->table->store, run, options->locate, options->locate_arg);
+}
+
+static bool
+has_next_block(const Source *source)
+{
+	return source->next_block >= 0 && source->next_block < source->run->nblocks;
+}
+
+static bool
+is_wanted(const HmCursor *cursor, const HmEntry *entry, bool barrier)
+{
+	if (cursor->options.own_only && !hm_entry_is_own(entry))
+		return false;
+	return barrier || (entry->stored_at > cursor->options.stored_after &&
+					   (cursor->options.stored_before == HM_INSTANT_NONE ||
+						entry->stored_at < cursor->options.stored_before));
+}
+
+static void
+sort_entry(HmCursor *cursor, HmEntry *entry)
+{
+	int ncolumns = cursor->key->ncolumns;
+	Size size = VARHDRSZ + MAXALIGN(sizeof(HmEntry)) + entry->tuple.t_len;
+	Datum values[INDEX_MAX_KEYS + 1];
+	bytea *packed;
+
+	hm_key_extract(cursor->key, &entry->tuple, values);
+	if (locate(cursor, values) != 0)
+		return;
+	if (cursor->sort == NULL)
+		cursor->sort = hm_sort_begin(hm_sort_desc(hm_key_desc(cursor->key), 1, (Oid[]){BYTEAOID}),
+									 ncolumns, cursor->options.descending, cursor->memory_kb);
+
+	packed = palloc0(size);
+	SET_VARSIZE(packed, size);
+	memcpy(VARDATA(packed), entry, sizeof(HmEntry));
+	memcpy(VARDATA(packed) + MAXALIGN(sizeof(HmEntry)), entry->tuple.t_data, entry->tuple.t_len);
+	values[ncolumns] = PointerGetDatum(packed);
+	hm_sort_put(cursor->sort, values, NULL);
+	pfree(packed);
+}
+
+static void
+sort_loose_row(HmCursor *cursor, HmDeltaScan *scan)
+{
+	HmEntry entry = {0};
+	void *memory = hm_delta_read_loose(scan, &entry);
+
+	CHECK_FOR_INTERRUPTS();
+	hm_reader_count_loose(cursor->reader);
+	if (is_wanted(cursor, &entry, entry.flags & HM_ENTRY_BARRIER))
+		sort_entry(cursor, &entry);
+	pfree(memory);
+}
+
+static void
+sort_loose(HmCursor *cursor)
+{
+	HmReader *reader = cursor->reader;
+	HmDeltaScan scan;
+
+	if (cursor->options.own_only)
+	{
+		for (int64 i = 0; i < cursor->options.nown_loose; i++)
+		{
+			if (hm_delta_fetch_loose(&scan, reader->table->store, reader->snapshot,
+									 &cursor->options.own_loose[i]))
+				sort_loose_row(cursor, &scan);
+			hm_delta_end(&scan);
+		}
+	}
+	else if (reader->view->loose != HM_LOOSE_NONE)
+	{
+		hm_delta_scan_loose(&scan, reader->table->store, reader->snapshot);
+		while (hm_delta_next(&scan))
+			sort_loose_row(cursor, &scan);
+		hm_delta_end(&scan);
+	}
+}
+
+static bool
+advance_sort(HmCursor *cursor, Source *source)
+{
+	TupleTableSlot *row;
+	char *packed;
+
+	if (source->entry != NULL)
+		cursor->spent = lappend(cursor->spent, source->entry);
+	source->entry = NULL;
+	row = hm_sort_next(cursor->sort);
+	if (row == NULL)
+		return false;
+
+	packed = DatumGetPointer(row->tts_values[cursor->key->ncolumns]);
+	source->entry =
+		memcpy(palloc(VARSIZE_ANY_EXHDR(packed)), VARDATA_ANY(packed), VARSIZE_ANY_EXHDR(packed));
+	source->entry->tuple.t_data =
+		(HeapTupleHeader) ((char *) source->entry + MAXALIGN(sizeof(HmEntry)));
+	hm_key_extract(cursor->key, &source->entry->tuple, source->key);
+	return true;
+}
+
+static bool
+advance_run(HmCursor *cursor, Source *source)
+{
+	for (;;)
+	{
+		int side;
+
+		if (source->entries_left == 0)
+		{
+			if (source->block.memory != NULL)
+				cursor->spent =
+					lappend(lappend(cursor->spent, source->block.memory), source->block.entries);
+			source->block.memory = NULL;
+			if (!has_next_block(source))
+				return false;
+			hm_reader_read_block(cursor->reader, source->run, source->next_block, &source->block);
+			source->next_block += cursor->step;
+			source->entries_left = source->block.nentries;
+			continue;
+		}
+		source->entry =
+			&source->block.entries[cursor->step > 0 ? source->block.nentries - source->entries_left
+													: source->entries_left - 1];
+		if (--source->entries_left > 1)
+		{
+			hm_prefetch(&source->entry[cursor->step] + cursor->step);
+			hm_prefetch(source->entry[cursor->step].tuple.t_data + 1);
+		}
+		hm_key_extract(cursor->key, &source->entry->tuple, source->key);
+		side = locate(cursor, source->key);
+		if (side == 0 || (side > 0) == (cursor->step > 0))
+			return side == 0;
+	}
+}
+
+static bool
+advance(HmCursor *cursor, Source *source)
+{
+	if (!(source->run != NULL ? advance_run(cursor, source) : advance_sort(cursor, source)))
+		return false;
+	source->abbreviated = hm_key_abbreviate(cursor->key, source->key);
+	return true;
+}
+
+static void
+free_spent(HmCursor *cursor)
+{
+	list_free_deep(cursor->spent);
+	cursor->spent = NIL;
+}
+
+static Source *
+make_source(HmCursor *cursor, const HmRun *run)
+{
+	Source *source = palloc0(offsetof(Source, key) + cursor->key->ncolumns * sizeof(Datum));
+
+	source->run = run;
+	source->next_block = run != NULL ? first_block(cursor, run) : 0;
+	return source;
+}
+
+static void
+add_run(HmCursor *cursor, const HmRun *run)
+{
+	Source *source = make_source(cursor, run);
+
+	if (!has_next_block(source))
+		return;
+	memcpy(source->key,
+		   hm_run_fence(cursor->reader->table->store, run,
+						source->next_block + cursor->options.descending),
+		   cursor->key->ncolumns * sizeof(Datum));
+	source->abbreviated = hm_key_abbreviate(cursor->key, source->key);
+	binaryheap_add_unordered(cursor->sources, PointerGetDatum(source));
+}
+
+static void
+add_sort(HmCursor *cursor)
+{
+	Source *source = make_source(cursor, NULL);
+
+	if (advance(cursor, source))
+		binaryheap_add_unordered(cursor->sources, PointerGetDatum(source));
+}
+
+static void
+sort_run(HmCursor *cursor, const HmRun *run)
+{
+	Source *source = make_source(cursor, run);
+
+	while (advance(cursor, source))
+	{
+		free_spent(cursor);
+		sort_entry(cursor, source->entry);
+	}
+	if (source->block.memory != NULL)
+		hm_block_free(&source->block);
+	pfree(source);
+}
+
+/* The heap has its greatest on top. */
+static int
+compare_sources(Datum a, Datum b, void *arg)
+{
+	HmCursor *cursor = arg;
+	const Source *left = (Source *) DatumGetPointer(cursor->step > 0 ? b : a);
+	const Source *right = (Source *) DatumGetPointer(cursor->step > 0 ? a : b);
+	int result = hm_key_compare_abbreviated(cursor->key, left->abbreviated, right->abbreviated);
+
+	return result != 0 ? result : hm_key_compare(cursor->key, left->key, right->key);
+}
+
+static Source *
+top_source(HmCursor *cursor)
+{
+	return binaryheap_empty(cursor->sources)
+			   ? NULL
+			   : (Source *) DatumGetPointer(binaryheap_first(cursor->sources));
+}
+
+/* Returns the new top. */
+static Source *
+advance_top(HmCursor *cursor, Source *top)
+{
+	if (advance(cursor, top))
+		binaryheap_replace_first(cursor->sources, PointerGetDatum(top));
+	else
+		binaryheap_remove_first(cursor->sources);
+	return top_source(cursor);
+}
+
+static int
+longest_first(const void *a, const void *b)
+{
+	return (*(HmRun *const *) b)->nblocks - (*(HmRun *const *) a)->nblocks;
+}
+
+HmCursor *
+hm_cursor_begin(HmReader *reader, const HmCursorOptions *options)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge cursor", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	HmCursor *cursor = palloc0(sizeof(HmCursor));
+	const HmView *view = reader->view;
+	HmRun **runs = palloc((view->nruns + 1) * sizeof(HmRun *));
+	int memory_kb = options->frugal ? work_mem / 2 : work_mem;
+	int64 room = (int64) memory_kb * 1024 / BYTES_PER_RUN;
+	int nruns = 0;
+
+	cursor->reader = reader;
+	cursor->options = *options;
+	cursor->key = reader->table->key;
+	cursor->context = context;
+	cursor->step = options->descending ? -1 : 1;
+	cursor->memory_kb = memory_kb;
+
+	for (int i = 0; i < view->nruns && !options->loose_only; i++)
+		if (is_wanted(cursor, &view->runs[i]->shared, view->runs[i]->has_barriers))
+			runs[nruns++] = view->runs[i];
+	qsort(runs, nruns, sizeof(HmRun *), longest_first);
+
+	cursor->sources = binaryheap_allocate(nruns + 1, compare_sources, cursor);
+	for (int i = 0; i < nruns; i++)
+	{
+		if (i < room)
+			add_run(cursor, runs[i]);
+		else
+			sort_run(cursor, runs[i]);
+	}
+	sort_loose(cursor);
+	cursor->size = (Size) cursor->sources->bh_size * BYTES_PER_RUN;
+	if (cursor->sort != NULL)
+		add_sort(cursor);
+	cursor->size += MemoryContextMemAllocated(context, true);
+	binaryheap_build(cursor->sources);
+	MemoryContextSwitchTo(caller);
+	return cursor;
+}
+
+HmGroup *
+hm_cursor_next(HmCursor *cursor)
+{
+	MemoryContext caller = MemoryContextSwitchTo(cursor->context);
+	Source *source = top_source(cursor);
+	HmGroup *group = NULL;
+
+	free_spent(cursor);
+	CHECK_FOR_INTERRUPTS();
+	while (source != NULL && source->entry == NULL)
+		source = advance_top(cursor, source);
+	if (source != NULL)
+	{
+		group = &cursor->group;
+		memcpy(group->key, source->key, cursor->key->ncolumns * sizeof(Datum));
+		group->nentries = 0;
+		do
+		{
+			if (source->entry != NULL)
+				hm_group_add(group, source->entry);
+			source = advance_top(cursor, source);
+		} while (source != NULL && hm_key_compare(cursor->key, source->key, group->key) == 0);
+		hm_group_finish(group, cursor->reader);
+	}
+	MemoryContextSwitchTo(caller);
+	return group;
+}
+
+Size
+hm_cursor_size(const HmCursor *cursor)
+{
+	return cursor->size;
+}
+
+void
+hm_cursor_end(HmCursor *cursor)
+{
+	if (cursor->sort != NULL)
+		hm_sort_end(cursor->sort);
+	MemoryContextDelete(cursor->context);
+}

@@ -1,0 +1,211 @@
+/*
+ * merged.c
+ *	  Merging one key for a reader.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/snapmgr.h"
+
+#include "read/merged.h"
+#include "storage/marks.h"
+#include "storage/virtual_tid.h"
+
+bool
+hm_entries_have_delete(const HmEntry *entries, int count)
+{
+	for (int i = 0; i < count; i++)
+		if (entries[i].flags & HM_ENTRY_DELETE)
+			return true;
+	return false;
+}
+
+void
+hm_merge_entries(const HmTable *table, HmKeyState *state, HmEntry *entries, int count)
+{
+	for (int i = 0; i < count; i++)
+	{
+		HmRecord record = hm_entry_record(&entries[i]);
+
+		hm_merge_record(table->merger, state, &record);
+	}
+}
+
+bool
+hm_reader_may_have_marks(const HmReader *reader)
+{
+	return hm_table_may_have_marks(reader->table) &&
+		   hm_marks_exist(reader->table->relid, true, reader->snapshot);
+}
+
+/*
+ * Marks that a compaction wrote after our snapshot go with the row that we wrote after that.  Those
+ * that we have written since, as we may have under an open cursor, do not.
+ */
+static List *
+marks_of_own_key(const HmReader *reader, const Datum *key)
+{
+	Snapshot snapshot;
+	List *marks;
+
+	if (IsInParallelMode() || reader->snapshot->curcid == InvalidCommandId)
+		return hm_marks_get(reader->table->store, key, SnapshotSelf);
+	snapshot = hm_latest_snapshot();
+	snapshot->curcid = reader->snapshot->curcid;
+	marks = hm_marks_get(reader->table->store, key, snapshot);
+	UnregisterSnapshot(snapshot);
+	return marks;
+}
+
+void
+hm_merge_group(const HmReader *reader, const HmGroup *group, HeapTuple base, bool may_have_marks,
+			   bool all_marks, HmKeyState *state)
+{
+	const HmTable *table = reader->table;
+	bool own = hm_group_has_own_barrier(group);
+	List *marks = NIL;
+
+	if ((own || may_have_marks) &&
+		(all_marks ||
+		 hm_merge_needs_marks(table, base != NULL,
+							  hm_entries_have_delete(group->records, group->nrecords))))
+		marks = own ? marks_of_own_key(reader, group->key)
+					: hm_marks_get(table->store, group->key, reader->snapshot);
+
+	hm_merge_start(table->merger, state, base, marks);
+	hm_merge_entries(table, state, group->records, group->nrecords);
+	hm_merge_finish(table->merger, state);
+}
+
+void
+hm_key_reader_begin(HmKeyReader *keys, HmReader *reader, bool many)
+{
+	const HmTable *table = reader->table;
+
+	keys->reader = reader;
+	keys->may_have_marks = many ? hm_reader_may_have_marks(reader) : hm_table_may_have_marks(table);
+	keys->on_stale_version = NULL;
+	hm_probe_begin(&keys->probe, reader->rel, table, reader->snapshot);
+}
+
+/*
+ * Take the version that this transaction wrote, if it left one, and report the others.  An ordinary
+ * probe would stop at the first visible version of a HOT chain.
+ */
+static void
+find_own_base(HmKeyReader *keys, const Datum *key)
+{
+	HmReader *reader = keys->reader;
+	HmProbe probe;
+
+	keys->base = NULL;
+	hm_probe_begin(&probe, reader->rel, reader->table, SnapshotAny);
+	for (HeapTuple version = hm_probe_first(&probe, key); version; version = hm_probe_next(&probe))
+	{
+		if (!hm_probe_sees(&probe, reader->snapshot))
+			continue;
+		if (hm_own_command(version) != InvalidCommandId)
+		{
+			keys->base = heap_copytuple(version);
+			keys->base_root = probe.root;
+			continue;
+		}
+		keys->met_stale_version = true;
+		if (keys->on_stale_version != NULL)
+			keys->on_stale_version(keys->arg, &probe.root, &version->t_self);
+	}
+	hm_probe_end(&probe);
+}
+
+void
+hm_key_reader_merge(HmKeyReader *keys, const HmGroup *group, bool all_marks, HmKeyState *state)
+{
+	keys->met_stale_version = false;
+	if (hm_group_has_own_barrier(group))
+		find_own_base(keys, group->key);
+	else
+	{
+		keys->base = hm_probe_first(&keys->probe, group->key);
+		keys->base_root = keys->probe.root;
+	}
+	hm_merge_group(keys->reader, group, keys->base, keys->may_have_marks, all_marks, state);
+	hm_reader_count_merge(keys->reader, group, keys->base != NULL && state->row != keys->base);
+}
+
+void
+hm_key_reader_end(HmKeyReader *keys)
+{
+	hm_probe_end(&keys->probe);
+}
+
+void
+hm_merged_set_header(HeapTupleHeader header, const HmGroup *group)
+{
+	const HmEntry *newest = &group->entries[group->nentries - 1];
+
+	header->t_infomask = (header->t_infomask & ~HEAP_XACT_MASK) | HEAP_XMAX_INVALID;
+	header->t_infomask2 &= ~HEAP2_XACT_MASK;
+	HeapTupleHeaderSetXmin(header, newest->xmin);
+	HeapTupleHeaderSetXmax(header, InvalidTransactionId);
+	HeapTupleHeaderSetCmin(header,
+						   newest->cmin != InvalidCommandId ? newest->cmin : FirstCommandId);
+	header->t_ctid = newest->tuple.t_self;
+}
+
+void
+hm_add_merged_row(HmRowStore *rows, HeapTuple row, const HmGroup *group)
+{
+	HeapTupleData named = *row;
+
+	named.t_self = hm_merged_tid(group);
+	hm_merged_set_header(hm_row_store_add(rows, &named), group);
+}
+
+HeapTuple
+hm_merged_row(HmReader *reader, const Datum *key)
+{
+	HmKeyReader keys;
+	HmKeyState state;
+	HmGroup group;
+	HeapTuple row = NULL;
+
+	hm_reader_lookup(reader, key, &group);
+	hm_key_reader_begin(&keys, reader, false);
+	hm_key_reader_merge(&keys, &group, false, &state);
+	if (state.row != NULL)
+	{
+		row = heap_copytuple(state.row);
+		row->t_tableOid = reader->table->relid;
+		if (!hm_base_row_stands(&keys, &state))
+		{
+			hm_merged_set_header(row->t_data, &group);
+			row->t_self = hm_merged_tid(&group);
+		}
+	}
+	hm_key_reader_end(&keys);
+	return row;
+}
+
+HeapTuple
+hm_record_at(const HmTable *table, ItemPointer tid)
+{
+	HeapTuple tuple = NULL;
+	ItemPointerData row;
+	HmDeltaScan scan;
+
+	if (hm_tid_kind(tid) == HM_TID_IN_RUN)
+		return hm_run_fetch_tuple(table->store, tid);
+	if (hm_tid_kind(tid) != HM_TID_LOOSE || hm_tid_locate_record(tid, &row) != 0)
+		return NULL;
+
+	if (hm_delta_fetch_loose(&scan, table->store, SnapshotAny, &row))
+	{
+		HmEntry entry;
+		void *memory = hm_delta_read_tuple(&scan, &entry);
+
+		tuple = heap_copytuple(&entry.tuple);
+		pfree(memory);
+	}
+	hm_delta_end(&scan);
+	return tuple;
+}

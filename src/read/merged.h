@@ -1,0 +1,88 @@
+/*
+ * merged.h
+ *	  A key's row: the merge of its base row, its marks and its pending records.
+ */
+#ifndef HM_MERGED_H
+#define HM_MERGED_H
+
+#include "read/probe.h"
+#include "read/reader.h"
+#include "util/row_store.h"
+
+extern bool hm_reader_may_have_marks(const HmReader *reader);
+
+/*
+ * Merge a group's pending records into its base row, in the current memory context.  Unless
+ * 'all_marks' is set, marks that cannot change are left out of the result.
+ */
+extern void hm_merge_group(const HmReader *reader, const HmGroup *group, HeapTuple base,
+						   bool may_have_marks, bool all_marks, HmKeyState *state);
+
+/* Merges many keys under one reader's snapshot. */
+typedef struct HmKeyReader
+{
+	HmReader *reader;
+	HmProbe probe;
+	bool may_have_marks;
+
+	/* Of the last key.  The tuple lasts until the next one. */
+	HeapTuple base; /* NULL if it has no base row */
+	ItemPointerData base_root;
+	bool met_stale_version;
+
+	/* Called, if set, for a version in the base that the snapshot sees but must not use. */
+	void (*on_stale_version)(void *arg, ItemPointer root, ItemPointer version);
+	void *arg;
+} HmKeyReader;
+
+/* 'many' makes it worth looking whether the table has any marks. */
+extern void hm_key_reader_begin(HmKeyReader *keys, HmReader *reader, bool many);
+
+/* Find the key's base row, and call hm_merge_group(). */
+extern void hm_key_reader_merge(HmKeyReader *keys, const HmGroup *group, bool all_marks,
+								HmKeyState *state);
+extern void hm_key_reader_end(HmKeyReader *keys);
+
+/* Would any scan of the base give the right answer for the last key? */
+static inline bool
+hm_base_row_stands(const HmKeyReader *keys, const HmKeyState *state)
+{
+	return state->row == keys->base && !keys->met_stale_version;
+}
+
+/* Give a copy of a merged row the header of a live tuple, as of the group's newest entry. */
+extern void hm_merged_set_header(HeapTupleHeader header, const HmGroup *group);
+
+static inline ItemPointerData
+hm_merged_tid(const HmGroup *group)
+{
+	return group->entries[group->nentries - 1].tuple.t_self;
+}
+
+/* Store a merged row with that header and TID. */
+extern void hm_add_merged_row(HmRowStore *rows, HeapTuple row, const HmGroup *group);
+
+/* A copy of a key's row, with its TID, or NULL. */
+extern HeapTuple hm_merged_row(HmReader *reader, const Datum *key);
+
+/* A copy of the record that a virtual TID names, or NULL if it names none in this table. */
+extern HeapTuple hm_record_at(const HmTable *table, ItemPointer tid);
+
+/* A tombstone under a whole row matters only to another delete event. */
+static inline bool
+hm_merge_needs_marks(const HmTable *table, bool has_base, bool has_delete)
+{
+	return hm_table_may_have_marks(table) &&
+		   (!has_base || has_delete || !hm_rule_picks_a_record(table->rule));
+}
+
+static inline HmRecord
+hm_entry_record(HmEntry *entry)
+{
+	return (HmRecord){&entry->tuple, (entry->flags & HM_ENTRY_DELETE) != 0, entry->arrival.sent_at};
+}
+
+extern bool hm_entries_have_delete(const HmEntry *entries, int count);
+extern void hm_merge_entries(const HmTable *table, HmKeyState *state, HmEntry *entries, int count);
+
+#endif

@@ -1,0 +1,265 @@
+/*
+ * overlay.c
+ *	  Building overlays.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "read/merged.h"
+#include "read/overlay.h"
+#include "util/allowance.h"
+
+/* The keys of a step.  It opens the primary key anew, as no pin may be held between steps. */
+#define FIRST_STEP 4
+#define LONGEST_STEP 256
+
+/* A cursor this small takes little more than the rest of a scan does. */
+#define SMALL_CURSOR_BYTES ((Size) 128 * 1024)
+
+struct HmGrowth
+{
+	HmOverlay *overlay;
+	HmReader *reader;
+	bool descending;
+	int step;
+
+	MemoryContext context; /* of the cursor and its share; NULL once that has ended */
+	HmCursor *cursor;
+	HmGroup *next; /* the first key that the overlay lacks, or NULL */
+};
+
+typedef struct Builder
+{
+	HmOverlay *overlay;
+	HmKeyReader keys;
+	MemoryContext context;
+	MemoryContext per_key;
+} Builder;
+
+HmOverlay *
+hm_overlay_create(void)
+{
+	HmOverlay *overlay = palloc0(sizeof(HmOverlay));
+
+	overlay->context = CurrentMemoryContext;
+	overlay->rows = hm_row_store_create();
+	overlay->superseded = hm_tid_set_create();
+	return overlay;
+}
+
+void
+hm_overlay_supersede(HmOverlay *overlay, ItemPointer root, ItemPointer version)
+{
+	hm_tid_set_add(overlay->superseded, root);
+	hm_tid_set_add(overlay->superseded, version);
+}
+
+static void
+supersede(void *overlay, ItemPointer root, ItemPointer version)
+{
+	hm_overlay_supersede(overlay, root, version);
+}
+
+static void
+begin_build(Builder *builder, HmOverlay *overlay, HmReader *reader, bool many)
+{
+	MemoryContext caller;
+
+	builder->overlay = overlay;
+	builder->context =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge probe", ALLOCSET_DEFAULT_SIZES);
+	builder->per_key =
+		AllocSetContextCreate(builder->context, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(builder->context);
+	hm_key_reader_begin(&builder->keys, reader, many);
+	MemoryContextSwitchTo(caller);
+	builder->keys.on_stale_version = supersede;
+	builder->keys.arg = overlay;
+}
+
+static void
+add_group(Builder *builder, const HmGroup *group)
+{
+	HmOverlay *overlay = builder->overlay;
+	HmKeyReader *keys = &builder->keys;
+	MemoryContext caller = MemoryContextSwitchTo(builder->per_key);
+	HmKeyState state;
+
+	hm_key_reader_merge(keys, group, false, &state);
+	if (!hm_base_row_stands(keys, &state))
+	{
+		if (keys->base != NULL)
+			supersede(overlay, &keys->base_root, &keys->base->t_self);
+		if (state.row != NULL)
+			hm_add_merged_row(overlay->rows, state.row, group);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(builder->per_key);
+}
+
+static HmOverlay *
+end_build(Builder *builder)
+{
+	hm_key_reader_end(&builder->keys);
+	MemoryContextDelete(builder->context);
+	return builder->overlay;
+}
+
+static void
+finish_growth(HmGrowth *growth)
+{
+	while (growth->next != NULL)
+		hm_growth_step(growth);
+}
+
+static void
+read_next_key(HmGrowth *growth)
+{
+	growth->next = hm_cursor_next(growth->cursor);
+	if (growth->next == NULL)
+		hm_growth_end(growth);
+}
+
+HmGrowth *
+hm_growth_begin(HmOverlay *overlay, HmReader *reader, HmKeyLocator locate, void *arg,
+				bool descending)
+{
+	HmGrowth *growth = MemoryContextAlloc(overlay->context, sizeof(HmGrowth));
+	bool crowded = hm_shares_total() > (Size) work_mem * 1024;
+	MemoryContext caller;
+	HmShare *share;
+	Size size;
+
+	*growth = (HmGrowth){overlay, reader, descending, FIRST_STEP};
+	growth->context =
+		AllocSetContextCreate(overlay->context, "hudimerge growth", ALLOCSET_SMALL_SIZES);
+	caller = MemoryContextSwitchTo(growth->context);
+	growth->cursor = hm_cursor_begin(
+		reader, &(HmCursorOptions){
+					.locate = locate, .locate_arg = arg, .descending = descending, .frugal = true});
+	size = hm_cursor_size(growth->cursor);
+	share = palloc(sizeof(HmShare));
+	hm_share_begin(share);
+	hm_share_add(share, size);
+	MemoryContextSwitchTo(caller);
+	read_next_key(growth);
+
+	/* Merged rows can spill, and the cursors of many scans that are all under way cannot. */
+	if (crowded && size > SMALL_CURSOR_BYTES)
+		finish_growth(growth);
+	return growth;
+}
+
+bool
+hm_growth_covers(const HmGrowth *growth, const Datum *key)
+{
+	int order;
+
+	if (growth->next == NULL || key == NULL)
+		return growth->next == NULL;
+	order = hm_key_compare(growth->reader->table->key, key, growth->next->key);
+	return growth->descending ? order > 0 : order < 0;
+}
+
+void
+hm_growth_step(HmGrowth *growth)
+{
+	Builder builder;
+
+	begin_build(&builder, growth->overlay, growth->reader, true);
+	for (int i = 0; i < growth->step && growth->next != NULL; i++)
+	{
+		if (hm_group_matters(growth->next))
+			add_group(&builder, growth->next);
+		read_next_key(growth);
+	}
+	end_build(&builder);
+	growth->step = Min(growth->step * 2, LONGEST_STEP);
+}
+
+void
+hm_growth_end(HmGrowth *growth)
+{
+	if (growth->context == NULL)
+		return;
+	hm_cursor_end(growth->cursor);
+	MemoryContextDelete(growth->context);
+	growth->context = NULL;
+	growth->next = NULL;
+}
+
+HmOverlay *
+hm_overlay_of_range(HmReader *reader, HmKeyLocator locate, void *arg)
+{
+	HmOverlay *overlay = hm_overlay_create();
+
+	finish_growth(hm_growth_begin(overlay, reader, locate, arg, false));
+	return overlay;
+}
+
+HmOverlay *
+hm_overlay_of_keys(HmReader *reader, const Datum *keys, int64 nkeys)
+{
+	MemoryContext lookup =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge lookup", ALLOCSET_DEFAULT_SIZES);
+	Builder builder = {0};
+
+	for (int64 i = 0; i < nkeys; i++)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(lookup);
+		HmGroup group;
+
+		CHECK_FOR_INTERRUPTS();
+		MemoryContextReset(lookup);
+		hm_reader_lookup(reader, &keys[i * reader->table->key->ncolumns], &group);
+		MemoryContextSwitchTo(caller);
+		if (!hm_group_matters(&group))
+			continue;
+		if (builder.overlay == NULL)
+			begin_build(&builder, hm_overlay_create(), reader, false);
+		add_group(&builder, &group);
+	}
+	MemoryContextDelete(lookup);
+	return builder.overlay != NULL ? end_build(&builder) : NULL;
+}
+
+HmOverlay *
+hm_overlay_of_table(HmReader *reader)
+{
+	HmView *view = reader->view;
+
+	if (view->overlay == NULL)
+	{
+		MemoryContext context =
+			AllocSetContextCreate(CurrentMemoryContext, "hudimerge overlay", ALLOCSET_SMALL_SIZES);
+		MemoryContext caller = MemoryContextSwitchTo(context);
+		HmReader builder = *reader;
+		HmReadCounts counts = {0};
+		HmOverlay *overlay;
+
+		hm_views_make_room();
+		view->overlay_tids = hm_catalog_hold_tids();
+		hm_reader_count(&builder, &counts, context);
+		overlay = hm_overlay_of_range(&builder, NULL, NULL);
+		overlay->counts = counts;
+
+		MemoryContextSwitchTo(caller);
+		MemoryContextSetParent(context, view->context);
+		view->overlay = overlay;
+		view->overlay_context = context;
+		view->overlay_spilled =
+			hm_row_store_spilled(overlay->rows) || hm_tid_set_spilled(overlay->superseded);
+	}
+	return view->overlay;
+}
+
+void
+hm_store_row(TupleTableSlot *slot, HeapTuple row, Oid relid)
+{
+	row->t_tableOid = relid;
+	ExecForceStoreHeapTuple(row, slot, false);
+	slot->tts_tid = row->t_self;
+	slot->tts_tableOid = relid;
+}

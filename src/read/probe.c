@@ -1,0 +1,121 @@
+/*
+ * probe.c
+ *	  Lookups in the primary key.
+ */
+#include "postgres.h"
+
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "read/probe.h"
+
+IndexScanDesc
+hm_base_index_scan(Relation rel, Relation index, Snapshot snapshot, int nkeys)
+{
+	IndexScanDesc scan = hm_index_beginscan(rel, index, snapshot, nkeys);
+
+	((HmIndexFetch *) scan->xs_heapfetch)->base_only = true;
+	return scan;
+}
+
+void
+hm_probe_begin(HmProbe *probe, Relation rel, const HmTable *table, Snapshot snapshot)
+{
+	probe->index = index_open(table->key_index, AccessShareLock);
+	probe->nkeys = table->key->ncolumns;
+	probe->keys = palloc(probe->nkeys * sizeof(ScanKeyData));
+	for (int i = 0; i < probe->nkeys; i++)
+		ScanKeyEntryInitialize(&probe->keys[i], 0, (AttrNumber) (i + 1), BTEqualStrategyNumber,
+							   InvalidOid, probe->index->rd_indcollation[i], table->key_equality[i],
+							   (Datum) 0);
+	probe->slot = MakeSingleTupleTableSlot(RelationGetDescr(rel), &TTSOpsBufferHeapTuple);
+	probe->scan = hm_base_index_scan(rel, probe->index, snapshot, probe->nkeys);
+}
+
+void
+hm_probe_seek(HmProbe *probe, const Datum *key)
+{
+	for (int i = 0; i < probe->nkeys; i++)
+		probe->keys[i].sk_argument = key[i];
+	index_rescan(probe->scan, probe->keys, probe->nkeys, NULL, 0);
+	probe->met_entry = false;
+}
+
+/* The btree allocates as it goes, and expects that to last as long as the scan. */
+bool
+hm_probe_next_entry(HmProbe *probe)
+{
+	MemoryContext caller = MemoryContextSwitchTo(probe->slot->tts_mcxt);
+	ItemPointer tid = index_getnext_tid(probe->scan, ForwardScanDirection);
+
+	MemoryContextSwitchTo(caller);
+	if (tid == NULL)
+		return false;
+	probe->root = *tid;
+	probe->met_entry = true;
+	return true;
+}
+
+static HeapTuple
+current_version(HmProbe *probe)
+{
+	return ((BufferHeapTupleTableSlot *) probe->slot)->base.tuple;
+}
+
+HeapTuple
+hm_probe_fetch(HmProbe *probe, ItemPointer tid)
+{
+	IndexScanDesc scan = probe->scan;
+	bool again = false;
+
+	return table_index_fetch_tuple(scan->xs_heapfetch, tid, scan->xs_snapshot, probe->slot, &again,
+								   NULL)
+			   ? current_version(probe)
+			   : NULL;
+}
+
+HeapTuple
+hm_probe_next(HmProbe *probe)
+{
+	while (probe->scan->xs_heap_continue || hm_probe_next_entry(probe))
+		if (index_fetch_heap(probe->scan, probe->slot))
+			return current_version(probe);
+	ExecClearTuple(probe->slot);
+	return NULL;
+}
+
+HeapTuple
+hm_probe_first(HmProbe *probe, const Datum *key)
+{
+	hm_probe_seek(probe, key);
+	return hm_probe_next(probe);
+}
+
+bool
+hm_probe_sees(HmProbe *probe, Snapshot snapshot)
+{
+	return GetHeapamTableAmRoutine()->tuple_satisfies_snapshot(probe->scan->heapRelation,
+															   probe->slot, snapshot);
+}
+
+void
+hm_probe_end(HmProbe *probe)
+{
+	ExecDropSingleTupleTableSlot(probe->slot);
+	index_endscan(probe->scan);
+	index_close(probe->index, NoLock);
+	pfree(probe->keys);
+}
+
+bool
+hm_probe_once(Relation rel, const HmTable *table, const Datum *key, Snapshot snapshot)
+{
+	HmProbe probe;
+	bool found;
+
+	hm_probe_begin(&probe, rel, table, snapshot);
+	found = hm_probe_first(&probe, key) != NULL;
+	hm_probe_end(&probe);
+	UnregisterSnapshot(snapshot);
+	return found;
+}

@@ -1,0 +1,32 @@
+/*
+ * sort.h
+ *	  Sorting rows by their leading columns, each in its default order, in bounded memory.
+ */
+#ifndef HM_SORT_H
+#define HM_SORT_H
+
+#include "executor/tuptable.h"
+#include "utils/tuplesort.h"
+
+typedef struct HmSort
+{
+	Tuplesortstate *state;
+	TupleTableSlot *in;
+	TupleTableSlot *out;
+	bool sorted;
+} HmSort;
+
+/* A descriptor of the columns of 'first', unless that is NULL, followed by some of these types. */
+extern TupleDesc hm_sort_desc(TupleDesc first, int nmore, const Oid *more);
+
+/* It lives in the current memory context. */
+extern HmSort *hm_sort_begin(TupleDesc desc, int nleading, bool descending, int memory_kb);
+
+/* 'isnull' may be NULL if no column is. */
+extern void hm_sort_put(HmSort *sort, const Datum *values, const bool *isnull);
+
+/* The next row, with all its values extracted, or NULL.  It lasts until the next call. */
+extern TupleTableSlot *hm_sort_next(HmSort *sort);
+extern void hm_sort_end(HmSort *sort);
+
+#endif

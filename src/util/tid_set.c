@@ -1,0 +1,126 @@
+/*
+ * tid_set.c
+ *	  The first pages are in a hash table, and the others in a sparse array on disk.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+
+#include "util/allowance.h"
+#include "util/spill_file.h"
+#include "util/tid_set.h"
+
+typedef struct PageEntry
+{
+	BlockNumber block;
+	char status;
+	uint64 offsets[HM_PAGE_WORDS];
+} PageEntry;
+
+#define SH_PREFIX hm_pages
+#define SH_ELEMENT_TYPE PageEntry
+#define SH_KEY_TYPE BlockNumber
+#define SH_KEY block
+#define SH_HASH_KEY(table, key) murmurhash32(key)
+#define SH_EQUAL(table, a, b) ((a) == (b))
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
+
+/* A hash table doubles, and has both arrays for a moment. */
+#define BYTES_PER_PAGE (3 * sizeof(PageEntry))
+
+/* Not worth a file */
+#define FREE_PAGES 16
+
+struct HmTidSet
+{
+	hm_pages_hash *pages;
+	HmShare share;
+	HmSpillFile *file;
+	PageEntry loaded; /* from the file */
+};
+
+HmTidSet *
+hm_tid_set_create(void)
+{
+	HmTidSet *set = palloc0(sizeof(HmTidSet));
+
+	set->pages = hm_pages_create(CurrentMemoryContext, 2, NULL);
+	set->loaded.block = InvalidBlockNumber;
+	hm_share_begin(&set->share);
+	return set;
+}
+
+static off_t
+place_in_file(BlockNumber block)
+{
+	return (off_t) block * (off_t) (HM_PAGE_WORDS * sizeof(uint64));
+}
+
+static PageEntry *
+load_page(HmTidSet *set, BlockNumber block)
+{
+	if (set->loaded.block != block)
+	{
+		set->loaded.block = InvalidBlockNumber;
+		hm_spill_file_read(set->file, set->loaded.offsets, sizeof(set->loaded.offsets),
+						   place_in_file(block));
+		set->loaded.block = block;
+	}
+	return &set->loaded;
+}
+
+static PageEntry *
+find_page(HmTidSet *set, BlockNumber block)
+{
+	PageEntry *page = hm_pages_lookup(set->pages, block);
+
+	return page != NULL || set->file == NULL ? page : load_page(set, block);
+}
+
+static PageEntry *
+add_page(HmTidSet *set, BlockNumber block)
+{
+	PageEntry *page;
+	bool found;
+
+	if (set->pages->members >= FREE_PAGES && !hm_share_try_add(&set->share, BYTES_PER_PAGE))
+	{
+		set->file = hm_spill_file_create(set->pages->ctx);
+		return load_page(set, block);
+	}
+	page = hm_pages_insert(set->pages, block, &found);
+	memset(page->offsets, 0, sizeof(page->offsets));
+	return page;
+}
+
+void
+hm_tid_set_add(HmTidSet *set, ItemPointer tid)
+{
+	BlockNumber block = ItemPointerGetBlockNumber(tid);
+	PageEntry *page = find_page(set, block);
+
+	if (page == NULL)
+		page = add_page(set, block);
+	if (hm_page_has(page->offsets, ItemPointerGetOffsetNumber(tid)))
+		return;
+	hm_page_add(page->offsets, ItemPointerGetOffsetNumber(tid));
+	if (page == &set->loaded)
+		hm_spill_file_write(set->file, page->offsets, sizeof(page->offsets), place_in_file(block));
+}
+
+const uint64 *
+hm_tid_set_page(HmTidSet *set, BlockNumber block)
+{
+	PageEntry *page = find_page(set, block);
+
+	return page != NULL ? page->offsets : NULL;
+}
+
+bool
+hm_tid_set_spilled(const HmTidSet *set)
+{
+	return set->file != NULL;
+}

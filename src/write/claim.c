@@ -1,0 +1,225 @@
+/*
+ * claim.c
+ *	  Waiting for a key's writers.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "storage/delta.h"
+#include "table/locks.h"
+#include "util/prefetch.h"
+#include "write/claim.h"
+
+/* A transaction that is writing the key */
+typedef struct Obstacle
+{
+	TransactionId xid;
+	uint32 speculative_token;
+	ItemPointerData tid;
+} Obstacle;
+
+void
+hm_claim_begin(HmClaim *claim, Relation rel, HmTable *table)
+{
+	claim->rel = rel;
+	claim->table = table;
+	claim->latched = false;
+	ItemPointerSetInvalid(&claim->lead);
+	InitDirtySnapshot(claim->dirty);
+	hm_probe_begin(&claim->probe, rel, table, &claim->dirty);
+}
+
+/*
+ * A fetch usually prunes the page, which reads all over it.  Unprepared, each read waits in
+ * turn.
+ */
+ItemPointerData
+hm_claim_look_ahead(HmClaim *claim, HmLeafReader *leaves, const Datum *key)
+{
+	ItemPointer leads;
+	Buffer buffer;
+
+	/* Several entries are left to a search by the index, which alone kills the dead ones. */
+	if (hm_leaf_reader_find(leaves, key, &leads) != 1)
+		return (ItemPointerData){0};
+	buffer = ReadBuffer(claim->rel, ItemPointerGetBlockNumber(leads));
+	hm_prefetch_lines(BufferGetPage(buffer), BLCKSZ / HM_CACHE_LINE_BYTES);
+	ReleaseBuffer(buffer);
+	return *leads;
+}
+
+/* VACUUM may have freed the lead's place since, and another key's row may have taken it. */
+static HeapTuple
+follow_lead(HmClaim *claim, const Datum *key)
+{
+	ItemPointerData tid = claim->lead;
+	Datum found[INDEX_MAX_KEYS];
+	HeapTuple version;
+
+	if (!ItemPointerIsValid(&tid))
+		return NULL;
+	ItemPointerSetInvalid(&claim->lead);
+	version = hm_probe_fetch(&claim->probe, &tid);
+	if (version == NULL)
+		return NULL;
+	hm_key_extract(claim->table->key, version, found);
+	return hm_key_compare(claim->table->key, key, found) == 0 ? version : NULL;
+}
+
+/* Returns whether the key has a version, or is about to. */
+static bool
+look_at_base(HmClaim *claim, const Datum *key, Obstacle *obstacle)
+{
+	HeapTuple version = follow_lead(claim, key);
+	Snapshot dirty = &claim->dirty;
+
+	if (version == NULL)
+		version = hm_probe_first(&claim->probe, key);
+
+	claim->base = NULL;
+	obstacle->xid = InvalidTransactionId;
+	if (version == NULL)
+		return false;
+	claim->base = heap_copytuple(version);
+	obstacle->xid = TransactionIdIsValid(dirty->xmin) ? dirty->xmin : dirty->xmax;
+	obstacle->speculative_token = dirty->speculativeToken;
+	obstacle->tid = version->t_self;
+	return true;
+}
+
+/*
+ * A dirty scan misses a row if an update commits between its reading of the index and of the heap.
+ * A snapshot taken afterwards does not.
+ */
+static bool
+scan_missed_a_row(HmClaim *claim, const Datum *key)
+{
+	return claim->probe.met_entry &&
+		   hm_probe_once(claim->rel, claim->table, key, hm_latest_snapshot());
+}
+
+/* An open transaction's records are no obstacle: they will arrive after ours, or be folded. */
+static void
+look_for_open_barrier(HmClaim *claim, const Datum *key, Obstacle *obstacle)
+{
+	HmKey *definition = claim->table->key;
+	SnapshotData dirty;
+	HmDeltaScan scan;
+
+	InitDirtySnapshot(dirty);
+	hm_delta_scan_hash(&scan, claim->table->store, &dirty, claim->hash);
+	while (!TransactionIdIsValid(obstacle->xid) && hm_delta_next(&scan))
+	{
+		Datum found[INDEX_MAX_KEYS];
+		HmEntry entry;
+
+		if (!TransactionIdIsValid(dirty.xmin))
+			continue;
+		hm_delta_read_tuple(&scan, &entry);
+		hm_key_extract(definition, &entry.tuple, found);
+		if ((entry.flags & HM_ENTRY_BARRIER) && hm_key_compare(definition, found, key) == 0)
+			*obstacle = (Obstacle){.xid = dirty.xmin};
+	}
+	hm_delta_end(&scan);
+}
+
+static bool
+cannot_wait(HmClaim *claim, LockWaitPolicy wait)
+{
+	if (wait == LockWaitError)
+		ereport(ERROR, (errcode(ERRCODE_LOCK_NOT_AVAILABLE),
+						errmsg("could not obtain lock on row in relation \"%s\"",
+							   RelationGetRelationName(claim->rel))));
+	return false;
+}
+
+static bool
+wait_out(HmClaim *claim, Obstacle *obstacle, LockWaitPolicy wait)
+{
+	hm_claim_release(claim);
+	if (wait != LockWaitBlock)
+		return hm_try_wait_for_xact(obstacle->xid) || cannot_wait(claim, wait);
+	if (obstacle->speculative_token != 0)
+		SpeculativeInsertionWait(obstacle->xid, obstacle->speculative_token);
+	else
+		XactLockTableWait(obstacle->xid, claim->rel, &obstacle->tid,
+						  ItemPointerIsValid(&obstacle->tid) ? XLTW_Update : XLTW_None);
+	return true;
+}
+
+static bool
+latch(HmClaim *claim, const Datum *key, LockWaitPolicy wait)
+{
+	claim->hash = hm_key_hash(claim->table->key, key);
+	claim->latched = hm_latch_key(claim->table->relid, claim->hash, wait == LockWaitBlock);
+	return claim->latched || cannot_wait(claim, wait);
+}
+
+bool
+hm_claim_key(HmClaim *claim, const Datum *key, LockWaitPolicy wait)
+{
+	hm_claim_release(claim);
+	for (;;)
+	{
+		Obstacle obstacle;
+
+		CHECK_FOR_INTERRUPTS();
+		if (look_at_base(claim, key, &obstacle))
+			hm_claim_release(claim);
+		else if (!claim->latched)
+		{
+			if (!latch(claim, key, wait))
+				return false;
+			continue;
+		}
+		else if (scan_missed_a_row(claim, key))
+			continue;
+		else
+			look_for_open_barrier(claim, key, &obstacle);
+
+		if (!TransactionIdIsValid(obstacle.xid))
+			return true;
+		if (!wait_out(claim, &obstacle, wait))
+			return false;
+	}
+}
+
+void
+hm_claim_for_insertion(HmClaim *claim, const Datum *key, bool wait_for_row)
+{
+	hm_claim_release(claim);
+	for (;;)
+	{
+		Obstacle obstacle;
+
+		CHECK_FOR_INTERRUPTS();
+		latch(claim, key, LockWaitBlock);
+		if (!look_at_base(claim, key, &obstacle))
+			look_for_open_barrier(claim, key, &obstacle);
+		else if (!wait_for_row)
+			return;
+		if (!TransactionIdIsValid(obstacle.xid))
+			return;
+		wait_out(claim, &obstacle, LockWaitBlock);
+	}
+}
+
+void
+hm_claim_release(HmClaim *claim)
+{
+	if (claim->latched)
+		hm_unlatch_key(claim->table->relid, claim->hash);
+	claim->latched = false;
+}
+
+void
+hm_claim_end(HmClaim *claim)
+{
+	hm_claim_release(claim);
+	hm_probe_end(&claim->probe);
+}

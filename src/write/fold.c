@@ -1,0 +1,295 @@
+/*
+ * fold.c
+ *	  The fold of one key.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/snapmgr.h"
+
+#include "read/merged.h"
+#include "storage/marks.h"
+#include "table/counters.h"
+#include "write/fold.h"
+#include "write/involvement.h"
+
+bool
+hm_may_be_pending(Relation rel, bool committing)
+{
+	HmInvolvement *involvement = hm_involvement(RelationGetRelid(rel));
+	HmReader reader;
+
+	hm_enter_row_mode(involvement, committing);
+	if (!involvement->nothing_pending)
+	{
+		bool empty = true;
+
+		if (hm_reader_open_latest(&reader, rel))
+		{
+			empty = hm_reader_is_empty(&reader);
+			hm_reader_close_latest(&reader);
+		}
+		involvement->nothing_pending = empty;
+	}
+	return !involvement->nothing_pending;
+}
+
+void
+hm_fold_begin(HmFold *fold, Relation rel, bool queue_triggers, bool committing)
+{
+	fold->rel = rel;
+	fold->table = hm_table_get(rel);
+	fold->may_be_pending = hm_may_be_pending(rel, committing);
+	fold->policy = NULL;
+	fold->ending = committing;
+	fold->history = hm_journal_begin(fold->table);
+	hm_claim_begin(&fold->claim, rel, fold->table);
+	hm_writer_begin(&fold->writer, rel, fold->table, queue_triggers);
+}
+
+bool
+hm_has_pending(Relation rel, const Datum *key, Snapshot snapshot)
+{
+	HmReader reader;
+	HmGroup group;
+
+	if (!hm_reader_open(&reader, rel, snapshot))
+		return false;
+	hm_reader_lookup(&reader, key, &group);
+	hm_reader_close(&reader);
+	return group.nrecords > 0;
+}
+
+bool
+hm_transaction_sees_pending(Relation rel, const Datum *key)
+{
+	Snapshot snapshot;
+	bool pending;
+
+	if (!IsolationUsesXactSnapshot())
+		return false;
+	snapshot = hm_snapshot_with_own_writes(GetTransactionSnapshot());
+	pending = hm_has_pending(rel, key, snapshot);
+	UnregisterSnapshot(snapshot);
+	return pending;
+}
+
+bool
+hm_is_newer_than_transaction(HeapTuple version)
+{
+	return version != NULL && IsolationUsesXactSnapshot() &&
+		   hm_committed_since(version, GetTransactionSnapshot());
+}
+
+bool
+hm_is_by_compaction(const HmTable *table, HeapTuple version)
+{
+	return table->store->logged &&
+		   hm_timeline_was_compaction(table->store, HeapTupleHeaderGetXmin(version->t_data));
+}
+
+static bool
+is_one_of(HeapTuple row, const HmEntry *entries, int count)
+{
+	for (int i = 0; i < count; i++)
+		if (row == &entries[i].tuple)
+			return true;
+	return false;
+}
+
+void
+hm_fold_merge(HmFold *fold, const Datum *key, HmEntry *records, int nrecords)
+{
+	const HmTable *table = fold->table;
+	HmGroup *group = &fold->group;
+	HeapTuple base = fold->claim.base;
+	List *marks = NIL;
+	HmReader reader;
+
+	group->nentries = group->nrecords = 0;
+	group->barrier = group->records = NULL;
+	if (fold->may_be_pending && hm_reader_open_latest(&reader, fold->rel))
+	{
+		hm_reader_lookup(&reader, key, group);
+		hm_reader_close_latest(&reader);
+	}
+
+	/* If these are changing under us, so is the row, and the write will fail. */
+	if (hm_merge_needs_marks(table, base != NULL,
+							 hm_entries_have_delete(group->records, group->nrecords) ||
+								 hm_entries_have_delete(records, nrecords)))
+		marks = hm_marks_get(table->store, key, SnapshotSelf);
+
+	hm_merge_start(table->merger, &fold->state, base, marks);
+	hm_merge_entries(table, &fold->state, group->records, group->nrecords);
+	hm_merge_entries(table, &fold->state, records, nrecords);
+	hm_merge_finish(table->merger, &fold->state);
+
+	/* What was deferred cannot fail, and a record was checked when it was sent. */
+	fold->row_is_validated = nrecords == 0 || fold->state.row == NULL || fold->state.row == base ||
+							 is_one_of(fold->state.row, records, nrecords);
+
+	fold->stored_marks = marks;
+	fold->new_records = records;
+	fold->nnew_records = nrecords;
+	fold->needs_barrier = false;
+	for (int i = 0; i < group->nrecords; i++)
+		fold->needs_barrier |= !(fold->ending && hm_entry_is_own(&group->records[i]));
+}
+
+static bool
+write_row(HmFold *fold, const Datum *key, CommandId cid, ItemPointer tid)
+{
+	HeapTuple base = fold->claim.base;
+	HeapTuple row = fold->state.row;
+	HmNewVersion version;
+
+	if (base != NULL)
+		hm_age_toast_of(base);
+	if (base != NULL && fold->nnew_records > 0)
+		CheckCmdReplicaIdentity(fold->rel, row != NULL ? CMD_UPDATE : CMD_DELETE);
+	if (row == NULL)
+	{
+		if (base != NULL)
+			return hm_writer_delete(&fold->writer, &base->t_self, cid);
+		if (!fold->needs_barrier && fold->rel->rd_rel->relpersistence != RELPERSISTENCE_TEMP)
+			hm_append_barrier(fold->table, key, cid, true);
+		return true;
+	}
+	if (base == NULL)
+		hm_writer_insert(&fold->writer, row, cid, &version);
+	else if (!hm_writer_update(&fold->writer, &base->t_self, row, cid, &version))
+		return false;
+	hm_writer_index(&fold->writer, row, &version);
+	if (tid != NULL)
+		*tid = version.tid;
+	return true;
+}
+
+static bool
+changes_nothing(const HmFold *fold)
+{
+	HeapTuple base = fold->claim.base;
+	HeapTuple row = fold->state.row;
+
+	return base != NULL && row != NULL && !fold->needs_barrier && !fold->state.marks_changed &&
+		   hm_rows_are_same(fold->table, row, base);
+}
+
+/*
+ * The transaction's snapshot must not come to see both our version and an older one.  If only
+ * compaction came between, that is no conflict, and a barrier tells our reads which to believe.
+ */
+static void
+guard_snapshot(HmFold *fold, const Datum *key)
+{
+	HeapTuple base = fold->claim.base;
+
+	if (base == NULL && fold->claim.probe.met_entry &&
+		hm_probe_once(fold->rel, fold->table, key,
+					  hm_snapshot_with_own_writes(GetTransactionSnapshot())))
+		hm_report_concurrent_update();
+	if (hm_is_newer_than_transaction(base) && !hm_is_by_compaction(fold->table, base))
+		hm_report_concurrent_update();
+	fold->needs_barrier =
+		hm_is_newer_than_transaction(base) || hm_transaction_sees_pending(fold->rel, key);
+}
+
+static bool
+write_key(HmFold *fold, const Datum *key, CommandId cid, ItemPointer tid)
+{
+	HeapTuple base = fold->claim.base;
+
+	/* A record that loses still keeps the row that it lost to from changing before it commits. */
+	if (changes_nothing(fold))
+	{
+		if (tid != NULL)
+			*tid = base->t_self;
+		return hm_lock_version(fold->rel, &base->t_self, cid, LockTupleNoKeyExclusive,
+							   LockWaitBlock) == TM_Ok;
+	}
+
+	if (!fold->ending && !fold->needs_barrier && IsolationUsesXactSnapshot())
+		guard_snapshot(fold, key);
+	if (!write_row(fold, key, cid, tid))
+		return false;
+	if (fold->state.marks_changed)
+		hm_marks_set(fold->table->store, key, fold->state.marks, cid);
+	if (fold->needs_barrier)
+		hm_append_barrier(fold->table, key, cid, false);
+	hm_claim_release(&fold->claim);
+	return true;
+}
+
+bool
+hm_fold_write(HmFold *fold, const Datum *key, CommandId cid, ItemPointer tid)
+{
+	if (!write_key(fold, key, cid, tid))
+		return false;
+	hm_count_verdicts(fold->table->relid, &fold->state.tally);
+	if (fold->history != NULL)
+	{
+		HmReplay state = {fold->claim.base, fold->stored_marks};
+
+		hm_journal_records(fold->history, fold->table, &state, fold->group.records,
+						   fold->group.nrecords, NULL, cid);
+		hm_journal_records(fold->history, fold->table, &state, fold->new_records,
+						   fold->nnew_records, fold->row_is_validated ? NULL : fold->state.row,
+						   cid);
+	}
+	return true;
+}
+
+/*
+ * A tombstone for a key with no row hides later records, so the policy must allow the event
+ * itself.
+ */
+static void
+check_policy_before(HmFold *fold, HmEntry *records, int nrecords)
+{
+	for (int i = 0; i < nrecords; i++)
+	{
+		bool is_delete = (records[i].flags & HM_ENTRY_DELETE) != 0;
+
+		if (fold->claim.base != NULL || is_delete)
+			hm_policy_check_old_row(fold->policy,
+									fold->claim.base != NULL ? fold->claim.base : &records[i].tuple,
+									is_delete);
+	}
+}
+
+void
+hm_fold_records(HmFold *fold, const Datum *key, HmEntry *records, int nrecords, CommandId cid)
+{
+	CommandId write_with;
+
+	do
+	{
+		HeapTuple base;
+
+		hm_claim_key(&fold->claim, key, LockWaitBlock);
+		base = fold->claim.base;
+		if (fold->policy != NULL)
+			check_policy_before(fold, records, nrecords);
+
+		hm_fold_merge(fold, key, records, nrecords);
+		if (!fold->row_is_validated)
+			fold->state.row = hm_writer_validate(&fold->writer, fold->state.row);
+		if (fold->policy != NULL && fold->state.row != base)
+			hm_policy_check_new_row(fold->policy, base, fold->state.row);
+
+		write_with = base != NULL ? hm_own_command(base) : InvalidCommandId;
+		write_with = write_with != InvalidCommandId && write_with >= cid
+						 ? hm_command_above(write_with)
+						 : cid;
+	} while (!hm_fold_write(fold, key, write_with, NULL));
+}
+
+void
+hm_fold_end(HmFold *fold)
+{
+	if (fold->history != NULL)
+		hm_history_writer_end(fold->history);
+	hm_writer_end(&fold->writer);
+	hm_claim_end(&fold->claim);
+}

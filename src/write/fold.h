@@ -1,0 +1,73 @@
+/*
+ * fold.h
+ *	  Moving one key's pending records, and any new ones, into the base under the key's lock.
+ *
+ * Merge on write, row-locking statements and commits that find the gate shut all come here.  The
+ * transaction must be in row mode, and have no batch of records that are bound for the delta.
+ */
+#ifndef HM_FOLD_H
+#define HM_FOLD_H
+
+#include "read/reader.h"
+#include "write/claim.h"
+#include "write/journal.h"
+#include "write/policy.h"
+#include "write/writer.h"
+
+typedef struct HmFold
+{
+	Relation rel;
+	HmTable *table;
+	HmClaim claim;
+	HmWriter writer;
+	HmHistoryWriter *history; /* NULL if the table keeps none */
+	bool may_be_pending;
+
+	/* The caller may set these */
+	HmPolicy *policy;	/* row security for new records */
+	bool ending;		/* the transaction reads no more, and will delete its own records */
+	bool needs_barrier; /* for this key, even if nothing is pending */
+
+	/* Of the last key */
+	HmGroup group;
+	HmKeyState state;
+	List *stored_marks;
+	HmEntry *new_records;
+	int nnew_records;
+	bool row_is_validated;
+} HmFold;
+
+/* Can the table have a pending record?  Enters row mode. */
+extern bool hm_may_be_pending(Relation rel, bool committing);
+
+extern void hm_fold_begin(HmFold *fold, Relation rel, bool queue_triggers, bool committing);
+
+/*
+ * The steps of a fold, after hm_claim_key().  They allocate in the current memory context.  The
+ * write returns false if the key has changed since the claim; otherwise it is locked, and 'tid', if
+ * not NULL, is set to its row if it has one.
+ */
+extern void hm_fold_merge(HmFold *fold, const Datum *key, HmEntry *records, int nrecords);
+extern bool hm_fold_write(HmFold *fold, const Datum *key, CommandId cid, ItemPointer tid);
+
+/* All of them, until it succeeds, with new records of command 'cid'. */
+extern void hm_fold_records(HmFold *fold, const Datum *key, HmEntry *records, int nrecords,
+							CommandId cid);
+
+extern void hm_fold_end(HmFold *fold);
+
+/* Is a record of the key pending under a snapshot? */
+extern bool hm_has_pending(Relation rel, const Datum *key, Snapshot snapshot);
+
+/*
+ * The same for the snapshot that this transaction reads with throughout, if it has one.  Compaction
+ * may have dropped such a record, as a loser, without a trace in the base.  It would still be
+ * merged into whatever this transaction writes there, but for a barrier.
+ */
+extern bool hm_transaction_sees_pending(Relation rel, const Datum *key);
+
+/* Is a version newer than the snapshot that this transaction reads with throughout? */
+extern bool hm_is_newer_than_transaction(HeapTuple version);
+extern bool hm_is_by_compaction(const HmTable *table, HeapTuple version);
+
+#endif

@@ -1,0 +1,209 @@
+/*
+ * record_set.c
+ *	  Buffering, sorting and precombining records.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+
+#include "compat.h"
+#include "util/prefetch.h"
+#include "write/involvement.h"
+#include "write/record_set.h"
+
+#define MAX_ARENA_BYTES (256 * 1024)
+#define PREFETCH_DISTANCE 8
+
+typedef struct Record
+{
+	uint32 length;
+	bool is_delete;
+	/* the tuple follows, MAXALIGNed */
+} Record;
+
+typedef struct Sortable
+{
+	Datum first_key; /* abbreviated, where the type can be */
+	Record *record;
+	int64 number;
+} Sortable;
+
+static HeapTupleData
+tuple_of(const Sortable *item)
+{
+	return (HeapTupleData){
+		.t_len = item->record->length,
+		.t_data = (HeapTupleHeader) ((char *) item->record + MAXALIGN(sizeof(Record)))};
+}
+
+static int
+compare_full_keys(const Sortable *a, const Sortable *b, HmKey *key)
+{
+	HeapTupleData tuples[] = {tuple_of(a), tuple_of(b)};
+	Datum left[INDEX_MAX_KEYS];
+	Datum right[INDEX_MAX_KEYS];
+
+	hm_key_extract(key, &tuples[0], left);
+	hm_key_extract(key, &tuples[1], right);
+	return hm_key_compare(key, left, right);
+}
+
+static inline int
+compare_keys(const Sortable *a, const Sortable *b, HmKey *key)
+{
+	int result = hm_key_compare_abbreviated(key, a->first_key, b->first_key);
+
+	if (result != 0 || (key->ncolumns == 1 && key->abbreviated.abbrev_converter == NULL))
+		return result;
+	return compare_full_keys(a, b, key);
+}
+
+static inline int
+compare_items(const Sortable *a, const Sortable *b, HmKey *key)
+{
+	int result = compare_keys(a, b, key);
+
+	return result != 0 ? result : (a->number > b->number) - (a->number < b->number);
+}
+
+#define ST_SORT sort_items
+#define ST_ELEMENT_TYPE Sortable
+#define ST_COMPARE(a, b, key) compare_items(a, b, key)
+#define ST_COMPARE_ARG_TYPE HmKey
+#define ST_CHECK_FOR_INTERRUPTS
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
+
+void
+hm_record_set_init(HmRecordSet *set, const HmTable *table, MemoryContext context)
+{
+	*set = (HmRecordSet){.table = table, .context = context, .capacity = 16};
+	set->items = MemoryContextAlloc(context, set->capacity * sizeof(Sortable));
+	set->entry.arrival.sent_at = GetCurrentTransactionStartTimestamp();
+}
+
+static Record *
+allocate_record(HmRecordSet *set, Size size)
+{
+	if (size > set->arena_left)
+	{
+		Size arena_size = Max(size, Min(set->bytes, MAX_ARENA_BYTES));
+
+		set->arena = MemoryContextAlloc(set->context, arena_size);
+		set->arena_left = arena_size;
+	}
+	set->arena += size;
+	set->arena_left -= size;
+	return (Record *) (set->arena - size);
+}
+
+Size
+hm_record_set_add(HmRecordSet *set, const HmRecord *record)
+{
+	Size size = MAXALIGN(sizeof(Record)) + MAXALIGN(record->tuple->t_len);
+	Sortable item = {.record = allocate_record(set, size), .number = set->count};
+	Datum key[INDEX_MAX_KEYS];
+	HeapTupleData copy;
+
+	*item.record = (Record){record->tuple->t_len, record->is_delete};
+	copy = tuple_of(&item);
+	memcpy(copy.t_data, record->tuple->t_data, copy.t_len);
+	hm_key_extract(set->table->key, &copy, key);
+	item.first_key = hm_key_abbreviate(set->table->key, key);
+
+	if (set->count == set->capacity)
+	{
+		set->items = repalloc_huge(set->items, sizeof(Sortable) * 2 * set->capacity);
+		set->capacity *= 2;
+	}
+	set->items[set->count++] = item;
+
+	size += 3 * sizeof(Sortable); /* with room to grow and to sort */
+	set->bytes += size;
+	return size;
+}
+
+int64
+hm_record_set_end_of_key(const HmRecordSet *set, int64 start)
+{
+	int64 end = start + 1;
+
+	while (end < set->count &&
+		   compare_keys(&set->items[start], &set->items[end], set->table->key) == 0)
+		end++;
+	return end;
+}
+
+/* Copy to 'kept' those of one key's items that matter, and return how many. */
+static int
+precombine_key(HmRecordSet *set, const Sortable *items, int count, Sortable *kept)
+{
+	HeapTupleData *tuples = palloc_extended(count * sizeof(HeapTupleData), MCXT_ALLOC_HUGE);
+	HmRecord *records = palloc_extended(count * sizeof(HmRecord), MCXT_ALLOC_HUGE);
+
+	for (int i = 0; i < count; i++)
+	{
+		tuples[i] = tuple_of(&items[i]);
+		records[i] = (HmRecord){&tuples[i], items[i].record->is_delete};
+	}
+	count = hm_precombine_and_tally(set->table->merger, records, count, &set->dropped);
+	for (int i = 0; i < count; i++)
+		kept[i] = items[records[i].tuple - tuples];
+	pfree(tuples);
+	pfree(records);
+	return count;
+}
+
+static void
+precombine(HmRecordSet *set)
+{
+	int64 kept = 0;
+
+	for (int64 start = 0, end; start < set->count; start = end)
+	{
+		end = hm_record_set_end_of_key(set, start);
+		if (end - start == 1)
+			set->items[kept++] = set->items[start];
+		else
+			kept += precombine_key(set, &set->items[start], (int) (end - start), &set->items[kept]);
+	}
+	set->count = kept;
+}
+
+/* The work is done on a copy, since the error may be caught by a deeper subtransaction. */
+void
+hm_record_set_close(HmRecordSet *set)
+{
+	MemoryContext caller = MemoryContextSwitchTo(set->context);
+	HmRecordSet work = *set;
+
+	work.received = work.count;
+	work.items = palloc_extended(work.count * sizeof(Sortable), MCXT_ALLOC_HUGE);
+	memcpy(work.items, set->items, work.count * sizeof(Sortable));
+	sort_items(work.items, work.count, work.table->key);
+
+	/* History keeps the records that lose, too. */
+	if (!hm_table_keeps_history(work.table))
+		precombine(&work);
+	MemoryContextSwitchTo(caller);
+
+	pfree(set->items);
+	work.first_step = hm_take_steps(work.count);
+	work.closed = true;
+	*set = work;
+}
+
+HmEntry *
+hm_record_set_entry(HmRecordSet *set, int64 i)
+{
+	HmEntry *entry = &set->entry;
+
+	if (i + PREFETCH_DISTANCE < set->count)
+		hm_prefetch_lines(set->items[i + PREFETCH_DISTANCE].record, 2);
+	entry->tuple = tuple_of(&set->items[i]);
+	entry->flags = set->items[i].record->is_delete ? HM_ENTRY_DELETE : 0;
+	entry->arrival.step = set->first_step + i;
+	return entry;
+}

@@ -1,0 +1,35 @@
+/*
+ * send.h
+ *	  Taking in a record: the start of every upsert.
+ */
+#ifndef HM_SEND_H
+#define HM_SEND_H
+
+#include "executor/tuptable.h"
+
+#include "table/deferral.h"
+#include "write/involvement.h"
+#include "write/policy.h"
+
+/* One command's records for one table.  It lives in the memory context that it was made in. */
+typedef struct HmSender
+{
+	HmTable *table;
+	HmInvolvement *involvement;
+	CommandId cid;
+	HmPolicy *policy;
+	HmRecordCheck *check;
+	MemoryContext per_record;
+} HmSender;
+
+/* The caller has checked the user's rights; 'policy' is NULL if there is no row security. */
+extern HmSender *hm_sender_create(HmTable *table, CommandId cid, HmPolicy *policy);
+
+/*
+ * 'end_is_certain' promises a call of hm_batches_at_statement_end().  The slot gets the record's
+ * meta columns, and a virtual TID that no index must be given.
+ */
+extern void hm_send(HmSender *sender, Relation rel, TupleTableSlot *slot, bool end_is_certain,
+					bool force_delete);
+
+#endif

@@ -1,0 +1,191 @@
+/*
+ * spool.c
+ *	  The transaction's spool.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/index.h"
+#include "utils/hsearch.h"
+#include "utils/memutils.h"
+
+#include "storage/filter.h"
+#include "storage/virtual_tid.h"
+#include "util/row_store.h"
+#include "write/spool.h"
+
+typedef struct KeyId
+{
+	uint64 relid;
+	uint64 hash;
+} KeyId;
+
+typedef struct Replacement
+{
+	HeapTuple key;
+	int64 spooled;	   /* how many records there were */
+	TransactionId xid; /* of the subtransaction, which may roll back */
+} Replacement;
+
+typedef struct ReplacedKeys
+{
+	KeyId id;
+	List *replacements;
+} ReplacedKeys;
+
+typedef struct FoldedVersion
+{
+	KeyId id; /* with the TID for a hash */
+	ItemPointerData spooled_as;
+} FoldedVersion;
+
+#define FILTER_WORDS 1024
+
+/* Each tuple's TID holds its table's OID. */
+static HmRowStore *spool = NULL;
+static uint64 *spooled_keys = NULL; /* a filter, so that most replacements need no note */
+static HTAB *folded = NULL;
+static HTAB *replaced = NULL;
+
+static HTAB *
+create_hash(const char *name, Size entry_size)
+{
+	HASHCTL options = {
+		.keysize = sizeof(KeyId), .entrysize = entry_size, .hcxt = TopTransactionContext};
+
+	return hash_create(name, 16, &options, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+}
+
+ItemPointerData
+hm_spool_add(const HmTable *table, HeapTuple record)
+{
+	HeapTupleData tagged = *record;
+	Datum key[INDEX_MAX_KEYS];
+
+	if (spool == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+		spooled_keys = palloc0(FILTER_WORDS * sizeof(uint64));
+		spool = hm_row_store_create();
+		MemoryContextSwitchTo(caller);
+	}
+	hm_key_extract(table->key, record, key);
+	hm_filter_add(spooled_keys, FILTER_WORDS, hm_key_hash(table->key, key));
+
+	ItemPointerSetBlockNumber(&tagged.t_self, table->relid);
+	hm_row_store_add(spool, &tagged);
+	return hm_tid_make(HM_TID_SENT, hm_row_store_count(spool));
+}
+
+bool
+hm_spool_get(Oid relid, ItemPointer tid, HeapTuple record)
+{
+	int64 number = (int64) hm_tid_number(tid);
+
+	if (spool == NULL || number < 1 || number > hm_row_store_count(spool))
+		return false;
+	hm_row_store_get(spool, number - 1, record);
+	if (ItemPointerGetBlockNumberNoCheck(&record->t_self) != relid)
+		return false;
+	record->t_self = *tid;
+	return true;
+}
+
+void
+hm_spool_note_replaced(const HmTable *table, const Datum *key)
+{
+	MemoryContext caller;
+	Replacement *replacement;
+	ReplacedKeys *keys;
+	HeapTuple key_tuple;
+	bool found;
+
+	if (spool == NULL || !hm_filter_has(spooled_keys, FILTER_WORDS, hm_key_hash(table->key, key)))
+		return;
+	if (replaced == NULL)
+		replaced = create_hash("hudimerge replaced keys", sizeof(ReplacedKeys));
+	key_tuple = hm_key_tuple(table->key, key);
+	keys = hash_search(replaced, &(KeyId){table->relid, hm_key_hash(table->key, key)}, HASH_ENTER,
+					   &found);
+	if (!found)
+		keys->replacements = NIL;
+
+	caller = MemoryContextSwitchTo(TopTransactionContext);
+	replacement = palloc(sizeof(Replacement));
+	*replacement = (Replacement){heap_copytuple(key_tuple), hm_row_store_count(spool),
+								 GetCurrentTransactionId()};
+	keys->replacements = lappend(keys->replacements, replacement);
+	MemoryContextSwitchTo(caller);
+}
+
+static bool
+was_replaced(const HmTable *table, const Datum *key, ItemPointer tid)
+{
+	ReplacedKeys *keys;
+	ListCell *cell;
+
+	if (replaced == NULL)
+		return false;
+	keys = hash_search(replaced, &(KeyId){table->relid, hm_key_hash(table->key, key)}, HASH_FIND,
+					   NULL);
+	foreach (cell, keys != NULL ? keys->replacements : NIL)
+	{
+		Replacement *replacement = lfirst(cell);
+		Datum other[INDEX_MAX_KEYS];
+
+		if (replacement->spooled < (int64) hm_tid_number(tid) ||
+			!TransactionIdIsCurrentTransactionId(replacement->xid))
+			continue;
+		hm_key_extract(table->key, replacement->key, other);
+		if (hm_key_compare(table->key, key, other) == 0)
+			return true;
+	}
+	return false;
+}
+
+static KeyId
+id_of_version(const HmTable *table, ItemPointer tid)
+{
+	return (KeyId){table->relid, (uint64) itemptr_encode(tid)};
+}
+
+void
+hm_spool_note_folded(const HmTable *table, HeapTuple version)
+{
+	KeyId id = id_of_version(table, &version->t_self);
+	ItemPointerData spooled_as = hm_spool_add(table, version);
+
+	if (folded == NULL)
+		folded = create_hash("hudimerge folded versions", sizeof(FoldedVersion));
+	((FoldedVersion *) hash_search(folded, &id, HASH_ENTER, NULL))->spooled_as = spooled_as;
+}
+
+bool
+hm_spool_still_counts(const HmTable *table, ItemPointer tid)
+{
+	Datum key[INDEX_MAX_KEYS];
+	HeapTupleData record;
+
+	if (!hm_tid_is_sent(tid))
+	{
+		KeyId id = id_of_version(table, tid);
+		FoldedVersion *version = folded != NULL ? hash_search(folded, &id, HASH_FIND, NULL) : NULL;
+
+		if (version == NULL)
+			return false;
+		tid = &version->spooled_as;
+	}
+	if (!hm_spool_get(table->relid, tid, &record))
+		return false;
+	hm_key_extract(table->key, &record, key);
+	return !was_replaced(table, key, tid);
+}
+
+void
+hm_spool_at_transaction_end(void)
+{
+	spool = NULL;
+	folded = NULL;
+	replaced = NULL;
+}

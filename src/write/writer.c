@@ -1,0 +1,235 @@
+/*
+ * writer.c
+ *	  Writing the base through heap's own routines.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "catalog/index.h"
+#include "catalog/pg_trigger.h"
+#include "commands/trigger.h"
+#include "executor/nodeModifyTable.h"
+#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/snapmgr.h"
+#include "utils/typcache.h"
+
+#include "table/view.h"
+#include "write/spool.h"
+#include "write/writer.h"
+
+void
+hm_writer_begin(HmWriter *writer, Relation rel, HmTable *table, bool queue_triggers)
+{
+	*writer = (HmWriter){.rel = rel, .table = table, .queue_triggers = queue_triggers};
+	writer->context = CurrentMemoryContext;
+}
+
+/* Users' triggers see records, not merges. */
+static void
+keep_constraint_triggers(TriggerDesc *triggers)
+{
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	{
+		Trigger *trigger = &triggers->triggers[i];
+
+		if (trigger->tgfoid != F_UNIQUE_KEY_RECHECK &&
+			RI_FKey_trigger_type(trigger->tgfoid) == RI_TRIGGER_NONE)
+			trigger->tgenabled = TRIGGER_DISABLED;
+	}
+}
+
+static void
+prepare(HmWriter *writer)
+{
+	MemoryContext caller;
+	ResultRelInfo *result;
+
+	if (writer->estate != NULL)
+		return;
+
+	/* SELECT FOR UPDATE can get here, and its own lock does not keep CREATE INDEX out. */
+	LockRelationOid(RelationGetRelid(writer->rel), RowExclusiveLock);
+
+	caller = MemoryContextSwitchTo(writer->context);
+	writer->estate = CreateExecutorState();
+	MemoryContextSwitchTo(writer->estate->es_query_cxt);
+	writer->result = result = makeNode(ResultRelInfo);
+	InitResultRelInfo(result, writer->rel, 0, NULL, 0);
+	keep_constraint_triggers(result->ri_TrigDesc);
+	writer->slot =
+		ExecInitExtraTupleSlot(writer->estate, RelationGetDescr(writer->rel), &TTSOpsHeapTuple);
+
+	/* The key's uniqueness is already settled, so the executor is left the other indexes only. */
+	ExecOpenIndices(result, false);
+	for (int i = 0; i < result->ri_NumIndices; i++)
+	{
+		if (!result->ri_IndexRelationDescs[i]->rd_index->indisprimary)
+			continue;
+		writer->key_index = result->ri_IndexRelationDescs[i];
+		writer->key_info = result->ri_IndexRelationInfo[i];
+		writer->key_info->ii_ReadyForInserts = false;
+	}
+	if (writer->key_index == NULL)
+		elog(ERROR, "primary key of \"%s\" has gone", RelationGetRelationName(writer->rel));
+	MemoryContextSwitchTo(caller);
+}
+
+static TupleTableSlot *
+load(HmWriter *writer, HeapTuple row)
+{
+	prepare(writer);
+	ResetPerTupleExprContext(writer->estate);
+	ExecStoreHeapTuple(row, writer->slot, false);
+	writer->slot->tts_tableOid = RelationGetRelid(writer->rel);
+	return writer->slot;
+}
+
+HeapTuple
+hm_writer_validate(HmWriter *writer, HeapTuple row)
+{
+	TupleConstr *constraints = RelationGetDescr(writer->rel)->constr;
+	TupleTableSlot *slot = load(writer, row);
+
+	if (constraints != NULL && constraints->has_generated_stored)
+	{
+		ExecComputeStoredGenerated(writer->result, writer->estate, slot, CMD_INSERT);
+		row = ExecCopySlotHeapTuple(slot);
+	}
+	if (constraints != NULL)
+		ExecConstraints(writer->result, slot, writer->estate);
+	return row;
+}
+
+HeapTuple
+hm_writer_validate_old_row(HmWriter *writer, HeapTuple row)
+{
+	TupleDesc desc = RelationGetDescr(writer->rel);
+
+	row = hm_writer_validate(writer, row);
+	if (writer->rel->rd_rel->relispartition)
+		ExecPartitionCheck(writer->result, writer->slot, writer->estate, true);
+	slot_getallattrs(writer->slot);
+	for (int i = 0; i < desc->natts; i++)
+		if (!TupleDescAttr(desc, i)->attisdropped &&
+			DomainHasConstraints(TupleDescAttr(desc, i)->atttypid))
+			domain_check(writer->slot->tts_values[i], writer->slot->tts_isnull[i],
+						 TupleDescAttr(desc, i)->atttypid, NULL, NULL);
+	return row;
+}
+
+void
+hm_writer_insert(HmWriter *writer, HeapTuple row, CommandId cid, HmNewVersion *version)
+{
+	TupleTableSlot *slot = load(writer, row);
+
+	hm_views_note_write(writer->table->relid, cid, false);
+	GetHeapamTableAmRoutine()->tuple_insert(writer->rel, slot, cid, 0, NULL);
+	version->tid = slot->tts_tid;
+	version->indexes = TU_All;
+	ItemPointerSetInvalid(&version->replaces);
+}
+
+static void
+keep_queued_checks(HmWriter *writer, ItemPointer old)
+{
+	HeapTupleData version = {.t_self = *old};
+	Buffer buffer;
+
+	if (writer->queue_triggers || writer->rel->trigdesc == NULL ||
+		!heap_fetch(writer->rel, SnapshotAny, &version, &buffer, false))
+		return;
+	if (hm_own_command(&version) != InvalidCommandId)
+		hm_spool_note_folded(writer->table, &version);
+	ReleaseBuffer(buffer);
+}
+
+bool
+hm_writer_update(HmWriter *writer, ItemPointer old, HeapTuple row, CommandId cid,
+				 HmNewVersion *version)
+{
+	TupleTableSlot *slot = load(writer, row);
+	TM_FailureData failure;
+	LockTupleMode mode;
+
+	keep_queued_checks(writer, old);
+	hm_views_note_write(writer->table->relid, cid, false);
+	if (GetHeapamTableAmRoutine()->tuple_update(writer->rel, old, slot, cid, InvalidSnapshot,
+												InvalidSnapshot, true, &failure, &mode,
+												&version->indexes) != TM_Ok)
+		return false;
+	version->tid = slot->tts_tid;
+	version->replaces = *old;
+	return true;
+}
+
+void
+hm_writer_index(HmWriter *writer, HeapTuple row, HmNewVersion *version)
+{
+	bool is_update = ItemPointerIsValid(&version->replaces);
+	TupleTableSlot *slot;
+	List *recheck = NIL;
+
+	if (version->indexes == TU_None && !writer->queue_triggers)
+		return;
+	slot = load(writer, row);
+	slot->tts_tid = version->tid;
+
+	if (version->indexes == TU_All)
+	{
+		Datum values[INDEX_MAX_KEYS];
+		bool isnull[INDEX_MAX_KEYS];
+
+		FormIndexDatum(writer->key_info, slot, writer->estate, values, isnull);
+		index_insert(writer->key_index, values, isnull, &slot->tts_tid, writer->rel,
+					 UNIQUE_CHECK_NO, is_update, writer->key_info);
+	}
+	if (version->indexes != TU_None && writer->result->ri_NumIndices > 1)
+		recheck = hm_insert_index_tuples(writer->result, slot, writer->estate, version->indexes);
+
+	if (writer->queue_triggers && is_update)
+		ExecARUpdateTriggers(writer->estate, writer->result, NULL, NULL, &version->replaces, NULL,
+							 slot, recheck, NULL, false);
+	else if (writer->queue_triggers)
+		ExecARInsertTriggers(writer->estate, writer->result, slot, recheck, NULL);
+}
+
+bool
+hm_writer_delete(HmWriter *writer, ItemPointer old, CommandId cid)
+{
+	TM_FailureData failure;
+
+	prepare(writer);
+	keep_queued_checks(writer, old);
+	hm_views_note_write(writer->table->relid, cid, false);
+	if (heap_delete(writer->rel, old, cid, InvalidSnapshot, true, &failure, false) != TM_Ok)
+		return false;
+	if (writer->queue_triggers)
+		ExecARDeleteTriggers(writer->estate, writer->result, old, NULL, NULL, false);
+	return true;
+}
+
+void
+hm_writer_end(HmWriter *writer)
+{
+	if (writer->estate == NULL)
+		return;
+	ExecCloseIndices(writer->result);
+	ExecResetTupleTable(writer->estate->es_tupleTable, false);
+	FreeExecutorState(writer->estate);
+}
+
+TM_Result
+hm_lock_version(Relation rel, ItemPointer tid, CommandId cid, LockTupleMode mode,
+				LockWaitPolicy wait)
+{
+	HeapTupleData version = {.t_self = *tid};
+	TM_FailureData failure;
+	Buffer buffer;
+	TM_Result result = heap_lock_tuple(rel, &version, cid, mode, wait, true, &buffer, &failure);
+
+	ReleaseBuffer(buffer);
+	return result;
+}
