@@ -31,6 +31,13 @@ UNKNOWN_WARNINGS := $(foreach flag,$(filter -W%,$(CFLAGS)), \
 override CFLAGS := $(filter-out $(UNKNOWN_WARNINGS),$(CFLAGS))
 endif
 
+# From 16 on, PGXS hides a library's symbols.  Before that, each call between two of our own
+# functions would go through the dynamic linker's table.
+ifeq ($(PORTNAME)-$(MAJORVERSION),linux-15)
+override CFLAGS += -fno-semantic-interposition
+SHLIB_LINK += -Wl,-Bsymbolic-functions
+endif
+
 $(OBJS): $(HEADER_FILES)
 
 $(DATA_built): $(sort $(wildcard src/install/*.sql))

@@ -11,6 +11,7 @@
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "lib/qunique.h"
+#include "merge/prefix.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -87,6 +88,32 @@ fixed_offset(TupleDesc desc, AttrNumber attnum)
 	return (int) offset;
 }
 
+static void
+prepare_prefix(HmKey *key)
+{
+	int words = 0;
+
+	while (key->plain_columns < key->ncolumns && words < HM_PREFIX_WORDS)
+	{
+		Form_pg_attribute column =
+			TupleDescAttr(key->desc, key->columns[key->plain_columns].attnum - 1);
+
+		if (!is_plain(column))
+			break;
+		words += column->attlen == UUID_LEN ? 2 : 1;
+		key->plain_columns++;
+	}
+	if (key->plain_columns > 0)
+	{
+		key->prefix_is_number = true;
+		key->prefix_decides = key->plain_columns == key->ncolumns && words <= HM_PREFIX_WORDS;
+		return;
+	}
+	prepare_order(&key->abbreviated, TupleDescAttr(key->desc, key->columns[0].attnum - 1), true);
+	key->prefix_is_number = key->abbreviated.comparator == ssup_datum_unsigned_cmp;
+	key->prefix_decides = key->ncolumns == 1 && key->abbreviated.abbrev_converter == NULL;
+}
+
 HmKey *
 hm_key_create(TupleDesc desc, int ncolumns, const AttrNumber *attnums)
 {
@@ -100,12 +127,13 @@ hm_key_create(TupleDesc desc, int ncolumns, const AttrNumber *attnums)
 		Form_pg_attribute column = TupleDescAttr(desc, attnums[i] - 1);
 
 		key->columns[i].attnum = attnums[i];
+		key->columns[i].length = column->attlen;
 		prepare_order(&key->columns[i].order, column, false);
 		prepare_hash(&key->columns[i], column);
 		key->columns[i].offset = fixed_offset(desc, attnums[i]);
 		key->all_plain &= is_plain(column);
 	}
-	prepare_order(&key->abbreviated, TupleDescAttr(desc, attnums[0] - 1), true);
+	prepare_prefix(key);
 	return key;
 }
 
@@ -224,7 +252,7 @@ hm_key_quick_hashes(HmKey *key, const HeapTupleHeader *tuples, int count, uint64
 	}
 	for (int number = 0; key->all_plain && number < key->ncolumns; number++)
 	{
-		int length = TupleDescAttr(key->desc, key->columns[number].attnum - 1)->attlen;
+		int length = key->columns[number].length;
 
 		if (length == UUID_LEN)
 			mix_column(key, number, UUID_LEN, tuples, count, hashes);

@@ -14,6 +14,7 @@
 typedef struct HmKeyColumn
 {
 	AttrNumber attnum;
+	int16 length;
 	SortSupportData order;
 	FmgrInfo hash;	 /* fn_oid is invalid if the type has no hash function */
 	bool hash_bytes; /* ... in which case, are equal values always the same bytes? */
@@ -24,8 +25,14 @@ typedef struct HmKey
 {
 	TupleDesc desc;
 	int ncolumns;
-	bool all_plain;				 /* see hm_key_quick_hashes() */
-	SortSupportData abbreviated; /* for the first column */
+	bool all_plain; /* see hm_key_quick_hashes() */
+
+	/* See prefix.h */
+	int plain_columns;			 /* how many leading ones go into a prefix as they are */
+	SortSupportData abbreviated; /* for the first column, if that is none */
+	bool prefix_is_number;		 /* prefixes order as unsigned numbers */
+	bool prefix_decides;		 /* equal prefixes mean equal keys */
+
 	HmKeyColumn columns[FLEXIBLE_ARRAY_MEMBER];
 } HmKey;
 
@@ -56,24 +63,6 @@ extern int64 hm_key_sort_distinct(HmKey *key, Datum *keys, int64 count);
 /* Hashes of tuples' keys that are much quicker for the usual types, and are never stored. */
 extern void hm_key_quick_hashes(HmKey *key, const HeapTupleHeader *tuples, int count,
 								uint64 *hashes);
-
-/* One word that orders keys, except that a tie says nothing. */
-static inline Datum
-hm_key_abbreviate(HmKey *key, const Datum *values)
-{
-	SortSupport first = &key->abbreviated;
-
-	return first->abbrev_converter != NULL ? first->abbrev_converter(values[0], first) : values[0];
-}
-
-static inline int
-hm_key_compare_abbreviated(HmKey *key, Datum a, Datum b)
-{
-	SortSupport first = &key->abbreviated;
-
-	return first->comparator == ssup_datum_unsigned_cmp ? (a > b) - (a < b)
-														: first->comparator(a, b, first);
-}
 
 static inline int
 hm_key_compare(HmKey *key, const Datum *a, const Datum *b)

@@ -9,12 +9,12 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "lib/binaryheap.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "compat.h"
 #include "read/cursor.h"
+#include "read/tournament.h"
 #include "util/prefetch.h"
 #include "util/sort.h"
 
@@ -23,7 +23,6 @@
 
 typedef struct Source
 {
-	Datum abbreviated;
 	const HmRun *run; /* NULL for the sort */
 	int next_block;
 	HmBlock block; /* 'memory' is NULL if there is none */
@@ -39,7 +38,10 @@ struct HmCursor
 	HmCursorOptions options;
 	HmKey *key;
 	MemoryContext context;
-	binaryheap *sources;
+	Source **sources;
+	int nsources;
+	HmTournament *tournament;
+	Source *top;   /* the one with the next key, or NULL */
 	int step;	   /* through blocks and entries: 1 or -1 */
 	int memory_kb; /* for the runs, and again for the sort */
 	Size size;
@@ -206,10 +208,7 @@ advance_run(HmCursor *cursor, Source *source)
 static bool
 advance(HmCursor *cursor, Source *source)
 {
-	if (!(source->run != NULL ? advance_run(cursor, source) : advance_sort(cursor, source)))
-		return false;
-	source->abbreviated = hm_key_abbreviate(cursor->key, source->key);
-	return true;
+	return source->run != NULL ? advance_run(cursor, source) : advance_sort(cursor, source);
 }
 
 static void
@@ -240,8 +239,7 @@ add_run(HmCursor *cursor, const HmRun *run)
 		   hm_run_fence(cursor->reader->table->store, run,
 						source->next_block + cursor->options.descending),
 		   cursor->key->ncolumns * sizeof(Datum));
-	source->abbreviated = hm_key_abbreviate(cursor->key, source->key);
-	binaryheap_add_unordered(cursor->sources, PointerGetDatum(source));
+	cursor->sources[cursor->nsources++] = source;
 }
 
 static void
@@ -250,7 +248,7 @@ add_sort(HmCursor *cursor)
 	Source *source = make_source(cursor, NULL);
 
 	if (advance(cursor, source))
-		binaryheap_add_unordered(cursor->sources, PointerGetDatum(source));
+		cursor->sources[cursor->nsources++] = source;
 }
 
 static void
@@ -268,35 +266,29 @@ sort_run(HmCursor *cursor, const HmRun *run)
 	pfree(source);
 }
 
-/* The heap has its greatest on top. */
-static int
-compare_sources(Datum a, Datum b, void *arg)
+static Source *
+set_top(HmCursor *cursor, int winner)
 {
-	HmCursor *cursor = arg;
-	const Source *left = (Source *) DatumGetPointer(cursor->step > 0 ? b : a);
-	const Source *right = (Source *) DatumGetPointer(cursor->step > 0 ? a : b);
-	int result = hm_key_compare_abbreviated(cursor->key, left->abbreviated, right->abbreviated);
-
-	return result != 0 ? result : hm_key_compare(cursor->key, left->key, right->key);
+	return cursor->top = winner >= 0 ? cursor->sources[winner] : NULL;
 }
 
-static Source *
-top_source(HmCursor *cursor)
+static void
+start_merging(HmCursor *cursor)
 {
-	return binaryheap_empty(cursor->sources)
-			   ? NULL
-			   : (Source *) DatumGetPointer(binaryheap_first(cursor->sources));
+	cursor->tournament =
+		hm_tournament_create(cursor->key, cursor->nsources, cursor->options.descending);
+	for (int i = 0; i < cursor->nsources; i++)
+		hm_tournament_enter(cursor->tournament, i, cursor->sources[i]->key);
+	set_top(cursor, hm_tournament_start(cursor->tournament));
 }
 
 /* Returns the new top. */
 static Source *
-advance_top(HmCursor *cursor, Source *top)
+advance_top(HmCursor *cursor)
 {
-	if (advance(cursor, top))
-		binaryheap_replace_first(cursor->sources, PointerGetDatum(top));
-	else
-		binaryheap_remove_first(cursor->sources);
-	return top_source(cursor);
+	const Datum *key = advance(cursor, cursor->top) ? cursor->top->key : NULL;
+
+	return set_top(cursor, hm_tournament_replay(cursor->tournament, key));
 }
 
 static int
@@ -328,9 +320,12 @@ hm_cursor_begin(HmReader *reader, const HmCursorOptions *options)
 	for (int i = 0; i < view->nruns && !options->loose_only; i++)
 		if (is_wanted(cursor, &view->runs[i]->shared, view->runs[i]->has_barriers))
 			runs[nruns++] = view->runs[i];
-	qsort(runs, nruns, sizeof(HmRun *), longest_first);
 
-	cursor->sources = binaryheap_allocate(nruns + 1, compare_sources, cursor);
+	/* In the view's order, a key's entries mostly come out in arrival order as they are. */
+	if (nruns > room)
+		qsort(runs, nruns, sizeof(HmRun *), longest_first);
+
+	cursor->sources = palloc((nruns + 1) * sizeof(Source *));
 	for (int i = 0; i < nruns; i++)
 	{
 		if (i < room)
@@ -339,11 +334,11 @@ hm_cursor_begin(HmReader *reader, const HmCursorOptions *options)
 			sort_run(cursor, runs[i]);
 	}
 	sort_loose(cursor);
-	cursor->size = (Size) cursor->sources->bh_size * BYTES_PER_RUN;
+	cursor->size = (Size) cursor->nsources * BYTES_PER_RUN;
 	if (cursor->sort != NULL)
 		add_sort(cursor);
 	cursor->size += MemoryContextMemAllocated(context, true);
-	binaryheap_build(cursor->sources);
+	start_merging(cursor);
 	MemoryContextSwitchTo(caller);
 	return cursor;
 }
@@ -352,13 +347,13 @@ HmGroup *
 hm_cursor_next(HmCursor *cursor)
 {
 	MemoryContext caller = MemoryContextSwitchTo(cursor->context);
-	Source *source = top_source(cursor);
+	Source *source = cursor->top;
 	HmGroup *group = NULL;
 
 	free_spent(cursor);
 	CHECK_FOR_INTERRUPTS();
 	while (source != NULL && source->entry == NULL)
-		source = advance_top(cursor, source);
+		source = advance_top(cursor);
 	if (source != NULL)
 	{
 		group = &cursor->group;
@@ -368,8 +363,8 @@ hm_cursor_next(HmCursor *cursor)
 		{
 			if (source->entry != NULL)
 				hm_group_add(group, source->entry);
-			source = advance_top(cursor, source);
-		} while (source != NULL && hm_key_compare(cursor->key, source->key, group->key) == 0);
+			source = advance_top(cursor);
+		} while (source != NULL && hm_tournament_repeats(cursor->tournament, group->key));
 		hm_group_finish(group, cursor->reader);
 	}
 	MemoryContextSwitchTo(caller);

@@ -21,7 +21,7 @@ typedef struct HmRecordSet
 	/* Private */
 	const HmTable *table;
 	MemoryContext context;
-	struct Sortable *items;
+	struct HmSetRecord **items;
 	int64 capacity;
 	char *arena;
 	Size arena_left;

@@ -1,0 +1,30 @@
+/*
+ * tournament.h
+ *	  Which of many sorted streams has the next key.
+ *
+ * This is a tree of losers, which makes half the comparisons of PostgreSQL's binaryheap, and for
+ * the usual keys makes them without a call or a branch.  Of equal keys, the lowest stream's wins.
+ */
+#ifndef HM_TOURNAMENT_H
+#define HM_TOURNAMENT_H
+
+#include "merge/key.h"
+
+typedef struct HmTournament HmTournament;
+
+/* It lives in the current memory context.  Streams are numbered from 0, and start as ended. */
+extern HmTournament *hm_tournament_create(HmKey *key, int nstreams, bool descending);
+
+/* Give a stream its first key.  Keys are not copied. */
+extern void hm_tournament_enter(HmTournament *tournament, int stream, const Datum *values);
+
+/* These two return the stream that now has the next key, or -1. */
+extern int hm_tournament_start(HmTournament *tournament);
+
+/* The winner has moved on to these values, or with NULL has ended. */
+extern int hm_tournament_replay(HmTournament *tournament, const Datum *values);
+
+/* Is the winner's key the one that won before the last replay, which 'last_values' are? */
+extern bool hm_tournament_repeats(const HmTournament *tournament, const Datum *last_values);
+
+#endif
