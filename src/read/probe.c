@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "storage/bufmgr.h"
 #include "utils/snapmgr.h"
 
 #include "compat.h"
@@ -60,6 +61,21 @@ static HeapTuple
 current_version(HmProbe *probe)
 {
 	return ((BufferHeapTupleTableSlot *) probe->slot)->base.tuple;
+}
+
+/* Heap prunes a page that is nearly full when a fetch moves to it, and not if it is there already.
+ */
+void
+hm_probe_move_to_page(HmProbe *probe, BlockNumber block, Size room)
+{
+	IndexFetchHeapData *fetch = &((HmIndexFetch *) probe->scan->xs_heapfetch)->heap;
+
+	ExecClearTuple(probe->slot);
+	fetch->xs_cbuf = ReleaseAndReadBuffer(fetch->xs_cbuf, fetch->xs_base.rel, block);
+
+	/* Without a lock this is a guess, as is heap's own test. */
+	if (PageGetHeapFreeSpace(BufferGetPage(fetch->xs_cbuf)) < MAXALIGN(room))
+		heap_page_prune_opt(fetch->xs_base.rel, fetch->xs_cbuf);
 }
 
 HeapTuple

@@ -48,6 +48,12 @@ extern void hm_probe_seek(HmProbe *probe, const Datum *key);
 extern bool hm_probe_next_entry(HmProbe *probe);
 extern HeapTuple hm_probe_fetch(HmProbe *probe, ItemPointer tid); /* sets it to the version's */
 
+/*
+ * Before fetching a version that is to be replaced by one of about 'room' bytes.  Left to itself,
+ * the fetch would prune the whole page for each dead version, though there may be room for several.
+ */
+extern void hm_probe_move_to_page(HmProbe *probe, BlockNumber block, Size room);
+
 /* Is the current version visible to another snapshot than the probe's? */
 extern bool hm_probe_sees(HmProbe *probe, Snapshot snapshot);
 

@@ -16,7 +16,7 @@
 
 #include "table/counters.h"
 #include "write/batch.h"
-#include "write/fold.h"
+#include "write/fold_set.h"
 #include "write/involvement.h"
 #include "write/record_set.h"
 
@@ -49,56 +49,17 @@ static Batch *last_added = NULL;
 static Oid interrupted_relid = InvalidOid;
 static CommandId interrupted_cid = InvalidCommandId;
 
-static ItemPointerData
-look_ahead(HmFold *fold, HmLeafReader *leaves, HmRecordSet *records, int64 i)
-{
-	Datum key[INDEX_MAX_KEYS];
-
-	hm_key_extract(fold->table->key, &hm_record_set_entry(records, i)->tuple, key);
-	return hm_claim_look_ahead(&fold->claim, leaves, key);
-}
-
-/* In key order, so that two batches cannot deadlock. */
+/* Whatever set off the flush, the rights at work are the sender's. */
 static void
 fold_batch(Batch *batch)
 {
-	MemoryContext per_key =
-		AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
 	Relation rel = table_open(batch->table->relid, NoLock);
-	HmRecordSet *set = &batch->records;
-	HmLeafReader *leaves = NULL;
-	ItemPointerData lead = {0};
 	Oid user;
 	int security_context;
-	HmFold fold;
 
-	/* Whatever set off the flush, the rights at work are the sender's. */
 	GetUserIdAndSecContext(&user, &security_context);
 	SetUserIdAndSecContext(batch->user, batch->security_context | security_context);
-
-	hm_fold_begin(&fold, rel, false, false);
-	if (set->count > 1)
-		leaves = hm_leaf_reader_create(rel, fold.claim.probe.index);
-	for (int64 start = 0, end; start < set->count; start = end)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(per_key);
-		Datum key[INDEX_MAX_KEYS];
-		HmEntry *records;
-
-		end = hm_record_set_end_of_key(set, start);
-		records = palloc_extended((end - start) * sizeof(HmEntry), MCXT_ALLOC_HUGE);
-		for (int64 i = start; i < end; i++)
-			records[i - start] = *hm_record_set_entry(set, i);
-		hm_key_extract(batch->table->key, &records[0].tuple, key);
-		hm_claim_follow(&fold.claim, lead);
-		if (end < set->count)
-			lead = look_ahead(&fold, leaves, set, end);
-		hm_fold_records(&fold, key, records, (int) (end - start), batch->cid);
-		MemoryContextSwitchTo(caller);
-		MemoryContextReset(per_key);
-	}
-	hm_fold_end(&fold);
-
+	hm_fold_set(rel, &batch->records, batch->cid);
 	SetUserIdAndSecContext(user, security_context);
 	table_close(rel, NoLock);
 }

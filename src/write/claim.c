@@ -12,7 +12,6 @@
 #include "compat.h"
 #include "storage/delta.h"
 #include "table/locks.h"
-#include "util/prefetch.h"
 #include "write/claim.h"
 
 /* A transaction that is writing the key */
@@ -34,25 +33,6 @@ hm_claim_begin(HmClaim *claim, Relation rel, HmTable *table)
 	hm_probe_begin(&claim->probe, rel, table, &claim->dirty);
 }
 
-/*
- * A fetch usually prunes the page, which reads all over it.  Unprepared, each read waits in
- * turn.
- */
-ItemPointerData
-hm_claim_look_ahead(HmClaim *claim, HmLeafReader *leaves, const Datum *key)
-{
-	ItemPointer leads;
-	Buffer buffer;
-
-	/* Several entries are left to a search by the index, which alone kills the dead ones. */
-	if (hm_leaf_reader_find(leaves, key, &leads) != 1)
-		return (ItemPointerData){0};
-	buffer = ReadBuffer(claim->rel, ItemPointerGetBlockNumber(leads));
-	hm_prefetch_lines(BufferGetPage(buffer), BLCKSZ / HM_CACHE_LINE_BYTES);
-	ReleaseBuffer(buffer);
-	return *leads;
-}
-
 /* VACUUM may have freed the lead's place since, and another key's row may have taken it. */
 static HeapTuple
 follow_lead(HmClaim *claim, const Datum *key)
@@ -64,6 +44,7 @@ follow_lead(HmClaim *claim, const Datum *key)
 	if (!ItemPointerIsValid(&tid))
 		return NULL;
 	ItemPointerSetInvalid(&claim->lead);
+	hm_probe_move_to_page(&claim->probe, ItemPointerGetBlockNumber(&tid), claim->room);
 	version = hm_probe_fetch(&claim->probe, &tid);
 	if (version == NULL)
 		return NULL;

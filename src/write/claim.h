@@ -14,7 +14,6 @@
 #include "nodes/lockoptions.h"
 
 #include "read/probe.h"
-#include "storage/leaves.h"
 
 typedef struct HmClaim
 {
@@ -23,6 +22,7 @@ typedef struct HmClaim
 	SnapshotData dirty;
 	HmProbe probe;
 	ItemPointerData lead;
+	Size room;
 
 	/* Of the last key */
 	HeapTuple base; /* a copy of its latest version, which is not locked; or NULL */
@@ -33,16 +33,14 @@ typedef struct HmClaim
 extern void hm_claim_begin(HmClaim *claim, Relation rel, HmTable *table);
 
 /*
- * Look up a key that will be claimed soon, and start bringing its row's page into the CPU's cache.
- * Returns a lead, which may be invalid, for hm_claim_follow().
+ * The next claim's key had this TID in the index, if it is valid, so a search may not be needed.
+ * Its row is likely to be replaced by one of 'room' bytes.
  */
-extern ItemPointerData hm_claim_look_ahead(HmClaim *claim, HmLeafReader *leaves, const Datum *key);
-
-/* The next claim is of the key that gave this lead, and need not search the index if it is good. */
 static inline void
-hm_claim_follow(HmClaim *claim, ItemPointerData lead)
+hm_claim_follow(HmClaim *claim, ItemPointerData lead, Size room)
 {
 	claim->lead = lead;
+	claim->room = room;
 }
 
 /* Returns false if it would have to wait.  The key is latched if it has no row. */

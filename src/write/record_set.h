@@ -10,6 +10,7 @@
 
 typedef struct HmRecordSet
 {
+	const HmTable *table;
 	int64 count;
 	Size bytes;
 	bool closed;
@@ -19,7 +20,6 @@ typedef struct HmRecordSet
 	HmTally dropped;
 
 	/* Private */
-	const HmTable *table;
 	MemoryContext context;
 	struct HmSetRecord **items;
 	int64 capacity;
