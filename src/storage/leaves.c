@@ -32,7 +32,7 @@
 /* Well below nbtree's limit, so that the error for an entry that is too large is nbtree's. */
 #define MAX_PLAIN_ENTRY (BLCKSZ / 4)
 
-/* A place on a leaf */
+/* A place on a page */
 typedef struct Position
 {
 	Relation heap;
@@ -46,16 +46,22 @@ struct HmLeafReader
 {
 	Position at; /* its page is NULL, or 'copy' */
 	PGAlignedBlock copy;
+	Position above; /* its page is NULL, or 'parent_copy' */
+	PGAlignedBlock parent_copy;
+	BlockNumber last_parent;
 	ItemPointerData tids[MaxTIDsPerBTreePage];
 };
 
-/* The key's leaf, locked.  For reading, an empty index has none. */
+/* The key's leaf, locked.  For reading, an empty index has none.  'parent' may be NULL. */
 static Buffer
-descend(Position *at, int access)
+descend(Position *at, int access, BlockNumber *parent)
 {
 	Buffer leaf;
+	BTStack stack = search_btree(at->index, at->heap, at->key, &leaf, access);
 
-	_bt_freestack(search_btree(at->index, at->heap, at->key, &leaf, access));
+	if (parent != NULL)
+		*parent = stack != NULL ? stack->bts_blkno : InvalidBlockNumber;
+	_bt_freestack(stack);
 	at->page = BufferIsValid(leaf) ? BufferGetPage(leaf) : NULL;
 	at->offset = InvalidOffsetNumber;
 	return leaf;
@@ -123,8 +129,65 @@ hm_leaf_reader_create(Relation heap, Relation index)
 	key->keysz = IndexRelationGetNumberOfKeyAttributes(index);
 	for (int i = 0; i < key->keysz; i++)
 		key->scankeys[i].sk_flags &= ~SK_ISNULL;
-	reader->at = (Position){heap, index, key};
+	reader->at = reader->above = (Position){heap, index, key};
+	reader->last_parent = InvalidBlockNumber;
 	return reader;
+}
+
+/* Releases the buffer.  A page that is being deleted is not taken. */
+static void
+take_copy(Position *at, Buffer buffer, PGAlignedBlock *copy)
+{
+	Page page = BufferGetPage(buffer);
+
+	at->page = P_IGNORE(BTPageGetOpaque(page)) ? NULL : memcpy(copy->data, page, BLCKSZ);
+	at->offset = InvalidOffsetNumber;
+	_bt_relbuf(at->index, buffer);
+}
+
+/*
+ * An old copy of the parent is as good as the one that any descent has just unlocked: keys only
+ * ever move right, and the caller's snapshot keeps a deleted page from being used again.  Where the
+ * key has moved, this gives up.
+ */
+static bool
+step_down(HmLeafReader *reader)
+{
+	Position *above = &reader->above;
+	IndexTuple pivot;
+
+	if (above->page == NULL)
+		return false;
+	advance(above);
+	if (is_past_last_item(above) && compare_to_high_key(above) > 0)
+		return false;
+	pivot = (IndexTuple) PageGetItem(above->page, PageGetItemId(above->page, above->offset - 1));
+	take_copy(&reader->at, _bt_getbuf(above->index, BTreeTupleGetDownLink(pivot), BT_READ),
+			  &reader->copy);
+	return reader->at.page != NULL && compare_to_high_key(&reader->at) <= 0;
+}
+
+/* Returns false if the index is empty. */
+static bool
+copy_leaf_of_key(HmLeafReader *reader)
+{
+	BlockNumber parent;
+	Buffer leaf;
+
+	if (step_down(reader))
+		return true;
+	reader->above.page = NULL;
+	leaf = descend(&reader->at, BT_READ, &parent);
+	if (!BufferIsValid(leaf))
+		return false;
+	take_copy(&reader->at, leaf, &reader->copy);
+
+	/* Keys that are close enough to share a parent will go on doing so. */
+	if (BlockNumberIsValid(parent) && parent == reader->last_parent)
+		take_copy(&reader->above, _bt_getbuf(reader->at.index, parent, BT_READ),
+				  &reader->parent_copy);
+	reader->last_parent = parent;
+	return true;
 }
 
 static int
@@ -162,12 +225,8 @@ hm_leaf_reader_find(HmLeafReader *reader, const Datum *key, ItemPointer *tids)
 		equal = advance(at);
 	if (at->page == NULL || (is_past_last_item(at) && compare_to_high_key(at) > 0))
 	{
-		Buffer leaf = descend(at, BT_READ);
-
-		if (!BufferIsValid(leaf))
+		if (!copy_leaf_of_key(reader))
 			return 0;
-		at->page = memcpy(reader->copy.data, at->page, BLCKSZ);
-		_bt_relbuf(at->index, leaf);
 		equal = advance(at);
 	}
 
@@ -232,7 +291,7 @@ fill_leaf(Position *at, IndexTuple *entries, int count, bool *stuck)
 	int done = 0;
 
 	aim_at_entry(at, entries[0]);
-	leaf = descend(at, BT_WRITE);
+	leaf = descend(at, BT_WRITE, NULL);
 	CheckForSerializableConflictIn(at->index, NULL, BufferGetBlockNumber(leaf));
 	for (;;)
 	{
