@@ -11,7 +11,6 @@
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "lib/qunique.h"
-#include "merge/prefix.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -20,6 +19,7 @@
 
 #include "merge/equal_image.h"
 #include "merge/key.h"
+#include "merge/prefix.h"
 
 static void
 prepare_order(SortSupport order, Form_pg_attribute column, bool abbreviate)
@@ -36,6 +36,16 @@ prepare_order(SortSupport order, Form_pg_attribute column, bool abbreviate)
 	PrepareSortSupportFromOrderingOp(less_than, order);
 }
 
+/* name's hash function takes no notice of a collation under which other bytes can be equal. */
+static bool
+hash_ignores_collation(Form_pg_attribute column)
+{
+	Oid element = get_base_element_type(column->atttypid);
+
+	return getBaseType(OidIsValid(element) ? element : column->atttypid) == NAMEOID &&
+		   OidIsValid(column->attcollation) && !get_collation_isdeterministic(column->attcollation);
+}
+
 static void
 prepare_hash(HmKeyColumn *key_column, Form_pg_attribute column)
 {
@@ -43,7 +53,7 @@ prepare_hash(HmKeyColumn *key_column, Form_pg_attribute column)
 		lookup_type_cache(column->atttypid, TYPECACHE_EQ_OPR | TYPECACHE_BTREE_OPFAMILY |
 												TYPECACHE_HASH_EXTENDED_PROC);
 
-	if (OidIsValid(type->hash_extended_proc))
+	if (OidIsValid(type->hash_extended_proc) && !hash_ignores_collation(column))
 	{
 		fmgr_info(type->hash_extended_proc, &key_column->hash);
 		return;
