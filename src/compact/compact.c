@@ -34,10 +34,11 @@
 #define FIRST_SLICE_KEYS 1000
 #define MAX_SLICE_GROWTH 8
 
-/* Parts of maintenance_work_mem: for the cursor, and for the backend itself and malloc's waste */
-#define CURSOR_SHARE 0.4
-#define RESERVE_SHARE 0.15
+/* Parts of maintenance_work_mem */
+#define RUNS_SHARE 0.4		 /* a block of each run */
+#define WORK_MEM_SHARE 0.125 /* the cursor's sort, and three quarters as much for runs' filters */
 #define MIN_SWEEP_SHARE 0.2
+#define RESERVE_SHARE 0.15 /* the backend itself, and malloc's waste */
 
 typedef struct Round
 {
@@ -78,13 +79,10 @@ first_unseen_instant(const HmStore *store, Snapshot snapshot, HmInstant limit)
 	return limit;
 }
 
-/* Until hm_stop_being_owner(). */
-static void
-limit_work_mem(void)
+static int
+kilobytes_for(double share)
 {
-	int kilobytes = Max((int) (maintenance_work_mem * CURSOR_SHARE), 64);
-
-	hm_set_for_now("work_mem", psprintf("%d", kilobytes));
+	return Max((int) (maintenance_work_mem * share), 64);
 }
 
 /* 'snapshot' is the one to stay within, or NULL for the latest. */
@@ -97,7 +95,7 @@ begin_round(Round *round, Relation rel, HmInstant before, Snapshot snapshot)
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge compaction", ALLOCSET_DEFAULT_SIZES);
 	round->caller = MemoryContextSwitchTo(round->context);
 	hm_become_owner(rel, &round->saved);
-	limit_work_mem();
+	hm_set_for_now("work_mem", psprintf("%d", kilobytes_for(WORK_MEM_SHARE)));
 
 	round->options.before = before;
 	round->options.expected = 0;
@@ -218,7 +216,9 @@ static void
 sweep_all(Round *round)
 {
 	HmInstant before = round->options.before;
-	HmCursor *cursor = hm_cursor_begin(&round->reader, &(HmCursorOptions){.stored_before = before});
+	HmCursor *cursor =
+		hm_cursor_begin(&round->reader, &(HmCursorOptions){.stored_before = before,
+														   .runs_kb = kilobytes_for(RUNS_SHARE)});
 	HmSweep *sweep = begin_sweep(round, cursor);
 	HmGroup *group;
 
@@ -244,7 +244,8 @@ sweep_slice(Round *round, int64 limit)
 		reader,
 		&(HmCursorOptions){.locate = reader->view->folded_through ? locate_after_progress : NULL,
 						   .locate_arg = reader,
-						   .stored_before = round->options.before});
+						   .stored_before = round->options.before,
+						   .runs_kb = kilobytes_for(RUNS_SHARE)});
 	HmSweep *sweep = begin_sweep(round, cursor);
 	HeapTuple last_key = NULL;
 	HmGroup *group;

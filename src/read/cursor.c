@@ -2,8 +2,8 @@
  * cursor.c
  *	  Merging runs and loose entries into one stream in key order.
  *
- * Each run is a source with one block in memory.  Loose entries, and the runs for which work_mem
- * has no room, go through a tuplesort, which is one more source.  A run is not read until the
+ * Each run is a source with one block in memory.  Loose entries, and the runs for which there
+ * is no room, go through a tuplesort, which is one more source.  A run is not read until the
  * stream reaches its fence, which stands in for its first key.
  */
 #include "postgres.h"
@@ -41,9 +41,8 @@ struct HmCursor
 	Source **sources;
 	int nsources;
 	HmTournament *tournament;
-	Source *top;   /* the one with the next key, or NULL */
-	int step;	   /* through blocks and entries: 1 or -1 */
-	int memory_kb; /* for the runs, and again for the sort */
+	Source *top; /* the one with the next key, or NULL */
+	int step;	 /* through blocks and entries: 1 or -1 */
 	Size size;
 
 	HmSort *sort; /* of the key columns and a bytea with the entry and its tuple */
@@ -98,8 +97,10 @@ sort_entry(HmCursor *cursor, HmEntry *entry)
 	if (locate(cursor, values) != 0)
 		return;
 	if (cursor->sort == NULL)
-		cursor->sort = hm_sort_begin(hm_sort_desc(hm_key_desc(cursor->key), 1, (Oid[]){BYTEAOID}),
-									 ncolumns, cursor->options.descending, cursor->memory_kb);
+		cursor->sort =
+			hm_sort_begin(hm_sort_desc(hm_key_desc(cursor->key), 1, (Oid[]){BYTEAOID}), ncolumns,
+						  cursor->options.descending,
+						  cursor->options.sort_kb > 0 ? cursor->options.sort_kb : work_mem);
 
 	packed = palloc0(size);
 	SET_VARSIZE(packed, size);
@@ -306,8 +307,8 @@ hm_cursor_begin(HmReader *reader, const HmCursorOptions *options)
 	HmCursor *cursor = palloc0(sizeof(HmCursor));
 	const HmView *view = reader->view;
 	HmRun **runs = palloc((view->nruns + 1) * sizeof(HmRun *));
-	int memory_kb = options->frugal ? work_mem / 2 : work_mem;
-	int64 room = (int64) memory_kb * 1024 / BYTES_PER_RUN;
+	int64 room =
+		(int64) (options->runs_kb > 0 ? options->runs_kb : work_mem) * 1024 / BYTES_PER_RUN;
 	int nruns = 0;
 
 	cursor->reader = reader;
@@ -315,7 +316,6 @@ hm_cursor_begin(HmReader *reader, const HmCursorOptions *options)
 	cursor->key = reader->table->key;
 	cursor->context = context;
 	cursor->step = options->descending ? -1 : 1;
-	cursor->memory_kb = memory_kb;
 
 	for (int i = 0; i < view->nruns && !options->loose_only; i++)
 		if (is_wanted(cursor, &view->runs[i]->shared, view->runs[i]->has_barriers))

@@ -18,7 +18,10 @@ typedef struct HmCursorOptions
 	HmInstant stored_after;	 /* only the records stored after this, but every barrier */
 	bool loose_only;
 	bool descending;
-	bool frugal; /* use half as much memory, as the caller needs some too */
+
+	/* Kilobytes for a block of each run, and for sorting all else.  Zero means work_mem. */
+	int runs_kb;
+	int sort_kb;
 
 	/* Only this transaction's records: its runs, and the loose rows at these TIDs. */
 	bool own_only;

@@ -136,9 +136,11 @@ hm_growth_begin(HmOverlay *overlay, HmReader *reader, HmKeyLocator locate, void 
 	growth->context =
 		AllocSetContextCreate(overlay->context, "hudimerge growth", ALLOCSET_SMALL_SIZES);
 	caller = MemoryContextSwitchTo(growth->context);
-	growth->cursor = hm_cursor_begin(
-		reader, &(HmCursorOptions){
-					.locate = locate, .locate_arg = arg, .descending = descending, .frugal = true});
+	growth->cursor = hm_cursor_begin(reader, &(HmCursorOptions){.locate = locate,
+																.locate_arg = arg,
+																.descending = descending,
+																.runs_kb = work_mem / 2,
+																.sort_kb = work_mem / 2});
 	size = hm_cursor_size(growth->cursor);
 	share = palloc(sizeof(HmShare));
 	hm_share_begin(share);
