@@ -74,7 +74,9 @@ hm_upsert_append_keys(StringInfo sql, const HmUpsert *upsert)
 			appendStringInfo(sql, " COLLATE %s", generate_collation_name(collation));
 		appendStringInfo(sql, " AS k%d", i);
 	}
-	appendStringInfoString(sql, " FROM pg_catalog.generate_series(1, $1) AS n) AS s");
+
+	/* In FROM, the function's rows would all be stored first. */
+	appendStringInfoString(sql, " FROM (SELECT pg_catalog.generate_series(1, $1) AS n) AS g) AS s");
 }
 
 void
@@ -175,6 +177,19 @@ current_feed(void)
 	return running->feed;
 }
 
+static Oid
+type_asked_for(FmgrInfo *call)
+{
+	if (call->fn_extra == NULL)
+	{
+		Oid *type = MemoryContextAlloc(call->fn_mcxt, sizeof(Oid));
+
+		*type = get_fn_expr_argtype(call, 2);
+		call->fn_extra = type;
+	}
+	return *(Oid *) call->fn_extra;
+}
+
 /* upsert_value(row, attnum, NULL::type) */
 Datum
 hm_upsert_value(PG_FUNCTION_ARGS)
@@ -190,7 +205,7 @@ hm_upsert_value(PG_FUNCTION_ARGS)
 			attnum <= running->upsert->ncolumns);
 	column = TupleDescAttr(desc, attnum - 1);
 	require(!column->attisdropped &&
-			get_fn_expr_argtype(fcinfo->flinfo, 2) == running->parameter_types[attnum]);
+			type_asked_for(fcinfo->flinfo) == running->parameter_types[attnum]);
 
 	value = heap_getattr(feed->rows[row], attnum, desc, &fcinfo->isnull);
 	return fcinfo->isnull ? (Datum) 0 : datumCopy(value, column->attbyval, column->attlen);
