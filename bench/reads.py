@@ -16,6 +16,7 @@ SECONDS_PER_TURN = 0.15
 CHECKED_LOOKUPS = 20
 UPDATES_PER_TRANSACTION = 100
 
+BY_DRIVER = "WHERE driver = 'driver-' || :n::text"
 AGGREGATES = "SELECT count(*), sum(fare), max(ts)"
 PARALLEL = ("SET max_parallel_workers_per_gather = 1", "SET parallel_setup_cost = 0",
             "SET min_parallel_table_scan_size = 0")
@@ -95,7 +96,7 @@ def parallel_scan(trial: Trial, percent: int) -> Iterator[Round]:
 
 
 def lookups(database: str, clauses: str, values: int, busy: bool, protocol: str = "prepared",
-            settings: str = "", count: int = 0) -> Side:
+            settings: str = "") -> Side:
     """Times a query for random values of :n, and returns its rows for a few."""
     query = f"SELECT {COLUMNS}{', ' + COMMITS if busy else ''} FROM trips {clauses}"
     with Session(database) as session:
@@ -109,13 +110,13 @@ def lookups(database: str, clauses: str, values: int, busy: bool, protocol: str 
             database, f"\\set n random(0, {values - 1})\n{query};", seed,
             [f"--protocol={protocol}", f"--transactions={transactions}"], settings))
 
-    transactions = count or max(3, round(SECONDS_PER_TURN / seconds(0, CHECKED_LOOKUPS)))
+    transactions = max(3, round(SECONDS_PER_TURN / seconds(0, CHECKED_LOOKUPS)))
     return lambda turn: Outcome(rows, {"seconds": seconds(turn, transactions)})
 
 
 def twin_lookups(trial: Trial, percent: int, clauses: str, values: int,
-                 busy: bool, count: int = 0) -> Iterator[Round]:
-    return alternate(trial, {side: lookups(database, clauses, values, busy, count=count)
+                 busy: bool) -> Iterator[Round]:
+    return alternate(trial, {side: lookups(database, clauses, values, busy)
                              for side, database in twins(trial.data, percent).items()},
                      TURNS_PER_RUN)
 
@@ -124,9 +125,24 @@ def key_lookup(trial: Trial, percent: int, busy: bool = False) -> Iterator[Round
     return twin_lookups(trial, percent, f"WHERE uuid = {uuid_of(':n')}", trial.data.base_rows, busy)
 
 
-def index_lookup(trial: Trial, busy: bool = False, count: int = 0) -> Iterator[Round]:
-    return twin_lookups(trial, 1, "WHERE driver = 'driver-' || :n::text", trial.data.drivers, busy,
-                        count)
+def index_lookup(trial: Trial, busy: bool = False) -> Iterator[Round]:
+    return twin_lookups(trial, 1, BY_DRIVER, trial.data.drivers, busy)
+
+
+def first_index_lookup(trial: Trial) -> Iterator[Round]:
+    def side(database: str) -> Side:
+        with Session(database) as session:
+            session.warm_up_and_checkpoint()
+
+        def run(turn: int) -> Outcome:
+            query = f"SELECT {COLUMNS} FROM trips {BY_DRIVER.replace(':n', str(turn))}"
+            with Session(database) as session:
+                seconds = session.seconds([query])
+                return Outcome(sorted(session.rows(query)), {"seconds": seconds})
+        return run
+
+    return alternate(trial, {name: side(database)
+                             for name, database in twins(trial.data, 1).items()}, TURNS_PER_RUN)
 
 
 def in_key_order(trial: Trial, from_any_key: bool) -> Iterator[Round]:

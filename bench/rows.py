@@ -48,7 +48,7 @@ EXPERIMENTS: dict[str, Experiment] = {
     "lookup-10-busy": lambda trial: reads.key_lookup(trial, 10, busy=True),
     "lookup-index": reads.index_lookup,
     "lookup-index-busy": lambda trial: reads.index_lookup(trial, busy=True),
-    "lookup-index-long": lambda trial: reads.index_lookup(trial, busy=True, count=2000),
+    "lookup-index-first": reads.first_index_lookup,
     "update-0": lambda trial: reads.update_by_key(trial, 0),
     "update-10": lambda trial: reads.update_by_key(trial, 10),
     "agg-hot": lambda trial: reads.aggregate(trial, "hot"),
@@ -215,7 +215,7 @@ ROWS = [
     ratio(TIME, "lookup-10-busy", "The same, 10% pending", 1.5),
     ratio(TIME, "lookup-index", "Lookup by another index, 1% pending", 3),
     ratio(TIME, "lookup-index-busy", "The same after a commit", 3),
-    ratio(TIME, "lookup-index-long", "The same, over a session of 2,000 lookups"),
+    ratio(TIME, "lookup-index-first", "The same, as a new session's first query"),
     ratio(TIME, "update-0", "`UPDATE` by key, prepared, nothing pending"),
     ratio(TIME, "update-10", "The same, 10% pending"),
 

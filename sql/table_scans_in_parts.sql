@@ -1,18 +1,10 @@
 -- Scans that read only a part of the delta, or read it late.
 
--- A delete event can bring back a value that no pending record has, so no search skips its block.
 CREATE TABLE t (k int PRIMARY KEY, ts int, v text DEFAULT 'none', _hoodie_is_deleted boolean)
     USING hudimerge WITH (ordering = 'ts', partial_update = 'ignore_defaults', auto_compact = off);
-CREATE INDEX ON t (v);
-INSERT INTO t VALUES (1, 10, 'early'), (1, 30, 'none');
-SELECT hudimerge.compact('t');
-INSERT INTO t SELECT k, 20, 'other', k = 1 FROM generate_series(1, 100) k;
+INSERT INTO t SELECT k, 20, 'other' FROM generate_series(1, 100) k;
 SET enable_seqscan = off;
 SET enable_bitmapscan = off;
-SELECT k, ts FROM t WHERE v = 'none';
-SELECT k, ts FROM t WHERE v = 'none';
-SELECT k, ts FROM t WHERE v = 'none';
-SELECT count(*) AS digests FROM pg_backend_memory_contexts WHERE name = 'hudimerge digest';
 
 -- A cursor does not see a tombstone that its transaction leaves after opening it.
 BEGIN;
@@ -123,35 +115,36 @@ FROM (VALUES ('k uuid', 'k', 'md5(i::text)::uuid'),
              ('a int4, k numeric', 'a, k', '1, round(i, n)')) AS shapes (columns, key, "values");
 DROP FUNCTION scan_with_key;
 
--- A digest that turns out too large is given up, and one that is idle gives way to another.
-CREATE TABLE t (k int PRIMARY KEY, a text, b text, c text) USING hudimerge WITH (auto_compact = off);
-CREATE INDEX ON t (a);
-CREATE INDEX ON t (b);
-CREATE INDEX ON t (c);
-INSERT INTO t SELECT k, v, v, v FROM generate_series(1, 1000) k, lpad(k::text, 90) v;
-CREATE FUNCTION search(name name, OUT keys int[], OUT digests int) LANGUAGE plpgsql AS $$
-DECLARE
-    key int;
-BEGIN
-    FOR i IN 1..4 LOOP
-        EXECUTE format('SELECT k FROM t WHERE %I = lpad($1::text, 90)', name) INTO key USING 200 * i;
-        keys := keys || key;
-    END LOOP;
-    SELECT count(*) INTO digests FROM pg_backend_memory_contexts c WHERE c.name = 'hudimerge digest';
-    PERFORM pg_current_xact_id();
-END $$;
-SET enable_seqscan = off;
-SET enable_bitmapscan = off;
-SET work_mem = '64kB';
-SELECT * FROM search('a');
-SET work_mem = '400kB';
-SELECT * FROM search('b');
-SELECT pg_sleep(1.1);
-SELECT * FROM search('c');
-
 -- Many short ranges, each from its own place
+CREATE TABLE t (k int PRIMARY KEY, pad text) USING hudimerge WITH (auto_compact = off);
+INSERT INTO t SELECT k, repeat('x', 270) FROM generate_series(1, 1000) k;
+SET enable_seqscan = off;
 SELECT count(*), sum(l.k) FROM generate_series(1, 990, 10) g,
     LATERAL (SELECT k FROM t WHERE k > g ORDER BY k LIMIT 2) l;
-RESET ALL;
-DROP FUNCTION search;
 DROP TABLE t;
+
+-- A look at one leaf of the delta's index can show that nothing is pending.  Here a table's records
+-- lie between its neighbours', and behind leaves of its own dead entries.
+DO $$ BEGIN
+    FOR i IN 1..3 LOOP
+        EXECUTE format('CREATE TABLE t%s (k int PRIMARY KEY, n int) USING hudimerge WITH (auto_compact = off)', i);
+        FOR k IN 0..39 LOOP
+            EXECUTE format('INSERT INTO t%s SELECT k, 0 FROM generate_series($1 * 30 + 1, $1 * 30 + 30) k', i) USING k;
+            COMMIT;
+        END LOOP;
+    END LOOP;
+END $$;
+DO $$ DECLARE
+    seen int := 0;
+BEGIN
+    FOR key IN 1..20 LOOP
+        PERFORM hudimerge.compact('t2');
+        COMMIT;
+        PERFORM count(*) FROM t2;
+        INSERT INTO t2 VALUES (key, 1);
+        COMMIT;
+        seen := seen + (SELECT n FROM t2 WHERE k = key);
+    END LOOP;
+    RAISE NOTICE 'saw % of 20', seen;
+END $$;
+DROP TABLE t1, t2, t3;

@@ -71,10 +71,12 @@ consider_entry(HmEntry *entry, void *arg)
 static bool
 search_delta(Search *search, HmReader *reader)
 {
+	const HmDigestKind *kind = hm_digest_kind(search->table, search->index, search->conditions);
+
 	for (int i = 0; i < reader->view->nruns; i++)
 	{
 		HmRun *run = reader->view->runs[i];
-		Bitmapset *blocks = hm_digest_blocks(reader, run, search->index, search->conditions);
+		Bitmapset *blocks = hm_digest_blocks(reader, run, search->index, kind, search->conditions);
 
 		for (int number = -1; (number = bms_next_member(blocks, number)) >= 0;)
 			if (!hm_reader_visit_block(reader, run, number, false, consider_entry, search))

@@ -2,13 +2,13 @@
  * digest.h
  *	  Which blocks of a run can have records that match a scan of a btree.
  *
- * A run that is searched again and again gets a digest: its records' values in the index's order,
- * each with its block.  A run never changes, so a digest is good under any snapshot that sees it.
+ * A run that is searched gets a digest, which leads from indexed values to blocks.  A run never
+ * changes, so a digest is good under any snapshot that sees it.
  */
 #ifndef HM_INDEX_DIGEST_H
 #define HM_INDEX_DIGEST_H
 
-#include "index/keys.h"
+#include "index/digest_kind.h"
 #include "read/reader.h"
 
 /* The key columns of an index of plain columns, from a record. */
@@ -28,8 +28,12 @@ hm_entry_has_values(const HmEntry *entry)
 	return (entry->flags & (HM_ENTRY_DELETE | HM_ENTRY_BARRIER)) == 0;
 }
 
+/* The cheapest kind that serves these conditions */
+extern const HmDigestKind *hm_digest_kind(const HmTable *table, Relation index,
+										  HmIndexKeys *conditions);
+
 /* Their numbers, in the current memory context.  Without a digest, they are all of the run's. */
 extern Bitmapset *hm_digest_blocks(HmReader *reader, HmRun *run, Relation index,
-								   HmIndexKeys *conditions);
+								   const HmDigestKind *kind, HmIndexKeys *conditions);
 
 #endif

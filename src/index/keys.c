@@ -8,6 +8,7 @@
 #include "catalog/pg_type.h"
 #include "utils/array.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 
 #include "index/keys.h"
@@ -29,6 +30,8 @@ struct HmIndexKeys
 	Relation index;
 	int count;
 	bool never;
+	Datum *first_values; /* NULL until asked for */
+	int nfirst_values;
 	Condition conditions[FLEXIBLE_ARRAY_MEMBER];
 };
 
@@ -349,6 +352,23 @@ values_of_column(Relation index, ScanKey keys, int nkeys, int column, Datum **va
 			return convert_integers(values, arguments_of(key, values), key->sk_subtype, type);
 	}
 	return -1;
+}
+
+int
+hm_index_keys_first_values(HmIndexKeys *keys, Datum **values)
+{
+	if (keys->count != 1)
+		return -1;
+	if (keys->first_values == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(keys));
+
+		keys->nfirst_values =
+			values_of_column(keys->index, keys->conditions[0].key, 1, 0, &keys->first_values);
+		MemoryContextSwitchTo(caller);
+	}
+	*values = keys->first_values;
+	return keys->nfirst_values;
 }
 
 int64

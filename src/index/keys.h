@@ -33,6 +33,12 @@ extern int hm_compare_in_order(FmgrInfo *compare, Oid collation, int16 options, 
 							   bool a_isnull, Datum b, bool b_isnull);
 
 /*
+ * If the only condition names values for the first column, return how many, and set '*values' to
+ * them, in the column's own type.  Otherwise return -1.
+ */
+extern int hm_index_keys_first_values(HmIndexKeys *keys, Datum **values);
+
+/*
  * If the conditions on a primary key name whole keys, and not too many, return how many, and set
  * '*points' to them in order.  Otherwise return -1.
  */

@@ -92,6 +92,8 @@ overlay_for_primary_key(HmIndexScan *state, IndexScanDesc scan, bool *grows)
 	Datum *points;
 	int64 npoints;
 
+	if (hm_view_is_known_empty(reader->view))
+		return NULL;
 	if (reader->view->overlay != NULL)
 		return whole_overlay(state);
 	npoints = hm_index_keys_points(scan->indexRelation, state->keys, scan->numberOfKeys,

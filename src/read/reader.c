@@ -277,7 +277,7 @@ hm_reader_lookup(HmReader *reader, const Datum *key, HmGroup *group)
 
 	if (view->loose == HM_LOOSE_UNKNOWN && ++view->lookups > LOOKUPS_BEFORE_SURVEY)
 		has_loose(reader);
-	if (view->nruns > 0 || view->loose != HM_LOOSE_NONE)
+	if (!hm_view_is_known_empty(view))
 	{
 		uint64 hash = hm_key_hash(probe.key, key);
 
@@ -313,6 +313,7 @@ hm_reader_visit_loose(HmReader *reader, bool keep, bool (*visit)(HmEntry *entry,
 {
 	HmDeltaScan scan;
 	bool more = true;
+	bool any = false;
 
 	if (reader->view->loose == HM_LOOSE_NONE)
 		return true;
@@ -325,11 +326,14 @@ hm_reader_visit_loose(HmReader *reader, bool keep, bool (*visit)(HmEntry *entry,
 
 		CHECK_FOR_INTERRUPTS();
 		hm_reader_count_loose(reader);
+		any = true;
 		more = visit(&entry, arg);
 		if (!keep)
 			pfree(memory);
 	}
 	hm_delta_end(&scan);
+	if (!any)
+		reader->view->loose = HM_LOOSE_NONE;
 	return more;
 }
 

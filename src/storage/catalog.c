@@ -17,6 +17,7 @@
 #include "utils/syscache.h"
 
 #include "storage/catalog.h"
+#include "storage/leaves.h"
 
 static const struct
 {
@@ -105,6 +106,18 @@ hm_catalog_hold_tids(void)
 	table_close(open_catalog(HM_DELTA, AccessShareLock), NoLock);
 	table_close(open_catalog(HM_BLOCKS, AccessShareLock), NoLock);
 	return invalidations;
+}
+
+bool
+hm_catalog_may_have(HmCatalog catalog, int64 first_column)
+{
+	Relation rel = open_catalog(catalog, AccessShareLock);
+	Relation index = index_open(index_oids[catalog], AccessShareLock);
+	bool result = hm_leaves_may_have(rel, index, Int64GetDatum(first_column));
+
+	index_close(index, AccessShareLock);
+	table_close(rel, NoLock);
+	return result;
 }
 
 /* 'range' is NULL, or the lowest and highest value of the column after the equal ones. */

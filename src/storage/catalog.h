@@ -54,6 +54,9 @@ extern bool hm_catalog_exists(void);
  */
 extern uint64 hm_catalog_hold_tids(void);
 
+/* False if a scan would surely find no row under any snapshot.  This costs far less than one. */
+extern bool hm_catalog_may_have(HmCatalog catalog, int64 first_column);
+
 /* Scan, in index order, the rows whose first 'nequal' columns have the given values. */
 extern void hm_catalog_scan(HmCatalogScan *scan, HmCatalog catalog, Snapshot snapshot, int nequal,
 							const int64 *equal);

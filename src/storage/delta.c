@@ -56,6 +56,12 @@ hm_delta_scan_hash(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot, u
 }
 
 bool
+hm_delta_may_have_rows(const HmStore *store)
+{
+	return hm_catalog_may_have(HM_DELTA, store->id);
+}
+
+bool
 hm_delta_has_rows(int64 store_id, Snapshot snapshot)
 {
 	HmCatalogScan scan;

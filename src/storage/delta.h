@@ -38,6 +38,8 @@ extern void hm_delta_scan_loose(HmDeltaScan *scan, const HmStore *store, Snapsho
 extern void hm_delta_scan_hash(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot,
 							   uint64 hash);
 
+/* The first is a quick look, whose "no" holds for every snapshot taken before it. */
+extern bool hm_delta_may_have_rows(const HmStore *store);
 extern bool hm_delta_has_rows(int64 store_id, Snapshot snapshot);
 
 /* Stand on the loose entry whose row is at 'tid', if there is one.  End the scan either way. */

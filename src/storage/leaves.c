@@ -118,17 +118,58 @@ is_past_last_item(const Position *at)
 	return at->offset > PageGetMaxOffsetNumber(at->page);
 }
 
-HmLeafReader *
-hm_leaf_reader_create(Relation heap, Relation index)
+/* The caller sets the arguments. */
+static BTScanInsert
+make_search_key(Relation index, int ncolumns)
 {
-	HmLeafReader *reader = palloc(sizeof(HmLeafReader));
 	BTScanInsert key = _bt_mkscankey(index, NULL);
 
 	_bt_metaversion(index, &key->heapkeyspace, &key->allequalimage);
 	key->anynullkeys = false;
-	key->keysz = IndexRelationGetNumberOfKeyAttributes(index);
-	for (int i = 0; i < key->keysz; i++)
+	key->keysz = ncolumns;
+	for (int i = 0; i < ncolumns; i++)
 		key->scankeys[i].sk_flags &= ~SK_ISNULL;
+	return key;
+}
+
+/* A standby's snapshots can see rows whose entries the primary has marked dead. */
+static bool
+leaf_may_have_key(Position *at)
+{
+	advance(at);
+	while (!is_past_last_item(at) && ItemIdIsDead(PageGetItemId(at->page, at->offset)) &&
+		   !TransactionStartedDuringRecovery())
+		at->offset++;
+	return is_past_last_item(at) ? compare_to_high_key(at) >= 0 : compare_at(at, at->offset) == 0;
+}
+
+bool
+hm_leaves_may_have(Relation heap, Relation index, Datum first_column)
+{
+	Position at = {heap, index};
+	bool result = false;
+	Buffer leaf;
+
+	if (IsolationIsSerializable())
+		return true;
+	at.key = make_search_key(index, 1);
+	at.key->scankeys[0].sk_argument = first_column;
+	leaf = descend(&at, BT_READ, NULL);
+	if (BufferIsValid(leaf))
+	{
+		result = leaf_may_have_key(&at);
+		_bt_relbuf(index, leaf);
+	}
+	pfree(at.key);
+	return result;
+}
+
+HmLeafReader *
+hm_leaf_reader_create(Relation heap, Relation index)
+{
+	HmLeafReader *reader = palloc(sizeof(HmLeafReader));
+	BTScanInsert key = make_search_key(index, IndexRelationGetNumberOfKeyAttributes(index));
+
 	reader->at = reader->above = (Position){heap, index, key};
 	reader->last_parent = InvalidBlockNumber;
 	return reader;

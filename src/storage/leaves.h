@@ -11,6 +11,12 @@
 typedef struct HmLeafReader HmLeafReader;
 
 /*
+ * False if one leaf shows that no snapshot sees a row with this value.  A serializable transaction
+ * is always told true, so that its scan takes the predicate locks.
+ */
+extern bool hm_leaves_may_have(Relation heap, Relation index, Datum first_column);
+
+/*
  * It finds the entries of all rows that were indexed before this call, and perhaps later ones.  It
  * holds no pin, so the caller must check what a TID leads to, under an MVCC snapshot.
  */

@@ -223,7 +223,10 @@ load_view(HmTable *table, Snapshot snapshot)
 	cached->snapshot = *snapshot;
 	cached->snapshot.xip = copy_xids(snapshot->xip, snapshot->xcnt);
 	cached->snapshot.subxip = copy_xids(snapshot->subxip, snapshot->subxcnt);
-	read_directory(cached, previous, snapshot);
+	if ((previous != NULL && previous->view.nruns > 0) || hm_delta_may_have_rows(table->store))
+		read_directory(cached, previous, snapshot);
+	else
+		cached->view.loose = HM_LOOSE_NONE;
 
 	MemoryContextSwitchTo(table->context);
 	table->views = lcons(cached, table->views);

@@ -61,6 +61,12 @@ extern void hm_views_retire(HmTable *table);
 extern void hm_views_at_subtransaction_abort(void);
 extern void hm_views_at_transaction_end(void);
 
+static inline bool
+hm_view_is_known_empty(const HmView *view)
+{
+	return view->nruns == 0 && view->loose == HM_LOOSE_NONE;
+}
+
 static inline int64
 hm_view_entries_in_runs(const HmView *view)
 {
