@@ -5,17 +5,16 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "common/int.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/resowner.h"
 #include "utils/timestamp.h"
 
 #include "api/instant.h"
 #include "api/named_table.h"
 #include "history/savepoints.h"
+#include "util/attempt.h"
 
 /* yyyyMMddHHmmssSSS.  An instant has had more digits than that since 2003. */
 #define HUDI_DIGITS 17
@@ -47,36 +46,31 @@ parse_hudi_time(const char *digits)
 							   digits + 6, digits + 8, digits + 10, digits + 12, digits + 14));
 }
 
+typedef struct TimeReading
+{
+	const char *text;
+	TimestampTz time;
+} TimeReading;
+
+static void
+read_time(void *arg)
+{
+	TimeReading *reading = arg;
+
+	reading->time = parse_time(reading->text);
+}
+
 /* Before PostgreSQL 16, an input function can only fail by raising an error. */
 static bool
 try_parse_time(const char *text, TimestampTz *time)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	volatile bool parsed = true;
+	TimeReading reading = {text};
+	ErrorData *error = hm_attempt(read_time, &reading);
 
-	BeginInternalSubTransaction(NULL);
-	PG_TRY();
-	{
-		*time = parse_time(text);
-	}
-	PG_CATCH();
-	{
-		parsed = false;
-		if (ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_DATA_EXCEPTION)
-		{
-			RollbackAndReleaseCurrentSubTransaction();
-			CurrentResourceOwner = owner;
-			PG_RE_THROW();
-		}
-		MemoryContextSwitchTo(caller);
-		FlushErrorState();
-	}
-	PG_END_TRY();
-	RollbackAndReleaseCurrentSubTransaction();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = owner;
-	return parsed;
+	if (error != NULL && ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_DATA_EXCEPTION)
+		ReThrowError(error);
+	*time = reading.time;
+	return error == NULL;
 }
 
 static bool

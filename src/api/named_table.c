@@ -14,17 +14,15 @@
 
 #include "api/named_table.h"
 #include "compat.h"
-#include "rule/marker.h"
-#include "staging/source.h"
 #include "table/table.h"
+#include "util/relation.h"
 
 Relation
 hm_open_named_table(Oid relid, LOCKMODE lock)
 {
 	Relation rel = hm_open_named_relation(relid, lock);
 
-	if (!hm_is_table(rel) &&
-		!(rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE && hm_has_marker(rel)))
+	if (!hm_is_table_or_parent(rel))
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
 						errmsg("\"%s\" is not a hudimerge table", RelationGetRelationName(rel))));
 	if (RELATION_IS_OTHER_TEMP(rel))
@@ -82,6 +80,17 @@ hm_refuse_foreign_partitions(Relation rel)
 							errhint("Call the function on its own server.")));
 }
 
+static bool
+may_select(Oid relid, AclMaskHow columns)
+{
+	bool missing = false;
+
+	if (pg_class_aclcheck_ext(relid, GetUserId(), ACL_SELECT, &missing) == ACLCHECK_OK)
+		return true;
+	return !missing &&
+		   pg_attribute_aclcheck_all(relid, GetUserId(), ACL_SELECT, columns) == ACLCHECK_OK;
+}
+
 static Relation
 open_if_allowed(Oid relid, bool allowed)
 {
@@ -98,7 +107,7 @@ open_if_allowed(Oid relid, bool allowed)
 Relation
 hm_open_table_to_read(Oid relid)
 {
-	return open_if_allowed(relid, hm_may_select_every_column(relid));
+	return open_if_allowed(relid, may_select(relid, ACLMASK_ALL));
 }
 
 Relation
@@ -136,17 +145,6 @@ hm_close_leaves(List *leaves)
 		table_close(lfirst(cell), NoLock);
 }
 
-static bool
-may_select(Oid relid, AclMaskHow columns)
-{
-	bool missing = false;
-
-	if (pg_class_aclcheck_ext(relid, GetUserId(), ACL_SELECT, &missing) == ACLCHECK_OK)
-		return true;
-	return !missing &&
-		   pg_attribute_aclcheck_all(relid, GetUserId(), ACL_SELECT, columns) == ACLCHECK_OK;
-}
-
 bool
 hm_may_select_some_column(Oid relid)
 {
@@ -154,14 +152,8 @@ hm_may_select_some_column(Oid relid)
 }
 
 bool
-hm_may_select_every_column(Oid relid)
-{
-	return may_select(relid, ACLMASK_ALL);
-}
-
-bool
 hm_may_read_whole_table(Oid relid)
 {
-	return hm_may_select_every_column(relid) &&
+	return may_select(relid, ACLMASK_ALL) &&
 		   check_enable_rls(relid, InvalidOid, true) != RLS_ENABLED;
 }

@@ -30,9 +30,8 @@ extern List *hm_open_leaves(Relation rel, LOCKMODE lock);
 extern void hm_close_leaves(List *leaves);
 
 extern bool hm_may_select_some_column(Oid relid);
-extern bool hm_may_select_every_column(Oid relid);
 
-/* ... and every row */
+/* Every column, and every row */
 extern bool hm_may_read_whole_table(Oid relid);
 
 #endif

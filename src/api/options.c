@@ -5,11 +5,11 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "commands/defrem.h"
 #include "fmgr.h"
+#include "nodes/parsenodes.h"
 #include "utils/rel.h"
 
-#include "rule/marker.h"
+#include "table/table.h"
 
 PG_FUNCTION_INFO_V1(hm_marker_function);
 PG_FUNCTION_INFO_V1(hm_table_options);
@@ -29,14 +29,6 @@ push_string(JsonbParseState **state, JsonbIteratorToken token, char *string)
 	pushJsonbValue(state, token, &value);
 }
 
-static bool
-has_options(Relation rel)
-{
-	if (rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
-		return hm_has_marker(rel);
-	return rel->rd_rel->relam == get_table_am_oid("hudimerge", false);
-}
-
 /* Needs no privilege, because pg_constraint shows the same to everyone. */
 Datum
 hm_table_options(PG_FUNCTION_ARGS)
@@ -48,7 +40,7 @@ hm_table_options(PG_FUNCTION_ARGS)
 
 	if (rel != NULL)
 	{
-		if (has_options(rel))
+		if (hm_is_table_or_parent(rel))
 			options = hm_options_in_force(rel);
 		relation_close(rel, AccessShareLock);
 	}

@@ -10,12 +10,12 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
-#include "utils/resowner.h"
 #include "utils/snapmgr.h"
 
 #include "api/named_table.h"
 #include "read/merged.h"
 #include "storage/marks.h"
+#include "util/attempt.h"
 #include "write/batch.h"
 
 typedef struct Verifier
@@ -26,6 +26,7 @@ typedef struct Verifier
 	Snapshot snapshot;
 	MemoryContext per_item;
 	const char *part; /* that is being checked */
+	HmDeltaScan directory;
 } Verifier;
 
 static void report(Verifier *verifier, const char *format, ...) pg_attribute_printf(2, 3);
@@ -48,38 +49,19 @@ report(Verifier *verifier, const char *format, ...)
 
 /* Damage that stops a check is reported like any other, and the next check goes on. */
 static void
-attempt(Verifier *verifier, const char *part, void (*check)(Verifier *, void *), void *arg)
+attempt(Verifier *verifier, const char *part, void (*check)(void *verifier))
 {
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *error;
 
 	verifier->part = part;
-	BeginInternalSubTransaction(NULL);
-	PG_TRY();
-	{
-		MemoryContextSwitchTo(caller);
-		check(verifier, arg);
-		ReleaseCurrentSubTransaction();
-		MemoryContextSwitchTo(caller);
-		CurrentResourceOwner = owner;
-	}
-	PG_CATCH();
-	{
-		ErrorData *error;
-
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-		MemoryContextSwitchTo(caller);
-		CurrentResourceOwner = owner;
-		if (error->sqlerrcode != ERRCODE_DATA_CORRUPTED &&
-			error->sqlerrcode != ERRCODE_INDEX_CORRUPTED &&
-			error->sqlerrcode != ERRCODE_T_R_SERIALIZATION_FAILURE)
-			ReThrowError(error);
-		report(verifier, "%s", error->detail != NULL ? error->detail : error->message);
-	}
-	PG_END_TRY();
+	error = hm_attempt(check, verifier);
+	if (error == NULL)
+		return;
+	if (error->sqlerrcode != ERRCODE_DATA_CORRUPTED &&
+		error->sqlerrcode != ERRCODE_INDEX_CORRUPTED &&
+		error->sqlerrcode != ERRCODE_T_R_SERIALIZATION_FAILURE)
+		ReThrowError(error);
+	report(verifier, "%s", error->detail != NULL ? error->detail : error->message);
 }
 
 static MemoryContext
@@ -115,8 +97,10 @@ check_block(Verifier *verifier, const HmRun *run, int number, const HmBlock *blo
 }
 
 static void
-check_directory_row(Verifier *verifier, void *scan)
+check_directory_row(void *arg)
 {
+	Verifier *verifier = arg;
+	const HmDeltaScan *scan = &verifier->directory;
 	int64 nentries = 0;
 	HmRun *run;
 
@@ -146,22 +130,23 @@ check_directory_row(Verifier *verifier, void *scan)
 static void
 check_runs(Verifier *verifier)
 {
-	HmDeltaScan scan;
+	HmDeltaScan *scan = &verifier->directory;
 	int rounds = 0;
 
-	hm_delta_scan_directory(&scan, verifier->table->store, verifier->snapshot);
-	while (hm_delta_next(&scan))
+	hm_delta_scan_directory(scan, verifier->table->store, verifier->snapshot);
+	while (hm_delta_next(scan))
 	{
-		attempt(verifier, "delta", check_directory_row, &scan);
-		if (hm_delta_id(&scan) == HM_PROGRESS_ID && ++rounds == 2)
+		attempt(verifier, "delta", check_directory_row);
+		if (hm_delta_id(scan) == HM_PROGRESS_ID && ++rounds == 2)
 			report(verifier, "More than one compaction is under way.");
 	}
-	hm_delta_end(&scan);
+	hm_delta_end(scan);
 }
 
 static void
-check_loose(Verifier *verifier, void *unused)
+check_loose(void *arg)
 {
+	Verifier *verifier = arg;
 	HmKey *definition = verifier->table->key;
 	HmDeltaScan scan;
 
@@ -199,8 +184,9 @@ count_versions(HmProbe *probe, const Datum *key, ItemPointer wanted, bool *found
 }
 
 static void
-check_base(Verifier *verifier, void *unused)
+check_base(void *arg)
 {
+	Verifier *verifier = arg;
 	TupleTableSlot *slot = table_slot_create(verifier->rel, NULL);
 	TableScanDesc scan = heap_beginscan(verifier->rel, verifier->snapshot, 0, NULL, NULL,
 										SO_TYPE_SEQSCAN | SO_ALLOW_STRAT | SO_ALLOW_PAGEMODE);
@@ -229,8 +215,9 @@ check_base(Verifier *verifier, void *unused)
 }
 
 static void
-check_marks(Verifier *verifier, void *unused)
+check_marks(void *arg)
 {
+	Verifier *verifier = arg;
 	const HmTable *table = verifier->table;
 	HmMarksScan scan;
 	HmProbe probe;
@@ -283,9 +270,9 @@ hm_sql_verify(PG_FUNCTION_ARGS)
 			continue;
 		hm_batches_flush_for_read(verifier.table->relid, verifier.snapshot);
 		check_runs(&verifier);
-		attempt(&verifier, "delta", check_loose, NULL);
-		attempt(&verifier, "base", check_base, NULL);
-		attempt(&verifier, "marks", check_marks, NULL);
+		attempt(&verifier, "delta", check_loose);
+		attempt(&verifier, "base", check_base);
+		attempt(&verifier, "marks", check_marks);
 	}
 	hm_close_leaves(leaves);
 	table_close(rel, NoLock);

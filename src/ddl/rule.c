@@ -117,10 +117,7 @@ marker_use(Oid relid)
 bool
 hm_rule_needs_not_null(const HmRule *rule, AttrNumber attnum)
 {
-	for (int i = 0; rule->null_ordering == HM_NULL_ORDERING_ERROR && i < rule->nordering; i++)
-		if (rule->ordering[i].attnum == attnum)
-			return true;
-	return false;
+	return rule->null_ordering == HM_NULL_ORDERING_ERROR && hm_rule_is_ordering(rule, attnum);
 }
 
 static bool

@@ -18,7 +18,8 @@
 #define FREE_RANGES 8
 
 /* Costs, in entries read */
-#define COST_OF_MERGE 16 /* of a record */
+#define COST_OF_MERGE 16		 /* of a record */
+#define COST_OF_INDEXED_MERGE 64 /* the same, and sorting its row for another index */
 #define COST_OF_SEARCH 200
 
 HmIndexScan *
@@ -121,7 +122,7 @@ overlay_for_btree(HmIndexScan *state, IndexScanDesc scan, HmIndexKeys *keys)
 	Datum *candidates;
 	int64 count;
 
-	if (view->overlay != NULL || scan->numberOfKeys == 0 || view->searches >= COST_OF_MERGE)
+	if (view->overlay != NULL || scan->numberOfKeys == 0 || view->searches >= COST_OF_INDEXED_MERGE)
 		return whole_overlay(state);
 	search = AllocSetContextCreate(state->pass, "hudimerge search", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextSwitchTo(search);

@@ -12,10 +12,10 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/tuplesort.h"
 #include "utils/typcache.h"
 
 #include "index/rows.h"
+#include "util/sort.h"
 
 typedef struct SortOrder
 {
@@ -128,13 +128,11 @@ sort_rows(HmOverlay *overlay, HmIndexer *indexer, SortOrder *order,
 		  void (*values_of)(HmIndexer *, HeapTuple, Datum *, bool *))
 {
 	HmIndexRows *rows = palloc0(sizeof(HmIndexRows));
-	AttrNumber columns[HM_MAX_ORDER_VALUES];
 	Datum values[HM_MAX_ORDER_VALUES];
 	bool isnull[HM_MAX_ORDER_VALUES];
 	int last = order->count;
-	TupleTableSlot *in;
-	TupleTableSlot *out;
-	Tuplesortstate *sort;
+	TupleTableSlot *sorted;
+	HmSort *sort;
 
 	order->types[last] = INT8OID;
 	order->operators[last] = lookup_type_cache(INT8OID, TYPECACHE_LT_OPR)->lt_opr;
@@ -142,16 +140,9 @@ sort_rows(HmOverlay *overlay, HmIndexer *indexer, SortOrder *order,
 	rows->overlay = overlay;
 	rows->nvalues = order->count;
 	rows->entries = hm_row_store_create();
-	rows->desc = CreateTemplateTupleDesc(last + 1);
-	for (int i = 0; i <= last; i++)
-	{
-		columns[i] = (AttrNumber) (i + 1);
-		TupleDescInitEntry(rows->desc, columns[i], NULL, order->types[i], -1, 0);
-	}
-	in = MakeSingleTupleTableSlot(rows->desc, &TTSOpsVirtual);
-	out = MakeSingleTupleTableSlot(rows->desc, &TTSOpsMinimalTuple);
-	sort = tuplesort_begin_heap(rows->desc, last + 1, columns, order->operators, order->collations,
-								order->nulls_first, work_mem / 2, NULL, TUPLESORT_NONE);
+	rows->desc = hm_sort_desc(NULL, last + 1, order->types);
+	sort = hm_sort_begin_in_order(rows->desc, last + 1, order->operators, order->collations,
+								  order->nulls_first, work_mem / 2);
 
 	for (int64 position = 0; position < hm_row_store_count(overlay->rows); position++)
 	{
@@ -166,15 +157,11 @@ sort_rows(HmOverlay *overlay, HmIndexer *indexer, SortOrder *order,
 			values_of(indexer, &row, values, isnull);
 		values[last] = Int64GetDatum(position);
 		isnull[last] = false;
-		ExecClearTuple(in);
-		memcpy(in->tts_values, values, (last + 1) * sizeof(Datum));
-		memcpy(in->tts_isnull, isnull, (last + 1) * sizeof(bool));
-		tuplesort_puttupleslot(sort, ExecStoreVirtualTuple(in));
+		hm_sort_put(sort, values, isnull);
 	}
-	tuplesort_performsort(sort);
-	while (tuplesort_gettupleslot(sort, true, false, out, NULL))
-		hm_row_store_add(rows->entries, ((MinimalTupleTableSlot *) out)->tuple);
-	tuplesort_end(sort);
+	while ((sorted = hm_sort_next(sort)) != NULL)
+		hm_row_store_add(rows->entries, ((MinimalTupleTableSlot *) sorted)->tuple);
+	hm_sort_end(sort);
 
 	rows->count = hm_row_store_count(rows->entries);
 	return rows;

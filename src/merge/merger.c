@@ -7,6 +7,7 @@
 #include "access/xact.h"
 
 #include "merge/kernel.h"
+#include "rule/columns.h"
 
 static HmColumnRole
 role_of_column(const HmRule *rule, AttrNumber attnum)
@@ -14,13 +15,8 @@ role_of_column(const HmRule *rule, AttrNumber attnum)
 	if (TupleDescAttr(rule->desc, attnum - 1)->attisdropped)
 		return HM_ROLE_DROPPED;
 
-	if (hm_rule_is_key(rule, attnum))
-		return HM_ROLE_LAST_RECORD;
-	for (int i = 0; i < rule->nordering; i++)
-		if (rule->ordering[i].attnum == attnum)
-			return HM_ROLE_LAST_RECORD;
-	if (attnum == rule->commit_time_column || attnum == rule->commit_seqno_column ||
-		attnum == rule->record_key_column)
+	if (hm_rule_is_key(rule, attnum) || hm_rule_is_ordering(rule, attnum) ||
+		hm_rule_is_meta(rule, attnum))
 		return HM_ROLE_LAST_RECORD;
 
 	switch (rule->column_merge ? rule->column_merge[attnum - 1] : HM_COLUMN_PLAIN)
@@ -121,12 +117,6 @@ hm_is_delete_event(HmMerger *merger, HeapTuple tuple)
 	return !isnull && hm_values_equal(merger->delete_test, value, rule->delete_value);
 }
 
-static const char *
-column_name(const HmMerger *merger, AttrNumber attnum)
-{
-	return NameStr(TupleDescAttr(merger->desc, attnum - 1)->attname);
-}
-
 static void
 check_nulls(const HmMerger *merger, const HmRecord *record)
 {
@@ -134,9 +124,9 @@ check_nulls(const HmMerger *merger, const HmRecord *record)
 
 	for (int i = 0; i < rule->nkeys; i++)
 		if (heap_attisnull(record->tuple, rule->key[i], merger->desc))
-			ereport(ERROR,
-					(errcode(ERRCODE_NOT_NULL_VIOLATION),
-					 errmsg("null value in key column \"%s\"", column_name(merger, rule->key[i]))));
+			ereport(ERROR, (errcode(ERRCODE_NOT_NULL_VIOLATION),
+							errmsg("null value in key column \"%s\"",
+								   hm_column_name(merger->desc, rule->key[i]))));
 
 	if (rule->null_ordering == HM_NULL_ORDERING_LOWEST && !record->is_delete)
 		return;
@@ -145,7 +135,7 @@ check_nulls(const HmMerger *merger, const HmRecord *record)
 			ereport(ERROR,
 					(errcode(ERRCODE_NOT_NULL_VIOLATION),
 					 errmsg("null value in ordering column \"%s\"",
-							column_name(merger, rule->ordering[i].attnum)),
+							hm_column_name(merger->desc, rule->ordering[i].attnum)),
 					 record->is_delete
 						 ? errdetail("A delete event always needs an ordering value.")
 						 : errhint("With null_ordering = 'lowest', NULL loses to any value.")));

@@ -71,28 +71,6 @@ from_string(Form_pg_attribute column, const char *string)
 								column->atttypmod);
 }
 
-static bool
-holds_numbers(Oid type)
-{
-	return type == INT8OID || type == NUMERICOID;
-}
-
-static void
-require_string_type(Form_pg_attribute column)
-{
-	char category;
-	bool preferred;
-
-	if (column->atttypid == TEXTOID)
-		return;
-	get_type_category_preferred(column->atttypid, &category, &preferred);
-	if (category != TYPCATEGORY_STRING)
-		ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
-						errmsg("column \"%s\" cannot be filled in as type %s",
-							   NameStr(column->attname), format_type_be(column->atttypid)),
-						errhint("Declare it as text.")));
-}
-
 static Datum
 commit_time_value(Form_pg_attribute column)
 {
@@ -102,8 +80,6 @@ commit_time_value(Form_pg_attribute column)
 	/* ISO 8601's basic format reads the same under every DateStyle. */
 	if (type == TIMESTAMPTZOID || type == TIMESTAMPOID)
 		return from_string(column, psprintf("%.8sT%.6s.%.3sZ", digits, digits + 8, digits + 14));
-	if (!holds_numbers(type))
-		require_string_type(column);
 	return from_string(column, digits);
 }
 
@@ -113,8 +89,9 @@ commit_seqno_value(Form_pg_attribute column)
 	static TimestampTz numbered_time;
 	static int64 next_in_transaction;
 	static int64 last_number;
+	Oid type = getBaseType(column->atttypid);
 
-	if (holds_numbers(getBaseType(column->atttypid)))
+	if (type == INT8OID || type == NUMERICOID)
 	{
 		TimestampTz now = GetCurrentTimestamp();
 
@@ -122,7 +99,6 @@ commit_seqno_value(Form_pg_attribute column)
 		return from_string(column, psprintf(INT64_FORMAT, last_number));
 	}
 
-	require_string_type(column);
 	if (numbered_time != commit_time())
 	{
 		numbered_time = commit_time();
@@ -177,7 +153,6 @@ record_key_value(const HmRule *rule, Form_pg_attribute column, TupleTableSlot *s
 {
 	StringInfoData key;
 
-	require_string_type(column);
 	initStringInfo(&key);
 	for (int i = 0; i < rule->nkeys; i++)
 	{

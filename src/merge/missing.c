@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 
 #include "merge/kernel.h"
+#include "rule/columns.h"
 
 /* At most one of these is set. */
 typedef struct ColumnTest
@@ -98,42 +99,32 @@ hm_missing_test_create(const HmMerger *merger)
 	return test;
 }
 
-/* By exact name, else by its only case-insensitive match, as in the options. */
+/* As in the options.  This runs for each record, whose names are nearly always exact. */
 static AttrNumber
 find_column(TupleDesc desc, const text *name)
 {
-	const char *wanted = VARDATA_ANY(name);
 	size_t length = VARSIZE_ANY_EXHDR(name);
-	AttrNumber found = InvalidAttrNumber;
-	int matches = 0;
+	char wanted[NAMEDATALEN];
 
 	if (length >= NAMEDATALEN)
 		return InvalidAttrNumber;
-
+	memcpy(wanted, VARDATA_ANY(name), length);
+	wanted[length] = '\0';
 	for (int i = 0; i < desc->natts; i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(desc, i);
-		const char *candidate = NameStr(column->attname);
 
-		if (column->attisdropped || candidate[length] != '\0')
-			continue;
-		if (memcmp(candidate, wanted, length) == 0)
-			return i + 1;
-		if (pg_strncasecmp(candidate, wanted, length) == 0)
-		{
-			found = i + 1;
-			matches++;
-		}
+		if (!column->attisdropped && strcmp(NameStr(column->attname), wanted) == 0)
+			return (AttrNumber) (i + 1);
 	}
-	return matches == 1 ? found : InvalidAttrNumber;
+	return hm_find_column(desc, wanted);
 }
 
 static void
 check_name(const HmRule *rule, const text *name)
 {
-	const char *list = NameStr(TupleDescAttr(rule->desc, rule->missing_column - 1)->attname);
+	const char *list = hm_column_name(rule->desc, rule->missing_column);
 	AttrNumber attnum;
-	bool required = false;
 
 	if (name == NULL)
 		ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
@@ -145,10 +136,7 @@ check_name(const HmRule *rule, const text *name)
 						errmsg("column \"%s\" named in \"%s\" does not exist",
 							   text_to_cstring(name), list)));
 
-	required |= hm_rule_is_key(rule, attnum);
-	for (int i = 0; i < rule->nordering; i++)
-		required |= rule->ordering[i].attnum == attnum;
-	if (required)
+	if (hm_rule_is_key(rule, attnum) || hm_rule_is_ordering(rule, attnum))
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("column \"%s\" named in \"%s\" cannot be left out",
 							   text_to_cstring(name), list),

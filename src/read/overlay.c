@@ -193,15 +193,6 @@ hm_growth_end(HmGrowth *growth)
 }
 
 HmOverlay *
-hm_overlay_of_range(HmReader *reader, HmKeyLocator locate, void *arg)
-{
-	HmOverlay *overlay = hm_overlay_create();
-
-	finish_growth(hm_growth_begin(overlay, reader, locate, arg, false));
-	return overlay;
-}
-
-HmOverlay *
 hm_overlay_of_keys(HmReader *reader, const Datum *keys, int64 nkeys)
 {
 	MemoryContext lookup =
@@ -244,7 +235,8 @@ hm_overlay_of_table(HmReader *reader)
 		hm_views_make_room();
 		view->overlay_tids = hm_catalog_hold_tids();
 		hm_reader_count(&builder, &counts, context);
-		overlay = hm_overlay_of_range(&builder, NULL, NULL);
+		overlay = hm_overlay_create();
+		finish_growth(hm_growth_begin(overlay, &builder, NULL, NULL, false));
 		overlay->counts = counts;
 
 		MemoryContextSwitchTo(caller);

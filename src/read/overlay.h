@@ -29,10 +29,9 @@ extern void hm_overlay_supersede(HmOverlay *overlay, ItemPointer root, ItemPoint
 extern HmOverlay *hm_overlay_of_table(HmReader *reader);
 
 /*
- * Of a range of keys, or of a sorted array of distinct ones.  These live in the current memory
- * context.  The second returns NULL if none of the keys has anything pending.
+ * Of a sorted array of distinct keys, in the current memory context.  NULL if none of them has
+ * anything pending.
  */
-extern HmOverlay *hm_overlay_of_range(HmReader *reader, HmKeyLocator locate, void *arg);
 extern HmOverlay *hm_overlay_of_keys(HmReader *reader, const Datum *keys, int64 nkeys);
 
 /*

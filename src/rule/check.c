@@ -30,22 +30,6 @@ column_type(const HmRule *rule, AttrNumber attnum)
 	return TupleDescAttr(rule->desc, attnum - 1)->atttypid;
 }
 
-static bool
-is_ordering(const HmRule *rule, AttrNumber attnum)
-{
-	for (int i = 0; i < rule->nordering; i++)
-		if (rule->ordering[i].attnum == attnum)
-			return true;
-	return false;
-}
-
-static bool
-is_meta(const HmRule *rule, AttrNumber attnum)
-{
-	return attnum == rule->commit_time_column || attnum == rule->commit_seqno_column ||
-		   attnum == rule->record_key_column;
-}
-
 static void
 check_preset(const HmRule *rule, const HmSettings *settings)
 {
@@ -175,7 +159,8 @@ check_missing_column(const HmRule *rule)
 			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 			errmsg("column \"%s\" named in option \"missing_column\" must be of type text[]", name),
 			errhint("It holds the names of the columns that each record leaves out."));
-	if (hm_rule_is_key(rule, attnum) || is_ordering(rule, attnum) || attnum == rule->delete_column)
+	if (hm_rule_is_key(rule, attnum) || hm_rule_is_ordering(rule, attnum) ||
+		attnum == rule->delete_column)
 		contradiction(errmsg("option \"missing_column\" cannot name column \"%s\"", name),
 					  errdetail("It is a key, ordering or delete column."),
 					  errhint("Add a text[] column for this purpose alone."));
@@ -209,7 +194,7 @@ reserved_role(const HmRule *rule, AttrNumber attnum)
 {
 	if (hm_rule_is_key(rule, attnum))
 		return "a key column";
-	if (is_ordering(rule, attnum))
+	if (hm_rule_is_ordering(rule, attnum))
 		return "an ordering column";
 	if (TupleDescAttr(rule->desc, attnum - 1)->attgenerated)
 		return "a generated column";
@@ -217,7 +202,7 @@ reserved_role(const HmRule *rule, AttrNumber attnum)
 		return "the column that marks delete events";
 	if (attnum == rule->missing_column)
 		return "the missing_column";
-	if (is_meta(rule, attnum))
+	if (hm_rule_is_meta(rule, attnum))
 		return "filled in by hudimerge";
 	return NULL;
 }
@@ -287,7 +272,8 @@ check_generated_inputs(const HmRule *rule, const AttrDefault *generation)
 	{
 		AttrNumber input = (AttrNumber) (member + FirstLowInvalidHeapAttributeNumber);
 
-		if (input <= 0 || hm_rule_is_key(rule, input) || (!in_key && is_ordering(rule, input)))
+		if (input <= 0 || hm_rule_is_key(rule, input) ||
+			(!in_key && hm_rule_is_ordering(rule, input)))
 			continue;
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -304,7 +290,7 @@ check_generated(const HmRule *rule, const AttrDefault *generation)
 {
 	AttrNumber attnum = generation->adnum;
 	char generated = TupleDescAttr(rule->desc, attnum - 1)->attgenerated;
-	bool identifies = hm_rule_is_key(rule, attnum) || is_ordering(rule, attnum);
+	bool identifies = hm_rule_is_key(rule, attnum) || hm_rule_is_ordering(rule, attnum);
 
 	if (!generated)
 		return;

@@ -150,6 +150,22 @@ hm_rule_is_key(const HmRule *rule, AttrNumber attnum)
 }
 
 static inline bool
+hm_rule_is_ordering(const HmRule *rule, AttrNumber attnum)
+{
+	for (int i = 0; i < rule->nordering; i++)
+		if (rule->ordering[i].attnum == attnum)
+			return true;
+	return false;
+}
+
+static inline bool
+hm_rule_is_meta(const HmRule *rule, AttrNumber attnum)
+{
+	return attnum == rule->commit_time_column || attnum == rule->commit_seqno_column ||
+		   attnum == rule->record_key_column;
+}
+
+static inline bool
 hm_rule_has_deletes(const HmRule *rule)
 {
 	return rule->is_deleted_column != InvalidAttrNumber || rule->delete_column != InvalidAttrNumber;

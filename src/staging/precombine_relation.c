@@ -13,6 +13,7 @@
 
 #include "staging/running_merge.h"
 #include "staging/source.h"
+#include "util/relation.h"
 
 PG_FUNCTION_INFO_V1(hm_precombine_relation);
 

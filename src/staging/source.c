@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "access/relation.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "executor/spi.h"
@@ -26,6 +25,7 @@
 #include "utils/typcache.h"
 
 #include "staging/source.h"
+#include "util/relation.h"
 #include "util/setting.h"
 
 struct HmSource
@@ -48,24 +48,6 @@ struct HmSource
 	SortSupport key_order;
 	TupleTableSlot *next; /* the first sorted row that has not been handed out */
 };
-
-Relation
-hm_open_named_relation(Oid relid, LOCKMODE lock)
-{
-	Relation rel = try_relation_open(relid, lock);
-
-	if (rel == NULL)
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
-						errmsg("relation with OID %u does not exist", relid)));
-	return rel;
-}
-
-char *
-hm_relation_in_sql(Relation rel)
-{
-	return quote_qualified_identifier(get_namespace_name_or_temp(RelationGetNamespace(rel)),
-									  RelationGetRelationName(rel));
-}
 
 static Form_pg_attribute
 source_column(const HmSource *source, AttrNumber attnum)

@@ -39,10 +39,4 @@ extern HmBuffering *hm_source_buffering(HmSource *source);
 
 extern void hm_source_close(HmSource *source);
 
-/* Open and lock a relation that a caller has named. */
-extern Relation hm_open_named_relation(Oid relid, LOCKMODE lock);
-
-/* Schema-qualified and quoted. */
-extern char *hm_relation_in_sql(Relation rel);
-
 #endif

@@ -6,28 +6,21 @@
 
 #include "access/relation.h"
 #include "catalog/pg_type.h"
-#include "commands/defrem.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
-#include "rule/marker.h"
+#include "rule/settings.h"
 #include "staging/upsert.h"
+#include "table/table.h"
+#include "util/relation.h"
 
 PG_FUNCTION_INFO_V1(hm_upsert);
 
 /* Keeps the arrays that have an entry per key within what palloc() allows. */
 #define MAX_BATCH_KEYS (1 << 22)
-
-static bool
-is_hudimerge_table(Relation rel)
-{
-	if (rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
-		return hm_has_marker(rel);
-	return rel->rd_rel->relam == get_table_am_oid("hudimerge", true);
-}
 
 static Relation
 open_target(Oid relid)
@@ -329,7 +322,7 @@ hm_upsert(PG_FUNCTION_ARGS)
 	upsert.ncolumns = RelationGetNumberOfAttributes(upsert.target);
 	spec->rel = hm_open_named_relation(PG_GETARG_OID(1), AccessShareLock);
 	spec->arrival = take_arrival(&options, spec->rel);
-	spec->as_sent = is_hudimerge_table(upsert.target);
+	spec->as_sent = hm_is_table_or_parent(upsert.target);
 	spec->rule = spec->as_sent ? rule_for_hudimerge(upsert.target, options)
 							   : rule_for_heap(upsert.target, spec->rel, options);
 	spec->merger =

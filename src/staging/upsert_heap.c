@@ -15,7 +15,6 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
-#include "utils/resowner.h"
 #include "utils/rls.h"
 #include "utils/syscache.h"
 #include "utils/typcache.h"
@@ -23,6 +22,7 @@
 #include "merge/equal_image.h"
 #include "staging/running_merge.h"
 #include "staging/upsert.h"
+#include "util/attempt.h"
 
 /* A key that keeps conflicting is one that row security hides or a trigger changes. */
 #define ATTEMPTS_PER_KEY 8
@@ -31,6 +31,8 @@ typedef struct HeapFeed
 {
 	HmUpsertFeed feed;
 	HmUpsert *upsert;
+	const char *sql;
+	bool secured;		  /* by row security */
 	List *read;			  /* the target's attnums that the statement passes to decide() */
 	int32 checked_typmod; /* of the record type that those came in */
 	TupleDesc read_desc;
@@ -259,32 +261,13 @@ violates_a_primary_key(const ErrorData *error)
 	return result;
 }
 
-/* Returns the error that rolled it back, or NULL. */
-static ErrorData *
-try_statement(HeapFeed *heap, const char *sql, bool in_key_order)
+static void
+run_statement(void *arg)
 {
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
+	HeapFeed *heap = arg;
 
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(heap->batch_context);
-	PG_TRY();
-	{
-		hm_upsert_run(heap->upsert, sql, &heap->feed, in_key_order);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(heap->batch_context);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-
-	MemoryContextSwitchTo(heap->batch_context);
-	CurrentResourceOwner = owner;
-	return error;
+	/* Under row security the planner may not be free to probe the index, so let it choose. */
+	hm_upsert_run(heap->upsert, heap->sql, &heap->feed, !heap->secured);
 }
 
 void
@@ -296,24 +279,22 @@ hm_upsert_into_heap(HmUpsert *upsert)
 					 .upsert = upsert,
 					 .read = columns_to_read(upsert),
 					 .batch_context = CurrentMemoryContext};
-	char *sql = merge_statement(upsert, heap.read);
 	uint8 *attempts = palloc0(upsert->nkeys + 1);
 	ErrorData *error;
 
-	/* Under row security the planner may not be free to probe the index, so let it choose. */
-	bool secured =
+	heap.sql = merge_statement(upsert, heap.read);
+	heap.secured =
 		check_enable_rls(RelationGetRelid(upsert->target), InvalidOid, true) == RLS_ENABLED;
-
 	heap.key_context =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
 	for (int i = 0; i < upsert->nkeys; i++)
 		heap.feed.rows[i + 1] = upsert->keys[i].key;
 
-	while ((error = try_statement(&heap, sql, !secured)) != NULL)
+	while ((error = hm_attempt(run_statement, &heap)) != NULL)
 	{
 		if (heap.feed.decision != HM_UPSERT_INSERT || !violates_a_primary_key(error) ||
 			++attempts[heap.last_row] == ATTEMPTS_PER_KEY ||
-			(secured && IsolationUsesXactSnapshot()))
+			(heap.secured && IsolationUsesXactSnapshot()))
 			ReThrowError(error);
 		if (IsolationUsesXactSnapshot())
 			ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),

@@ -18,6 +18,7 @@
 #include "utils/rel.h"
 
 #include "staging/upsert.h"
+#include "util/relation.h"
 
 typedef struct Sender
 {

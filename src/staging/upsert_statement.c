@@ -20,6 +20,7 @@
 
 #include "rule/columns.h"
 #include "staging/upsert.h"
+#include "util/relation.h"
 #include "util/setting.h"
 
 PG_FUNCTION_INFO_V1(hm_upsert_value);

@@ -17,6 +17,7 @@
 #include "utils/memutils.h"
 
 #include "compat.h"
+#include "rule/marker.h"
 #include "table/deferral.h"
 #include "table/view.h"
 
@@ -62,6 +63,13 @@ hm_table_init(void)
 
 	cache = hash_create("hudimerge tables", 16, &options, HASH_ELEM | HASH_BLOBS);
 	CacheRegisterRelcacheCallback(invalidate, (Datum) 0);
+}
+
+bool
+hm_is_table_or_parent(Relation rel)
+{
+	return hm_is_table(rel) ||
+		   (rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE && hm_has_marker(rel));
 }
 
 void

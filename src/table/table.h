@@ -52,6 +52,9 @@ hm_is_table(Relation rel)
 	return rel->rd_tableam == &hm_routine;
 }
 
+/* The same, or a partitioned table with a rule */
+extern bool hm_is_table_or_parent(Relation rel);
+
 /*
  * The caller holds a lock on 'rel'.  The result lasts to the end of the transaction, though a later
  * call may return a newer one.

@@ -23,10 +23,24 @@ hm_sort_desc(TupleDesc first, int nmore, const Oid *more)
 }
 
 HmSort *
-hm_sort_begin(TupleDesc desc, int nleading, bool descending, int memory_kb)
+hm_sort_begin_in_order(TupleDesc desc, int nleading, Oid *operators, Oid *collations,
+					   bool *nulls_first, int memory_kb)
 {
 	HmSort *sort = palloc0(sizeof(HmSort));
 	AttrNumber *columns = palloc(nleading * sizeof(AttrNumber));
+
+	for (int i = 0; i < nleading; i++)
+		columns[i] = (AttrNumber) (i + 1);
+	sort->in = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	sort->out = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	sort->state = tuplesort_begin_heap(desc, nleading, columns, operators, collations, nulls_first,
+									   memory_kb, NULL, TUPLESORT_NONE);
+	return sort;
+}
+
+HmSort *
+hm_sort_begin(TupleDesc desc, int nleading, bool descending, int memory_kb)
+{
 	Oid *operators = palloc(nleading * sizeof(Oid));
 	Oid *collations = palloc(nleading * sizeof(Oid));
 	bool *nulls_first = palloc0(nleading * sizeof(bool));
@@ -36,15 +50,10 @@ hm_sort_begin(TupleDesc desc, int nleading, bool descending, int memory_kb)
 		TypeCacheEntry *type = lookup_type_cache(TupleDescAttr(desc, i)->atttypid,
 												 TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
 
-		columns[i] = (AttrNumber) (i + 1);
 		operators[i] = descending ? type->gt_opr : type->lt_opr;
 		collations[i] = TupleDescAttr(desc, i)->attcollation;
 	}
-	sort->in = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
-	sort->out = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
-	sort->state = tuplesort_begin_heap(desc, nleading, columns, operators, collations, nulls_first,
-									   memory_kb, NULL, TUPLESORT_NONE);
-	return sort;
+	return hm_sort_begin_in_order(desc, nleading, operators, collations, nulls_first, memory_kb);
 }
 
 void

@@ -1,6 +1,6 @@
 /*
  * sort.h
- *	  Sorting rows by their leading columns, each in its default order, in bounded memory.
+ *	  Sorting rows by their leading columns, in bounded memory.
  */
 #ifndef HM_SORT_H
 #define HM_SORT_H
@@ -19,8 +19,10 @@ typedef struct HmSort
 /* A descriptor of the columns of 'first', unless that is NULL, followed by some of these types. */
 extern TupleDesc hm_sort_desc(TupleDesc first, int nmore, const Oid *more);
 
-/* It lives in the current memory context. */
+/* It lives in the current memory context.  The first takes each column's default order. */
 extern HmSort *hm_sort_begin(TupleDesc desc, int nleading, bool descending, int memory_kb);
+extern HmSort *hm_sort_begin_in_order(TupleDesc desc, int nleading, Oid *operators, Oid *collations,
+									  bool *nulls_first, int memory_kb);
 
 /* 'isnull' may be NULL if no column is. */
 extern void hm_sort_put(HmSort *sort, const Datum *values, const bool *isnull);

@@ -1,0 +1,17 @@
+/*
+ * relation.h
+ *	  Relations that a user names.
+ */
+#ifndef HM_RELATION_H
+#define HM_RELATION_H
+
+#include "storage/lockdefs.h"
+#include "utils/relcache.h"
+
+/* For a regclass argument, which can be any number. */
+extern Relation hm_open_named_relation(Oid relid, LOCKMODE lock);
+
+/* With its schema, and quoted. */
+extern char *hm_relation_in_sql(Relation rel);
+
+#endif
