@@ -137,3 +137,24 @@ SELECT * FROM hudimerge.upsert('target', 'source');
 TABLE target ORDER BY id;
 DROP FUNCTION report;
 DROP TABLE target, source, mirror;
+
+-- Rows are found by a walk along the key's leaves, whatever dead versions and entries they have.
+CREATE TABLE target (a text, b int, n int, other int UNIQUE, PRIMARY KEY (a, b)) WITH (fillfactor = 70);
+INSERT INTO target SELECT i % 7, i, 0, i FROM generate_series(1, 3000) i;
+UPDATE target SET n = 10 WHERE b % 2 = 0;
+UPDATE target SET other = -b WHERE b % 3 = 0;
+DELETE FROM target WHERE b % 5 = 0;
+CREATE TABLE source AS SELECT (i % 7)::text AS a, i AS b, 1 AS n FROM generate_series(1, 3100) i;
+SELECT * FROM hudimerge.upsert('target', 'source', '{"column_merge": "n: sum"}');
+SELECT n, count(*), count(other) AS kept_other FROM target GROUP BY n ORDER BY n;
+
+-- That reads far fewer index pages than there are keys, and still counts a scan for each.
+REINDEX TABLE target;
+BEGIN;
+SELECT pg_stat_get_xact_numscans('target_pkey'::regclass) AS scans,
+       pg_stat_get_xact_blocks_fetched('target_pkey'::regclass) AS pages \gset
+SELECT * FROM hudimerge.upsert('target', 'source', '{"on_tie": "first"}');
+SELECT pg_stat_get_xact_numscans('target_pkey'::regclass) - :scans AS scans,
+       pg_stat_get_xact_blocks_fetched('target_pkey'::regclass) - :pages < 100 AS few_pages;
+COMMIT;
+DROP TABLE target, source;

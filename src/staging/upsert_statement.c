@@ -147,7 +147,9 @@ hm_upsert_run(const HmUpsert *upsert, const char *sql, HmUpsertFeed *feed, bool 
 	running = &statement;
 	PG_TRY();
 	{
-		int result = SPI_execute_plan(plan, values, nulls, false, 0);
+		int result = in_key_order
+						 ? hm_upsert_execute_with_leads(upsert->target, plan, values, nulls)
+						 : SPI_execute_plan(plan, values, nulls, false, 0);
 
 		if (result < 0)
 			elog(ERROR, "could not run \"%s\": %s", sql, SPI_result_code_string(result));

@@ -1,0 +1,163 @@
+/*
+ * upsert_leads.c
+ *	  Sparing MERGE a descent of the primary key for each row.
+ *
+ * The statement probes its keys in order, so one walk along the leaves finds each key's *lead*: the
+ * TID of its only entry.  The plan's index scan is made to try that first.  A lead is only a hint:
+ * the row must be visible and pass the scan's conditions, or else the scan runs as it always does.
+ * So does the copy of the plan that rechecks a row after a concurrent update.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/relscan.h"
+#include "access/tableam.h"
+#include "catalog/pg_am.h"
+#include "executor/executor.h"
+#include "pgstat.h"
+#include "utils/rel.h"
+
+#include "staging/upsert.h"
+#include "storage/leaves.h"
+
+typedef struct Leads
+{
+	Relation target;
+	bool started;
+	ExecProcNodeMtd own_scan;
+	HmLeafReader *leaves;
+} Leads;
+
+/* Of the innermost statement that is running; a trigger may start another. */
+static Leads *current = NULL;
+static ExecutorStart_hook_type next_start = NULL;
+
+/* Several entries are left to the scan, which alone kills the dead ones. */
+static bool
+find_lead(IndexScanState *scan, ItemPointer lead)
+{
+	Datum key[INDEX_MAX_KEYS];
+	ItemPointer tids;
+
+	for (int i = 0; i < scan->iss_NumScanKeys; i++)
+	{
+		if (scan->iss_ScanKeys[i].sk_flags != 0)
+			return false;
+		key[i] = scan->iss_ScanKeys[i].sk_argument;
+	}
+	if (hm_leaf_reader_find(current->leaves, key, &tids) != 1)
+		return false;
+	*lead = *tids;
+	return true;
+}
+
+static bool
+follow_lead(IndexScanState *scan, ItemPointer lead)
+{
+	IndexScanDesc desc = scan->iss_ScanDesc;
+	ExprContext *econtext = scan->ss.ps.ps_ExprContext;
+	bool again = false;
+
+	if (!table_index_fetch_tuple(desc->xs_heapfetch, lead, desc->xs_snapshot,
+								 scan->ss.ss_ScanTupleSlot, &again, NULL))
+		return false;
+	ResetExprContext(econtext);
+	econtext->ecxt_scantuple = scan->ss.ss_ScanTupleSlot;
+	if (!ExecQual(scan->indexqualorig, econtext))
+		return false;
+
+	pgstat_count_index_scan(desc->indexRelation);
+	pgstat_count_index_tuples(desc->indexRelation, 1);
+	pgstat_count_heap_fetch(desc->indexRelation);
+	return true;
+}
+
+/* The join wants one row at most, so each call is for the next key.  The first opens the scan. */
+static TupleTableSlot *
+probe(PlanState *node)
+{
+	IndexScanState *scan = castNode(IndexScanState, node);
+	ItemPointerData lead;
+
+	if (scan->iss_ScanDesc == NULL || !find_lead(scan, &lead) || !follow_lead(scan, &lead))
+		return current->own_scan(node);
+	return node->ps_ProjInfo != NULL ? ExecProject(node->ps_ProjInfo) : scan->ss.ss_ScanTupleSlot;
+}
+
+static bool
+names_whole_key(const IndexScanState *scan)
+{
+	Relation index = scan->iss_RelationDesc;
+
+	if (!index->rd_index->indisprimary || index->rd_rel->relam != BTREE_AM_OID ||
+		scan->iss_NumScanKeys != IndexRelationGetNumberOfKeyAttributes(index))
+		return false;
+	for (int i = 0; i < scan->iss_NumScanKeys; i++)
+		if (scan->iss_ScanKeys[i].sk_attno != i + 1 ||
+			scan->iss_ScanKeys[i].sk_subtype != index->rd_opcintype[i])
+			return false;
+	return true;
+}
+
+/* NULL unless the plan is a loop over probes of the target's own primary key, and no more. */
+static IndexScanState *
+plain_probe_of(PlanState *modify, Relation target)
+{
+	PlanState *join = outerPlanState(modify);
+	IndexScanState *scan;
+
+	if (join == NULL || !IsA(join, NestLoopState) || !((JoinState *) join)->single_match ||
+		((JoinState *) join)->joinqual != NULL || !IsA(innerPlanState(join), IndexScanState))
+		return NULL;
+	scan = (IndexScanState *) innerPlanState(join);
+	if (scan->ss.ss_currentRelation != target || target->rd_rel->relam != HEAP_TABLE_AM_OID ||
+		scan->ss.ps.qual != NULL || !names_whole_key(scan))
+		return NULL;
+	return scan;
+}
+
+static void
+on_start(QueryDesc *query, int flags)
+{
+	Leads *leads =
+		current != NULL && !current->started && query->operation == CMD_MERGE ? current : NULL;
+	IndexScanState *scan;
+
+	(next_start != NULL ? next_start : standard_ExecutorStart)(query, flags);
+	if (leads == NULL || (flags & EXEC_FLAG_EXPLAIN_ONLY))
+		return;
+	leads->started = true;
+	scan = plain_probe_of(query->planstate, leads->target);
+	if (scan == NULL)
+		return;
+	leads->leaves = hm_leaf_reader_create(leads->target, scan->iss_RelationDesc);
+	leads->own_scan = scan->ss.ps.ExecProcNodeReal;
+	ExecSetExecProcNode(&scan->ss.ps, probe);
+}
+
+int
+hm_upsert_execute_with_leads(Relation target, SPIPlanPtr plan, Datum *values, const char *nulls)
+{
+	static bool hooked = false;
+	Leads leads = {target};
+	Leads *outer = current;
+	int result;
+
+	if (!hooked)
+	{
+		next_start = ExecutorStart_hook;
+		ExecutorStart_hook = on_start;
+		hooked = true;
+	}
+	current = &leads;
+	PG_TRY();
+	{
+		result = SPI_execute_plan(plan, values, nulls, false, 0);
+	}
+	PG_FINALLY();
+	{
+		current = outer;
+	}
+	PG_END_TRY();
+	return result;
+}
