@@ -5,6 +5,7 @@
 #ifndef HM_MAINTAIN_H
 #define HM_MAINTAIN_H
 
+#include "access/htup.h"
 #include "nodes/pg_list.h"
 #include "utils/relcache.h"
 

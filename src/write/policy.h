@@ -8,6 +8,7 @@
 #ifndef HM_POLICY_H
 #define HM_POLICY_H
 
+#include "access/htup.h"
 #include "utils/relcache.h"
 
 typedef struct HmPolicy HmPolicy;

@@ -8,6 +8,8 @@ from support import plans
                                                        ("name[]", "'{a}'", "'{A}'")])
 def test_names_that_differ_in_case_are_one_value(script, declaration, lower, upper):
     db = script.session()
+    if not db.value("SELECT count(*) FROM pg_collation WHERE collname = 'und-x-icu'"):
+        pytest.skip("needs ICU")
     db.run("CREATE COLLATION IF NOT EXISTS caseless "
            "(provider = icu, locale = 'und-u-ks-level2', deterministic = false)")
     column = f"{declaration} COLLATE caseless"
