@@ -56,26 +56,50 @@ hm_values_equal(HmEquality *equality, Datum a, Datum b)
 	return DatumGetBool(FunctionCall2Coll(&equality->function, equality->collation, a, b));
 }
 
+static inline bool
+is_identical(Form_pg_attribute column, Datum a, bool a_isnull, Datum b, bool b_isnull)
+{
+	return a_isnull == b_isnull &&
+		   (a_isnull || datum_image_eq(a, b, column->attbyval, column->attlen));
+}
+
+/* A record that wins nearly always differs there, which spares a wide row its other columns. */
+static bool
+differ_in_ordering(const HmRule *rule, HeapTuple a, HeapTuple b)
+{
+	AttrNumber attnum = rule->ordering[0].attnum;
+	NullableDatum left;
+	NullableDatum right;
+
+	if (rule->nordering == 0)
+		return false;
+	left.value = heap_getattr(a, attnum, rule->desc, &left.isnull);
+	right.value = heap_getattr(b, attnum, rule->desc, &right.isnull);
+	return !is_identical(TupleDescAttr(rule->desc, attnum - 1), left.value, left.isnull,
+						 right.value, right.isnull);
+}
+
 bool
 hm_rows_are_identical(HmMerger *merger, HeapTuple a, HeapTuple b)
 {
 	TupleDesc desc = merger->desc;
 	int natts = desc->natts;
-	Datum *values = palloc(2 * (sizeof(Datum) + sizeof(bool)) * natts);
-	bool *isnull = (bool *) (values + (Size) 2 * natts);
+	Datum *values;
+	bool *isnull;
 	bool same = true;
 
+	if (differ_in_ordering(merger->rule, a, b))
+		return false;
+	values = palloc(2 * (sizeof(Datum) + sizeof(bool)) * natts);
+	isnull = (bool *) (values + (Size) 2 * natts);
 	heap_deform_tuple(a, desc, values, isnull);
 	heap_deform_tuple(b, desc, values + natts, isnull + natts);
 	for (int i = 0; same && i < natts; i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(desc, i);
 
-		if (column->attisdropped)
-			continue;
-		same = isnull[i] == isnull[natts + i] &&
-			   (isnull[i] ||
-				datum_image_eq(values[i], values[natts + i], column->attbyval, column->attlen));
+		same = column->attisdropped ||
+			   is_identical(column, values[i], isnull[i], values[natts + i], isnull[natts + i]);
 	}
 	pfree(values);
 	return same;
