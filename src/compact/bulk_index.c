@@ -25,7 +25,7 @@ struct HmBulkIndex
 	TupleTableSlot *slot;
 
 	LoadedIndex key;
-	HmIndexLoader *unordered_keys;
+	HmIndexLoader *unordered_keys; /* may be NULL */
 	LoadedIndex *sorted;
 	int nsorted;
 	bool has_others; /* which the executor maintains */
@@ -83,7 +83,6 @@ hm_bulk_index_begin(Relation rel, int kilobytes)
 		elog(ERROR, "primary key of \"%s\" has gone", RelationGetRelationName(rel));
 
 	bulk->key.loader = hm_index_loader_create(rel, bulk->key.index, 0);
-	bulk->unordered_keys = hm_index_loader_create(rel, bulk->key.index, kilobytes);
 	for (int i = 0; i < bulk->nsorted; i++)
 		bulk->sorted[i].loader =
 			hm_index_loader_create(rel, bulk->sorted[i].index, kilobytes / bulk->nsorted);
@@ -145,6 +144,13 @@ hm_bulk_index_flush_keys(HmBulkIndex *bulk)
 }
 
 void
+hm_bulk_index_begin_key_sort(HmBulkIndex *bulk, int kilobytes)
+{
+	bulk->unordered_keys =
+		hm_index_loader_create(bulk->result->ri_RelationDesc, bulk->key.index, kilobytes);
+}
+
+void
 hm_bulk_index_sort_key(HmBulkIndex *bulk, IndexTuple entry)
 {
 	Datum values[INDEX_MAX_KEYS];
@@ -158,7 +164,8 @@ void
 hm_bulk_index_end(HmBulkIndex *bulk)
 {
 	hm_bulk_index_flush_keys(bulk);
-	hm_index_loader_flush(bulk->unordered_keys);
+	if (bulk->unordered_keys != NULL)
+		hm_index_loader_flush(bulk->unordered_keys);
 	for (int i = 0; i < bulk->nsorted; i++)
 		hm_index_loader_flush(bulk->sorted[i].loader);
 	ExecCloseIndices(bulk->result);

@@ -16,7 +16,7 @@ typedef struct HmBulkIndex HmBulkIndex;
 /* It sorts within 'kilobytes', and lives in the current memory context. */
 extern HmBulkIndex *hm_bulk_index_begin(Relation rel, int kilobytes);
 
-/* Will it use that memory?  hm_bulk_index_sort_key() takes as much again. */
+/* Will it use that memory? */
 extern bool hm_bulk_index_sorts(const HmBulkIndex *bulk);
 
 /*
@@ -29,7 +29,8 @@ extern IndexTuple hm_bulk_index_add(HmBulkIndex *bulk, HeapTuple row, const HmNe
 extern void hm_bulk_index_add_key(HmBulkIndex *bulk, IndexTuple entry);
 extern void hm_bulk_index_flush_keys(HmBulkIndex *bulk);
 
-/* For entries that come in any order, and can wait until the end. */
+/* For entries that come in any order, and can wait until the end.  This memory is apart. */
+extern void hm_bulk_index_begin_key_sort(HmBulkIndex *bulk, int kilobytes);
 extern void hm_bulk_index_sort_key(HmBulkIndex *bulk, IndexTuple entry);
 
 extern void hm_bulk_index_end(HmBulkIndex *bulk);

@@ -1,22 +1,25 @@
 /*
  * place_sort.h
- *	  Sorting pieces of memory by a place in the base, through temporary files if need be.
+ *	  Putting pieces of memory in the order of their places in the base, through a temporary file.
+ *
+ * Each piece is written once and read once.  The order is exact unless the pieces for some stretch
+ * of the base outgrow the memory; that stretch is then gone through more than once.
  */
 #ifndef HM_PLACE_SORT_H
 #define HM_PLACE_SORT_H
 
-#include "lib/stringinfo.h"
+#include "storage/block.h"
 
 typedef struct HmPlaceSort HmPlaceSort;
 
-/* It lives in the current memory context. */
-extern HmPlaceSort *hm_place_sort_begin(int kilobytes);
+/* It lives in the current memory context.  'expected_bytes' is a guess at all the pieces. */
+extern HmPlaceSort *hm_place_sort_begin(BlockNumber nblocks, double expected_bytes, Size memory);
 
-/* An empty buffer for the next piece, which is then put under a result of itemptr_encode(). */
-extern StringInfo hm_place_sort_buffer(HmPlaceSort *sort);
-extern void hm_place_sort_put(HmPlaceSort *sort, int64 place);
+/* Begin a piece, under a result of itemptr_encode(), and then give its bytes in any parts. */
+extern void hm_place_sort_put(HmPlaceSort *sort, int64 place, Size size);
+extern void hm_place_sort_write(HmPlaceSort *sort, void *part, Size size);
 
-/* An aligned copy of the next piece in the current memory context, or NULL. */
+/* The next piece, or NULL.  It is aligned, may be changed, and lasts until the next call. */
 extern void *hm_place_sort_next(HmPlaceSort *sort, Size *size);
 extern void hm_place_sort_end(HmPlaceSort *sort);
 

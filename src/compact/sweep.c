@@ -80,6 +80,18 @@ should_sort_on_disk(const HmSweep *sweep)
 			   (int64) RelationGetNumberOfBlocks(sweep->fold.reader->rel) * FEW_KEYS_PER_PAGE;
 }
 
+/* The primary key's entries then come in TID order, and their sort shares the memory. */
+static void
+begin_sort_on_disk(HmSweep *sweep)
+{
+	HmBulkFold *fold = &sweep->fold;
+
+	sweep->on_disk = hm_place_sort_begin(RelationGetNumberOfBlocks(fold->reader->rel),
+										 (double) fold->options.expected * TYPICAL_CHANGE_BYTES,
+										 sweep->pass_bytes / 3);
+	hm_bulk_index_begin_key_sort(fold->indexes, (int) (sweep->pass_bytes / 3 * 2 / 1024));
+}
+
 HmSweep *
 hm_sweep_begin(HmReader *reader, const HmSweepOptions *options)
 {
@@ -98,7 +110,7 @@ hm_sweep_begin(HmReader *reader, const HmSweepOptions *options)
 						(SORT_SHARE - hm_bulk_index_sorts(sweep->fold.indexes) -
 						 hm_table_may_have_marks(reader->table));
 	if (should_sort_on_disk(sweep))
-		sweep->on_disk = hm_place_sort_begin((int) (sweep->pass_bytes / 1024));
+		begin_sort_on_disk(sweep);
 	sweep->fold.changes_in = sweep->on_disk != NULL ? sweep->per_key : sweep->pass;
 	return sweep;
 }
@@ -155,7 +167,6 @@ set_aside(HmSweep *sweep, HmBulkKey *change)
 {
 	const HeapTupleData *last = &change->records[change->nrecords - 1].tuple;
 	Size size = (char *) last->t_data + MAXALIGN(last->t_len) - (char *) change;
-	StringInfo piece = hm_place_sort_buffer(sweep->on_disk);
 
 	if (sweep->nleads == 0 || size > MAX_BYTES_TO_SET_ASIDE)
 	{
@@ -164,10 +175,11 @@ set_aside(HmSweep *sweep, HmBulkKey *change)
 		hm_bulk_fold_finish_out_of_order(&sweep->fold, change);
 		return;
 	}
-	appendBinaryStringInfo(piece, (char *) change, (int) size);
+	hm_place_sort_put(sweep->on_disk, sweep->leads[sweep->nleads - 1].tid,
+					  size + sweep->nleads * sizeof(int64));
+	hm_place_sort_write(sweep->on_disk, change, size);
 	for (int64 i = 0; i < sweep->nleads; i++)
-		appendBinaryStringInfo(piece, (char *) &sweep->leads[i].tid, sizeof(int64));
-	hm_place_sort_put(sweep->on_disk, sweep->leads[sweep->nleads - 1].tid);
+		hm_place_sort_write(sweep->on_disk, &sweep->leads[i].tid, sizeof(int64));
 }
 
 static void
