@@ -105,6 +105,22 @@ EXECUTE whole;
 ALTER TABLE events DROP note;
 EXECUTE whole;
 
+-- A whole row outlives the table that held its values out of line.
+CREATE TABLE bulky (id int, ts int, body text);
+ALTER TABLE bulky ALTER body SET STORAGE EXTERNAL;
+INSERT INTO bulky VALUES (1, 2, repeat('x', 10000)), (1, 1, 'late'), (2, 1, 'short');
+CREATE VIEW latest AS SELECT hudimerge.event_time_agg(b, ts) AS whole FROM bulky b GROUP BY id;
+SELECT plan_of('TABLE latest') IS NOT NULL AS offered;
+CREATE TABLE kept AS TABLE latest;
+-- ... and has the columns added since its view was made.
+ALTER TABLE bulky ADD added int;
+UPDATE bulky SET added = id * 10;
+SELECT (whole).id, (whole).added FROM latest ORDER BY 1;
+TRUNCATE bulky;
+SELECT (whole).id, length((whole).body), right((whole).body, 5) FROM kept ORDER BY 1;
+DROP VIEW latest;
+DROP TABLE kept, bulky;
+
 -- Batches that spill again keep the ties' order, and the memory limit holds while winners grow.
 CREATE TABLE many AS
 SELECT n, n % 5000 AS id, n % 3 AS ts, repeat('x', n / 50) AS pad FROM generate_series(1, 30000) n;

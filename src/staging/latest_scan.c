@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "catalog/objectaccess.h"
 #include "catalog/pg_proc.h"
 #include "commands/explain.h"
@@ -14,6 +15,7 @@
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "compat.h"
 #include "staging/latest.h"
@@ -22,7 +24,8 @@
 typedef struct LatestState
 {
 	CustomScanState scan;
-	List *values; /* an ExprState for each aggregate */
+	List *values;	 /* an ExprState for each aggregate */
+	List *row_types; /* for each, a TupleDesc if its value is the winner itself, or NULL */
 	HmWinners *winners;
 	bool has_read_input;
 } LatestState;
@@ -38,22 +41,54 @@ check_may_execute(Oid aggregate)
 	InvokeFunctionExecuteHook(aggregate);
 }
 
+/* The row type, if the value is a row of just the input's columns in their order. */
+static TupleDesc
+type_if_whole_input(Expr *value, TupleDesc input)
+{
+	RowExpr *row = (RowExpr *) value;
+	TupleDesc type;
+	ListCell *cell;
+
+	if (!IsA(value, RowExpr) || row->row_typeid == RECORDOID ||
+		list_length(row->args) != input->natts)
+		return NULL;
+
+	/* The type may have gained or lost a column since a view was made. */
+	type = lookup_rowtype_tupdesc_copy(row->row_typeid, -1);
+	if (type->natts != input->natts)
+		return NULL;
+	foreach (cell, row->args)
+	{
+		int column = foreach_current_index(cell);
+		Var *field = lfirst(cell);
+
+		if (field == NULL || !IsA(field, Var) || field->varattno != column + 1 ||
+			TupleDescAttr(type, column)->attisdropped)
+			return NULL;
+	}
+	return type;
+}
+
 static void
 begin_latest(CustomScanState *node, EState *estate, int flags)
 {
 	LatestState *state = (LatestState *) node;
 	CustomScan *plan = castNode(CustomScan, node->ss.ps.plan);
 	List *private = plan->custom_private;
+	TupleDesc input;
 	ListCell *cell;
 
 	for_each_from (cell, plan->custom_scan_tlist, list_length(outerPlan(plan)->targetlist))
 		check_may_execute(castNode(Aggref, lfirst_node(TargetEntry, cell)->expr)->aggfnoid);
 
 	outerPlanState(node) = ExecInitNode(outerPlan(plan), estate, flags & ~EXEC_FLAG_REWIND);
+	input = ExecGetResultType(outerPlanState(node));
 	state->values = ExecInitExprList(plan->custom_exprs, &node->ss.ps);
-	state->winners = hm_winners_create(
-		ExecGetResultType(outerPlanState(node)), list_nth(private, HM_LATEST_KEYS),
-		list_nth(private, HM_LATEST_ORDERING), intVal(list_nth(private, HM_LATEST_GROUPS)));
+	foreach (cell, plan->custom_exprs)
+		state->row_types = lappend(state->row_types, type_if_whole_input(lfirst(cell), input));
+	state->winners = hm_winners_create(input, list_nth(private, HM_LATEST_KEYS),
+									   list_nth(private, HM_LATEST_ORDERING),
+									   intVal(list_nth(private, HM_LATEST_GROUPS)));
 }
 
 static void
@@ -70,6 +105,20 @@ read_input(LatestState *state)
 	state->has_read_input = true;
 }
 
+/* Copying is faster than forming the row again, but would miss columns added since it was stored.
+ */
+static Datum
+value_of(ExprState *value, TupleDesc row_type, TupleTableSlot *winner, ExprContext *context,
+		 bool *is_null)
+{
+	HeapTuple row = row_type != NULL ? ExecCopySlotHeapTuple(winner) : NULL;
+
+	if (row == NULL || HeapTupleHeaderGetNatts(row->t_data) != row_type->natts)
+		return ExecEvalExpr(value, context, is_null);
+	*is_null = false;
+	return heap_copy_tuple_as_datum(row, row_type);
+}
+
 /* Makes the winner's columns and the aggregates' values the scan tuple. */
 static void
 store_group(LatestState *state, TupleTableSlot *winner)
@@ -77,7 +126,9 @@ store_group(LatestState *state, TupleTableSlot *winner)
 	TupleTableSlot *group = state->scan.ss.ss_ScanTupleSlot;
 	ExprContext *context = state->scan.ss.ps.ps_ExprContext;
 	int column = winner->tts_tupleDescriptor->natts;
-	ListCell *cell;
+	MemoryContext caller;
+	ListCell *value;
+	ListCell *type;
 
 	ResetExprContext(context);
 	ExecClearTuple(group);
@@ -85,12 +136,15 @@ store_group(LatestState *state, TupleTableSlot *winner)
 	memcpy(group->tts_values, winner->tts_values, sizeof(Datum) * column);
 	memcpy(group->tts_isnull, winner->tts_isnull, sizeof(bool) * column);
 	context->ecxt_scantuple = ExecStoreVirtualTuple(group);
-	foreach (cell, state->values)
+
+	caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+	forboth (value, state->values, type, state->row_types)
 	{
 		group->tts_values[column] =
-			ExecEvalExprSwitchContext(lfirst(cell), context, &group->tts_isnull[column]);
+			value_of(lfirst(value), lfirst(type), winner, context, &group->tts_isnull[column]);
 		column++;
 	}
+	MemoryContextSwitchTo(caller);
 }
 
 /* Not through ExecScan(), which in a recheck of a concurrent update would take this for a join. */
