@@ -108,8 +108,8 @@ def bar(axis: Axis, y: float, speed: float, hollow: bool) -> list[str]:
 
 
 def legend(y: float) -> list[str]:
-    entries = [(10, FASTER, True, "Ingest alone, which leaves the merging undone"),
-               (340, FASTER, False, "Faster (for batches: sustained, with compaction)"),
+    entries = [(10, FASTER, True, "Ingest alone, with the merging undone"),
+               (340, FASTER, False, "Faster (for batches, with compaction)"),
                (680, SLOWER, False, "Slower")]
     return [part for x, colour, hollow, words in entries
             for part in (box(x, y, 22, colour, hollow), text(x + 28, y + BAR / 2, words))]
