@@ -108,7 +108,7 @@ def bar(axis: Axis, y: float, speed: float, hollow: bool) -> list[str]:
 
 
 def legend(y: float) -> list[str]:
-    entries = [(10, FASTER, True, "Ingest alone, with the merging undone"),
+    entries = [(10, FASTER, True, "Ingest alone, before compaction"),
                (340, FASTER, False, "Faster (for batches, with compaction)"),
                (680, SLOWER, False, "Slower")]
     return [part for x, colour, hollow, words in entries
