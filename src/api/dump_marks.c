@@ -218,16 +218,18 @@ store_for(Relation rel, List *key_columns)
 	HmTable *table = hm_table_get(rel);
 	AttrNumber attnums[INDEX_MAX_KEYS];
 	int count = list_length(key_columns);
-	HmStore *store;
 
 	if (count < 1 || count > INDEX_MAX_KEYS)
 		malformed("Its key has no columns, or too many.");
 	for (int i = 0; i < count; i++)
 		attnums[i] = (AttrNumber) list_nth_int(key_columns, i);
-	store = hm_store_create(rel, hm_key_create(RelationGetDescr(rel), count, attnums), NULL);
-	if (hm_table_has_key(table) && store->key_stamp != table->store->key_stamp)
+	if (!hm_table_has_key(table))
+		return hm_store_create(rel, hm_key_create(RelationGetDescr(rel), count, attnums, NULL),
+							   NULL);
+	if (count != table->rule->nkeys ||
+		memcmp(attnums, table->rule->key, count * sizeof(AttrNumber)) != 0)
 		malformed("Its key is not the table's.");
-	return store;
+	return table->store;
 }
 
 static void

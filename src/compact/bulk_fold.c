@@ -25,7 +25,7 @@ hm_bulk_fold_begin(HmBulkFold *fold, HmReader *reader, const HmSweepOptions *opt
 	fold->may_have_marks = hm_reader_may_have_marks(reader);
 	hm_probe_begin(&fold->probe, reader->rel, reader->table, reader->snapshot);
 	hm_writer_begin(&fold->writer, reader->rel, reader->table, false);
-	fold->indexes = hm_bulk_index_begin(reader->rel, sort_kilobytes);
+	fold->indexes = hm_bulk_index_begin(reader->rel, reader->table, sort_kilobytes);
 	fold->history = hm_journal_begin(reader->table);
 	hm_claim_begin(&fold->claim, reader->rel, reader->table);
 }

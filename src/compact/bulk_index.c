@@ -9,6 +9,7 @@
 
 #include "compact/bulk_index.h"
 #include "storage/index_loader.h"
+#include "table/key_index.h"
 
 typedef struct LoadedIndex
 {
@@ -16,6 +17,7 @@ typedef struct LoadedIndex
 	IndexInfo *info;
 	ExprState *predicate;
 	HmIndexLoader *loader;
+	HmIndexLoader *unordered; /* for the key's entries that come in any order; may be NULL */
 } LoadedIndex;
 
 struct HmBulkIndex
@@ -24,18 +26,18 @@ struct HmBulkIndex
 	ResultRelInfo *result;
 	TupleTableSlot *slot;
 
-	LoadedIndex key;
-	HmIndexLoader *unordered_keys; /* may be NULL */
+	LoadedIndex *keys; /* the primary key and its copies, which all take the same entries */
+	int nkeys;
 	LoadedIndex *sorted;
 	int nsorted;
 	bool has_others; /* which the executor maintains */
 };
 
 static LoadedIndex *
-choose_place(HmBulkIndex *bulk, Relation index)
+choose_place(HmBulkIndex *bulk, const HmTable *table, Relation index)
 {
-	if (index->rd_index->indisprimary)
-		return &bulk->key;
+	if (hm_index_is_key(table, index))
+		return &bulk->keys[bulk->nkeys++];
 	if (index->rd_rel->relam == BTREE_AM_OID && !index->rd_index->indisunique &&
 		!index->rd_index->indisexclusion)
 		return &bulk->sorted[bulk->nsorted++];
@@ -43,9 +45,11 @@ choose_place(HmBulkIndex *bulk, Relation index)
 }
 
 static void
-take_over_btrees(HmBulkIndex *bulk)
+take_over_btrees(HmBulkIndex *bulk, const HmTable *table)
 {
 	ResultRelInfo *result = bulk->result;
+
+	bulk->keys = palloc0(result->ri_NumIndices * sizeof(LoadedIndex));
 
 	bulk->sorted = palloc0(result->ri_NumIndices * sizeof(LoadedIndex));
 	for (int i = 0; i < result->ri_NumIndices; i++)
@@ -55,7 +59,7 @@ take_over_btrees(HmBulkIndex *bulk)
 
 		if (!info->ii_ReadyForInserts)
 			continue;
-		loaded = choose_place(bulk, result->ri_IndexRelationDescs[i]);
+		loaded = choose_place(bulk, table, result->ri_IndexRelationDescs[i]);
 		bulk->has_others |= loaded == NULL;
 		if (loaded == NULL)
 			continue;
@@ -66,7 +70,7 @@ take_over_btrees(HmBulkIndex *bulk)
 }
 
 HmBulkIndex *
-hm_bulk_index_begin(Relation rel, int kilobytes)
+hm_bulk_index_begin(Relation rel, const HmTable *table, int kilobytes)
 {
 	EState *estate = CreateExecutorState();
 	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
@@ -78,11 +82,12 @@ hm_bulk_index_begin(Relation rel, int kilobytes)
 	bulk->slot = ExecInitExtraTupleSlot(estate, RelationGetDescr(rel), &TTSOpsHeapTuple);
 	GetPerTupleExprContext(estate)->ecxt_scantuple = bulk->slot;
 	ExecOpenIndices(bulk->result, false);
-	take_over_btrees(bulk);
-	if (bulk->key.index == NULL)
+	take_over_btrees(bulk, table);
+	if (bulk->nkeys == 0)
 		elog(ERROR, "primary key of \"%s\" has gone", RelationGetRelationName(rel));
 
-	bulk->key.loader = hm_index_loader_create(rel, bulk->key.index, 0);
+	for (int i = 0; i < bulk->nkeys; i++)
+		bulk->keys[i].loader = hm_index_loader_create(rel, bulk->keys[i].index, 0);
 	for (int i = 0; i < bulk->nsorted; i++)
 		bulk->sorted[i].loader =
 			hm_index_loader_create(rel, bulk->sorted[i].index, kilobytes / bulk->nsorted);
@@ -125,8 +130,8 @@ hm_bulk_index_add(HmBulkIndex *bulk, HeapTuple row, const HmNewVersion *version)
 		hm_index_loader_add(loaded->loader, values, isnull, &slot->tts_tid);
 	}
 
-	FormIndexDatum(bulk->key.info, slot, bulk->estate, values, isnull);
-	key_entry = index_form_tuple(RelationGetDescr(bulk->key.index), values, isnull);
+	FormIndexDatum(bulk->keys[0].info, slot, bulk->estate, values, isnull);
+	key_entry = index_form_tuple(RelationGetDescr(bulk->keys[0].index), values, isnull);
 	key_entry->t_tid = version->tid;
 	return key_entry;
 }
@@ -134,20 +139,23 @@ hm_bulk_index_add(HmBulkIndex *bulk, HeapTuple row, const HmNewVersion *version)
 void
 hm_bulk_index_add_key(HmBulkIndex *bulk, IndexTuple entry)
 {
-	hm_index_loader_add_next(bulk->key.loader, entry);
+	for (int i = 0; i < bulk->nkeys; i++)
+		hm_index_loader_add_next(bulk->keys[i].loader, entry);
 }
 
 void
 hm_bulk_index_flush_keys(HmBulkIndex *bulk)
 {
-	hm_index_loader_flush(bulk->key.loader);
+	for (int i = 0; i < bulk->nkeys; i++)
+		hm_index_loader_flush(bulk->keys[i].loader);
 }
 
 void
 hm_bulk_index_begin_key_sort(HmBulkIndex *bulk, int kilobytes)
 {
-	bulk->unordered_keys =
-		hm_index_loader_create(bulk->result->ri_RelationDesc, bulk->key.index, kilobytes);
+	for (int i = 0; i < bulk->nkeys; i++)
+		bulk->keys[i].unordered = hm_index_loader_create(
+			bulk->result->ri_RelationDesc, bulk->keys[i].index, kilobytes / bulk->nkeys);
 }
 
 void
@@ -156,16 +164,18 @@ hm_bulk_index_sort_key(HmBulkIndex *bulk, IndexTuple entry)
 	Datum values[INDEX_MAX_KEYS];
 	bool isnull[INDEX_MAX_KEYS];
 
-	index_deform_tuple(entry, RelationGetDescr(bulk->key.index), values, isnull);
-	hm_index_loader_add(bulk->unordered_keys, values, isnull, &entry->t_tid);
+	index_deform_tuple(entry, RelationGetDescr(bulk->keys[0].index), values, isnull);
+	for (int i = 0; i < bulk->nkeys; i++)
+		hm_index_loader_add(bulk->keys[i].unordered, values, isnull, &entry->t_tid);
 }
 
 void
 hm_bulk_index_end(HmBulkIndex *bulk)
 {
 	hm_bulk_index_flush_keys(bulk);
-	if (bulk->unordered_keys != NULL)
-		hm_index_loader_flush(bulk->unordered_keys);
+	for (int i = 0; i < bulk->nkeys; i++)
+		if (bulk->keys[i].unordered != NULL)
+			hm_index_loader_flush(bulk->keys[i].unordered);
 	for (int i = 0; i < bulk->nsorted; i++)
 		hm_index_loader_flush(bulk->sorted[i].loader);
 	ExecCloseIndices(bulk->result);

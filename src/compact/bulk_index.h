@@ -14,7 +14,7 @@
 typedef struct HmBulkIndex HmBulkIndex;
 
 /* It sorts within 'kilobytes', and lives in the current memory context. */
-extern HmBulkIndex *hm_bulk_index_begin(Relation rel, int kilobytes);
+extern HmBulkIndex *hm_bulk_index_begin(Relation rel, const HmTable *table, int kilobytes);
 
 /* Will it use that memory? */
 extern bool hm_bulk_index_sorts(const HmBulkIndex *bulk);

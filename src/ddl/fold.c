@@ -26,6 +26,7 @@
 
 #include "compact/maintain.h"
 #include "ddl/ddl.h"
+#include "storage/catalog.h"
 
 void
 hm_fold_tables(List *relids)
@@ -63,6 +64,21 @@ table_or_partitions(Oid relid, bool descends, LOCKMODE lockmode)
 	return descends ? hm_family(relid, lockmode) : NIL;
 }
 
+/* The extension's own relations are written without the executor, which knows the other kinds. */
+static void
+check_index_on_storage(IndexStmt *stmt)
+{
+	Oid relid = RangeVarGetRelid(stmt->relation, NoLock, true);
+	bool plain =
+		!stmt->unique && stmt->whereClause == NULL && strcmp(stmt->accessMethod, "btree") == 0;
+	ListCell *cell;
+
+	foreach (cell, stmt->indexParams)
+		plain &= lfirst_node(IndexElem, cell)->expr == NULL;
+	if (!plain && hm_is_catalog(relid))
+		hm_report_foreign_index(relid);
+}
+
 /* The access method sees to a concurrent build, which must not stop writers. */
 void
 hm_before_create_index(HmDdl *ddl)
@@ -70,6 +86,7 @@ hm_before_create_index(HmDdl *ddl)
 	IndexStmt *stmt = castNode(IndexStmt, ddl->statement);
 	Oid relid;
 
+	check_index_on_storage(stmt);
 	if (stmt->concurrent)
 		return;
 	relid = RangeVarGetRelidExtended(stmt->relation, ShareLock, RVR_MISSING_OK,

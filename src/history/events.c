@@ -151,9 +151,8 @@ hm_events_begin(HmReader *reader, const HmHistoryRange *range, HmEventChoice cho
 	events->per_key = AllocSetContextCreate(context, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
 	events->per_event = AllocSetContextCreate(context, "hudimerge event", ALLOCSET_DEFAULT_SIZES);
 	initStringInfo(&events->packed);
-	events->sort = hm_sort_begin(
-		hm_sort_desc(hm_key_desc(key), SORT_COLUMNS, (Oid[]){INT8OID, INT8OID, BYTEAOID}),
-		key->ncolumns + SORT_EVENT, false, work_mem);
+	events->sort = hm_key_sort_begin(key, SORT_COLUMNS, (Oid[]){INT8OID, INT8OID, BYTEAOID},
+									 SORT_EVENT, false, work_mem);
 
 	if (hm_table_keeps_history(reader->table))
 		hm_history_read(events->store, range, reader->snapshot, add_event, events);

@@ -12,6 +12,7 @@
 
 #include "index/candidates.h"
 #include "index/pass.h"
+#include "table/key_index.h"
 #include "write/batch.h"
 
 #define MAX_KEYS_LOOKED_UP 10000
@@ -148,7 +149,7 @@ begin_merge(HmIndexScan *state, IndexScanDesc scan)
 	HmIndexMerge *merge;
 	bool grows = false;
 
-	if (RelationGetRelid(index) == state->reader.table->key_index)
+	if (hm_index_is_key(state->reader.table, index))
 	{
 		HmOverlay *overlay = overlay_for_primary_key(state, scan, &grows);
 

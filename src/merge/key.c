@@ -2,8 +2,8 @@
  * key.c
  *	  Comparing and hashing keys.
  *
- * A primary key always uses its columns' default operator classes and collations, so the type
- * cache gives the same order as the index.
+ * A primary key has its columns' collations, and the operator classes that were their defaults when
+ * it was made.  A type can get another default later, so the order is taken from the index.
  */
 #include "postgres.h"
 
@@ -14,6 +14,7 @@
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/typcache.h"
 #include "utils/uuid.h"
 
@@ -21,19 +22,33 @@
 #include "merge/key.h"
 #include "merge/prefix.h"
 
-static void
-prepare_order(SortSupport order, Form_pg_attribute column, bool abbreviate)
+Oid
+hm_key_operator(const HmKeyColumn *column, StrategyNumber strategy)
 {
-	Oid less_than = lookup_type_cache(column->atttypid, TYPECACHE_LT_OPR)->lt_opr;
+	return get_opfamily_member(column->family, column->input_type, column->input_type,
+							   (int16) strategy);
+}
 
-	if (!OidIsValid(less_than))
+static void
+choose_default_family(HmKeyColumn *key_column, Form_pg_attribute column)
+{
+	TypeCacheEntry *type = lookup_type_cache(column->atttypid, TYPECACHE_BTREE_OPFAMILY);
+
+	if (!OidIsValid(type->btree_opf))
 		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_FUNCTION),
 						errmsg("could not identify an ordering operator for type %s",
 							   format_type_be(column->atttypid))));
+	key_column->family = type->btree_opf;
+	key_column->input_type = type->btree_opintype;
+}
+
+static void
+prepare_order(SortSupport order, const HmKeyColumn *column, Oid collation, bool abbreviate)
+{
 	order->ssup_cxt = CurrentMemoryContext;
-	order->ssup_collation = column->attcollation;
+	order->ssup_collation = collation;
 	order->abbreviate = abbreviate;
-	PrepareSortSupportFromOrderingOp(less_than, order);
+	PrepareSortSupportFromOrderingOp(hm_key_operator(column, BTLessStrategyNumber), order);
 }
 
 /* name's hash function takes no notice of a collation under which other bytes can be equal. */
@@ -53,6 +68,9 @@ prepare_hash(HmKeyColumn *key_column, Form_pg_attribute column)
 		lookup_type_cache(column->atttypid, TYPECACHE_EQ_OPR | TYPECACHE_BTREE_OPFAMILY |
 												TYPECACHE_HASH_EXTENDED_PROC);
 
+	/* The type cache speaks for the default class, whose equality may no longer be the key's. */
+	if (type->btree_opf != key_column->family)
+		return;
 	if (OidIsValid(type->hash_extended_proc) && !hash_ignores_collation(column))
 	{
 		fmgr_info(type->hash_extended_proc, &key_column->hash);
@@ -119,13 +137,13 @@ prepare_prefix(HmKey *key)
 		key->prefix_decides = key->plain_columns == key->ncolumns && words <= HM_PREFIX_WORDS;
 		return;
 	}
-	prepare_order(&key->abbreviated, TupleDescAttr(key->desc, key->columns[0].attnum - 1), true);
+	prepare_order(&key->abbreviated, &key->columns[0], key->columns[0].order.ssup_collation, true);
 	key->prefix_is_number = key->abbreviated.comparator == ssup_datum_unsigned_cmp;
 	key->prefix_decides = key->ncolumns == 1 && key->abbreviated.abbrev_converter == NULL;
 }
 
 HmKey *
-hm_key_create(TupleDesc desc, int ncolumns, const AttrNumber *attnums)
+hm_key_create(TupleDesc desc, int ncolumns, const AttrNumber *attnums, Relation index)
 {
 	HmKey *key = palloc0(offsetof(HmKey, columns) + ncolumns * sizeof(HmKeyColumn));
 
@@ -138,7 +156,14 @@ hm_key_create(TupleDesc desc, int ncolumns, const AttrNumber *attnums)
 
 		key->columns[i].attnum = attnums[i];
 		key->columns[i].length = column->attlen;
-		prepare_order(&key->columns[i].order, column, false);
+		if (index != NULL)
+		{
+			key->columns[i].family = index->rd_opfamily[i];
+			key->columns[i].input_type = index->rd_opcintype[i];
+		}
+		else
+			choose_default_family(&key->columns[i], column);
+		prepare_order(&key->columns[i].order, &key->columns[i], column->attcollation, false);
 		prepare_hash(&key->columns[i], column);
 		key->columns[i].offset = fixed_offset(desc, attnums[i]);
 		key->all_plain &= is_plain(column);
@@ -147,14 +172,21 @@ hm_key_create(TupleDesc desc, int ncolumns, const AttrNumber *attnums)
 	return key;
 }
 
-TupleDesc
-hm_key_desc(const HmKey *key)
+HmSort *
+hm_key_sort_begin(const HmKey *key, int nmore, const Oid *more, int nleading, bool descending,
+				  int memory_kb)
 {
 	TupleDesc desc = CreateTemplateTupleDesc(key->ncolumns);
+	Oid *operators = palloc0((key->ncolumns + nleading) * sizeof(Oid));
 
 	for (int i = 0; i < key->ncolumns; i++)
+	{
 		TupleDescCopyEntry(desc, (AttrNumber) (i + 1), key->desc, key->columns[i].attnum);
-	return desc;
+		operators[i] = hm_key_operator(&key->columns[i],
+									   descending ? BTGreaterStrategyNumber : BTLessStrategyNumber);
+	}
+	return hm_sort_begin_with(hm_sort_desc(desc, nmore, more), key->ncolumns + nleading, operators,
+							  descending, memory_kb);
 }
 
 void

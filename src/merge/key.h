@@ -8,13 +8,18 @@
 #define HM_KEY_H
 
 #include "access/htup_details.h"
+#include "access/stratnum.h"
 #include "fmgr.h"
 #include "utils/sortsupport.h"
+
+#include "util/sort.h"
 
 typedef struct HmKeyColumn
 {
 	AttrNumber attnum;
 	int16 length;
+	Oid family;		/* the btree operator family that orders it */
+	Oid input_type; /* ... as this type */
 	SortSupportData order;
 	FmgrInfo hash;	 /* fn_oid is invalid if the type has no hash function */
 	bool hash_bytes; /* ... in which case, are equal values always the same bytes? */
@@ -39,11 +44,22 @@ typedef struct HmKey
 /* Says whether a key lies before (negative), inside (zero) or after a range of keys. */
 typedef int (*HmKeyLocator)(const Datum *values, void *arg);
 
-/* The result points to 'desc', and lives in the current memory context. */
-extern HmKey *hm_key_create(TupleDesc desc, int ncolumns, const AttrNumber *attnums);
+/*
+ * The key of a primary key's index or, if 'index' is NULL, of one that would be made on these
+ * columns now.  The result points to 'desc', and lives in the current memory context.
+ */
+extern HmKey *hm_key_create(TupleDesc desc, int ncolumns, const AttrNumber *attnums,
+							Relation index);
 
-/* A new descriptor of just the key's columns. */
-extern TupleDesc hm_key_desc(const HmKey *key);
+/* The operator of a key column for a btree strategy. */
+extern Oid hm_key_operator(const HmKeyColumn *column, StrategyNumber strategy);
+
+/*
+ * A sort of rows that have the key's columns and then 'nmore' of the given types.  They are ordered
+ * by the key and by the first 'nleading' of the others.
+ */
+extern HmSort *hm_key_sort_begin(const HmKey *key, int nmore, const Oid *more, int nleading,
+								 bool descending, int memory_kb);
 
 /* The values point into the tuple. */
 extern void hm_key_extract(const HmKey *key, HeapTuple tuple, Datum *values);

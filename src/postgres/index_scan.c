@@ -17,6 +17,7 @@
 #include "postgres/seams.h"
 #include "read/probe.h"
 #include "storage/virtual_tid.h"
+#include "table/key_index.h"
 #include "write/batch.h"
 #include "write/settle.h"
 
@@ -55,7 +56,7 @@ prepare_dirty_scan(IndexScanDesc scan, ScanKey keys)
 	MemoryContext caller;
 	Datum *key;
 
-	if (RelationGetRelid(scan->indexRelation) != table->key_index || keys == NULL)
+	if (keys == NULL || !hm_index_is_on_key(table, scan->indexRelation))
 		return;
 	work = AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
 	caller = MemoryContextSwitchTo(work);

@@ -4,14 +4,18 @@
  */
 #include "postgres.h"
 
+#include "access/nbtree.h"
 #include "access/xact.h"
 #include "nodes/execnodes.h"
+#include "storage/lmgr.h"
 #include "utils/memutils.h"
 
 #include "postgres/index_scan.h"
 #include "postgres/index_wrap.h"
 #include "storage/catalog.h"
 #include "storage/virtual_tid.h"
+#include "table/key_index.h"
+#include "util/relation.h"
 #include "write/claim.h"
 #include "write/settle.h"
 
@@ -21,8 +25,13 @@ typedef struct WrappedRoutine
 	IndexAmRoutine own;
 } WrappedRoutine;
 
-static Oid same_key_relid = InvalidOid;
-static ItemPointerData same_key_tid;
+/* What is known of the version that the executor is making index entries for */
+static struct
+{
+	Oid relid; /* invalid if nothing is */
+	ItemPointerData tid;
+	bool entered; /* it is in all the key's indexes; otherwise it has its old version's key */
+} new_version;
 
 const IndexAmRoutine *
 hm_index_routine(Relation index)
@@ -31,10 +40,37 @@ hm_index_routine(Relation index)
 }
 
 void
+hm_expect_new_key(void)
+{
+	new_version.relid = InvalidOid;
+}
+
+void
 hm_note_same_key(Oid relid, ItemPointer tid)
 {
-	same_key_relid = relid;
-	same_key_tid = *tid;
+	new_version.relid = relid;
+	new_version.tid = *tid;
+	new_version.entered = false;
+}
+
+/* Others may search any copy of the primary key, so each has the entry before the latch goes. */
+static bool
+enter_key(Relation rel, const HmTable *table, Datum *values, bool *isnull, ItemPointer tid,
+		  IndexUniqueCheck check)
+{
+	bool unique = true;
+	ListCell *cell;
+
+	foreach (cell, RelationGetIndexList(rel))
+	{
+		Relation index = index_open(lfirst_oid(cell), RowExclusiveLock);
+
+		/* btinsert() has no use for the IndexInfo. */
+		if (index->rd_index->indisready && hm_index_is_key(table, index))
+			unique &= btinsert(index, values, isnull, tid, rel, check, false, NULL);
+		index_close(index, NoLock);
+	}
+	return unique;
 }
 
 /*
@@ -42,25 +78,27 @@ hm_note_same_key(Oid relid, ItemPointer tid)
  * settled, the index's own check is right.
  */
 static bool
-insert_new_key(Relation index, Datum *key, bool *isnull, ItemPointer tid, Relation rel,
-			   IndexUniqueCheck check, IndexInfo *info)
+insert_new_key(Relation rel, Datum *key, bool *isnull, ItemPointer tid, IndexUniqueCheck check)
 {
 	HeapTuple row = hm_row_at(rel, tid, NULL);
 	CommandId cid = hm_own_command(row);
-	bool speculative = check == UNIQUE_CHECK_PARTIAL;
+	bool speculative = HeapTupleHeaderIsSpeculative(row->t_data);
+	bool is_arbiter = speculative && check == UNIQUE_CHECK_PARTIAL;
 	HmTable *table = hm_table_get(rel);
 	HmClaim claim;
 	bool unique;
 
-	/* A speculative insertion was settled when it looked for a conflict. */
-	if (!speculative)
+	/* The key was settled when the statement looked for a conflict on it. */
+	if (!is_arbiter)
 		hm_settle_key(rel, key, cid);
 	hm_claim_begin(&claim, rel, table);
-	hm_claim_for_insertion(&claim, key, !speculative);
-	unique = hm_index_routine(index)->aminsert(index, key, isnull, tid, rel, check, false, info);
+	hm_claim_for_insertion(&claim, key, !is_arbiter);
+	unique = enter_key(rel, table, key, isnull, tid, check);
 	hm_claim_end(&claim);
+	hm_note_same_key(table->relid, tid);
+	new_version.entered = true;
 
-	/* A speculative one can still fail on another index. */
+	/* A speculative insertion can still fail on another index. */
 	if (!speculative)
 		hm_forget_past(table, key, NULL, row, cid);
 	return unique;
@@ -88,16 +126,20 @@ insert_entry(Relation index, Datum *values, bool *isnull, ItemPointer tid, Relat
 	if (hm_tid_is_virtual(tid))
 		return true;
 
-	if (index->rd_index->indisprimary &&
-		(check == UNIQUE_CHECK_YES || check == UNIQUE_CHECK_PARTIAL) && hm_is_table(rel) &&
-		hm_table_has_key(hm_table_get(rel)) &&
-		!(same_key_relid == RelationGetRelid(rel) && ItemPointerEquals(&same_key_tid, tid)))
+	if ((check == UNIQUE_CHECK_YES || check == UNIQUE_CHECK_PARTIAL) && hm_is_table(rel) &&
+		hm_index_is_key(hm_table_get(rel), index))
 	{
-		MemoryContext work =
-			AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
-		MemoryContext caller = MemoryContextSwitchTo(work);
-		bool unique = insert_new_key(index, values, isnull, tid, rel, check, info);
+		MemoryContext work;
+		MemoryContext caller;
+		bool unique;
 
+		if (new_version.relid == RelationGetRelid(rel) && ItemPointerEquals(&new_version.tid, tid))
+			return new_version.entered ||
+				   btinsert(index, values, isnull, tid, rel, check, unchanged, info);
+
+		work = AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
+		caller = MemoryContextSwitchTo(work);
+		unique = insert_new_key(rel, values, isnull, tid, check);
 		MemoryContextSwitchTo(caller);
 		MemoryContextDelete(work);
 		return unique;
@@ -107,32 +149,45 @@ insert_entry(Relation index, Datum *values, bool *isnull, ItemPointer tid, Relat
 }
 
 static void
-wrap(Relation index)
+wrap(Oid relid)
 {
-	WrappedRoutine *wrapped = MemoryContextAlloc(index->rd_indexcxt, sizeof(WrappedRoutine));
+	Relation index = RelationIdGetRelation(relid);
+	WrappedRoutine *wrapped;
 
-	wrapped->own = wrapped->routine = *index->rd_indam;
-	wrapped->routine.aminsert = insert_entry;
-	hm_install_index_scan(&wrapped->routine);
-	index->rd_indam = &wrapped->routine;
+	if (index == NULL)
+		return;
+	if (index->rd_indam->aminsert != insert_entry)
+	{
+		wrapped = MemoryContextAlloc(index->rd_indexcxt, sizeof(WrappedRoutine));
+		wrapped->own = wrapped->routine = *index->rd_indam;
+		wrapped->routine.aminsert = insert_entry;
+		hm_install_index_scan(&wrapped->routine);
+		index->rd_indam = &wrapped->routine;
+	}
+	RelationClose(index);
 }
 
 void
 hm_wrap_indexes(Relation table)
 {
+	/* The lock on the table keeps an index that the relcache lists from going away. */
 	List *indexes = RelationGetIndexList(table);
 	ListCell *cell;
 
 	foreach (cell, indexes)
-	{
-		/* The lock on the table keeps an index that we can see from going away. */
-		Relation index = RelationIdGetRelation(lfirst_oid(cell));
-
-		if (index == NULL)
-			continue;
-		if (index->rd_indam->aminsert != insert_entry)
-			wrap(index);
-		RelationClose(index);
-	}
+		wrap(lfirst_oid(cell));
 	list_free(indexes);
+}
+
+void
+hm_wrap_indexes_to_write(Relation table)
+{
+	ListCell *cell;
+
+	hm_wrap_indexes(table);
+
+	/* The statement may have opened one before a concurrent drop took it off the list. */
+	foreach (cell, hm_table_get(table)->dying_indexes)
+		if (hm_holds_relation_lock(lfirst_oid(cell), RowExclusiveLock))
+			wrap(lfirst_oid(cell));
 }

@@ -16,11 +16,15 @@
  * is called by whichever table callback comes after the index is opened and before it is used.
  */
 extern void hm_wrap_indexes(Relation table);
+extern void hm_wrap_indexes_to_write(Relation table);
 
 /* The index's own callbacks. */
 extern const IndexAmRoutine *hm_index_routine(Relation index);
 
-/* Say that a new version has its old one's key, so that its index entry creates no key. */
+/* Call before heap writes a version.  Its entries in the key's indexes will create its key. */
+extern void hm_expect_new_key(void);
+
+/* Say that the version has its old one's key after all. */
 extern void hm_note_same_key(Oid relid, ItemPointer tid);
 
 #endif

@@ -30,7 +30,7 @@ send_without_statement(Relation rel, TupleTableSlot **slots, int nslots, Command
 		hm_send(sender, rel, slots[i], end_is_certain, false);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(work);
-	hm_wrap_indexes(rel);
+	hm_wrap_indexes_to_write(rel);
 	return sender != NULL;
 }
 

@@ -61,8 +61,8 @@ hm_before_heap_write(Relation rel, TupleTableSlot *slot, CommandId cid)
 	if (hm_rule_has_meta_columns(table->rule))
 		hm_fill_meta_columns(table->rule, slot);
 	hm_views_note_write(table->relid, cid, false);
-	hm_note_same_key(InvalidOid, &slot->tts_tid);
-	hm_wrap_indexes(rel);
+	hm_expect_new_key();
+	hm_wrap_indexes_to_write(rel);
 }
 
 static TM_Result

@@ -153,7 +153,7 @@ add_target(Statement *statement, Relation rel, CommandId cid)
 		target = hash_search(statement->others, &made.relid, HASH_ENTER, NULL);
 	}
 	*target = made;
-	hm_wrap_indexes(rel); /* they stay open to the end of the statement */
+	hm_wrap_indexes_to_write(rel); /* they stay open to the end of the statement */
 	MemoryContextSwitchTo(caller);
 	return target;
 }

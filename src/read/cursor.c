@@ -98,9 +98,8 @@ sort_entry(HmCursor *cursor, HmEntry *entry)
 		return;
 	if (cursor->sort == NULL)
 		cursor->sort =
-			hm_sort_begin(hm_sort_desc(hm_key_desc(cursor->key), 1, (Oid[]){BYTEAOID}), ncolumns,
-						  cursor->options.descending,
-						  cursor->options.sort_kb > 0 ? cursor->options.sort_kb : work_mem);
+			hm_key_sort_begin(cursor->key, 1, (Oid[]){BYTEAOID}, 0, cursor->options.descending,
+							  cursor->options.sort_kb > 0 ? cursor->options.sort_kb : work_mem);
 
 	packed = palloc0(size);
 	SET_VARSIZE(packed, size);

@@ -16,14 +16,20 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
+#include "compat.h"
 #include "rule/marker.h"
 #include "rule/merge_function.h"
 
-/* The relcache's own answer leaves out a partitioned table's key until every partition has it. */
+/*
+ * The relcache's answer comes from one snapshot, so it holds while REINDEX CONCURRENTLY swaps the
+ * key's index, when two lookups of pg_index could both miss it.  But it leaves out a partitioned
+ * table's key until every partition has it.
+ */
 static List *
 primary_key_columns(Relation rel)
 {
-	List *indexes = RelationGetIndexList(rel);
+	Oid known = hm_primary_key_index(rel);
+	List *indexes = OidIsValid(known) ? list_make1_oid(known) : RelationGetIndexList(rel);
 	List *columns = NIL;
 	ListCell *cell;
 
@@ -36,7 +42,7 @@ primary_key_columns(Relation rel)
 		if (!HeapTupleIsValid(tuple))
 			continue;
 		index = (Form_pg_index) GETSTRUCT(tuple);
-		if (index->indisprimary && columns == NIL)
+		if ((OidIsValid(known) || index->indisprimary) && columns == NIL)
 			for (int i = 0; i < index->indnkeyatts; i++)
 				columns = lappend(columns, hm_listed_column(index->indkey.values[i], 0));
 		ReleaseSysCache(tuple);

@@ -6,9 +6,11 @@
 
 #include "access/heapam.h"
 #include "access/htup_details.h"
+#include "access/relation.h"
 #include "access/xact.h"
 #include "catalog/pg_am.h"
 #include "storage/bufmgr.h"
+#include "storage/lmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
@@ -22,22 +24,22 @@
 static const struct
 {
 	const char *heap;
-	const char *index;
 	int first_column; /* of those in the index, from 0 */
+	int ncolumns;
 } catalogs[HM_NUM_CATALOGS] = {
-	[HM_GENERATIONS] = {"generations", "generations_index"},
-	[HM_DELTA] = {"delta", "delta_index"},
-	[HM_BLOCKS] = {"blocks", "blocks_index"},
-	[HM_COMMITS] = {"commits", "commits_index"},
-	[HM_MARKS] = {"marks", "marks_index"},
-	[HM_UNLOGGED_MARKS] = {"unlogged_marks", "unlogged_marks_index"},
-	[HM_HISTORY] = {"history", "history_index"},
-	[HM_MOMENTS] = {"moments", "moments_index"},
-	[HM_MOMENTS_BY_XID] = {"moments", "moments_xid_index", 3},
+	[HM_GENERATIONS] = {"generations", 0, 1},
+	[HM_DELTA] = {"delta", 0, 2},
+	[HM_BLOCKS] = {"blocks", 0, 2},
+	[HM_COMMITS] = {"commits", 0, 3},
+	[HM_MARKS] = {"marks", 0, 2},
+	[HM_UNLOGGED_MARKS] = {"unlogged_marks", 0, 2},
+	[HM_HISTORY] = {"history", 0, 3},
+	[HM_MOMENTS] = {"moments", 0, 3},
+	[HM_MOMENTS_BY_XID] = {"moments", 3, 1},
 };
 
 static Oid heap_oids[HM_NUM_CATALOGS];
-static Oid index_oids[HM_NUM_CATALOGS];
+static Oid index_oids[HM_NUM_CATALOGS]; /* for scans; invalid until one needs it */
 static bool oids_valid = false;
 static uint64 invalidations = 0;
 
@@ -48,6 +50,7 @@ forget_oids(Datum arg, Oid relid)
 		if (!OidIsValid(relid) || relid == heap_oids[i] || relid == index_oids[i])
 		{
 			oids_valid = false;
+			index_oids[i] = InvalidOid;
 			invalidations++;
 		}
 }
@@ -83,8 +86,7 @@ hm_catalog_exists(void)
 	for (int i = 0; i < HM_NUM_CATALOGS; i++)
 	{
 		heap_oids[i] = get_relname_relid(catalogs[i].heap, schema);
-		index_oids[i] = get_relname_relid(catalogs[i].index, schema);
-		if (!OidIsValid(heap_oids[i]) || !OidIsValid(index_oids[i]))
+		if (!OidIsValid(heap_oids[i]))
 			return false;
 	}
 	oids_valid = true;
@@ -100,6 +102,91 @@ open_catalog(HmCatalog catalog, LOCKMODE mode)
 	return table_open(heap_oids[catalog], mode);
 }
 
+bool
+hm_is_catalog(Oid relid)
+{
+	for (int i = 0; i < HM_NUM_CATALOGS && hm_catalog_exists(); i++)
+		if (heap_oids[i] == relid)
+			return true;
+	return false;
+}
+
+void
+hm_report_foreign_index(Oid relid)
+{
+	ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("relation \"%s\" of extension \"hudimerge\" can have only plain indexes",
+						   get_rel_name(relid)),
+					errdetail("They must be non-unique btrees on columns, with no predicate.")));
+}
+
+static bool
+is_plain(Relation index)
+{
+	return index->rd_rel->relam == BTREE_AM_OID && !index->rd_index->indisunique &&
+		   heap_attisnull(index->rd_indextuple, Anum_pg_index_indexprs, NULL) &&
+		   heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, NULL);
+}
+
+static bool
+serves_scans(HmCatalog catalog, Relation index)
+{
+	if (!index->rd_index->indisvalid ||
+		index->rd_index->indnkeyatts != catalogs[catalog].ncolumns || !is_plain(index))
+		return false;
+	for (int i = 0; i < catalogs[catalog].ncolumns; i++)
+		if (index->rd_index->indkey.values[i] != catalogs[catalog].first_column + i + 1 ||
+			index->rd_indoption[i] != 0)
+			return false;
+	return true;
+}
+
+/*
+ * Lock and open the index that scans use.  It is known by its columns, as its name and OID can
+ * change.  On a standby the lock on the relation does not keep an index from being dropped.
+ */
+static Relation
+open_scan_index(HmCatalog catalog, Relation rel)
+{
+	Relation index = NULL;
+	uint64 began_at;
+
+	if (OidIsValid(index_oids[catalog]))
+	{
+		/* Waiting for the lock may bring news of a swap. */
+		LockRelationOid(index_oids[catalog], AccessShareLock);
+		if (OidIsValid(index_oids[catalog]))
+			return index_open(index_oids[catalog], NoLock);
+	}
+	do
+	{
+		List *indexes;
+		ListCell *cell;
+
+		began_at = invalidations;
+		indexes = RelationGetIndexList(rel);
+		foreach (cell, indexes)
+		{
+			index = try_relation_open(lfirst_oid(cell), AccessShareLock);
+			if (index != NULL && serves_scans(catalog, index))
+				break;
+			if (index != NULL)
+				index_close(index, AccessShareLock);
+			index = NULL;
+		}
+		list_free(indexes);
+		if (index == NULL)
+			AcceptInvalidationMessages();
+	} while (index == NULL && began_at != invalidations);
+
+	if (index == NULL)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
+						errmsg("relation \"%s\" of extension \"hudimerge\" has no valid index",
+							   RelationGetRelationName(rel))));
+	index_oids[catalog] = began_at == invalidations ? RelationGetRelid(index) : InvalidOid;
+	return index;
+}
+
 uint64
 hm_catalog_hold_tids(void)
 {
@@ -112,7 +199,7 @@ bool
 hm_catalog_may_have(HmCatalog catalog, int64 first_column)
 {
 	Relation rel = open_catalog(catalog, AccessShareLock);
-	Relation index = index_open(index_oids[catalog], AccessShareLock);
+	Relation index = open_scan_index(catalog, rel);
 	bool result = hm_leaves_may_have(rel, index, Int64GetDatum(first_column));
 
 	index_close(index, AccessShareLock);
@@ -141,7 +228,7 @@ begin_scan(HmCatalogScan *scan, HmCatalog catalog, Snapshot snapshot, int nequal
 					Int64GetDatum(range[1]));
 	}
 	scan->rel = open_catalog(catalog, AccessShareLock);
-	scan->index = index_open(index_oids[catalog], AccessShareLock);
+	scan->index = open_scan_index(catalog, scan->rel);
 	scan->scan = systable_beginscan_ordered(scan->rel, scan->index, snapshot, nkeys, keys);
 	scan->row = NULL;
 }
@@ -221,30 +308,66 @@ hm_catalog_end(HmCatalogScan *scan)
 
 static bool none_null[HM_MAX_CATALOG_COLUMNS];
 
-static void
-index_row(HmCatalog catalog, Relation rel, Datum *values, ItemPointer tid)
+Relation
+hm_catalog_open_to_write(HmCatalog catalog, List **indexes)
 {
-	Relation index = index_open(index_oids[catalog], RowExclusiveLock);
+	Relation rel = open_catalog(catalog, RowExclusiveLock);
+	List *relids = RelationGetIndexList(rel);
+	ListCell *cell;
 
-	index_insert(index, values + catalogs[catalog].first_column, none_null, tid, rel,
-				 UNIQUE_CHECK_NO, false, NULL);
-	index_close(index, NoLock);
+	*indexes = NIL;
+	foreach (cell, relids)
+	{
+		Relation index = index_open(lfirst_oid(cell), RowExclusiveLock);
+
+		if (!index->rd_index->indisready)
+			index_close(index, NoLock);
+		else if (is_plain(index))
+			*indexes = lappend(*indexes, index);
+		else
+			hm_report_foreign_index(RelationGetRelid(rel));
+	}
+	list_free(relids);
+	return rel;
+}
+
+void
+hm_catalog_index_values(Relation index, const Datum *values, const bool *isnull,
+						Datum *index_values, bool *index_isnull)
+{
+	for (int i = 0; i < IndexRelationGetNumberOfAttributes(index); i++)
+	{
+		index_values[i] = values[index->rd_index->indkey.values[i] - 1];
+		index_isnull[i] = isnull[index->rd_index->indkey.values[i] - 1];
+	}
 }
 
 ItemPointerData
 hm_catalog_insert(HmCatalog catalog, Datum *values, bool *isnull, CommandId cid)
 {
-	Relation rel = open_catalog(catalog, RowExclusiveLock);
-	HeapTuple row = heap_form_tuple(RelationGetDescr(rel), values, isnull ? isnull : none_null);
+	List *indexes;
+	Relation rel = hm_catalog_open_to_write(catalog, &indexes);
 	ItemPointerData tid;
+	HeapTuple row;
+	ListCell *cell;
+
+	isnull = isnull != NULL ? isnull : none_null;
+	row = heap_form_tuple(RelationGetDescr(rel), values, isnull);
 
 	/* These rows mean nothing in another database, so logical decoding is not given them. */
 	heap_insert(rel, row, cid, HEAP_INSERT_NO_LOGICAL, NULL);
 	tid = row->t_self;
-	index_row(catalog, rel, values, &tid);
-	if (catalog == HM_MOMENTS)
-		index_row(HM_MOMENTS_BY_XID, rel, values, &tid);
+	foreach (cell, indexes)
+	{
+		Datum index_values[INDEX_MAX_KEYS];
+		bool index_isnull[INDEX_MAX_KEYS];
 
+		hm_catalog_index_values(lfirst(cell), values, isnull, index_values, index_isnull);
+		index_insert(lfirst(cell), index_values, index_isnull, &tid, rel, UNIQUE_CHECK_NO, false,
+					 NULL);
+		index_close(lfirst(cell), NoLock);
+	}
+	list_free(indexes);
 	heap_freetuple(row);
 	table_close(rel, NoLock);
 	return tid;

@@ -4,6 +4,10 @@
  *
  * Each relation has a btree index over its leading columns, which are int8.  Relation locks are
  * kept to the end of the transaction, so the TID of a row stays good for that long.
+ *
+ * REINDEX CONCURRENTLY gives a relation a second copy of an index, and later swaps the two.  It
+ * waits only for locks on the relation, so indexes are looked up after that lock is taken, and a
+ * new row goes into every one that is ready for it.
  */
 #ifndef HM_CATALOG_H
 #define HM_CATALOG_H
@@ -74,6 +78,18 @@ extern void hm_catalog_end(HmCatalogScan *scan);
  */
 extern bool hm_catalog_fetch(HmCatalogScan *scan, HmCatalog catalog, Snapshot snapshot,
 							 ItemPointer tid);
+
+/* Is it one of the shared relations?  They can have no index but a btree on plain columns. */
+extern bool hm_is_catalog(Oid relid);
+extern HM_NORETURN void hm_report_foreign_index(Oid relid);
+
+/* Open a relation for writing, and the indexes that a new row belongs in.  Close with NoLock. */
+extern Relation hm_catalog_open_to_write(HmCatalog catalog, List **indexes);
+
+/* Pick a row's values for one of those indexes.  Both arrays of the index are INDEX_MAX_KEYS long.
+ */
+extern void hm_catalog_index_values(Relation index, const Datum *values, const bool *isnull,
+									Datum *index_values, bool *index_isnull);
 
 /* 'isnull' may be NULL if no column is. */
 extern ItemPointerData hm_catalog_insert(HmCatalog catalog, Datum *values, bool *isnull,

@@ -45,8 +45,8 @@ struct HmMarksLoader
 	const HmStore *store;
 	CommandId cid;
 	Relation rel;
-	Relation index;
-	HmIndexLoader *entries;
+	List *indexes;
+	List *entries; /* an HmIndexLoader for each */
 };
 
 static HmCatalog
@@ -273,15 +273,14 @@ HmMarksLoader *
 hm_marks_loader_begin(const HmStore *store, CommandId cid, int kilobytes)
 {
 	HmMarksLoader *loader = palloc(sizeof(HmMarksLoader));
-	HmMarksScan scan;
+	ListCell *cell;
 
-	hm_marks_scan(&scan, store, SnapshotSelf);
-	loader->rel = table_open(RelationGetRelid(scan.rows.rel), RowExclusiveLock);
-	loader->index = index_open(RelationGetRelid(scan.rows.index), RowExclusiveLock);
-	hm_marks_end(&scan);
-	loader->store = store;
-	loader->cid = cid;
-	loader->entries = hm_index_loader_create(loader->rel, loader->index, kilobytes);
+	*loader = (HmMarksLoader){store, cid};
+	loader->rel = hm_catalog_open_to_write(catalog_for(store->logged), &loader->indexes);
+	foreach (cell, loader->indexes)
+		loader->entries = lappend(loader->entries,
+								  hm_index_loader_create(loader->rel, lfirst(cell),
+														 kilobytes / list_length(loader->indexes)));
 	return loader;
 }
 
@@ -294,20 +293,35 @@ hm_marks_load(HmMarksLoader *loader, const Datum *key, List *marks, bool may_hav
 	Datum values[MARKS_COLUMNS];
 	bool isnull[MARKS_COLUMNS];
 	HeapTuple row;
+	ListCell *index;
+	ListCell *entries;
 
 	if (marks == NIL)
 		return;
 	form_row(store, key, hash, marks, values, isnull);
 	row = heap_form_tuple(RelationGetDescr(loader->rel), values, isnull);
 	heap_insert(loader->rel, row, cid, HEAP_INSERT_NO_LOGICAL, NULL);
-	hm_index_loader_add(loader->entries, values, isnull, &row->t_self);
+	forboth (index, loader->indexes, entries, loader->entries)
+	{
+		Datum index_values[INDEX_MAX_KEYS];
+		bool index_isnull[INDEX_MAX_KEYS];
+
+		hm_catalog_index_values(lfirst(index), values, isnull, index_values, index_isnull);
+		hm_index_loader_add(lfirst(entries), index_values, index_isnull, &row->t_self);
+	}
 }
 
 void
 hm_marks_loader_end(HmMarksLoader *loader)
 {
-	hm_index_loader_flush(loader->entries);
-	index_close(loader->index, NoLock);
+	ListCell *index;
+	ListCell *entries;
+
+	forboth (index, loader->indexes, entries, loader->entries)
+	{
+		hm_index_loader_flush(lfirst(entries));
+		index_close(lfirst(index), NoLock);
+	}
 	table_close(loader->rel, NoLock);
 }
 

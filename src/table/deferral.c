@@ -25,6 +25,7 @@
 
 #include "compat.h"
 #include "table/deferral.h"
+#include "table/key_index.h"
 #include "util/setting.h"
 
 /*
@@ -99,20 +100,6 @@ merging_can_mix(const HmRule *rule, const Bitmapset *columns)
 	return false;
 }
 
-/* REINDEX CONCURRENTLY keeps such a twin of the primary key for a while. */
-static bool
-duplicates_the_key(const HmTable *table, Relation index)
-{
-	if (index->rd_index->indisvalid || !index->rd_index->indimmediate ||
-		IndexRelationGetNumberOfKeyAttributes(index) != table->rule->nkeys)
-		return false;
-	for (int i = 0; i < table->rule->nkeys; i++)
-		if (index->rd_index->indkey.values[i] != table->rule->key[i] ||
-			index->rd_indcollation[i] != table->key->columns[i].order.ssup_collation)
-			return false;
-	return true;
-}
-
 static void
 require(HmTable *table, bool record_at_a_time, const char *reason)
 {
@@ -157,8 +144,7 @@ consider_indexes(HmTable *table, Relation rel)
 		/* Whether these are violated depends on the order in which keys are written. */
 		if (index->rd_index->indisexclusion)
 			require(table, true, "it has an exclusion constraint");
-		else if (index->rd_index->indisunique && lfirst_oid(cell) != table->key_index &&
-				 !duplicates_the_key(table, index))
+		else if (index->rd_index->indisunique && !hm_index_is_key(table, index))
 			require(table, true, "it has a second unique constraint");
 		else if (index->rd_rel->relam >= FirstGenbkiObjectId)
 			require(table, false, "it has an index of a kind whose limits are unknown");

@@ -10,6 +10,7 @@
 #include "access/stratnum.h"
 #include "catalog/partition.h"
 #include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/hsearch.h"
 #include "utils/inval.h"
@@ -19,6 +20,7 @@
 #include "compat.h"
 #include "rule/marker.h"
 #include "table/deferral.h"
+#include "table/key_index.h"
 #include "table/view.h"
 
 typedef struct CacheEntry
@@ -105,12 +107,13 @@ describe_key(HmTable *table)
 	Relation index = index_open(table->key_index, AccessShareLock);
 	int ncolumns = IndexRelationGetNumberOfKeyAttributes(index);
 
-	table->key = hm_key_create(table->rule->desc, ncolumns, index->rd_index->indkey.values);
+	table->key = hm_key_create(table->rule->desc, ncolumns, index->rd_index->indkey.values, index);
+	table->key_index_columns =
+		buildint2vector(index->rd_index->indkey.values, index->rd_index->indnatts);
 	table->key_equality = palloc(ncolumns * sizeof(RegProcedure));
 	for (int i = 0; i < ncolumns; i++)
 		table->key_equality[i] =
-			get_opcode(get_opfamily_member(index->rd_opfamily[i], index->rd_opcintype[i],
-										   index->rd_opcintype[i], BTEqualStrategyNumber));
+			get_opcode(hm_key_operator(&table->key->columns[i], BTEqualStrategyNumber));
 	index_close(index, NoLock);
 }
 
@@ -134,6 +137,7 @@ build_table(Relation rel)
 		table->ancestors =
 			rel->rd_rel->relispartition ? get_partition_ancestors(table->relid) : NIL;
 		describe_key(table);
+		table->dying_indexes = hm_dying_indexes(rel);
 		table->store = hm_store_create(rel, table->key, table->rule);
 		table->merger = hm_merger_create(table->rule);
 		hm_decide_deferral(table, rel);

@@ -17,7 +17,9 @@ typedef struct HmTable
 	MemoryContext context;
 
 	/* A table without a primary key is a plain heap, and has nothing below. */
-	Oid key_index;
+	Oid key_index; /* to search by; see key_index.h before writing to it */
+	int2vector *key_index_columns;
+	List *dying_indexes; /* OIDs */
 	HmRule *rule;
 	HmKey *key;
 	List *ancestors;			/* the OIDs of the tables that it is a partition of */

@@ -5,6 +5,8 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "miscadmin.h"
+#include "storage/lock.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -27,4 +29,17 @@ hm_relation_in_sql(Relation rel)
 {
 	return quote_qualified_identifier(get_namespace_name_or_temp(RelationGetNamespace(rel)),
 									  RelationGetRelationName(rel));
+}
+
+bool
+hm_holds_relation_lock(Oid relid, LOCKMODE lock)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
+#if PG_VERSION_NUM >= 170000
+	return LockHeldByMe(&tag, lock, false);
+#else
+	return LockHeldByMe(&tag, lock);
+#endif
 }

@@ -41,7 +41,13 @@ hm_sort_begin_in_order(TupleDesc desc, int nleading, Oid *operators, Oid *collat
 HmSort *
 hm_sort_begin(TupleDesc desc, int nleading, bool descending, int memory_kb)
 {
-	Oid *operators = palloc(nleading * sizeof(Oid));
+	return hm_sort_begin_with(desc, nleading, palloc0(nleading * sizeof(Oid)), descending,
+							  memory_kb);
+}
+
+HmSort *
+hm_sort_begin_with(TupleDesc desc, int nleading, Oid *operators, bool descending, int memory_kb)
+{
 	Oid *collations = palloc(nleading * sizeof(Oid));
 	bool *nulls_first = palloc0(nleading * sizeof(bool));
 
@@ -50,7 +56,8 @@ hm_sort_begin(TupleDesc desc, int nleading, bool descending, int memory_kb)
 		TypeCacheEntry *type = lookup_type_cache(TupleDescAttr(desc, i)->atttypid,
 												 TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
 
-		operators[i] = descending ? type->gt_opr : type->lt_opr;
+		if (!OidIsValid(operators[i]))
+			operators[i] = descending ? type->gt_opr : type->lt_opr;
 		collations[i] = TupleDescAttr(desc, i)->attcollation;
 	}
 	return hm_sort_begin_in_order(desc, nleading, operators, collations, nulls_first, memory_kb);

@@ -19,8 +19,13 @@ typedef struct HmSort
 /* A descriptor of the columns of 'first', unless that is NULL, followed by some of these types. */
 extern TupleDesc hm_sort_desc(TupleDesc first, int nmore, const Oid *more);
 
-/* It lives in the current memory context.  The first takes each column's default order. */
+/*
+ * It lives in the current memory context.  The first takes each column's default order, and the
+ * second does so where it is given InvalidOid.
+ */
 extern HmSort *hm_sort_begin(TupleDesc desc, int nleading, bool descending, int memory_kb);
+extern HmSort *hm_sort_begin_with(TupleDesc desc, int nleading, Oid *operators, bool descending,
+								  int memory_kb);
 extern HmSort *hm_sort_begin_in_order(TupleDesc desc, int nleading, Oid *operators, Oid *collations,
 									  bool *nulls_first, int memory_kb);
 

@@ -16,6 +16,7 @@
 #include "utils/snapmgr.h"
 #include "utils/typcache.h"
 
+#include "table/key_index.h"
 #include "table/view.h"
 #include "write/spool.h"
 #include "write/writer.h"
@@ -66,13 +67,15 @@ prepare(HmWriter *writer)
 	ExecOpenIndices(result, false);
 	for (int i = 0; i < result->ri_NumIndices; i++)
 	{
-		if (!result->ri_IndexRelationDescs[i]->rd_index->indisprimary)
+		IndexInfo *info = result->ri_IndexRelationInfo[i];
+
+		if (!info->ii_ReadyForInserts ||
+			!hm_index_is_key(writer->table, result->ri_IndexRelationDescs[i]))
 			continue;
-		writer->key_index = result->ri_IndexRelationDescs[i];
-		writer->key_info = result->ri_IndexRelationInfo[i];
-		writer->key_info->ii_ReadyForInserts = false;
+		writer->key_indexes = lappend_int(writer->key_indexes, i);
+		info->ii_ReadyForInserts = false;
 	}
-	if (writer->key_index == NULL)
+	if (writer->key_indexes == NIL)
 		elog(ERROR, "primary key of \"%s\" has gone", RelationGetRelationName(writer->rel));
 	MemoryContextSwitchTo(caller);
 }
@@ -165,6 +168,23 @@ hm_writer_update(HmWriter *writer, ItemPointer old, HeapTuple row, CommandId cid
 	return true;
 }
 
+static void
+index_key(HmWriter *writer, TupleTableSlot *slot, bool is_update)
+{
+	ListCell *cell;
+
+	foreach (cell, writer->key_indexes)
+	{
+		IndexInfo *info = writer->result->ri_IndexRelationInfo[lfirst_int(cell)];
+		Datum values[INDEX_MAX_KEYS];
+		bool isnull[INDEX_MAX_KEYS];
+
+		FormIndexDatum(info, slot, writer->estate, values, isnull);
+		index_insert(writer->result->ri_IndexRelationDescs[lfirst_int(cell)], values, isnull,
+					 &slot->tts_tid, writer->rel, UNIQUE_CHECK_NO, is_update, info);
+	}
+}
+
 void
 hm_writer_index(HmWriter *writer, HeapTuple row, HmNewVersion *version)
 {
@@ -178,15 +198,9 @@ hm_writer_index(HmWriter *writer, HeapTuple row, HmNewVersion *version)
 	slot->tts_tid = version->tid;
 
 	if (version->indexes == TU_All)
-	{
-		Datum values[INDEX_MAX_KEYS];
-		bool isnull[INDEX_MAX_KEYS];
-
-		FormIndexDatum(writer->key_info, slot, writer->estate, values, isnull);
-		index_insert(writer->key_index, values, isnull, &slot->tts_tid, writer->rel,
-					 UNIQUE_CHECK_NO, is_update, writer->key_info);
-	}
-	if (version->indexes != TU_None && writer->result->ri_NumIndices > 1)
+		index_key(writer, slot, is_update);
+	if (version->indexes != TU_None &&
+		writer->result->ri_NumIndices > list_length(writer->key_indexes))
 		recheck = hm_insert_index_tuples(writer->result, slot, writer->estate, version->indexes);
 
 	if (writer->queue_triggers && is_update)

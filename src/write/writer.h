@@ -19,8 +19,7 @@ typedef struct HmWriter
 	EState *estate;
 	ResultRelInfo *result;
 	TupleTableSlot *slot;
-	Relation key_index;
-	IndexInfo *key_info;
+	List *key_indexes; /* the places in 'result' of the primary key and its copies */
 
 	/* Queue the triggers of foreign keys and deferred constraints, under the running statement. */
 	bool queue_triggers;
