@@ -20,7 +20,7 @@ read_base(Relation leaf, Relation named, ReturnSetInfo *result)
 	TupleTableSlot *slot = table_slot_create(leaf, NULL);
 	TableScanDesc scan;
 
-	if (!hm_table_defers(hm_table_get(leaf)))
+	if (!hm_transaction_defers(hm_table_get(leaf)))
 		hm_batches_flush_for_read(RelationGetRelid(leaf), GetActiveSnapshot());
 	scan = heap_beginscan(leaf, GetActiveSnapshot(), 0, NULL, NULL,
 						  SO_TYPE_SEQSCAN | SO_ALLOW_STRAT | SO_ALLOW_PAGEMODE);

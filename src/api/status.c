@@ -78,7 +78,7 @@ add_status(Status *status, Relation rel)
 	at = hm_timeline_compaction(table->store, GetActiveSnapshot()).at;
 	status->compacted_at = Max(status->compacted_at, at);
 	if (status->error == NULL)
-		status->error = hm_timeline_last_failure(table->store, GetActiveSnapshot(), &at);
+		status->error = hm_timeline_failure(table->store, GetActiveSnapshot()).message;
 }
 
 static Datum

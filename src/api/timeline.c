@@ -77,6 +77,7 @@ hm_sql_current_instant(PG_FUNCTION_ARGS)
 		current = hm_present_without_history(leaves, GetActiveSnapshot());
 	hm_close_leaves(leaves);
 	table_close(rel, NoLock);
+	hm_make_instant_durable(current);
 	PG_RETURN_INT64(current + hm_instant_offset());
 }
 

@@ -7,6 +7,8 @@
 
 #include "utils/relcache.h"
 
+#include "table/table.h"
+
 typedef enum HmUrgency
 {
 	HM_NOTHING_PENDING,
@@ -21,7 +23,24 @@ extern bool hm_compactor_is_missing;
 /* As of now.  A table that does not compact by itself has nothing pending. */
 extern HmUrgency hm_urgency(Relation rel);
 
-/* Called before a transaction commits 'nrecords'.  It may compact, or wait for someone who does. */
-extern void hm_keep_backlog_bounded(Relation rel, int64 nrecords);
+/*
+ * After a collation upgrade, nothing may be written through the key's index until it is rebuilt.
+ * People stop their applications for that, and the worker must not write in their place.  So this
+ * is true if the collation's version is off, and no record has come since the server started.
+ */
+extern bool hm_awaits_reindex(Relation rel);
+
+/* Has an attempt to compact the table just failed as a whole? */
+extern bool hm_compaction_is_failing(const HmTable *table);
+
+/*
+ * Called before a transaction commits 'nrecords'.  It may wait for someone who compacts.  Returns
+ * how many keys the transaction should fold itself, by hm_help_to_compact(), or else 0.
+ */
+extern int64 hm_wait_for_backlog(Relation rel, int64 nrecords);
+
+/* Whatever goes wrong with others' records is kept with the table, and is not the caller's error.
+ */
+extern void hm_help_to_compact(Relation rel, int64 nkeys);
 
 #endif

@@ -89,6 +89,23 @@ has_newer_barrier(HmBulkFold *fold)
 	return found;
 }
 
+/*
+ * A key lock outlasts the fold, so DDL need not wait for it, as it would not on a heap.  Its own
+ * records do change the row, and must.  Compaction can come back later, and spares the holder a
+ * wait.
+ */
+static bool
+must_leave_to_locker(HmBulkFold *fold, const HmBulkKey *change, const Datum *key)
+{
+	HmKeyLock lock;
+
+	if (fold->options.holds_gate || (fold->options.before == HM_INSTANT_NONE &&
+									 !hm_entry_is_own(&change->records[change->nrecords - 1])))
+		return false;
+	hm_key_lock_begin(&lock, fold->reader->rel, fold->reader->table);
+	return !hm_key_lock_try(&lock, key, LockTupleExclusive, false);
+}
+
 static bool
 replace_row(HmBulkFold *fold, ItemPointerData old, HeapTuple row, HmNewVersion *version)
 {
@@ -110,7 +127,7 @@ create_key(HmBulkFold *fold, const Datum *key, HeapTuple row, HmNewVersion *vers
 	if (row != NULL)
 		hm_writer_insert(&fold->writer, row, fold->options.cid, version);
 	else
-		hm_append_barrier(fold->reader->table, key, fold->options.cid, true);
+		hm_hold_absent_key(fold->reader->table, key, fold->options.cid);
 	return true;
 }
 
@@ -170,8 +187,9 @@ fold_change(HmBulkFold *fold, HmBulkKey *change, const Datum *key, HeapTuple bas
 	{
 		if (state.row == base)
 			state.row = heap_copytuple(base);
-		if (base != NULL ? !replace_row(fold, base->t_self, state.row, &version)
-						 : !create_key(fold, key, state.row, &version))
+		if (must_leave_to_locker(fold, change, key) ||
+			(base != NULL ? !replace_row(fold, base->t_self, state.row, &version)
+						  : !create_key(fold, key, state.row, &version)))
 		{
 			change->progress = HM_BLOCKED;
 			return;
@@ -214,18 +232,17 @@ hm_bulk_fold_try(HmBulkFold *fold, HmBulkKey *change, int64 lead)
 	fold_change(fold, change, key, base);
 }
 
-static void
-carry_forward(HmBulkFold *fold, HmBulkKey *change, const Datum *key)
+void
+hm_carry_forward(const HmTable *table, const HmSweepOptions *options, HmBulkKey *change,
+				 const Datum *key)
 {
-	const HmTable *table = fold->reader->table;
-	HmOrigin origin = {table->store, fold->options.cid, fold->options.before};
+	HmOrigin origin = {table->store, options->cid, options->before};
 
 	for (int i = 0; i < change->nrecords; i++)
 	{
 		change->records[i].flags |= HM_ENTRY_REPACKED;
 		hm_delta_add_loose(&origin, &change->records[i], hm_key_hash(table->key, key));
 	}
-	fold->folded -= change->nrecords;
 }
 
 static void
@@ -258,7 +275,10 @@ hm_bulk_fold_finish(HmBulkFold *fold, HmBulkKey *change)
 	if (fold->options.before == HM_INSTANT_NONE)
 		fold_when_free(fold, key);
 	else
-		carry_forward(fold, change, key);
+	{
+		hm_carry_forward(fold->reader->table, &fold->options, change, key);
+		fold->folded -= change->nrecords;
+	}
 }
 
 void
@@ -271,7 +291,8 @@ hm_bulk_fold_finish_out_of_order(HmBulkFold *fold, HmBulkKey *change)
 }
 
 HmBulkKey *
-hm_bulk_fold_prepare(HmBulkFold *fold, const HmGroup *group)
+hm_bulk_key_create(const HmTable *table, const HmGroup *group, bool precombine,
+				   MemoryContext context)
 {
 	HmRecord *records = palloc_extended(group->nrecords * sizeof(HmRecord), MCXT_ALLOC_HUGE);
 	int count = group->nrecords;
@@ -279,24 +300,22 @@ hm_bulk_fold_prepare(HmBulkFold *fold, const HmGroup *group)
 	HmBulkKey *change;
 	char *space;
 
-	fold->folded += count;
 	for (int i = 0; i < count; i++)
 		records[i] = hm_entry_record(&group->records[i]);
 
-	/* History keeps them all.  fold_when_free() reads them again, and would count some twice. */
-	if (count > 1 && fold->history == NULL && fold->options.before != HM_INSTANT_NONE)
+	if (count > 1 && precombine && !hm_table_keeps_history(table))
 	{
 		HmTally dropped = {0};
 
-		count = hm_precombine_and_tally(fold->reader->table->merger, records, count, &dropped);
-		hm_count_verdicts(fold->reader->table->relid, &dropped);
+		count = hm_precombine_and_tally(table->merger, records, count, &dropped);
+		hm_count_verdicts(table->relid, &dropped);
 		hm_progress_advance(group->nrecords - count);
 	}
 
 	size = hm_bulk_key_header_size(count);
 	for (int i = 0; i < count; i++)
 		size += MAXALIGN(records[i].tuple->t_len);
-	change = MemoryContextAllocHuge(fold->changes_in, size);
+	change = MemoryContextAllocHuge(context, size);
 	*change = (HmBulkKey){.progress = HM_NOT_MERGED, .nrecords = count};
 
 	space = (char *) MAXALIGN(&change->records[count]);
@@ -309,6 +328,15 @@ hm_bulk_fold_prepare(HmBulkFold *fold, const HmGroup *group)
 		space += MAXALIGN(tuple->t_len);
 	}
 	return change;
+}
+
+/* fold_when_free() reads a key's records again, and would count twice those that were dropped. */
+HmBulkKey *
+hm_bulk_fold_prepare(HmBulkFold *fold, const HmGroup *group)
+{
+	fold->folded += group->nrecords;
+	return hm_bulk_key_create(fold->reader->table, group, fold->options.before != HM_INSTANT_NONE,
+							  fold->changes_in);
 }
 
 void

@@ -34,6 +34,14 @@ hm_bulk_key_header_size(int nrecords)
 	return MAXALIGN(offsetof(HmBulkKey, records) + nrecords * sizeof(HmEntry));
 }
 
+/* Copy a group's records into 'context'; with 'precombine', only those that can matter. */
+extern HmBulkKey *hm_bulk_key_create(const HmTable *table, const HmGroup *group, bool precombine,
+									 MemoryContext context);
+
+/* Write a key's records again, as loose entries that the round leaves pending. */
+extern void hm_carry_forward(const HmTable *table, const HmSweepOptions *options, HmBulkKey *change,
+							 const Datum *key);
+
 typedef struct HmBulkFold
 {
 	HmReader *reader;

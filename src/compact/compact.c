@@ -19,11 +19,14 @@
 #include "compact/expire.h"
 #include "compact/progress.h"
 #include "compact/sweep.h"
+#include "compact/unfoldable.h"
 #include "read/cursor.h"
 #include "table/commands.h"
 #include "table/locks.h"
+#include "util/attempt.h"
 #include "util/setting.h"
 #include "write/batch.h"
+#include "write/involvement.h"
 
 /*
  * A slice holds its locks for about this long.  What a key costs is learnt from the slices
@@ -40,9 +43,20 @@
 #define MIN_SWEEP_SHARE 0.2
 #define RESERVE_SHARE 0.15 /* the backend itself, and malloc's waste */
 
+/* A round, or the slice of one that a transaction does */
 typedef struct Round
 {
+	/* Set by the caller */
 	Relation rel;
+	HmInstant before;  /* see HmSweepOptions */
+	Snapshot snapshot; /* the one to stay within, or NULL for the latest */
+	void (*work)(struct Round *round);
+	int64 limit; /* of keys in a slice */
+	int elevel;	 /* for telling of keys that cannot be folded */
+
+	bool careful; /* see unfoldable.h */
+	bool more;	  /* the round goes on in another transaction */
+	HmUnfoldable unfoldable;
 	HmSavedUser saved;
 	MemoryContext context;
 	MemoryContext caller;
@@ -85,26 +99,56 @@ kilobytes_for(double share)
 	return Max((int) (maintenance_work_mem * share), 64);
 }
 
-/* 'snapshot' is the one to stay within, or NULL for the latest. */
 static void
-begin_round(Round *round, Relation rel, HmInstant before, Snapshot snapshot)
+begin_round(Round *round)
 {
-	round->rel = rel;
+	Relation rel = round->rel;
+	Snapshot snapshot = round->snapshot;
+
 	round->folded = 0;
+	round->more = false;
+	round->unfoldable = (HmUnfoldable){0};
 	round->context =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge compaction", ALLOCSET_DEFAULT_SIZES);
 	round->caller = MemoryContextSwitchTo(round->context);
+	hm_involvement(RelationGetRelid(rel))->compacted = true;
+	hm_involvement(RelationGetRelid(rel))->nothing_pending = false;
 	hm_become_owner(rel, &round->saved);
 	hm_set_for_now("work_mem", psprintf("%d", kilobytes_for(WORK_MEM_SHARE)));
 
-	round->options.before = before;
+	round->options.before = round->before;
 	round->options.expected = 0;
 	round->options.cid = hm_fold_command(GetCurrentCommandId(true), NULL);
-	round->options.holds_gate = snapshot == NULL && hm_gate_try_append_mode(RelationGetRelid(rel));
+	round->options.holds_gate =
+		snapshot == NULL && !round->careful && hm_gate_try_append_mode(RelationGetRelid(rel));
 	if (!hm_reader_open(&round->reader, rel,
 						snapshot != NULL ? hm_snapshot_with_own_writes(snapshot)
 										 : hm_latest_snapshot()))
 		elog(ERROR, "table \"%s\" has no delta", RelationGetRelationName(rel));
+}
+
+/* Keys that could not be folded stay on record until a whole round has met none. */
+static void
+record_unfoldable(Round *round)
+{
+	const HmStore *store = round->reader.table->store;
+	HmFailure last = hm_timeline_failure(store, SnapshotSelf);
+	HmFailure failure = {round->before, round->unfoldable.records, round->unfoldable.message};
+	bool from_this_round = last.round != HM_INSTANT_NONE && last.round == round->before;
+
+	if (failure.message != NULL)
+	{
+		failure.records += from_this_round ? last.records : 0;
+		hm_timeline_set_failure(store, &failure);
+		ereport(round->elevel,
+				(errmsg("some records of table \"%s\" stay pending",
+						RelationGetRelationName(round->rel)),
+				 errdetail_internal("%s", failure.message),
+				 errhint("Update or delete that row, or drop the index that cannot take it.")));
+	}
+	else if (last.message != NULL && !from_this_round &&
+			 (last.round == HM_INSTANT_NONE || !round->more))
+		hm_timeline_set_failure(store, NULL);
 }
 
 static void
@@ -115,11 +159,40 @@ end_round(Round *round)
 
 	hm_views_note_write(RelationGetRelid(round->rel), round->options.cid, true);
 	hm_timeline_add_compaction(round->reader.table->store, before - 1, round->folded);
+	record_unfoldable(round);
 	hm_reader_close_latest(&round->reader);
 	CommandCounterIncrement();
 	hm_stop_being_owner(&round->saved);
 	MemoryContextSwitchTo(round->caller);
 	MemoryContextDelete(round->context);
+}
+
+static void
+run_round(void *arg)
+{
+	Round *round = arg;
+
+	begin_round(round);
+	round->work(round);
+	end_round(round);
+}
+
+static void
+run_round_past_errors(Round *round)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge attempt", ALLOCSET_SMALL_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	ErrorData *error = hm_attempt(run_round, round);
+
+	if (error != NULL && !hm_may_be_fault_of_key(error))
+		ReThrowError(error);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+
+	round->careful = error != NULL;
+	if (round->careful)
+		run_round(round);
 }
 
 static bool
@@ -198,9 +271,9 @@ report_whole_delta(Round *round)
 	return backlog.entries;
 }
 
-/* It gets the memory that the cursor and the runs' headers leave. */
-static HmSweep *
-begin_sweep(Round *round, const HmCursor *cursor)
+/* A sweep gets the memory that the cursor and the runs' headers leave. */
+static void
+allot_memory(Round *round, const HmCursor *cursor)
 {
 	const HmView *view = round->reader.view;
 	double all = maintenance_work_mem * 1024.0;
@@ -209,7 +282,42 @@ begin_sweep(Round *round, const HmCursor *cursor)
 	for (int i = 0; i < view->nruns; i++)
 		left -= (double) MemoryContextMemAllocated(view->runs[i]->context, true);
 	round->options.bytes = (Size) Max(left, all * MIN_SWEEP_SHARE);
-	return hm_sweep_begin(&round->reader, &round->options);
+}
+
+/* Sweep up to 'limit' of the cursor's keys, and end it.  Returns the last key if it stopped there.
+ */
+static HeapTuple
+sweep_keys(Round *round, HmCursor *cursor, int64 limit)
+{
+	HmReader *reader = &round->reader;
+	bool may_skip = round->before != HM_INSTANT_NONE;
+	HmCarefulSweep *careful = NULL;
+	HmSweep *sweep = NULL;
+	HeapTuple last_key = NULL;
+	HmGroup *group;
+
+	allot_memory(round, cursor);
+	if (!round->careful)
+		sweep = hm_sweep_begin(reader, &round->options);
+	for (int64 count = 1; last_key == NULL && (group = hm_cursor_next(cursor)) != NULL; count++)
+	{
+		if (sweep != NULL && !(may_skip && hm_failed_before(group)))
+			hm_sweep_add(sweep, group);
+		else
+		{
+			if (careful == NULL)
+				careful = hm_careful_sweep_begin(reader, &round->options);
+			hm_careful_sweep_add(careful, group);
+		}
+		if (count == limit)
+			last_key = hm_key_tuple(reader->table->key, group->key);
+	}
+	hm_cursor_end(cursor);
+
+	round->folded = sweep != NULL ? hm_sweep_end(sweep) : 0;
+	if (careful != NULL)
+		round->folded += hm_careful_sweep_end(careful, &round->unfoldable);
+	return last_key;
 }
 
 static void
@@ -219,14 +327,7 @@ sweep_all(Round *round)
 	HmCursor *cursor =
 		hm_cursor_begin(&round->reader, &(HmCursorOptions){.stored_before = before,
 														   .runs_kb = kilobytes_for(RUNS_SHARE)});
-	HmSweep *sweep = begin_sweep(round, cursor);
-	HmGroup *group;
-
-	while ((group = hm_cursor_next(cursor)) != NULL)
-		hm_sweep_add(sweep, group);
-	hm_cursor_end(cursor);
-	round->folded = hm_sweep_end(sweep);
-
+	sweep_keys(round, cursor, PG_INT64_MAX);
 	delete_loose(round);
 	delete_from_directory(round, true);
 	hm_timeline_trim(round->reader.table->store,
@@ -234,9 +335,29 @@ sweep_all(Round *round)
 					 round->reader.snapshot);
 }
 
-/* Returns whether keys are left. */
-static bool
-sweep_slice(Round *round, int64 limit)
+/* Where the key's order can change, a key alone would not tell afterwards what has been folded. */
+static void
+add_progress(Round *round, HeapTuple last_key)
+{
+	const HmReader *reader = &round->reader;
+	const HmStore *store = reader->table->store;
+	HmSliceProgress progress = {last_key, 0, palloc(reader->view->nruns * sizeof(HmRunProgress))};
+	Datum key[INDEX_MAX_KEYS];
+
+	hm_key_extract(store->key, last_key, key);
+	for (int i = 0; i < reader->view->nruns && hm_key_can_change(store->key); i++)
+	{
+		const HmRun *run = reader->view->runs[i];
+
+		if (run->shared.stored_at < round->before)
+			progress.runs[progress.nruns++] =
+				(HmRunProgress){run->id, hm_run_count_through(store, run, key, reader->snapshot)};
+	}
+	hm_delta_add_progress(store, round->options.cid, round->before, &progress);
+}
+
+static void
+sweep_slice(Round *round)
 {
 	HmReader *reader = &round->reader;
 	const HmStore *store = reader->table->store;
@@ -246,25 +367,16 @@ sweep_slice(Round *round, int64 limit)
 						   .locate_arg = reader,
 						   .stored_before = round->options.before,
 						   .runs_kb = kilobytes_for(RUNS_SHARE)});
-	HmSweep *sweep = begin_sweep(round, cursor);
-	HeapTuple last_key = NULL;
-	HmGroup *group;
+	HeapTuple last_key;
 
-	for (int64 count = 1; last_key == NULL && (group = hm_cursor_next(cursor)) != NULL; count++)
-	{
-		hm_sweep_add(sweep, group);
-		if (count == limit)
-			last_key = hm_key_tuple(reader->table->key, group->key);
-	}
-	hm_cursor_end(cursor);
-	round->folded = hm_sweep_end(sweep);
-
+	report_slice(round);
+	last_key = sweep_keys(round, cursor, round->limit);
 	delete_from_directory(round, last_key == NULL);
 	if (last_key != NULL)
-		hm_delta_add_progress(store, round->options.cid, round->options.before, last_key);
+		add_progress(round, last_key);
 	else
 		hm_timeline_trim(store, round->options.before, true, reader->snapshot);
-	return last_key != NULL;
+	round->more = last_key != NULL;
 }
 
 static void
@@ -303,7 +415,25 @@ pack_loose(Round *round)
 	hm_run_writer_end(run);
 
 	delete_loose(round);
-	hm_delta_add_progress(origin.store, origin.cid, before, NULL);
+	hm_delta_add_progress(origin.store, origin.cid, before, &(HmSliceProgress){0});
+	round->more = true;
+}
+
+static void
+sweep_or_pack(Round *round)
+{
+	(report_whole_delta(round) <= round->limit ? sweep_all : pack_loose)(round);
+}
+
+static void
+sweep_at_once(Round *round)
+{
+	int64 entries = report_whole_delta(round);
+
+	/* One that waits for keys takes them in key order, and so cannot sort them on disk. */
+	if (round->before != HM_INSTANT_NONE)
+		round->options.expected = entries;
+	sweep_all(round);
 }
 
 static HmInstant
@@ -333,10 +463,8 @@ hm_compact_step(Relation rel, int64 min_keys)
 {
 	HmTable *table = hm_table_get(rel);
 	int64 limit = Max(table->slice_keys > 0 ? table->slice_keys : FIRST_SLICE_KEYS, min_keys);
-	HmInstant before;
+	Round round = {.rel = rel, .work = sweep_slice, .limit = limit, .elevel = LOG_SERVER_ONLY};
 	TimestampTz began;
-	Round round;
-	bool more = false;
 
 	if (!RelationIsPermanent(rel))
 	{
@@ -345,26 +473,18 @@ hm_compact_step(Relation rel, int64 min_keys)
 	}
 
 	hm_progress_begin(table->relid);
-	before = round_under_way(rel);
-	begin_round(&round, rel, before != HM_INSTANT_NONE ? before : hm_gate_watermark(table->relid),
-				NULL);
+	round.before = round_under_way(rel);
+	if (round.before == HM_INSTANT_NONE)
+	{
+		round.before = hm_gate_watermark(table->relid);
+		round.work = sweep_or_pack;
+	}
 	began = GetCurrentTimestamp();
-	if (before != HM_INSTANT_NONE)
-	{
-		report_slice(&round);
-		more = sweep_slice(&round, limit);
-		if (more)
-			learn_slice_size(table, limit, began);
-	}
-	else if (report_whole_delta(&round) <= limit)
-		sweep_all(&round);
-	else
-	{
-		pack_loose(&round);
-		more = true;
-	}
-	end_round(&round);
-	if (!more)
+	run_round_past_errors(&round);
+	if (round.more && round.work == sweep_slice)
+		learn_slice_size(table, limit, began);
+
+	if (!round.more)
 		hm_expire_tombstones(rel, limit);
 	hm_progress_end();
 }
@@ -393,16 +513,13 @@ compact_committed(Relation rel)
 
 	if (RelationIsPermanent(rel))
 	{
-		HmInstant before = hm_gate_watermark(store->relid);
-		Round round;
+		Round round = {rel, hm_gate_watermark(store->relid), snapshot, sweep_at_once,
+					   .elevel = WARNING};
 
-		begin_round(&round, rel,
-					snapshot != NULL ? first_unseen_instant(store, snapshot, before) : before,
-					snapshot);
-		round.options.expected = report_whole_delta(&round);
-		sweep_all(&round);
+		if (snapshot != NULL)
+			round.before = first_unseen_instant(store, snapshot, round.before);
+		run_round_past_errors(&round);
 		folded = round.folded;
-		end_round(&round);
 	}
 	hm_progress_set_phase(HM_PHASE_CLEANING);
 	hm_expire_tombstones(rel, PG_INT64_MAX);
@@ -439,7 +556,6 @@ hm_compact_everything(Relation rel)
 {
 	const HmStore *store = hm_table_get(rel)->store;
 	Snapshot snapshot = snapshot_to_stay_within();
-	Round round;
 
 	hm_batches_flush(store->relid);
 	if (delta_is_empty(rel))
@@ -449,9 +565,6 @@ hm_compact_everything(Relation rel)
 	if (snapshot != NULL && hm_timeline_compacted_since(store, snapshot))
 		hm_report_concurrent_update();
 
-	begin_round(&round, rel, HM_INSTANT_NONE, NULL);
-	report_whole_delta(&round);
-	sweep_all(&round);
-	end_round(&round);
+	run_round(&(Round){.rel = rel, .before = HM_INSTANT_NONE, .work = sweep_at_once});
 	hm_progress_end();
 }

@@ -10,7 +10,10 @@
 
 #include "utils/relcache.h"
 
-/* Fold the committed records, and drop expired tombstones.  Returns how many records it folded. */
+/*
+ * Fold the committed records, and drop expired tombstones.  Returns how many records it folded, and
+ * warns of keys that it could not.
+ */
 extern int64 hm_compact(Relation rel);
 
 /*
@@ -19,7 +22,7 @@ extern int64 hm_compact(Relation rel);
  */
 extern void hm_compact_step(Relation rel, int64 min_keys);
 
-/* Fold all records, this transaction's too, waiting for row locks.  Writers must be kept out. */
+/* Fold all records, this transaction's too, or raise an error.  Writers must be kept out. */
 extern void hm_compact_everything(Relation rel);
 
 #endif

@@ -104,7 +104,7 @@ expire_key(ExpiryScan *scan, HmClaim *claim, CommandId cid)
 	if (would_change_history(claim, key) || !hm_claim_key(claim, key, LockWaitSkip))
 		return false;
 	if (claim->base == NULL)
-		hm_append_barrier(table, key, cid, true);
+		hm_hold_absent_key(table, key, cid);
 	else if (hm_lock_version(claim->rel, &claim->base->t_self, cid, LockTupleNoKeyExclusive,
 							 LockWaitSkip) != TM_Ok)
 		return false;

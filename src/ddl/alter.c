@@ -71,7 +71,7 @@ changes_definition(const AlterTableStmt *stmt)
 }
 
 static bool
-mentions_options(const AlterTableStmt *stmt)
+mentions_rule(const AlterTableStmt *stmt)
 {
 	ListCell *cell;
 
@@ -79,7 +79,8 @@ mentions_options(const AlterTableStmt *stmt)
 	{
 		AlterTableCmd *cmd = lfirst_node(AlterTableCmd, cell);
 
-		if (is_option_list(cmd) && hm_first_own_option((List *) cmd->def) != NULL)
+		if (is_option_list(cmd) && hm_first_own_option((List *) cmd->def) != NULL &&
+			!hm_options_leave_rule_alone((List *) cmd->def))
 			return true;
 	}
 	return false;
@@ -285,8 +286,12 @@ prepare_table(HmDdl *ddl, HmAlter *alter, Oid relid)
 	if (hm_uses_access_method(relid) && !(converted && hm_loses_rule(alter)) &&
 		disturbs_marks(alter))
 		table->marks = hm_carry_marks(table->rule, alter->stmt);
+	/* NO INHERIT takes any constraint that has the name of one of the parent's for an inherited
+	 * one. */
 	if (hm_has_own_marker(relid) &&
-		(converted || drops_or_retypes_named_column(alter->stmt, settings, table->rule->desc)))
+		(converted ||
+		 (relid == alter->relid && hm_find_subcommand(alter->stmt, AT_DropInherit, NULL) != NULL) ||
+		 drops_or_retypes_named_column(alter->stmt, settings, table->rule->desc)))
 		table->lifted = settings;
 	alter->old_tables = lappend(alter->old_tables, table);
 }
@@ -362,7 +367,7 @@ hm_before_alter(HmDdl *ddl)
 	}
 
 	/* This checks ownership first.  Taking the strongest lock now spares us an upgrade. */
-	lockmode = mentions_options(stmt) ? AccessExclusiveLock : AlterTableGetLockLevel(stmt->cmds);
+	lockmode = mentions_rule(stmt) ? AccessExclusiveLock : AlterTableGetLockLevel(stmt->cmds);
 	alter->stmt = stmt;
 	alter->relid = AlterTableLookupRelation(stmt, lockmode);
 	if (!OidIsValid(alter->relid))

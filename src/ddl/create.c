@@ -310,7 +310,10 @@ hm_after_create(HmDdl *ddl)
 	{
 		Oid relid = created_table(lfirst(cell));
 
-		if (OidIsValid(relid))
-			finish_table(ddl, lfirst(cell), relid);
+		if (!OidIsValid(relid))
+			continue;
+		finish_table(ddl, lfirst(cell), relid);
+		if (get_rel_relispartition(relid) && hm_uses_access_method(relid))
+			ddl->new_partitions = lappend_oid(ddl->new_partitions, relid);
 	}
 }

@@ -91,6 +91,10 @@ static const Handler handlers[] = {
 	{T_AlterTableStmt, hm_before_alter, hm_after_alter},
 	{T_RenameStmt, hm_before_rename, NULL},
 	{T_IndexStmt, hm_before_create_index, NULL},
+	{T_CreateTrigStmt, hm_before_create_trigger, NULL},
+	{T_CreateOpClassStmt, hm_before_operator_class, hm_after_operator_class},
+	{T_AlterOpFamilyStmt, hm_before_operator_class, hm_after_operator_class},
+	{T_DropStmt, hm_before_operator_class, hm_after_operator_class},
 	{T_AlterDomainStmt, hm_before_alter_domain, NULL},
 	{T_CreatePublicationStmt, hm_before_publish, hm_after_publish},
 	{T_AlterPublicationStmt, hm_before_publish, hm_after_publish},
@@ -134,7 +138,10 @@ command_end(Node *statement)
 		handler->after(&command->ddl);
 	foreach (cell, command->ddl.to_check)
 		hm_check_table(lfirst_oid(cell));
+	hm_follow_row_types(&command->ddl);
 	hm_keep_missing(&command->ddl);
+	foreach (cell, command->ddl.new_partitions)
+		hm_move_stray_tombstones(lfirst_oid(cell));
 
 	leave_stack(command);
 	CommandCounterIncrement();

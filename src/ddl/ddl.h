@@ -37,6 +37,8 @@ typedef struct HmDdl
 	List *lost_marker;
 	List *lost_partition;
 	List *changed_functions;
+	List *changed_row_types; /* that gained or lost an attribute */
+	List *new_partitions;
 } HmDdl;
 
 /* ddl.c: the innermost command under way, or NULL. */
@@ -68,6 +70,20 @@ extern bool hm_inherits_rule(Oid relid);
 extern void hm_check_partitions(Oid relid);
 extern void hm_refuse_options_on_partition(const char *partition);
 extern void hm_refuse_other_partition(const char *partition, const char *parent);
+
+/* strays.c: a table has just been made a partition */
+extern void hm_move_stray_tombstones(Oid partition);
+
+/* key_type.c: operator classes and families, and composite types */
+extern void hm_before_operator_class(HmDdl *ddl);
+extern void hm_after_operator_class(HmDdl *ddl);
+extern void hm_follow_row_types(HmDdl *ddl);
+
+/* repack.c */
+extern void hm_before_create_trigger(HmDdl *ddl);
+
+/* schedule.c: write a marker with no lock that stops anyone.  False if that cannot be done. */
+extern bool hm_reschedule(Oid relid, Constraint *marker);
 
 /* fold.c: the other commands that need nothing to be pending */
 extern void hm_before_create_index(HmDdl *ddl);
@@ -111,7 +127,10 @@ extern List *hm_family(Oid relid, LOCKMODE lockmode);
 /* The same for the typed tables of a composite type. */
 extern List *hm_typed_tables(Oid type, LOCKMODE lockmode);
 
-/* Those with a column that holds the type, at any depth. */
+/* The type and all that hold it, at any depth.  Sets those with a rule that have such a column. */
+extern List *hm_types_made_of(Oid type, List **tables);
+
+/* The same tables, locked. */
 extern List *hm_users_of_type(Oid type, LOCKMODE lockmode);
 
 /* rule.c: writing a rule to the catalogs.  The caller has the table locked, but not open. */

@@ -149,6 +149,7 @@ hm_before_attach(HmDdl *ddl, Oid parent, RangeVar *partition)
 		(relkind != RELKIND_PARTITIONED_TABLE && find_inheritance_children(child, NoLock) != NIL))
 		return;
 
+	ddl->new_partitions = list_make1_oid(child);
 	ddl->to_check = hm_family(child, AccessExclusiveLock);
 	hm_fold_tables(ddl->to_check);
 	hm_history_before_attach(parent, ddl->to_check);

@@ -21,6 +21,7 @@
 #include "utils/syscache.h"
 
 #include "ddl/ddl.h"
+#include "util/relation.h"
 
 /* By OID, so that the table cannot be mistaken for another of its name. */
 void
@@ -60,8 +61,8 @@ hm_drop_marker(Oid relid)
 	ddl->may_drop_marker = allowed_before;
 }
 
-static void
-add_marker(Oid relid, Node *expression, bool no_inherit)
+static Constraint *
+make_marker(Node *expression, bool no_inherit)
 {
 	Constraint *marker = makeNode(Constraint);
 
@@ -76,7 +77,7 @@ add_marker(Oid relid, Node *expression, bool no_inherit)
 	/* It is true of any row, so there is no need to read them. */
 	marker->initially_valid = true;
 	marker->skip_validation = true;
-	hm_alter_table(relid, AT_AddConstraint, NULL, (Node *) marker);
+	return marker;
 }
 
 void
@@ -88,19 +89,22 @@ hm_write_marker(Oid relid, const HmSettings *settings, TupleDesc desc, HmMarkerU
 	const ConstrCheck *old = hm_find_marker(rel);
 	bool exists = old != NULL;
 	bool no_inherit = use == HM_MARKER_NOT_INHERITED;
+	bool wanted =
+		use == HM_MARKER_ALWAYS || !equal(expression, hm_marker_expression(&(HmSettings){0}, desc));
+	Constraint *marker = make_marker(expression, no_inherit);
 	bool unchanged =
 		exists && old->ccnoinherit == no_inherit &&
 		equal(expression, hm_marker_expression(hm_settings_of_table(rel), RelationGetDescr(rel)));
 
 	relation_close(rel, NoLock);
-	if (!unchanged)
+	/* Only the options that say when to compact are changed without the strongest lock. */
+	if (!unchanged && (exists || wanted) &&
+		(hm_holds_relation_lock(relid, AccessExclusiveLock) || !hm_reschedule(relid, marker)))
 	{
-		HmSettings defaults = {0};
-
 		if (exists)
 			hm_drop_marker(relid);
-		if (use == HM_MARKER_ALWAYS || !equal(expression, hm_marker_expression(&defaults, desc)))
-			add_marker(relid, expression, no_inherit);
+		if (wanted)
+			hm_alter_table(relid, AT_AddConstraint, NULL, (Node *) marker);
 	}
 	AtEOXact_GUC(true, level);
 }

@@ -219,7 +219,7 @@ hm_typed_tables(Oid type, LOCKMODE lockmode)
 }
 
 List *
-hm_users_of_type(Oid type, LOCKMODE lockmode)
+hm_types_made_of(Oid type, List **users)
 {
 	List *types = list_make1_oid(type); /* with the arrays, domains, ranges and rows made of it */
 	List *tables = NIL;
@@ -247,5 +247,15 @@ hm_users_of_type(Oid type, LOCKMODE lockmode)
 	}
 
 	list_sort(tables, list_oid_cmp);
+	*users = tables;
+	return types;
+}
+
+List *
+hm_users_of_type(Oid type, LOCKMODE lockmode)
+{
+	List *tables;
+
+	hm_types_made_of(type, &tables);
 	return hm_lock_tables(tables, lockmode);
 }

@@ -75,6 +75,15 @@ dropping_table(HmDdl *ddl, Oid relid)
 }
 
 static void
+changing_columns(HmDdl *ddl, Oid relid)
+{
+	Oid type = get_rel_type_id(relid);
+
+	if (OidIsValid(type) && !list_member_oid(ddl->changed_row_types, type))
+		note(ddl, &ddl->changed_row_types, type);
+}
+
+static void
 object_access(ObjectAccessType access, Oid catalog, Oid object, int column, void *arg)
 {
 	HmDdl *ddl = hm_current_ddl();
@@ -83,6 +92,10 @@ object_access(ObjectAccessType access, Oid catalog, Oid object, int column, void
 		next_object_access_hook(access, catalog, object, column, arg);
 	if (ddl == NULL)
 		return;
+
+	if (catalog == RelationRelationId && column > 0 &&
+		(access == OAT_POST_CREATE || access == OAT_DROP))
+		changing_columns(ddl, object);
 
 	if (access == OAT_DROP && !(((ObjectAccessDrop *) arg)->dropflags & PERFORM_DELETION_INTERNAL))
 	{

@@ -45,8 +45,9 @@ search_base(Search *search, HmReader *reader, ScanKey scan_keys, int nscan_keys)
 	bool room = true;
 
 	index_rescan(scan, scan_keys, nscan_keys, NULL, 0);
-	while (room && index_getnext_slot(scan, ForwardScanDirection, slot))
-		room = add_key_of(search, ExecFetchSlotHeapTuple(slot, false, NULL));
+	while (room && hm_base_index_next_tid(scan) != NULL)
+		if (hm_base_index_fetch(scan, slot))
+			room = add_key_of(search, ExecFetchSlotHeapTuple(slot, false, NULL));
 	ExecDropSingleTupleTableSlot(slot);
 	index_endscan(scan);
 	return room;

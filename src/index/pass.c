@@ -7,11 +7,13 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/pg_am.h"
 #include "utils/memutils.h"
 
 #include "index/candidates.h"
 #include "index/pass.h"
+#include "read/serializable.h"
 #include "table/key_index.h"
 #include "write/batch.h"
 
@@ -59,7 +61,7 @@ indexer_of(HmIndexScan *state, IndexScanDesc scan)
 		MemoryContext caller = MemoryContextSwitchTo(
 			AllocSetContextCreate(state->context, "hudimerge indexer", ALLOCSET_SMALL_SIZES));
 
-		state->indexer = hm_indexer_create(scan->indexRelation, state->reader.table->rule->desc);
+		state->indexer = hm_indexer_create(scan->indexRelation, &state->reader);
 		state->indexer->distances = state->distances;
 		state->indexer->ndistances = scan->numberOfOrderBys;
 		MemoryContextSwitchTo(caller);
@@ -140,6 +142,27 @@ overlay_for_btree(HmIndexScan *state, IndexScanDesc scan, HmIndexKeys *keys)
 	return count >= 0 ? overlay : whole_overlay(state);
 }
 
+/*
+ * The index would lock a leaf, or all of itself while it is empty.  That covers the pending keys
+ * near these too, each of which gets an entry there when it is first written.
+ */
+static bool
+lock_named_keys(HmIndexScan *state, IndexScanDesc scan)
+{
+	HmReader *reader = &state->reader;
+	Datum *points;
+	int64 npoints;
+
+	if (!IsolationIsSerializable() || !hm_index_is_key(reader->table, scan->indexRelation) ||
+		hm_reader_is_empty(reader))
+		return false;
+	npoints = hm_index_keys_points(scan->indexRelation, state->keys, scan->numberOfKeys,
+								   reader->table->key, MAX_KEYS_LOOKED_UP, &points);
+	for (int64 i = 0; i < npoints; i++)
+		hm_predicate_lock_key(reader, &points[i * reader->table->key->ncolumns]);
+	return npoints >= 0;
+}
+
 static HmIndexMerge *
 begin_merge(HmIndexScan *state, IndexScanDesc scan)
 {
@@ -214,6 +237,7 @@ hm_index_pass_begin(HmIndexScan *state, IndexScanDesc scan, ScanKey keys, int nk
 	if (distances != NULL && ndistances > 0)
 		memcpy(state->distances, distances, ndistances * sizeof(ScanKeyData));
 	caller = MemoryContextSwitchTo(state->pass);
+	state->keys_are_locked = lock_named_keys(state, scan);
 	state->merge = begin_merge(state, scan);
 	MemoryContextSwitchTo(caller);
 }

@@ -22,7 +22,8 @@ typedef struct HmIndexScan
 	HmOverlay *whole; /* the table's, once a pass has used it */
 
 	MemoryContext pass;
-	HmIndexMerge *merge; /* NULL while the index has the whole answer */
+	bool keys_are_locked; /* it has predicate locks on keys, and needs none on the index */
+	HmIndexMerge *merge;  /* NULL while the index has the whole answer */
 } HmIndexScan;
 
 /* NULL if the base is all there is to read. */

@@ -26,16 +26,37 @@ typedef struct SortOrder
 	bool nulls_first[HM_MAX_ORDER_VALUES];
 } SortOrder;
 
+/* Reading a heap runs no index expression, so here a reader lends it no rights and no search_path.
+ */
+static void
+enter_expressions(HmIndexer *indexer, HmSavedUser *saved)
+{
+	if (indexer->run_as_owner_of != NULL)
+		hm_become_owner(indexer->run_as_owner_of, saved);
+}
+
+static void
+leave_expressions(HmIndexer *indexer, const HmSavedUser *saved)
+{
+	if (indexer->run_as_owner_of != NULL)
+		hm_stop_being_owner(saved);
+}
+
 HmIndexer *
-hm_indexer_create(Relation index, TupleDesc table_desc)
+hm_indexer_create(Relation index, const HmReader *reader)
 {
 	HmIndexer *indexer = palloc0(sizeof(HmIndexer));
+	HmSavedUser saved;
+
+	indexer->run_as_owner_of = reader->table->indexes_run_user_code ? reader->rel : NULL;
+	enter_expressions(indexer, &saved);
 
 	indexer->index = index;
 	indexer->info = BuildIndexInfo(index);
 	indexer->estate = CreateExecutorState();
 	indexer->predicate = ExecPrepareQual(indexer->info->ii_Predicate, indexer->estate);
-	indexer->slot = MakeSingleTupleTableSlot(table_desc, &TTSOpsHeapTuple);
+	leave_expressions(indexer, &saved);
+	indexer->slot = MakeSingleTupleTableSlot(reader->table->rule->desc, &TTSOpsHeapTuple);
 	GetPerTupleExprContext(indexer->estate)->ecxt_scantuple = indexer->slot;
 	return indexer;
 }
@@ -47,11 +68,30 @@ load_row(HmIndexer *indexer, HeapTuple row)
 	ExecStoreHeapTuple(row, indexer->slot, false);
 }
 
+static bool
+belongs_in_index(HmIndexer *indexer, HeapTuple row)
+{
+	HmSavedUser saved;
+	bool belongs;
+
+	if (indexer->predicate == NULL)
+		return true;
+	load_row(indexer, row);
+	enter_expressions(indexer, &saved);
+	belongs = ExecQual(indexer->predicate, GetPerTupleExprContext(indexer->estate));
+	leave_expressions(indexer, &saved);
+	return belongs;
+}
+
 void
 hm_indexer_columns(HmIndexer *indexer, HeapTuple row, Datum *values, bool *isnull)
 {
+	HmSavedUser saved;
+
 	load_row(indexer, row);
+	enter_expressions(indexer, &saved);
 	FormIndexDatum(indexer->info, indexer->slot, indexer->estate, values, isnull);
+	leave_expressions(indexer, &saved);
 }
 
 void
@@ -150,8 +190,7 @@ sort_rows(HmOverlay *overlay, HmIndexer *indexer, SortOrder *order,
 
 		CHECK_FOR_INTERRUPTS();
 		hm_row_store_get(overlay->rows, position, &row);
-		load_row(indexer, &row);
-		if (!ExecQual(indexer->predicate, GetPerTupleExprContext(indexer->estate)))
+		if (!belongs_in_index(indexer, &row))
 			continue;
 		if (last > 0)
 			values_of(indexer, &row, values, isnull);

@@ -16,6 +16,7 @@
 typedef struct HmIndexer
 {
 	Relation index;
+	Relation run_as_owner_of; /* the table, if its indexes run users' functions; else NULL */
 	IndexInfo *info;
 	EState *estate;
 	ExprState *predicate;
@@ -41,7 +42,7 @@ typedef struct HmIndexRows
 } HmIndexRows;
 
 /* It lives in the current memory context. */
-extern HmIndexer *hm_indexer_create(Relation index, TupleDesc table_desc);
+extern HmIndexer *hm_indexer_create(Relation index, const HmReader *reader);
 
 /* These two return values that last until the next call of either. */
 extern void hm_indexer_columns(HmIndexer *indexer, HeapTuple row, Datum *values, bool *isnull);

@@ -11,6 +11,7 @@
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "lib/qunique.h"
+#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -149,7 +150,7 @@ hm_key_create(TupleDesc desc, int ncolumns, const AttrNumber *attnums, Relation 
 
 	key->desc = desc;
 	key->ncolumns = ncolumns;
-	key->all_plain = true;
+	key->all_plain = key->all_plain_or_text = true;
 	for (int i = 0; i < ncolumns; i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(desc, attnums[i] - 1);
@@ -167,6 +168,8 @@ hm_key_create(TupleDesc desc, int ncolumns, const AttrNumber *attnums, Relation 
 		prepare_hash(&key->columns[i], column);
 		key->columns[i].offset = fixed_offset(desc, attnums[i]);
 		key->all_plain &= is_plain(column);
+		key->all_plain_or_text &=
+			is_plain(column) || column->atttypid == TEXTOID || column->atttypid == VARCHAROID;
 	}
 	prepare_prefix(key);
 	return key;
@@ -334,6 +337,35 @@ hm_key_tuple(HmKey *key, const Datum *values)
 	pfree(all);
 	pfree(isnull);
 	return tuple;
+}
+
+#define MAX_SHOWN_BYTES 256
+
+char *
+hm_key_to_text(const HmKey *key, const Datum *values)
+{
+	StringInfoData names;
+	StringInfoData shown;
+
+	initStringInfo(&names);
+	initStringInfo(&shown);
+	for (int i = 0; i < key->ncolumns; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(key->desc, key->columns[i].attnum - 1);
+		const char *separator = i > 0 ? ", " : "";
+		bool is_varlena;
+		Oid output;
+		char *text;
+		int length;
+
+		getTypeOutputInfo(column->atttypid, &output, &is_varlena);
+		text = OidOutputFunctionCall(output, values[i]);
+		length = pg_mbcliplen(text, (int) strlen(text), MAX_SHOWN_BYTES);
+		appendStringInfo(&names, "%s%s", separator, quote_identifier(NameStr(column->attname)));
+		appendStringInfo(&shown, "%s%.*s%s", separator, length, text,
+						 text[length] != '\0' ? "..." : "");
+	}
+	return psprintf("(%s)=(%s)", names.data, shown.data);
 }
 
 static int

@@ -31,6 +31,7 @@ typedef struct HmKey
 	TupleDesc desc;
 	int ncolumns;
 	bool all_plain; /* see hm_key_quick_hashes() */
+	bool all_plain_or_text;
 
 	/* See prefix.h */
 	int plain_columns;			 /* how many leading ones go into a prefix as they are */
@@ -67,11 +68,28 @@ extern void hm_key_extract(const HmKey *key, HeapTuple tuple, Datum *values);
 /* Equal keys have equal hashes, in every version of PostgreSQL.  Hashes are stored. */
 extern uint64 hm_key_hash(HmKey *key, const Datum *values);
 
+/* Could an upgrade, or DDL on a type, give its keys another order or hash? */
+static inline bool
+hm_key_can_change(const HmKey *key)
+{
+	return !key->all_plain;
+}
+
+/* Could a column's type gain or lose an attribute or an operator class? */
+static inline bool
+hm_key_hashing_can_change(const HmKey *key)
+{
+	return !key->all_plain_or_text;
+}
+
 /* Does every column count towards the hash? */
 extern bool hm_key_hashes_well(const HmKey *key);
 
 /* A tuple that has the key, free of TOAST pointers, and NULL in every other column. */
 extern HeapTuple hm_key_tuple(HmKey *key, const Datum *values);
+
+/* As PostgreSQL's messages have it, (a, b)=(1, 2), with long values cut short. */
+extern char *hm_key_to_text(const HmKey *key, const Datum *values);
 
 /* Sort an array of keys, drop the repeats, and return how many are left. */
 extern int64 hm_key_sort_distinct(HmKey *key, Datum *keys, int64 count);

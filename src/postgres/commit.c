@@ -20,11 +20,13 @@
 #include "utils/wait_event.h"
 
 #include "compact/backlog.h"
+#include "compact/rebuild.h"
 #include "postgres/seams.h"
 #include "read/cursor.h"
 #include "table/activity.h"
 #include "table/commands.h"
 #include "table/locks.h"
+#include "util/attempt.h"
 #include "write/batch.h"
 #include "write/fold.h"
 #include "write/involvement.h"
@@ -39,7 +41,8 @@ typedef struct Participant
 {
 	HmInvolvement *involvement;
 	Relation rel;
-	bool appending; /* holds the gate in append mode */
+	bool appending;		   /* holds the gate in append mode */
+	int64 keys_to_compact; /* as its share of the table's backlog */
 } Participant;
 
 static void
@@ -155,26 +158,103 @@ patience_us(const HmInvolvement *involvement)
 	return Min((int64) DeadlockTimeout * 1000, USECS_PER_SEC);
 }
 
+/* Take all the gates, or return the one that stayed shut for as long as it was worth waiting. */
+static Participant *
+await_gates(List *participants, TimestampTz *first_refused, int64 max_patience_us)
+{
+	Participant *refused;
+
+	while ((refused = try_gates(participants)) != NULL)
+	{
+		if (*first_refused == 0)
+			*first_refused = GetCurrentTimestamp();
+		if (GetCurrentTimestamp() - *first_refused >=
+			Min(patience_us(refused->involvement), max_patience_us))
+			break;
+		pgstat_report_wait_start(PG_WAIT_EXTENSION);
+		pg_usleep(RETRY_AFTER_US);
+		pgstat_report_wait_end();
+		CHECK_FOR_INTERRUPTS();
+	}
+	return refused;
+}
+
 static void
 pass_gates(List *participants)
 {
 	TimestampTz first_refused = 0;
 	Participant *refused;
 
-	while ((refused = try_gates(participants)) != NULL)
+	while ((refused = await_gates(participants, &first_refused, PG_INT64_MAX)) != NULL)
+		fold_own_records(refused, false);
+}
+
+static void
+compact_and_take_gates(void *participants)
+{
+	ListCell *cell;
+
+	foreach (cell, (List *) participants)
 	{
-		if (first_refused == 0)
-			first_refused = GetCurrentTimestamp();
-		if (GetCurrentTimestamp() - first_refused >= patience_us(refused->involvement))
-			fold_own_records(refused, false);
-		else
-		{
-			pgstat_report_wait_start(PG_WAIT_EXTENSION);
-			pg_usleep(RETRY_AFTER_US);
-			pgstat_report_wait_end();
-			CHECK_FOR_INTERRUPTS();
-		}
+		Participant *participant = lfirst(cell);
+
+		if (participant->keys_to_compact > 0)
+			hm_help_to_compact(participant->rel, participant->keys_to_compact);
 	}
+	if (await_gates(participants, &(TimestampTz){0}, MAX_PATIENCE_US) != NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_LOCK_NOT_AVAILABLE), errmsg("a gate was shut during compaction")));
+}
+
+typedef struct Helping
+{
+	List *participants;
+	ErrorData *error;
+} Helping;
+
+static void
+attempt_helping(void *arg)
+{
+	Helping *helping = arg;
+
+	helping->error = hm_attempt(compact_and_take_gates, helping->participants);
+}
+
+/* Returns false, with nothing done, if a gate is shut. */
+static bool
+try_helping(List *participants)
+{
+	Helping helping = {participants};
+	ErrorData *error;
+
+	if (try_gates(participants) != NULL)
+		return false;
+	leave_gates(participants);
+
+	/* PostgreSQL does not expect a rollback to a transaction that is committing, so there are two.
+	 */
+	error = hm_attempt(attempt_helping, &helping);
+	error = error != NULL ? error : helping.error;
+	if (error != NULL && error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
+		ReThrowError(error);
+	return error == NULL;
+}
+
+/*
+ * Compaction locks rows in no order, so nothing that waits for a row may come after it.  If the
+ * transaction would have to fold its records then, it undoes the compaction, and folds them first.
+ */
+static void
+help_and_pass_gates(List *participants)
+{
+	ListCell *cell;
+
+	if (try_helping(participants))
+		return;
+	foreach (cell, participants)
+		if (((Participant *) lfirst(cell))->involvement->nrecords > 0)
+			fold_own_records(lfirst(cell), false);
+	(void) try_helping(participants); /* it needs no gate now */
 }
 
 /* Those of the tables that still exist, and still are hudimerge tables with a key. */
@@ -211,6 +291,7 @@ open_participants(void)
 static void
 order_commit(List *participants, bool preparing)
 {
+	bool must_help = false;
 	HmInstant instant;
 	ListCell *cell;
 
@@ -222,9 +303,11 @@ order_commit(List *participants, bool preparing)
 		if (participant->involvement->nrecords > 0 && preparing)
 			fold_own_records(participant, true);
 		else if (participant->involvement->nrecords > 0)
-			hm_keep_backlog_bounded(participant->rel, participant->involvement->nrecords);
+			participant->keys_to_compact =
+				hm_wait_for_backlog(participant->rel, participant->involvement->nrecords);
+		must_help |= participant->keys_to_compact > 0;
 	}
-	pass_gates(participants);
+	(must_help ? help_and_pass_gates : pass_gates)(participants);
 
 	instant = hm_draw_commit_instant();
 	foreach (cell, participants)
@@ -248,6 +331,7 @@ before_commit(bool preparing)
 	if (!hm_has_involvements() && !hm_has_activity())
 		return;
 	PushActiveSnapshot(GetTransactionSnapshot());
+	hm_rebuild_reindexed();
 	hm_batches_at_statement_end(InvalidOid, InvalidCommandId);
 	hm_note_committing();
 	participants = open_participants();

@@ -16,6 +16,7 @@
 #include "storage/virtual_tid.h"
 #include "table/commands.h"
 #include "write/batch.h"
+#include "write/key_lock.h"
 #include "write/settle.h"
 #include "write/spool.h"
 
@@ -115,13 +116,24 @@ row_of_virtual_tid(Relation rel, ItemPointer tid, Snapshot snapshot, const Tuple
 	return row != record ? row : NULL;
 }
 
-/* Locking a key that had no base row gives it one, and must not make its TID go bad. */
+/*
+ * The TID of a row that this transaction has locked must not go bad, though the lock may have
+ * folded it, and compaction may have moved its records.
+ */
 static bool
-is_still_at(HeapTuple row, ItemPointer tid)
+is_still_at(Relation rel, HeapTuple row, ItemPointer tid)
 {
-	return ItemPointerEquals(&row->t_self, tid) ||
-		   (hm_tid_is_virtual(tid) && !hm_tid_is_virtual(&row->t_self) &&
-			hm_is_fold_command(hm_own_command(row)));
+	const HmTable *table = hm_table_get(rel);
+	Datum key[INDEX_MAX_KEYS];
+
+	if (ItemPointerEquals(&row->t_self, tid))
+		return true;
+	if (!hm_tid_is_virtual(tid))
+		return false;
+	if (hm_own_command(row) != InvalidCommandId)
+		return !hm_tid_is_virtual(&row->t_self) && hm_is_fold_command(hm_own_command(row));
+	hm_key_extract(table->key, row, key);
+	return hm_holds_key_lock(table, key);
 }
 
 static bool
@@ -134,7 +146,7 @@ fetch_into(Relation rel, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slo
 		if (!hm_heap()->tuple_fetch_row_version(rel, tid, snapshot, slot))
 			return false;
 		row = row_of_key(rel, ExecFetchSlotHeapTuple(slot, false, NULL), snapshot, slot);
-		return row != NULL && is_still_at(row, tid);
+		return row != NULL && is_still_at(rel, row, tid);
 	}
 
 	/* Without a snapshot of its own, the caller wants what the running statement was given. */
@@ -145,7 +157,7 @@ fetch_into(Relation rel, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slo
 	}
 	else
 		row = hm_row_at(rel, tid, ActiveSnapshotSet() ? GetActiveSnapshot() : NULL);
-	if (row == NULL || (is_mvcc(snapshot) && !is_still_at(row, tid)))
+	if (row == NULL || (is_mvcc(snapshot) && !is_still_at(rel, row, tid)))
 		return false;
 	row->t_self = *tid;
 	hm_store_row(slot, row, RelationGetRelid(rel));

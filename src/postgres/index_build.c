@@ -4,15 +4,18 @@
  */
 #include "postgres.h"
 
+#include "access/parallel.h"
 #include "access/xact.h"
 #include "catalog/index.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 
+#include "compact/rebuild.h"
 #include "postgres/scan.h"
 #include "postgres/seams.h"
 #include "read/cursor.h"
 #include "table/deferral.h"
+#include "table/key_index.h"
 #include "write/fold.h"
 
 static Relation posing_as_heap = NULL;
@@ -98,18 +101,30 @@ fold_what_cannot_wait(Relation rel)
 	MemoryContextDelete(per_key);
 }
 
+/* While the table is being created, or given its key, it has no key yet. */
+static bool
+rebuilds_key(Relation rel, Relation index, const IndexInfo *info)
+{
+	return (info->ii_Concurrent || ReindexIsProcessingIndex(RelationGetRelid(index))) &&
+		   hm_index_is_key(hm_table_get(rel), index);
+}
+
 static double
 scan_for_index_build(Relation rel, Relation index, IndexInfo *info, bool allow_sync,
 					 bool any_visible, bool progress, BlockNumber first_block, BlockNumber nblocks,
 					 IndexBuildCallback callback, void *callback_state, TableScanDesc scan)
 {
+	bool is_key = rebuilds_key(rel, index, info);
 	volatile double result = 0;
 	Relation outer;
+
+	if (is_key && !IsParallelWorker())
+		hm_note_key_reindexed(hm_table_get(rel));
 
 	/* A parallel build brings its own scan, which may have an MVCC snapshot. */
 	if (scan != NULL)
 		scan = hm_scan_unwrap(scan);
-	else if (info->ii_Concurrent)
+	else if (info->ii_Concurrent && !is_key)
 		fold_what_cannot_wait(rel);
 
 	outer = pose_as_heap(rel);
@@ -142,7 +157,8 @@ scan_for_index_validation(Relation rel, Relation index, IndexInfo *info, Snapsho
 		stop_posing(outer);
 	}
 	PG_END_TRY();
-	fold_what_cannot_wait(rel);
+	if (!rebuilds_key(rel, index, info))
+		fold_what_cannot_wait(rel);
 }
 
 void

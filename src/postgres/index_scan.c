@@ -15,6 +15,7 @@
 #include "postgres/index_wrap.h"
 #include "postgres/scan.h"
 #include "postgres/seams.h"
+#include "postgres/statement.h"
 #include "read/probe.h"
 #include "storage/virtual_tid.h"
 #include "table/key_index.h"
@@ -23,7 +24,6 @@
 
 /* Set for the pass of an exclusion check that has nothing to find */
 static Relation skipped_index = NULL;
-static IndexScanDesc skipped_scan = NULL;
 
 void
 hm_skip_exclusion_check(Relation index)
@@ -31,12 +31,19 @@ hm_skip_exclusion_check(Relation index)
 	skipped_index = index;
 }
 
+/* NULL for a bitmap scan, and while the table poses as a heap. */
+static HmIndexFetch *
+fetch_of(IndexScanDesc scan)
+{
+	return scan->xs_heapfetch != NULL && hm_is_table(scan->xs_heapfetch->rel)
+			   ? (HmIndexFetch *) scan->xs_heapfetch
+			   : NULL;
+}
+
 static HmIndexScan *
 state_of(IndexScanDesc scan)
 {
-	return scan->xs_heapfetch != NULL && scan->xs_heapfetch->rel->rd_tableam == &hm_routine
-			   ? ((HmIndexFetch *) scan->xs_heapfetch)->merged
-			   : NULL;
+	return fetch_of(scan) != NULL ? fetch_of(scan)->merged : NULL;
 }
 
 static HmIndexMerge *
@@ -47,13 +54,17 @@ merge_of(IndexScanDesc scan)
 	return state != NULL ? state->merge : NULL;
 }
 
-/* ON CONFLICT and logical replication look for a key's row like this, and then lock it. */
+/*
+ * ON CONFLICT and logical replication look for a key's row like this.  All but DO NOTHING then lock
+ * the version that they found, so the key is folded for them.
+ */
 static void
 prepare_dirty_scan(IndexScanDesc scan, ScanKey keys)
 {
 	HmTable *table = hm_table_get(scan->heapRelation);
 	MemoryContext work;
 	MemoryContext caller;
+	HeapTuple conflict = NULL;
 	Datum *key;
 
 	if (keys == NULL || !hm_index_is_on_key(table, scan->indexRelation))
@@ -62,47 +73,75 @@ prepare_dirty_scan(IndexScanDesc scan, ScanKey keys)
 	caller = MemoryContextSwitchTo(work);
 	if (hm_index_keys_points(scan->indexRelation, keys, scan->numberOfKeys, table->key, 1, &key) ==
 		1)
-		hm_settle_key(scan->heapRelation, key,
-					  ActiveSnapshotSet() ? GetActiveSnapshot()->curcid
-										  : GetCurrentCommandId(true));
+	{
+		if (hm_statement_ignores_conflicts())
+			conflict = hm_pending_conflict(scan->heapRelation, key);
+		if (conflict == NULL)
+			hm_settle_key(scan->heapRelation, key,
+						  ActiveSnapshotSet() ? GetActiveSnapshot()->curcid
+											  : GetCurrentCommandId(true));
+	}
 	MemoryContextSwitchTo(caller);
+	fetch_of(scan)->conflict = heap_copytuple(conflict);
 	MemoryContextDelete(work);
 }
 
 static void
 rescan(IndexScanDesc scan, ScanKey keys, int nkeys, ScanKey distances, int ndistances)
 {
+	HmIndexFetch *fetch = fetch_of(scan);
 	HmIndexScan *state = state_of(scan);
 
-	skipped_scan =
-		skipped_index == scan->indexRelation && scan->xs_snapshot->snapshot_type == SNAPSHOT_DIRTY
-			? scan
-			: NULL;
-	skipped_index = NULL;
-
-	if (state == NULL && scan->xs_heapfetch != NULL && hm_is_table(scan->heapRelation) &&
-		!((HmIndexFetch *) scan->xs_heapfetch)->base_only)
+	if (state == NULL && fetch != NULL && !fetch->base_only)
 	{
 		if (scan->xs_snapshot->snapshot_type == SNAPSHOT_DIRTY)
+		{
+			fetch->finds_nothing = skipped_index == scan->indexRelation;
 			prepare_dirty_scan(scan, keys);
+		}
 		else
-			state = ((HmIndexFetch *) scan->xs_heapfetch)->merged =
+			state = fetch->merged =
 				hm_index_scan_create(scan, hm_index_routine(scan->indexRelation));
 	}
+	skipped_index = NULL;
+
 	if (state != NULL)
 		hm_index_pass_begin(state, scan, keys, nkeys, distances, ndistances);
 	hm_index_routine(scan->indexRelation)->amrescan(scan, keys, nkeys, distances, ndistances);
 }
 
 static bool
+next_merged_entry(IndexScanDesc scan, ScanDirection direction, HmIndexScan *state)
+{
+	Snapshot snapshot = scan->xs_snapshot;
+	bool found;
+
+	/* An index needs the snapshot only for its predicate locks, and takes none under this one. */
+	if (state->keys_are_locked)
+		scan->xs_snapshot = SnapshotAny;
+	found = state->merge != NULL ? hm_index_merge_next(state->merge, direction)
+								 : state->index->amgettuple(scan, direction);
+	scan->xs_snapshot = snapshot;
+	return found;
+}
+
+static bool
 next_entry(IndexScanDesc scan, ScanDirection direction)
 {
-	HmIndexMerge *merge = merge_of(scan);
+	HmIndexFetch *fetch = fetch_of(scan);
 
-	if (merge != NULL)
-		return hm_index_merge_next(merge, direction);
-	return scan != skipped_scan &&
-		   hm_index_routine(scan->indexRelation)->amgettuple(scan, direction);
+	if (fetch != NULL && fetch->merged != NULL)
+		return next_merged_entry(scan, direction, fetch->merged);
+	if (fetch != NULL && fetch->finds_nothing)
+		return false;
+	if (fetch != NULL && fetch->conflict != NULL)
+	{
+		scan->xs_heaptid = fetch->conflict->t_self;
+		scan->xs_recheck = false;
+		fetch->finds_nothing = true;
+		return true;
+	}
+	return hm_index_routine(scan->indexRelation)->amgettuple(scan, direction);
 }
 
 static void
@@ -184,6 +223,8 @@ end_fetch(IndexFetchTableData *fetch)
 
 	if (state != NULL)
 		hm_index_scan_free(state);
+	if (((HmIndexFetch *) fetch)->conflict != NULL)
+		heap_freetuple(((HmIndexFetch *) fetch)->conflict);
 	hm_heap()->index_fetch_end(fetch);
 }
 
@@ -193,6 +234,17 @@ fetch_tuple(IndexFetchTableData *fetch, ItemPointer tid, Snapshot snapshot, Tupl
 {
 	HmIndexScan *state = ((HmIndexFetch *) fetch)->merged;
 
+	HeapTuple conflict = ((HmIndexFetch *) fetch)->conflict;
+
+	if (conflict != NULL)
+	{
+		/* A dirty snapshot says whom to wait for, which has been done. */
+		snapshot->xmin = snapshot->xmax = InvalidTransactionId;
+		snapshot->speculativeToken = 0;
+		hm_store_row(slot, conflict, RelationGetRelid(fetch->rel));
+		*call_again = false;
+		return true;
+	}
 	if (!hm_tid_is_virtual(tid))
 		return hm_heap()->index_fetch_tuple(fetch, tid, snapshot, slot, call_again, all_dead);
 	*call_again = false;

@@ -12,6 +12,7 @@
 
 #include "postgres/index_scan.h"
 #include "postgres/index_wrap.h"
+#include "read/serializable.h"
 #include "storage/catalog.h"
 #include "storage/virtual_tid.h"
 #include "table/key_index.h"
@@ -93,6 +94,9 @@ insert_new_key(Relation rel, Datum *key, bool *isnull, ItemPointer tid, IndexUni
 		hm_settle_key(rel, key, cid);
 	hm_claim_begin(&claim, rel, table);
 	hm_claim_for_insertion(&claim, key, !is_arbiter);
+	/* As on a heap, one who read that the key was free gets a serialization failure, not a
+	 * duplicate. */
+	hm_note_write_of_key(rel, table, key);
 	unique = enter_key(rel, table, key, isnull, tid, check);
 	hm_claim_end(&claim);
 	hm_note_same_key(table->relid, tid);
@@ -100,7 +104,7 @@ insert_new_key(Relation rel, Datum *key, bool *isnull, ItemPointer tid, IndexUni
 
 	/* A speculative insertion can still fail on another index. */
 	if (!speculative)
-		hm_forget_past(table, key, NULL, row, cid);
+		hm_forget_past(rel, key, NULL, row, cid);
 	return unique;
 }
 

@@ -48,7 +48,7 @@ insert_one(Relation rel, TupleTableSlot *slot, CommandId cid, int options, BulkI
 	target = hm_statement_target(rel, cid);
 	if (target == NULL && send_without_statement(rel, &slot, 1, cid, false))
 		return;
-	if (target != NULL && !hm_take_moving_row(cid) && target->sender != NULL)
+	if (target != NULL && target->sender != NULL && hm_statement_is_upserting(rel))
 		hm_send(target->sender, rel, slot, true, false);
 	else
 	{
@@ -99,7 +99,7 @@ complete_speculative(Relation rel, TupleTableSlot *slot, uint32 token, bool succ
 		Datum key[INDEX_MAX_KEYS];
 
 		hm_key_extract(table->key, row, key);
-		hm_forget_past(table, key, NULL, row, hm_own_command(row));
+		hm_forget_past(rel, key, NULL, row, hm_own_command(row));
 		MemoryContextSwitchTo(caller);
 		MemoryContextDelete(work);
 	}

@@ -15,6 +15,7 @@
 #include "utils/timestamp.h"
 
 #include "postgres/seams.h"
+#include "read/key_change.h"
 #include "read/reader.h"
 #include "util/setting.h"
 
@@ -31,6 +32,15 @@ estimate_pending(Relation rel)
 	HmReader reader;
 	HmBacklog backlog;
 	HmTable *table;
+
+	/* The REINDEX that mends such a table is planned too. */
+	table = hm_table_get(rel);
+	if (hm_table_has_key(table) && ActiveSnapshotSet() &&
+		hm_is_hashed_otherwise(table, GetActiveSnapshot()))
+	{
+		table->estimated_pending = 0;
+		return 0;
+	}
 
 	/* In the middle of DDL, the active snapshot still sees the records that it has folded. */
 	if (!(IsInParallelMode() ? hm_reader_open(&reader, rel, GetActiveSnapshot())

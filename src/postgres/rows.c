@@ -7,7 +7,9 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "access/xact.h"
+#include "utils/datum.h"
 #include "utils/memutils.h"
 
 #include "merge/meta_columns.h"
@@ -37,20 +39,8 @@ struct RowCall
 	TU_UpdateIndexes *indexes;
 	bool changing_partition;
 	uint8 lock_flags;
+	bool ended_version; /* 'act' left no later version that its index entries would lead to */
 };
-
-static CommandId moving_in = InvalidCommandId;
-static TransactionId moving_xid = InvalidTransactionId;
-
-bool
-hm_take_moving_row(CommandId cid)
-{
-	bool moving = cid == moving_in && TransactionIdIsCurrentTransactionId(moving_xid);
-
-	if (moving)
-		moving_in = InvalidCommandId;
-	return moving;
-}
 
 void
 hm_before_heap_write(Relation rel, TupleTableSlot *slot, CommandId cid)
@@ -68,16 +58,47 @@ hm_before_heap_write(Relation rel, TupleTableSlot *slot, CommandId cid)
 static TM_Result
 settle_and_act(RowCall *call, HeapTuple row)
 {
+	HmRowStanding standing = hm_row_standing(&call->request, row);
+	HmNewVersion unindexed;
 	TM_Result result;
 
-	if (hm_is_settled(&call->request, row))
+	if (standing == HM_ROW_LOCKED)
+		return TM_WouldBlock;
+	if (standing == HM_ROW_SETTLED)
 	{
 		result = call->act(call, row, false);
 		if (!hm_was_only_folded(&call->request, result, call->failure))
 			return result;
 	}
-	result = hm_settle_row(&call->request, &row, call->failure);
-	return result == TM_Ok ? call->act(call, row, true) : result;
+	result = hm_settle_row(&call->request, &row, call->failure, &unindexed);
+	if (result != TM_Ok)
+		return result;
+	result = call->act(call, row, true);
+	if (!call->ended_version)
+		hm_index_settled_row(call->request.rel, row, &unindexed);
+	return result;
+}
+
+/* As heap decides whether an update conflicts with FOR KEY SHARE. */
+static bool
+changes_key_columns(Relation rel, HeapTuple old, TupleTableSlot *slot)
+{
+	Bitmapset *columns = RelationGetIndexAttrBitmap(rel, INDEX_ATTR_BITMAP_KEY);
+
+	for (int member = -1; (member = bms_next_member(columns, member)) >= 0;)
+	{
+		AttrNumber attnum = (AttrNumber) (member + FirstLowInvalidHeapAttributeNumber);
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(rel), attnum - 1);
+		bool was_null;
+		bool isnull;
+		Datum was = heap_getattr(old, attnum, RelationGetDescr(rel), &was_null);
+		Datum is = slot_getattr(slot, attnum, &isnull);
+
+		if (was_null != isnull ||
+			(!isnull && !datum_image_eq(was, is, column->attbyval, column->attlen)))
+			return true;
+	}
+	return false;
 }
 
 static TM_Result
@@ -92,6 +113,12 @@ run(RowCall *call)
 	if (row == NULL)
 		elog(ERROR, "could not find the row to lock in \"%s\"",
 			 RelationGetRelationName(call->request.rel));
+	if (call->mode_taken != NULL)
+	{
+		if (changes_key_columns(call->request.rel, row, call->slot))
+			call->request.mode = LockTupleExclusive;
+		*call->mode_taken = call->request.mode;
+	}
 	result = settle_and_act(call, row);
 	if (result == TM_SelfModified)
 		call->failure->cmax = hm_command_origin(call->failure->cmax);
@@ -120,12 +147,8 @@ delete_version(RowCall *call, HeapTuple row, bool settled)
 
 	*call->tid = row->t_self;
 	hm_key_extract(table->key, row, key);
-	hm_forget_past(table, key, row, NULL, cid);
-	if (call->changing_partition)
-	{
-		moving_in = request->cid;
-		moving_xid = GetCurrentTransactionId();
-	}
+	hm_forget_past(request->rel, key, row, NULL, cid);
+	call->ended_version = true;
 	return TM_Ok;
 }
 
@@ -226,7 +249,8 @@ update_version(RowCall *call, HeapTuple old, bool settled)
 		row = NULL;
 	else
 		hm_note_same_key(table->relid, &call->slot->tts_tid);
-	hm_forget_past(table, old_key, old, row, cid);
+	hm_forget_past(request->rel, old_key, old, row, cid);
+	call->ended_version = *call->indexes == TU_All;
 	return TM_Ok;
 }
 
@@ -247,7 +271,7 @@ update_row(Relation rel, ItemPointer tid, TupleTableSlot *slot, CommandId cid, S
 	if (!hm_table_has_key(hm_table_get(rel)))
 		return hm_heap()->tuple_update(rel, tid, slot, cid, snapshot, crosscheck, wait, failure,
 									   mode, indexes);
-	*mode = LockTupleNoKeyExclusive;
+
 	*indexes = TU_None;
 	return run(&call);
 }

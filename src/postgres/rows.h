@@ -11,7 +11,4 @@
 /* Get a table with a key ready for heap to write the row in 'slot'. */
 extern void hm_before_heap_write(Relation rel, TupleTableSlot *slot, CommandId cid);
 
-/* Is this insertion the second half of a move to another partition?  Answers yes only once. */
-extern bool hm_take_moving_row(CommandId cid);
-
 #endif

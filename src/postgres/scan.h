@@ -8,6 +8,7 @@
 #define HM_SCAN_H
 
 #include "access/heapam.h"
+#include "executor/execdesc.h"
 
 #include "read/hashed_delta.h"
 
@@ -75,6 +76,9 @@ extern HmHashedDelta *hm_scan_hashed(HmScan *scan);
 extern int64 hm_scan_row_count(HmScan *scan);
 extern bool hm_scan_supersedes(HmScan *scan, ItemPointer tid);
 extern void hm_scan_store_row(HmScan *scan, int64 position, TupleTableSlot *slot);
+
+/* For a query that has started and not yet run. */
+extern void hm_insist_on_bitmap_fetches(QueryDesc *query);
 
 extern void hm_install_bitmap_callbacks(TableAmRoutine *routine);
 extern void hm_install_sample_callbacks(TableAmRoutine *routine);

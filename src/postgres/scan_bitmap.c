@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "nodes/nodeFuncs.h"
 #include "nodes/tidbitmap.h"
 #include "storage/bufmgr.h"
 
@@ -104,3 +105,36 @@ hm_install_bitmap_callbacks(TableAmRoutine *routine)
 }
 
 #endif
+
+#if PG_VERSION_NUM < 170000
+
+static bool
+forbid_skipping(PlanState *state, void *unused)
+{
+	BitmapHeapScanState *scan = (BitmapHeapScanState *) state;
+
+	if (IsA(state, BitmapHeapScanState) && hm_is_table(scan->ss.ss_currentRelation) &&
+		hm_scan_is_merged(scan->ss.ss_currentScanDesc))
+		scan->can_skip_fetch = false;
+	return planstate_tree_walker(state, forbid_skipping, NULL);
+}
+
+#endif
+
+/*
+ * Where a query needs no column, older minor releases count the bitmap's entries on an all-visible
+ * page without asking us for the rows, and so count the superseded ones.  From 17 on it is the scan
+ * that decides this, and begin_scan() tells it not to.
+ */
+void
+hm_insist_on_bitmap_fetches(QueryDesc *query)
+{
+#if PG_VERSION_NUM < 170000
+	for (Index i = 0; i < query->estate->es_range_table_size; i++)
+		if (query->estate->es_relations[i] != NULL && hm_is_table(query->estate->es_relations[i]))
+		{
+			forbid_skipping(query->planstate, NULL);
+			return;
+		}
+#endif
+}

@@ -9,11 +9,15 @@
 #include "miscadmin.h"
 #include "parser/parse_relation.h"
 #include "parser/parsetree.h"
-#include "tcop/pquery.h"
 #include "utils/hsearch.h"
+#include "utils/snapmgr.h"
 
+#include "compact/rebuild.h"
+#include "ddl/ddl.h"
 #include "postgres/explain.h"
 #include "postgres/index_wrap.h"
+#include "postgres/running.h"
+#include "postgres/scan.h"
 #include "postgres/seams.h"
 #include "postgres/statement.h"
 #include "postgres/upsert_rights.h"
@@ -30,7 +34,7 @@ typedef struct Statement
 } Statement;
 
 static Statement *running = NULL;
-static CommandId loaded_in_command = InvalidCommandId;
+
 static TimestampTz loaded_in_statement = 0;
 
 static ExecutorStart_hook_type next_start = NULL;
@@ -101,6 +105,12 @@ check_views(const PlannedStmt *statement, Relation rel, Oid named)
 	}
 }
 
+static bool
+sends_records(const ModifyTable *node)
+{
+	return node->operation == CMD_INSERT && node->onConflictAction == ONCONFLICT_NONE;
+}
+
 static HmSender *
 sender_for(const PlannedStmt *statement, Relation rel, CommandId cid)
 {
@@ -115,7 +125,7 @@ sender_for(const PlannedStmt *statement, Relation rel, CommandId cid)
 		RangeTblEntry *entry = rt_fetch(node->nominalRelation, statement->rtable);
 
 		merges |= node->operation == CMD_MERGE;
-		if (node->operation != CMD_INSERT || node->onConflictAction != ONCONFLICT_NONE)
+		if (!sends_records(node))
 			continue;
 		upserts++;
 		hm_check_upsert_rights(rel, entry->relid, user_of(statement, entry));
@@ -124,7 +134,7 @@ sender_for(const PlannedStmt *statement, Relation rel, CommandId cid)
 			policy = hm_policy_create(rel, entry->relid, user_of(statement, entry));
 	}
 
-	/* The access method is not told which part of a statement a row comes from. */
+	/* A record that waits in a batch is not there for MERGE's insertion to conflict with. */
 	if (upserts > 0 && merges)
 		ereport(
 			ERROR,
@@ -178,20 +188,57 @@ hm_statement_target(Relation rel, CommandId cid)
 	return target != NULL ? target : add_target(running, rel, cid);
 }
 
+/* For a statement that has a node which sends records to the table. */
+static bool
+is_upserting(const EState *estate, Relation rel)
+{
+	const ModifyTable *writing = hm_writing_node(estate);
+	ListCell *cell;
+
+	if (writing != NULL)
+		return sends_records(writing);
+	foreach (cell, writers_of(estate->es_plannedstmt, rel))
+		if (castNode(ModifyTable, lfirst(cell))->operation == CMD_UPDATE)
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg(
+					 "cannot tell whether a row for table \"%s\" comes from INSERT or from UPDATE",
+					 RelationGetRelationName(rel)),
+				 errdetail("hudimerge was loaded only after the statement had begun."),
+				 errhint("Run the statement again.")));
+	return true;
+}
+
+bool
+hm_statement_is_upserting(Relation rel)
+{
+	return is_upserting(running->query->estate, rel);
+}
+
+bool
+hm_statement_ignores_conflicts(void)
+{
+	const ModifyTable *writing = running != NULL ? hm_writing_node(running->query->estate) : NULL;
+
+	return writing != NULL && writing->onConflictAction == ONCONFLICT_NOTHING;
+}
+
 HmSender *
 hm_sender_without_statement(Relation rel, CommandId cid)
 {
+	EState *estate = GetCurrentStatementStartTimestamp() == loaded_in_statement
+						 ? hm_find_calling_executor(cid)
+						 : NULL;
 	Oid named;
 
-	/* The hooks came too late for this statement, but its portal has it. */
-	if (ActivePortal != NULL && GetCurrentStatementStartTimestamp() == loaded_in_statement &&
-		cid <= loaded_in_command)
+	if (estate != NULL && writers_of(estate->es_plannedstmt, rel) != NIL)
 	{
-		PlannedStmt *statement = PortalGetPrimaryStmt(ActivePortal);
+		HmSender *sender = sender_for(estate->es_plannedstmt, rel, cid);
 
-		if (statement != NULL && writers_of(statement, rel) != NIL)
-			return sender_for(statement, rel, cid);
+		return sender != NULL && is_upserting(estate, rel) ? sender : NULL;
 	}
+
 	named = hm_find_upsert_rights(rel);
 	return hm_sender_create(hm_table_get(rel), cid, hm_policy_create(rel, named, GetUserId()));
 }
@@ -251,12 +298,19 @@ on_start(QueryDesc *query, int flags)
 {
 	if (hm_batches_exist() && !IsInParallelMode())
 		flush_for(query);
+	if (hm_current_ddl() == NULL && !IsInParallelMode() && running == NULL &&
+		hm_rebuild_reindexed())
+		query->snapshot->curcid = GetCurrentCommandId(false);
 	hm_commands_at_query_start();
 	(next_start != NULL ? next_start : standard_ExecutorStart)(query, flags);
 	if (flags & EXEC_FLAG_EXPLAIN_ONLY)
+	{
 		hm_explain_merges(query);
-	else
-		skip_markers(query->estate);
+		return;
+	}
+	skip_markers(query->estate);
+	hm_watch_writing_nodes(query);
+	hm_insist_on_bitmap_fetches(query);
 }
 
 #if PG_VERSION_NUM >= 180000
@@ -327,10 +381,7 @@ void
 hm_statement_init(void)
 {
 	if (IsTransactionState())
-	{
 		loaded_in_statement = GetCurrentStatementStartTimestamp();
-		loaded_in_command = GetCurrentCommandId(false);
-	}
 	next_start = ExecutorStart_hook;
 	ExecutorStart_hook = on_start;
 	next_run = ExecutorRun_hook;

@@ -3,8 +3,8 @@
  *	  What the statement behind a call of the access method is doing.
  *
  * The executor hooks keep track of it.  COPY and logical replication have no executor statement.
- * Nor has the one during which the library is loaded, which happens to a session's first INSERT
- * into a partitioned table.
+ * The hooks also miss the one during which the library is loaded, which happens when a session's
+ * first write reaches a hudimerge table by tuple routing.
  */
 #ifndef HM_STATEMENT_H
 #define HM_STATEMENT_H
@@ -21,9 +21,15 @@ typedef struct HmTarget
 /* NULL if no statement is known for the command.  Checks that the user may upsert. */
 extern HmTarget *hm_statement_target(Relation rel, CommandId cid);
 
+/* Is the row that such a statement is inserting a record, and not from MERGE or a moving UPDATE? */
+extern bool hm_statement_is_upserting(Relation rel);
+
+/* Is the running statement looking for a conflict on behalf of ON CONFLICT DO NOTHING? */
+extern bool hm_statement_ignores_conflicts(void);
+
 /*
- * For the others.  It checks rights too, and lives in the current memory context.  NULL for
- * MERGE.
+ * For the others.  It checks rights too, and lives in the current memory context.  NULL if the row
+ * is not a record.
  */
 extern HmSender *hm_sender_without_statement(Relation rel, CommandId cid);
 

@@ -23,8 +23,6 @@
 #include "table/locks.h"
 #include "table/table.h"
 
-#define RETRY_FAILED_AFTER_MS 10000
-
 /* History that expires later is left to a worker that a later write or read starts. */
 #define STAY_FOR_HISTORY_MS 60000
 #define COMMITS_PER_CLEAN_UP 20000
@@ -95,14 +93,12 @@ compact_if_due(Relation rel, bool expire)
 {
 	const HmTable *table = hm_table_get(rel);
 	HmUrgency urgency = hm_urgency(rel);
-	TimestampTz failed_at;
 
 	if (!hm_table_has_key(table) || !table->rule->auto_compact)
 		return HM_NOTHING_TO_DO;
 	if (urgency < HM_DUE && !(expire && hm_has_expired_tombstones(rel)))
 		return urgency == HM_NOTHING_PENDING ? HM_NOTHING_TO_DO : HM_WAITING;
-	if ((hm_timeline_last_failure(table->store, GetActiveSnapshot(), &failed_at) != NULL &&
-		 !TimestampDifferenceExceeds(failed_at, GetCurrentTimestamp(), RETRY_FAILED_AFTER_MS)) ||
+	if (hm_compaction_is_failing(table) || hm_awaits_reindex(rel) ||
 		!hm_lock_compaction(table->relid, false))
 		return HM_WAITING;
 
@@ -131,7 +127,7 @@ clean_if_due(Relation rel)
 
 /* If this fails too, the worker exits, and the next backend that needs one starts another. */
 static void
-record_failure(Oid relid, const char *message)
+record_failure(Oid relid, char *message)
 {
 	Relation rel;
 	bool busy;
@@ -141,7 +137,7 @@ record_failure(Oid relid, const char *message)
 	if (rel != NULL)
 	{
 		if (hm_table_has_key(hm_table_get(rel)) && hm_lock_compaction(relid, false))
-			hm_timeline_add_failure(hm_table_get(rel)->store, message);
+			hm_timeline_set_failure(hm_table_get(rel)->store, &(HmFailure){.message = message});
 		relation_close(rel, NoLock);
 	}
 	commit_transaction();

@@ -2,9 +2,8 @@
  * worker.c
  *	  The background worker: when it runs, and which tables it tends.
  *
- * A database has at most one worker.  Any backend that meets pending records starts it, and it
- * exits when nothing is pending.  It needs no shared memory: it is known to be alive by a lock it
- * holds.
+ * A database has at most one worker.  Any backend that meets pending records calls for it, and it
+ *exits when nothing is pending, or to give another database its turn.  See roster.h.
  */
 #include "postgres.h"
 
@@ -18,18 +17,18 @@
 #include "storage/ipc.h"
 #include "storage/latch.h"
 #include "storage/lmgr.h"
+#include "storage/proc.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
+#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "compact/backlog.h"
+#include "postgres/roster.h"
 #include "postgres/seams.h"
 #include "postgres/tend.h"
-#include "table/deferral.h"
 #include "table/table.h"
-
-#define WORKER_LOCK_KIND 0x6805
 
 #define NAP_MS 100
 #define LOOK_EVERY_MS 500
@@ -41,6 +40,11 @@
 
 /* Longer than CALL_EVERY_MS, so that a backend that has just called need not call again. */
 #define EXIT_AFTER_IDLE_MS 3000
+
+/* While other databases wait: how long a busy one is served, and when a quiet one is looked at
+ * again */
+#define TURN_MS 5000
+#define REVISIT_AFTER_MS 5000
 
 #define WARN_EVERY_MS 60000
 #define EXPIRE_EVERY_MS 60000
@@ -69,14 +73,10 @@ is_free(LOCKTAG *tag, LOCKMODE mode)
 		   LockRelease(tag, mode, true);
 }
 
-/* An advisory lock outlasts an aborted transaction.  SQL can take only those of kinds 1 and 2. */
-static LOCKTAG *
-worker_lock(void)
+static Oid
+database_owner(void)
 {
-	static LOCKTAG tag;
-
-	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, 0, 0, WORKER_LOCK_KIND);
-	return &tag;
+	return GetSysCacheOid1(DATABASEOID, Anum_pg_database_datdba, ObjectIdGetDatum(MyDatabaseId));
 }
 
 static void
@@ -84,24 +84,15 @@ call_worker(void)
 {
 	static TimestampTz called_at = 0;
 	static TimestampTz warned_at = 0;
-	BackgroundWorker worker = {.bgw_flags =
-								   BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
-							   .bgw_start_time = BgWorkerStart_RecoveryFinished,
-							   .bgw_restart_time = BGW_NEVER_RESTART,
-							   .bgw_name = "hudimerge compactor",
-							   .bgw_type = "hudimerge compactor",
-							   .bgw_library_name = "hudimerge",
-							   .bgw_function_name = "hm_worker_main",
-							   .bgw_main_arg = ObjectIdGetDatum(MyDatabaseId)};
+	HmServing serving;
 
 	if (is_worker || !has_passed(called_at, CALL_EVERY_MS) || IsInParallelMode() ||
 		IsBinaryUpgrade || !IsUnderPostmaster || RecoveryInProgress())
 		return;
 	called_at = GetCurrentTimestamp();
-	hm_compactor_is_missing =
-		is_free(worker_lock(), ShareLock) && !RegisterDynamicBackgroundWorker(&worker, NULL);
-
-	if (hm_compactor_is_missing && has_passed(warned_at, WARN_EVERY_MS))
+	serving = hm_roster_call(database_owner());
+	hm_compactor_is_missing = serving != HM_SERVED;
+	if (serving == HM_NO_SLOT && has_passed(warned_at, WARN_EVERY_MS))
 	{
 		warned_at = called_at;
 		ereport(
@@ -188,69 +179,89 @@ tend_busy_tables(const Survey *all, bool expire)
 	} while (!has_passed(began, pause));
 }
 
-/* A backend that is looking for us holds the lock for a moment, and another worker for good. */
-static bool
-take_worker_lock(void)
+/*
+ * DROP DATABASE ... FORCE lets its user end only the processes of roles that it has the rights of.
+ * This field is all that it goes by, and gives the worker no rights.
+ */
+static void
+answer_to_database_owner(void)
 {
-	for (int attempt = 0; attempt < 3; attempt++)
-	{
-		if (LockAcquire(worker_lock(), ExclusiveLock, true, true) != LOCKACQUIRE_NOT_AVAIL)
-			return true;
-		nap(NAP_MS);
-	}
-	return false;
+	MemoryContext caller = CurrentMemoryContext;
+
+	StartTransactionCommand();
+	MyProc->roleId = database_owner();
+	CommitTransactionCommand();
+	MemoryContextSwitchTo(caller);
+}
+
+/* Returns whether the worker should exit, after a survey that began at that time. */
+static bool
+is_done(const Survey *all, TimestampTz started_at, TimestampTz surveyed_at)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (all->most == HM_NOTHING_TO_DO &&
+		hm_roster_retire(TimestampTzPlusMilliseconds(surveyed_at, -EXIT_AFTER_IDLE_MS)))
+		return true;
+	hm_roster_start_next();
+	if (all->most == HM_WORKED)
+		return has_passed(started_at, TURN_MS) && hm_roster_give_way(now);
+	return hm_roster_give_way(TimestampTzPlusMilliseconds(now, REVISIT_AFTER_MS));
 }
 
 static void
-work_until_idle(MemoryContext per_survey)
+serve_database(void)
 {
-	TimestampTz needed_at = GetCurrentTimestamp();
+	MemoryContext per_survey =
+		AllocSetContextCreate(TopMemoryContext, "hudimerge survey", ALLOCSET_DEFAULT_SIZES);
+	TimestampTz started_at = GetCurrentTimestamp();
 	TimestampTz expired_at = 0;
 
-	while (!has_passed(needed_at, EXIT_AFTER_IDLE_MS))
+	for (;;)
 	{
+		TimestampTz surveyed_at = GetCurrentTimestamp();
 		bool expire = has_passed(expired_at, EXPIRE_EVERY_MS);
 		Survey all;
 
 		MemoryContextReset(per_survey);
 		MemoryContextSwitchTo(per_survey);
+		answer_to_database_owner();
 		all = survey(hm_tables_to_tend(), expire);
 		if (expire && all.most != HM_WORKED)
 			expired_at = GetCurrentTimestamp();
+		if (is_done(&all, started_at, surveyed_at))
+			return;
 		tend_busy_tables(&all, expire);
-		if (all.most != HM_NOTHING_TO_DO)
-			needed_at = GetCurrentTimestamp();
 	}
 }
 
 void
 hm_worker_main(Datum database)
 {
-	static const char *const settings[][2] = {{"default_transaction_isolation", "read committed"},
-											  {"default_transaction_read_only", "off"},
-											  {"search_path", HM_COMPACTOR_SEARCH_PATH},
-											  {"synchronous_commit", "local"},
-											  {"statement_timeout", "0"},
-											  {"lock_timeout", "0"}};
-	MemoryContext per_survey =
-		AllocSetContextCreate(TopMemoryContext, "hudimerge survey", ALLOCSET_DEFAULT_SIZES);
+	/* As for autovacuum, what is set for applications does not apply. */
+	static const char *const settings[][2] = {
+		{"default_transaction_isolation", "read committed"},
+		{"default_transaction_read_only", "off"},
+		{"search_path", HM_OWNERS_SEARCH_PATH},
+		{"synchronous_commit", "local"},
+		{"zero_damaged_pages", "off"},
+		{"statement_timeout", "0"},
+#if PG_VERSION_NUM >= 170000
+		{"transaction_timeout", "0"},
+#endif
+		{"lock_timeout", "0"}
+	};
 
 	is_worker = true;
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
-	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(database), InvalidOid, 0);
+	if (!hm_roster_join(DatumGetObjectId(database), &MyProc->roleId))
+		proc_exit(0);
+
 	for (int i = 0; i < lengthof(settings); i++)
 		SetConfigOption(settings[i][0], settings[i][1], PGC_SUSET, PGC_S_OVERRIDE);
-
-	while (take_worker_lock())
-	{
-		work_until_idle(per_survey);
-
-		/* Whoever wrote since the last survey saw the lock, and started no other worker. */
-		LockRelease(worker_lock(), ExclusiveLock, true);
-		if (survey(hm_tables_to_tend(), false).most == HM_NOTHING_TO_DO)
-			break;
-	}
+	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(database), InvalidOid, 0);
+	serve_database();
 	proc_exit(0);
 }

@@ -8,6 +8,7 @@
 #include "utils/snapmgr.h"
 
 #include "read/merged.h"
+#include "read/serializable.h"
 #include "storage/marks.h"
 #include "storage/virtual_tid.h"
 
@@ -65,6 +66,7 @@ hm_merge_group(const HmReader *reader, const HmGroup *group, HeapTuple base, boo
 	bool own = hm_group_has_own_barrier(group);
 	List *marks = NIL;
 
+	hm_note_read_of_key(reader, group->key);
 	if ((own || may_have_marks) &&
 		(all_marks ||
 		 hm_merge_needs_marks(table, base != NULL,
@@ -89,11 +91,12 @@ hm_key_reader_begin(HmKeyReader *keys, HmReader *reader, bool many)
 }
 
 /*
- * Take the version that this transaction wrote, if it left one, and report the others.  An ordinary
- * probe would stop at the first visible version of a HOT chain.
+ * Look at every version.  With 'own', take the one that this transaction wrote, if it left one, and
+ * report the others: an ordinary probe would stop at the first visible version of a HOT chain.  Nor
+ * does this take a predicate lock on the key's leaf, which has other keys too.
  */
 static void
-find_own_base(HmKeyReader *keys, const Datum *key)
+search_versions(HmKeyReader *keys, const Datum *key, bool own)
 {
 	HmReader *reader = keys->reader;
 	HmProbe probe;
@@ -104,7 +107,7 @@ find_own_base(HmKeyReader *keys, const Datum *key)
 	{
 		if (!hm_probe_sees(&probe, reader->snapshot))
 			continue;
-		if (hm_own_command(version) != InvalidCommandId)
+		if (!own || hm_own_command(version) != InvalidCommandId)
 		{
 			keys->base = heap_copytuple(version);
 			keys->base_root = probe.root;
@@ -121,8 +124,8 @@ void
 hm_key_reader_merge(HmKeyReader *keys, const HmGroup *group, bool all_marks, HmKeyState *state)
 {
 	keys->met_stale_version = false;
-	if (hm_group_has_own_barrier(group))
-		find_own_base(keys, group->key);
+	if (hm_group_has_own_barrier(group) || IsolationIsSerializable())
+		search_versions(keys, group->key, hm_group_has_own_barrier(group));
 	else
 	{
 		keys->base = hm_probe_first(&keys->probe, group->key);
@@ -162,27 +165,49 @@ hm_add_merged_row(HmRowStore *rows, HeapTuple row, const HmGroup *group)
 }
 
 HeapTuple
-hm_merged_row(HmReader *reader, const Datum *key)
+hm_merged_row_of_group(HmReader *reader, const HmGroup *group, HeapTuple *base)
 {
 	HmKeyReader keys;
 	HmKeyState state;
-	HmGroup group;
 	HeapTuple row = NULL;
 
-	hm_reader_lookup(reader, key, &group);
 	hm_key_reader_begin(&keys, reader, false);
-	hm_key_reader_merge(&keys, &group, false, &state);
+	hm_key_reader_merge(&keys, group, false, &state);
 	if (state.row != NULL)
 	{
 		row = heap_copytuple(state.row);
 		row->t_tableOid = reader->table->relid;
 		if (!hm_base_row_stands(&keys, &state))
 		{
-			hm_merged_set_header(row->t_data, &group);
-			row->t_self = hm_merged_tid(&group);
+			hm_merged_set_header(row->t_data, group);
+			row->t_self = hm_merged_tid(group);
 		}
 	}
+	if (base != NULL)
+		*base = heap_copytuple(keys.base);
 	hm_key_reader_end(&keys);
+	return row;
+}
+
+HeapTuple
+hm_merged_row(HmReader *reader, const Datum *key)
+{
+	HmGroup group;
+
+	hm_reader_lookup(reader, key, &group);
+	return hm_merged_row_of_group(reader, &group, NULL);
+}
+
+HeapTuple
+hm_merged_row_under(Relation rel, const Datum *key, Snapshot snapshot)
+{
+	HmReader reader;
+	HeapTuple row;
+
+	if (!hm_reader_open(&reader, rel, snapshot))
+		return NULL;
+	row = hm_merged_row(&reader, key);
+	hm_reader_close(&reader);
 	return row;
 }
 

@@ -65,6 +65,12 @@ extern void hm_add_merged_row(HmRowStore *rows, HeapTuple row, const HmGroup *gr
 /* A copy of a key's row, with its TID, or NULL. */
 extern HeapTuple hm_merged_row(HmReader *reader, const Datum *key);
 
+/* The same from the key's entries.  '*base', if asked for, is a copy of its base row, or NULL. */
+extern HeapTuple hm_merged_row_of_group(HmReader *reader, const HmGroup *group, HeapTuple *base);
+
+/* The same under a snapshot.  It is NULL too if the table cannot have a delta. */
+extern HeapTuple hm_merged_row_under(Relation rel, const Datum *key, Snapshot snapshot);
+
 /* A copy of the record that a virtual TID names, or NULL if it names none in this table. */
 extern HeapTuple hm_record_at(const HmTable *table, ItemPointer tid);
 

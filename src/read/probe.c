@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "pgstat.h"
 #include "storage/bufmgr.h"
 #include "utils/snapmgr.h"
 
@@ -17,6 +18,65 @@ hm_base_index_scan(Relation rel, Relation index, Snapshot snapshot, int nkeys)
 
 	((HmIndexFetch *) scan->xs_heapfetch)->base_only = true;
 	return scan;
+}
+
+#if PG_VERSION_NUM >= 160000
+#define COUNTS counts
+#define COUNTER(name) name
+#else
+#define COUNTS t_counts
+#define COUNTER(name) t_##name
+#endif
+
+typedef struct IndexUse
+{
+	PgStat_Counter scans;
+	PgStat_Counter entries;
+	PgStat_Counter rows;
+} IndexUse;
+
+static IndexUse
+use_before_scan(Relation index)
+{
+	const PgStat_TableStatus *status =
+		pgstat_should_count_relation(index) ? index->pgstat_info : NULL;
+
+	if (status == NULL)
+		return (IndexUse){0};
+	return (IndexUse){status->COUNTS.COUNTER(numscans), status->COUNTS.COUNTER(tuples_returned),
+					  status->COUNTS.COUNTER(tuples_fetched)};
+}
+
+static void
+restore_use(Relation index, IndexUse use)
+{
+	PgStat_TableStatus *status = index->pgstat_info;
+
+	if (status == NULL)
+		return;
+	status->COUNTS.COUNTER(numscans) = use.scans;
+	status->COUNTS.COUNTER(tuples_returned) = use.entries;
+	status->COUNTS.COUNTER(tuples_fetched) = use.rows;
+}
+
+ItemPointer
+hm_base_index_next_tid(IndexScanDesc scan)
+{
+	IndexUse use = use_before_scan(scan->indexRelation);
+	ItemPointer tid = index_getnext_tid(scan, ForwardScanDirection);
+
+	restore_use(scan->indexRelation, use);
+	return tid;
+}
+
+bool
+hm_base_index_fetch(IndexScanDesc scan, TupleTableSlot *slot)
+{
+	IndexUse use = use_before_scan(scan->indexRelation);
+	bool found = index_fetch_heap(scan, slot);
+
+	restore_use(scan->indexRelation, use);
+	return found;
 }
 
 void
@@ -47,7 +107,7 @@ bool
 hm_probe_next_entry(HmProbe *probe)
 {
 	MemoryContext caller = MemoryContextSwitchTo(probe->slot->tts_mcxt);
-	ItemPointer tid = index_getnext_tid(probe->scan, ForwardScanDirection);
+	ItemPointer tid = hm_base_index_next_tid(probe->scan);
 
 	MemoryContextSwitchTo(caller);
 	if (tid == NULL)
@@ -94,7 +154,7 @@ HeapTuple
 hm_probe_next(HmProbe *probe)
 {
 	while (probe->scan->xs_heap_continue || hm_probe_next_entry(probe))
-		if (index_fetch_heap(probe->scan, probe->slot))
+		if (hm_base_index_fetch(probe->scan, probe->slot))
 			return current_version(probe);
 	ExecClearTuple(probe->slot);
 	return NULL;
@@ -112,6 +172,21 @@ hm_probe_sees(HmProbe *probe, Snapshot snapshot)
 {
 	return GetHeapamTableAmRoutine()->tuple_satisfies_snapshot(probe->scan->heapRelation,
 															   probe->slot, snapshot);
+}
+
+TransactionId
+hm_probe_updater(HmProbe *probe, ItemPointer next)
+{
+	Buffer buffer = ((BufferHeapTupleTableSlot *) probe->slot)->buffer;
+	HeapTupleHeader header = current_version(probe)->t_data;
+	TransactionId xid = InvalidTransactionId;
+
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	if (!(header->t_infomask & HEAP_XMAX_INVALID) && !HEAP_XMAX_IS_LOCKED_ONLY(header->t_infomask))
+		xid = HeapTupleHeaderGetUpdateXid(header);
+	*next = header->t_ctid;
+	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+	return xid;
 }
 
 void

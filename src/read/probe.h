@@ -15,6 +15,8 @@ typedef struct HmIndexFetch
 {
 	IndexFetchHeapData heap;
 	bool base_only;
+	bool finds_nothing;			/* see hm_skip_exclusion_check() */
+	HeapTuple conflict;			/* if set, the one row that this dirty scan returns */
 	struct HmIndexScan *merged; /* see index/pass.h */
 } HmIndexFetch;
 
@@ -30,8 +32,14 @@ typedef struct HmProbe
 	bool met_entry;		  /* the index had an entry for the key, visible or not */
 } HmProbe;
 
-/* A scan of any index of the table that does not merge. */
+/*
+ * A scan of any index of the table that does not merge.  Read it only through the two functions
+ * that follow, which keep it out of the index's statistics: those tell people whether queries use
+ * it.
+ */
 extern IndexScanDesc hm_base_index_scan(Relation rel, Relation index, Snapshot snapshot, int nkeys);
+extern ItemPointer hm_base_index_next_tid(IndexScanDesc scan);
+extern bool hm_base_index_fetch(IndexScanDesc scan, TupleTableSlot *slot);
 
 /* Any kind of snapshot will do. */
 extern void hm_probe_begin(HmProbe *probe, Relation rel, const HmTable *table, Snapshot snapshot);
@@ -56,6 +64,9 @@ extern void hm_probe_move_to_page(HmProbe *probe, BlockNumber block, Size room);
 
 /* Is the current version visible to another snapshot than the probe's? */
 extern bool hm_probe_sees(HmProbe *probe, Snapshot snapshot);
+
+/* Who has updated or deleted it, committed or not, or InvalidTransactionId.  Sets its t_ctid. */
+extern TransactionId hm_probe_updater(HmProbe *probe, ItemPointer next);
 
 extern void hm_probe_end(HmProbe *probe);
 

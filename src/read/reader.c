@@ -9,6 +9,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
+#include "read/key_change.h"
 #include "read/reader.h"
 #include "storage/payload.h"
 
@@ -35,9 +36,14 @@ check_never_had_key(Relation rel, Snapshot snapshot)
 bool
 hm_reader_open(HmReader *reader, Relation rel, Snapshot snapshot)
 {
-	if (snapshot == NULL || snapshot->snapshot_type != SNAPSHOT_MVCC || !RelationIsPermanent(rel))
+	if (snapshot == NULL || snapshot->snapshot_type != SNAPSHOT_MVCC)
 		return false;
+
 	reader->table = hm_table_get(rel);
+	if (hm_table_has_key(reader->table))
+		hm_check_key_is_unchanged(reader->table, snapshot);
+	if (!RelationIsPermanent(rel))
+		return false;
 	if (!hm_table_has_key(reader->table))
 	{
 		check_never_had_key(rel, snapshot);
@@ -356,12 +362,14 @@ hm_reader_measure(HmReader *reader, int64 max_loose, HmBacklog *backlog)
 	HmDeltaScan scan;
 	int64 nloose = 0;
 
-	*backlog = (HmBacklog){.oldest = DT_NOEND, .all_pending = view->folded_through == NULL};
+	*backlog = (HmBacklog){
+		.oldest = DT_NOEND, .newest = DT_NOBEGIN, .all_pending = view->folded_through == NULL};
 	for (int i = 0; i < view->nruns; i++)
 	{
 		backlog->entries += view->runs[i]->nentries;
 		backlog->bytes += view->runs[i]->nbytes;
 		backlog->oldest = Min(backlog->oldest, view->runs[i]->shared.arrival.sent_at);
+		backlog->newest = Max(backlog->newest, view->runs[i]->shared.arrival.sent_at);
 		backlog->all_pending &= !view->runs[i]->has_barriers;
 	}
 	if (!has_loose(reader))
@@ -374,6 +382,7 @@ hm_reader_measure(HmReader *reader, int64 max_loose, HmBacklog *backlog)
 		CHECK_FOR_INTERRUPTS();
 		backlog->bytes += (int64) toast_datum_size(hm_delta_payload(&scan));
 		backlog->oldest = Min(backlog->oldest, hm_delta_sent_at(&scan));
+		backlog->newest = Max(backlog->newest, hm_delta_sent_at(&scan));
 	}
 	hm_delta_end(&scan);
 	backlog->entries += nloose;

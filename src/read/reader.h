@@ -51,6 +51,7 @@ typedef struct HmBacklog
 	int64 entries; /* including barriers, and records that the base already accounts for */
 	int64 bytes;
 	TimestampTz oldest; /* when the first was sent, if there is any */
+	TimestampTz newest; /* ... and the last, or the first of its run */
 	bool all_pending;	/* it is certain that there are none of those */
 } HmBacklog;
 

@@ -182,6 +182,21 @@ sql_value(DefElem *def, HmOptionId id)
 	return defGetString(def);
 }
 
+bool
+hm_options_leave_rule_alone(List *defelems)
+{
+	ListCell *cell;
+
+	foreach (cell, defelems)
+	{
+		char *name = sql_name(lfirst_node(DefElem, cell));
+
+		if (!is_listed(heap_names, name) && find_spelling(name, NULL) < HM_OPT_AUTO_COMPACT)
+			return false;
+	}
+	return true;
+}
+
 List *
 hm_options_from_sql(List *defelems, bool reset, List **heap_options)
 {

@@ -111,6 +111,9 @@ extern List *hm_options_from_jsonb(Jsonb *options);
 /* The name of the first DefElem that is an option of ours or Hudi's, or NULL. */
 extern const char *hm_first_own_option(List *defelems);
 
+/* Is each of these DefElems heap's, or one of ours that says only when to compact? */
+extern bool hm_options_leave_rule_alone(List *defelems);
+
 /* NULL if the list of HmGivenOptions does not have it. */
 extern const HmGivenOption *hm_given_option(List *given, HmOptionId id);
 

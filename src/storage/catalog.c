@@ -229,6 +229,18 @@ begin_scan(HmCatalogScan *scan, HmCatalog catalog, Snapshot snapshot, int nequal
 	}
 	scan->rel = open_catalog(catalog, AccessShareLock);
 	scan->index = open_scan_index(catalog, scan->rel);
+	/*
+	 * Predicate locks here would make transactions on unrelated keys and tables conflict, and are
+	 * not needed: see read/serializable.h.  A scan takes none unless its snapshot is an MVCC one.
+	 * Reading history does take them, as nothing else orders that read among the writes.
+	 */
+	scan->filter = NULL;
+	if (IsolationIsSerializable() && IsMVCCSnapshot(snapshot) && catalog < HM_HISTORY)
+	{
+		scan->filter = snapshot;
+		InitNonVacuumableSnapshot(scan->not_yet_dead, GlobalVisTestFor(scan->rel));
+		snapshot = &scan->not_yet_dead;
+	}
 	scan->scan = systable_beginscan_ordered(scan->rel, scan->index, snapshot, nkeys, keys);
 	scan->row = NULL;
 }
@@ -260,18 +272,26 @@ deform_row(HmCatalogScan *scan)
 	return true;
 }
 
+static bool
+step(HmCatalogScan *scan, ScanDirection direction)
+{
+	do
+		scan->row = systable_getnext_ordered(scan->scan, direction);
+	while (scan->row != NULL && scan->filter != NULL &&
+		   !table_tuple_satisfies_snapshot(scan->rel, scan->scan->slot, scan->filter));
+	return deform_row(scan);
+}
+
 bool
 hm_catalog_next(HmCatalogScan *scan)
 {
-	scan->row = systable_getnext_ordered(scan->scan, ForwardScanDirection);
-	return deform_row(scan);
+	return step(scan, ForwardScanDirection);
 }
 
 bool
 hm_catalog_previous(HmCatalogScan *scan)
 {
-	scan->row = systable_getnext_ordered(scan->scan, BackwardScanDirection);
-	return deform_row(scan);
+	return step(scan, BackwardScanDirection);
 }
 
 bool

@@ -14,6 +14,7 @@
 
 #include "access/genam.h"
 #include "access/htup.h"
+#include "utils/rel.h"
 #include "utils/relcache.h"
 #include "utils/snapshot.h"
 
@@ -40,6 +41,10 @@ typedef struct HmCatalogScan
 	Relation rel;
 	Relation index;
 	SysScanDesc scan;
+
+	/* If set, the index is read under 'not_yet_dead', and rows are tested against this. */
+	Snapshot filter;
+	SnapshotData not_yet_dead;
 
 	/* The current row.  It lasts until the scan moves on. */
 	HeapTuple row;
@@ -71,6 +76,14 @@ extern void hm_catalog_scan_range(HmCatalogScan *scan, HmCatalog catalog, Snapsh
 extern bool hm_catalog_next(HmCatalogScan *scan);
 extern bool hm_catalog_previous(HmCatalogScan *scan);
 extern void hm_catalog_end(HmCatalogScan *scan);
+
+/* The current row's last column, which in all but 'generations', 'commits' and 'moments' is this.
+ */
+static inline Datum
+hm_catalog_payload(const HmCatalogScan *scan)
+{
+	return scan->values[RelationGetDescr(scan->rel)->natts - 1];
+}
 
 /*
  * Stand on the row at 'tid', as if a scan had found it.  Any TID may be tried.  Call

@@ -1,9 +1,15 @@
 /*
  * delta.c
  *	  The "delta" relation.
+ *
+ * loose payload:	an entry; then perhaps a record's sender, or a barrier's HmFirstVersion
+ * progress payload:	nothing, or a key tuple and any number of HmRunProgress
+ * lock payload:	the key tuple, with the lock mode as its flags
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "storage/delta.h"
@@ -24,6 +30,16 @@ enum
 };
 
 #define LOOSE_TAG (INT64CONST(1) << 62)
+
+/* Key locks are written and deleted by the last two commands there are, which no snapshot is at. */
+#define LOCK_COMMAND (InvalidCommandId - 2)
+
+/* They are under the table's last possible generation, so that dead ones are in no reader's way. */
+static int64
+store_of_locks(const HmStore *store)
+{
+	return store->id | PG_UINT32_MAX;
+}
 
 static int64
 tag_of_hash(uint64 hash)
@@ -123,6 +139,14 @@ hm_delta_instant(const HmDeltaScan *scan)
 	return hm_delta_commit(scan, &unused);
 }
 
+int64
+hm_delta_awaited_xid(const HmDeltaScan *scan)
+{
+	return DatumGetInt64(scan->rows.values[DELTA_INSTANT]) == HM_INSTANT_NONE
+			   ? DatumGetInt64(scan->rows.values[DELTA_XID])
+			   : 0;
+}
+
 TimestampTz
 hm_delta_sent_at(const HmDeltaScan *scan)
 {
@@ -163,6 +187,8 @@ hm_delta_read_tuple(const HmDeltaScan *scan, HmEntry *entry)
 
 	hm_payload_open(&reader, hm_delta_payload(scan), scan->store, scan->store->rule_stamp);
 	hm_entry_get(&reader, entry);
+	if (!(entry->flags & HM_ENTRY_BARRIER) && hm_payload_has_more(&reader))
+		entry->xmin = *(TransactionId *) hm_payload_get(&reader, sizeof(TransactionId));
 	entry->tuple.t_self = hm_tid_of_record(HM_TID_LOOSE, &scan->rows.row->t_self, 0);
 	return reader.data;
 }
@@ -172,6 +198,32 @@ hm_delta_read_loose(const HmDeltaScan *scan, HmEntry *entry)
 {
 	hm_delta_describe(scan, entry);
 	return hm_delta_read_tuple(scan, entry);
+}
+
+static bool
+has_key(const HmStore *store, HeapTuple tuple, const Datum *key)
+{
+	Datum found[INDEX_MAX_KEYS];
+
+	hm_key_extract(store->key, tuple, found);
+	return hm_key_compare(store->key, found, key) == 0;
+}
+
+bool
+hm_delta_read_barrier(const HmDeltaScan *scan, const Datum *key, HmFirstVersion *first)
+{
+	HmPayloadReader reader;
+	HmEntry entry;
+	bool found;
+
+	hm_payload_open(&reader, hm_delta_payload(scan), scan->store, scan->store->rule_stamp);
+	hm_entry_get(&reader, &entry);
+	found = (entry.flags & HM_ENTRY_BARRIER) && has_key(scan->store, &entry.tuple, key);
+	*first = found && hm_payload_has_more(&reader)
+				 ? *(HmFirstVersion *) hm_payload_get(&reader, sizeof(HmFirstVersion))
+				 : (HmFirstVersion){0};
+	pfree(reader.data);
+	return found;
 }
 
 static ItemPointerData
@@ -190,8 +242,8 @@ add_row(const HmOrigin *origin, int64 tag, const HmArrival *arrival, Datum paylo
 	return hm_catalog_insert(HM_DELTA, values, NULL, origin->cid);
 }
 
-ItemPointerData
-hm_delta_add_loose(const HmOrigin *origin, const HmEntry *entry, uint64 hash)
+static ItemPointerData
+add_loose(const HmOrigin *origin, const HmEntry *entry, uint64 hash, const void *more, Size size)
 {
 	StringInfoData payload;
 	ItemPointerData tid;
@@ -199,6 +251,8 @@ hm_delta_add_loose(const HmOrigin *origin, const HmEntry *entry, uint64 hash)
 	initStringInfo(&payload);
 	hm_payload_start(&payload);
 	hm_entry_put(&payload, entry);
+	if (size > 0)
+		hm_payload_put(&payload, more, size);
 	tid = add_row(origin, tag_of_hash(hash), &entry->arrival,
 				  hm_payload_finish(&payload, origin->store, origin->store->rule_stamp));
 	pfree(payload.data);
@@ -208,6 +262,72 @@ hm_delta_add_loose(const HmOrigin *origin, const HmEntry *entry, uint64 hash)
 	return tid;
 }
 
+ItemPointerData
+hm_delta_add_loose(const HmOrigin *origin, const HmEntry *entry, uint64 hash)
+{
+	return add_loose(origin, entry, hash, &origin->sender,
+					 TransactionIdIsValid(origin->sender) ? sizeof(TransactionId) : 0);
+}
+
+ItemPointerData
+hm_delta_add_barrier(const HmOrigin *origin, const Datum *key, int64 step,
+					 const HmFirstVersion *first)
+{
+	HmEntry barrier = {.tuple = *hm_key_tuple(origin->store->key, key),
+					   .arrival = {.step = step, .sent_at = GetCurrentTransactionStartTimestamp()},
+					   .flags = HM_ENTRY_BARRIER};
+
+	return add_loose(origin, &barrier, hm_key_hash(origin->store->key, key), first,
+					 first != NULL ? sizeof(HmFirstVersion) : 0);
+}
+
+void
+hm_delta_add_lock(const HmStore *store, const Datum *key, uint64 hash, LockTupleMode mode)
+{
+	HmStore locks = *store;
+	HmCatalogScan row;
+	StringInfoData payload;
+	ItemPointerData tid;
+
+	locks.id = store_of_locks(store);
+	initStringInfo(&payload);
+	hm_payload_start(&payload);
+	hm_payload_put_tuple(&payload, hm_key_tuple(store->key, key), (uint8) mode);
+	tid = add_row(&(HmOrigin){&locks, LOCK_COMMAND}, tag_of_hash(hash), &(HmArrival){0},
+				  hm_payload_finish(&payload, store, store->key_stamp));
+	pfree(payload.data);
+	if (hm_catalog_fetch(&row, HM_DELTA, SnapshotAny, &tid))
+		hm_catalog_delete(&row, LOCK_COMMAND + 1);
+	hm_catalog_end(&row);
+}
+
+void
+hm_delta_scan_locks(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot, uint64 hash)
+{
+	scan->store = store;
+	scan->snapshot = snapshot;
+	hm_catalog_scan(&scan->rows, HM_DELTA, snapshot, 2,
+					(int64[]){store_of_locks(store), tag_of_hash(hash)});
+}
+
+/* One with other stamps is from before this transaction's own DDL, which now locks the table. */
+bool
+hm_delta_read_lock(const HmDeltaScan *scan, const Datum *key, LockTupleMode *mode)
+{
+	HmPayloadReader reader;
+	HeapTupleData tuple;
+	bool found =
+		hm_payload_try_open(&reader, hm_delta_payload(scan), scan->store, scan->store->key_stamp);
+
+	if (found)
+	{
+		*mode = (LockTupleMode) hm_payload_get_tuple(&reader, &tuple);
+		found = has_key(scan->store, &tuple, key);
+	}
+	pfree(reader.data);
+	return found;
+}
+
 void
 hm_delta_add_to_directory(const HmOrigin *origin, int64 id, const HmArrival *arrival, Datum payload)
 {
@@ -215,7 +335,8 @@ hm_delta_add_to_directory(const HmOrigin *origin, int64 id, const HmArrival *arr
 }
 
 void
-hm_delta_add_progress(const HmStore *store, CommandId cid, HmInstant instant, HeapTuple key)
+hm_delta_add_progress(const HmStore *store, CommandId cid, HmInstant instant,
+					  const HmSliceProgress *progress)
 {
 	HmOrigin origin = {store, cid, instant};
 	HmArrival arrival = {.sent_at = GetCurrentTimestamp()};
@@ -223,23 +344,27 @@ hm_delta_add_progress(const HmStore *store, CommandId cid, HmInstant instant, He
 
 	initStringInfo(&payload);
 	hm_payload_start(&payload);
-	if (key != NULL)
-		hm_payload_put_tuple(&payload, key, 0);
+	if (progress->key != NULL)
+		hm_payload_put_tuple(&payload, progress->key, 0);
+	if (progress->nruns > 0)
+		hm_payload_put(&payload, progress->runs, progress->nruns * sizeof(HmRunProgress));
 	add_row(&origin, HM_PROGRESS_ID, &arrival,
 			hm_payload_finish(&payload, store, store->rule_stamp));
 	pfree(payload.data);
 }
 
-HeapTuple
+HmSliceProgress
 hm_delta_read_progress(const HmDeltaScan *scan)
 {
+	HmSliceProgress progress = {0};
 	HmPayloadReader reader;
-	HeapTuple key;
 
 	hm_payload_open(&reader, hm_delta_payload(scan), scan->store, scan->store->rule_stamp);
 	if (!hm_payload_has_more(&reader))
-		return NULL;
-	key = palloc(sizeof(HeapTupleData));
-	hm_payload_get_tuple(&reader, key);
-	return key;
+		return progress;
+	progress.key = palloc(sizeof(HeapTupleData));
+	hm_payload_get_tuple(&reader, progress.key);
+	progress.nruns = (int) ((reader.end - reader.next) / sizeof(HmRunProgress));
+	progress.runs = hm_payload_get(&reader, progress.nruns * sizeof(HmRunProgress));
+	return progress;
 }

@@ -10,9 +10,10 @@
 #include "storage/timeline.h"
 
 /* These values are stored. */
-#define HM_ENTRY_DELETE 0x01   /* a delete event */
-#define HM_ENTRY_BARRIER 0x02  /* no record: the base accounts for the key's earlier entries */
-#define HM_ENTRY_REPACKED 0x04 /* moved here by compaction, with its original arrival */
+#define HM_ENTRY_DELETE 0x01	 /* a delete event */
+#define HM_ENTRY_BARRIER 0x02	 /* no record: the base accounts for the key's earlier entries */
+#define HM_ENTRY_REPACKED 0x04	 /* moved here by compaction, with its original arrival */
+#define HM_ENTRY_UNFOLDABLE 0x08 /* ... because folding its key raised an error */
 
 /* This struct is stored, behind a repacked entry. */
 typedef struct HmArrival
@@ -30,8 +31,8 @@ typedef struct HmEntry
 
 	/* About the row of the delta that it was read from */
 	HmInstant stored_at; /* arrival.instant, unless it was repacked */
-	TransactionId xmin;
-	CommandId cmin; /* InvalidCommandId unless this transaction wrote it */
+	TransactionId xmin;	 /* only ever shown to users */
+	CommandId cmin;		 /* InvalidCommandId unless this transaction wrote it */
 } HmEntry;
 
 static inline int

@@ -10,6 +10,7 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "utils/datum.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -71,15 +72,22 @@ hm_history_writer_create(const HmStore *store)
 	return writer;
 }
 
+static bytea *
+pack_filter(const uint64 *filter, uint32 nwords)
+{
+	bytea *packed = palloc(VARHDRSZ + nwords * sizeof(uint64));
+
+	SET_VARSIZE(packed, VARHDRSZ + nwords * sizeof(uint64));
+	memcpy(VARDATA(packed), filter, nwords * sizeof(uint64));
+	return packed;
+}
+
 static void
 add_row(const HmStore *store, HmInstant first, HmInstant last, const uint64 *filter, uint32 nwords,
 		StringInfo payload, CommandId cid)
 {
-	bytea *packed_filter = palloc(VARHDRSZ + nwords * sizeof(uint64));
+	bytea *packed_filter = pack_filter(filter, nwords);
 	Datum values[HISTORY_COLUMNS];
-
-	SET_VARSIZE(packed_filter, VARHDRSZ + nwords * sizeof(uint64));
-	memcpy(VARDATA(packed_filter), filter, nwords * sizeof(uint64));
 	values[HISTORY_RELID] = Int64GetDatum(store->relid);
 	values[HISTORY_LAST_INSTANT] = Int64GetDatum(last);
 	values[HISTORY_XID] = Int64GetDatum(last == UNDER_XID ? hm_timeline_own_xid() : 0);
@@ -341,6 +349,76 @@ hm_history_set_defaults(const HmStore *store, HeapTuple defaults)
 	hm_payload_start(&payload);
 	hm_payload_put_tuple(&payload, defaults, 0);
 	add_row(store, DEFAULTS, DEFAULTS, (uint64[]){0}, 1, &payload, GetCurrentCommandId(true));
+}
+
+/* The filter that the block should have.  It has as many words as the one that it does have. */
+static bytea *
+filter_of_events(const HmStore *store, const HmCatalogScan *scan, HmPayloadReader events)
+{
+	uint32 nwords =
+		Max(VARSIZE_ANY_EXHDR(DatumGetByteaPP(scan->values[HISTORY_FILTER])) / sizeof(uint64), 1);
+	uint64 *filter = palloc0(nwords * sizeof(uint64));
+
+	while (DatumGetInt64(scan->values[HISTORY_LAST_INSTANT]) != DEFAULTS &&
+		   hm_payload_has_more(&events))
+	{
+		Datum key[INDEX_MAX_KEYS];
+		HmEvent event;
+
+		hm_event_get(&events, store, &event);
+		hm_event_key(store, &event, key);
+		hm_filter_add(filter, nwords, hm_key_hash(store->key, key));
+	}
+	return pack_filter(filter, nwords);
+}
+
+static bool
+rehash_block(const HmStore *store, HmCatalogScan *scan, bool mend)
+{
+	Datum values[HISTORY_COLUMNS];
+	HmPayloadReader events;
+	StringInfoData payload;
+
+	memcpy(values, scan->values, sizeof(values));
+	hm_payload_open(&events, scan->values[HISTORY_PAYLOAD], store, store->key_stamp);
+	values[HISTORY_FILTER] = PointerGetDatum(filter_of_events(store, scan, events));
+	if (datum_image_eq(values[HISTORY_FILTER], scan->values[HISTORY_FILTER], false, -1) &&
+		hm_payload_has_stamp(PointerGetDatum(events.data), store, store->key_stamp))
+		return false;
+
+	if (mend)
+	{
+		initStringInfo(&payload);
+		hm_payload_start(&payload);
+		hm_payload_put(&payload, events.next, events.end - events.next);
+		values[HISTORY_PAYLOAD] = hm_payload_finish(&payload, store, store->key_stamp);
+		hm_catalog_insert(HM_HISTORY, values, NULL,
+						  hm_catalog_delete(scan, GetCurrentCommandId(true)));
+	}
+	return true;
+}
+
+bool
+hm_history_rehash(const HmStore *store, Snapshot snapshot, bool mend)
+{
+	MemoryContext per_block =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge block", ALLOCSET_DEFAULT_SIZES);
+	HmCatalogScan scan;
+	bool found = false;
+
+	hm_catalog_scan(&scan, HM_HISTORY, snapshot, 1, (int64[]){store->relid});
+	while ((mend || !found) && hm_catalog_next(&scan))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(per_block);
+
+		CHECK_FOR_INTERRUPTS();
+		found |= rehash_block(store, &scan, mend);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(per_block);
+	}
+	hm_catalog_end(&scan);
+	MemoryContextDelete(per_block);
+	return found;
 }
 
 bool

@@ -38,6 +38,12 @@ extern void hm_history_read(const HmStore *store, const HmHistoryRange *range, S
 extern HeapTuple hm_history_defaults(const HmStore *store, Snapshot snapshot);
 extern void hm_history_set_defaults(const HmStore *store, HeapTuple defaults);
 
+/*
+ * Is there a block whose filter or stamp is from another way of hashing the key?  With 'mend', each
+ * is written again, unseen by the snapshot, and the caller keeps writers out.
+ */
+extern bool hm_history_rehash(const HmStore *store, Snapshot snapshot, bool mend);
+
 /* Is there a block with nothing after an instant?  These two leave out blocks under an id. */
 extern bool hm_history_has_blocks_until(Oid relid, HmInstant until, Snapshot snapshot);
 extern void hm_history_delete_until(Oid relid, HmInstant until, Snapshot snapshot);

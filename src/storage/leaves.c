@@ -150,8 +150,6 @@ hm_leaves_may_have(Relation heap, Relation index, Datum first_column)
 	bool result = false;
 	Buffer leaf;
 
-	if (IsolationIsSerializable())
-		return true;
 	at.key = make_search_key(index, 1);
 	at.key->scankeys[0].sk_argument = first_column;
 	leaf = descend(&at, BT_READ, NULL);

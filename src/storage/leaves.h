@@ -10,9 +10,7 @@
 
 typedef struct HmLeafReader HmLeafReader;
 
-/*
- * False if one leaf shows that no snapshot sees a row with this value.  A serializable transaction
- * is always told true, so that its scan takes the predicate locks.
+/* False if one leaf shows that no snapshot sees a row with this value.  It takes no predicate lock.
  */
 extern bool hm_leaves_may_have(Relation heap, Relation index, Datum first_column);
 

@@ -209,6 +209,19 @@ hm_marks_get(const HmStore *store, const Datum *key, Snapshot snapshot)
 	return marks;
 }
 
+TransactionId
+hm_marks_written_since(const HmStore *store, const Datum *key, Snapshot snapshot)
+{
+	TransactionId xid = InvalidTransactionId;
+	HmMarksScan scan;
+
+	scan_hash(&scan, store, hm_key_hash(store->key, key), SnapshotSelf);
+	if (find_key(&scan, key) != NIL && hm_committed_since(scan.rows.row, snapshot))
+		xid = HeapTupleHeaderGetXmin(scan.rows.row->t_data);
+	hm_marks_end(&scan);
+	return xid;
+}
+
 HmMark *
 hm_marks_tombstone(List *marks)
 {
@@ -267,6 +280,54 @@ hm_marks_set(const HmStore *store, const Datum *key, List *marks, CommandId cid)
 	form_row(store, key, hash, marks, values, isnull);
 	hm_catalog_insert(catalog_for(store->logged), values, isnull, cid);
 	pfree(DatumGetPointer(values[MARKS_PAYLOAD]));
+}
+
+bool
+hm_marks_are_in_place(const HmMarksScan *scan, Snapshot snapshot)
+{
+	const HmStore *store = scan->store;
+	Datum key[INDEX_MAX_KEYS];
+	HeapTuple key_tuple;
+	HmMarksScan lookup;
+	bool in_place;
+
+	if (!hm_payload_has_stamp(hm_marks_payload(scan), store, store->key_stamp))
+		return false;
+	hm_marks_read(scan, &key_tuple);
+	hm_key_extract(store->key, key_tuple, key);
+	scan_hash(&lookup, store, hm_key_hash(store->key, key), snapshot);
+	in_place = find_key(&lookup, key) != NIL &&
+			   ItemPointerEquals(&lookup.rows.row->t_self, &scan->rows.row->t_self);
+	hm_marks_end(&lookup);
+	return in_place;
+}
+
+void
+hm_marks_put_in_place(HmMarksScan *scan, HmCombineMarks combine, void *arg, CommandId cid)
+{
+	const HmStore *store = scan->store;
+	Datum key[INDEX_MAX_KEYS];
+	HmMarksScan other;
+	HeapTuple key_tuple;
+	List *others;
+	List *marks;
+
+	/* It may have been the other row of one that came before it. */
+	if (!table_tuple_satisfies_snapshot(scan->rows.rel, scan->rows.scan->slot, SnapshotSelf))
+		return;
+	marks = hm_marks_read(scan, &key_tuple);
+	hm_key_extract(store->key, key_tuple, key);
+	cid = hm_catalog_delete(&scan->rows, cid);
+
+	scan_hash(&other, store, hm_key_hash(store->key, key), SnapshotSelf);
+	others = find_key(&other, key);
+	if (others != NIL)
+		marks = TransactionIdPrecedes(HeapTupleHeaderGetXmin(other.rows.row->t_data),
+									  HeapTupleHeaderGetXmin(scan->rows.row->t_data))
+					? combine(others, marks, arg)
+					: combine(marks, others, arg);
+	hm_marks_end(&other);
+	hm_marks_set(store, key, marks, cid);
 }
 
 HmMarksLoader *

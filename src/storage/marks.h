@@ -18,6 +18,10 @@ typedef struct HmMarksScan
 extern bool hm_marks_exist(Oid relid, bool logged, Snapshot snapshot);
 extern List *hm_marks_get(const HmStore *store, const Datum *key, Snapshot snapshot);
 
+/* Who wrote the key's marks, if that was after 'snapshot'; else InvalidTransactionId. */
+extern TransactionId hm_marks_written_since(const HmStore *store, const Datum *key,
+											Snapshot snapshot);
+
 /* Replace a key's marks; NIL removes them.  The caller has the key locked. */
 extern void hm_marks_set(const HmStore *store, const Datum *key, List *marks, CommandId cid);
 
@@ -44,6 +48,16 @@ extern List *hm_marks_read(const HmMarksScan *scan, HeapTuple *key);
 /* The current row as it is stored, which can be read with a store of the same definition. */
 extern Datum hm_marks_payload(const HmMarksScan *scan);
 extern List *hm_marks_decode(const HmStore *store, Datum payload, HeapTuple *key);
+
+/* Is the current row the one that a lookup of its key finds, and stamped as the key is now hashed?
+ */
+extern bool hm_marks_are_in_place(const HmMarksScan *scan, Snapshot snapshot);
+
+/* Write it again so that it is.  If the key has another row, 'combine' makes one list of the two.
+ */
+typedef List *(*HmCombineMarks)(List *older, List *newer, void *arg);
+extern void hm_marks_put_in_place(HmMarksScan *scan, HmCombineMarks combine, void *arg,
+								  CommandId cid);
 
 /* Marks as items of a payload.  Taking copies up to 'count' of them. */
 extern void hm_marks_put(StringInfo payload, List *marks);

@@ -108,7 +108,17 @@ hm_report_changed_definition(Oid relid)
 }
 
 void
-hm_payload_open(HmPayloadReader *reader, Datum payload, const HmStore *store, uint32 stamp)
+hm_report_other_hashing(Oid relid)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg("the key of table \"%s\" is no longer hashed as it was", get_rel_name(relid)),
+			 errdetail("A key column's type has gained or lost a hash operator class."),
+			 errhint("Run REINDEX on the table.")));
+}
+
+bool
+hm_payload_try_open(HmPayloadReader *reader, Datum payload, const HmStore *store, uint32 stamp)
 {
 	PayloadHeader *header = (PayloadHeader *) PG_DETOAST_DATUM_COPY(payload);
 	Size size = VARSIZE(header);
@@ -122,14 +132,54 @@ hm_payload_open(HmPayloadReader *reader, Datum payload, const HmStore *store, ui
 							   "hudimerge cannot read",
 							   get_rel_name(store->relid), header->version)));
 
-	/* DDL folds everything first, so only a snapshot from before it can meet other stamps. */
-	if (header->natts > store->key->desc->natts ||
-		header->stamp != (stamp ^ store->column_stamps[header->natts]))
-		hm_report_changed_definition(store->relid);
-
 	reader->data = (char *) header;
 	reader->next = reader->data + MAXALIGN(sizeof(PayloadHeader));
 	reader->end = reader->data + size;
+	return header->natts <= store->key->desc->natts &&
+		   header->stamp == (stamp ^ store->column_stamps[header->natts]);
+}
+
+bool
+hm_payload_has_stamp(Datum payload, const HmStore *store, uint32 stamp)
+{
+	HmPayloadReader reader;
+	bool matches = hm_payload_try_open(&reader, payload, store, stamp);
+
+	pfree(reader.data);
+	return matches;
+}
+
+static bool
+is_hashed_otherwise(const HmPayloadReader *reader, const HmStore *store, uint32 stamp)
+{
+	const PayloadHeader *header = (PayloadHeader *) reader->data;
+
+	return header->natts <= store->key->desc->natts &&
+		   hm_stamp_is_hashed_otherwise(store, stamp,
+										header->stamp ^ store->column_stamps[header->natts]);
+}
+
+bool
+hm_payload_is_hashed_otherwise(Datum payload, const HmStore *store, uint32 stamp)
+{
+	HmPayloadReader reader;
+	bool otherwise = !hm_payload_try_open(&reader, payload, store, stamp) &&
+					 is_hashed_otherwise(&reader, store, stamp);
+
+	pfree(reader.data);
+	return otherwise;
+}
+
+/* DDL folds everything first, so only a snapshot from before it can meet other stamps. */
+void
+hm_payload_open(HmPayloadReader *reader, Datum payload, const HmStore *store, uint32 stamp)
+{
+	if (hm_payload_try_open(reader, payload, store, stamp))
+		return;
+	if (!is_hashed_otherwise(reader, store, stamp))
+		hm_report_changed_definition(store->relid);
+	if (!store->any_hashing)
+		hm_report_other_hashing(store->relid);
 }
 
 void *

@@ -34,12 +34,18 @@ extern Datum hm_payload_finish(StringInfo payload, const HmStore *store, uint32 
 
 extern void hm_payload_open(HmPayloadReader *reader, Datum payload, const HmStore *store,
 							uint32 stamp);
+/* The same, but for a payload that was stamped otherwise it returns false, and raises no error. */
+extern bool hm_payload_try_open(HmPayloadReader *reader, Datum payload, const HmStore *store,
+								uint32 stamp);
+extern bool hm_payload_has_stamp(Datum payload, const HmStore *store, uint32 stamp);
+extern bool hm_payload_is_hashed_otherwise(Datum payload, const HmStore *store, uint32 stamp);
 extern void *hm_payload_get(HmPayloadReader *reader, Size size);
 
 /* Points 'tuple' at the next item, and returns its flags. */
 extern uint8 hm_payload_get_tuple(HmPayloadReader *reader, HeapTuple tuple);
 
 extern HM_NORETURN void hm_report_changed_definition(Oid relid);
+extern HM_NORETURN void hm_report_other_hashing(Oid relid);
 extern HM_NORETURN void hm_report_damage(const HmStore *store, const char *detail);
 
 static inline bool

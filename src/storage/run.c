@@ -31,8 +31,8 @@ typedef struct RunHeader
 	int64 nbytes;
 	uint32 nblocks;
 	uint32 filter_words;
-	uint32 entry_flags; /* of all its entries together */
-	uint32 unused;
+	uint32 entry_flags;	  /* of all its entries together */
+	TransactionId sender; /* see HmOrigin */
 } RunHeader;
 
 typedef struct BlockHeader
@@ -146,6 +146,7 @@ finish_run(HmRunWriter *writer)
 	write_block(writer);
 
 	caller = MemoryContextSwitchTo(writer->scratch);
+	header->sender = writer->origin.sender;
 	header->filter_words = hm_filter_size(header->nentries);
 	filter = palloc0(header->filter_words * sizeof(uint64));
 	for (int64 i = 0; i < header->nentries; i++)
@@ -268,6 +269,8 @@ hm_run_read_header(const HmDeltaScan *scan, MemoryContext context)
 	run->shared = shared;
 
 	header = hm_payload_get(&reader, sizeof(RunHeader));
+	if (TransactionIdIsValid(header->sender))
+		run->shared.xmin = header->sender;
 	run->nentries = header->nentries;
 	run->nbytes = header->nbytes + (reader.end - reader.data);
 	run->has_barriers = (header->entry_flags & HM_ENTRY_BARRIER) != 0;
@@ -378,6 +381,7 @@ hm_run_read_block(const HmStore *store, const HmRun *run, int number, Snapshot s
 	header = open_block(store, &scan, &reader);
 
 	block->memory = reader.data;
+	block->first_entry = header->first_entry;
 	block->nentries = (int) header->nentries;
 	block->entries = palloc(block->nentries * sizeof(HmEntry));
 	for (int i = 0; i < block->nentries; i++)
@@ -397,6 +401,43 @@ hm_block_free(HmBlock *block)
 {
 	pfree(block->memory);
 	pfree(block->entries);
+}
+
+typedef struct Bound
+{
+	HmKey *definition;
+	const Datum *key;
+} Bound;
+
+static int
+locate_above(const Datum *values, void *arg)
+{
+	Bound *bound = arg;
+
+	return hm_key_compare(bound->definition, values, bound->key) > 0 ? 0 : -1;
+}
+
+int64
+hm_run_count_through(const HmStore *store, const HmRun *run, const Datum *key, Snapshot snapshot)
+{
+	Bound bound = {store->key, key};
+	int number = hm_run_seek(store, run, locate_above, &bound);
+	HmBlock block;
+	int count = 0;
+
+	if (number == run->nblocks)
+		return run->nentries;
+	hm_run_read_block(store, run, number, snapshot, &block);
+	for (; count < block.nentries; count++)
+	{
+		Datum values[INDEX_MAX_KEYS];
+
+		hm_key_extract(store->key, &block.entries[count].tuple, values);
+		if (locate_above(values, &bound) == 0)
+			break;
+	}
+	hm_block_free(&block);
+	return block.first_entry + count;
 }
 
 HeapTuple

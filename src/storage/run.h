@@ -35,6 +35,7 @@ typedef struct HmRun
 
 typedef struct HmBlock
 {
+	int64 first_entry; /* its place in the run */
 	int nentries;
 	HmEntry *entries;
 	void *memory;
@@ -72,6 +73,10 @@ extern int hm_run_seek_last(const HmStore *store, const HmRun *run, HmKeyLocator
 extern void hm_run_read_block(const HmStore *store, const HmRun *run, int number, Snapshot snapshot,
 							  HmBlock *block);
 extern void hm_block_free(HmBlock *block);
+
+/* How many of its entries have a key that is at most this one */
+extern int64 hm_run_count_through(const HmStore *store, const HmRun *run, const Datum *key,
+								  Snapshot snapshot);
 
 /* A copy of the tuple that a virtual TID names in a block of this store, dead or alive; or NULL. */
 extern HeapTuple hm_run_fetch_tuple(const HmStore *store, ItemPointer tid);

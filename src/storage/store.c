@@ -80,14 +80,15 @@ stamp_column(uint32 so_far, TupleDesc desc, AttrNumber attnum)
 	return stamp(stamp(so_far, attnum), TupleDescAttr(desc, attnum - 1)->atttypid);
 }
 
+/* 'flipped' has a bit for each column that is to count as hashed if it is not, and the reverse. */
 static uint32
-stamp_key(const HmKey *key)
+stamp_key(const HmKey *key, uint32 flipped)
 {
 	uint32 result = 0;
 
 	for (int i = 0; i < key->ncolumns; i++)
 		result = stamp(stamp_column(result, key->desc, key->columns[i].attnum),
-					   OidIsValid(key->columns[i].hash.fn_oid));
+					   OidIsValid(key->columns[i].hash.fn_oid) ^ (flipped >> i & 1));
 	return result;
 }
 
@@ -113,6 +114,42 @@ stamp_rule(uint32 result, const HmRule *rule)
 	return result;
 }
 
+/* All the columns of one type change together, and no more types than this do at once. */
+#define MAX_FLIPPED_TYPES 8
+
+bool
+hm_stamp_is_hashed_otherwise(const HmStore *store, uint32 stamp, uint32 found)
+{
+	const HmKey *key = store->key;
+	uint32 columns_of_type[MAX_FLIPPED_TYPES] = {0};
+	List *types = NIL;
+
+	for (int i = 0; i < key->ncolumns; i++)
+	{
+		Oid type = TupleDescAttr(key->desc, key->columns[i].attnum - 1)->atttypid;
+		ListCell *cell;
+
+		if (list_length(types) < MAX_FLIPPED_TYPES)
+			types = list_append_unique_oid(types, type);
+		foreach (cell, types)
+			if (lfirst_oid(cell) == type)
+				columns_of_type[foreach_current_index(cell)] |= 1U << i;
+	}
+
+	for (uint32 chosen = 1; chosen < 1U << list_length(types); chosen++)
+	{
+		uint32 flipped = 0;
+		uint32 other;
+
+		for (int i = 0; i < list_length(types); i++)
+			flipped |= (chosen >> i & 1) ? columns_of_type[i] : 0;
+		other = stamp_key(key, flipped);
+		if ((stamp == store->key_stamp ? other : stamp_rule(other, store->rule)) == found)
+			return true;
+	}
+	return false;
+}
+
 HmStore *
 hm_store_create(Relation rel, HmKey *key, const HmRule *rule)
 {
@@ -123,7 +160,8 @@ hm_store_create(Relation rel, HmKey *key, const HmRule *rule)
 	store->id = hm_store_id(store->relid);
 	store->logged = RelationIsPermanent(rel);
 	store->key = key;
-	store->key_stamp = stamp_key(key);
+	store->rule = rule;
+	store->key_stamp = stamp_key(key, 0);
 	store->rule_stamp = rule != NULL ? stamp_rule(store->key_stamp, rule) : 0;
 	store->ordering_stamp = rule != NULL ? stamp_ordering(0, rule) : 0;
 	store->column_stamps = palloc0((desc->natts + 1) * sizeof(uint32));

@@ -24,6 +24,9 @@ typedef struct HmStore
 	uint32 key_stamp;	   /* which columns the key has, and how they are hashed */
 	uint32 rule_stamp;	   /* that, and whatever else decides how records merge */
 	uint32 ordering_stamp; /* the ordering columns alone, which give marks their meaning */
+	const HmRule *rule;
+	bool any_hashing; /* read payloads whose stamps differ from these only in how the key was hashed
+					   */
 	uint32 *column_stamps; /* [n]: the lengths and alignments of the first n columns */
 } HmStore;
 
@@ -36,6 +39,9 @@ extern bool hm_store_is_current(const HmStore *store, Snapshot snapshot);
 /* These two need AccessExclusiveLock on it. */
 extern void hm_store_next_generation(Oid relid);
 extern void hm_store_forget_generation(Oid relid);
+
+/* Would 'stamp', one of the store's, be 'found' if other key columns had a hash function? */
+extern bool hm_stamp_is_hashed_otherwise(const HmStore *store, uint32 stamp, uint32 found);
 
 /* Without a rule, the store is good for marks only. */
 extern HmStore *hm_store_create(Relation rel, HmKey *key, const HmRule *rule);

@@ -35,7 +35,8 @@ typedef enum Action
 {
 	ACTION_WRITE = 1,	   /* under the full id of the top-level transaction */
 	ACTION_COMPACTION = 2, /* under the id that the rows it wrote have as their xmin */
-	ACTION_FAILURE = 3
+	ACTION_FAILURE = 3,
+	ACTION_KEY_CHANGE = 4 /* under the full id of the top-level transaction */
 } Action;
 
 /*
@@ -58,6 +59,14 @@ hm_newest_possible_instant(void)
 {
 	return (HmInstant) (RecoveryInProgress() ? GetCurrentReplayRecPtr(NULL)
 											 : GetXLogInsertRecPtr());
+}
+
+/* The insert position can lie beyond the last record, and only a record's end can be flushed. */
+void
+hm_make_instant_durable(HmInstant instant)
+{
+	if (!RecoveryInProgress() && (XLogRecPtr) instant > GetFlushRecPtr(NULL))
+		XLogFlush((XLogRecPtr) hm_draw_instant());
 }
 
 int64
@@ -143,29 +152,31 @@ hm_timeline_add_compaction(const HmStore *store, HmInstant instant, int64 record
 	if (last.instant == instant)
 		records += last.records;
 	delete_action(store, ACTION_COMPACTION);
-	delete_action(store, ACTION_FAILURE);
 	add_row(store, ACTION_COMPACTION, GetCurrentTransactionId(), instant, records, false, NULL);
 }
 
 void
-hm_timeline_add_failure(const HmStore *store, const char *message)
+hm_timeline_set_failure(const HmStore *store, const HmFailure *failure)
 {
 	delete_action(store, ACTION_FAILURE);
-	add_row(store, ACTION_FAILURE, GetCurrentTransactionId(), HM_INSTANT_NONE, 0, false, message);
+	if (failure != NULL)
+		add_row(store, ACTION_FAILURE, GetCurrentTransactionId(), failure->round, failure->records,
+				false, failure->message);
 }
 
-bool
-hm_timeline_was_compaction(const HmStore *store, TransactionId xid)
+HmInstant
+hm_timeline_compaction_by(const HmStore *store, TransactionId xid)
 {
+	HmInstant instant = HM_INSTANT_NONE;
 	HmCatalogScan scan;
-	bool found;
 
 	/* The next compaction deletes the row, but older snapshots keep it from being vacuumed. */
 	hm_catalog_scan(&scan, HM_COMMITS, SnapshotAny, 3,
 					(int64[]){store->id, ACTION_COMPACTION, xid});
-	found = hm_catalog_next(&scan);
+	if (hm_catalog_next(&scan))
+		instant = DatumGetInt64(scan.values[COMMITS_INSTANT]);
 	hm_catalog_end(&scan);
-	return found;
+	return instant;
 }
 
 bool
@@ -199,21 +210,56 @@ hm_timeline_compaction(const HmStore *store, Snapshot snapshot)
 	return last;
 }
 
-char *
-hm_timeline_last_failure(const HmStore *store, Snapshot snapshot, TimestampTz *at)
+HmFailure
+hm_timeline_failure(const HmStore *store, Snapshot snapshot)
 {
+	HmFailure failure = {HM_INSTANT_NONE};
 	HmCatalogScan scan;
-	char *message = NULL;
 
-	*at = 0;
 	scan_action(&scan, store, ACTION_FAILURE, snapshot);
 	if (hm_catalog_next(&scan) && !scan.isnull[COMMITS_MESSAGE])
-	{
-		message = TextDatumGetCString(scan.values[COMMITS_MESSAGE]);
-		*at = DatumGetTimestampTz(scan.values[COMMITS_COMMITTED_AT]);
-	}
+		failure = (HmFailure){DatumGetInt64(scan.values[COMMITS_INSTANT]),
+							  DatumGetInt64(scan.values[COMMITS_RECORDS]),
+							  TextDatumGetCString(scan.values[COMMITS_MESSAGE]),
+							  DatumGetTimestampTz(scan.values[COMMITS_COMMITTED_AT])};
 	hm_catalog_end(&scan);
-	return message;
+	return failure;
+}
+
+void
+hm_timeline_add_key_change(const HmStore *store)
+{
+	delete_action(store, ACTION_KEY_CHANGE);
+	add_row(store, ACTION_KEY_CHANGE, hm_timeline_own_xid(), HM_INSTANT_NONE, 0, false, NULL);
+}
+
+TransactionId
+hm_timeline_key_change(const HmStore *store)
+{
+	int64 next = (int64) U64FromFullTransactionId(ReadNextFullTransactionId());
+	TransactionId xid = InvalidTransactionId;
+	HmCatalogScan scan;
+
+	scan_action(&scan, store, ACTION_KEY_CHANGE, SnapshotSelf);
+	if (hm_catalog_next(&scan) && next - DatumGetInt64(scan.values[COMMITS_XID]) < PG_INT32_MAX / 2)
+		xid = (TransactionId) DatumGetInt64(scan.values[COMMITS_XID]);
+	hm_catalog_end(&scan);
+	return xid;
+}
+
+/* Transaction ids grow far more slowly than WAL, so as instants they are all long past. */
+bool
+hm_timeline_restore_commit(const HmStore *store, int64 xid)
+{
+	HmCatalogScan scan;
+	bool found;
+
+	hm_catalog_scan(&scan, HM_COMMITS, SnapshotSelf, 3, (int64[]){store->id, ACTION_WRITE, xid});
+	found = hm_catalog_next(&scan);
+	hm_catalog_end(&scan);
+	if (!found)
+		add_row(store, ACTION_WRITE, xid, xid, 0, false, NULL);
+	return !found;
 }
 
 void

@@ -23,6 +23,12 @@ extern HmInstant hm_draw_instant(void);
 /* No instant that this server has drawn, or replayed, is above it. */
 extern HmInstant hm_newest_possible_instant(void);
 
+/*
+ * Make sure that no crash can lead to an instant at or below this one being drawn again.  Call it
+ * before telling a user that nothing can still commit there.
+ */
+extern void hm_make_instant_durable(HmInstant instant);
+
 /* This transaction as the delta names it, assigning it an id if need be. */
 extern int64 hm_timeline_own_xid(void);
 
@@ -44,14 +50,22 @@ extern void hm_timeline_trim(const HmStore *store, HmInstant before, bool keep_u
 							 Snapshot snapshot);
 
 /*
- * Note that the current subtransaction compacts the table or, given a message, that an attempt
- * failed.  The caller holds the compaction lock.  The slices of one round have one instant.
+ * Note that the current subtransaction compacts the table.  The caller holds the compaction lock.
+ * The slices of one round have one instant.
  */
 extern void hm_timeline_add_compaction(const HmStore *store, HmInstant instant, int64 records);
-extern void hm_timeline_add_failure(const HmStore *store, const char *message);
 
-/* 'xid' must be recent: the answer is kept only while a snapshot from before it may exist. */
-extern bool hm_timeline_was_compaction(const HmStore *store, TransactionId xid);
+/*
+ * The instant of the compaction that a subtransaction did, or HM_INSTANT_NONE.  'xid' must be
+ * recent: the answer is kept only while a snapshot from before it may exist.
+ */
+extern HmInstant hm_timeline_compaction_by(const HmStore *store, TransactionId xid);
+
+static inline bool
+hm_timeline_was_compaction(const HmStore *store, TransactionId xid)
+{
+	return hm_timeline_compaction_by(store, xid) != HM_INSTANT_NONE;
+}
 
 /* Has another transaction compacted the table since 'snapshot'? */
 extern bool hm_timeline_compacted_since(const HmStore *store, Snapshot snapshot);
@@ -63,12 +77,32 @@ typedef struct HmCompaction
 	int64 records;
 } HmCompaction;
 
-/*
- * The last one.  Zeroes and NULL if there was none.  A failure stays until a compaction
- * succeeds.
- */
+/* The last one, or zeroes. */
 extern HmCompaction hm_timeline_compaction(const HmStore *store, Snapshot snapshot);
-extern char *hm_timeline_last_failure(const HmStore *store, Snapshot snapshot, TimestampTz *at);
+
+/* What last went wrong in compacting a table */
+typedef struct HmFailure
+{
+	HmInstant
+		round;	   /* that could not fold some keys; HM_INSTANT_NONE if all of an attempt failed */
+	int64 records; /* of those keys */
+	char *message; /* NULL if nothing did */
+	TimestampTz at;
+} HmFailure;
+
+extern HmFailure hm_timeline_failure(const HmStore *store, Snapshot snapshot);
+
+/* Replace it, as of now, or with NULL clear it.  The caller holds the compaction lock. */
+extern void hm_timeline_set_failure(const HmStore *store, const HmFailure *failure);
+
+/* Note that this transaction changes how the key is hashed.  It has the table to itself. */
+extern void hm_timeline_add_key_change(const HmStore *store);
+
+/* Which one last did, if a snapshot from before it may still exist; else InvalidTransactionId. */
+extern TransactionId hm_timeline_key_change(const HmStore *store);
+
+/* Give another transaction's rows the earliest place in arrival order, if it has lost its own. */
+extern bool hm_timeline_restore_commit(const HmStore *store, int64 xid);
 
 extern void hm_timeline_forget(int64 store_id, Snapshot snapshot);
 

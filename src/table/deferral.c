@@ -6,6 +6,7 @@
 
 #include "access/detoast.h"
 #include "access/heaptoast.h"
+#include "access/nbtree.h"
 #include "access/sysattr.h"
 #include "access/table.h"
 #include "catalog/index.h"
@@ -19,14 +20,14 @@
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
+#include "utils/typcache.h"
 
 #include "compat.h"
 #include "table/deferral.h"
 #include "table/key_index.h"
-#include "util/setting.h"
 
 /*
  * Values of up to this size together fit an entry of any built-in kind of index.  The tightest
@@ -44,7 +45,7 @@ struct HmRecordCheck
 {
 	HmTable *table;
 	bool plain_btrees; /* whose entries are never much larger than the record */
-	bool runs_user_code;
+
 	List *indexes; /* of IndexInfo, with this check's own expression states */
 	EState *estate;
 	TupleTableSlot *slot;
@@ -129,6 +130,41 @@ describe_index(Relation index)
 	return info;
 }
 
+static bool
+is_user_function(Oid function, void *context)
+{
+	return function >= FirstGenbkiObjectId;
+}
+
+static bool
+runs_user_code(Node *node, void *context)
+{
+	return node != NULL &&
+		   (IsA(node, CoerceToDomain) || check_functions_in_node(node, is_user_function, context) ||
+			expression_tree_walker(node, runs_user_code, context));
+}
+
+/*
+ * A btree can be made on any array or composite, and finds out only when it has two values that
+ * their parts have no order.  A scan sorts pending rows as the index would, and so would fail too.
+ */
+static bool
+may_fail_to_compare(Relation index)
+{
+	for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(index); i++)
+	{
+		Oid compare = index->rd_rel->relam == BTREE_AM_OID
+						  ? index_getprocid(index, (AttrNumber) (i + 1), BTORDER_PROC)
+						  : InvalidOid;
+		Oid type = TupleDescAttr(RelationGetDescr(index), i)->atttypid;
+
+		if ((compare == F_BTARRAYCMP || compare == F_BTRECORDCMP) &&
+			!OidIsValid(lookup_type_cache(type, TYPECACHE_CMP_PROC)->cmp_proc))
+			return true;
+	}
+	return false;
+}
+
 static void
 consider_indexes(HmTable *table, Relation rel)
 {
@@ -140,6 +176,8 @@ consider_indexes(HmTable *table, Relation rel)
 		IndexInfo *info = describe_index(index);
 
 		table->index_checks = lappend(table->index_checks, info);
+		table->indexes_run_user_code |= runs_user_code((Node *) info->ii_Expressions, NULL) ||
+										runs_user_code((Node *) info->ii_Predicate, NULL);
 
 		/* Whether these are violated depends on the order in which keys are written. */
 		if (index->rd_index->indisexclusion)
@@ -148,6 +186,8 @@ consider_indexes(HmTable *table, Relation rel)
 			require(table, true, "it has a second unique constraint");
 		else if (index->rd_rel->relam >= FirstGenbkiObjectId)
 			require(table, false, "it has an index of a kind whose limits are unknown");
+		else if (may_fail_to_compare(index))
+			require(table, false, "an index covers values that cannot all be compared");
 		else if (merging_can_mix(table->rule, columns_of_index(info)))
 			require(table, false, "an index covers columns that merging combines");
 		index_close(index, AccessShareLock);
@@ -288,20 +328,6 @@ hm_decide_deferral(HmTable *table, Relation rel)
 		consider_columns(table, rel);
 }
 
-static bool
-is_user_function(Oid function, void *context)
-{
-	return function >= FirstGenbkiObjectId;
-}
-
-static bool
-runs_user_code(Node *node, void *context)
-{
-	return node != NULL &&
-		   (IsA(node, CoerceToDomain) || check_functions_in_node(node, is_user_function, context) ||
-			expression_tree_walker(node, runs_user_code, context));
-}
-
 HmRecordCheck *
 hm_record_check_create(HmTable *table)
 {
@@ -317,8 +343,6 @@ hm_record_check_create(HmTable *table)
 		if (index->ii_Am != BTREE_AM_OID || index->ii_Expressions != NIL ||
 			index->ii_Predicate != NIL)
 			check->plain_btrees = false;
-		check->runs_user_code |= runs_user_code((Node *) index->ii_Expressions, NULL) ||
-								 runs_user_code((Node *) index->ii_Predicate, NULL);
 	}
 	return check;
 }
@@ -417,7 +441,7 @@ static void
 explain_restrictions(void *rel)
 {
 	errcontext("indexing a record of table \"%s\" as its owner, with search_path \"%s\"",
-			   RelationGetRelationName((Relation) rel), HM_COMPACTOR_SEARCH_PATH);
+			   RelationGetRelationName((Relation) rel), HM_OWNERS_SEARCH_PATH);
 }
 
 /* A function can work for the sender and yet fail for the compactor. */
@@ -430,7 +454,7 @@ fits_for_compactor(HmRecordCheck *check, HeapTuple record)
 	bool fits;
 
 	hm_become_owner(rel, &saved);
-	hm_set_for_now("search_path", HM_COMPACTOR_SEARCH_PATH);
+
 	error_context_stack = &context;
 	fits = fits_everywhere(check, record);
 	error_context_stack = context.previous;
@@ -444,6 +468,6 @@ hm_record_can_wait(HmRecordCheck *check, HeapTuple record)
 {
 	if (check->plain_btrees && record->t_len <= SAFE_INDEX_BYTES / 2)
 		return true;
-	return check->runs_user_code ? fits_for_compactor(check, record)
-								 : fits_everywhere(check, record);
+	return check->table->indexes_run_user_code ? fits_for_compactor(check, record)
+											   : fits_everywhere(check, record);
 }

@@ -2,8 +2,9 @@
  * deferral.h
  *	  Which records may wait in the delta.
  *
- * Only what cannot fail is deferred: neither a read nor compaction may ever raise an error because
- * of a pending record.  Anything else is merged on write, where the error reaches its sender.
+ * No read may raise an error because of a pending record.  A record that could, or that is likely
+ *to fail in compaction, is merged on write, where the error reaches its sender.  What an index
+ *makes of a value cannot always be foreseen: see compact/unfoldable.h for the rest.
  */
 #ifndef HM_DEFERRAL_H
 #define HM_DEFERRAL_H
@@ -12,9 +13,7 @@
 
 #include "table/table.h"
 
-#define HM_COMPACTOR_SEARCH_PATH "pg_catalog, pg_temp"
-
-/* Sets merges_on_write_because, record_at_a_time and index_checks. */
+/* Sets merges_on_write_because, record_at_a_time, index_checks and indexes_run_user_code. */
 extern void hm_decide_deferral(HmTable *table, Relation rel);
 
 /* Checks the records of one table.  It lives in the memory context that it was created in. */

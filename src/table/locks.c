@@ -2,8 +2,8 @@
  * locks.c
  *	  The gate, key latches and the lesser locks.
  *
- * In pg_locks a latch is a tuple at an offset that no page has.  The others are objects of
- * pg_class, told apart by objsubid.
+ * In pg_locks a latch or a key's queue is a tuple at an offset that no page has.  The others are
+ *objects of pg_class, told apart by objsubid.
  */
 #include "postgres.h"
 
@@ -22,10 +22,12 @@ typedef enum TableLock
 	LOCK_OPEN_HOLDER, /* taken beside row mode, only to be seen */
 	LOCK_COMPACTION,
 	LOCK_HISTORY,
-	LOCK_ORDER /* of no table */
+	LOCK_ORDER,	   /* of no table */
+	LOCK_KEY_LOCKS /* taken only to be seen */
 } TableLock;
 
 #define LATCH_OFFSET 0x6804
+#define QUEUE_OFFSET 0x6805
 
 static LOCKTAG
 tag_of(Oid relid, TableLock which)
@@ -48,6 +50,16 @@ release(LOCKTAG tag, LOCKMODE mode)
 	LockRelease(&tag, mode, false);
 }
 
+/* Does another transaction hold it in a mode that conflicts with this one? */
+static bool
+is_held(LOCKTAG tag, LOCKMODE mode)
+{
+	if (!acquire(tag, mode, false))
+		return true;
+	release(tag, mode);
+	return false;
+}
+
 void
 hm_gate_enter_row_mode(Oid relid, bool committing)
 {
@@ -59,10 +71,7 @@ hm_gate_enter_row_mode(Oid relid, bool committing)
 bool
 hm_gate_has_open_holder(Oid relid)
 {
-	if (!acquire(tag_of(relid, LOCK_OPEN_HOLDER), APPEND_MODE, false))
-		return true;
-	release(tag_of(relid, LOCK_OPEN_HOLDER), APPEND_MODE);
-	return false;
+	return is_held(tag_of(relid, LOCK_OPEN_HOLDER), APPEND_MODE);
 }
 
 bool
@@ -136,23 +145,53 @@ hm_lock_compaction(Oid relid, bool wait)
 	return acquire(tag_of(relid, LOCK_COMPACTION), ExclusiveLock, wait);
 }
 
+bool
+hm_others_are_compacting(Oid relid)
+{
+	return is_held(tag_of(relid, LOCK_COMPACTION), ShareLock);
+}
+
 static LOCKTAG
-latch_tag(Oid relid, uint64 hash)
+key_tag(Oid relid, uint64 hash, OffsetNumber which)
 {
 	LOCKTAG tag;
 
-	SET_LOCKTAG_TUPLE(tag, MyDatabaseId, relid, (uint32) (hash >> 32), LATCH_OFFSET);
+	SET_LOCKTAG_TUPLE(tag, MyDatabaseId, relid, (uint32) (hash >> 32), which);
 	return tag;
 }
 
 bool
 hm_latch_key(Oid relid, uint64 hash, bool wait)
 {
-	return acquire(latch_tag(relid, hash), ExclusiveLock, wait);
+	return acquire(key_tag(relid, hash, LATCH_OFFSET), ExclusiveLock, wait);
 }
 
 void
 hm_unlatch_key(Oid relid, uint64 hash)
 {
-	release(latch_tag(relid, hash), ExclusiveLock);
+	release(key_tag(relid, hash, LATCH_OFFSET), ExclusiveLock);
+}
+
+void
+hm_join_key_queue(Oid relid, uint64 hash, LOCKMODE mode)
+{
+	acquire(key_tag(relid, hash, QUEUE_OFFSET), mode, true);
+}
+
+void
+hm_leave_key_queue(Oid relid, uint64 hash, LOCKMODE mode)
+{
+	release(key_tag(relid, hash, QUEUE_OFFSET), mode);
+}
+
+void
+hm_announce_key_locks(Oid relid)
+{
+	acquire(tag_of(relid, LOCK_KEY_LOCKS), RowExclusiveLock, true);
+}
+
+bool
+hm_others_have_key_locks(Oid relid)
+{
+	return is_held(tag_of(relid, LOCK_KEY_LOCKS), ShareLock);
 }

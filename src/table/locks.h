@@ -11,6 +11,8 @@
 #ifndef HM_LOCKS_H
 #define HM_LOCKS_H
 
+#include "storage/lockdefs.h"
+
 #include "storage/timeline.h"
 
 /*
@@ -46,6 +48,7 @@ extern bool hm_lock_history(Oid relid, bool wait);
 
 /* One compaction at a time, to the end of its transaction. */
 extern bool hm_lock_compaction(Oid relid, bool wait);
+extern bool hm_others_are_compacting(Oid relid);
 
 /*
  * A key with no row has nothing to lock.  Its latch is held only from seeing that it has none to
@@ -53,5 +56,13 @@ extern bool hm_lock_compaction(Oid relid, bool wait);
  */
 extern bool hm_latch_key(Oid relid, uint64 hash, bool wait);
 extern void hm_unlatch_key(Oid relid, uint64 hash);
+
+/* Those who wait for a key lock line up under this, as they do under heap's tuple lock. */
+extern void hm_join_key_queue(Oid relid, uint64 hash, LOCKMODE mode);
+extern void hm_leave_key_queue(Oid relid, uint64 hash, LOCKMODE mode);
+
+/* Said before writing a key lock, so that others need not search the delta while there is none. */
+extern void hm_announce_key_locks(Oid relid);
+extern bool hm_others_have_key_locks(Oid relid);
 
 #endif

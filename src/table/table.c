@@ -19,9 +19,11 @@
 
 #include "compat.h"
 #include "rule/marker.h"
+#include "storage/timeline.h"
 #include "table/deferral.h"
 #include "table/key_index.h"
 #include "table/view.h"
+#include "util/setting.h"
 
 typedef struct CacheEntry
 {
@@ -125,6 +127,7 @@ build_table(Relation rel)
 		AllocSetContextCreate(TopTransactionContext, "hudimerge table", ALLOCSET_START_SMALL_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	HmTable *table = palloc0(sizeof(HmTable));
+	HmSavedUser saved;
 
 	table->relid = RelationGetRelid(rel);
 	table->context = context;
@@ -139,8 +142,14 @@ build_table(Relation rel)
 		describe_key(table);
 		table->dying_indexes = hm_dying_indexes(rel);
 		table->store = hm_store_create(rel, table->key, table->rule);
+		if (hm_key_hashing_can_change(table->key))
+			table->key_changed_by = hm_timeline_key_change(table->store);
+		/* These evaluate the owner's defaults and constraints, whoever has come to read the table.
+		 */
+		hm_become_owner(rel, &saved);
 		table->merger = hm_merger_create(table->rule);
 		hm_decide_deferral(table, rel);
+		hm_stop_being_owner(&saved);
 	}
 	MemoryContextSwitchTo(caller);
 	return table;
@@ -188,9 +197,7 @@ hm_become_owner(Relation rel, HmSavedUser *saved)
 	SetUserIdAndSecContext(rel->rd_rel->relowner,
 						   saved->security_context | SECURITY_RESTRICTED_OPERATION);
 	saved->guc_level = NewGUCNestLevel();
-#if PG_VERSION_NUM >= 170000
-	RestrictSearchPath();
-#endif
+	hm_set_for_now("search_path", HM_OWNERS_SEARCH_PATH);
 }
 
 void

@@ -6,6 +6,7 @@
 #define HM_TABLE_H
 
 #include "access/tableam.h"
+#include "access/xact.h"
 #include "utils/rel.h"
 
 #include "merge/merge.h"
@@ -27,10 +28,15 @@ typedef struct HmTable
 	HmStore *store;
 	HmMerger *merger;
 
+	/* See read/key_change.h */
+	TransactionId key_changed_by;
+	bool hashing_is_checked;
+
 	/* Why records cannot wait in the delta; NULL if they can.  See deferral.h. */
 	const char *merges_on_write_because;
 	bool record_at_a_time; /* ... nor even in a batch */
 	List *index_checks;
+	bool indexes_run_user_code;
 
 	List *views;	  /* see view.h */
 	int64 slice_keys; /* see compact.c */
@@ -84,6 +90,16 @@ hm_table_defers(const HmTable *table)
 		   table->merges_on_write_because == NULL;
 }
 
+/*
+ * Do this transaction's records wait in the delta?  Under SERIALIZABLE the second of two writers of
+ * a key must fail, which takes the key's lock.
+ */
+static inline bool
+hm_transaction_defers(const HmTable *table)
+{
+	return hm_table_defers(table) && !IsolationIsSerializable();
+}
+
 static inline bool
 hm_table_keeps_history(const HmTable *table)
 {
@@ -112,8 +128,11 @@ hm_rows_are_same(const HmTable *table, HeapTuple a, HeapTuple b)
 
 /*
  * Work that no statement asked for runs index expressions as the table's owner, under the
- * restrictions that VACUUM uses.  An error ends it, too.
+ * restrictions that VACUUM uses, and with a search_path that the session's user has no say in.  An
+ * error ends it, too.
  */
+#define HM_OWNERS_SEARCH_PATH "pg_catalog, pg_temp"
+
 typedef struct HmSavedUser
 {
 	Oid user;

@@ -113,7 +113,7 @@ static void
 read_progress(HmView *view, HmDeltaScan *scan)
 {
 	MemoryContext caller = MemoryContextSwitchTo(view->context);
-	HeapTuple key = hm_delta_read_progress(scan);
+	HeapTuple key = hm_delta_read_progress(scan).key;
 
 	if (key != NULL)
 	{

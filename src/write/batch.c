@@ -10,11 +10,13 @@
 
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/namespace.h"
 #include "lib/ilist.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "table/counters.h"
+#include "util/setting.h"
 #include "write/batch.h"
 #include "write/fold_set.h"
 #include "write/involvement.h"
@@ -35,7 +37,8 @@ typedef struct Batch
 	CommandId cid;
 	Oid user;
 	int security_context;
-
+	char *search_path; /* if it is to be folded */
+	TransactionId xid;
 	int level;		/* of the subtransaction that it belongs to */
 	int flushed_at; /* the level of the one that it was flushed in, or 0 */
 	HmRecordSet records;
@@ -49,18 +52,29 @@ static Batch *last_added = NULL;
 static Oid interrupted_relid = InvalidOid;
 static CommandId interrupted_cid = InvalidCommandId;
 
-/* Whatever set off the flush, the rights at work are the sender's. */
+/*
+ * Whatever set off the flush, the rights at work are the sender's.  So is the search_path, which
+ * may have been changed by another role's function that reads the table.
+ */
 static void
 fold_batch(Batch *batch)
 {
 	Relation rel = table_open(batch->table->relid, NoLock);
+	int guc_level = 0;
 	Oid user;
 	int security_context;
 
+	if (strcmp(namespace_search_path, batch->search_path) != 0)
+	{
+		guc_level = NewGUCNestLevel();
+		hm_set_for_now("search_path", batch->search_path);
+	}
 	GetUserIdAndSecContext(&user, &security_context);
 	SetUserIdAndSecContext(batch->user, batch->security_context | security_context);
 	hm_fold_set(rel, &batch->records, batch->cid);
 	SetUserIdAndSecContext(user, security_context);
+	if (guc_level != 0)
+		AtEOXact_GUC(true, guc_level);
 	table_close(rel, NoLock);
 }
 
@@ -99,8 +113,10 @@ flush_batch(Batch *batch, HmInstant instant)
 	}
 	hm_count_received(batch->table->relid, batch->records.received);
 	hm_count_verdicts(batch->table->relid, &batch->records.dropped);
-	if (hm_table_defers(batch->table))
-		hm_append_entries(batch->table, &batch->records, batch->cid, instant);
+	if (hm_transaction_defers(batch->table))
+		hm_append_entries(batch->table, &batch->records, batch->cid, instant,
+						  batch->xid != GetCurrentTransactionId() ? batch->xid
+																  : InvalidTransactionId);
 	else
 		fold_batch(batch);
 
@@ -120,7 +136,7 @@ static bool
 is_due_after(const Batch *batch, CommandId cid)
 {
 	return (batch->cid == cid || cid == InvalidCommandId) &&
-		   (!hm_table_defers(batch->table) || batch->records.bytes > SMALL_BATCH_BYTES);
+		   (!hm_transaction_defers(batch->table) || batch->records.bytes > SMALL_BATCH_BYTES);
 }
 
 /* The list can change in any way during a flush, so each search starts afresh. */
@@ -244,6 +260,9 @@ open_batch(HmTable *table, CommandId cid)
 	batch->context = context;
 	batch->table = table;
 	batch->cid = cid;
+	batch->xid = GetCurrentTransactionId();
+	if (!hm_transaction_defers(table))
+		batch->search_path = MemoryContextStrdup(context, namespace_search_path);
 	batch->level = GetCurrentTransactionNestLevel();
 	hm_record_set_init(&batch->records, table, context);
 	GetUserIdAndSecContext(&batch->user, &batch->security_context);

@@ -13,6 +13,7 @@
 #include "storage/delta.h"
 #include "table/locks.h"
 #include "write/claim.h"
+#include "write/key_lock.h"
 
 /* A transaction that is writing the key */
 typedef struct Obstacle
@@ -88,7 +89,7 @@ scan_missed_a_row(HmClaim *claim, const Datum *key)
 static void
 look_for_open_barrier(HmClaim *claim, const Datum *key, Obstacle *obstacle)
 {
-	HmKey *definition = claim->table->key;
+
 	SnapshotData dirty;
 	HmDeltaScan scan;
 
@@ -96,27 +97,12 @@ look_for_open_barrier(HmClaim *claim, const Datum *key, Obstacle *obstacle)
 	hm_delta_scan_hash(&scan, claim->table->store, &dirty, claim->hash);
 	while (!TransactionIdIsValid(obstacle->xid) && hm_delta_next(&scan))
 	{
-		Datum found[INDEX_MAX_KEYS];
-		HmEntry entry;
+		HmFirstVersion unused;
 
-		if (!TransactionIdIsValid(dirty.xmin))
-			continue;
-		hm_delta_read_tuple(&scan, &entry);
-		hm_key_extract(definition, &entry.tuple, found);
-		if ((entry.flags & HM_ENTRY_BARRIER) && hm_key_compare(definition, found, key) == 0)
+		if (TransactionIdIsValid(dirty.xmin) && hm_delta_read_barrier(&scan, key, &unused))
 			*obstacle = (Obstacle){.xid = dirty.xmin};
 	}
 	hm_delta_end(&scan);
-}
-
-static bool
-cannot_wait(HmClaim *claim, LockWaitPolicy wait)
-{
-	if (wait == LockWaitError)
-		ereport(ERROR, (errcode(ERRCODE_LOCK_NOT_AVAILABLE),
-						errmsg("could not obtain lock on row in relation \"%s\"",
-							   RelationGetRelationName(claim->rel))));
-	return false;
 }
 
 static bool
@@ -124,7 +110,7 @@ wait_out(HmClaim *claim, Obstacle *obstacle, LockWaitPolicy wait)
 {
 	hm_claim_release(claim);
 	if (wait != LockWaitBlock)
-		return hm_try_wait_for_xact(obstacle->xid) || cannot_wait(claim, wait);
+		return hm_try_wait_for_xact(obstacle->xid) || hm_cannot_wait(claim->rel, wait);
 	if (obstacle->speculative_token != 0)
 		SpeculativeInsertionWait(obstacle->xid, obstacle->speculative_token);
 	else
@@ -138,7 +124,7 @@ latch(HmClaim *claim, const Datum *key, LockWaitPolicy wait)
 {
 	claim->hash = hm_key_hash(claim->table->key, key);
 	claim->latched = hm_latch_key(claim->table->relid, claim->hash, wait == LockWaitBlock);
-	return claim->latched || cannot_wait(claim, wait);
+	return claim->latched || hm_cannot_wait(claim->rel, wait);
 }
 
 bool

@@ -8,8 +8,10 @@
 #include "utils/snapmgr.h"
 
 #include "read/merged.h"
+#include "read/serializable.h"
 #include "storage/marks.h"
 #include "table/counters.h"
+#include "table/locks.h"
 #include "write/fold.h"
 #include "write/involvement.h"
 
@@ -29,7 +31,9 @@ hm_may_be_pending(Relation rel, bool committing)
 			empty = hm_reader_is_empty(&reader);
 			hm_reader_close_latest(&reader);
 		}
-		involvement->nothing_pending = empty;
+		/* In this order: a key lock that is written after we have looked counts for nothing. */
+		involvement->nothing_pending =
+			empty && !involvement->compacted && !hm_others_have_key_locks(involvement->relid);
 	}
 	return !involvement->nothing_pending;
 }
@@ -42,6 +46,8 @@ hm_fold_begin(HmFold *fold, Relation rel, bool queue_triggers, bool committing)
 	fold->may_be_pending = hm_may_be_pending(rel, committing);
 	fold->policy = NULL;
 	fold->ending = committing;
+	fold->key_only = false;
+	hm_key_lock_begin(&fold->key_lock, rel, fold->table);
 	fold->history = hm_journal_begin(fold->table);
 	hm_claim_begin(&fold->claim, rel, fold->table);
 	hm_writer_begin(&fold->writer, rel, fold->table, queue_triggers);
@@ -138,11 +144,11 @@ hm_fold_merge(HmFold *fold, const Datum *key, HmEntry *records, int nrecords)
 }
 
 static bool
-write_row(HmFold *fold, const Datum *key, CommandId cid, ItemPointer tid)
+write_row(HmFold *fold, const Datum *key, CommandId cid)
 {
 	HeapTuple base = fold->claim.base;
 	HeapTuple row = fold->state.row;
-	HmNewVersion version;
+	HmNewVersion *version = &fold->version;
 
 	if (base != NULL)
 		hm_age_toast_of(base);
@@ -153,16 +159,22 @@ write_row(HmFold *fold, const Datum *key, CommandId cid, ItemPointer tid)
 		if (base != NULL)
 			return hm_writer_delete(&fold->writer, &base->t_self, cid);
 		if (!fold->needs_barrier && fold->rel->rd_rel->relpersistence != RELPERSISTENCE_TEMP)
-			hm_append_barrier(fold->table, key, cid, true);
+			hm_hold_absent_key(fold->table, key, cid);
 		return true;
 	}
 	if (base == NULL)
-		hm_writer_insert(&fold->writer, row, cid, &version);
-	else if (!hm_writer_update(&fold->writer, &base->t_self, row, cid, &version))
+		hm_writer_insert(&fold->writer, row, cid, version);
+	else if (!hm_writer_update(&fold->writer, &base->t_self, row, cid, version))
 		return false;
-	hm_writer_index(&fold->writer, row, &version);
-	if (tid != NULL)
-		*tid = version.tid;
+
+	if (fold->nnew_records > 0)
+		hm_writer_index(&fold->writer, row, version);
+	else
+	{
+		hm_writer_index_key(&fold->writer, row, version);
+		if (!fold->key_only)
+			hm_writer_index_rest(&fold->writer, row, version);
+	}
 	return true;
 }
 
@@ -176,56 +188,132 @@ changes_nothing(const HmFold *fold)
 		   hm_rows_are_same(fold->table, row, base);
 }
 
+static bool
+has_same_row_as_snapshot(HmFold *fold, const Datum *key)
+{
+	Snapshot own = hm_snapshot_with_own_writes(GetTransactionSnapshot());
+	Snapshot latest = hm_latest_snapshot();
+	bool same = hm_rows_are_same(fold->table, hm_merged_row_under(fold->rel, key, own),
+								 hm_merged_row_under(fold->rel, key, latest));
+
+	UnregisterSnapshot(latest);
+	UnregisterSnapshot(own);
+	return same;
+}
+
+/* Where there is a row, a change of its marks has replaced it too. */
+static bool
+has_newer_tombstone(HmFold *fold, const Datum *key)
+{
+	const HmStore *store = fold->table->store;
+	TransactionId xid;
+
+	if (fold->claim.base != NULL || fold->stored_marks == NIL)
+		return false;
+	xid = hm_marks_written_since(store, key, GetTransactionSnapshot());
+	return TransactionIdIsValid(xid) && !hm_timeline_was_compaction(store, xid);
+}
+
 /*
- * The transaction's snapshot must not come to see both our version and an older one.  If only
- * compaction came between, that is no conflict, and a barrier tells our reads which to believe.
+ * In a transaction that keeps its snapshot, raise heap's error if another has changed the key's row
+ * since.  Compaction is no such change, but the snapshot must not come to see both our version and
+ * an older one.  Returns whether it takes a barrier to tell our reads which to believe.
  */
-static void
+static bool
 guard_snapshot(HmFold *fold, const Datum *key)
 {
 	HeapTuple base = fold->claim.base;
+	bool newer = hm_is_newer_than_transaction(base);
+	bool saw_pending = hm_transaction_sees_pending(fold->rel, key);
 
-	if (base == NULL && fold->claim.probe.met_entry &&
-		hm_probe_once(fold->rel, fold->table, key,
-					  hm_snapshot_with_own_writes(GetTransactionSnapshot())))
+	if (newer && !hm_is_by_compaction(fold->table, base))
 		hm_report_concurrent_update();
-	if (hm_is_newer_than_transaction(base) && !hm_is_by_compaction(fold->table, base))
+	if (IsolationIsSerializable() && has_newer_tombstone(fold, key))
 		hm_report_concurrent_update();
-	fold->needs_barrier =
-		hm_is_newer_than_transaction(base) || hm_transaction_sees_pending(fold->rel, key);
+
+	if (newer || saw_pending || fold->group.nentries > 0)
+	{
+		if (!has_same_row_as_snapshot(fold, key))
+			hm_report_concurrent_update();
+	}
+	else if (base == NULL && fold->claim.probe.met_entry &&
+			 hm_probe_once(fold->rel, fold->table, key,
+						   hm_snapshot_with_own_writes(GetTransactionSnapshot())))
+		hm_report_concurrent_update();
+	return newer || saw_pending;
+}
+
+/* Returns false after waiting for the holder of a key lock. */
+static bool
+pass_key_locks(HmFold *fold, const Datum *key)
+{
+	LockTupleMode mode = fold->state.row != NULL ? LockTupleNoKeyExclusive : LockTupleExclusive;
+
+	if (!fold->may_be_pending ||
+		hm_key_lock_try(&fold->key_lock, key, mode, hm_needs_key_lock(fold->table, &fold->group)))
+		return true;
+	hm_claim_release(&fold->claim);
+	hm_key_lock_wait(&fold->key_lock, LockWaitBlock);
+	return false;
+}
+
+static void
+write_barrier(HmFold *fold, const Datum *key, CommandId cid)
+{
+	HmFirstVersion first = {0};
+
+	if (fold->claim.base == NULL)
+	{
+		first.at = hm_newest_possible_instant();
+		first.tid = fold->version.tid;
+	}
+	hm_append_barrier(fold->table, key, cid, fold->claim.base == NULL ? &first : NULL);
 }
 
 static bool
-write_key(HmFold *fold, const Datum *key, CommandId cid, ItemPointer tid)
+write_key(HmFold *fold, const Datum *key, CommandId cid)
 {
 	HeapTuple base = fold->claim.base;
+	bool loses = changes_nothing(fold);
+	bool sends = fold->nnew_records > 0;
+	bool sees_older = false;
+
+	fold->version = (HmNewVersion){.indexes = TU_None};
+	ItemPointerSetInvalid(&fold->version.tid);
+	if (!pass_key_locks(fold, key))
+		return false;
+
+	/* Those who only fold what was pending have compared the row themselves. */
+	if (sends && (IsolationIsSerializable() || (IsolationUsesXactSnapshot() && !loses)))
+		sees_older = guard_snapshot(fold, key);
 
 	/* A record that loses still keeps the row that it lost to from changing before it commits. */
-	if (changes_nothing(fold))
+	if (loses)
 	{
-		if (tid != NULL)
-			*tid = base->t_self;
+		fold->version.tid = base->t_self;
 		return hm_lock_version(fold->rel, &base->t_self, cid, LockTupleNoKeyExclusive,
 							   LockWaitBlock) == TM_Ok;
 	}
 
-	if (!fold->ending && !fold->needs_barrier && IsolationUsesXactSnapshot())
-		guard_snapshot(fold, key);
-	if (!write_row(fold, key, cid, tid))
+	fold->needs_barrier |= sees_older;
+	if (!write_row(fold, key, cid))
 		return false;
 	if (fold->state.marks_changed)
 		hm_marks_set(fold->table->store, key, fold->state.marks, cid);
 	if (fold->needs_barrier)
-		hm_append_barrier(fold->table, key, cid, false);
+		write_barrier(fold, key, cid);
 	hm_claim_release(&fold->claim);
+	if (sends)
+		hm_note_write_of_key(fold->rel, fold->table, key);
 	return true;
 }
 
 bool
-hm_fold_write(HmFold *fold, const Datum *key, CommandId cid, ItemPointer tid)
+hm_fold_write(HmFold *fold, const Datum *key, CommandId cid)
 {
-	if (!write_key(fold, key, cid, tid))
+	if (!write_key(fold, key, cid))
 		return false;
+
 	hm_count_verdicts(fold->table->relid, &fold->state.tally);
 	if (fold->history != NULL)
 	{
@@ -282,7 +370,7 @@ hm_fold_records(HmFold *fold, const Datum *key, HmEntry *records, int nrecords, 
 		write_with = write_with != InvalidCommandId && write_with >= cid
 						 ? hm_command_above(write_with)
 						 : cid;
-	} while (!hm_fold_write(fold, key, write_with, NULL));
+	} while (!hm_fold_write(fold, key, write_with));
 }
 
 void
@@ -290,6 +378,7 @@ hm_fold_end(HmFold *fold)
 {
 	if (fold->history != NULL)
 		hm_history_writer_end(fold->history);
+	hm_key_lock_leave_queue(&fold->key_lock);
 	hm_writer_end(&fold->writer);
 	hm_claim_end(&fold->claim);
 }

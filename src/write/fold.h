@@ -11,6 +11,7 @@
 #include "read/reader.h"
 #include "write/claim.h"
 #include "write/journal.h"
+#include "write/key_lock.h"
 #include "write/policy.h"
 #include "write/writer.h"
 
@@ -19,6 +20,7 @@ typedef struct HmFold
 	Relation rel;
 	HmTable *table;
 	HmClaim claim;
+	HmKeyLock key_lock;
 	HmWriter writer;
 	HmHistoryWriter *history; /* NULL if the table keeps none */
 	bool may_be_pending;
@@ -27,6 +29,7 @@ typedef struct HmFold
 	HmPolicy *policy;	/* row security for new records */
 	bool ending;		/* the transaction reads no more, and will delete its own records */
 	bool needs_barrier; /* for this key, even if nothing is pending */
+	bool key_only;		/* enter the version in the key's indexes alone, and leave it the rest */
 
 	/* Of the last key */
 	HmGroup group;
@@ -35,20 +38,21 @@ typedef struct HmFold
 	HmEntry *new_records;
 	int nnew_records;
 	bool row_is_validated;
+	HmNewVersion version; /* once it is written, if it has a row */
 } HmFold;
 
-/* Can the table have a pending record?  Enters row mode. */
+/* Can the table have a pending record, or a key lock?  Enters row mode. */
 extern bool hm_may_be_pending(Relation rel, bool committing);
 
 extern void hm_fold_begin(HmFold *fold, Relation rel, bool queue_triggers, bool committing);
 
 /*
  * The steps of a fold, after hm_claim_key().  They allocate in the current memory context.  The
- * write returns false if the key has changed since the claim; otherwise it is locked, and 'tid', if
- * not NULL, is set to its row if it has one.
+ * write returns false if the key has changed since the claim, or was waited for; otherwise it is
+ * locked.
  */
 extern void hm_fold_merge(HmFold *fold, const Datum *key, HmEntry *records, int nrecords);
-extern bool hm_fold_write(HmFold *fold, const Datum *key, CommandId cid, ItemPointer tid);
+extern bool hm_fold_write(HmFold *fold, const Datum *key, CommandId cid);
 
 /* All of them, until it succeeds, with new records of command 'cid'. */
 extern void hm_fold_records(HmFold *fold, const Datum *key, HmEntry *records, int nrecords,

@@ -24,6 +24,7 @@
 static HTAB *involvements = NULL;
 static int64 next_step = 0;
 static bool committing = false;
+static List *reindexed = NIL;
 
 HmInvolvement *
 hm_involvement(Oid relid)
@@ -87,6 +88,24 @@ hm_involvements(void)
 }
 
 void
+hm_involve_in_reindex(Oid relid)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	reindexed = lappend_oid(reindexed, hm_involvement(relid)->relid);
+	MemoryContextSwitchTo(caller);
+}
+
+List *
+hm_take_reindexed_tables(void)
+{
+	List *taken = reindexed;
+
+	reindexed = NIL;
+	return taken;
+}
+
+void
 hm_enter_row_mode(HmInvolvement *involvement, bool to_commit)
 {
 	if (!involvement->row_mode)
@@ -113,8 +132,8 @@ hm_take_steps(int64 count)
 	return next_step - count;
 }
 
-static void
-remember_loose(HmInvolvement *involvement, ItemPointerData tid)
+void
+hm_remember_loose(HmInvolvement *involvement, ItemPointerData tid)
 {
 	if (involvement->nloose == involvement->max_loose)
 	{
@@ -135,10 +154,11 @@ remember_loose(HmInvolvement *involvement, ItemPointerData tid)
 }
 
 void
-hm_append_entries(const HmTable *table, HmRecordSet *records, CommandId cid, HmInstant instant)
+hm_append_entries(const HmTable *table, HmRecordSet *records, CommandId cid, HmInstant instant,
+				  TransactionId sender)
 {
 	HmInvolvement *involvement = hm_involvement(table->relid);
-	HmOrigin origin = {table->store, cid, instant};
+	HmOrigin origin = {table->store, cid, instant, sender};
 	int64 least = hash_get_num_entries(involvements) >= MANY_TABLES ? MIN_RUN_ENTRIES_AMONG_MANY
 																	: MIN_RUN_ENTRIES;
 	HmRunWriter *run = records->count >= least ? hm_run_writer_begin(&origin) : NULL;
@@ -156,35 +176,31 @@ hm_append_entries(const HmTable *table, HmRecordSet *records, CommandId cid, HmI
 		if (run != NULL)
 			hm_run_writer_add(run, entry, hm_key_hash(table->key, key));
 		else
-			remember_loose(involvement,
-						   hm_delta_add_loose(&origin, entry, hm_key_hash(table->key, key)));
+			hm_remember_loose(involvement,
+							  hm_delta_add_loose(&origin, entry, hm_key_hash(table->key, key)));
 	}
 	if (run != NULL)
 		hm_run_writer_end(run);
 }
 
 void
-hm_append_barrier(const HmTable *table, const Datum *key, CommandId cid, bool lock_only)
+hm_append_barrier(const HmTable *table, const Datum *key, CommandId cid,
+				  const HmFirstVersion *first)
 {
-	HmOrigin origin = {table->store, cid, HM_INSTANT_NONE};
-	HmEntry barrier = {
-		.tuple = *hm_key_tuple(table->key, key),
-		.arrival = {.step = hm_take_steps(1), .sent_at = GetCurrentTransactionStartTimestamp()},
-		.flags = HM_ENTRY_BARRIER};
-	ItemPointerData tid;
+	hm_involvement(table->relid)->needs_instant = true;
+	hm_views_note_write(table->relid, cid, false);
+	hm_delta_add_barrier(&(HmOrigin){table->store, cid, HM_INSTANT_NONE}, key, hm_take_steps(1),
+						 first);
+}
+
+void
+hm_hold_absent_key(const HmTable *table, const Datum *key, CommandId cid)
+{
+	/* The first instant there is puts it before everything, for the one command that sees it. */
+	HmOrigin origin = {table->store, cid, HM_INSTANT_NONE + 1};
+	ItemPointerData tid = hm_delta_add_barrier(&origin, key, hm_take_steps(1), NULL);
 	HmDeltaScan scan;
 
-	if (!lock_only)
-	{
-		hm_involvement(table->relid)->needs_instant = true;
-		hm_views_note_write(table->relid, cid, false);
-		hm_delta_add_loose(&origin, &barrier, hm_key_hash(table->key, key));
-		return;
-	}
-
-	/* The first instant there is puts it before everything, for the one command that sees it. */
-	origin.instant = HM_INSTANT_NONE + 1;
-	tid = hm_delta_add_loose(&origin, &barrier, hm_key_hash(table->key, key));
 	if (hm_delta_fetch_loose(&scan, table->store, SnapshotSelf, &tid))
 		hm_catalog_delete(&scan.rows, cid);
 	hm_delta_end(&scan);
@@ -213,6 +229,7 @@ void
 hm_involvements_at_transaction_end(void)
 {
 	involvements = NULL;
+	reindexed = NIL;
 	next_step = 0;
 	committing = false;
 }

@@ -28,7 +28,7 @@ hm_sender_create(HmTable *table, CommandId cid, HmPolicy *policy)
 	sender->involvement = hm_involvement(table->relid);
 	sender->cid = cid;
 	sender->policy = policy;
-	sender->check = hm_table_defers(table) ? hm_record_check_create(table) : NULL;
+	sender->check = hm_transaction_defers(table) ? hm_record_check_create(table) : NULL;
 	sender->per_record =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge record", ALLOCSET_START_SMALL_SIZES);
 	return sender;
@@ -84,7 +84,7 @@ hm_send(HmSender *sender, Relation rel, TupleTableSlot *slot, bool end_is_certai
 {
 	HmTable *table = sender->table;
 	MemoryContext caller = MemoryContextSwitchTo(sender->per_record);
-	bool defers = hm_table_defers(table);
+	bool defers = hm_transaction_defers(table);
 	HeapTuple sent;
 	HmRecord record;
 	bool can_wait;

@@ -8,30 +8,29 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "utils/snapmgr.h"
 
+#include "read/serializable.h"
 #include "storage/marks.h"
 #include "storage/virtual_tid.h"
 #include "table/commands.h"
 #include "write/batch.h"
 #include "write/fold.h"
+#include "write/follow.h"
 #include "write/journal.h"
 #include "write/settle.h"
 #include "write/spool.h"
 
-static HeapTuple
-merged_under(Relation rel, const Datum *key, Snapshot snapshot)
+/* A key as the latest snapshot has it */
+typedef struct KeyNow
 {
 	HmReader reader;
-	HeapTuple row;
-
-	if (!hm_reader_open(&reader, rel, snapshot))
-		return NULL;
-	row = hm_merged_row(&reader, key);
-	hm_reader_close(&reader);
-	return row;
-}
+	HmGroup group;
+	HeapTuple row; /* NULL if it has none */
+	HeapTuple base;
+} KeyNow;
 
 HeapTuple
 hm_row_at(Relation rel, ItemPointer tid, Snapshot snapshot)
@@ -57,49 +56,58 @@ hm_row_at(Relation rel, ItemPointer tid, Snapshot snapshot)
 	if (row == NULL)
 		return NULL;
 	hm_key_extract(table->key, row, key);
-	return merged_under(rel, key, snapshot);
+	return hm_merged_row_under(rel, key, snapshot);
 }
 
+/* Returns false, with the group empty, if the table has neither pending records nor key locks. */
 static bool
-has_pending_now(Relation rel, const Datum *key)
+look_up_now(Relation rel, const Datum *key, HmGroup *group)
 {
-	Snapshot latest;
-	bool pending;
+	HmReader reader;
 
+	group->nentries = group->nrecords = 0;
 	hm_batches_flush(RelationGetRelid(rel));
-	if (!hm_may_be_pending(rel, false))
+	if (!hm_may_be_pending(rel, false) || !hm_reader_open_latest(&reader, rel))
 		return false;
-	latest = hm_latest_snapshot();
-	pending = hm_has_pending(rel, key, latest);
-	UnregisterSnapshot(latest);
-	return pending;
+	hm_reader_lookup(&reader, key, group);
+	hm_reader_close_latest(&reader);
+	return true;
 }
 
 /*
  * Must a write to this version leave a barrier though nothing is pending?  Our own snapshot may see
- * the version before it.  And a serializable reader from before a compaction has predicate locks on
- * the delta, but never met the version that the compaction wrote.
+ * the version before it, or records that compaction has dropped.
  */
 static bool
-write_needs_barrier(const HmTable *table, HeapTuple version)
+write_needs_barrier(Relation rel, const Datum *key, HeapTuple version)
 {
-	return version != NULL && (hm_is_newer_than_transaction(version) ||
-							   (IsolationIsSerializable() && hm_is_by_compaction(table, version)));
+	return (hm_is_newer_than_transaction(version) &&
+			hm_is_by_compaction(hm_table_get(rel), version)) ||
+		   hm_transaction_sees_pending(rel, key);
 }
 
-bool
-hm_is_settled(const HmRowRequest *request, HeapTuple row)
+HmRowStanding
+hm_row_standing(const HmRowRequest *request, HeapTuple row)
 {
 	const HmTable *table = hm_table_get(request->rel);
 	Datum key[INDEX_MAX_KEYS];
+	bool may_be_locked;
+	HmKeyLock lock;
+	HmGroup group;
 
+	if (hm_tid_is_virtual(&row->t_self))
+		return HM_ROW_UNSETTLED;
 	hm_key_extract(table->key, row, key);
-	if (has_pending_now(request->rel, key) || hm_tid_is_virtual(&row->t_self))
-		return false;
-	if (!request->will_write)
-		return true;
-	return !(write_needs_barrier(table, row) && hm_is_by_compaction(table, row)) &&
-		   !hm_transaction_sees_pending(request->rel, key);
+	may_be_locked = look_up_now(request->rel, key, &group);
+	if (group.nrecords > 0 || (request->will_write && write_needs_barrier(request->rel, key, row)))
+		return HM_ROW_UNSETTLED;
+
+	hm_key_lock_begin(&lock, request->rel, table);
+	while (may_be_locked &&
+		   !hm_key_lock_try(&lock, key, request->mode, hm_needs_key_lock(table, &group)))
+		if (!hm_key_lock_wait(&lock, request->wait))
+			return HM_ROW_LOCKED;
+	return HM_ROW_SETTLED;
 }
 
 bool
@@ -136,50 +144,22 @@ own_later_entry(const HmGroup *group, CommandId cid)
 	return last != NULL && hm_entry_is_own(last) && is_own_and_later(last->cmin, cid) ? last : NULL;
 }
 
-/*
- * A committed version of a key that has none now, from which its chain of updates can be
- * followed.
- */
-static bool
-find_earlier_version(const HmRowRequest *request, const Datum *key, ItemPointer tid)
-{
-	HmProbe probe;
-	bool found = false;
-	bool newer = false;
-
-	hm_probe_begin(&probe, request->rel, hm_table_get(request->rel), SnapshotAny);
-	for (HeapTuple version = hm_probe_first(&probe, key); version != NULL && !newer;
-		 version = hm_probe_next(&probe))
-	{
-		newer = hm_committed_since(version, request->snapshot) &&
-				TransactionIdDidCommit(HeapTupleHeaderGetXmin(version->t_data));
-		if (newer || hm_probe_sees(&probe, request->snapshot))
-		{
-			*tid = version->t_self;
-			found = true;
-		}
-	}
-	hm_probe_end(&probe);
-	return found;
-}
-
-/* The key has no row any more.  As on a heap, follow the row if an UPDATE gave it another key. */
+/* The row was deleted or given another key.  Heap says which, and follows it if it is asked to. */
 static TM_Result
-follow_moved_row(const HmRowRequest *request, const Datum *key, HeapTuple *row,
+follow_moved_row(const HmRowRequest *request, ItemPointer last, HeapTuple *row,
 				 TM_FailureData *failure)
 {
-	ItemPointerData tid = (*row)->t_self;
+	HmNewVersion unindexed;
 	TupleTableSlot *slot;
 	TM_Result result;
 
-	if (IsolationUsesXactSnapshot() ||
-		(hm_tid_is_virtual(&tid) && !find_earlier_version(request, key, &tid)))
+	if (!ItemPointerIsValid(last))
 		return TM_Deleted;
 
 	slot = MakeSingleTupleTableSlot(RelationGetDescr(request->rel), &TTSOpsBufferHeapTuple);
-	result = GetHeapamTableAmRoutine()->tuple_lock(request->rel, &tid, request->snapshot, slot,
-												   request->cid, request->mode, request->wait,
-												   TUPLE_LOCK_FLAG_FIND_LAST_VERSION, failure);
+	result = GetHeapamTableAmRoutine()->tuple_lock(
+		request->rel, last, request->snapshot, slot, request->cid, request->mode, request->wait,
+		request->take_latest ? TUPLE_LOCK_FLAG_FIND_LAST_VERSION : 0, failure);
 	if (result == TM_Ok)
 		*row = ExecCopySlotHeapTuple(slot);
 	ExecDropSingleTupleTableSlot(slot);
@@ -187,149 +167,287 @@ follow_moved_row(const HmRowRequest *request, const Datum *key, HeapTuple *row,
 	if (result == TM_SelfModified)
 		return self_modified(failure, failure->cmax);
 	if (result != TM_Ok)
-		return result == TM_WouldBlock ? result : TM_Deleted;
-	if (!request->take_latest)
-		return TM_Updated;
+		return result == TM_Invisible ? TM_Deleted : result;
 
-	if (!hm_is_settled(request, *row))
-		result = hm_settle_row(request, row, failure);
+	/* Its new key may have been sent records since. */
+	Assert(!request->will_write);
+	switch (hm_row_standing(request, *row))
+	{
+		case HM_ROW_UNSETTLED:
+			result = hm_settle_row(request, row, failure, &unindexed);
+			break;
+		case HM_ROW_LOCKED:
+			return TM_WouldBlock;
+		case HM_ROW_SETTLED:
+			break;
+	}
 	failure->traversed = true;
 	return result;
 }
 
+/* Mostly it is plain that nobody can have deleted or moved the row that the statement saw. */
 static bool
-has_changed(const HmRowRequest *request, HmFold *fold, const Datum *key, HeapTuple seen)
+is_surely_same_row(const KeyNow *now, HeapTuple seen)
 {
-	const HmTable *table = fold->table;
-	HeapTuple base = fold->claim.base;
+	if (hm_group_has_own_barrier(&now->group) ||
+		(now->base != NULL && (ItemPointerEquals(&now->base->t_self, &seen->t_self) ||
+							   hm_own_command(now->base) != InvalidCommandId)))
+		return true;
+	for (int i = 0; i < now->group.nrecords; i++)
+		if (ItemPointerEquals(&now->group.records[i].tuple.t_self, &seen->t_self))
+			return true;
+	return false;
+}
 
-	if (!hm_rows_are_same(table, seen, fold->state.row))
+/* Equal snapshots share a view. */
+static bool
+is_still_latest(const KeyNow *now)
+{
+	HmReader reader;
+	bool same = false;
+
+	if (hm_reader_open_latest(&reader, now->reader.rel))
+	{
+		same = reader.view == now->reader.view;
+		hm_reader_close_latest(&reader);
+	}
+	return same;
+}
+
+/* See key_lock.h.  On TM_Ok no other transaction has changed the row since 'now', or can. */
+static TM_Result
+lock_key(const HmRowRequest *request, HmFold *fold, const KeyNow *now)
+{
+	HmKeyLock *lock = &fold->key_lock;
+	TM_Result result;
+
+	if (!hm_key_lock_try(lock, now->group.key, request->mode,
+						 hm_needs_key_lock(fold->table, &now->group)))
+		return hm_key_lock_wait(lock, request->wait) ? TM_BeingModified : TM_WouldBlock;
+	if (lock->is_new && !is_still_latest(now))
+		return TM_BeingModified;
+	if (hm_others_see_pending(&now->group) || now->base == NULL)
+		return TM_Ok;
+
+	result = hm_lock_version(request->rel, &now->base->t_self,
+							 hm_command_for(request->cid, now->base), request->mode, request->wait);
+	return result == TM_Ok || result == TM_WouldBlock ? result : TM_BeingModified;
+}
+
+static bool
+has_changed(const HmRowRequest *request, const KeyNow *now, HeapTuple seen)
+{
+	const HmTable *table = now->reader.table;
+
+	if (!hm_rows_are_same(table, seen, now->row))
 		return true;
 	if (request->crosscheck != NULL)
 	{
 		Snapshot snapshot = hm_snapshot_with_own_writes(request->crosscheck);
-		HeapTuple earlier = merged_under(request->rel, key, snapshot);
+		HeapTuple earlier = hm_merged_row_under(request->rel, now->group.key, snapshot);
 
 		UnregisterSnapshot(snapshot);
-		if (earlier == NULL || !hm_rows_are_same(table, earlier, fold->state.row))
+		if (!hm_rows_are_same(table, earlier, now->row))
 			return true;
 	}
 
 	/* An UPDATE that changes no value is a conflict all the same; some write one on purpose. */
-	return hm_is_newer_than_transaction(base) && (base->t_data->t_infomask & HEAP_UPDATED) &&
-		   !hm_is_by_compaction(table, base);
+	return hm_is_newer_than_transaction(now->base) &&
+		   (now->base->t_data->t_infomask & HEAP_UPDATED) && !hm_is_by_compaction(table, now->base);
 }
 
-/* Returns TM_BeingModified to be called again. */
-static TM_Result
-try_to_settle(HmRowRequest *request, HmFold *fold, const Datum *key, HeapTuple *row,
-			  TM_FailureData *failure)
+/*
+ * After an exclusive lock on a changed row the executor goes on with the TID that it is given,
+ * which must then name that row under any snapshot.  And a row that only this transaction's records
+ * make is kept from others as any new row is: by being inserted.
+ */
+static bool
+needs_version(const HmRowRequest *request, const KeyNow *now, bool changed)
 {
-	const HmEntry *own_entry;
+	return request->will_write || (changed && request->mode >= LockTupleNoKeyExclusive) ||
+		   (now->base == NULL && !hm_others_see_pending(&now->group));
+}
+
+/* Set '*row' to a version in the base, folding the locked key if need be. */
+static TM_Result
+make_version(const HmRowRequest *request, HmFold *fold, const KeyNow *now, HeapTuple *row)
+{
+	const Datum *key = now->group.key;
 	HeapTuple base;
-	ItemPointerData tid;
-	bool changed;
 
 	if (!hm_claim_key(&fold->claim, key, request->wait))
 		return TM_WouldBlock;
 	base = fold->claim.base;
-	if (base != NULL)
-	{
-		CommandId written_by = hm_own_command(base);
-		TM_Result locked;
-
-		if (is_own_and_later(written_by, request->cid) && !hm_is_fold_command(written_by))
-			return self_modified(failure, written_by);
-		locked = hm_lock_version(request->rel, &base->t_self, hm_command_for(request->cid, base),
-								 request->mode, request->wait);
-		if (locked != TM_Ok)
-			return locked == TM_WouldBlock ? locked : TM_BeingModified;
-	}
-
 	hm_fold_merge(fold, key, NULL, 0);
-	changed = fold->state.row == NULL || has_changed(request, fold, key, *row);
-	own_entry = own_later_entry(&fold->group, request->cid);
-	if (changed && own_entry != NULL)
-		return self_modified(failure, own_entry->cmin);
-	if (fold->state.row == NULL)
+	if (!hm_rows_are_same(fold->table, fold->state.row, now->row))
 	{
 		hm_claim_release(&fold->claim);
-		return base == NULL ? follow_moved_row(request, key, row, failure) : TM_Deleted;
+		return TM_BeingModified;
 	}
 
-	/* FOR KEY SHARE does not mind what happens to the other columns. */
-	if (base != NULL && request->mode == LockTupleKeyShare && !request->will_write)
-		changed = false;
-	if (changed && !request->take_latest)
-		return TM_Updated;
-	failure->traversed = changed;
-	if (base != NULL && !changed && !request->will_write)
-		return TM_Ok;
-
 	fold->needs_barrier |=
-		write_needs_barrier(fold->table, base) || hm_transaction_sees_pending(request->rel, key);
+		hm_is_newer_than_transaction(base) || hm_transaction_sees_pending(request->rel, key);
 	if (base != NULL && !fold->needs_barrier)
 	{
 		*row = base;
 		return TM_Ok;
 	}
-	if (base != NULL && request->mode < LockTupleNoKeyExclusive)
+	if (!hm_fold_write(fold, key, hm_fold_command(request->cid, base)))
+		return TM_BeingModified;
+	*row = hm_row_at(request->rel, &fold->version.tid, NULL);
+	return request->will_write
+			   ? TM_Ok
+			   : hm_lock_version(request->rel, &(*row)->t_self, hm_command_for(request->cid, *row),
+								 request->mode, request->wait);
+}
+
+/* Returns TM_BeingModified to be called again. */
+static TM_Result
+try_to_settle(const HmRowRequest *request, HmFold *fold, const KeyNow *now, HeapTuple *row,
+			  TM_FailureData *failure)
+{
+	CommandId written_by = now->base != NULL ? hm_own_command(now->base) : InvalidCommandId;
+	const HmEntry *own_entry = own_later_entry(&now->group, request->cid);
+	ItemPointerData last;
+	TM_Result result;
+	bool changed;
+
+	if (!is_surely_same_row(now, *row) &&
+		!hm_row_keeps_key(request->rel, fold->table, now->group.key, request->snapshot,
+						  now->base != NULL, &last))
 	{
-		request->mode = LockTupleNoKeyExclusive;
-		return TM_BeingModified;
+		hm_key_lock_leave_queue(&fold->key_lock);
+		return follow_moved_row(request, &last, row, failure);
 	}
-	if (!hm_fold_write(fold, key, hm_fold_command(request->cid, base), &tid))
-		return TM_BeingModified;
-	*row = hm_row_at(request->rel, &tid, NULL);
-	return hm_lock_version(request->rel, &tid, hm_command_for(request->cid, *row), request->mode,
-						   request->wait);
+	if (is_own_and_later(written_by, request->cid) && !hm_is_fold_command(written_by))
+		return self_modified(failure, written_by);
+	if (now->row != NULL && (result = lock_key(request, fold, now)) != TM_Ok)
+		return result;
+
+	changed = now->row == NULL || has_changed(request, now, *row);
+	if (changed && own_entry != NULL)
+		return self_modified(failure, own_entry->cmin);
+	if (now->row == NULL)
+		return TM_Deleted;
+
+	/* FOR KEY SHARE does not mind what happens to the other columns. */
+	changed &= request->mode != LockTupleKeyShare;
+	if (changed && !request->take_latest)
+		return TM_Updated;
+	failure->traversed = changed;
+	if (needs_version(request, now, changed))
+		return make_version(request, fold, now, row);
+	if (changed)
+		*row = now->row;
+	return TM_Ok;
 }
 
 TM_Result
-hm_settle_row(const HmRowRequest *request, HeapTuple *row, TM_FailureData *failure)
+hm_settle_row(const HmRowRequest *request, HeapTuple *row, TM_FailureData *failure,
+			  HmNewVersion *unindexed)
 {
-	HmRowRequest attempt = *request;
 	Datum key[INDEX_MAX_KEYS];
 	TM_Result result;
 	HmFold fold;
 
 	*failure = (TM_FailureData){.ctid = (*row)->t_self, .cmax = InvalidCommandId};
+	hm_batches_flush(RelationGetRelid(request->rel));
 	hm_fold_begin(&fold, request->rel, false, false);
+	fold.key_only = request->will_write;
+	fold.version.indexes = TU_None;
 	hm_key_extract(fold.table->key, *row, key);
+
+	/* Getting an id changes this transaction's snapshots, which would cost a second look. */
+	(void) GetCurrentTransactionId();
 	do
-		result = try_to_settle(&attempt, &fold, key, row, failure);
-	while (result == TM_BeingModified);
+	{
+		KeyNow now;
+
+		CHECK_FOR_INTERRUPTS();
+		if (!hm_reader_open_latest(&now.reader, request->rel))
+			elog(ERROR, "table \"%s\" has no delta", RelationGetRelationName(request->rel));
+		hm_reader_lookup(&now.reader, key, &now.group);
+		now.row = hm_merged_row_of_group(&now.reader, &now.group, &now.base);
+		result = try_to_settle(request, &fold, &now, row, failure);
+		hm_reader_close_latest(&now.reader);
+	} while (result == TM_BeingModified);
+
+	*unindexed = fold.version;
+	if (!fold.key_only)
+		unindexed->indexes = TU_None;
 	hm_fold_end(&fold);
 	return result;
 }
 
 void
+hm_index_settled_row(Relation rel, HeapTuple row, const HmNewVersion *unindexed)
+{
+	HmTable *table = hm_table_get(rel);
+	HmWriter writer;
+
+	if (unindexed->indexes == TU_None || list_length(table->index_checks) == 1)
+		return;
+	hm_writer_begin(&writer, rel, table, false);
+	hm_writer_index_rest(&writer, row, unindexed);
+	hm_writer_end(&writer);
+}
+
+/* The key's row under the snapshot that this transaction keeps, which must be 'row' too. */
+static HeapTuple
+row_in_own_snapshot(Relation rel, const Datum *key, HeapTuple row)
+{
+	Snapshot own = hm_snapshot_with_own_writes(GetTransactionSnapshot());
+	HeapTuple seen = hm_merged_row_under(rel, key, own);
+
+	UnregisterSnapshot(own);
+	if (!hm_rows_are_same(hm_table_get(rel), seen, row))
+		hm_report_concurrent_update();
+	return seen;
+}
+
+void
 hm_settle_key(Relation rel, const Datum *key, CommandId cid)
 {
-	Snapshot own =
-		IsolationUsesXactSnapshot() ? hm_snapshot_with_own_writes(GetTransactionSnapshot()) : NULL;
+	HmGroup group;
 	HmFold fold;
 
-	if (has_pending_now(rel, key) || hm_transaction_sees_pending(rel, key))
+	look_up_now(rel, key, &group);
+	if (group.nrecords == 0 && !hm_transaction_sees_pending(rel, key))
+		return;
+
+	hm_fold_begin(&fold, rel, false, false);
+	do
 	{
-		HeapTuple seen = own != NULL ? merged_under(rel, key, own) : NULL;
+		hm_claim_key(&fold.claim, key, LockWaitBlock);
+		hm_fold_merge(&fold, key, NULL, 0);
 
-		hm_fold_begin(&fold, rel, false, false);
-		do
-		{
-			hm_claim_key(&fold.claim, key, LockWaitBlock);
-			hm_fold_merge(&fold, key, NULL, 0);
+		/* The version that we write is our own, so heap would not notice a change. */
+		if (IsolationUsesXactSnapshot() && fold.state.row != NULL)
+			row_in_own_snapshot(rel, key, fold.state.row);
+		fold.needs_barrier = true;
+	} while (!hm_fold_write(&fold, key, hm_fold_command(cid, fold.claim.base)));
+	hm_fold_end(&fold);
+}
 
-			/* The version that we write is our own, so heap would not notice this. */
-			if (own != NULL && fold.state.row != NULL &&
-				(seen == NULL || !hm_rows_are_same(fold.table, seen, fold.state.row)))
-				hm_report_concurrent_update();
-			fold.needs_barrier = true;
-		} while (!hm_fold_write(&fold, key, hm_fold_command(cid, fold.claim.base), NULL));
-		hm_fold_end(&fold);
-	}
-	if (own != NULL)
-		UnregisterSnapshot(own);
+HeapTuple
+hm_pending_conflict(Relation rel, const Datum *key)
+{
+	HmGroup group;
+	HmClaim claim;
+	Snapshot latest;
+	HeapTuple row;
+
+	look_up_now(rel, key, &group);
+	if (group.nrecords == 0 || hm_entry_is_own(&group.records[group.nrecords - 1]))
+		return NULL;
+
+	hm_claim_begin(&claim, rel, hm_table_get(rel));
+	hm_claim_key(&claim, key, LockWaitBlock);
+	latest = hm_latest_snapshot();
+	row = hm_merged_row_under(rel, key, latest);
+	UnregisterSnapshot(latest);
+	hm_claim_end(&claim);
+	return row != NULL && IsolationUsesXactSnapshot() ? row_in_own_snapshot(rel, key, row) : row;
 }
 
 static void
@@ -347,11 +465,13 @@ journal_statement(const HmTable *table, const Datum *key, HeapTuple old, HeapTup
 }
 
 void
-hm_forget_past(const HmTable *table, const Datum *key, HeapTuple old, HeapTuple row, CommandId cid)
+hm_forget_past(Relation rel, const Datum *key, HeapTuple old, HeapTuple row, CommandId cid)
 {
+	const HmTable *table = hm_table_get(rel);
 	/* This also raises an error if later records could not be merged into the row. */
 	List *marks = row != NULL ? hm_marks_of_whole_row(table->merger, row) : NIL;
 
+	hm_note_write_of_key(rel, table, key);
 	hm_spool_note_replaced(table, key);
 	if (hm_table_keeps_history(table))
 		journal_statement(table, key, old, row, marks, cid);

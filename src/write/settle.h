@@ -3,7 +3,7 @@
  *	  Preparing a key for heap's own row locking, UPDATE and DELETE.
  *
  * A statement names a row by the TID that its snapshot gave it.  Settling locks the key, tells
- * whether the row is still what the statement saw, and if need be folds the key so that heap has a
+ * whether the row is still what the statement saw, and for a write folds the key so that heap has a
  * version to work on.  All of these enter row mode.
  */
 #ifndef HM_SETTLE_H
@@ -12,6 +12,7 @@
 #include "access/tableam.h"
 
 #include "write/claim.h"
+#include "write/writer.h"
 
 typedef struct HmRowRequest
 {
@@ -28,19 +29,31 @@ typedef struct HmRowRequest
 /* A copy of the row that a TID names to this snapshot, or NULL.  Any kind of TID will do. */
 extern HeapTuple hm_row_at(Relation rel, ItemPointer tid, Snapshot snapshot);
 
-/* Is heap's view of this base version the whole truth? */
-extern bool hm_is_settled(const HmRowRequest *request, HeapTuple row);
+typedef enum HmRowStanding
+{
+	HM_ROW_SETTLED,	  /* heap's view of this base version is the whole truth */
+	HM_ROW_UNSETTLED, /* it takes hm_settle_row() */
+	HM_ROW_LOCKED	  /* by a key lock that the request will not wait for */
+} HmRowStanding;
+
+/* For a settled row, this waits out the key locks that remain from before it was folded. */
+extern HmRowStanding hm_row_standing(const HmRowRequest *request, HeapTuple row);
 
 /* Did heap refuse a settled row only because a fold or compaction has replaced it? */
 extern bool hm_was_only_folded(const HmRowRequest *request, TM_Result result,
 							   const TM_FailureData *failure);
 
 /*
- * On TM_Ok the key is locked and '*row' is its row.  If the request is to write, or the row has
- * changed ('failure->traversed'), that is a version in the base.
+ * On TM_Ok the key is locked and '*row' is its row.  If the request is to write, or is an exclusive
+ * lock on a row that has changed ('failure->traversed'), that is a version in the base.
+ *
+ * A version that was made to be written lacks its entries in all indexes but the key's, since a
+ * write may be what rids the table of values that they cannot take.  Unless the caller then deletes
+ * it, or gives it a successor with entries of its own, it calls hm_index_settled_row().
  */
-extern TM_Result hm_settle_row(const HmRowRequest *request, HeapTuple *row,
-							   TM_FailureData *failure);
+extern TM_Result hm_settle_row(const HmRowRequest *request, HeapTuple *row, TM_FailureData *failure,
+							   HmNewVersion *unindexed);
+extern void hm_index_settled_row(Relation rel, HeapTuple row, const HmNewVersion *unindexed);
 
 /*
  * Fold what is pending for a key, before something looks for it in the base with a dirty
@@ -48,8 +61,14 @@ extern TM_Result hm_settle_row(const HmRowRequest *request, HeapTuple *row,
  */
 extern void hm_settle_key(Relation rel, const Datum *key, CommandId cid);
 
+/*
+ * For ON CONFLICT DO NOTHING, which takes no lock: a copy of the key's row if others' records are
+ * pending for it, or else NULL.  It waits for the key's writers.
+ */
+extern HeapTuple hm_pending_conflict(Relation rel, const Datum *key);
+
 /* A statement has replaced a key's past, and its row 'old', by 'row'.  It has the key locked. */
-extern void hm_forget_past(const HmTable *table, const Datum *key, HeapTuple old, HeapTuple row,
+extern void hm_forget_past(Relation rel, const Datum *key, HeapTuple old, HeapTuple row,
 						   CommandId cid);
 
 #endif

@@ -168,10 +168,25 @@ hm_writer_update(HmWriter *writer, ItemPointer old, HeapTuple row, CommandId cid
 	return true;
 }
 
-static void
-index_key(HmWriter *writer, TupleTableSlot *slot, bool is_update)
+static TupleTableSlot *
+load_version(HmWriter *writer, HeapTuple row, const HmNewVersion *version)
 {
+	TupleTableSlot *slot = load(writer, row);
+
+	slot->tts_tid = version->tid;
+	return slot;
+}
+
+void
+hm_writer_index_key(HmWriter *writer, HeapTuple row, const HmNewVersion *version)
+{
+	bool is_update = ItemPointerIsValid(&version->replaces);
+	TupleTableSlot *slot;
 	ListCell *cell;
+
+	if (version->indexes != TU_All)
+		return;
+	slot = load_version(writer, row, version);
 
 	foreach (cell, writer->key_indexes)
 	{
@@ -185,28 +200,50 @@ index_key(HmWriter *writer, TupleTableSlot *slot, bool is_update)
 	}
 }
 
+/* Returns the deferred constraints that must be checked again. */
+static List *
+index_others(HmWriter *writer, HeapTuple row, const HmNewVersion *version)
+{
+	if (version->indexes == TU_None)
+		return NIL;
+	prepare(writer);
+	if (writer->result->ri_NumIndices == list_length(writer->key_indexes))
+		return NIL;
+	return hm_insert_index_tuples(writer->result, load_version(writer, row, version),
+								  writer->estate, version->indexes);
+}
+
+void
+hm_writer_index_rest(HmWriter *writer, HeapTuple row, const HmNewVersion *version)
+{
+	HmSavedUser saved;
+
+	if (!writer->table->indexes_run_user_code)
+	{
+		index_others(writer, row, version);
+		return;
+	}
+	hm_become_owner(writer->rel, &saved);
+	index_others(writer, row, version);
+	hm_stop_being_owner(&saved);
+}
+
 void
 hm_writer_index(HmWriter *writer, HeapTuple row, HmNewVersion *version)
 {
-	bool is_update = ItemPointerIsValid(&version->replaces);
 	TupleTableSlot *slot;
-	List *recheck = NIL;
+	List *recheck;
 
-	if (version->indexes == TU_None && !writer->queue_triggers)
+	hm_writer_index_key(writer, row, version);
+	recheck = index_others(writer, row, version);
+	if (!writer->queue_triggers)
 		return;
-	slot = load(writer, row);
-	slot->tts_tid = version->tid;
 
-	if (version->indexes == TU_All)
-		index_key(writer, slot, is_update);
-	if (version->indexes != TU_None &&
-		writer->result->ri_NumIndices > list_length(writer->key_indexes))
-		recheck = hm_insert_index_tuples(writer->result, slot, writer->estate, version->indexes);
-
-	if (writer->queue_triggers && is_update)
+	slot = load_version(writer, row, version);
+	if (ItemPointerIsValid(&version->replaces))
 		ExecARUpdateTriggers(writer->estate, writer->result, NULL, NULL, &version->replaces, NULL,
 							 slot, recheck, NULL, false);
-	else if (writer->queue_triggers)
+	else
 		ExecARInsertTriggers(writer->estate, writer->result, slot, recheck, NULL);
 }
 

@@ -50,6 +50,13 @@ extern void hm_writer_insert(HmWriter *writer, HeapTuple row, CommandId cid, HmN
 extern bool hm_writer_update(HmWriter *writer, ItemPointer old, HeapTuple row, CommandId cid,
 							 HmNewVersion *version);
 extern void hm_writer_index(HmWriter *writer, HeapTuple row, HmNewVersion *version);
+
+/*
+ * The same in two halves, for a row that only pending records made.  The second runs the indexes'
+ * expressions as the table's owner: the current user sent none of those records.
+ */
+extern void hm_writer_index_key(HmWriter *writer, HeapTuple row, const HmNewVersion *version);
+extern void hm_writer_index_rest(HmWriter *writer, HeapTuple row, const HmNewVersion *version);
 extern bool hm_writer_delete(HmWriter *writer, ItemPointer old, CommandId cid);
 
 extern void hm_writer_end(HmWriter *writer);

@@ -46,7 +46,7 @@ permutation a_begin a_update b_update a_rollback check
 permutation a_begin a_share b_update a_commit check
 permutation a_begin a_key_share b_delete a_commit check
 
-# Unlike on a heap, any lock on such a key is exclusive.  After compaction it is shared again.
+# Locks that do not conflict on a heap do not here, before compaction or after it.
 permutation a_begin a_share b_share a_commit check
 permutation a_begin a_key_share b_update a_commit check
 permutation compact a_begin a_share b_share a_commit check

@@ -1,4 +1,4 @@
-# While only upserts write, they wait neither for each other nor for readers, at any level.
+# While only upserts write, they wait neither for each other nor for readers, below SERIALIZABLE.
 
 # Key 1 is in the base, key 2 in the base and the delta, and key 3 in the delta alone.
 setup {
@@ -14,7 +14,6 @@ session a
 step a_begin { BEGIN; }
 step a_rc { BEGIN ISOLATION LEVEL READ COMMITTED; }
 step a_rr { BEGIN ISOLATION LEVEL REPEATABLE READ; }
-step a_ser { BEGIN ISOLATION LEVEL SERIALIZABLE; }
 step a_send { INSERT INTO t VALUES (1, 20, 1), (4, 20, 1); }
 step a_more { INSERT INTO t VALUES (3, 20, 1); }
 step a_commit { COMMIT; }
@@ -22,7 +21,6 @@ step a_commit { COMMIT; }
 session b
 step b_rc { BEGIN ISOLATION LEVEL READ COMMITTED; }
 step b_rr { BEGIN ISOLATION LEVEL REPEATABLE READ; }
-step b_ser { BEGIN ISOLATION LEVEL SERIALIZABLE; }
 step b_send { INSERT INTO t VALUES (3, 20, 2); }
 step b_more { INSERT INTO t VALUES (4, 20, 2), (1, 20, 2); }
 step b_read { SELECT string_agg(t::text, ' ' ORDER BY id) AS t FROM t; }
@@ -37,7 +35,6 @@ step check { SELECT string_agg(t::text, ' ' ORDER BY id) AS t,
 # On a heap these would deadlock.
 permutation a_rc b_rc a_send b_send a_more b_more b_commit a_commit check
 permutation a_rr b_rr a_send b_send a_more b_more b_commit a_commit check
-permutation a_ser b_ser a_send b_send a_more b_more b_commit a_commit check
 
 # Compaction and vacuum do not wait for an open upsert, nor it for them.
 permutation a_begin a_send compact vacuum a_more a_commit check

@@ -1,0 +1,397 @@
+/*
+ * rebuild.c
+ *	  Finding and rewriting what is out of order, or under the wrong hash.
+ *
+ * Each part is gone through twice by the same code: to look, under no lock of its own, and only if
+ * that finds something, to mend.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "compact/rebuild.h"
+#include "storage/history.h"
+#include "storage/marks.h"
+#include "storage/run.h"
+#include "table/locks.h"
+#include "table/view.h"
+#include "write/batch.h"
+#include "write/involvement.h"
+
+typedef struct Rebuild
+{
+	HmTable *table;
+	HmStore from; /* reads what was stamped under any hashing */
+	Snapshot snapshot;
+	CommandId cid;
+	bool mend;
+	MemoryContext per_item;
+
+	/* Of a compaction that is under way in slices */
+	HmInstant round;
+	HmSliceProgress progress;
+} Rebuild;
+
+static MemoryContext
+next_item(Rebuild *rebuild)
+{
+	CHECK_FOR_INTERRUPTS();
+	MemoryContextReset(rebuild->per_item);
+	return MemoryContextSwitchTo(rebuild->per_item);
+}
+
+static bool
+is_stored_as_now(const Rebuild *rebuild, const HmDeltaScan *scan)
+{
+	const HmStore *store = rebuild->table->store;
+
+	return rebuild->from.id == store->id &&
+		   hm_payload_has_stamp(hm_delta_payload(scan), store, store->rule_stamp);
+}
+
+static HmOrigin
+origin_of(const Rebuild *rebuild, const HmEntry *entry)
+{
+	return (HmOrigin){rebuild->table->store, rebuild->cid,
+					  entry->stored_at != HM_INSTANT_OWN ? entry->stored_at : HM_INSTANT_NONE,
+					  (entry->flags & HM_ENTRY_BARRIER) ? InvalidTransactionId : entry->xmin};
+}
+
+/* How many of a run's first entries the base accounts for, by the order in which it was written */
+static int64
+entries_folded(const Rebuild *rebuild, const HmRun *run)
+{
+	const HmSliceProgress *progress = &rebuild->progress;
+	Datum key[INDEX_MAX_KEYS];
+
+	if (progress->key == NULL || run->shared.stored_at >= rebuild->round)
+		return 0;
+	for (int i = 0; i < progress->nruns; i++)
+		if (progress->runs[i].run == run->id)
+			return progress->runs[i].entries;
+	hm_key_extract(rebuild->from.key, progress->key, key);
+	return hm_run_count_through(&rebuild->from, run, key, rebuild->snapshot);
+}
+
+static bool
+run_is_in_order(const Rebuild *rebuild, const HmRun *run)
+{
+	HmKey *definition = rebuild->from.key;
+	bool in_round = rebuild->progress.key != NULL && run->shared.stored_at < rebuild->round;
+	int64 folded = entries_folded(rebuild, run);
+	Datum through[INDEX_MAX_KEYS];
+	bool sound = true;
+
+	if (in_round)
+		hm_key_extract(definition, rebuild->progress.key, through);
+	for (int number = 0; sound && number < run->nblocks; number++)
+	{
+		Datum keys[2][INDEX_MAX_KEYS];
+		const Datum *previous = NULL;
+		HmBlock block;
+
+		CHECK_FOR_INTERRUPTS();
+		hm_run_read_block(&rebuild->from, run, number, rebuild->snapshot, &block);
+		for (int i = 0; sound && i < block.nentries; i++)
+		{
+			Datum *key = keys[i % 2];
+
+			hm_key_extract(definition, &block.entries[i].tuple, key);
+			sound = (previous == NULL || hm_key_compare(definition, previous, key) <= 0) &&
+					hm_key_compare(definition, key,
+								   hm_run_fence(&rebuild->from, run, number + 1)) <= 0 &&
+					hm_run_may_have(run, hm_key_hash(definition, key)) &&
+					(!in_round || (hm_key_compare(definition, key, through) <= 0) ==
+									  (block.first_entry + i < folded));
+			previous = key;
+		}
+		hm_block_free(&block);
+	}
+	return sound;
+}
+
+/* The sort's rows have the key, the entry's place in the run, and the entry as items of a payload.
+ */
+static HmSort *
+sort_run(const Rebuild *rebuild, const HmRun *run)
+{
+	HmKey *definition = rebuild->from.key;
+	HmSort *sort = hm_key_sort_begin(definition, 2, (Oid[]){INT8OID, BYTEAOID}, 1, false,
+									 maintenance_work_mem / 2);
+	int64 folded = entries_folded(rebuild, run);
+	StringInfoData packed;
+
+	initStringInfo(&packed);
+	for (int number = 0; number < run->nblocks; number++)
+	{
+		HmBlock block;
+
+		hm_run_read_block(&rebuild->from, run, number, rebuild->snapshot, &block);
+		for (int i = 0; i < block.nentries; i++)
+		{
+			HmEntry *entry = &block.entries[i];
+			Datum values[INDEX_MAX_KEYS + 2];
+
+			/* A barrier stays, for the records that compaction had to carry forward. */
+			if (block.first_entry + i < folded && !(entry->flags & HM_ENTRY_BARRIER))
+				continue;
+			resetStringInfo(&packed);
+			appendStringInfoSpaces(&packed, MAXIMUM_ALIGNOF);
+			hm_entry_put(&packed, entry);
+			SET_VARSIZE(packed.data, packed.len);
+			hm_key_extract(definition, &entry->tuple, values);
+			values[definition->ncolumns] = Int64GetDatum(block.first_entry + i);
+			values[definition->ncolumns + 1] = PointerGetDatum(packed.data);
+			hm_sort_put(sort, values, NULL);
+		}
+		hm_block_free(&block);
+	}
+	return sort;
+}
+
+/* A key's entries stay in their order, and the run takes up the steps that it had. */
+static void
+rewrite_run(const Rebuild *rebuild, HmDeltaScan *scan, const HmRun *run)
+{
+	HmKey *definition = rebuild->from.key;
+	HmOrigin origin = origin_of(rebuild, &run->shared);
+	HmRunWriter *writer = hm_run_writer_begin(&origin);
+	HmSort *sort = sort_run(rebuild, run);
+	TupleTableSlot *row;
+
+	for (int64 count = 0; (row = hm_sort_next(sort)) != NULL; count++)
+	{
+		struct varlena *packed = PG_DETOAST_DATUM_COPY(row->tts_values[definition->ncolumns + 1]);
+		HmPayloadReader reader = {.next = (char *) packed + MAXIMUM_ALIGNOF,
+								  .end = (char *) packed + VARSIZE(packed)};
+		HmEntry entry = run->shared;
+
+		entry.arrival.step += count;
+		hm_entry_get(&reader, &entry);
+		hm_run_writer_add(writer, &entry, hm_key_hash(definition, row->tts_values));
+		pfree(packed);
+	}
+	hm_sort_end(sort);
+	hm_run_writer_end(writer);
+	hm_run_delete(scan, rebuild->cid);
+}
+
+/*
+ * How far a round has got is a key, which means nothing in a new order.  So if any run is out of
+ * order, those of the round lose what it has folded, and it starts again from the first key.
+ */
+static bool
+rebuild_runs(Rebuild *rebuild)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	bool found = false;
+	HmDeltaScan scan;
+
+	hm_delta_scan_directory(&scan, &rebuild->from, rebuild->snapshot);
+	while ((rebuild->mend || !found) && hm_delta_next(&scan))
+	{
+		bool sound = is_stored_as_now(rebuild, &scan);
+		HmRun *run;
+
+		if (hm_delta_id(&scan) == HM_PROGRESS_ID)
+		{
+			rebuild->round = hm_delta_instant(&scan);
+			rebuild->progress = hm_delta_read_progress(&scan);
+			found |= !sound;
+			if (!rebuild->mend)
+				continue;
+			hm_catalog_delete(&scan.rows, rebuild->cid);
+			hm_delta_add_progress(rebuild->table->store, rebuild->cid, rebuild->round,
+								  &(HmSliceProgress){0});
+			continue;
+		}
+
+		next_item(rebuild);
+		run = hm_run_read_header(&scan, CurrentMemoryContext);
+		sound = sound && run_is_in_order(rebuild, run);
+		found |= !sound;
+		if (rebuild->mend && (!sound || entries_folded(rebuild, run) > 0))
+			rewrite_run(rebuild, &scan, run);
+		MemoryContextSwitchTo(caller);
+	}
+	hm_delta_end(&scan);
+	return found;
+}
+
+static bool
+rebuild_loose(Rebuild *rebuild)
+{
+	HmKey *definition = rebuild->from.key;
+	bool found = false;
+	HmDeltaScan scan;
+
+	hm_delta_scan_loose(&scan, &rebuild->from, rebuild->snapshot);
+	while ((rebuild->mend || !found) && hm_delta_next(&scan))
+	{
+		MemoryContext caller = next_item(rebuild);
+		Datum key[INDEX_MAX_KEYS];
+		HmEntry entry;
+		uint64 hash;
+		bool sound;
+
+		hm_delta_read_loose(&scan, &entry);
+		hm_key_extract(definition, &entry.tuple, key);
+		hash = hm_key_hash(definition, key);
+		sound = is_stored_as_now(rebuild, &scan) && hm_delta_is_under_hash(&scan, hash);
+		found |= !sound;
+		if (rebuild->mend && !sound)
+		{
+			HmOrigin origin = origin_of(rebuild, &entry);
+			ItemPointerData tid = hm_delta_add_loose(&origin, &entry, hash);
+
+			if (entry.stored_at == HM_INSTANT_OWN && !(entry.flags & HM_ENTRY_BARRIER))
+				hm_remember_loose(hm_involvement(rebuild->table->relid), tid);
+			hm_catalog_delete(&scan.rows, rebuild->cid);
+		}
+		MemoryContextSwitchTo(caller);
+	}
+	hm_delta_end(&scan);
+	return found;
+}
+
+/* One key can have been given two sets of marks, when the first was not found. */
+static List *
+combine_marks(List *older, List *newer, void *arg)
+{
+	const HmTable *table = arg;
+	HmMark *earlier = hm_marks_tombstone(older);
+	HmMark *later = hm_marks_tombstone(newer);
+
+	if (earlier == NULL ||
+		(later != NULL && hm_compare_ordering(table->merger, later->values, earlier->values) >= 0))
+		return newer;
+	return lappend(list_delete_ptr(newer, later), earlier);
+}
+
+static bool
+rebuild_marks(Rebuild *rebuild)
+{
+	bool found = false;
+	HmMarksScan scan;
+
+	hm_marks_scan(&scan, &rebuild->from, rebuild->snapshot);
+	while ((rebuild->mend || !found) && hm_marks_next(&scan))
+	{
+		MemoryContext caller = next_item(rebuild);
+		bool sound = hm_marks_are_in_place(&scan, rebuild->snapshot);
+
+		found |= !sound;
+		if (rebuild->mend && !sound)
+			hm_marks_put_in_place(&scan, combine_marks, rebuild->table, rebuild->cid);
+		MemoryContextSwitchTo(caller);
+	}
+	hm_marks_end(&scan);
+	return found;
+}
+
+/* Returns whether anything was out of place. */
+static bool
+go_through(Relation rel, int64 store_id, bool mend)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge rebuild", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	HmTable *table = hm_table_get(rel);
+	Rebuild rebuild = {table, *table->store, .mend = mend};
+	bool found;
+
+	rebuild.from.id = store_id;
+	rebuild.from.any_hashing = true;
+	rebuild.per_item = AllocSetContextCreate(context, "hudimerge item", ALLOCSET_DEFAULT_SIZES);
+
+	/* The snapshot does not see what is written here. */
+	CommandCounterIncrement();
+	rebuild.snapshot = RegisterSnapshot(GetLatestSnapshot());
+	rebuild.cid = GetCurrentCommandId(mend);
+	PushActiveSnapshot(rebuild.snapshot);
+
+	found = rebuild_runs(&rebuild);
+	found |= rebuild_loose(&rebuild);
+	found |= rebuild_marks(&rebuild);
+	found |= hm_history_rehash(&rebuild.from, rebuild.snapshot, mend);
+
+	PopActiveSnapshot();
+	UnregisterSnapshot(rebuild.snapshot);
+	if (mend)
+	{
+		hm_views_note_write(table->relid, FirstCommandId, true);
+		hm_table_invalidate(rel);
+		CommandCounterIncrement();
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+	return found;
+}
+
+bool
+hm_rebuild_storage(Relation rel)
+{
+	if (!go_through(rel, hm_table_get(rel)->store->id, false))
+		return false;
+	LockRelation(rel, ShareLock);
+	hm_lock_compaction(RelationGetRelid(rel), true);
+	return go_through(rel, hm_table_get(rel)->store->id, true);
+}
+
+void
+hm_adopt_generation(Relation rel, int64 store_id)
+{
+	go_through(rel, store_id, true);
+}
+
+void
+hm_follow_key_change(Oid relid)
+{
+	Relation rel = try_relation_open(relid, AccessExclusiveLock);
+
+	if (rel == NULL)
+		return;
+	if (hm_is_table(rel) && hm_table_has_key(hm_table_get(rel)))
+	{
+		hm_batches_flush(relid);
+		hm_table_invalidate(rel);
+		hm_rebuild_storage(rel);
+		if (RelationIsPermanent(rel))
+			hm_timeline_add_key_change(hm_table_get(rel)->store);
+	}
+	relation_close(rel, NoLock);
+}
+
+void
+hm_note_key_reindexed(const HmTable *table)
+{
+	if (hm_key_can_change(table->key))
+		hm_involve_in_reindex(table->relid);
+}
+
+bool
+hm_rebuild_reindexed(void)
+{
+	bool rebuilt = false;
+	ListCell *cell;
+
+	foreach (cell, hm_take_reindexed_tables())
+	{
+		Relation rel = try_relation_open(lfirst_oid(cell), AccessShareLock);
+
+		if (rel == NULL)
+			continue;
+		if (hm_is_table(rel) && hm_table_has_key(hm_table_get(rel)))
+		{
+			hm_batches_flush(lfirst_oid(cell));
+			rebuilt |= hm_rebuild_storage(rel);
+		}
+		relation_close(rel, NoLock);
+	}
+	return rebuilt;
+}

@@ -1,0 +1,42 @@
+/*
+ * rebuild.h
+ *	  Storing a table's records, marks and history again after its key has come to sort or hash
+ *	  differently.
+ *
+ * Runs are in key order, and loose entries, marks and filters are under hashes of keys.  Like an
+ * index, they go wrong when a collation is upgraded, or a key's type gains an attribute or an
+ *operator class.  Rebuilding trusts neither order nor hashes, rewrites only what is out of place,
+ *and changes no key's records.
+ */
+#ifndef HM_REBUILD_H
+#define HM_REBUILD_H
+
+#include "table/table.h"
+
+/*
+ * Rebuild whatever is out of place, and say whether anything was.  The caller has the table locked
+ * in any mode, and no batch of it. If there is work to do, this keeps writers out to the end of the
+ * transaction.
+ */
+extern bool hm_rebuild_storage(Relation rel);
+
+/* Move the pending records of another generation of the table into its own.  Needs exclusive use.
+ */
+extern void hm_adopt_generation(Relation rel, int64 store_id);
+
+/*
+ * This transaction has changed how the key hashes.  Lock the table against everyone and rebuild it.
+ * Older snapshots, which see what was stored before, then get a serialization failure.
+ */
+extern void hm_follow_key_change(Oid relid);
+
+/*
+ * The key's index is being rebuilt, which is how people repair a table.  That may be in parallel
+ * mode or in the middle of DDL, so the storage is seen to at the transaction's next query or its
+ * commit.
+ */
+extern void hm_note_key_reindexed(const HmTable *table);
+/* Returns whether it wrote anything. */
+extern bool hm_rebuild_reindexed(void);
+
+#endif

@@ -1,0 +1,87 @@
+/*
+ * schedule.c
+ *	  Changing the options that only say when to compact, under SHARE UPDATE EXCLUSIVE.
+ *
+ * That is the lock that a heap's autovacuum options take.  ALTER TABLE would replace the marker
+ *under a stronger one, because running statements keep an array of the table's CHECK constraints.
+ *Their number and order are all that those depend on, so here the marker's expression is changed
+ *where it is.  A table that has no CHECK constraint has no such array, and can be given its first.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/heap.h"
+#include "catalog/indexing.h"
+#include "catalog/objectaccess.h"
+#include "catalog/pg_constraint.h"
+#include "catalog/pg_inherits.h"
+#include "parser/parse_collate.h"
+#include "parser/parse_expr.h"
+#include "parser/parse_relation.h"
+#include "utils/builtins.h"
+#include "utils/inval.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "ddl/ddl.h"
+#include "rule/marker.h"
+
+/* These options name no column and no object, so the constraint's dependencies stay as they are. */
+static void
+replace_expression(Relation rel, Node *raw)
+{
+	Oid constraint = get_relation_constraint_oid(RelationGetRelid(rel), HM_MARKER_NAME, false);
+	Relation catalog = table_open(ConstraintRelationId, RowExclusiveLock);
+	HeapTuple tuple = SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(constraint));
+	ParseState *pstate = make_parsestate(NULL);
+	Node *cooked;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for constraint %u", constraint);
+	addNSItemToQuery(pstate,
+					 addRangeTableEntryForRelation(pstate, rel, AccessShareLock, NULL, false, true),
+					 true, true, true);
+	cooked = transformExpr(pstate, copyObject(raw), EXPR_KIND_CHECK_CONSTRAINT);
+	assign_expr_collations(pstate, cooked);
+
+	tuple = heap_modify_tuple_by_cols(
+		tuple, RelationGetDescr(catalog), 1, (int[]){Anum_pg_constraint_conbin},
+		(Datum[]){CStringGetTextDatum(nodeToString(cooked))}, (bool[]){false});
+	CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
+	InvokeObjectPostAlterHook(ConstraintRelationId, constraint, 0);
+	table_close(catalog, RowExclusiveLock);
+}
+
+bool
+hm_reschedule(Oid relid, Constraint *marker)
+{
+	Relation rel = relation_open(relid, NoLock);
+	const ConstrCheck *old = hm_find_marker(rel);
+	bool possible = old != NULL
+						? old->ccnoinherit == marker->is_no_inherit
+						: rel->rd_rel->relchecks == 0 && rel->rd_rel->relkind == RELKIND_RELATION;
+	List *relids = rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE && possible
+					   ? find_all_inheritors(relid, ShareUpdateExclusiveLock, NULL)
+					   : list_make1_oid(relid);
+	bool exists = old != NULL;
+	ListCell *cell;
+
+	relation_close(rel, NoLock);
+	if (!possible)
+		return false;
+
+	foreach (cell, relids)
+	{
+		rel = relation_open(lfirst_oid(cell), NoLock);
+		if (exists)
+			replace_expression(rel, marker->raw_expr);
+		else
+			AddRelationNewConstraints(rel, NIL, list_make1(marker), false, true, false, NULL);
+		CacheInvalidateRelcache(rel);
+		relation_close(rel, NoLock);
+	}
+	CommandCounterIncrement();
+	return true;
+}
