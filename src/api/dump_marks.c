@@ -24,6 +24,7 @@
 
 #include "api/named_table.h"
 #include "read/census.h"
+#include "read/probe.h"
 #include "storage/marks.h"
 #include "table/locks.h"
 #include "table/view.h"
@@ -232,6 +233,32 @@ store_for(Relation rel, List *key_columns)
 	return table->store;
 }
 
+/*
+ * A table that has its key is in use, and may have moved on since the dump.  It keeps a later mark,
+ * and a row that it has gained since a tombstone was expired or truncated.
+ */
+static bool
+is_outdated(Relation rel, const Datum *key, const HmMark *mark, const HmMark *stored)
+{
+	const HmTable *table = hm_table_get(rel);
+	bool outdated;
+	HmProbe probe;
+	HeapTuple row;
+
+	if (!hm_table_has_key(table) || mark->values == NULL || table->rule->nordering == 0)
+		return false;
+	if (stored != NULL && stored->values != NULL &&
+		hm_compare_ordering(table->merger, stored->values, mark->values) > 0)
+		return true;
+	if (mark->kind != HM_MARK_TOMBSTONE)
+		return false;
+	hm_probe_begin(&probe, rel, table, SnapshotSelf);
+	row = hm_probe_first(&probe, key);
+	outdated = row != NULL && hm_compare_ordering(table->merger, row, mark->values) < 0;
+	hm_probe_end(&probe);
+	return outdated;
+}
+
 static void
 restore_mark(Relation rel, const Datum *values, const bool *isnull)
 {
@@ -240,6 +267,7 @@ restore_mark(Relation rel, const Datum *values, const bool *isnull)
 	HeapTuple key_tuple = tuple_of_pairs(rel, values[DUMP_KEY], &key_columns);
 	HmStore *store = store_for(rel, key_columns);
 	Datum key[INDEX_MAX_KEYS];
+	HmMark *stored = NULL;
 	List *marks = NIL;
 	ListCell *cell;
 
@@ -248,6 +276,10 @@ restore_mark(Relation rel, const Datum *values, const bool *isnull)
 	foreach (cell, hm_marks_get(store, key, SnapshotSelf))
 		if (((HmMark *) lfirst(cell))->attnum != mark->attnum)
 			marks = lappend(marks, lfirst(cell));
+		else
+			stored = lfirst(cell);
+	if (is_outdated(rel, key, mark, stored))
+		return;
 	hm_views_note_write(store->relid, GetCurrentCommandId(true), false);
 	hm_marks_set(store, key, lappend(marks, mark), GetCurrentCommandId(true));
 }
@@ -280,7 +312,8 @@ hm_sql_restore_mark(PG_FUNCTION_ARGS)
 						errmsg("this version of hudimerge cannot restore marks in format %d",
 							   DatumGetInt32(values[DUMP_FORMAT_COLUMN]))));
 
-	/* A dump has the marks of tables that it, or the restore, leaves out. */
+	/* The restore may leave the table out, and a dump by release 1.0 has the marks of all tables.
+	 */
 	relid = get_relname_relid(TextDatumGetCString(values[DUMP_TABLE]),
 							  get_namespace_oid(TextDatumGetCString(values[DUMP_SCHEMA]), true));
 	if (!OidIsValid(relid))

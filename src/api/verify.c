@@ -15,6 +15,7 @@
 #include "api/named_table.h"
 #include "read/merged.h"
 #include "storage/marks.h"
+#include "storage/unindexed.h"
 #include "util/attempt.h"
 #include "write/batch.h"
 
@@ -214,6 +215,13 @@ check_base(void *arg)
 	ExecDropSingleTupleTableSlot(slot);
 }
 
+/* As with versions of a row, it may then see the marks that its own have replaced. */
+static bool
+has_written_since_snapshot(void)
+{
+	return IsolationUsesXactSnapshot() && TransactionIdIsValid(GetTopTransactionIdIfAny());
+}
+
 static void
 check_marks(void *arg)
 {
@@ -237,6 +245,8 @@ check_marks(void *arg)
 		row = hm_probe_first(&probe, key);
 		if (hm_marks_get(table->store, key, verifier->snapshot) == NIL)
 			report(verifier, "A key's marks are not under its hash.");
+		else if (!hm_marks_are_in_place(&scan, verifier->snapshot) && !has_written_since_snapshot())
+			report(verifier, "A key has two sets of marks.");
 		if (row == NULL && list_length(marks) > (tombstone != NULL))
 			report(verifier, "A key has column versions but no row.");
 		if (row != NULL && tombstone != NULL && table->rule->mode == HM_EVENT_TIME &&
@@ -248,6 +258,43 @@ check_marks(void *arg)
 	hm_probe_end(&probe);
 }
 
+static void
+check_generation(Verifier *verifier)
+{
+	const HmStore *store = verifier->table->store;
+	int64 other;
+
+	verifier->part = "delta";
+	if (hm_store_is_current(store, verifier->snapshot) &&
+		hm_delta_other_generation(store, verifier->snapshot, &other))
+		report(verifier, "There are records of another generation of the table.");
+}
+
+static void
+check_indexed(Verifier *verifier, List *unindexed)
+{
+	static const char *const parts[HM_NUM_CATALOGS] = {
+		[HM_GENERATIONS] = "delta", [HM_DELTA] = "delta",	  [HM_BLOCKS] = "delta",
+		[HM_COMMITS] = "delta",		[HM_MARKS] = "marks",	  [HM_UNLOGGED_MARKS] = "marks",
+		[HM_HISTORY] = "history",	[HM_MOMENTS] = "history", [HM_MOMENTS_BY_XID] = "history"};
+	int64 counts[HM_NUM_CATALOGS] = {0};
+	ListCell *cell;
+
+	foreach (cell, unindexed)
+	{
+		const HmUnindexed *row = lfirst(cell);
+
+		counts[row->catalog] += row->relid == verifier->table->relid;
+	}
+	for (HmCatalog catalog = 0; catalog < HM_NUM_CATALOGS; catalog++)
+	{
+		verifier->part = parts[catalog];
+		if (counts[catalog] > 0)
+			report(verifier, "Rows of hudimerge.%s are missing from its index: " INT64_FORMAT ".",
+				   hm_catalog_name(catalog), counts[catalog]);
+	}
+}
+
 PG_FUNCTION_INFO_V1(hm_sql_verify);
 
 Datum
@@ -257,11 +304,16 @@ hm_sql_verify(PG_FUNCTION_ARGS)
 	List *leaves = hm_open_leaves(rel, AccessShareLock);
 	Verifier verifier = {.result = (ReturnSetInfo *) fcinfo->resultinfo,
 						 .snapshot = GetActiveSnapshot()};
+	List *relids = NIL;
+	List *unindexed;
 	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
 	verifier.per_item =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge verify", ALLOCSET_DEFAULT_SIZES);
+	foreach (cell, leaves)
+		relids = lappend_oid(relids, RelationGetRelid((Relation) lfirst(cell)));
+	unindexed = hm_find_unindexed(relids, verifier.snapshot);
 	foreach (cell, leaves)
 	{
 		verifier.rel = lfirst(cell);
@@ -269,6 +321,8 @@ hm_sql_verify(PG_FUNCTION_ARGS)
 		if (!hm_table_has_key(verifier.table))
 			continue;
 		hm_batches_flush_for_read(verifier.table->relid, verifier.snapshot);
+		check_indexed(&verifier, unindexed);
+		check_generation(&verifier);
 		check_runs(&verifier);
 		attempt(&verifier, "delta", check_loose);
 		attempt(&verifier, "base", check_base);

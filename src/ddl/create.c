@@ -313,7 +313,8 @@ hm_after_create(HmDdl *ddl)
 		if (!OidIsValid(relid))
 			continue;
 		finish_table(ddl, lfirst(cell), relid);
-		if (get_rel_relispartition(relid) && hm_uses_access_method(relid))
+		if (get_rel_relispartition(relid) &&
+			(hm_uses_access_method(relid) || get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE))
 			ddl->new_partitions = lappend_oid(ddl->new_partitions, relid);
 	}
 }

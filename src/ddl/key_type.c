@@ -13,6 +13,7 @@
 
 #include "compact/rebuild.h"
 #include "ddl/ddl.h"
+#include "storage/catalog.h"
 
 typedef struct KeyBefore
 {
@@ -87,6 +88,17 @@ hm_before_operator_class(HmDdl *ddl)
 	}
 }
 
+/*
+ * The type cache misses a new member of an operator family, and a change to the element of an array
+ * or range, so backends would disagree about a key's hash.  It does watch pg_opclass.
+ */
+static void
+reset_type_caches(void)
+{
+	CacheInvalidateCatalog(OperatorClassRelationId);
+	hm_command_above(GetCurrentCommandId(true));
+}
+
 void
 hm_after_operator_class(HmDdl *ddl)
 {
@@ -95,9 +107,7 @@ hm_after_operator_class(HmDdl *ddl)
 	if (ddl->state == NULL)
 		return;
 
-	/* The type cache watches only pg_opclass, so backends would disagree about a new member. */
-	CacheInvalidateCatalog(OperatorClassRelationId);
-	CommandCounterIncrement();
+	reset_type_caches();
 	foreach (cell, (List *) ddl->state)
 	{
 		KeyBefore *key = lfirst(cell);
@@ -137,6 +147,9 @@ hm_follow_row_types(HmDdl *ddl)
 
 		foreach (table, tables)
 			if (key_has_one_of(lfirst_oid(table), types))
+			{
+				reset_type_caches();
 				hm_follow_key_change(lfirst_oid(table));
+			}
 	}
 }

@@ -199,7 +199,7 @@ move_from(List *sources, List *targets, bool fold, bool check_own_bounds)
 {
 	ListCell *cell;
 
-	foreach (cell, targets != NIL ? sources : NIL)
+	foreach (cell, sources)
 	{
 		Relation source = relation_open(lfirst_oid(cell), NoLock);
 
@@ -207,7 +207,8 @@ move_from(List *sources, List *targets, bool fold, bool check_own_bounds)
 		{
 			if (fold)
 				hm_fold_tables(list_make1_oid(lfirst_oid(cell)));
-			move_tombstones(source, targets, check_own_bounds);
+			if (targets != NIL)
+				move_tombstones(source, targets, check_own_bounds);
 		}
 		relation_close(source, NoLock);
 	}

@@ -1,11 +1,11 @@
 
 -- Storage shared by all hudimerge tables of a database.  Only the library reads and writes it, and
--- it finds the columns and indexes by position and name: see src/storage/catalog.h.
+-- it finds the relations by name and their columns by position: see src/storage/catalog.h.
 
 CREATE TABLE hudimerge.generations (
     relid int8 NOT NULL,
     generation int8 NOT NULL
-);
+) USING heap;
 CREATE INDEX generations_index ON hudimerge.generations (relid);
 COMMENT ON TABLE hudimerge.generations IS 'internal: how often each table was truncated or rewritten';
 
@@ -18,7 +18,7 @@ CREATE TABLE hudimerge.delta (
     sent_at timestamptz NOT NULL,
     written_at timestamptz NOT NULL,
     payload bytea NOT NULL
-);
+) USING heap;
 CREATE INDEX delta_index ON hudimerge.delta (store, tag);
 COMMENT ON TABLE hudimerge.delta IS 'internal: headers of runs, and pending records outside runs';
 
@@ -27,7 +27,7 @@ CREATE TABLE hudimerge.blocks (
     part int8 NOT NULL,
     store int8 NOT NULL,
     payload bytea NOT NULL
-);
+) USING heap;
 CREATE INDEX blocks_index ON hudimerge.blocks (run, part);
 COMMENT ON TABLE hudimerge.blocks IS 'internal: the pending records of runs';
 
@@ -40,7 +40,7 @@ CREATE TABLE hudimerge.commits (
     records int8 NOT NULL,
     ungated boolean NOT NULL,
     message text
-);
+) USING heap;
 CREATE INDEX commits_index ON hudimerge.commits (store, action, xid);
 COMMENT ON TABLE hudimerge.commits IS 'internal: the instants of pending records, and the last compaction';
 
@@ -49,11 +49,11 @@ CREATE TABLE hudimerge.marks (
     hash int8 NOT NULL,
     deleted_at timestamptz,
     payload bytea NOT NULL
-);
+) USING heap;
 CREATE INDEX marks_index ON hudimerge.marks (relid, hash);
 COMMENT ON TABLE hudimerge.marks IS 'internal: tombstones and column versions';
 
-CREATE UNLOGGED TABLE hudimerge.unlogged_marks (LIKE hudimerge.marks);
+CREATE UNLOGGED TABLE hudimerge.unlogged_marks (LIKE hudimerge.marks) USING heap;
 CREATE INDEX unlogged_marks_index ON hudimerge.unlogged_marks (relid, hash);
 COMMENT ON TABLE hudimerge.unlogged_marks IS 'internal: marks of unlogged and temporary tables';
 
@@ -64,7 +64,7 @@ CREATE TABLE hudimerge.history (
     first_instant int8 NOT NULL,
     filter bytea NOT NULL,
     payload bytea NOT NULL
-);
+) USING heap;
 CREATE INDEX history_index ON hudimerge.history (relid, last_instant, xid);
 COMMENT ON TABLE hudimerge.history IS 'internal: folded records, and the rows that writes replaced';
 
@@ -77,7 +77,7 @@ CREATE TABLE hudimerge.moments (
     records int8 NOT NULL,
     action "char" NOT NULL,
     name text
-);
+) USING heap;
 CREATE INDEX moments_index ON hudimerge.moments (relid, kind, instant);
 CREATE INDEX moments_xid_index ON hudimerge.moments (xid);
 COMMENT ON TABLE hudimerge.moments IS 'internal: the starts, commits and savepoints of histories';

@@ -16,6 +16,12 @@ CREATE FUNCTION hudimerge.verify(tbl regclass)
     LANGUAGE c STRICT ROWS 1 AS 'MODULE_PATHNAME', 'hm_sql_verify';
 COMMENT ON FUNCTION hudimerge.verify(regclass) IS 'one row for each broken storage invariant';
 
+CREATE FUNCTION hudimerge.repair(tbl regclass)
+    RETURNS TABLE (table_name regclass, key text, action text)
+    LANGUAGE c STRICT ROWS 1 AS 'MODULE_PATHNAME', 'hm_sql_repair';
+COMMENT ON FUNCTION hudimerge.repair(regclass) IS
+    'takes back the records and marks that were missing from an index, and lists their keys';
+
 CREATE FUNCTION hudimerge.read_optimized(row_type anyelement) RETURNS SETOF anyelement
     LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'hm_sql_read_optimized';
 COMMENT ON FUNCTION hudimerge.read_optimized(anyelement) IS

@@ -12,7 +12,7 @@ CREATE TABLE hudimerge.dumped_marks (
     "values" text[],
     -- Without the trigger a row would be stored, and its mark silently lost.
     CONSTRAINT restore_with_triggers_enabled CHECK (false)
-);
+) USING heap;
 COMMENT ON TABLE hudimerge.dumped_marks IS
     'always empty: pg_dump reads tombstones and column versions through it, and restores them into it';
 GRANT SELECT, INSERT ON hudimerge.dumped_marks TO PUBLIC;
@@ -30,6 +30,28 @@ CREATE TRIGGER restore_mark BEFORE INSERT ON hudimerge.dumped_marks
     FOR EACH ROW EXECUTE FUNCTION hudimerge.restore_mark();
 ALTER TABLE hudimerge.dumped_marks ENABLE ALWAYS TRIGGER restore_mark;
 
-SELECT pg_catalog.pg_extension_config_dump('hudimerge.dumped_marks',
-    'WHERE false UNION ALL SELECT m.* FROM pg_catalog.pg_class c, hudimerge.marks_to_dump(c.oid) m'
-    ' WHERE c.relkind = ''r'' AND c.relam = (SELECT oid FROM pg_catalog.pg_am WHERE amname = ''hudimerge'')');
+-- pg_dump locks the tables that it dumps.  With --jobs it does so in another connection, whose
+-- snapshot this one shares.  If no table is locked, the marks are being dumped by themselves.
+CREATE FUNCTION hudimerge.dumped_tables() RETURNS SETOF regclass
+    LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH locked AS (
+        SELECT c.oid
+        FROM pg_stat_activity own
+        JOIN pg_stat_activity other ON other.pid = own.pid
+            OR other.usesysid = own.usesysid AND other.application_name = own.application_name
+               AND other.backend_xmin = own.backend_xmin
+        JOIN pg_locks l ON l.pid = other.pid AND l.database = own.datid
+        JOIN pg_class c ON c.oid = l.relation
+        WHERE own.pid = pg_backend_pid() AND c.relkind IN ('r', 'p')
+          AND c.relnamespace NOT IN ('pg_catalog'::regnamespace, 'hudimerge'::regnamespace))
+    SELECT c.oid::regclass
+    FROM pg_class c JOIN pg_am am ON am.oid = c.relam
+    WHERE c.relkind = 'r' AND am.amname = 'hudimerge'
+      AND (c.oid IN (TABLE locked) OR NOT EXISTS (TABLE locked))
+$$;
+COMMENT ON FUNCTION hudimerge.dumped_tables() IS
+    'internal: the hudimerge tables that the calling pg_dump is dumping';
+
+SELECT pg_extension_config_dump('hudimerge.dumped_marks',
+    'WHERE false UNION ALL SELECT m.* FROM hudimerge.dumped_tables() t, hudimerge.marks_to_dump(t) m');

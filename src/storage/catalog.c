@@ -61,6 +61,12 @@ hm_catalog_init(void)
 	CacheRegisterRelcacheCallback(forget_oids, (Datum) 0);
 }
 
+const char *
+hm_catalog_name(HmCatalog catalog)
+{
+	return catalogs[catalog].heap;
+}
+
 /* Found through the access method, because a schema can be renamed and its name taken. */
 static Oid
 extension_schema(void)
@@ -187,6 +193,15 @@ open_scan_index(HmCatalog catalog, Relation rel)
 	return index;
 }
 
+Relation
+hm_catalog_open(HmCatalog catalog, LOCKMODE mode, Relation *index)
+{
+	Relation rel = open_catalog(catalog, mode);
+
+	*index = open_scan_index(catalog, rel);
+	return rel;
+}
+
 uint64
 hm_catalog_hold_tids(void)
 {
@@ -198,8 +213,8 @@ hm_catalog_hold_tids(void)
 bool
 hm_catalog_may_have(HmCatalog catalog, int64 first_column)
 {
-	Relation rel = open_catalog(catalog, AccessShareLock);
-	Relation index = open_scan_index(catalog, rel);
+	Relation index;
+	Relation rel = hm_catalog_open(catalog, AccessShareLock, &index);
 	bool result = hm_leaves_may_have(rel, index, Int64GetDatum(first_column));
 
 	index_close(index, AccessShareLock);
@@ -227,8 +242,7 @@ begin_scan(HmCatalogScan *scan, HmCatalog catalog, Snapshot snapshot, int nequal
 		ScanKeyInit(&keys[nkeys++], column, BTLessEqualStrategyNumber, F_INT8LE,
 					Int64GetDatum(range[1]));
 	}
-	scan->rel = open_catalog(catalog, AccessShareLock);
-	scan->index = open_scan_index(catalog, scan->rel);
+	scan->rel = hm_catalog_open(catalog, AccessShareLock, &scan->index);
 	/*
 	 * Predicate locks here would make transactions on unrelated keys and tables conflict, and are
 	 * not needed: see read/serializable.h.  A scan takes none unless its snapshot is an MVCC one.

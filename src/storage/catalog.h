@@ -54,6 +54,8 @@ typedef struct HmCatalogScan
 
 extern void hm_catalog_init(void);
 
+extern const char *hm_catalog_name(HmCatalog catalog);
+
 /* False where the extension is not installed, or is half dropped. */
 extern bool hm_catalog_exists(void);
 
@@ -91,6 +93,9 @@ hm_catalog_payload(const HmCatalogScan *scan)
  */
 extern bool hm_catalog_fetch(HmCatalogScan *scan, HmCatalog catalog, Snapshot snapshot,
 							 ItemPointer tid);
+
+/* Open a relation, to close with NoLock, and its index for scans, to close with AccessShareLock. */
+extern Relation hm_catalog_open(HmCatalog catalog, LOCKMODE mode, Relation *index);
 
 /* Is it one of the shared relations?  They can have no index but a btree on plain columns. */
 extern bool hm_is_catalog(Oid relid);

@@ -63,6 +63,26 @@ hm_delta_scan_loose(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot)
 	hm_catalog_scan_range(&scan->rows, HM_DELTA, snapshot, 1, &store->id, LOOSE_TAG, PG_INT64_MAX);
 }
 
+bool
+hm_delta_other_generation(const HmStore *store, Snapshot snapshot, int64 *store_id)
+{
+	int64 first = (int64) ((uint64) store->relid << 32);
+	const int64 ranges[][2] = {{first, store->id - 1}, {store->id + 1, first + PG_UINT32_MAX}};
+	bool found = false;
+
+	for (int i = 0; i < lengthof(ranges) && !found; i++)
+	{
+		HmCatalogScan scan;
+
+		hm_catalog_scan_range(&scan, HM_DELTA, snapshot, 0, NULL, ranges[i][0], ranges[i][1]);
+		found = hm_catalog_next(&scan);
+		if (found)
+			*store_id = DatumGetInt64(scan.values[DELTA_STORE]);
+		hm_catalog_end(&scan);
+	}
+	return found;
+}
+
 void
 hm_delta_scan_hash(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot, uint64 hash)
 {

@@ -53,6 +53,9 @@ extern void hm_delta_scan_hash(HmDeltaScan *scan, const HmStore *store, Snapshot
 extern bool hm_delta_may_have_rows(const HmStore *store);
 extern bool hm_delta_has_rows(int64 store_id, Snapshot snapshot);
 
+/* Has the table any row in another generation than the store's?  It should not.  Gives its id. */
+extern bool hm_delta_other_generation(const HmStore *store, Snapshot snapshot, int64 *store_id);
+
 /* Stand on the loose entry whose row is at 'tid', if there is one.  End the scan either way. */
 extern bool hm_delta_fetch_loose(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot,
 								 ItemPointer tid);

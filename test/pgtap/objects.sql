@@ -13,6 +13,7 @@ FROM unnest('{commit_time_agg,event_time_agg,merge_agg}'::text[]) name;
 SELECT has_function('hudimerge', name, arguments)
 FROM (VALUES ('compact'::name, '{regclass}'::name[]),
              ('verify', '{regclass}'),
+             ('repair', '{regclass}'),
              ('reset_counters', '{regclass}'),
              ('table_size', '{regclass}'),
              ('delete_event', '{regclass,jsonb}'),

@@ -6,6 +6,9 @@ the journal says which transactions committed, and so what the hudimerge tables 
 events    event time, with delete events and partial records: equal to the same rules in plain SQL
 counters  upserts and UPDATEs both add to a sum: no addition is lost or made twice
 latest    commit time: each transaction writes all the keys, so they all show the same one
+
+Meanwhile an administrator reindexes, rewrites, builds indexes, and splits partitions off parted,
+which is sent the same records as events.
 """
 import itertools
 import random
@@ -15,6 +18,7 @@ from support import plans
 
 KEYS = 1500
 COUNTERS = 40
+MOST_PARTITIONS = 40
 
 SCHEMA = f"""
     CREATE EXTENSION hudimerge;
@@ -24,6 +28,8 @@ SCHEMA = f"""
         USING hudimerge WITH (ordering = 'ts', partial_update = 'ignore_nulls',
                               delete_column = 'gone', compact_after_records = 1000);
     CREATE INDEX ON events (txn);
+    CREATE TABLE parted (LIKE events INCLUDING ALL) PARTITION BY RANGE (id) USING hudimerge;
+    CREATE TABLE rest PARTITION OF parted DEFAULT;
     CREATE TABLE counters (id int PRIMARY KEY, n numeric)
         USING hudimerge WITH (column_merge = 'n: sum', compact_after_records = 500);
     INSERT INTO counters SELECT generate_series(0, {COUNTERS} - 1), 0;
@@ -79,13 +85,21 @@ def difference(got, want):
 
 # Each returns no row, under any snapshot.
 INVARIANTS = [
+    difference("SELECT id, ts, txn, a FROM parted", "TABLE expected_events"),
     difference("SELECT id, ts, txn, a FROM events", "TABLE expected_events"),
     difference("SELECT id, txn FROM events WHERE txn > 0", "SELECT id, txn FROM expected_events"),
     difference("SELECT * FROM counters WHERE id >= 0", "TABLE expected_counters"),
     "SELECT array_agg(txn) FROM latest HAVING count(DISTINCT txn) > 1 OR count(*) NOT IN (0, 8)",
 ]
 
-TABLES = ["events", "counters", "latest"]
+TABLES = ["events", "parted", "counters", "latest"]
+STORAGE = [f"hudimerge.{name}" for name in ("delta", "blocks", "commits", "marks", "generations")]
+
+# What a crash or a deadlock leaves of a concurrent build, and the index that build_index() makes
+LEFTOVERS = """
+    SELECT indexrelid::regclass::text FROM pg_index JOIN pg_class c ON c.oid = indexrelid
+    WHERE (NOT indisvalid OR relname LIKE 'extra%') AND NOT relispartition AND relkind = 'i'
+"""
 
 
 class Workload:
@@ -111,7 +125,8 @@ class Workload:
         writes = self.send_events, self.send_events, self.add, self.overwrite
         return [client(*writes), client(*writes), client(*writes),
                 client(self.update, self.mix, self.send_events), client(self.read),
-                client(self.compact)]
+                client(self.compact),
+                client(self.reindex, self.reindex, self.rewrite, self.build_index, self.repartition)]
 
     def transaction(self, db, rng, kind, size, statements, level="READ COMMITTED"):
         txn = next(self.numbers)
@@ -131,10 +146,13 @@ class Workload:
         self.acknowledged.add(txn)
 
     def send_events(self, db, rng):
-        send = "INSERT INTO events SELECT id, ts, txn, a, gone FROM event_records WHERE txn = {txn}"
+        send, send_parted = (
+            f"INSERT INTO {table} SELECT id, ts, txn, a, gone FROM event_records WHERE txn = {{txn}}"
+            for table in ("events", "parted"))
         undone = "SAVEPOINT s; INSERT INTO events VALUES (1, 9e18, 0); ROLLBACK TO s"
         self.transaction(db, rng, "events", rng.choice([1, 1, 5, 20, 300]),
-                         rng.choice([[send], [send + " AND id < 700", undone, send]]))
+                         rng.choice([[send], [send + " AND id < 700", undone, send]])
+                         + [send_parted])
 
     def add(self, db, rng):
         self.transaction(db, rng, "counters", rng.choice([1, 3, 100]),
@@ -175,7 +193,44 @@ class Workload:
         db.run(rng.choice(["SELECT hudimerge.compact('{}')"] * 4 + ["VACUUM {}"])
                .format(rng.choice(TABLES)))
 
+    def drop_leftovers(self, db):
+        for (index,) in db.rows(LEFTOVERS):
+            db.run(f"DROP INDEX {index}")
+
+    def reindex(self, db, rng):
+        self.drop_leftovers(db)
+        db.run(f"REINDEX TABLE CONCURRENTLY {rng.choice(TABLES + STORAGE)}")
+
+    def rewrite(self, db, rng):
+        db.run(f"SELECT pg_sleep({rng.uniform(0, 0.1)})")
+        db.run(f"VACUUM FULL {rng.choice(TABLES + STORAGE)}")
+
+    def build_index(self, db, rng):
+        self.drop_leftovers(db)
+        definition = rng.choice(["events (txn)", "events USING brin (ts)", "counters (n)"])
+        db.run(f"CREATE INDEX {rng.choice(['', 'CONCURRENTLY'])} extra ON {definition}")
+
+    def repartition(self, db, rng):
+        """Give a deleted key a partition of its own, or take a partition out and put it back."""
+        db.run("BEGIN; LOCK parted")
+        partitions = db.rows("""
+            SELECT relname, pg_get_expr(relpartbound, oid) FROM pg_class
+            WHERE relispartition AND relkind = 'r' ORDER BY 1""")
+        deleted = db.rows("""
+            SELECT id FROM all_events WHERE to_regclass('part' || id) IS NULL
+            EXCEPT SELECT id FROM parted ORDER BY 1 LIMIT 1""")
+        if deleted and len(partitions) < MOST_PARTITIONS and rng.random() < 0.5:
+            [(key,)] = deleted
+            db.run(f"CREATE TABLE part{key} PARTITION OF parted "
+                   f"FOR VALUES FROM ({key}) TO ({key + 1})")
+        else:
+            name, bounds = rng.choice(partitions)
+            db.run(f"ALTER TABLE parted DETACH PARTITION {name}")
+            db.run(f"ALTER TABLE parted ATTACH PARTITION {name} {bounds}")
+        db.run("COMMIT")
+
     def check(self, db):
+        self.drop_leftovers(db)
         committed = {txn for (txn,) in db.rows("SELECT txn FROM journal")}
         assert self.acknowledged <= committed and not self.rolled_back & committed
         for invariant in INVARIANTS:
@@ -208,7 +263,7 @@ class Workload:
         self.last_latest = winner
 
     def did_everything(self):
-        return len(self.done) == 7
+        return len(self.done) == 11
 
     def summary(self):
         return ", ".join(f"{count} {action}" for action, count in sorted(self.done.items()))

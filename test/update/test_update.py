@@ -8,11 +8,15 @@ from pathlib import Path
 import pytest
 
 import past
+from maintenance import tables
 from recovery import ledger
 from support.server import Server
+from support.session import wait_until
+from support.waiting import Started, old_snapshot
 
 BINDIR = Path(shutil.which("pg_ctl")).parent
 EARLIER = dict(pair.rsplit("=", 1) for pair in os.environ.get("HUDIMERGE_EARLIER", "").split())
+RELEASE_1_0 = "f2d5e5d43fb081059a72b047e9a6d923af7d6745"
 
 # The lines of a dump that hold OIDs, transaction ids or a random key.
 INCIDENTAL = re.compile(
@@ -69,6 +73,64 @@ def check_update(earlier_bindir, to=None, like=None):
 @pytest.mark.parametrize("commit", EARLIER)
 def test_update_from(commit):
     check_update(EARLIER[commit])
+
+
+@pytest.mark.parametrize("commit", EARLIER)
+def test_the_new_library_under_the_old_catalog(commit):
+    """The standby gets the library first, and the database is never updated."""
+    with Server(EARLIER[commit]) as primary, Server(BINDIR) as standby:
+        db = new_database(primary.initdb().start(), "waiting")
+        version = db.value("SELECT extversion FROM pg_extension WHERE extname = 'hudimerge'")
+        db.run("CREATE EXTENSION amcheck")
+        ledger.create(db)
+        ledger.fill(db)
+        history = past.write(db)
+        tables.create(db)
+        tables.fill(db)
+        rows = db.rows("TABLE t ORDER BY id")
+        replica = standby.standby_of(primary).start().session("waiting")
+        assert replica.rows("TABLE t ORDER BY id") == rows and past.read(replica) == history
+        replica.assert_sound("t")
+
+        primary.stop().bindir = BINDIR
+        db = primary.start().session("waiting")
+        assert db.status("t", "pending_records") == 800
+        primary.run("pg_dump", "--no-sync", "--format=custom", "--file=old.dump", "waiting")
+        assert db.rows("SELECT id FROM t WHERE id = 500 FOR KEY SHARE") == [(500,)]
+        tables.assert_remembers(db)
+        ledger.assert_intact(db)
+        past.assert_kept(db, history)
+        assert db.value("SELECT extversion FROM pg_extension WHERE extname = 'hudimerge'") == version
+        wait_until(lambda: replica.rows("TABLE t ORDER BY id") == db.rows("TABLE t ORDER BY id"),
+                   "the standby has caught up")
+
+        db.run("CREATE DATABASE restored")
+        primary.run("pg_restore", "--exit-on-error", "--dbname=restored", "old.dump")
+        tables.assert_remembers(primary.session("restored"))
+
+
+@pytest.mark.skipif(RELEASE_1_0 not in EARLIER, reason="needs release 1.0")
+@pytest.mark.parametrize("relation", ["delta", "marks"])
+def test_repair_of_what_1_0_lost_to_a_concurrent_reindex(relation):
+    with Server(EARLIER[RELEASE_1_0]) as server:
+        db = new_database(server.initdb().start(), "damaged")
+        db.run("CREATE EXTENSION amcheck")
+        tables.create(db)
+        holder = old_snapshot(server.session("damaged"))
+        reindex = Started(db, server.session("damaged"),
+                          f"REINDEX TABLE CONCURRENTLY hudimerge.{relation}")
+        tables.fill(db)
+        holder.close()
+        assert reindex.result() == "REINDEX"
+
+        server.stop().bindir = BINDIR
+        db = server.start().session("damaged")
+        assert f"hudimerge.{relation} are missing" in db.value(
+            "SELECT problem FROM hudimerge.verify('t')")
+        db.run("ALTER EXTENSION hudimerge UPDATE")
+        keys = db.value("SELECT count(DISTINCT key) FROM hudimerge.repair('t')")
+        assert keys == {"delta": 800, "marks": 200}[relation]
+        tables.assert_remembers(db)
 
 
 def test_a_sound_update_passes():

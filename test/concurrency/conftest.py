@@ -1,0 +1,1 @@
+from support.fixtures import cluster, database, db, template  # noqa: F401

@@ -1,0 +1,62 @@
+"""A dump of some tables has their marks, and no others'."""
+import pytest
+
+import tables
+
+
+def dump_and_restore(database, into, *arguments):
+    folder = f"{database.name}.dump"
+    database.server.run("pg_dump", "--no-sync", "--format=directory", f"--file={folder}",
+                        "--extension=hudimerge", *arguments, database.name)
+    database.server.run("pg_restore", "--exit-on-error", f"--dbname={into}", folder)
+    return database.server.run("pg_restore", "--file=-", folder)
+
+
+@pytest.mark.parametrize("jobs", [1, 3])
+@pytest.mark.parametrize("selection", ["--table=t", "--exclude-table=other"])
+def test_one_table_goes_into_an_empty_database(database, db, selection, jobs):
+    for table in "t", "other":
+        tables.create(db, table)
+        tables.fill(db, table=table)
+    db.run(f"CREATE DATABASE {database.name}_copy")
+    text = dump_and_restore(database, f"{database.name}_copy", selection, f"--jobs={jobs}")
+    assert "\tpublic\tt\t" in text and "\tpublic\tother\t" not in text
+    copy = database.server.session(f"{database.name}_copy")
+    copy.run("CREATE EXTENSION IF NOT EXISTS amcheck")
+    tables.assert_remembers(copy)
+
+
+def test_marks_by_themselves_are_those_of_all_tables(database, db):
+    tables.create(db)
+    tables.fill(db)
+    text = database.server.run("pg_dump", "--data-only", "--table=hudimerge.dumped_marks",
+                               database.name)
+    assert text.count("\tpublic\tt\t") == 200
+
+
+def test_old_marks_do_not_roll_a_table_back(db):
+    tables.create(db)
+    db.run("INSERT INTO t VALUES (1, 10, NULL, true), (2, 10, NULL, true), (3, 1, 'a', false)")
+    db.run("INSERT INTO t VALUES (3, 50, NULL, false)")
+    db.run("CREATE TABLE saved AS SELECT * FROM hudimerge.marks_to_dump('t'); TRUNCATE t")
+    db.run("INSERT INTO t VALUES (1, 30, NULL, true), (2, 5, 'b', false), (3, 30, 'b', false)")
+    db.run("INSERT INTO t VALUES (3, 50, NULL, false)")
+    db.compact("t")
+    db.run("INSERT INTO hudimerge.dumped_marks TABLE saved")
+    db.run("INSERT INTO t VALUES (1, 20, 'late', false), (3, 20, 'late', false)")
+    assert db.rows("SELECT id, a FROM t ORDER BY id") == [(2, "b"), (3, "b")]
+    db.assert_sound("t")
+
+
+@pytest.mark.parametrize("before, clause", [
+    ("", ""), ("CREATE SCHEMA hudimerge", "SCHEMA hudimerge"),
+    ("SET search_path = ''", "SCHEMA pg_catalog"),
+    ("CREATE TABLE pg_extension (); SET search_path = public, pg_catalog", "")])
+def test_the_extension_is_the_same_wherever_it_is_created(db, before, clause):
+    db.run("DROP SCHEMA hudimerge CASCADE")
+    db.run(f"{before}; CREATE EXTENSION hudimerge {clause}; RESET ALL")
+    assert db.value("SELECT extnamespace::regnamespace::text FROM pg_extension "
+                    "WHERE extname = 'hudimerge'") == "pg_catalog"
+    db.run("DROP EXTENSION amcheck; DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+    tables.create(db)
+    assert db.sqlstate("DROP SCHEMA hudimerge") == "2BP01"
