@@ -39,7 +39,8 @@ extern bool hm_compaction_is_failing(const HmTable *table);
  */
 extern int64 hm_wait_for_backlog(Relation rel, int64 nrecords);
 
-/* Whatever goes wrong with others' records is kept with the table, and is not the caller's error.
+/*
+ * Whatever goes wrong with others' records is kept with the table, and is not the caller's error.
  */
 extern void hm_help_to_compact(Relation rel, int64 nkeys);
 

@@ -284,7 +284,8 @@ allot_memory(Round *round, const HmCursor *cursor)
 	round->options.bytes = (Size) Max(left, all * MIN_SWEEP_SHARE);
 }
 
-/* Sweep up to 'limit' of the cursor's keys, and end it.  Returns the last key if it stopped there.
+/*
+ * Sweep up to 'limit' of the cursor's keys, and end it.  Returns the last key if it stopped there.
  */
 static HeapTuple
 sweep_keys(Round *round, HmCursor *cursor, int64 limit)

@@ -115,7 +115,8 @@ run_is_in_order(const Rebuild *rebuild, const HmRun *run)
 	return sound;
 }
 
-/* The sort's rows have the key, the entry's place in the run, and the entry as items of a payload.
+/*
+ * The sort's rows have the key, the entry's place in the run, and the entry as items of a payload.
  */
 static HmSort *
 sort_run(const Rebuild *rebuild, const HmRun *run)

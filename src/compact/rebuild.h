@@ -5,8 +5,8 @@
  *
  * Runs are in key order, and loose entries, marks and filters are under hashes of keys.  Like an
  * index, they go wrong when a collation is upgraded, or a key's type gains an attribute or an
- *operator class.  Rebuilding trusts neither order nor hashes, rewrites only what is out of place,
- *and changes no key's records.
+ * operator class.  Rebuilding trusts neither order nor hashes, rewrites only what is out of place,
+ * and changes no key's records.
  */
 #ifndef HM_REBUILD_H
 #define HM_REBUILD_H
@@ -20,7 +20,8 @@
  */
 extern bool hm_rebuild_storage(Relation rel);
 
-/* Move the pending records of another generation of the table into its own.  Needs exclusive use.
+/*
+ * Move the pending records of another generation of the table into its own.  Needs exclusive use.
  */
 extern void hm_adopt_generation(Relation rel, int64 store_id);
 

@@ -20,7 +20,8 @@ typedef struct HmUnfoldable
 	char *message; /* names the first key and its error; NULL if there was none */
 } HmUnfoldable;
 
-/* Could the error be down to one key's values, and not to the server, the disk or a cancellation?
+/*
+ * Could the error be down to one key's values, and not to the server, the disk or a cancellation?
  */
 extern bool hm_may_be_fault_of_key(const ErrorData *error);
 

@@ -286,8 +286,10 @@ prepare_table(HmDdl *ddl, HmAlter *alter, Oid relid)
 	if (hm_uses_access_method(relid) && !(converted && hm_loses_rule(alter)) &&
 		disturbs_marks(alter))
 		table->marks = hm_carry_marks(table->rule, alter->stmt);
-	/* NO INHERIT takes any constraint that has the name of one of the parent's for an inherited
-	 * one. */
+	/*
+	 * NO INHERIT takes any constraint that has the name of one of the parent's for an inherited
+	 * one.
+	 */
 	if (hm_has_own_marker(relid) &&
 		(converted ||
 		 (relid == alter->relid && hm_find_subcommand(alter->stmt, AT_DropInherit, NULL) != NULL) ||

@@ -3,9 +3,9 @@
  *	  Refusing pg_repack.
  *
  * It copies a table, replays what a row trigger has logged meanwhile, and swaps the files.  The
- *trigger is shown records as they were sent, which are not changes to rows, and the records that
- *are pending would be merged a second time into a copy that has them already.  Creating the trigger
- *is in its first transaction, so an error there leaves everything as it was.
+ * trigger is shown records as they were sent, which are not changes to rows, and the records that
+ * are pending would be merged a second time into a copy that has them already.  Creating the
+ * trigger is in its first transaction, so an error there leaves everything as it was.
  */
 #include "postgres.h"
 

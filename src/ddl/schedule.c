@@ -3,9 +3,9 @@
  *	  Changing the options that only say when to compact, under SHARE UPDATE EXCLUSIVE.
  *
  * That is the lock that a heap's autovacuum options take.  ALTER TABLE would replace the marker
- *under a stronger one, because running statements keep an array of the table's CHECK constraints.
- *Their number and order are all that those depend on, so here the marker's expression is changed
- *where it is.  A table that has no CHECK constraint has no such array, and can be given its first.
+ * under a stronger one, because running statements keep an array of the table's CHECK constraints.
+ * Their number and order are all that those depend on, so here the marker's expression is changed
+ * where it is.  A table that has no CHECK constraint has no such array, and can be given its first.
  */
 #include "postgres.h"
 

@@ -4,8 +4,8 @@
  *
  * PostgreSQL lets a new partition take a range from the DEFAULT one if that has no row in it, and
  * attaches a table if its rows fit its bounds.  Neither looks at tombstones, and a late record
- *would go to a partition that had never heard of its key's deletion.  A tombstone for which there
- *is no partition yet stays where it is, until one is made.
+ * would go to a partition that had never heard of its key's deletion.  A tombstone for which there
+ * is no partition yet stays where it is, until one is made.
  */
 #include "postgres.h"
 
@@ -192,7 +192,8 @@ move_tombstones(Relation source, List *targets, bool check_own_bounds)
 	CommandCounterIncrement();
 }
 
-/* With 'fold', the caller's lock keeps out writers, whose pending delete events are folded first.
+/*
+ * With 'fold', the caller's lock keeps out writers, whose pending delete events are folded first.
  */
 static void
 move_from(List *sources, List *targets, bool fold, bool check_own_bounds)

@@ -26,7 +26,8 @@ typedef struct SortOrder
 	bool nulls_first[HM_MAX_ORDER_VALUES];
 } SortOrder;
 
-/* Reading a heap runs no index expression, so here a reader lends it no rights and no search_path.
+/*
+ * Reading a heap runs no index expression, so here a reader lends it no rights and no search_path.
  */
 static void
 enter_expressions(HmIndexer *indexer, HmSavedUser *saved)

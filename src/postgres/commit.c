@@ -231,7 +231,8 @@ try_helping(List *participants)
 		return false;
 	leave_gates(participants);
 
-	/* PostgreSQL does not expect a rollback to a transaction that is committing, so there are two.
+	/*
+	 * PostgreSQL does not expect a rollback to a transaction that is committing, so there are two.
 	 */
 	error = hm_attempt(attempt_helping, &helping);
 	error = error != NULL ? error : helping.error;

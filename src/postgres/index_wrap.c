@@ -94,8 +94,10 @@ insert_new_key(Relation rel, Datum *key, bool *isnull, ItemPointer tid, IndexUni
 		hm_settle_key(rel, key, cid);
 	hm_claim_begin(&claim, rel, table);
 	hm_claim_for_insertion(&claim, key, !is_arbiter);
-	/* As on a heap, one who read that the key was free gets a serialization failure, not a
-	 * duplicate. */
+	/*
+	 * As on a heap, one who read that the key was free gets a serialization failure, not a
+	 * duplicate.
+	 */
 	hm_note_write_of_key(rel, table, key);
 	unique = enter_key(rel, table, key, isnull, tid, check);
 	hm_claim_end(&claim);

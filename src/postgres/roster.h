@@ -3,8 +3,8 @@
  *	  Which databases want a background worker, and which have one.
  *
  * Workers take slots that parallel queries need too, so only a few run at once.  There is no
- *launcher, which would take one more.  Backends and workers start the database whose turn it is,
- *and a worker does so before it exits, so that one stays as long as any database is on the roster.
+ * launcher, which would take one more.  Backends and workers start the database whose turn it is,
+ * and a worker does so before it exits, so that one stays as long as any database is on the roster.
  */
 #ifndef HM_ROSTER_H
 #define HM_ROSTER_H

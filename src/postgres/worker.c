@@ -3,7 +3,7 @@
  *	  The background worker: when it runs, and which tables it tends.
  *
  * A database has at most one worker.  Any backend that meets pending records calls for it, and it
- *exits when nothing is pending, or to give another database its turn.  See roster.h.
+ * exits when nothing is pending, or to give another database its turn.  See roster.h.
  */
 #include "postgres.h"
 
@@ -41,8 +41,10 @@
 /* Longer than CALL_EVERY_MS, so that a backend that has just called need not call again. */
 #define EXIT_AFTER_IDLE_MS 3000
 
-/* While other databases wait: how long a busy one is served, and when a quiet one is looked at
- * again */
+/*
+ * While other databases wait: how long a busy one is served, and when a quiet one is looked at
+ * again
+ */
 #define TURN_MS 5000
 #define REVISIT_AFTER_MS 5000
 

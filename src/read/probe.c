@@ -123,7 +123,8 @@ current_version(HmProbe *probe)
 	return ((BufferHeapTupleTableSlot *) probe->slot)->base.tuple;
 }
 
-/* Heap prunes a page that is nearly full when a fetch moves to it, and not if it is there already.
+/*
+ * Heap prunes a page that is nearly full when a fetch moves to it, and not if it is there already.
  */
 void
 hm_probe_move_to_page(HmProbe *probe, BlockNumber block, Size room)

@@ -105,7 +105,8 @@ read_input(LatestState *state)
 	state->has_read_input = true;
 }
 
-/* Copying is faster than forming the row again, but would miss columns added since it was stored.
+/*
+ * Copying is faster than forming the row again, but would miss columns added since it was stored.
  */
 static Datum
 value_of(ExprState *value, TupleDesc row_type, TupleTableSlot *winner, ExprContext *context,

@@ -79,7 +79,8 @@ extern bool hm_catalog_next(HmCatalogScan *scan);
 extern bool hm_catalog_previous(HmCatalogScan *scan);
 extern void hm_catalog_end(HmCatalogScan *scan);
 
-/* The current row's last column, which in all but 'generations', 'commits' and 'moments' is this.
+/*
+ * The current row's last column, which in all but 'generations', 'commits' and 'moments' is this.
  */
 static inline Datum
 hm_catalog_payload(const HmCatalogScan *scan)
@@ -104,7 +105,8 @@ extern HM_NORETURN void hm_report_foreign_index(Oid relid);
 /* Open a relation for writing, and the indexes that a new row belongs in.  Close with NoLock. */
 extern Relation hm_catalog_open_to_write(HmCatalog catalog, List **indexes);
 
-/* Pick a row's values for one of those indexes.  Both arrays of the index are INDEX_MAX_KEYS long.
+/*
+ * Pick a row's values for one of those indexes.  Both arrays of the index are INDEX_MAX_KEYS long.
  */
 extern void hm_catalog_index_values(Relation index, const Datum *values, const bool *isnull,
 									Datum *index_values, bool *index_isnull);

@@ -10,7 +10,8 @@
 
 typedef struct HmLeafReader HmLeafReader;
 
-/* False if one leaf shows that no snapshot sees a row with this value.  It takes no predicate lock.
+/*
+ * False if one leaf shows that no snapshot sees a row with this value.  It takes no predicate lock.
  */
 extern bool hm_leaves_may_have(Relation heap, Relation index, Datum first_column);
 

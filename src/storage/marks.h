@@ -49,11 +49,13 @@ extern List *hm_marks_read(const HmMarksScan *scan, HeapTuple *key);
 extern Datum hm_marks_payload(const HmMarksScan *scan);
 extern List *hm_marks_decode(const HmStore *store, Datum payload, HeapTuple *key);
 
-/* Is the current row the one that a lookup of its key finds, and stamped as the key is now hashed?
+/*
+ * Is the current row the one that a lookup of its key finds, and stamped as the key is now hashed?
  */
 extern bool hm_marks_are_in_place(const HmMarksScan *scan, Snapshot snapshot);
 
-/* Write it again so that it is.  If the key has another row, 'combine' makes one list of the two.
+/*
+ * Write it again so that it is.  If the key has another row, 'combine' makes one list of the two.
  */
 typedef List *(*HmCombineMarks)(List *older, List *newer, void *arg);
 extern void hm_marks_put_in_place(HmMarksScan *scan, HmCombineMarks combine, void *arg,

@@ -3,8 +3,8 @@
  *	  Which records may wait in the delta.
  *
  * No read may raise an error because of a pending record.  A record that could, or that is likely
- *to fail in compaction, is merged on write, where the error reaches its sender.  What an index
- *makes of a value cannot always be foreseen: see compact/unfoldable.h for the rest.
+ * to fail in compaction, is merged on write, where the error reaches its sender.  What an index
+ * makes of a value cannot always be foreseen: see compact/unfoldable.h for the rest.
  */
 #ifndef HM_DEFERRAL_H
 #define HM_DEFERRAL_H

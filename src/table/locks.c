@@ -3,7 +3,7 @@
  *	  The gate, key latches and the lesser locks.
  *
  * In pg_locks a latch or a key's queue is a tuple at an offset that no page has.  The others are
- *objects of pg_class, told apart by objsubid.
+ * objects of pg_class, told apart by objsubid.
  */
 #include "postgres.h"
 

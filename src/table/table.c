@@ -144,7 +144,8 @@ build_table(Relation rel)
 		table->store = hm_store_create(rel, table->key, table->rule);
 		if (hm_key_hashing_can_change(table->key))
 			table->key_changed_by = hm_timeline_key_change(table->store);
-		/* These evaluate the owner's defaults and constraints, whoever has come to read the table.
+		/*
+		 * These evaluate the owner's defaults and constraints, whoever has come to read the table.
 		 */
 		hm_become_owner(rel, &saved);
 		table->merger = hm_merger_create(table->rule);

@@ -6,7 +6,7 @@
  * and compaction never end a row's identity while its key has a row.  A DELETE does, and an UPDATE
  * can take the row to another key.  Both act on a version in the base, so the row is followed along
  * heap's chain of versions: from the one that the snapshot saw or, if it saw none, from the one
- *that the first fold after it wrote.
+ * that the first fold after it wrote.
  */
 #ifndef HM_FOLLOW_H
 #define HM_FOLLOW_H

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import past
-from maintenance import tables
+from maintenance import tables, test_unfoldable
 from recovery import ledger
 from support.server import Server
 from support.session import wait_until
@@ -107,6 +107,26 @@ def test_the_new_library_under_the_old_catalog(commit):
         db.run("CREATE DATABASE restored")
         primary.run("pg_restore", "--exit-on-error", "--dbname=restored", "old.dump")
         tables.assert_remembers(primary.session("restored"))
+
+
+@pytest.mark.skipif(RELEASE_1_0 not in EARLIER, reason="needs release 1.0")
+def test_a_standby_on_1_0_reads_what_the_new_library_stores():
+    """Key locks, barriers that name a first version, and records that could not be folded."""
+    with Server(EARLIER[RELEASE_1_0]) as primary, Server(EARLIER[RELEASE_1_0]) as standby:
+        new_database(primary.initdb().start(), "mixed")
+        replica = standby.standby_of(primary).start().session("mixed")
+        primary.stop().bindir = BINDIR
+        db = primary.start().session("mixed")
+        test_unfoldable.create(db)
+        db.compact("t")
+        db.run("INSERT INTO t SELECT generate_series(3001, 3100), 1")
+        db.run("UPDATE t SET v = 2 WHERE id = 3001")
+        db.run("BEGIN; SELECT FROM t WHERE id = 3002 FOR SHARE")
+        position = db.value("SELECT pg_switch_wal()")
+        wait_until(lambda: replica.value(f"SELECT pg_last_wal_replay_lsn() >= '{position}'"),
+                   "the standby has caught up")
+        assert replica.rows("TABLE t ORDER BY id") == db.rows("TABLE t ORDER BY id")
+        replica.assert_sound("t")
 
 
 @pytest.mark.skipif(RELEASE_1_0 not in EARLIER, reason="needs release 1.0")
