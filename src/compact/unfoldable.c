@@ -40,6 +40,9 @@ typedef struct Attempt
 bool
 hm_may_be_fault_of_key(const ErrorData *error)
 {
+	/* A system call has failed.  Only the commoner causes have a SQLSTATE of their own. */
+	if (error->message_id != NULL && strstr(error->message_id, "%m") != NULL)
+		return false;
 	switch (ERRCODE_TO_CATEGORY(error->sqlerrcode))
 	{
 		case ERRCODE_TRANSACTION_ROLLBACK:

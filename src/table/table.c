@@ -9,6 +9,7 @@
 
 #include "access/stratnum.h"
 #include "catalog/partition.h"
+#include "catalog/pg_am.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
@@ -119,6 +120,20 @@ describe_key(HmTable *table)
 	index_close(index, NoLock);
 }
 
+static Oid
+usable_key_index(Relation rel)
+{
+	/* pg_upgrade makes empty tables, and brings in their files and the shared ones afterwards. */
+	Oid index = IsBinaryUpgrade ? InvalidOid : hm_primary_key_index(rel);
+
+#if PG_VERSION_NUM >= 180000
+	/* A temporal key is refused, but only after its build has scanned the table. */
+	if (OidIsValid(index) && get_rel_relam(index) != BTREE_AM_OID)
+		return InvalidOid;
+#endif
+	return index;
+}
+
 /* In a context under the transaction's, so that an error leaks nothing. */
 static HmTable *
 build_table(Relation rel)
@@ -132,8 +147,7 @@ build_table(Relation rel)
 	table->relid = RelationGetRelid(rel);
 	table->context = context;
 
-	/* pg_upgrade makes empty tables, and brings in their files and the shared ones afterwards. */
-	table->key_index = IsBinaryUpgrade ? InvalidOid : hm_primary_key_index(rel);
+	table->key_index = usable_key_index(rel);
 	if (hm_table_has_key(table))
 	{
 		table->rule = hm_rule_of_table(rel);

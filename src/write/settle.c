@@ -252,7 +252,7 @@ has_changed(const HmRowRequest *request, const KeyNow *now, HeapTuple seen)
 	}
 
 	/* An UPDATE that changes no value is a conflict all the same; some write one on purpose. */
-	return hm_is_newer_than_transaction(now->base) &&
+	return now->base != NULL && hm_is_newer_than_transaction(now->base) &&
 		   (now->base->t_data->t_infomask & HEAP_UPDATED) && !hm_is_by_compaction(table, now->base);
 }
 
