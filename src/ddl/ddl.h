@@ -128,7 +128,7 @@ extern List *hm_family(Oid relid, LOCKMODE lockmode);
 extern List *hm_typed_tables(Oid type, LOCKMODE lockmode);
 
 /* The type and all that hold it, at any depth.  Sets those with a rule that have such a column. */
-extern List *hm_types_made_of(Oid type, List **tables);
+extern List *hm_types_made_of(Oid type, List **users);
 
 /* The same tables, locked. */
 extern List *hm_users_of_type(Oid type, LOCKMODE lockmode);

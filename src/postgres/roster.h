@@ -25,7 +25,7 @@ extern HmServing hm_roster_call(Oid owner);
  * For a new worker, before it connects.  False if the database is no longer its to serve.  When the
  * worker exits, in any way, it leaves the roster.
  */
-extern bool hm_roster_join(Oid database, Oid *owner);
+extern bool hm_roster_join(Oid oid, Oid *owner);
 
 /* Start a worker for another database that is due, if there is room for one more. */
 extern void hm_roster_start_next(void);

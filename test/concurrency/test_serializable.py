@@ -25,7 +25,8 @@ def failures(pair, reads, writes):
     return results.count("40001")
 
 
-@pytest.mark.parametrize("write", ["INSERT INTO t VALUES (1, 1)", "UPDATE t SET v = 1 WHERE id = 1"])
+@pytest.mark.parametrize("write", [
+    "INSERT INTO t VALUES (1, 1)", "UPDATE t SET v = 1 WHERE id = 1"])
 def test_no_update_is_lost(pair, db, write):
     a, b = pair
     a.run("SELECT v FROM t WHERE id = 1")

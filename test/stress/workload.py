@@ -126,7 +126,8 @@ class Workload:
         return [client(*writes), client(*writes), client(*writes),
                 client(self.update, self.mix, self.send_events), client(self.read),
                 client(self.compact),
-                client(self.reindex, self.reindex, self.rewrite, self.build_index, self.repartition)]
+                client(self.reindex, self.reindex, self.rewrite, self.build_index,
+                       self.repartition)]
 
     def transaction(self, db, rng, kind, size, statements, level="READ COMMITTED"):
         txn = next(self.numbers)
@@ -147,7 +148,8 @@ class Workload:
 
     def send_events(self, db, rng):
         send, send_parted = (
-            f"INSERT INTO {table} SELECT id, ts, txn, a, gone FROM event_records WHERE txn = {{txn}}"
+            f"INSERT INTO {table} SELECT id, ts, txn, a, gone FROM event_records "
+            "WHERE txn = {txn}"
             for table in ("events", "parted"))
         undone = "SAVEPOINT s; INSERT INTO events VALUES (1, 9e18, 0); ROLLBACK TO s"
         self.transaction(db, rng, "events", rng.choice([1, 1, 5, 20, 300]),

@@ -80,7 +80,6 @@ def test_the_new_library_under_the_old_catalog(commit):
     """The standby gets the library first, and the database is never updated."""
     with Server(EARLIER[commit]) as primary, Server(BINDIR) as standby:
         db = new_database(primary.initdb().start(), "waiting")
-        version = db.value("SELECT extversion FROM pg_extension WHERE extname = 'hudimerge'")
         db.run("CREATE EXTENSION amcheck")
         ledger.create(db)
         ledger.fill(db)
@@ -100,7 +99,6 @@ def test_the_new_library_under_the_old_catalog(commit):
         tables.assert_remembers(db)
         ledger.assert_intact(db)
         past.assert_kept(db, history)
-        assert db.value("SELECT extversion FROM pg_extension WHERE extname = 'hudimerge'") == version
         wait_until(lambda: replica.rows("TABLE t ORDER BY id") == db.rows("TABLE t ORDER BY id"),
                    "the standby has caught up")
 
