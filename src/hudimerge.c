@@ -9,9 +9,9 @@
 #include "fmgr.h"
 
 #include "compact/progress.h"
-#include "postgres/seams.h"
+#include "am/callbacks.h"
 #include "staging/latest.h"
-#include "storage/catalog.h"
+#include "storage/side_table.h"
 #include "table/counters.h"
 #include "table/table.h"
 
@@ -24,7 +24,7 @@ void _PG_init(void);
 void
 _PG_init(void)
 {
-	hm_catalog_init();
+	hm_side_tables_init();
 	hm_table_init();
 	hm_counters_init();
 	hm_progress_init();

@@ -23,11 +23,11 @@
 #include "utils/timestamp.h"
 
 #include "api/named_table.h"
-#include "read/census.h"
+#include "read/contents.h"
 #include "read/probe.h"
 #include "storage/marks.h"
 #include "table/locks.h"
-#include "table/view.h"
+#include "table/manifest.h"
 #include "write/batch.h"
 
 #define DUMP_FORMAT 1
@@ -280,7 +280,7 @@ restore_mark(Relation rel, const Datum *values, const bool *isnull)
 			stored = lfirst(cell);
 	if (is_outdated(rel, key, mark, stored))
 		return;
-	hm_views_note_write(store->relid, GetCurrentCommandId(true), false);
+	hm_manifests_note_write(store->relid, GetCurrentCommandId(true), false);
 	hm_marks_set(store, key, lappend(marks, mark), GetCurrentCommandId(true));
 }
 

@@ -1,6 +1,6 @@
 /*
  * guard.c
- *	  The trigger that keeps SQL away from the shared relations.
+ *	  The trigger that keeps SQL away from the side tables.
  */
 #include "postgres.h"
 

@@ -97,21 +97,21 @@ Datum
 hm_sql_savepoints_of(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	HmCatalogScan scan;
-	HmMoment savepoint;
+	HmSideScan scan;
+	HmLogRow savepoint;
 
 	InitMaterializedSRF(fcinfo, 0);
 	if (!hm_may_select_some_column(PG_GETARG_OID(0)))
 		return (Datum) 0;
-	hm_moments_scan(&scan, PG_GETARG_OID(0), HM_MOMENT_SAVEPOINT, HM_INSTANT_NONE, HM_INSTANT_OWN,
-					GetActiveSnapshot());
-	while (hm_moments_next(&scan, &savepoint))
+	hm_history_log_scan(&scan, PG_GETARG_OID(0), HM_LOG_SAVEPOINT, HM_INSTANT_NONE, HM_INSTANT_OWN,
+						GetActiveSnapshot());
+	while (hm_history_log_next(&scan, &savepoint))
 		tuplestore_putvalues(result->setResult, result->setDesc,
 							 (Datum[]){CStringGetTextDatum(savepoint.name),
 									   Int64GetDatum(savepoint.instant + hm_instant_offset()),
 									   TimestampTzGetDatum(savepoint.at)},
 							 (bool[]){false, false, false});
-	hm_catalog_end(&scan);
+	hm_side_end(&scan);
 	return (Datum) 0;
 }
 

@@ -10,7 +10,7 @@
 #include "utils/snapmgr.h"
 
 #include "api/named_table.h"
-#include "read/census.h"
+#include "read/contents.h"
 #include "write/batch.h"
 
 enum

@@ -15,9 +15,9 @@
 #include "utils/timestamp.h"
 
 #include "api/named_table.h"
-#include "read/census.h"
+#include "read/contents.h"
 #include "storage/marks.h"
-#include "storage/timeline.h"
+#include "storage/commits.h"
 #include "table/counters.h"
 #include "write/batch.h"
 
@@ -75,10 +75,10 @@ add_status(Status *status, Relation rel)
 	status->bytes += pending.bytes;
 	status->oldest = Min(status->oldest, pending.oldest);
 	status->counted &= hm_counters_read(table->relid, &status->counters);
-	at = hm_timeline_compaction(table->store, GetActiveSnapshot()).at;
+	at = hm_commits_compaction(table->store, GetActiveSnapshot()).at;
 	status->compacted_at = Max(status->compacted_at, at);
 	if (status->error == NULL)
-		status->error = hm_timeline_failure(table->store, GetActiveSnapshot()).message;
+		status->error = hm_commits_failure(table->store, GetActiveSnapshot()).message;
 }
 
 static Datum

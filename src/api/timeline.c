@@ -12,7 +12,7 @@
 
 #include "api/instant.h"
 #include "api/named_table.h"
-#include "history/timeline.h"
+#include "history/commit_list.h"
 
 typedef struct Listing
 {
@@ -22,17 +22,17 @@ typedef struct Listing
 } Listing;
 
 static void
-return_moment(const HmMoment *moment, void *arg)
+return_log_row(const HmLogRow *log_row, void *arg)
 {
 	static const char *const actions[] = {[HM_ACTION_COMPACTION] = "compaction",
 										  [HM_ACTION_WRITE] = "write",
 										  [HM_ACTION_TRUNCATE] = "truncate",
 										  [HM_ACTION_RESTORE] = "restore"};
 	Listing *listing = arg;
-	text *action = cstring_to_text(actions[moment->action]);
-	Datum values[] = {Int64GetDatum(moment->instant + listing->offset),
-					  TimestampTzGetDatum(moment->at), PointerGetDatum(action),
-					  Int64GetDatum(moment->records)};
+	text *action = cstring_to_text(actions[log_row->action]);
+	Datum values[] = {Int64GetDatum(log_row->instant + listing->offset),
+					  TimestampTzGetDatum(log_row->at), PointerGetDatum(action),
+					  Int64GetDatum(log_row->records)};
 	bool isnull[] = {false, false, false, !listing->shows_records};
 
 	tuplestore_putvalues(listing->result->setResult, listing->result->setDesc, values, isnull);
@@ -50,7 +50,7 @@ hm_sql_timeline(PG_FUNCTION_ARGS)
 					   hm_may_read_whole_table(RelationGetRelid(rel))};
 
 	InitMaterializedSRF(fcinfo, 0);
-	hm_visit_timeline(leaves, GetActiveSnapshot(), return_moment, &listing);
+	hm_visit_commits(leaves, GetActiveSnapshot(), return_log_row, &listing);
 	hm_close_leaves(leaves);
 	table_close(rel, NoLock);
 	return (Datum) 0;

@@ -273,25 +273,30 @@ check_generation(Verifier *verifier)
 static void
 check_indexed(Verifier *verifier, List *unindexed)
 {
-	static const char *const parts[HM_NUM_CATALOGS] = {
-		[HM_GENERATIONS] = "delta", [HM_DELTA] = "delta",	  [HM_BLOCKS] = "delta",
-		[HM_COMMITS] = "delta",		[HM_MARKS] = "marks",	  [HM_UNLOGGED_MARKS] = "marks",
-		[HM_HISTORY] = "history",	[HM_MOMENTS] = "history", [HM_MOMENTS_BY_XID] = "history"};
-	int64 counts[HM_NUM_CATALOGS] = {0};
+	static const char *const parts[HM_NUM_SIDE_TABLES] = {[HM_GENERATIONS] = "delta",
+														  [HM_DELTA] = "delta",
+														  [HM_BLOCKS] = "delta",
+														  [HM_COMMITS] = "delta",
+														  [HM_MARKS] = "marks",
+														  [HM_UNLOGGED_MARKS] = "marks",
+														  [HM_HISTORY] = "history",
+														  [HM_HISTORY_LOG] = "history",
+														  [HM_HISTORY_LOG_BY_XID] = "history"};
+	int64 counts[HM_NUM_SIDE_TABLES] = {0};
 	ListCell *cell;
 
 	foreach (cell, unindexed)
 	{
 		const HmUnindexed *row = lfirst(cell);
 
-		counts[row->catalog] += row->relid == verifier->table->relid;
+		counts[row->side_table] += row->relid == verifier->table->relid;
 	}
-	for (HmCatalog catalog = 0; catalog < HM_NUM_CATALOGS; catalog++)
+	for (HmSideTable side_table = 0; side_table < HM_NUM_SIDE_TABLES; side_table++)
 	{
-		verifier->part = parts[catalog];
-		if (counts[catalog] > 0)
+		verifier->part = parts[side_table];
+		if (counts[side_table] > 0)
 			report(verifier, "Rows of hudimerge.%s are missing from its index: " INT64_FORMAT ".",
-				   hm_catalog_name(catalog), counts[catalog]);
+				   hm_side_name(side_table), counts[side_table]);
 	}
 }
 

@@ -69,8 +69,8 @@ hm_urgency(Relation rel)
 	if (rule == NULL || !rule->auto_compact || !hm_reader_open_latest(&reader, rel))
 		return HM_NOTHING_PENDING;
 	hm_reader_measure(&reader, PG_INT64_MAX, &backlog);
-	under_way = reader.view->folded_before != HM_INSTANT_NONE;
-	failure = hm_timeline_failure(reader.table->store, reader.snapshot);
+	under_way = reader.manifest->folded_before != HM_INSTANT_NONE;
+	failure = hm_commits_failure(reader.table->store, reader.snapshot);
 	hm_reader_close_latest(&reader);
 
 	/* Records that cannot be folded neither slow writers down nor keep the table due. */
@@ -106,7 +106,7 @@ hm_awaits_reindex(Relation rel)
 bool
 hm_compaction_is_failing(const HmTable *table)
 {
-	HmFailure failure = hm_timeline_failure(table->store, SnapshotSelf);
+	HmFailure failure = hm_commits_failure(table->store, SnapshotSelf);
 
 	return failure.message != NULL && failure.round == HM_INSTANT_NONE &&
 		   !is_time_to_retry(&failure);
@@ -145,7 +145,7 @@ hm_help_to_compact(Relation rel, int64 nkeys)
 	ereport(LOG_SERVER_ONLY,
 			(errcode(error->sqlerrcode), errmsg("could not compact table \"%s\": %s",
 												RelationGetRelationName(rel), error->message)));
-	hm_timeline_set_failure(hm_table_get(rel)->store, &(HmFailure){.message = error->message});
+	hm_commits_set_failure(hm_table_get(rel)->store, &(HmFailure){.message = error->message});
 }
 
 int64

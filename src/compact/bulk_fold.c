@@ -12,7 +12,7 @@
 #include "table/counters.h"
 #include "table/locks.h"
 #include "write/fold.h"
-#include "write/involvement.h"
+#include "write/xact.h"
 
 void
 hm_bulk_fold_begin(HmBulkFold *fold, HmReader *reader, const HmSweepOptions *options,
@@ -266,7 +266,7 @@ hm_bulk_fold_finish(HmBulkFold *fold, HmBulkKey *change)
 		fold_change(fold, change, key, NULL);
 	if (change->key_entry != NULL)
 		hm_bulk_index_add_key(fold->indexes, change->key_entry);
-	if (fold->claim.latched)
+	if (fold->claim.insertion_locked)
 		hm_bulk_index_flush_keys(fold->indexes);
 	hm_claim_release(&fold->claim);
 

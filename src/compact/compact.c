@@ -26,7 +26,7 @@
 #include "util/attempt.h"
 #include "util/setting.h"
 #include "write/batch.h"
-#include "write/involvement.h"
+#include "write/xact.h"
 
 /*
  * A slice holds its locks for about this long.  What a key costs is learnt from the slices
@@ -111,8 +111,8 @@ begin_round(Round *round)
 	round->context =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge compaction", ALLOCSET_DEFAULT_SIZES);
 	round->caller = MemoryContextSwitchTo(round->context);
-	hm_involvement(RelationGetRelid(rel))->compacted = true;
-	hm_involvement(RelationGetRelid(rel))->nothing_pending = false;
+	hm_table_xact(RelationGetRelid(rel))->compacted = true;
+	hm_table_xact(RelationGetRelid(rel))->nothing_pending = false;
 	hm_become_owner(rel, &round->saved);
 	hm_set_for_now("work_mem", psprintf("%d", kilobytes_for(WORK_MEM_SHARE)));
 
@@ -132,14 +132,14 @@ static void
 record_unfoldable(Round *round)
 {
 	const HmStore *store = round->reader.table->store;
-	HmFailure last = hm_timeline_failure(store, SnapshotSelf);
+	HmFailure last = hm_commits_failure(store, SnapshotSelf);
 	HmFailure failure = {round->before, round->unfoldable.records, round->unfoldable.message};
 	bool from_this_round = last.round != HM_INSTANT_NONE && last.round == round->before;
 
 	if (failure.message != NULL)
 	{
 		failure.records += from_this_round ? last.records : 0;
-		hm_timeline_set_failure(store, &failure);
+		hm_commits_set_failure(store, &failure);
 		ereport(round->elevel,
 				(errmsg("some records of table \"%s\" stay pending",
 						RelationGetRelationName(round->rel)),
@@ -148,7 +148,7 @@ record_unfoldable(Round *round)
 	}
 	else if (last.message != NULL && !from_this_round &&
 			 (last.round == HM_INSTANT_NONE || !round->more))
-		hm_timeline_set_failure(store, NULL);
+		hm_commits_set_failure(store, NULL);
 }
 
 static void
@@ -157,8 +157,8 @@ end_round(Round *round)
 	HmInstant before = round->options.before != HM_INSTANT_NONE ? round->options.before
 																: hm_draw_instant_in_order();
 
-	hm_views_note_write(RelationGetRelid(round->rel), round->options.cid, true);
-	hm_timeline_add_compaction(round->reader.table->store, before - 1, round->folded);
+	hm_manifests_note_write(RelationGetRelid(round->rel), round->options.cid, true);
+	hm_commits_add_compaction(round->reader.table->store, before - 1, round->folded);
 	record_unfoldable(round);
 	hm_reader_close_latest(&round->reader);
 	CommandCounterIncrement();
@@ -212,7 +212,7 @@ delete_loose(Round *round)
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (is_in_round(round, &scan))
-			hm_catalog_delete(&scan.rows, round->options.cid);
+			hm_side_delete(&scan.rows, round->options.cid);
 	}
 	hm_delta_end(&scan);
 }
@@ -234,7 +234,7 @@ locate_after_progress(const Datum *key, void *arg)
 {
 	HmReader *reader = arg;
 
-	return hm_key_compare(reader->table->key, key, reader->view->folded_through) > 0 ? 0 : -1;
+	return hm_key_compare(reader->table->key, key, reader->manifest->folded_through) > 0 ? 0 : -1;
 }
 
 /* Earlier slices may have been another backend's, so their share is told from the runs' fences. */
@@ -245,14 +245,14 @@ report_slice(Round *round)
 	int64 done = 0;
 	int64 total = 0;
 
-	for (int i = 0; i < reader->view->nruns; i++)
+	for (int i = 0; i < reader->manifest->nruns; i++)
 	{
-		const HmRun *run = reader->view->runs[i];
+		const HmRun *run = reader->manifest->runs[i];
 
 		if (run->shared.stored_at >= round->options.before)
 			continue;
 		total += run->nentries;
-		if (reader->view->folded_through != NULL)
+		if (reader->manifest->folded_through != NULL)
 			done += run->nentries *
 					hm_run_seek(reader->table->store, run, locate_after_progress, reader) /
 					run->nblocks;
@@ -275,12 +275,12 @@ report_whole_delta(Round *round)
 static void
 allot_memory(Round *round, const HmCursor *cursor)
 {
-	const HmView *view = round->reader.view;
+	const HmManifest *manifest = round->reader.manifest;
 	double all = maintenance_work_mem * 1024.0;
 	double left = all * (1 - RESERVE_SHARE) - (double) hm_cursor_size(cursor);
 
-	for (int i = 0; i < view->nruns; i++)
-		left -= (double) MemoryContextMemAllocated(view->runs[i]->context, true);
+	for (int i = 0; i < manifest->nruns; i++)
+		left -= (double) MemoryContextMemAllocated(manifest->runs[i]->context, true);
 	round->options.bytes = (Size) Max(left, all * MIN_SWEEP_SHARE);
 }
 
@@ -331,9 +331,8 @@ sweep_all(Round *round)
 	sweep_keys(round, cursor, PG_INT64_MAX);
 	delete_loose(round);
 	delete_from_directory(round, true);
-	hm_timeline_trim(round->reader.table->store,
-					 before != HM_INSTANT_NONE ? before : HM_INSTANT_OWN, false,
-					 round->reader.snapshot);
+	hm_commits_trim(round->reader.table->store, before != HM_INSTANT_NONE ? before : HM_INSTANT_OWN,
+					false, round->reader.snapshot);
 }
 
 /* Where the key's order can change, a key alone would not tell afterwards what has been folded. */
@@ -342,13 +341,14 @@ add_progress(Round *round, HeapTuple last_key)
 {
 	const HmReader *reader = &round->reader;
 	const HmStore *store = reader->table->store;
-	HmSliceProgress progress = {last_key, 0, palloc(reader->view->nruns * sizeof(HmRunProgress))};
+	HmSliceProgress progress = {last_key, 0,
+								palloc(reader->manifest->nruns * sizeof(HmRunProgress))};
 	Datum key[INDEX_MAX_KEYS];
 
 	hm_key_extract(store->key, last_key, key);
-	for (int i = 0; i < reader->view->nruns && hm_key_can_change(store->key); i++)
+	for (int i = 0; i < reader->manifest->nruns && hm_key_can_change(store->key); i++)
 	{
-		const HmRun *run = reader->view->runs[i];
+		const HmRun *run = reader->manifest->runs[i];
 
 		if (run->shared.stored_at < round->before)
 			progress.runs[progress.nruns++] =
@@ -363,11 +363,11 @@ sweep_slice(Round *round)
 	HmReader *reader = &round->reader;
 	const HmStore *store = reader->table->store;
 	HmCursor *cursor = hm_cursor_begin(
-		reader,
-		&(HmCursorOptions){.locate = reader->view->folded_through ? locate_after_progress : NULL,
-						   .locate_arg = reader,
-						   .stored_before = round->options.before,
-						   .runs_kb = kilobytes_for(RUNS_SHARE)});
+		reader, &(HmCursorOptions){
+					.locate = reader->manifest->folded_through ? locate_after_progress : NULL,
+					.locate_arg = reader,
+					.stored_before = round->options.before,
+					.runs_kb = kilobytes_for(RUNS_SHARE)});
 	HeapTuple last_key;
 
 	report_slice(round);
@@ -376,7 +376,7 @@ sweep_slice(Round *round)
 	if (last_key != NULL)
 		add_progress(round, last_key);
 	else
-		hm_timeline_trim(store, round->options.before, true, reader->snapshot);
+		hm_commits_trim(store, round->options.before, true, reader->snapshot);
 	round->more = last_key != NULL;
 }
 
@@ -445,7 +445,7 @@ round_under_way(Relation rel)
 
 	if (hm_reader_open_latest(&reader, rel))
 	{
-		before = reader.view->folded_before;
+		before = reader.manifest->folded_before;
 		hm_reader_close_latest(&reader);
 	}
 	return before;
@@ -509,7 +509,7 @@ compact_committed(Relation rel)
 
 	hm_batches_flush(store->relid);
 	hm_lock_compaction(store->relid, true);
-	if (snapshot != NULL && hm_timeline_compacted_since(store, snapshot))
+	if (snapshot != NULL && hm_commits_compacted_since(store, snapshot))
 		return 0;
 
 	if (RelationIsPermanent(rel))
@@ -546,7 +546,7 @@ delta_is_empty(Relation rel)
 
 	if (hm_reader_open_latest(&reader, rel))
 	{
-		empty = hm_reader_is_empty(&reader) && reader.view->folded_before == HM_INSTANT_NONE;
+		empty = hm_reader_is_empty(&reader) && reader.manifest->folded_before == HM_INSTANT_NONE;
 		hm_reader_close_latest(&reader);
 	}
 	return empty;
@@ -563,7 +563,7 @@ hm_compact_everything(Relation rel)
 		return;
 	hm_progress_begin(store->relid);
 	hm_lock_compaction(store->relid, true);
-	if (snapshot != NULL && hm_timeline_compacted_since(store, snapshot))
+	if (snapshot != NULL && hm_commits_compacted_since(store, snapshot))
 		hm_report_concurrent_update();
 
 	run_round(&(Round){.rel = rel, .before = HM_INSTANT_NONE, .work = sweep_at_once});

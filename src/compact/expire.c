@@ -16,9 +16,9 @@
 
 #include "compact/expire.h"
 #include "storage/marks.h"
-#include "table/view.h"
+#include "table/manifest.h"
 #include "write/fold.h"
-#include "write/involvement.h"
+#include "write/xact.h"
 #include "write/writer.h"
 
 typedef struct ExpiryScan
@@ -130,7 +130,7 @@ hm_expire_tombstones(Relation rel, int64 limit)
 		return;
 	cid = hm_command_above(GetCurrentCommandId(true));
 	per_key = AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
-	hm_views_note_write(table->relid, cid, false);
+	hm_manifests_note_write(table->relid, cid, false);
 	hm_claim_begin(&claim, rel, table);
 	while (limit > 0 && next_expired(&scan))
 	{

@@ -13,7 +13,7 @@
 #include "compact/maintain.h"
 #include "storage/marks.h"
 #include "table/activity.h"
-#include "table/view.h"
+#include "table/manifest.h"
 #include "util/row_store.h"
 #include "write/batch.h"
 #include "write/journal.h"
@@ -43,14 +43,14 @@ forget_records(Oid relid)
 
 	store.id = hm_store_id(relid);
 	cid = GetCurrentCommandId(true);
-	hm_views_note_write(relid, cid, true);
+	hm_manifests_note_write(relid, cid, true);
 	hm_delta_scan_directory(&scan, &store, SnapshotSelf);
 	while (hm_delta_next(&scan))
 		hm_run_delete(&scan, cid);
 	hm_delta_end(&scan);
 	hm_delta_scan_loose(&scan, &store, SnapshotSelf);
-	hm_catalog_delete_all(&scan.rows, cid);
-	hm_timeline_forget(store.id, SnapshotSelf);
+	hm_side_delete_all(&scan.rows, cid);
+	hm_commits_forget(store.id, SnapshotSelf);
 }
 
 void
@@ -85,13 +85,13 @@ hm_forget_history(Oid relid)
 {
 	hm_note_activity(relid, HM_ACTION_NONE, 0);
 	hm_history_forget(relid);
-	hm_moments_forget(relid);
+	hm_history_log_forget(relid);
 }
 
 void
 hm_forget_table(Oid relid)
 {
-	if (IsBinaryUpgrade || !hm_catalog_exists())
+	if (IsBinaryUpgrade || !hm_side_tables_exist())
 		return;
 	forget_records(relid);
 	hm_marks_forget(relid);

@@ -19,9 +19,9 @@
 #include "storage/marks.h"
 #include "storage/run.h"
 #include "table/locks.h"
-#include "table/view.h"
+#include "table/manifest.h"
 #include "write/batch.h"
-#include "write/involvement.h"
+#include "write/xact.h"
 
 typedef struct Rebuild
 {
@@ -206,7 +206,7 @@ rebuild_runs(Rebuild *rebuild)
 			found |= !sound;
 			if (!rebuild->mend)
 				continue;
-			hm_catalog_delete(&scan.rows, rebuild->cid);
+			hm_side_delete(&scan.rows, rebuild->cid);
 			hm_delta_add_progress(rebuild->table->store, rebuild->cid, rebuild->round,
 								  &(HmSliceProgress){0});
 			continue;
@@ -251,8 +251,8 @@ rebuild_loose(Rebuild *rebuild)
 			ItemPointerData tid = hm_delta_add_loose(&origin, &entry, hash);
 
 			if (entry.stored_at == HM_INSTANT_OWN && !(entry.flags & HM_ENTRY_BARRIER))
-				hm_remember_loose(hm_involvement(rebuild->table->relid), tid);
-			hm_catalog_delete(&scan.rows, rebuild->cid);
+				hm_remember_loose(hm_table_xact(rebuild->table->relid), tid);
+			hm_side_delete(&scan.rows, rebuild->cid);
 		}
 		MemoryContextSwitchTo(caller);
 	}
@@ -325,7 +325,7 @@ go_through(Relation rel, int64 store_id, bool mend)
 	UnregisterSnapshot(rebuild.snapshot);
 	if (mend)
 	{
-		hm_views_note_write(table->relid, FirstCommandId, true);
+		hm_manifests_note_write(table->relid, FirstCommandId, true);
 		hm_table_invalidate(rel);
 		CommandCounterIncrement();
 	}
@@ -363,7 +363,7 @@ hm_follow_key_change(Oid relid)
 		hm_table_invalidate(rel);
 		hm_rebuild_storage(rel);
 		if (RelationIsPermanent(rel))
-			hm_timeline_add_key_change(hm_table_get(rel)->store);
+			hm_commits_add_key_change(hm_table_get(rel)->store);
 	}
 	relation_close(rel, NoLock);
 }

@@ -16,7 +16,7 @@
 #include "storage/marks.h"
 #include "storage/run.h"
 #include "storage/unindexed.h"
-#include "table/view.h"
+#include "table/manifest.h"
 #include "util/attempt.h"
 #include "util/tid_set.h"
 #include "write/tombstone.h"
@@ -34,7 +34,7 @@ typedef struct Repair
 	List *uncommitted;			/* pointers to the ids of transactions whose commit was lost */
 
 	/* What is being read, and what to say of its keys */
-	HmCatalogScan *marks;
+	HmSideScan *marks;
 	HmDeltaScan delta;
 	const char *action;
 } Repair;
@@ -82,24 +82,24 @@ predates_generation(const Repair *repair, HeapTuple row)
 
 /* Of the rows that a scan finds, delete all but the last written.  Returns who wrote that. */
 static TransactionId
-keep_last(HmCatalog catalog, int nequal, const int64 *equal)
+keep_last(HmSideTable side_table, int nequal, const int64 *equal)
 {
 	TransactionId last = InvalidTransactionId;
-	HmCatalogScan scan;
+	HmSideScan scan;
 
 	for (int pass = 0; pass < 2; pass++)
 	{
-		hm_catalog_scan(&scan, catalog, SnapshotSelf, nequal, equal);
-		while (hm_catalog_next(&scan))
+		hm_side_scan(&scan, side_table, SnapshotSelf, nequal, equal);
+		while (hm_side_next(&scan))
 		{
 			TransactionId xmin = HeapTupleHeaderGetRawXmin(scan.row->t_data);
 
 			if (!TransactionIdIsValid(last) || TransactionIdFollows(xmin, last))
 				last = xmin;
 			else if (pass == 1 && xmin != last)
-				hm_catalog_delete(&scan, GetCurrentCommandId(true));
+				hm_side_delete(&scan, GetCurrentCommandId(true));
 		}
-		hm_catalog_end(&scan);
+		hm_side_end(&scan);
 	}
 	return last;
 }
@@ -110,7 +110,7 @@ report_marks(void *arg)
 	Repair *repair = arg;
 	HeapTuple key;
 
-	hm_marks_decode(repair->table->store, hm_catalog_payload(repair->marks), &key);
+	hm_marks_decode(repair->table->store, hm_side_payload(repair->marks), &key);
 	report_key(repair, key, repair->action);
 }
 
@@ -118,9 +118,9 @@ report_marks(void *arg)
 static void
 recover_marks(Repair *repair, HmUnindexed *row)
 {
-	HmCatalogScan scan;
+	HmSideScan scan;
 
-	if (hm_catalog_fetch(&scan, row->catalog, SnapshotSelf, &row->tid))
+	if (hm_side_fetch(&scan, row->side_table, SnapshotSelf, &row->tid))
 	{
 		bool outdated = predates_generation(repair, scan.row);
 
@@ -128,10 +128,10 @@ recover_marks(Repair *repair, HmUnindexed *row)
 		repair->action = outdated ? "discarded marks from before a TRUNCATE or rewrite"
 								  : "recovered a tombstone or column versions";
 		if (!can_read(repair, report_marks) || outdated)
-			hm_catalog_delete(&scan, GetCurrentCommandId(true));
+			hm_side_delete(&scan, GetCurrentCommandId(true));
 		repair->marks = NULL;
 	}
-	hm_catalog_end(&scan);
+	hm_side_end(&scan);
 }
 
 static void
@@ -149,7 +149,7 @@ index_rows(Repair *repair, List *unindexed)
 			continue;
 		CHECK_FOR_INTERRUPTS();
 		hm_index_again(row);
-		if (row->catalog == HM_DELTA)
+		if (row->side_table == HM_DELTA)
 			hm_tid_set_add(repair->recovered, &row->tid);
 		count++;
 	}
@@ -167,7 +167,8 @@ index_rows(Repair *repair, List *unindexed)
 		HmUnindexed *row = lfirst(cell);
 		MemoryContext caller = next_item(repair);
 
-		if (row->relid == relid && (row->catalog == HM_MARKS || row->catalog == HM_UNLOGGED_MARKS))
+		if (row->relid == relid &&
+			(row->side_table == HM_MARKS || row->side_table == HM_UNLOGGED_MARKS))
 			recover_marks(repair, row);
 		MemoryContextSwitchTo(caller);
 	}
@@ -214,8 +215,7 @@ was_lost(Repair *repair)
 	int64 xid = hm_delta_awaited_xid(&repair->delta);
 	ListCell *cell;
 
-	if (xid != 0 && xid != hm_timeline_own_xid() &&
-		hm_timeline_restore_commit(repair->delta.store, xid))
+	if (xid != 0 && xid != hm_own_full_xid() && hm_commits_restore_commit(repair->delta.store, xid))
 		repair->uncommitted =
 			lappend(repair->uncommitted, memcpy(palloc(sizeof(xid)), &xid, sizeof(xid)));
 	foreach (cell, repair->uncommitted)
@@ -230,7 +230,7 @@ recover_records(Repair *repair, const HmStore *store, bool loose)
 {
 	HmDeltaScan *scan = &repair->delta;
 	bool strayed = store->id != repair->table->store->id;
-	HmInstant last_round = hm_timeline_compaction(store, SnapshotSelf).instant;
+	HmInstant last_round = hm_commits_compaction(store, SnapshotSelf).instant;
 
 	(loose ? hm_delta_scan_loose : hm_delta_scan_directory)(scan, store, SnapshotSelf);
 	while (hm_delta_next(scan))
@@ -245,7 +245,7 @@ recover_records(Repair *repair, const HmStore *store, bool loose)
 			discard |= !can_read(repair, loose ? report_loose : report_run);
 
 		if (discard && loose)
-			hm_catalog_delete(&scan->rows, GetCurrentCommandId(true));
+			hm_side_delete(&scan->rows, GetCurrentCommandId(true));
 		else if (discard)
 			hm_run_delete(scan, GetCurrentCommandId(true));
 	}
@@ -262,7 +262,7 @@ fold_generation(Repair *repair, int64 store_id)
 	keep_last(HM_DELTA, 2, (int64[]){store_id, HM_PROGRESS_ID});
 	recover_records(repair, &store, false);
 	recover_records(repair, &store, true);
-	hm_views_note_write(store.relid, FirstCommandId, true);
+	hm_manifests_note_write(store.relid, FirstCommandId, true);
 	CommandCounterIncrement();
 
 	if (store_id == repair->table->store->id)
@@ -270,7 +270,7 @@ fold_generation(Repair *repair, int64 store_id)
 	else
 	{
 		hm_adopt_generation(repair->rel, store_id);
-		hm_timeline_forget(store_id, SnapshotSelf);
+		hm_commits_forget(store_id, SnapshotSelf);
 	}
 	hm_compact_everything(repair->rel);
 	CommandCounterIncrement();
@@ -314,7 +314,7 @@ reconcile_rows(Repair *repair)
 	HmMarksScan scan;
 	HmProbe probe;
 
-	hm_views_note_write(repair->table->relid, GetCurrentCommandId(true), false);
+	hm_manifests_note_write(repair->table->relid, GetCurrentCommandId(true), false);
 	hm_probe_begin(&probe, repair->rel, repair->table, snapshot);
 	hm_marks_scan(&scan, repair->table->store, snapshot);
 	while (hm_marks_next(&scan))

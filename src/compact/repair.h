@@ -1,6 +1,6 @@
 /*
  * repair.h
- *	  Taking back what a table has lost through rows missing from the shared relations' indexes.
+ *	  Taking back what a table has lost through rows missing from the side tables' indexes.
  *
  * The table has gone on without those rows, so it is not enough to index them, as any REINDEX does.
  * A key may have been given a second set of marks, or a row that is older than its tombstone.  A

@@ -97,7 +97,7 @@ sweep_keys(void *arg)
 	attempt->folded = hm_sweep_end(sweep);
 
 	/* The rows have this subtransaction's id, by which others tell that they are no change. */
-	hm_timeline_add_compaction(reader->table->store, attempt->sweep->options.before - 1, 0);
+	hm_commits_add_compaction(reader->table->store, attempt->sweep->options.before - 1, 0);
 }
 
 static void

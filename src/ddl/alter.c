@@ -198,33 +198,34 @@ refuse_only(const HmAlter *alter)
 }
 
 void
-hm_refuse_to_touch_marker(Oid relid)
+hm_refuse_to_touch_rule_constraint(Oid relid)
 {
 	ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
-			errmsg("constraint \"%s\" holds the rule of table \"%s\"", HM_MARKER_NAME,
+			errmsg("constraint \"%s\" holds the rule of table \"%s\"", HM_RULE_CONSTRAINT_NAME,
 				   get_rel_name(relid)),
 			errhint("Change the rule with ALTER TABLE ... SET or RESET."));
 }
 
 /*
- * A marker that names a merge function may be dumped apart from its table, and then pg_restore
+ * A rule constraint that names a merge function may be dumped apart from its table, and then
+ * pg_restore
  * --clean has to drop it before it can drop the function and the table.
  */
 static void
-guard_marker(HmDdl *ddl, const HmAlter *alter, const HmOldTable *table)
+guard_rule_constraint(HmDdl *ddl, const HmAlter *alter, const HmOldTable *table)
 {
 	if (table->relid != alter->relid ||
-		hm_find_subcommand(alter->stmt, AT_DropConstraint, HM_MARKER_NAME) == NULL ||
-		!hm_has_own_marker(table->relid))
+		hm_find_subcommand(alter->stmt, AT_DropConstraint, HM_RULE_CONSTRAINT_NAME) == NULL ||
+		!hm_has_own_rule_constraint(table->relid))
 		return;
 	if (!OidIsValid(table->rule->merge_function))
-		hm_refuse_to_touch_marker(table->relid);
+		hm_refuse_to_touch_rule_constraint(table->relid);
 
-	ddl->may_drop_marker = true;
+	ddl->may_drop_rule_constraint = true;
 	ereport(NOTICE, errmsg("all options of table \"%s\" are reset", get_rel_name(table->relid)));
 }
 
-/* PostgreSQL would drop the marker with such a column, or keep a value of its old type. */
+/* PostgreSQL would drop the rule constraint with such a column, or keep a value of its old type. */
 static bool
 drops_or_retypes_named_column(const AlterTableStmt *stmt, const HmSettings *settings,
 							  TupleDesc desc)
@@ -281,7 +282,7 @@ prepare_table(HmDdl *ddl, HmAlter *alter, Oid relid)
 	table->relid = relid;
 	table->rule = hm_rule_from_settings(settings, RelationGetDescr(rel), rel);
 	relation_close(rel, NoLock);
-	guard_marker(ddl, alter, table);
+	guard_rule_constraint(ddl, alter, table);
 
 	if (hm_uses_access_method(relid) && !(converted && hm_loses_rule(alter)) &&
 		disturbs_marks(alter))
@@ -290,7 +291,7 @@ prepare_table(HmDdl *ddl, HmAlter *alter, Oid relid)
 	 * NO INHERIT takes any constraint that has the name of one of the parent's for an inherited
 	 * one.
 	 */
-	if (hm_has_own_marker(relid) &&
+	if (hm_has_own_rule_constraint(relid) &&
 		(converted ||
 		 (relid == alter->relid && hm_find_subcommand(alter->stmt, AT_DropInherit, NULL) != NULL) ||
 		 drops_or_retypes_named_column(alter->stmt, settings, table->rule->desc)))
@@ -323,10 +324,10 @@ prepare_tables(HmDdl *ddl, HmAlter *alter, LOCKMODE lockmode)
 	foreach (cell, ddl->prepared)
 		prepare_table(ddl, alter, lfirst_oid(cell));
 
-	/* Last, because a partition's rule goes with its parent's marker. */
+	/* Last, because a partition's rule goes with its parent's rule constraint. */
 	foreach (cell, alter->old_tables)
 		if (((HmOldTable *) lfirst(cell))->lifted != NULL)
-			hm_drop_marker(((HmOldTable *) lfirst(cell))->relid);
+			hm_drop_rule_constraint(((HmOldTable *) lfirst(cell))->relid);
 }
 
 /* What the statement does to tables other than its target and those below it. */

@@ -12,7 +12,7 @@ typedef struct HmOldTable
 {
 	Oid relid;
 	HmRule *rule;
-	HmSettings *lifted; /* its marker's, if that was taken off for the statement */
+	HmSettings *lifted; /* its rule constraint's, if that was taken off for the statement */
 	HmCarriedMarks *marks;
 } HmOldTable;
 

@@ -129,7 +129,7 @@ convert_partitions(const HmAlter *alter)
 			hm_alter_table(lfirst_oid(cell), AT_SetAccessMethod, alter->new_access_method, NULL);
 }
 
-/* The marker is gone for good, but what it implied has to go too. */
+/* The rule constraint is gone for good, but what it implied has to go too. */
 static void
 undo_rule(const HmAlter *alter, const HmOldTable *old)
 {

@@ -70,7 +70,7 @@ take_options(NewTable *table, List **options, const char *access_method)
 
 /* As a dump does. */
 static bool
-spells_out_marker(const CreateStmt *stmt)
+spells_out_rule_constraint(const CreateStmt *stmt)
 {
 	ListCell *cell;
 
@@ -79,7 +79,8 @@ spells_out_marker(const CreateStmt *stmt)
 		Constraint *constraint = lfirst(cell);
 
 		if (IsA(constraint, Constraint) && constraint->contype == CONSTR_CHECK &&
-			constraint->conname != NULL && strcmp(constraint->conname, HM_MARKER_NAME) == 0)
+			constraint->conname != NULL &&
+			strcmp(constraint->conname, HM_RULE_CONSTRAINT_NAME) == 0)
 			return true;
 	}
 	return false;
@@ -119,7 +120,8 @@ will_have_rule(HmDdl *ddl, NewTable *table, CreateStmt *stmt)
 	 * The default alone is not enough for a partitioned table: pg_dump leaves it set to whatever
 	 * the previous table used.
 	 */
-	return spells_out_marker(stmt) || (is_ours(NULL) && hm_first_own_option(stmt->options) != NULL);
+	return spells_out_rule_constraint(stmt) ||
+		   (is_ours(NULL) && hm_first_own_option(stmt->options) != NULL);
 }
 
 static void
@@ -296,8 +298,8 @@ finish_table(HmDdl *ddl, const NewTable *table, Oid relid)
 		warn_about_key(relid);
 		return;
 	}
-	else if (hm_has_own_marker(relid))
-		hm_drop_marker(relid); /* LIKE copied it to a table that has no use for it */
+	else if (hm_has_own_rule_constraint(relid))
+		hm_drop_rule_constraint(relid); /* LIKE copied it to a table that has no use for it */
 	ddl->to_check = lappend_oid(ddl->to_check, relid);
 }
 

@@ -141,7 +141,7 @@ command_end(Node *statement)
 	hm_follow_row_types(&command->ddl);
 	hm_keep_missing(&command->ddl);
 	foreach (cell, command->ddl.new_partitions)
-		hm_move_stray_tombstones(lfirst_oid(cell));
+		hm_move_tombstones_to_partition(lfirst_oid(cell));
 
 	leave_stack(command);
 	CommandCounterIncrement();
@@ -169,7 +169,7 @@ hm_ddl_event(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("this function can only be called as an event trigger"));
 
-	/* pg_upgrade restores markers as they were, and moves the storage itself. */
+	/* pg_upgrade restores rule constraints as they were, and moves the storage itself. */
 	if (IsBinaryUpgrade)
 		PG_RETURN_VOID();
 

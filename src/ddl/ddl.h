@@ -4,8 +4,9 @@
  *
  * PostgreSQL gives a table access method no options and tells it of almost no DDL, so this is done
  * by event triggers, which also load the library.  Before a command, they take our options out of
- * its parse tree and fold the tables that it will change.  After it, they write the marker, check
- * the rule against the new definition and put the marks back.  An error in either undoes it all.
+ * its parse tree and fold the tables that it will change.  After it, they write the rule
+ * constraint, check the rule against the new definition and put the marks back.  An error in either
+ * undoes it all.
  */
 #ifndef HM_DDL_H
 #define HM_DDL_H
@@ -13,7 +14,7 @@
 #include "nodes/parsenodes.h"
 #include "storage/lockdefs.h"
 
-#include "rule/marker.h"
+#include "rule/constraint.h"
 
 #define HM_ACCESS_METHOD "hudimerge"
 
@@ -26,15 +27,15 @@ typedef struct HmDdl
 	Node *statement;
 	void *state; /* of the file that handles this kind of statement */
 
-	List *prepared;		  /* OIDs of the tables that are ready to lose a column or their key */
-	List *to_check;		  /* OIDs of the tables whose rule is checked afterwards */
-	List *judged_before;  /* HmTables as they were; see missing.c */
-	bool may_drop_marker; /* set while a marker is dropped on purpose */
+	List *prepared;		 /* OIDs of the tables that are ready to lose a column or their key */
+	List *to_check;		 /* OIDs of the tables whose rule is checked afterwards */
+	List *judged_before; /* HmTables as they were; see missing.c */
+	bool may_drop_rule_constraint; /* set while a rule constraint is dropped on purpose */
 
 	/* What the command turned out to do, as OIDs. */
 	List *rewritten;
 	List *lost_key;
-	List *lost_marker;
+	List *lost_rule_constraint;
 	List *lost_partition;
 	List *changed_functions;
 	List *changed_row_types; /* that gained or lost an attribute */
@@ -61,7 +62,7 @@ extern void hm_send_loaded_rows(Oid relid, HmLoadedRows *rows);
 /* alter.c and altered.c: ALTER TABLE, and ALTER TYPE on a composite */
 extern void hm_before_alter(HmDdl *ddl);
 extern void hm_after_alter(HmDdl *ddl);
-extern void hm_refuse_to_touch_marker(Oid relid);
+extern void hm_refuse_to_touch_rule_constraint(Oid relid);
 
 /* inherit.c: partitions and inheritance */
 extern void hm_before_attach(HmDdl *ddl, Oid parent, RangeVar *partition);
@@ -71,8 +72,8 @@ extern void hm_check_partitions(Oid relid);
 extern void hm_refuse_options_on_partition(const char *partition);
 extern void hm_refuse_other_partition(const char *partition, const char *parent);
 
-/* strays.c: a table has just been made a partition */
-extern void hm_move_stray_tombstones(Oid partition);
+/* move_tombstones.c: a table has just been made a partition */
+extern void hm_move_tombstones_to_partition(Oid partition);
 
 /* key_type.c: operator classes and families, and composite types */
 extern void hm_before_operator_class(HmDdl *ddl);
@@ -82,8 +83,11 @@ extern void hm_follow_row_types(HmDdl *ddl);
 /* repack.c */
 extern void hm_before_create_trigger(HmDdl *ddl);
 
-/* schedule.c: write a marker with no lock that stops anyone.  False if that cannot be done. */
-extern bool hm_reschedule(Oid relid, Constraint *marker);
+/*
+ * schedule.c: write a rule constraint with no lock that stops anyone.  False if that cannot be
+ * done.
+ */
+extern bool hm_reschedule(Oid relid, Constraint *rule_constraint);
 
 /* fold.c: the other commands that need nothing to be pending */
 extern void hm_before_create_index(HmDdl *ddl);
@@ -109,9 +113,9 @@ extern void hm_fold_tables(List *relids);
  * DDL on other tables waits for nothing that it would not have waited for.
  */
 extern bool hm_uses_access_method(Oid relid);
-extern bool hm_has_rule(Oid relid); /* uses it, or is a partitioned table with a marker */
-extern bool hm_is_marker(Oid constraint, Oid *relid);
-extern bool hm_has_own_marker(Oid relid); /* one that it does not inherit */
+extern bool hm_has_rule(Oid relid); /* uses it, or is a partitioned table with a rule constraint */
+extern bool hm_is_rule_constraint(Oid constraint, Oid *relid);
+extern bool hm_has_own_rule_constraint(Oid relid); /* one that it does not inherit */
 extern List *hm_all_tables(void);
 extern List *hm_parents(Oid relid);
 
@@ -138,17 +142,21 @@ extern List *hm_users_of_type(Oid type, LOCKMODE lockmode);
 /* Run one subcommand of ALTER TABLE, on descendants too, unseen by event triggers. */
 extern void hm_alter_table(Oid relid, AlterTableType subtype, const char *name, Node *def);
 
-extern void hm_drop_marker(Oid relid);
+extern void hm_drop_rule_constraint(Oid relid);
 
-typedef enum HmMarkerUse
+typedef enum HmRuleConstraintUse
 {
-	HM_MARKER_IF_NEEDED,	 /* a table with no options has none */
-	HM_MARKER_NOT_INHERITED, /* the same, for a table with plain children */
-	HM_MARKER_ALWAYS		 /* for a partitioned table or a partition */
-} HmMarkerUse;
+	HM_RULE_CONSTRAINT_IF_NEEDED,	  /* a table with no options has none */
+	HM_RULE_CONSTRAINT_NOT_INHERITED, /* the same, for a table with plain children */
+	HM_RULE_CONSTRAINT_ALWAYS		  /* for a partitioned table or a partition */
+} HmRuleConstraintUse;
 
-/* Replace the marker, unless it says this already.  'desc' is what the settings are bound to. */
-extern void hm_write_marker(Oid relid, const HmSettings *settings, TupleDesc desc, HmMarkerUse use);
+/*
+ * Replace the rule constraint, unless it says this already.  'desc' is what the settings are bound
+ * to.
+ */
+extern void hm_write_rule_constraint(Oid relid, const HmSettings *settings, TupleDesc desc,
+									 HmRuleConstraintUse use);
 
 extern bool hm_rule_needs_not_null(const HmRule *rule, AttrNumber attnum);
 
@@ -157,13 +165,13 @@ extern void hm_settle_not_null(const HmRule *rule, HmSetting *set_by_us);
 
 /*
  * Apply a list of HmGivenOptions to a table's settings, check the rule that results, and make the
- * key, the NOT NULL constraints and the marker agree with it.
+ * key, the NOT NULL constraints and the rule constraint agree with it.
  */
 extern void hm_define_rule(Oid relid, HmSettings *settings, List *given);
 
 /*
- * Raise an error unless the table, as it now is, can be a hudimerge table with its marker's
- * rule.
+ * Raise an error unless the table, as it now is, can be a hudimerge table with its rule
+ * constraint's rule.
  */
 extern void hm_check_table(Oid relid);
 

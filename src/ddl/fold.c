@@ -26,7 +26,7 @@
 
 #include "compact/maintain.h"
 #include "ddl/ddl.h"
-#include "storage/catalog.h"
+#include "storage/side_table.h"
 
 void
 hm_fold_tables(List *relids)
@@ -75,7 +75,7 @@ check_index_on_storage(IndexStmt *stmt)
 
 	foreach (cell, stmt->indexParams)
 		plain &= lfirst_node(IndexElem, cell)->expr == NULL;
-	if (!plain && hm_is_catalog(relid))
+	if (!plain && hm_is_side_table(relid))
 		hm_report_foreign_index(relid);
 }
 
@@ -190,13 +190,13 @@ hm_before_rename(HmDdl *ddl)
 
 	if (stmt->renameType == OBJECT_TABCONSTRAINT)
 	{
-		if (strcmp(stmt->subname, HM_MARKER_NAME) == 0 && hm_has_rule(relid))
-			hm_refuse_to_touch_marker(relid);
-		if (strcmp(stmt->newname, HM_MARKER_NAME) == 0 &&
+		if (strcmp(stmt->subname, HM_RULE_CONSTRAINT_NAME) == 0 && hm_has_rule(relid))
+			hm_refuse_to_touch_rule_constraint(relid);
+		if (strcmp(stmt->newname, HM_RULE_CONSTRAINT_NAME) == 0 &&
 			(hm_family(relid, NoLock) != NIL ||
 			 get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE))
 			ereport(ERROR, errcode(ERRCODE_RESERVED_NAME),
-					errmsg("constraint name \"%s\" is reserved", HM_MARKER_NAME));
+					errmsg("constraint name \"%s\" is reserved", HM_RULE_CONSTRAINT_NAME));
 		return;
 	}
 

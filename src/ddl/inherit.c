@@ -2,10 +2,11 @@
  * inherit.c
  *	  Partitions and inheritance.
  *
- * A partitioned table has a rule exactly if it has a marker, on every version of PostgreSQL: it is
- * never given the access method.  Its partitions inherit the marker, and must all be hudimerge
- * tables or foreign ones.  A partitioned table without a marker may hold tables of any kind, each
- * with its own rule, as it does while a dump that adds the marker last is restored.
+ * A partitioned table has a rule exactly if it has a rule constraint, on every version of
+ * PostgreSQL: it is never given the access method.  Its partitions inherit the rule constraint, and
+ * must all be hudimerge tables or foreign ones.  A partitioned table without a rule constraint may
+ * hold tables of any kind, each with its own rule, as it does while a dump that adds the rule
+ * constraint last is restored.
  *
  * Plain inheritance passes on neither the key nor the rule that goes with it.
  */
@@ -108,9 +109,11 @@ require_same_rule(Relation parent, Relation child)
 	}
 }
 
-/* PostgreSQL wants the parent's very marker, but one rule can be written in several ways. */
+/*
+ * PostgreSQL wants the parent's very rule constraint, but one rule can be written in several ways.
+ */
 static void
-give_marker_of(Oid parent_id, Oid child_id)
+give_rule_constraint_of(Oid parent_id, Oid child_id)
 {
 	Relation parent = relation_open(parent_id, NoLock);
 	Relation child = relation_open(child_id, NoLock);
@@ -126,7 +129,7 @@ give_marker_of(Oid parent_id, Oid child_id)
 	}
 	relation_close(child, NoLock);
 	relation_close(parent, NoLock);
-	hm_write_marker(child_id, settings, desc, HM_MARKER_ALWAYS);
+	hm_write_rule_constraint(child_id, settings, desc, HM_RULE_CONSTRAINT_ALWAYS);
 }
 
 /* The new partition takes on its parent's indexes, triggers, references and publications. */
@@ -154,10 +157,12 @@ hm_before_attach(HmDdl *ddl, Oid parent, RangeVar *partition)
 	hm_fold_tables(ddl->to_check);
 	hm_history_before_attach(parent, ddl->to_check);
 	if (hm_has_rule(parent))
-		give_marker_of(parent, child);
+		give_rule_constraint_of(parent, child);
 }
 
-/* A marker is left inheritable until now, so that the table could be attached as it was. */
+/*
+ * A rule constraint is left inheritable until now, so that the table could be attached as it was.
+ */
 void
 hm_before_inherit(RangeVar *name)
 {
@@ -177,5 +182,5 @@ hm_before_inherit(RangeVar *name)
 	settings = hm_settings_of_table(parent);
 	desc = CreateTupleDescCopy(RelationGetDescr(parent));
 	relation_close(parent, NoLock);
-	hm_write_marker(relid, settings, desc, HM_MARKER_NOT_INHERITED);
+	hm_write_rule_constraint(relid, settings, desc, HM_RULE_CONSTRAINT_NOT_INHERITED);
 }

@@ -13,7 +13,7 @@
 
 #include "compact/rebuild.h"
 #include "ddl/ddl.h"
-#include "storage/catalog.h"
+#include "storage/side_table.h"
 
 typedef struct KeyBefore
 {

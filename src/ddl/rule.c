@@ -51,71 +51,73 @@ hm_alter_table(Oid relid, AlterTableType subtype, const char *name, Node *def)
 }
 
 void
-hm_drop_marker(Oid relid)
+hm_drop_rule_constraint(Oid relid)
 {
 	HmDdl *ddl = hm_current_ddl();
-	bool allowed_before = ddl->may_drop_marker;
+	bool allowed_before = ddl->may_drop_rule_constraint;
 
-	ddl->may_drop_marker = true;
-	hm_alter_table(relid, AT_DropConstraint, HM_MARKER_NAME, NULL);
-	ddl->may_drop_marker = allowed_before;
+	ddl->may_drop_rule_constraint = true;
+	hm_alter_table(relid, AT_DropConstraint, HM_RULE_CONSTRAINT_NAME, NULL);
+	ddl->may_drop_rule_constraint = allowed_before;
 }
 
 static Constraint *
-make_marker(Node *expression, bool no_inherit)
+make_rule_constraint(Node *expression, bool no_inherit)
 {
-	Constraint *marker = makeNode(Constraint);
+	Constraint *rule_constraint = makeNode(Constraint);
 
-	marker->contype = CONSTR_CHECK;
-	marker->conname = pstrdup(HM_MARKER_NAME);
-	marker->raw_expr = expression;
-	marker->is_no_inherit = no_inherit;
-	marker->location = -1;
+	rule_constraint->contype = CONSTR_CHECK;
+	rule_constraint->conname = pstrdup(HM_RULE_CONSTRAINT_NAME);
+	rule_constraint->raw_expr = expression;
+	rule_constraint->is_no_inherit = no_inherit;
+	rule_constraint->location = -1;
 #if PG_VERSION_NUM >= 180000
-	marker->is_enforced = true;
+	rule_constraint->is_enforced = true;
 #endif
 	/* It is true of any row, so there is no need to read them. */
-	marker->initially_valid = true;
-	marker->skip_validation = true;
-	return marker;
+	rule_constraint->initially_valid = true;
+	rule_constraint->skip_validation = true;
+	return rule_constraint;
 }
 
 void
-hm_write_marker(Oid relid, const HmSettings *settings, TupleDesc desc, HmMarkerUse use)
+hm_write_rule_constraint(Oid relid, const HmSettings *settings, TupleDesc desc,
+						 HmRuleConstraintUse use)
 {
 	int level = hm_fix_value_styles();
-	Node *expression = hm_marker_expression(settings, desc);
+	Node *expression = hm_rule_constraint_expression(settings, desc);
 	Relation rel = relation_open(relid, NoLock);
-	const ConstrCheck *old = hm_find_marker(rel);
+	const ConstrCheck *old = hm_find_rule_constraint(rel);
 	bool exists = old != NULL;
-	bool no_inherit = use == HM_MARKER_NOT_INHERITED;
-	bool wanted =
-		use == HM_MARKER_ALWAYS || !equal(expression, hm_marker_expression(&(HmSettings){0}, desc));
-	Constraint *marker = make_marker(expression, no_inherit);
-	bool unchanged =
-		exists && old->ccnoinherit == no_inherit &&
-		equal(expression, hm_marker_expression(hm_settings_of_table(rel), RelationGetDescr(rel)));
+	bool no_inherit = use == HM_RULE_CONSTRAINT_NOT_INHERITED;
+	bool wanted = use == HM_RULE_CONSTRAINT_ALWAYS ||
+				  !equal(expression, hm_rule_constraint_expression(&(HmSettings){0}, desc));
+	Constraint *rule_constraint = make_rule_constraint(expression, no_inherit);
+	bool unchanged = exists && old->ccnoinherit == no_inherit &&
+					 equal(expression, hm_rule_constraint_expression(hm_settings_of_table(rel),
+																	 RelationGetDescr(rel)));
 
 	relation_close(rel, NoLock);
 	/* Only the options that say when to compact are changed without the strongest lock. */
 	if (!unchanged && (exists || wanted) &&
-		(hm_holds_relation_lock(relid, AccessExclusiveLock) || !hm_reschedule(relid, marker)))
+		(hm_holds_relation_lock(relid, AccessExclusiveLock) ||
+		 !hm_reschedule(relid, rule_constraint)))
 	{
 		if (exists)
-			hm_drop_marker(relid);
+			hm_drop_rule_constraint(relid);
 		if (wanted)
-			hm_alter_table(relid, AT_AddConstraint, NULL, (Node *) marker);
+			hm_alter_table(relid, AT_AddConstraint, NULL, (Node *) rule_constraint);
 	}
 	AtEOXact_GUC(true, level);
 }
 
-static HmMarkerUse
-marker_use(Oid relid)
+static HmRuleConstraintUse
+constraint_use(Oid relid)
 {
 	if (get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE)
-		return HM_MARKER_ALWAYS;
-	return find_inheritance_children(relid, NoLock) != NIL ? HM_MARKER_NOT_INHERITED
-														   : HM_MARKER_IF_NEEDED;
+		return HM_RULE_CONSTRAINT_ALWAYS;
+	return find_inheritance_children(relid, NoLock) != NIL ? HM_RULE_CONSTRAINT_NOT_INHERITED
+														   : HM_RULE_CONSTRAINT_IF_NEEDED;
 }
 
 bool
@@ -234,7 +236,7 @@ hm_define_rule(Oid relid, HmSettings *settings, List *given)
 	relation_close(rel, NoLock);
 
 	hm_settle_not_null(rule, &settings->of[HM_OPT_NOT_NULL]);
-	hm_write_marker(relid, settings, rule->desc, marker_use(relid));
+	hm_write_rule_constraint(relid, settings, rule->desc, constraint_use(relid));
 	if (settings->of[HM_OPT_PRIMARY_KEY].origin != HM_UNSET)
 		add_key(rule);
 }

@@ -2,10 +2,11 @@
  * schedule.c
  *	  Changing the options that only say when to compact, under SHARE UPDATE EXCLUSIVE.
  *
- * That is the lock that a heap's autovacuum options take.  ALTER TABLE would replace the marker
- * under a stronger one, because running statements keep an array of the table's CHECK constraints.
- * Their number and order are all that those depend on, so here the marker's expression is changed
- * where it is.  A table that has no CHECK constraint has no such array, and can be given its first.
+ * That is the lock that a heap's autovacuum options take.  ALTER TABLE would replace the rule
+ * constraint under a stronger one, because running statements keep an array of the table's CHECK
+ * constraints. Their number and order are all that those depend on, so here the rule constraint's
+ * expression is changed where it is.  A table that has no CHECK constraint has no such array, and
+ * can be given its first.
  */
 #include "postgres.h"
 
@@ -26,13 +27,14 @@
 #include "utils/syscache.h"
 
 #include "ddl/ddl.h"
-#include "rule/marker.h"
+#include "rule/constraint.h"
 
 /* These options name no column and no object, so the constraint's dependencies stay as they are. */
 static void
 replace_expression(Relation rel, Node *raw)
 {
-	Oid constraint = get_relation_constraint_oid(RelationGetRelid(rel), HM_MARKER_NAME, false);
+	Oid constraint =
+		get_relation_constraint_oid(RelationGetRelid(rel), HM_RULE_CONSTRAINT_NAME, false);
 	Relation catalog = table_open(ConstraintRelationId, RowExclusiveLock);
 	HeapTuple tuple = SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(constraint));
 	ParseState *pstate = make_parsestate(NULL);
@@ -55,12 +57,12 @@ replace_expression(Relation rel, Node *raw)
 }
 
 bool
-hm_reschedule(Oid relid, Constraint *marker)
+hm_reschedule(Oid relid, Constraint *rule_constraint)
 {
 	Relation rel = relation_open(relid, NoLock);
-	const ConstrCheck *old = hm_find_marker(rel);
+	const ConstrCheck *old = hm_find_rule_constraint(rel);
 	bool possible = old != NULL
-						? old->ccnoinherit == marker->is_no_inherit
+						? old->ccnoinherit == rule_constraint->is_no_inherit
 						: rel->rd_rel->relchecks == 0 && rel->rd_rel->relkind == RELKIND_RELATION;
 	List *relids = rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE && possible
 					   ? find_all_inheritors(relid, ShareUpdateExclusiveLock, NULL)
@@ -76,9 +78,10 @@ hm_reschedule(Oid relid, Constraint *marker)
 	{
 		rel = relation_open(lfirst_oid(cell), NoLock);
 		if (exists)
-			replace_expression(rel, marker->raw_expr);
+			replace_expression(rel, rule_constraint->raw_expr);
 		else
-			AddRelationNewConstraints(rel, NIL, list_make1(marker), false, true, false, NULL);
+			AddRelationNewConstraints(rel, NIL, list_make1(rule_constraint), false, true, false,
+									  NULL);
 		CacheInvalidateRelcache(rel);
 		relation_close(rel, NoLock);
 	}

@@ -35,20 +35,20 @@ hm_uses_access_method(Oid relid)
 }
 
 bool
-hm_is_marker(Oid constraint, Oid *relid)
+hm_is_rule_constraint(Oid constraint, Oid *relid)
 {
 	HeapTuple tuple = SearchSysCache1(CONSTROID, ObjectIdGetDatum(constraint));
 	Form_pg_constraint form;
-	bool is_marker;
+	bool is_rule_constraint;
 
 	if (!HeapTupleIsValid(tuple))
 		return false;
 	form = (Form_pg_constraint) GETSTRUCT(tuple);
-	is_marker =
-		form->contype == CONSTRAINT_CHECK && strcmp(NameStr(form->conname), HM_MARKER_NAME) == 0;
+	is_rule_constraint = form->contype == CONSTRAINT_CHECK &&
+						 strcmp(NameStr(form->conname), HM_RULE_CONSTRAINT_NAME) == 0;
 	*relid = form->conrelid;
 	ReleaseSysCache(tuple);
-	return is_marker;
+	return is_rule_constraint;
 }
 
 bool
@@ -56,15 +56,16 @@ hm_has_rule(Oid relid)
 {
 	if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE)
 		return hm_uses_access_method(relid);
-	return hm_is_marker(get_relation_constraint_oid(relid, HM_MARKER_NAME, true), &relid);
+	return hm_is_rule_constraint(get_relation_constraint_oid(relid, HM_RULE_CONSTRAINT_NAME, true),
+								 &relid);
 }
 
 bool
-hm_has_own_marker(Oid relid)
+hm_has_own_rule_constraint(Oid relid)
 {
-	Oid constraint = get_relation_constraint_oid(relid, HM_MARKER_NAME, true);
+	Oid constraint = get_relation_constraint_oid(relid, HM_RULE_CONSTRAINT_NAME, true);
 
-	return hm_is_marker(constraint, &relid) &&
+	return hm_is_rule_constraint(constraint, &relid) &&
 		   GetSysCacheOid1(CONSTROID, Anum_pg_constraint_coninhcount,
 						   ObjectIdGetDatum(constraint)) == 0;
 }

@@ -2,9 +2,9 @@
  * watch.c
  *	  What a command does to hudimerge tables that it does not name.
  *
- * CASCADE can take a table's marker, key or column, and a merge function can be redefined.  No
- * parse tree says so, but the object access hook does.  Whether a table is losing a part or being
- * dropped whole is known only at the end, so that is when a loss is refused.
+ * CASCADE can take a table's rule constraint, key or column, and a merge function can be redefined.
+ * No parse tree says so, but the object access hook does.  Whether a table is losing a part or
+ * being dropped whole is known only at the end, so that is when a loss is refused.
  */
 #include "postgres.h"
 
@@ -39,10 +39,10 @@ dropping_constraint(HmDdl *ddl, Oid constraint)
 {
 	Oid relid = InvalidOid;
 
-	if (hm_is_marker(constraint, &relid))
+	if (hm_is_rule_constraint(constraint, &relid))
 	{
-		if (!ddl->may_drop_marker && hm_has_rule(relid))
-			note(ddl, &ddl->lost_marker, relid);
+		if (!ddl->may_drop_rule_constraint && hm_has_rule(relid))
+			note(ddl, &ddl->lost_rule_constraint, relid);
 	}
 	else if (hm_uses_access_method(relid) && !list_member_oid(ddl->prepared, relid) &&
 			 DatumGetChar(GetSysCacheOid1(CONSTROID, Anum_pg_constraint_contype,
@@ -55,8 +55,8 @@ static void
 dropping_column(HmDdl *ddl, Oid relid)
 {
 	if (!hm_uses_access_method(relid) || list_member_oid(ddl->prepared, relid) ||
-		list_member_oid(ddl->lost_marker, relid) || list_member_oid(ddl->lost_key, relid) ||
-		list_member_oid(ddl->to_check, relid))
+		list_member_oid(ddl->lost_rule_constraint, relid) ||
+		list_member_oid(ddl->lost_key, relid) || list_member_oid(ddl->to_check, relid))
 		return;
 	hm_fold_tables(list_make1_oid(relid));
 	note(ddl, &ddl->to_check, relid);
@@ -134,7 +134,8 @@ check_users_of_function(Oid function)
 		ObjectAddress *dependent = lfirst(cell);
 		Oid relid;
 
-		if (dependent->classId == ConstraintRelationId && hm_is_marker(dependent->objectId, &relid))
+		if (dependent->classId == ConstraintRelationId &&
+			hm_is_rule_constraint(dependent->objectId, &relid))
 			hm_check_table(relid);
 	}
 }
@@ -144,7 +145,7 @@ hm_check_side_effects(HmDdl *ddl)
 {
 	ListCell *cell;
 
-	foreach (cell, ddl->lost_marker)
+	foreach (cell, ddl->lost_rule_constraint)
 		if (get_rel_name(lfirst_oid(cell)) != NULL)
 			ereport(
 				ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),

@@ -117,8 +117,8 @@ hm_visit_changes(Relation rel, const HmHistoryRange *range, Snapshot snapshot,
 	HmReader reader;
 	HmEvents *events;
 
-	if (hm_moment_until(RelationGetRelid(rel), HM_MOMENT_COMMIT, range->until, snapshot).instant <=
-		range->after)
+	if (hm_history_log_until(RelationGetRelid(rel), HM_LOG_COMMIT, range->until, snapshot)
+			.instant <= range->after)
 		return;
 
 	hm_open_history_reader(&reader, rel, snapshot);

@@ -20,7 +20,7 @@
 #define MAX_SLACK_US (10 * USECS_PER_SEC)
 
 static TimestampTz
-expiry_of(const HmTable *table, const HmMoment *commit)
+expiry_of(const HmTable *table, const HmLogRow *commit)
 {
 	return DatumGetTimestampTz(
 		DirectFunctionCall2(timestamptz_pl_interval, TimestampTzGetDatum(commit->at),
@@ -43,14 +43,14 @@ hm_history_clean_due(Relation rel)
 	const HmTable *table = hm_table_get(rel);
 	TimestampTz due = DT_NOEND;
 	Snapshot snapshot;
-	HmMoment start;
-	HmMoment first;
+	HmLogRow start;
+	HmLogRow first;
 
 	if (!hm_table_keeps_history(table))
 		return due;
 	snapshot = hm_latest_snapshot();
 	start = hm_history_start(table->relid, snapshot);
-	first = hm_moment_after(table->relid, HM_MOMENT_COMMIT, start.instant, snapshot);
+	first = hm_history_log_after(table->relid, HM_LOG_COMMIT, start.instant, snapshot);
 
 	/* A record can be folded after its commit has expired. */
 	if (hm_history_has_blocks_until(table->relid, start.instant, snapshot))
@@ -66,15 +66,15 @@ hm_history_clean_due(Relation rel)
 }
 
 static void
-move_start(Oid relid, const HmMoment *commit, Snapshot snapshot)
+move_start(Oid relid, const HmLogRow *commit, Snapshot snapshot)
 {
-	HmCatalogScan scan;
+	HmSideScan scan;
 
-	hm_moments_scan(&scan, relid, HM_MOMENT_START, HM_INSTANT_NONE, HM_INSTANT_OWN, snapshot);
-	hm_catalog_delete_all(&scan, GetCurrentCommandId(true));
-	hm_moment_add(
-		relid, HM_MOMENT_START,
-		&(HmMoment){.instant = commit->instant, .at = commit->at, .action = HM_ACTION_START});
+	hm_history_log_scan(&scan, relid, HM_LOG_START, HM_INSTANT_NONE, HM_INSTANT_OWN, snapshot);
+	hm_side_delete_all(&scan, GetCurrentCommandId(true));
+	hm_history_log_add(
+		relid, HM_LOG_START,
+		&(HmLogRow){.instant = commit->instant, .at = commit->at, .action = HM_ACTION_START});
 }
 
 bool
@@ -83,25 +83,25 @@ hm_clean_history(Relation rel, int64 limit)
 	const HmTable *table = hm_table_get(rel);
 	TimestampTz now = GetCurrentTimestamp();
 	Snapshot snapshot;
-	HmCatalogScan scan;
-	HmMoment commit;
-	HmMoment start;
+	HmSideScan scan;
+	HmLogRow commit;
+	HmLogRow start;
 
 	if (!hm_table_keeps_history(table) || !hm_lock_history(table->relid, false))
 		return false;
 	snapshot = hm_latest_snapshot();
 	start = hm_history_start(table->relid, snapshot);
 
-	hm_moments_scan(&scan, table->relid, HM_MOMENT_COMMIT, start.instant,
-					last_possible_start(table->relid, snapshot), snapshot);
-	for (; limit > 0 && hm_moments_next(&scan, &commit) && expiry_of(table, &commit) <= now;
+	hm_history_log_scan(&scan, table->relid, HM_LOG_COMMIT, start.instant,
+						last_possible_start(table->relid, snapshot), snapshot);
+	for (; limit > 0 && hm_history_log_next(&scan, &commit) && expiry_of(table, &commit) <= now;
 		 limit--)
 	{
 		hm_history_delete_transaction(table->relid, commit.xid, snapshot);
-		hm_catalog_delete(&scan, GetCurrentCommandId(true));
+		hm_side_delete(&scan, GetCurrentCommandId(true));
 		start = commit;
 	}
-	hm_catalog_end(&scan);
+	hm_side_end(&scan);
 
 	if (start.xid != 0)
 		move_start(table->relid, &start, snapshot);

@@ -101,20 +101,21 @@ add_key(HmEvents *events, HmKeyReader *keys, const Datum *key)
 
 /* Is so little of the delta after an instant that the rest is better looked up than read? */
 static bool
-is_mostly_older(const HmView *view, HmInstant after)
+is_mostly_older(const HmManifest *manifest, HmInstant after)
 {
 	int64 older = 0;
 	int64 newer = 0;
 
-	for (int i = 0; i < view->nruns; i++)
-		*(view->runs[i]->shared.stored_at > after ? &newer : &older) += view->runs[i]->nentries;
+	for (int i = 0; i < manifest->nruns; i++)
+		*(manifest->runs[i]->shared.stored_at > after ? &newer : &older) +=
+			manifest->runs[i]->nentries;
 	return newer * ENTRIES_PER_LOOKUP <= older;
 }
 
 static void
 add_pending(HmEvents *events, HmKeyReader *keys)
 {
-	bool look_up = is_mostly_older(keys->reader->view, events->range.after);
+	bool look_up = is_mostly_older(keys->reader->manifest, events->range.after);
 	HmCursor *cursor = hm_cursor_begin(
 		keys->reader,
 		&(HmCursorOptions){.stored_after = look_up ? events->range.after : HM_INSTANT_NONE});

@@ -29,7 +29,7 @@ has_start(Oid relid)
 }
 
 static HM_NORETURN void
-report_savepoint_in_the_way(Oid relid, const HmMoment *savepoint)
+report_savepoint_in_the_way(Oid relid, const HmLogRow *savepoint)
 {
 	ereport(ERROR,
 			(errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
@@ -41,7 +41,7 @@ report_savepoint_in_the_way(Oid relid, const HmMoment *savepoint)
 void
 hm_history_end(Oid relid)
 {
-	HmMoment savepoint = hm_first_savepoint(relid, SnapshotSelf);
+	HmLogRow savepoint = hm_first_savepoint(relid, SnapshotSelf);
 
 	if (savepoint.name != NULL)
 		report_savepoint_in_the_way(relid, &savepoint);
@@ -52,7 +52,8 @@ hm_history_end(Oid relid)
 void
 hm_history_check_savepoints(Oid relid)
 {
-	HmMoment savepoint = hm_moment_after(relid, HM_MOMENT_SAVEPOINT, HM_INSTANT_NONE, SnapshotSelf);
+	HmLogRow savepoint =
+		hm_history_log_after(relid, HM_LOG_SAVEPOINT, HM_INSTANT_NONE, SnapshotSelf);
 
 	if (savepoint.name != NULL &&
 		(hm_activity_on(relid) == HM_ACTION_START ||
@@ -111,8 +112,9 @@ note_dropped_columns(Relation rel)
 
 	for (int i = 0; i < desc->natts; i++)
 		if (TupleDescAttr(desc, i)->attisdropped && drops[i] == HM_INSTANT_NONE)
-			hm_moment_add(RelationGetRelid(rel), HM_MOMENT_DROPPED_COLUMN,
-						  &(HmMoment){.instant = hm_draw_instant_in_order(), .records = i + 1});
+			hm_history_log_add(
+				RelationGetRelid(rel), HM_LOG_DROPPED_COLUMN,
+				&(HmLogRow){.instant = hm_draw_instant_in_order(), .records = i + 1});
 }
 
 void
@@ -135,11 +137,11 @@ hm_history_follow_rule(Relation rel, const HmRule *rule, bool is_new)
 	}
 	if (!has_start(relid))
 	{
-		HmMoment start = {.instant = hm_draw_instant_in_order(),
+		HmLogRow start = {.instant = hm_draw_instant_in_order(),
 						  .action = is_new ? HM_ACTION_CREATION : HM_ACTION_START};
 
 		start.at = GetCurrentTimestamp();
-		hm_moment_add(relid, HM_MOMENT_START, &start);
+		hm_history_log_add(relid, HM_LOG_START, &start);
 	}
 	if (is_leaf)
 	{
@@ -176,7 +178,7 @@ void
 hm_history_move_partition(Oid parent, Relation leaf)
 {
 	Oid relid = RelationGetRelid(leaf);
-	HmMoment last = hm_moment_until(relid, HM_MOMENT_COMMIT, HM_INSTANT_OWN, SnapshotSelf);
+	HmLogRow last = hm_history_log_until(relid, HM_LOG_COMMIT, HM_INSTANT_OWN, SnapshotSelf);
 	ListCell *cell;
 
 	if (RelationGetNumberOfBlocks(leaf) > 0 || hm_activity_on(relid) != HM_ACTION_NONE ||
@@ -192,8 +194,8 @@ hm_history_move_partition(Oid parent, Relation leaf)
 		/* Readers cannot see the partition yet, so the commit must hold them back by the parent. */
 		hm_note_activity(lfirst_oid(cell), HM_ACTION_WRITE, 0);
 		if (last.instant != HM_INSTANT_NONE && last.action != HM_ACTION_CREATION)
-			hm_moment_add(
-				lfirst_oid(cell), HM_MOMENT_START,
-				&(HmMoment){.instant = last.instant, .at = last.at, .action = HM_ACTION_START});
+			hm_history_log_add(
+				lfirst_oid(cell), HM_LOG_START,
+				&(HmLogRow){.instant = last.instant, .at = last.at, .action = HM_ACTION_START});
 	}
 }

@@ -16,7 +16,7 @@
 #include "history/past.h"
 #include "history/restore.h"
 #include "table/activity.h"
-#include "write/involvement.h"
+#include "write/xact.h"
 #include "write/journal.h"
 #include "write/spool.h"
 #include "write/writer.h"
@@ -74,7 +74,7 @@ replace_marks(Restoration *restoration, const HmPastKey *past)
 	if (event.marks_before == NIL && past->marks == NIL)
 		return;
 	hm_journal_write(restoration->history, table, past->key, event, restoration->cid);
-	hm_views_note_write(table->relid, restoration->cid, false);
+	hm_manifests_note_write(table->relid, restoration->cid, false);
 	hm_marks_set(table->store, past->key, past->marks, restoration->cid);
 }
 
@@ -142,7 +142,7 @@ restore_table(Relation rel, HmInstant instant)
 {
 	Restoration restoration = {.table = hm_table_get(rel)};
 
-	hm_enter_row_mode(hm_involvement(restoration.table->relid), false);
+	hm_enter_row_mode(hm_table_xact(restoration.table->relid), false);
 	hm_fold_everything(rel);
 	hm_note_activity(restoration.table->relid, HM_ACTION_RESTORE, 0);
 
@@ -162,7 +162,7 @@ check_sees_latest(Relation rel)
 	const HmStore *store = hm_table_get(rel)->store;
 	Snapshot snapshot = GetTransactionSnapshot();
 
-	if (hm_timeline_compacted_since(store, snapshot) ||
+	if (hm_commits_compacted_since(store, snapshot) ||
 		hm_first_unseen_commit(list_make1_oid(store->relid), snapshot).instant != HM_INSTANT_OWN)
 		hm_report_concurrent_update();
 }

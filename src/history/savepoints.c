@@ -26,12 +26,12 @@ hm_lock_savepoints(Relation rel, List *leaves)
 
 /* The caller ends the scan, which stands on the savepoint if there is one. */
 static HmInstant
-seek(HmCatalogScan *scan, Oid relid, const char *name, Snapshot snapshot)
+seek(HmSideScan *scan, Oid relid, const char *name, Snapshot snapshot)
 {
-	HmMoment savepoint;
+	HmLogRow savepoint;
 
-	hm_moments_scan(scan, relid, HM_MOMENT_SAVEPOINT, HM_INSTANT_NONE, HM_INSTANT_OWN, snapshot);
-	while (hm_moments_next(scan, &savepoint))
+	hm_history_log_scan(scan, relid, HM_LOG_SAVEPOINT, HM_INSTANT_NONE, HM_INSTANT_OWN, snapshot);
+	while (hm_history_log_next(scan, &savepoint))
 		if (savepoint.name != NULL && strcmp(savepoint.name, name) == 0)
 			return savepoint.instant;
 	return HM_INSTANT_NONE;
@@ -40,10 +40,10 @@ seek(HmCatalogScan *scan, Oid relid, const char *name, Snapshot snapshot)
 HmInstant
 hm_savepoint_find(Oid relid, const char *name, Snapshot snapshot)
 {
-	HmCatalogScan scan;
+	HmSideScan scan;
 	HmInstant instant = seek(&scan, relid, name, snapshot);
 
-	hm_catalog_end(&scan);
+	hm_side_end(&scan);
 	return instant;
 }
 
@@ -54,24 +54,24 @@ hm_savepoint_create(Relation rel, const char *name, HmInstant instant)
 		ereport(ERROR, (errcode(ERRCODE_DUPLICATE_OBJECT),
 						errmsg("savepoint \"%s\" of table \"%s\" already exists", name,
 							   RelationGetRelationName(rel))));
-	hm_moment_add(
-		RelationGetRelid(rel), HM_MOMENT_SAVEPOINT,
-		&(HmMoment){.instant = instant, .at = GetCurrentTimestamp(), .name = pstrdup(name)});
+	hm_history_log_add(
+		RelationGetRelid(rel), HM_LOG_SAVEPOINT,
+		&(HmLogRow){.instant = instant, .at = GetCurrentTimestamp(), .name = pstrdup(name)});
 	CommandCounterIncrement();
 }
 
 void
 hm_savepoint_drop(Relation rel, const char *name)
 {
-	HmCatalogScan scan;
+	HmSideScan scan;
 
 	hm_lock_history(RelationGetRelid(rel), true);
 	if (seek(&scan, RelationGetRelid(rel), name, SnapshotSelf) == HM_INSTANT_NONE)
 		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
 						errmsg("savepoint \"%s\" of table \"%s\" does not exist", name,
 							   RelationGetRelationName(rel))));
-	hm_catalog_delete(&scan, GetCurrentCommandId(true));
-	hm_catalog_end(&scan);
+	hm_side_delete(&scan, GetCurrentCommandId(true));
+	hm_side_end(&scan);
 	CommandCounterIncrement();
 }
 
@@ -81,16 +81,16 @@ hm_lineage(Oid relid)
 	return lcons_oid(relid, get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL);
 }
 
-HmMoment
+HmLogRow
 hm_first_savepoint(Oid relid, Snapshot snapshot)
 {
-	HmMoment first = {.instant = HM_INSTANT_OWN};
+	HmLogRow first = {.instant = HM_INSTANT_OWN};
 	ListCell *cell;
 
 	foreach (cell, hm_lineage(relid))
 	{
-		HmMoment savepoint =
-			hm_moment_after(lfirst_oid(cell), HM_MOMENT_SAVEPOINT, HM_INSTANT_NONE, snapshot);
+		HmLogRow savepoint =
+			hm_history_log_after(lfirst_oid(cell), HM_LOG_SAVEPOINT, HM_INSTANT_NONE, snapshot);
 
 		if (savepoint.instant != HM_INSTANT_NONE && savepoint.instant < first.instant)
 			first = savepoint;

@@ -5,7 +5,7 @@
 #ifndef HM_SAVEPOINTS_H
 #define HM_SAVEPOINTS_H
 
-#include "storage/moments.h"
+#include "storage/history_log.h"
 
 /* Take this before opening the span that the instant is checked against. */
 extern void hm_lock_savepoints(Relation rel, List *leaves);
@@ -17,7 +17,7 @@ extern void hm_savepoint_drop(Relation rel, const char *name);
 extern HmInstant hm_savepoint_find(Oid relid, const char *name, Snapshot snapshot);
 
 /* The first of the table's and its ancestors'; if there is none, its instant is the greatest. */
-extern HmMoment hm_first_savepoint(Oid relid, Snapshot snapshot);
+extern HmLogRow hm_first_savepoint(Oid relid, Snapshot snapshot);
 
 /* The table, and then those that it is a partition of. */
 extern List *hm_lineage(Oid relid);

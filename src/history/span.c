@@ -64,15 +64,15 @@ require_history(Relation rel)
 				 errdetail("Its partitions have changed.")));
 }
 
-static HmMoment
+static HmLogRow
 oldest_under(const HmSpan *span, Snapshot snapshot)
 {
-	HmMoment oldest = hm_history_start(RelationGetRelid(span->rel), snapshot);
+	HmLogRow oldest = hm_history_start(RelationGetRelid(span->rel), snapshot);
 	ListCell *cell;
 
 	foreach (cell, span->leaves)
 	{
-		HmMoment start = hm_history_start(RelationGetRelid((Relation) lfirst(cell)), snapshot);
+		HmLogRow start = hm_history_start(RelationGetRelid((Relation) lfirst(cell)), snapshot);
 
 		/* A partition is known to have been empty before it was created. */
 		if (start.action == HM_ACTION_CREATION)
@@ -114,7 +114,7 @@ hm_span_close(HmSpan *span)
 	UnregisterSnapshot(span->snapshot);
 }
 
-static HmMoment
+static HmLogRow
 first_unseen_commit(const HmSpan *span, Snapshot snapshot)
 {
 	List *relids = list_make1_oid(RelationGetRelid(span->rel));
@@ -133,8 +133,8 @@ last_commit(const HmSpan *span, HmInstant until, Snapshot snapshot)
 
 	foreach (cell, span->leaves)
 	{
-		HmMoment commit = hm_moment_until(RelationGetRelid((Relation) lfirst(cell)),
-										  HM_MOMENT_COMMIT, until, snapshot);
+		HmLogRow commit = hm_history_log_until(RelationGetRelid((Relation) lfirst(cell)),
+											   HM_LOG_COMMIT, until, snapshot);
 
 		last = Max(last, commit.instant);
 	}
@@ -167,7 +167,7 @@ hm_span_current_instant(const HmSpan *span, Snapshot snapshot)
 	/* Only the last compaction is kept, so one that is too new stands in for those before it. */
 	foreach (cell, span->leaves)
 	{
-		HmCompaction last = hm_timeline_compaction(hm_table_get(lfirst(cell))->store, snapshot);
+		HmCompaction last = hm_commits_compaction(hm_table_get(lfirst(cell))->store, snapshot);
 
 		current = Max(current, Min(last.instant, limit));
 	}
@@ -199,7 +199,7 @@ await_commits(HmSpan *span, HmInstant instant, TimestampTz time)
 
 	for (;;)
 	{
-		HmMoment unseen = first_unseen_commit(span, span->snapshot);
+		HmLogRow unseen = first_unseen_commit(span, span->snapshot);
 
 		if (unseen.instant == HM_INSTANT_OWN || (unseen.instant > instant && unseen.at > time))
 			break;
@@ -258,7 +258,7 @@ hm_span_instant_at(HmSpan *span, TimestampTz time)
 	last = span->oldest.instant;
 	foreach (cell, span->leaves)
 	{
-		HmMoment commit =
+		HmLogRow commit =
 			hm_commit_until_time(RelationGetRelid((Relation) lfirst(cell)), time, span->snapshot);
 
 		last = Max(last, commit.instant);

@@ -10,14 +10,14 @@
 #define HM_SPAN_H
 
 #include "read/reader.h"
-#include "storage/moments.h"
+#include "storage/history_log.h"
 
 typedef struct HmSpan
 {
 	Relation rel;
 	List *leaves;	   /* the open tables that hold its rows */
 	Snapshot snapshot; /* of own writes, it sees those that the running statement does */
-	HmMoment oldest;
+	HmLogRow oldest;
 } HmSpan;
 
 extern bool hm_has_history(Relation rel);

@@ -6,7 +6,7 @@
 #define HM_VERSIONS_H
 
 #include "merge/judge.h"
-#include "storage/timeline.h"
+#include "storage/commits.h"
 
 typedef struct HmVersion
 {

@@ -74,9 +74,9 @@ search_delta(Search *search, HmReader *reader)
 {
 	const HmDigestKind *kind = hm_digest_kind(search->table, search->index, search->conditions);
 
-	for (int i = 0; i < reader->view->nruns; i++)
+	for (int i = 0; i < reader->manifest->nruns; i++)
 	{
-		HmRun *run = reader->view->runs[i];
+		HmRun *run = reader->manifest->runs[i];
 		Bitmapset *blocks = hm_digest_blocks(reader, run, search->index, kind, search->conditions);
 
 		for (int number = -1; (number = bms_next_member(blocks, number)) >= 0;)

@@ -8,7 +8,7 @@
 #include "utils/rel.h"
 
 #include "index/digest.h"
-#include "util/allowance.h"
+#include "util/budget.h"
 
 #define MAX_BLOCK_BYTES ((Size) 64 * 1024)
 

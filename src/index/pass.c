@@ -85,7 +85,7 @@ ranges_still_pay(HmIndexScan *state)
 {
 	return ++state->ranges_read <= FREE_RANGES ||
 		   state->counts.records_read + COST_OF_MERGE * state->counts.records_merged <
-			   COST_OF_MERGE * hm_view_entries_in_runs(state->reader.view);
+			   COST_OF_MERGE * hm_manifest_entries_in_runs(state->reader.manifest);
 }
 
 /* Returns NULL if nothing that the pass can meet is pending, or an empty one that is to grow. */
@@ -96,9 +96,9 @@ overlay_for_primary_key(HmIndexScan *state, IndexScanDesc scan, bool *grows)
 	Datum *points;
 	int64 npoints;
 
-	if (hm_view_is_known_empty(reader->view))
+	if (hm_manifest_is_known_empty(reader->manifest))
 		return NULL;
-	if (reader->view->overlay != NULL)
+	if (reader->manifest->overlay != NULL)
 		return whole_overlay(state);
 	npoints = hm_index_keys_points(scan->indexRelation, state->keys, scan->numberOfKeys,
 								   reader->table->key, MAX_KEYS_LOOKED_UP - state->keys_looked_up,
@@ -118,14 +118,15 @@ overlay_for_primary_key(HmIndexScan *state, IndexScanDesc scan, bool *grows)
 static HmOverlay *
 overlay_for_btree(HmIndexScan *state, IndexScanDesc scan, HmIndexKeys *keys)
 {
-	HmView *view = state->reader.view;
+	HmManifest *manifest = state->reader.manifest;
 	int64 cost = COST_OF_SEARCH - state->counts.records_read;
 	HmOverlay *overlay = NULL;
 	MemoryContext search;
 	Datum *candidates;
 	int64 count;
 
-	if (view->overlay != NULL || scan->numberOfKeys == 0 || view->searches >= COST_OF_INDEXED_MERGE)
+	if (manifest->overlay != NULL || scan->numberOfKeys == 0 ||
+		manifest->searches >= COST_OF_INDEXED_MERGE)
 		return whole_overlay(state);
 	search = AllocSetContextCreate(state->pass, "hudimerge search", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextSwitchTo(search);
@@ -135,7 +136,8 @@ overlay_for_btree(HmIndexScan *state, IndexScanDesc scan, HmIndexKeys *keys)
 	if (count >= 0)
 	{
 		cost += state->counts.records_read + COST_OF_MERGE * count;
-		view->searches += (double) cost / (double) Max(cost, hm_view_entries_in_runs(view));
+		manifest->searches +=
+			(double) cost / (double) Max(cost, hm_manifest_entries_in_runs(manifest));
 		overlay = hm_overlay_of_keys(&state->reader, candidates, count);
 	}
 	MemoryContextDelete(search);

@@ -1,6 +1,6 @@
 
 -- Storage shared by all hudimerge tables of a database.  Only the library reads and writes it, and
--- it finds the relations by name and their columns by position: see src/storage/catalog.h.
+-- it finds the relations by name and their columns by position: see src/storage/side_table.h.
 
 CREATE TABLE hudimerge.generations (
     relid int8 NOT NULL,

@@ -139,7 +139,7 @@ sort_loose(HmCursor *cursor)
 			hm_delta_end(&scan);
 		}
 	}
-	else if (reader->view->loose != HM_LOOSE_NONE)
+	else if (reader->manifest->loose != HM_LOOSE_NONE)
 	{
 		hm_delta_scan_loose(&scan, reader->table->store, reader->snapshot);
 		while (hm_delta_next(&scan))
@@ -304,8 +304,8 @@ hm_cursor_begin(HmReader *reader, const HmCursorOptions *options)
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge cursor", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	HmCursor *cursor = palloc0(sizeof(HmCursor));
-	const HmView *view = reader->view;
-	HmRun **runs = palloc((view->nruns + 1) * sizeof(HmRun *));
+	const HmManifest *manifest = reader->manifest;
+	HmRun **runs = palloc((manifest->nruns + 1) * sizeof(HmRun *));
 	int64 room =
 		(int64) (options->runs_kb > 0 ? options->runs_kb : work_mem) * 1024 / BYTES_PER_RUN;
 	int nruns = 0;
@@ -316,11 +316,11 @@ hm_cursor_begin(HmReader *reader, const HmCursorOptions *options)
 	cursor->context = context;
 	cursor->step = options->descending ? -1 : 1;
 
-	for (int i = 0; i < view->nruns && !options->loose_only; i++)
-		if (is_wanted(cursor, &view->runs[i]->shared, view->runs[i]->has_barriers))
-			runs[nruns++] = view->runs[i];
+	for (int i = 0; i < manifest->nruns && !options->loose_only; i++)
+		if (is_wanted(cursor, &manifest->runs[i]->shared, manifest->runs[i]->has_barriers))
+			runs[nruns++] = manifest->runs[i];
 
-	/* In the view's order, a key's entries mostly come out in arrival order as they are. */
+	/* In the manifest's order, a key's entries mostly come out in arrival order as they are. */
 	if (nruns > room)
 		qsort(runs, nruns, sizeof(HmRun *), longest_first);
 

@@ -11,7 +11,7 @@
 #include "read/hashed_delta.h"
 #include "read/merged.h"
 #include "storage/virtual_tid.h"
-#include "util/allowance.h"
+#include "util/budget.h"
 #include "util/prefetch.h"
 
 /* A probe costs about as much as hashing the rows of this many pages. */
@@ -202,7 +202,7 @@ hm_hashed_delta_create(HmReader *reader, BlockNumber base_pages)
 		!hm_reader_measure(reader, (int64) (limit / BYTES_PER_ENTRY), &backlog) ||
 		backlog.entries < Max(base_pages / PAGES_PER_PROBE, MIN_ENTRIES))
 		return NULL;
-	hm_views_make_room();
+	hm_manifests_make_room();
 	if (hm_shares_total() + backlog.bytes + backlog.entries * BYTES_PER_ENTRY > limit)
 		return NULL;
 	return load(reader, backlog.entries, limit - hm_shares_total());

@@ -17,17 +17,17 @@
 
 /* A table's payloads all have one hashing, so the first of each relation speaks for the rest. */
 static bool
-first_is_hashed_otherwise(const HmStore *store, HmCatalog catalog, Snapshot snapshot)
+first_is_hashed_otherwise(const HmStore *store, HmSideTable side_table, Snapshot snapshot)
 {
-	bool in_delta = catalog == HM_DELTA;
-	HmCatalogScan scan;
+	bool in_delta = side_table == HM_DELTA;
+	HmSideScan scan;
 	bool otherwise = false;
 
-	hm_catalog_scan(&scan, catalog, snapshot, 1, (int64[]){in_delta ? store->id : store->relid});
-	if (hm_catalog_next(&scan))
-		otherwise = hm_payload_is_hashed_otherwise(hm_catalog_payload(&scan), store,
+	hm_side_scan(&scan, side_table, snapshot, 1, (int64[]){in_delta ? store->id : store->relid});
+	if (hm_side_next(&scan))
+		otherwise = hm_payload_is_hashed_otherwise(hm_side_payload(&scan), store,
 												   in_delta ? store->rule_stamp : store->key_stamp);
-	hm_catalog_end(&scan);
+	hm_side_end(&scan);
 	return otherwise;
 }
 

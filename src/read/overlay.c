@@ -9,7 +9,7 @@
 
 #include "read/merged.h"
 #include "read/overlay.h"
-#include "util/allowance.h"
+#include "util/budget.h"
 
 /* The keys of a step.  It opens the primary key anew, as no pin may be held between steps. */
 #define FIRST_STEP 4
@@ -221,9 +221,9 @@ hm_overlay_of_keys(HmReader *reader, const Datum *keys, int64 nkeys)
 HmOverlay *
 hm_overlay_of_table(HmReader *reader)
 {
-	HmView *view = reader->view;
+	HmManifest *manifest = reader->manifest;
 
-	if (view->overlay == NULL)
+	if (manifest->overlay == NULL)
 	{
 		MemoryContext context =
 			AllocSetContextCreate(CurrentMemoryContext, "hudimerge overlay", ALLOCSET_SMALL_SIZES);
@@ -232,21 +232,21 @@ hm_overlay_of_table(HmReader *reader)
 		HmReadCounts counts = {0};
 		HmOverlay *overlay;
 
-		hm_views_make_room();
-		view->overlay_tids = hm_catalog_hold_tids();
+		hm_manifests_make_room();
+		manifest->overlay_tids = hm_side_hold_tids();
 		hm_reader_count(&builder, &counts, context);
 		overlay = hm_overlay_create();
 		finish_growth(hm_growth_begin(overlay, &builder, NULL, NULL, false));
 		overlay->counts = counts;
 
 		MemoryContextSwitchTo(caller);
-		MemoryContextSetParent(context, view->context);
-		view->overlay = overlay;
-		view->overlay_context = context;
-		view->overlay_spilled =
+		MemoryContextSetParent(context, manifest->context);
+		manifest->overlay = overlay;
+		manifest->overlay_context = context;
+		manifest->overlay_spilled =
 			hm_row_store_spilled(overlay->rows) || hm_tid_set_spilled(overlay->superseded);
 	}
-	return view->overlay;
+	return manifest->overlay;
 }
 
 void

@@ -14,8 +14,8 @@
 #include "storage/payload.h"
 
 /*
- * Finding out that there is no loose entry at all means stepping over the dead ones, so a view does
- * that only once it has proved to be in demand.
+ * Finding out that there is no loose entry at all means stepping over the dead ones, so a manifest
+ * does that only once it has proved to be in demand.
  */
 #define LOOKUPS_BEFORE_SURVEY 8
 
@@ -52,14 +52,14 @@ hm_reader_open(HmReader *reader, Relation rel, Snapshot snapshot)
 	reader->rel = rel;
 	reader->snapshot = snapshot;
 	reader->counts = NULL;
-	reader->view = hm_view_acquire(reader->table, snapshot, &reader->pin);
+	reader->manifest = hm_manifest_acquire(reader->table, snapshot, &reader->pin);
 	return true;
 }
 
 void
 hm_reader_close(HmReader *reader)
 {
-	hm_view_release(reader->pin);
+	hm_manifest_release(reader->pin);
 }
 
 bool
@@ -83,7 +83,7 @@ hm_reader_close_latest(HmReader *reader)
 void
 hm_reader_count(HmReader *reader, HmReadCounts *counts, MemoryContext context)
 {
-	counts->nruns = reader->view->nruns;
+	counts->nruns = reader->manifest->nruns;
 	counts->context = context;
 	reader->counts = counts;
 }
@@ -113,7 +113,7 @@ void
 hm_reader_read_block(HmReader *reader, const HmRun *run, int number, HmBlock *block)
 {
 	HmReadCounts *counts = reader->counts;
-	HmView *view = reader->view;
+	HmManifest *manifest = reader->manifest;
 	MemoryContext caller;
 	HmRun **place;
 
@@ -121,9 +121,9 @@ hm_reader_read_block(HmReader *reader, const HmRun *run, int number, HmBlock *bl
 	hm_run_read_block(reader->table->store, run, number, reader->snapshot, block);
 	if (counts == NULL)
 		return;
-	place = bsearch(&run->id, view->runs, view->nruns, sizeof(HmRun *), compare_with_id);
+	place = bsearch(&run->id, manifest->runs, manifest->nruns, sizeof(HmRun *), compare_with_id);
 	caller = MemoryContextSwitchTo(counts->context);
-	counts->runs_read = bms_add_member(counts->runs_read, (int) (place - view->runs));
+	counts->runs_read = bms_add_member(counts->runs_read, (int) (place - manifest->runs));
 	counts->records_read += block->nentries;
 	MemoryContextSwitchTo(caller);
 }
@@ -131,25 +131,25 @@ hm_reader_read_block(HmReader *reader, const HmRun *run, int number, HmBlock *bl
 static bool
 has_loose(HmReader *reader)
 {
-	HmView *view = reader->view;
+	HmManifest *manifest = reader->manifest;
 
-	if (view->loose == HM_LOOSE_UNKNOWN)
+	if (manifest->loose == HM_LOOSE_UNKNOWN)
 	{
 		HmDeltaScan scan;
 
 		hm_delta_scan_loose(&scan, reader->table->store, reader->snapshot);
-		view->loose = hm_delta_next(&scan) ? HM_LOOSE_SOME : HM_LOOSE_NONE;
+		manifest->loose = hm_delta_next(&scan) ? HM_LOOSE_SOME : HM_LOOSE_NONE;
 		hm_delta_end(&scan);
-		if (view->loose == HM_LOOSE_SOME)
+		if (manifest->loose == HM_LOOSE_SOME)
 			hm_table_wants_compactor(reader->table);
 	}
-	return view->loose == HM_LOOSE_SOME;
+	return manifest->loose == HM_LOOSE_SOME;
 }
 
 bool
 hm_reader_is_empty(HmReader *reader)
 {
-	return reader->view->nruns == 0 && !has_loose(reader);
+	return reader->manifest->nruns == 0 && !has_loose(reader);
 }
 
 void
@@ -172,17 +172,17 @@ hm_group_add(HmGroup *group, const HmEntry *entry)
 void
 hm_group_finish(HmGroup *group, const HmReader *reader)
 {
-	const HmView *view = reader->view;
+	const HmManifest *manifest = reader->manifest;
 	int first = 0;
 
-	if (view->folded_through != NULL && group->nentries > 0 &&
-		hm_key_compare(reader->table->key, group->key, view->folded_through) <= 0)
+	if (manifest->folded_through != NULL && group->nentries > 0 &&
+		hm_key_compare(reader->table->key, group->key, manifest->folded_through) <= 0)
 	{
 		int kept = 0;
 
 		/* A barrier stays, for the records that compaction had to carry forward. */
 		for (int i = 0; i < group->nentries; i++)
-			if (group->entries[i].stored_at >= view->folded_before ||
+			if (group->entries[i].stored_at >= manifest->folded_before ||
 				(group->entries[i].flags & HM_ENTRY_BARRIER))
 				group->entries[kept++] = group->entries[i];
 		group->nentries = kept;
@@ -275,22 +275,22 @@ lookup_loose(HmReader *reader, uint64 hash, KeyProbe *probe, HmGroup *group)
 void
 hm_reader_lookup(HmReader *reader, const Datum *key, HmGroup *group)
 {
-	HmView *view = reader->view;
+	HmManifest *manifest = reader->manifest;
 	KeyProbe probe = {reader->table->key, key};
 
 	memcpy(group->key, key, probe.key->ncolumns * sizeof(Datum));
 	group->nentries = group->capacity = 0;
 
-	if (view->loose == HM_LOOSE_UNKNOWN && ++view->lookups > LOOKUPS_BEFORE_SURVEY)
+	if (manifest->loose == HM_LOOSE_UNKNOWN && ++manifest->lookups > LOOKUPS_BEFORE_SURVEY)
 		has_loose(reader);
-	if (!hm_view_is_known_empty(view))
+	if (!hm_manifest_is_known_empty(manifest))
 	{
 		uint64 hash = hm_key_hash(probe.key, key);
 
-		for (int i = 0; i < view->nruns; i++)
-			if (hm_run_may_have(view->runs[i], hash))
-				lookup_in_run(reader, view->runs[i], &probe, group);
-		if (view->loose != HM_LOOSE_NONE)
+		for (int i = 0; i < manifest->nruns; i++)
+			if (hm_run_may_have(manifest->runs[i], hash))
+				lookup_in_run(reader, manifest->runs[i], &probe, group);
+		if (manifest->loose != HM_LOOSE_NONE)
 			lookup_loose(reader, hash, &probe, group);
 	}
 	hm_group_finish(group, reader);
@@ -321,7 +321,7 @@ hm_reader_visit_loose(HmReader *reader, bool keep, bool (*visit)(HmEntry *entry,
 	bool more = true;
 	bool any = false;
 
-	if (reader->view->loose == HM_LOOSE_NONE)
+	if (reader->manifest->loose == HM_LOOSE_NONE)
 		return true;
 	hm_delta_scan_loose(&scan, reader->table->store, reader->snapshot);
 	while (more && hm_delta_next(&scan))
@@ -339,18 +339,18 @@ hm_reader_visit_loose(HmReader *reader, bool keep, bool (*visit)(HmEntry *entry,
 	}
 	hm_delta_end(&scan);
 	if (!any)
-		reader->view->loose = HM_LOOSE_NONE;
+		reader->manifest->loose = HM_LOOSE_NONE;
 	return more;
 }
 
 bool
 hm_reader_visit(HmReader *reader, bool keep, bool (*visit)(HmEntry *entry, void *arg), void *arg)
 {
-	const HmView *view = reader->view;
+	const HmManifest *manifest = reader->manifest;
 
-	for (int i = 0; i < view->nruns; i++)
-		for (int number = 0; number < view->runs[i]->nblocks; number++)
-			if (!hm_reader_visit_block(reader, view->runs[i], number, keep, visit, arg))
+	for (int i = 0; i < manifest->nruns; i++)
+		for (int number = 0; number < manifest->runs[i]->nblocks; number++)
+			if (!hm_reader_visit_block(reader, manifest->runs[i], number, keep, visit, arg))
 				return false;
 	return hm_reader_visit_loose(reader, keep, visit, arg);
 }
@@ -358,19 +358,19 @@ hm_reader_visit(HmReader *reader, bool keep, bool (*visit)(HmEntry *entry, void 
 bool
 hm_reader_measure(HmReader *reader, int64 max_loose, HmBacklog *backlog)
 {
-	const HmView *view = reader->view;
+	const HmManifest *manifest = reader->manifest;
 	HmDeltaScan scan;
 	int64 nloose = 0;
 
 	*backlog = (HmBacklog){
-		.oldest = DT_NOEND, .newest = DT_NOBEGIN, .all_pending = view->folded_through == NULL};
-	for (int i = 0; i < view->nruns; i++)
+		.oldest = DT_NOEND, .newest = DT_NOBEGIN, .all_pending = manifest->folded_through == NULL};
+	for (int i = 0; i < manifest->nruns; i++)
 	{
-		backlog->entries += view->runs[i]->nentries;
-		backlog->bytes += view->runs[i]->nbytes;
-		backlog->oldest = Min(backlog->oldest, view->runs[i]->shared.arrival.sent_at);
-		backlog->newest = Max(backlog->newest, view->runs[i]->shared.arrival.sent_at);
-		backlog->all_pending &= !view->runs[i]->has_barriers;
+		backlog->entries += manifest->runs[i]->nentries;
+		backlog->bytes += manifest->runs[i]->nbytes;
+		backlog->oldest = Min(backlog->oldest, manifest->runs[i]->shared.arrival.sent_at);
+		backlog->newest = Max(backlog->newest, manifest->runs[i]->shared.arrival.sent_at);
+		backlog->all_pending &= !manifest->runs[i]->has_barriers;
 	}
 	if (!has_loose(reader))
 		return true;

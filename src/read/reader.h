@@ -7,7 +7,7 @@
 
 #include "nodes/bitmapset.h"
 
-#include "table/view.h"
+#include "table/manifest.h"
 
 /* The work of a scan, for EXPLAIN */
 typedef struct HmReadCounts
@@ -17,7 +17,7 @@ typedef struct HmReadCounts
 	int64 rows_superseded; /* the base rows that those replace or delete */
 
 	int nruns;
-	Bitmapset *runs_read;  /* by their place in the view */
+	Bitmapset *runs_read;  /* by their place in the manifest */
 	MemoryContext context; /* for that */
 } HmReadCounts;
 
@@ -27,8 +27,8 @@ typedef struct HmReader
 	Relation rel;
 	HmTable *table;
 	Snapshot snapshot;
-	HmView *view;
-	HmViewPin *pin;
+	HmManifest *manifest;
+	HmManifestPin *pin;
 	HmReadCounts *counts; /* NULL unless hm_reader_count() was called */
 } HmReader;
 
@@ -73,7 +73,7 @@ extern void hm_read_counts_add(HmReadCounts *counts, const HmReadCounts *more);
 
 extern bool hm_reader_is_empty(HmReader *reader);
 
-/* A block of one of the view's runs. */
+/* A block of one of the manifest's runs. */
 extern void hm_reader_read_block(HmReader *reader, const HmRun *run, int number, HmBlock *block);
 
 static inline void

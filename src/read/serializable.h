@@ -3,7 +3,7 @@
  *	  Read-write conflicts on rows that are not in the base.
  *
  * Serializable transactions merge on write, so PostgreSQL sees their writes in the base and its
- * indexes, and nothing needs a predicate lock on the shared relations.  What it cannot see is the
+ * indexes, and nothing needs a predicate lock on the side tables.  What it cannot see is the
  * read of a merged row, which has no version to lock, and whose next version a compaction may
  * write. That read takes a predicate lock on the key instead: on a TID past the end of any table,
  * made from the key's hash.

@@ -343,7 +343,10 @@ hm_check_table_rule(const HmRule *rule, Relation rel)
 	check_meta_column(rule, rule->commit_seqno_column);
 	check_meta_column(rule, rule->record_key_column);
 
-	/* The session's end would drop it, and the marker with it, with no event trigger to object. */
+	/*
+	 * The session's end would drop it, and the rule constraint with it, with no event trigger to
+	 * object.
+	 */
 	if (OidIsValid(rule->merge_function) && rel->rd_rel->relpersistence != RELPERSISTENCE_TEMP &&
 		(isAnyTempNamespace(get_func_namespace(rule->merge_function)) ||
 		 (OidIsValid(rule->merge_function_type) &&

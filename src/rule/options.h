@@ -52,7 +52,10 @@ typedef enum HmOptionKind
 	HM_KIND_FUNCTION
 } HmOptionKind;
 
-/* The first word for a value is its canonical one, which markers store.  Ends with a NULL word. */
+/*
+ * The first word for a value is its canonical one, which rule constraints store.  Ends with a NULL
+ * word.
+ */
 typedef struct HmKeyword
 {
 	const char *word;

@@ -17,7 +17,7 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "rule/marker.h"
+#include "rule/constraint.h"
 #include "rule/merge_function.h"
 
 /*
@@ -172,7 +172,9 @@ hm_rule_from_settings(const HmSettings *settings, TupleDesc desc, Relation rel)
 	return rule;
 }
 
-/* A marker was checked when it was added, and again by any DDL that could have spoilt it. */
+/*
+ * A rule constraint was checked when it was added, and again by any DDL that could have spoilt it.
+ */
 HmRule *
 hm_rule_of_table(Relation rel)
 {

@@ -3,7 +3,7 @@
  *	  Options bound to the columns of a row type: the step between what was written and a rule.
  *
  * Settings remember which options the user gave and which were implied, and hold no defaults, so
- * that any option can be reset.  They are what a table's marker stores.
+ * that any option can be reset.  They are what a table's rule constraint stores.
  */
 #ifndef HM_SETTINGS_H
 #define HM_SETTINGS_H

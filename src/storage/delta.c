@@ -52,7 +52,7 @@ hm_delta_scan_directory(HmDeltaScan *scan, const HmStore *store, Snapshot snapsh
 {
 	scan->store = store;
 	scan->snapshot = snapshot;
-	hm_catalog_scan_range(&scan->rows, HM_DELTA, snapshot, 1, &store->id, 0, LOOSE_TAG - 1);
+	hm_side_scan_range(&scan->rows, HM_DELTA, snapshot, 1, &store->id, 0, LOOSE_TAG - 1);
 }
 
 void
@@ -60,7 +60,7 @@ hm_delta_scan_loose(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot)
 {
 	scan->store = store;
 	scan->snapshot = snapshot;
-	hm_catalog_scan_range(&scan->rows, HM_DELTA, snapshot, 1, &store->id, LOOSE_TAG, PG_INT64_MAX);
+	hm_side_scan_range(&scan->rows, HM_DELTA, snapshot, 1, &store->id, LOOSE_TAG, PG_INT64_MAX);
 }
 
 bool
@@ -72,13 +72,13 @@ hm_delta_other_generation(const HmStore *store, Snapshot snapshot, int64 *store_
 
 	for (int i = 0; i < lengthof(ranges) && !found; i++)
 	{
-		HmCatalogScan scan;
+		HmSideScan scan;
 
-		hm_catalog_scan_range(&scan, HM_DELTA, snapshot, 0, NULL, ranges[i][0], ranges[i][1]);
-		found = hm_catalog_next(&scan);
+		hm_side_scan_range(&scan, HM_DELTA, snapshot, 0, NULL, ranges[i][0], ranges[i][1]);
+		found = hm_side_next(&scan);
 		if (found)
 			*store_id = DatumGetInt64(scan.values[DELTA_STORE]);
-		hm_catalog_end(&scan);
+		hm_side_end(&scan);
 	}
 	return found;
 }
@@ -88,24 +88,24 @@ hm_delta_scan_hash(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot, u
 {
 	scan->store = store;
 	scan->snapshot = snapshot;
-	hm_catalog_scan(&scan->rows, HM_DELTA, snapshot, 2, (int64[]){store->id, tag_of_hash(hash)});
+	hm_side_scan(&scan->rows, HM_DELTA, snapshot, 2, (int64[]){store->id, tag_of_hash(hash)});
 }
 
 bool
 hm_delta_may_have_rows(const HmStore *store)
 {
-	return hm_catalog_may_have(HM_DELTA, store->id);
+	return hm_side_may_have(HM_DELTA, store->id);
 }
 
 bool
 hm_delta_has_rows(int64 store_id, Snapshot snapshot)
 {
-	HmCatalogScan scan;
+	HmSideScan scan;
 	bool found;
 
-	hm_catalog_scan(&scan, HM_DELTA, snapshot, 1, &store_id);
-	found = hm_catalog_next(&scan);
-	hm_catalog_end(&scan);
+	hm_side_scan(&scan, HM_DELTA, snapshot, 1, &store_id);
+	found = hm_side_next(&scan);
+	hm_side_end(&scan);
 	return found;
 }
 
@@ -114,7 +114,7 @@ hm_delta_fetch_loose(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot,
 {
 	scan->store = store;
 	scan->snapshot = snapshot;
-	return hm_catalog_fetch(&scan->rows, HM_DELTA, snapshot, tid) &&
+	return hm_side_fetch(&scan->rows, HM_DELTA, snapshot, tid) &&
 		   DatumGetInt64(scan->rows.values[DELTA_STORE]) == store->id &&
 		   hm_delta_id(scan) >= LOOSE_TAG;
 }
@@ -147,8 +147,8 @@ hm_delta_commit(const HmDeltaScan *scan, TimestampTz *committed_at)
 	*committed_at = DatumGetTimestampTz(scan->rows.values[DELTA_WRITTEN_AT]);
 	if (instant != HM_INSTANT_NONE)
 		return instant;
-	return hm_timeline_instant(scan->store, DatumGetInt64(scan->rows.values[DELTA_XID]),
-							   scan->snapshot, committed_at);
+	return hm_commits_instant(scan->store, DatumGetInt64(scan->rows.values[DELTA_XID]),
+							  scan->snapshot, committed_at);
 }
 
 HmInstant
@@ -253,13 +253,13 @@ add_row(const HmOrigin *origin, int64 tag, const HmArrival *arrival, Datum paylo
 
 	values[DELTA_STORE] = Int64GetDatum(origin->store->id);
 	values[DELTA_TAG] = Int64GetDatum(tag);
-	values[DELTA_XID] = Int64GetDatum(hm_timeline_own_xid());
+	values[DELTA_XID] = Int64GetDatum(hm_own_full_xid());
 	values[DELTA_INSTANT] = Int64GetDatum(origin->instant);
 	values[DELTA_STEP] = Int64GetDatum(arrival->step);
 	values[DELTA_SENT_AT] = TimestampTzGetDatum(arrival->sent_at);
 	values[DELTA_WRITTEN_AT] = TimestampTzGetDatum(GetCurrentTimestamp());
 	values[DELTA_PAYLOAD] = payload;
-	return hm_catalog_insert(HM_DELTA, values, NULL, origin->cid);
+	return hm_side_insert(HM_DELTA, values, NULL, origin->cid);
 }
 
 static ItemPointerData
@@ -305,7 +305,7 @@ void
 hm_delta_add_lock(const HmStore *store, const Datum *key, uint64 hash, LockTupleMode mode)
 {
 	HmStore locks = *store;
-	HmCatalogScan row;
+	HmSideScan row;
 	StringInfoData payload;
 	ItemPointerData tid;
 
@@ -316,9 +316,9 @@ hm_delta_add_lock(const HmStore *store, const Datum *key, uint64 hash, LockTuple
 	tid = add_row(&(HmOrigin){&locks, LOCK_COMMAND}, tag_of_hash(hash), &(HmArrival){0},
 				  hm_payload_finish(&payload, store, store->key_stamp));
 	pfree(payload.data);
-	if (hm_catalog_fetch(&row, HM_DELTA, SnapshotAny, &tid))
-		hm_catalog_delete(&row, LOCK_COMMAND + 1);
-	hm_catalog_end(&row);
+	if (hm_side_fetch(&row, HM_DELTA, SnapshotAny, &tid))
+		hm_side_delete(&row, LOCK_COMMAND + 1);
+	hm_side_end(&row);
 }
 
 void
@@ -326,8 +326,8 @@ hm_delta_scan_locks(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot, 
 {
 	scan->store = store;
 	scan->snapshot = snapshot;
-	hm_catalog_scan(&scan->rows, HM_DELTA, snapshot, 2,
-					(int64[]){store_of_locks(store), tag_of_hash(hash)});
+	hm_side_scan(&scan->rows, HM_DELTA, snapshot, 2,
+				 (int64[]){store_of_locks(store), tag_of_hash(hash)});
 }
 
 /* One with other stamps is from before this transaction's own DDL, which now locks the table. */

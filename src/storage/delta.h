@@ -11,7 +11,7 @@
 #include "lib/stringinfo.h"
 #include "nodes/lockoptions.h"
 
-#include "storage/catalog.h"
+#include "storage/side_table.h"
 #include "storage/entry.h"
 
 /*
@@ -38,7 +38,7 @@ typedef struct HmDeltaScan
 {
 	const HmStore *store;
 	Snapshot snapshot;
-	HmCatalogScan rows;
+	HmSideScan rows;
 } HmDeltaScan;
 
 /* The directory has the runs in order of id, after at most one progress row. */
@@ -63,13 +63,13 @@ extern bool hm_delta_fetch_loose(HmDeltaScan *scan, const HmStore *store, Snapsh
 static inline bool
 hm_delta_next(HmDeltaScan *scan)
 {
-	return hm_catalog_next(&scan->rows);
+	return hm_side_next(&scan->rows);
 }
 
 static inline void
 hm_delta_end(HmDeltaScan *scan)
 {
-	hm_catalog_end(&scan->rows);
+	hm_side_end(&scan->rows);
 }
 
 /* About the current row */

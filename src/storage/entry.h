@@ -7,7 +7,7 @@
 
 #include "access/htup.h"
 
-#include "storage/timeline.h"
+#include "storage/commits.h"
 
 /* These values are stored. */
 #define HM_ENTRY_DELETE 0x01	 /* a delete event */

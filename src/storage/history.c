@@ -16,7 +16,7 @@
 
 #include "storage/filter.h"
 #include "storage/history.h"
-#include "storage/moments.h"
+#include "storage/history_log.h"
 
 enum
 {
@@ -90,11 +90,11 @@ add_row(const HmStore *store, HmInstant first, HmInstant last, const uint64 *fil
 	Datum values[HISTORY_COLUMNS];
 	values[HISTORY_RELID] = Int64GetDatum(store->relid);
 	values[HISTORY_LAST_INSTANT] = Int64GetDatum(last);
-	values[HISTORY_XID] = Int64GetDatum(last == UNDER_XID ? hm_timeline_own_xid() : 0);
+	values[HISTORY_XID] = Int64GetDatum(last == UNDER_XID ? hm_own_full_xid() : 0);
 	values[HISTORY_FIRST_INSTANT] = Int64GetDatum(first);
 	values[HISTORY_FILTER] = PointerGetDatum(packed_filter);
 	values[HISTORY_PAYLOAD] = hm_payload_finish(payload, store, store->key_stamp);
-	hm_catalog_insert(HM_HISTORY, values, NULL, cid);
+	hm_side_insert(HM_HISTORY, values, NULL, cid);
 	pfree(packed_filter);
 }
 
@@ -215,7 +215,7 @@ is_in_range(const Reading *reading, const HmEvent *event)
 }
 
 static bool
-may_have_key(const Reading *reading, const HmCatalogScan *scan)
+may_have_key(const Reading *reading, const HmSideScan *scan)
 {
 	bytea *packed = DatumGetByteaPP(scan->values[HISTORY_FILTER]);
 	Size size = VARSIZE_ANY_EXHDR(packed);
@@ -227,7 +227,7 @@ may_have_key(const Reading *reading, const HmCatalogScan *scan)
 }
 
 static void
-read_block(const Reading *reading, const HmCatalogScan *scan, HmInstant own_instant)
+read_block(const Reading *reading, const HmSideScan *scan, HmInstant own_instant)
 {
 	HmPayloadReader reader;
 
@@ -255,9 +255,9 @@ read_block(const Reading *reading, const HmCatalogScan *scan, HmInstant own_inst
 }
 
 static void
-read_blocks(const Reading *reading, HmCatalogScan *scan, HmInstant own_instant)
+read_blocks(const Reading *reading, HmSideScan *scan, HmInstant own_instant)
 {
-	while (hm_catalog_next(scan))
+	while (hm_side_next(scan))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(reading->per_block);
 
@@ -266,26 +266,26 @@ read_blocks(const Reading *reading, HmCatalogScan *scan, HmInstant own_instant)
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(reading->per_block);
 	}
-	hm_catalog_end(scan);
+	hm_side_end(scan);
 }
 
 static void
-scan_tag(HmCatalogScan *scan, Oid relid, int64 tag, int64 xid, Snapshot snapshot)
+scan_tag(HmSideScan *scan, Oid relid, int64 tag, int64 xid, Snapshot snapshot)
 {
-	hm_catalog_scan(scan, HM_HISTORY, snapshot, 3, (int64[]){relid, tag, xid});
+	hm_side_scan(scan, HM_HISTORY, snapshot, 3, (int64[]){relid, tag, xid});
 }
 
 static void
-scan_instants(HmCatalogScan *scan, Oid relid, HmInstant after, HmInstant until, Snapshot snapshot)
+scan_instants(HmSideScan *scan, Oid relid, HmInstant after, HmInstant until, Snapshot snapshot)
 {
-	hm_catalog_scan_range(scan, HM_HISTORY, snapshot, 1, (int64[]){relid},
-						  Max(after, HM_INSTANT_NONE) + 1, until);
+	hm_side_scan_range(scan, HM_HISTORY, snapshot, 1, (int64[]){relid},
+					   Max(after, HM_INSTANT_NONE) + 1, until);
 }
 
 static void
 read_transaction(const Reading *reading, int64 xid, HmInstant instant)
 {
-	HmCatalogScan scan;
+	HmSideScan scan;
 
 	scan_tag(&scan, reading->store->relid, UNDER_XID, xid, reading->snapshot);
 	read_blocks(reading, &scan, instant);
@@ -296,8 +296,8 @@ hm_history_read(const HmStore *store, const HmHistoryRange *range, Snapshot snap
 				void (*visit)(HmEvent *event, void *arg), void *arg)
 {
 	Reading reading = {store, range, snapshot, .visit = visit, .arg = arg};
-	HmCatalogScan scan;
-	HmMoment commit;
+	HmSideScan scan;
+	HmLogRow commit;
 
 	reading.hash = range->key != NULL ? hm_key_hash(store->key, range->key) : 0;
 	reading.defaults = hm_history_defaults(store, snapshot);
@@ -307,13 +307,13 @@ hm_history_read(const HmStore *store, const HmHistoryRange *range, Snapshot snap
 	scan_instants(&scan, store->relid, range->after, HM_INSTANT_OWN, snapshot);
 	read_blocks(&reading, &scan, HM_INSTANT_NONE);
 
-	hm_moments_scan(&scan, store->relid, HM_MOMENT_COMMIT, range->after, range->until, snapshot);
-	while (hm_moments_next(&scan, &commit))
+	hm_history_log_scan(&scan, store->relid, HM_LOG_COMMIT, range->after, range->until, snapshot);
+	while (hm_history_log_next(&scan, &commit))
 		read_transaction(&reading, commit.xid, commit.instant);
-	hm_catalog_end(&scan);
+	hm_side_end(&scan);
 
 	if (range->until == HM_INSTANT_OWN && TransactionIdIsValid(GetTopTransactionIdIfAny()))
-		read_transaction(&reading, hm_timeline_own_xid(), HM_INSTANT_OWN);
+		read_transaction(&reading, hm_own_full_xid(), HM_INSTANT_OWN);
 	MemoryContextDelete(reading.per_block);
 }
 
@@ -321,10 +321,10 @@ HeapTuple
 hm_history_defaults(const HmStore *store, Snapshot snapshot)
 {
 	HeapTuple defaults = NULL;
-	HmCatalogScan scan;
+	HmSideScan scan;
 
 	scan_tag(&scan, store->relid, DEFAULTS, 0, snapshot);
-	if (hm_catalog_next(&scan))
+	if (hm_side_next(&scan))
 	{
 		HmPayloadReader reader;
 
@@ -332,7 +332,7 @@ hm_history_defaults(const HmStore *store, Snapshot snapshot)
 		defaults = palloc(sizeof(HeapTupleData));
 		hm_payload_get_tuple(&reader, defaults);
 	}
-	hm_catalog_end(&scan);
+	hm_side_end(&scan);
 	return defaults;
 }
 
@@ -340,10 +340,10 @@ void
 hm_history_set_defaults(const HmStore *store, HeapTuple defaults)
 {
 	StringInfoData payload;
-	HmCatalogScan scan;
+	HmSideScan scan;
 
 	scan_tag(&scan, store->relid, DEFAULTS, 0, SnapshotSelf);
-	hm_catalog_delete_all(&scan, GetCurrentCommandId(true));
+	hm_side_delete_all(&scan, GetCurrentCommandId(true));
 
 	initStringInfo(&payload);
 	hm_payload_start(&payload);
@@ -353,7 +353,7 @@ hm_history_set_defaults(const HmStore *store, HeapTuple defaults)
 
 /* The filter that the block should have.  It has as many words as the one that it does have. */
 static bytea *
-filter_of_events(const HmStore *store, const HmCatalogScan *scan, HmPayloadReader events)
+filter_of_events(const HmStore *store, const HmSideScan *scan, HmPayloadReader events)
 {
 	uint32 nwords =
 		Max(VARSIZE_ANY_EXHDR(DatumGetByteaPP(scan->values[HISTORY_FILTER])) / sizeof(uint64), 1);
@@ -373,7 +373,7 @@ filter_of_events(const HmStore *store, const HmCatalogScan *scan, HmPayloadReade
 }
 
 static bool
-rehash_block(const HmStore *store, HmCatalogScan *scan, bool mend)
+rehash_block(const HmStore *store, HmSideScan *scan, bool mend)
 {
 	Datum values[HISTORY_COLUMNS];
 	HmPayloadReader events;
@@ -392,8 +392,7 @@ rehash_block(const HmStore *store, HmCatalogScan *scan, bool mend)
 		hm_payload_start(&payload);
 		hm_payload_put(&payload, events.next, events.end - events.next);
 		values[HISTORY_PAYLOAD] = hm_payload_finish(&payload, store, store->key_stamp);
-		hm_catalog_insert(HM_HISTORY, values, NULL,
-						  hm_catalog_delete(scan, GetCurrentCommandId(true)));
+		hm_side_insert(HM_HISTORY, values, NULL, hm_side_delete(scan, GetCurrentCommandId(true)));
 	}
 	return true;
 }
@@ -403,11 +402,11 @@ hm_history_rehash(const HmStore *store, Snapshot snapshot, bool mend)
 {
 	MemoryContext per_block =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge block", ALLOCSET_DEFAULT_SIZES);
-	HmCatalogScan scan;
+	HmSideScan scan;
 	bool found = false;
 
-	hm_catalog_scan(&scan, HM_HISTORY, snapshot, 1, (int64[]){store->relid});
-	while ((mend || !found) && hm_catalog_next(&scan))
+	hm_side_scan(&scan, HM_HISTORY, snapshot, 1, (int64[]){store->relid});
+	while ((mend || !found) && hm_side_next(&scan))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(per_block);
 
@@ -416,7 +415,7 @@ hm_history_rehash(const HmStore *store, Snapshot snapshot, bool mend)
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(per_block);
 	}
-	hm_catalog_end(&scan);
+	hm_side_end(&scan);
 	MemoryContextDelete(per_block);
 	return found;
 }
@@ -424,38 +423,38 @@ hm_history_rehash(const HmStore *store, Snapshot snapshot, bool mend)
 bool
 hm_history_has_blocks_until(Oid relid, HmInstant until, Snapshot snapshot)
 {
-	HmCatalogScan scan;
+	HmSideScan scan;
 	bool found;
 
 	scan_instants(&scan, relid, HM_INSTANT_NONE, until, snapshot);
-	found = hm_catalog_next(&scan);
-	hm_catalog_end(&scan);
+	found = hm_side_next(&scan);
+	hm_side_end(&scan);
 	return found;
 }
 
 void
 hm_history_delete_until(Oid relid, HmInstant until, Snapshot snapshot)
 {
-	HmCatalogScan scan;
+	HmSideScan scan;
 
 	scan_instants(&scan, relid, HM_INSTANT_NONE, until, snapshot);
-	hm_catalog_delete_all(&scan, GetCurrentCommandId(true));
+	hm_side_delete_all(&scan, GetCurrentCommandId(true));
 }
 
 void
 hm_history_delete_transaction(Oid relid, int64 xid, Snapshot snapshot)
 {
-	HmCatalogScan scan;
+	HmSideScan scan;
 
 	scan_tag(&scan, relid, UNDER_XID, xid, snapshot);
-	hm_catalog_delete_all(&scan, GetCurrentCommandId(true));
+	hm_side_delete_all(&scan, GetCurrentCommandId(true));
 }
 
 void
 hm_history_forget(Oid relid)
 {
-	HmCatalogScan scan;
+	HmSideScan scan;
 
-	hm_catalog_scan(&scan, HM_HISTORY, SnapshotSelf, 1, (int64[]){relid});
-	hm_catalog_delete_all(&scan, GetCurrentCommandId(true));
+	hm_side_scan(&scan, HM_HISTORY, SnapshotSelf, 1, (int64[]){relid});
+	hm_side_delete_all(&scan, GetCurrentCommandId(true));
 }

@@ -49,8 +49,8 @@ struct HmMarksLoader
 	List *entries; /* an HmIndexLoader for each */
 };
 
-static HmCatalog
-catalog_for(bool logged)
+static HmSideTable
+side_table_for(bool logged)
 {
 	return logged ? HM_MARKS : HM_UNLOGGED_MARKS;
 }
@@ -58,12 +58,12 @@ catalog_for(bool logged)
 bool
 hm_marks_exist(Oid relid, bool logged, Snapshot snapshot)
 {
-	HmCatalogScan scan;
+	HmSideScan scan;
 	bool found;
 
-	hm_catalog_scan(&scan, catalog_for(logged), snapshot, 1, (int64[]){relid});
-	found = hm_catalog_next(&scan);
-	hm_catalog_end(&scan);
+	hm_side_scan(&scan, side_table_for(logged), snapshot, 1, (int64[]){relid});
+	found = hm_side_next(&scan);
+	hm_side_end(&scan);
 	return found;
 }
 
@@ -71,19 +71,19 @@ void
 hm_marks_scan(HmMarksScan *scan, const HmStore *store, Snapshot snapshot)
 {
 	scan->store = store;
-	hm_catalog_scan(&scan->rows, catalog_for(store->logged), snapshot, 1, (int64[]){store->relid});
+	hm_side_scan(&scan->rows, side_table_for(store->logged), snapshot, 1, (int64[]){store->relid});
 }
 
 bool
 hm_marks_next(HmMarksScan *scan)
 {
-	return hm_catalog_next(&scan->rows);
+	return hm_side_next(&scan->rows);
 }
 
 void
 hm_marks_end(HmMarksScan *scan)
 {
-	hm_catalog_end(&scan->rows);
+	hm_side_end(&scan->rows);
 }
 
 bool
@@ -176,8 +176,8 @@ static void
 scan_hash(HmMarksScan *scan, const HmStore *store, uint64 hash, Snapshot snapshot)
 {
 	scan->store = store;
-	hm_catalog_scan(&scan->rows, catalog_for(store->logged), snapshot, 2,
-					(int64[]){store->relid, (int64) hash});
+	hm_side_scan(&scan->rows, side_table_for(store->logged), snapshot, 2,
+				 (int64[]){store->relid, (int64) hash});
 }
 
 /* Move on to the key's own row, among those of its hash. */
@@ -262,7 +262,7 @@ delete_row(const HmStore *store, const Datum *key, uint64 hash, CommandId cid)
 	/* The lock on the key keeps its row still, so it needs no MVCC snapshot. */
 	scan_hash(&scan, store, hash, SnapshotSelf);
 	if (find_key(&scan, key) != NIL)
-		cid = hm_catalog_delete(&scan.rows, cid);
+		cid = hm_side_delete(&scan.rows, cid);
 	hm_marks_end(&scan);
 	return cid;
 }
@@ -278,7 +278,7 @@ hm_marks_set(const HmStore *store, const Datum *key, List *marks, CommandId cid)
 	if (marks == NIL)
 		return;
 	form_row(store, key, hash, marks, values, isnull);
-	hm_catalog_insert(catalog_for(store->logged), values, isnull, cid);
+	hm_side_insert(side_table_for(store->logged), values, isnull, cid);
 	pfree(DatumGetPointer(values[MARKS_PAYLOAD]));
 }
 
@@ -317,7 +317,7 @@ hm_marks_put_in_place(HmMarksScan *scan, HmCombineMarks combine, void *arg, Comm
 		return;
 	marks = hm_marks_read(scan, &key_tuple);
 	hm_key_extract(store->key, key_tuple, key);
-	cid = hm_catalog_delete(&scan->rows, cid);
+	cid = hm_side_delete(&scan->rows, cid);
 
 	scan_hash(&other, store, hm_key_hash(store->key, key), SnapshotSelf);
 	others = find_key(&other, key);
@@ -337,7 +337,7 @@ hm_marks_loader_begin(const HmStore *store, CommandId cid, int kilobytes)
 	ListCell *cell;
 
 	*loader = (HmMarksLoader){store, cid};
-	loader->rel = hm_catalog_open_to_write(catalog_for(store->logged), &loader->indexes);
+	loader->rel = hm_side_open_to_write(side_table_for(store->logged), &loader->indexes);
 	foreach (cell, loader->indexes)
 		loader->entries = lappend(loader->entries,
 								  hm_index_loader_create(loader->rel, lfirst(cell),
@@ -367,7 +367,7 @@ hm_marks_load(HmMarksLoader *loader, const Datum *key, List *marks, bool may_hav
 		Datum index_values[INDEX_MAX_KEYS];
 		bool index_isnull[INDEX_MAX_KEYS];
 
-		hm_catalog_index_values(lfirst(index), values, isnull, index_values, index_isnull);
+		hm_side_index_values(lfirst(index), values, isnull, index_values, index_isnull);
 		hm_index_loader_add(lfirst(entries), index_values, index_isnull, &row->t_self);
 	}
 }
@@ -391,9 +391,9 @@ hm_marks_forget(Oid relid)
 {
 	for (int logged = 0; logged <= 1; logged++)
 	{
-		HmCatalogScan scan;
+		HmSideScan scan;
 
-		hm_catalog_scan(&scan, catalog_for(logged), SnapshotSelf, 1, (int64[]){relid});
-		hm_catalog_delete_all(&scan, GetCurrentCommandId(true));
+		hm_side_scan(&scan, side_table_for(logged), SnapshotSelf, 1, (int64[]){relid});
+		hm_side_delete_all(&scan, GetCurrentCommandId(true));
 	}
 }

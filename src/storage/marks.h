@@ -6,13 +6,13 @@
 #define HM_MARKS_H
 
 #include "merge/merge.h"
-#include "storage/catalog.h"
+#include "storage/side_table.h"
 #include "storage/payload.h"
 
 typedef struct HmMarksScan
 {
 	const HmStore *store;
-	HmCatalogScan rows;
+	HmSideScan rows;
 } HmMarksScan;
 
 extern bool hm_marks_exist(Oid relid, bool logged, Snapshot snapshot);

@@ -116,7 +116,7 @@ write_block(HmRunWriter *writer)
 	values[BLOCKS_PART] = Int64GetDatum(header->number);
 	values[BLOCKS_STORE] = Int64GetDatum(store->id);
 	values[BLOCKS_PAYLOAD] = hm_payload_finish(&writer->block, store, store->rule_stamp);
-	tid = hm_catalog_insert(HM_BLOCKS, values, NULL, writer->origin.cid);
+	tid = hm_side_insert(HM_BLOCKS, values, NULL, writer->origin.cid);
 
 	/* A row that no virtual TID can name must fail here, and not when it is read. */
 	(void) hm_tid_of_record(HM_TID_IN_RUN, &tid, 0);
@@ -353,7 +353,7 @@ hm_run_seek_last(const HmStore *store, const HmRun *run, HmKeyLocator locate, vo
 }
 
 static BlockHeader *
-open_block(const HmStore *store, HmCatalogScan *scan, HmPayloadReader *reader)
+open_block(const HmStore *store, HmSideScan *scan, HmPayloadReader *reader)
 {
 	BlockHeader *header;
 
@@ -371,12 +371,12 @@ void
 hm_run_read_block(const HmStore *store, const HmRun *run, int number, Snapshot snapshot,
 				  HmBlock *block)
 {
-	HmCatalogScan scan;
+	HmSideScan scan;
 	HmPayloadReader reader;
 	BlockHeader *header;
 
-	hm_catalog_scan(&scan, HM_BLOCKS, snapshot, 2, (int64[]){run->id, number});
-	if (!hm_catalog_next(&scan))
+	hm_side_scan(&scan, HM_BLOCKS, snapshot, 2, (int64[]){run->id, number});
+	if (!hm_side_next(&scan))
 		hm_report_damage(store, "A block of a run is missing.");
 	header = open_block(store, &scan, &reader);
 
@@ -393,7 +393,7 @@ hm_run_read_block(const HmStore *store, const HmRun *run, int number, Snapshot s
 		hm_entry_get(&reader, entry);
 		entry->tuple.t_self = hm_tid_of_record(HM_TID_IN_RUN, &scan.row->t_self, i);
 	}
-	hm_catalog_end(&scan);
+	hm_side_end(&scan);
 }
 
 void
@@ -445,10 +445,10 @@ hm_run_fetch_tuple(const HmStore *store, ItemPointer tid)
 {
 	ItemPointerData row;
 	uint32 index = hm_tid_locate_record(tid, &row);
-	HmCatalogScan scan;
+	HmSideScan scan;
 	HeapTuple tuple = NULL;
 
-	if (hm_catalog_fetch(&scan, HM_BLOCKS, SnapshotAny, &row) &&
+	if (hm_side_fetch(&scan, HM_BLOCKS, SnapshotAny, &row) &&
 		DatumGetInt64(scan.values[BLOCKS_STORE]) == store->id)
 	{
 		HmPayloadReader reader;
@@ -462,16 +462,16 @@ hm_run_fetch_tuple(const HmStore *store, ItemPointer tid)
 		}
 		pfree(reader.data);
 	}
-	hm_catalog_end(&scan);
+	hm_side_end(&scan);
 	return tuple;
 }
 
 void
 hm_run_delete(HmDeltaScan *scan, CommandId cid)
 {
-	HmCatalogScan blocks;
+	HmSideScan blocks;
 
-	hm_catalog_scan(&blocks, HM_BLOCKS, scan->snapshot, 1, (int64[]){hm_delta_id(scan)});
-	hm_catalog_delete_all(&blocks, cid);
-	hm_catalog_delete(&scan->rows, cid);
+	hm_side_scan(&blocks, HM_BLOCKS, scan->snapshot, 1, (int64[]){hm_delta_id(scan)});
+	hm_side_delete_all(&blocks, cid);
+	hm_side_delete(&scan->rows, cid);
 }

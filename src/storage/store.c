@@ -12,7 +12,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-#include "storage/catalog.h"
+#include "storage/side_table.h"
 #include "storage/store.h"
 
 enum
@@ -25,13 +25,13 @@ enum
 static int64
 id_under(Oid relid, Snapshot snapshot)
 {
-	HmCatalogScan scan;
+	HmSideScan scan;
 	uint32 generation = 0;
 
-	hm_catalog_scan(&scan, HM_GENERATIONS, snapshot, 1, (int64[]){relid});
-	if (hm_catalog_next(&scan))
+	hm_side_scan(&scan, HM_GENERATIONS, snapshot, 1, (int64[]){relid});
+	if (hm_side_next(&scan))
 		generation = (uint32) DatumGetInt64(scan.values[GENERATIONS_GENERATION]);
-	hm_catalog_end(&scan);
+	hm_side_end(&scan);
 	return (int64) ((uint64) relid << 32 | generation);
 }
 
@@ -51,10 +51,10 @@ hm_store_is_current(const HmStore *store, Snapshot snapshot)
 void
 hm_store_forget_generation(Oid relid)
 {
-	HmCatalogScan scan;
+	HmSideScan scan;
 
-	hm_catalog_scan(&scan, HM_GENERATIONS, SnapshotSelf, 1, (int64[]){relid});
-	hm_catalog_delete_all(&scan, GetCurrentCommandId(true));
+	hm_side_scan(&scan, HM_GENERATIONS, SnapshotSelf, 1, (int64[]){relid});
+	hm_side_delete_all(&scan, GetCurrentCommandId(true));
 }
 
 void
@@ -65,7 +65,7 @@ hm_store_next_generation(Oid relid)
 	values[GENERATIONS_RELID] = Int64GetDatum(relid);
 	values[GENERATIONS_GENERATION] = Int64GetDatum((uint32) hm_store_id(relid) + 1);
 	hm_store_forget_generation(relid);
-	hm_catalog_insert(HM_GENERATIONS, values, NULL, GetCurrentCommandId(true));
+	hm_side_insert(HM_GENERATIONS, values, NULL, GetCurrentCommandId(true));
 }
 
 static uint32

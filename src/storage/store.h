@@ -1,6 +1,6 @@
 /*
  * store.h
- *	  Which rows of the shared relations are a table's, and how its tuples are laid out.
+ *	  Which rows of the side tables are a table's, and how its tuples are laid out.
  */
 #ifndef HM_STORE_H
 #define HM_STORE_H

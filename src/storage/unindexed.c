@@ -1,6 +1,6 @@
 /*
  * unindexed.c
- *	  Comparing the shared relations with their indexes.
+ *	  Comparing the side tables with their indexes.
  */
 #include "postgres.h"
 
@@ -17,68 +17,70 @@
 #define BLOCKS_STORE 2
 
 static Oid
-owner_of(HmCatalog catalog, const Datum *values)
+owner_of(HmSideTable side_table, const Datum *values)
 {
-	uint64 id = (uint64) DatumGetInt64(values[catalog == HM_BLOCKS ? BLOCKS_STORE : 0]);
+	uint64 id = (uint64) DatumGetInt64(values[side_table == HM_BLOCKS ? BLOCKS_STORE : 0]);
 
-	return (Oid) (catalog == HM_DELTA || catalog == HM_BLOCKS || catalog == HM_COMMITS ? id >> 32
-																					   : id);
+	return (Oid) (side_table == HM_DELTA || side_table == HM_BLOCKS || side_table == HM_COMMITS
+					  ? id >> 32
+					  : id);
 }
 
 /* The other rows under the same entry go into 'met', so that the entry is looked up only once. */
 static bool
-is_indexed(HmCatalog catalog, Relation index, HeapTuple row, const Datum *values, Snapshot snapshot,
-		   HmTidSet *met)
+is_indexed(HmSideTable side_table, Relation index, HeapTuple row, const Datum *values,
+		   Snapshot snapshot, HmTidSet *met)
 {
 	int64 equal[INDEX_MAX_KEYS];
 	int ncolumns = IndexRelationGetNumberOfKeyAttributes(index);
 	bool found = false;
-	HmCatalogScan scan;
+	HmSideScan scan;
 
 	if (hm_page_has(hm_tid_set_page(met, ItemPointerGetBlockNumber(&row->t_self)),
 					ItemPointerGetOffsetNumber(&row->t_self)))
 		return true;
 	for (int i = 0; i < ncolumns; i++)
 		equal[i] = DatumGetInt64(values[index->rd_index->indkey.values[i] - 1]);
-	hm_catalog_scan(&scan, catalog, snapshot, ncolumns, equal);
-	while (hm_catalog_next(&scan))
+	hm_side_scan(&scan, side_table, snapshot, ncolumns, equal);
+	while (hm_side_next(&scan))
 		if (ItemPointerEquals(&scan.row->t_self, &row->t_self))
 			found = true;
 		else
 			hm_tid_set_add(met, &scan.row->t_self);
-	hm_catalog_end(&scan);
+	hm_side_end(&scan);
 	return found;
 }
 
 static List *
-search_catalog(HmCatalog catalog, const Oid *relids, int nrelids, Snapshot snapshot, List *found)
+search_side_table(HmSideTable side_table, const Oid *relids, int nrelids, Snapshot snapshot,
+				  List *found)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge unindexed", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	HmTidSet *met = hm_tid_set_create();
 	Relation index;
-	Relation rel = hm_catalog_open(catalog, AccessShareLock, &index);
+	Relation rel = hm_side_open(side_table, AccessShareLock, &index);
 	TableScanDesc scan = table_beginscan_strat(rel, snapshot, 0, NULL, true, false);
 	HeapTuple row;
 
 	while ((row = heap_getnext(scan, ForwardScanDirection)) != NULL)
 	{
-		Datum values[HM_MAX_CATALOG_COLUMNS];
+		Datum values[HM_MAX_SIDE_COLUMNS];
 		HmUnindexed *missing;
 		bool isnull;
 		Oid relid;
 
 		CHECK_FOR_INTERRUPTS();
-		for (int i = 0; i < Min(RelationGetDescr(rel)->natts, HM_MAX_CATALOG_COLUMNS); i++)
+		for (int i = 0; i < Min(RelationGetDescr(rel)->natts, HM_MAX_SIDE_COLUMNS); i++)
 			values[i] = heap_getattr(row, i + 1, RelationGetDescr(rel), &isnull);
-		relid = owner_of(catalog, values);
+		relid = owner_of(side_table, values);
 		if (bsearch(&relid, relids, nrelids, sizeof(Oid), oid_cmp) == NULL ||
-			is_indexed(catalog, index, row, values, snapshot, met))
+			is_indexed(side_table, index, row, values, snapshot, met))
 			continue;
 		MemoryContextSwitchTo(caller);
 		missing = palloc(sizeof(HmUnindexed));
-		*missing = (HmUnindexed){relid, catalog, row->t_self};
+		*missing = (HmUnindexed){relid, side_table, row->t_self};
 		found = lappend(found, missing);
 		MemoryContextSwitchTo(context);
 	}
@@ -100,9 +102,9 @@ hm_find_unindexed(List *relids, Snapshot snapshot)
 	foreach (cell, relids)
 		sorted[foreach_current_index(cell)] = lfirst_oid(cell);
 	qsort(sorted, list_length(relids), sizeof(Oid), oid_cmp);
-	for (HmCatalog catalog = 0; catalog < HM_NUM_CATALOGS; catalog++)
-		if (catalog != HM_UNLOGGED_MARKS || !RecoveryInProgress())
-			found = search_catalog(catalog, sorted, list_length(relids), snapshot, found);
+	for (HmSideTable side_table = 0; side_table < HM_NUM_SIDE_TABLES; side_table++)
+		if (side_table != HM_UNLOGGED_MARKS || !RecoveryInProgress())
+			found = search_side_table(side_table, sorted, list_length(relids), snapshot, found);
 	return found;
 }
 
@@ -111,18 +113,18 @@ hm_index_again(const HmUnindexed *row)
 {
 	ItemPointerData tid = row->tid;
 	Relation index;
-	Relation rel = hm_catalog_open(row->catalog, RowExclusiveLock, &index);
-	HmCatalogScan scan;
+	Relation rel = hm_side_open(row->side_table, RowExclusiveLock, &index);
+	HmSideScan scan;
 
-	if (hm_catalog_fetch(&scan, row->catalog, SnapshotSelf, &tid))
+	if (hm_side_fetch(&scan, row->side_table, SnapshotSelf, &tid))
 	{
 		Datum values[INDEX_MAX_KEYS];
 		bool isnull[INDEX_MAX_KEYS];
 
-		hm_catalog_index_values(index, scan.values, scan.isnull, values, isnull);
+		hm_side_index_values(index, scan.values, scan.isnull, values, isnull);
 		index_insert(index, values, isnull, &tid, rel, UNIQUE_CHECK_NO, false, NULL);
 	}
-	hm_catalog_end(&scan);
+	hm_side_end(&scan);
 	index_close(index, AccessShareLock);
 	table_close(rel, NoLock);
 }

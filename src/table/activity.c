@@ -97,31 +97,31 @@ hm_activity_on(Oid relid)
 HmInstant
 hm_draw_commit_instant(void)
 {
-	HmMoment moment = {0};
+	HmLogRow log_row = {0};
 	HASH_SEQ_STATUS scan;
 	Activity *activity;
 
 	has_instant = true;
-	if (activities == NULL || !hm_catalog_exists())
+	if (activities == NULL || !hm_side_tables_exist())
 		return hm_draw_instant();
 
-	moment.xid = hm_timeline_own_xid();
+	log_row.xid = hm_own_full_xid();
 	hm_lock_order();
-	moment.instant = hm_draw_instant();
-	moment.at = GetCurrentTimestamp();
+	log_row.instant = hm_draw_instant();
+	log_row.at = GetCurrentTimestamp();
 	hash_seq_init(&scan, activities);
 	while ((activity = hash_seq_search(&scan)) != NULL)
 	{
 		if (activity->tally == NULL || activity->tally->action == HM_ACTION_NONE)
 			continue;
-		moment.action = activity->tally->action;
-		moment.records = activity->tally->records;
-		hm_moment_add(activity->relid,
-					  moment.action == HM_ACTION_START ? HM_MOMENT_START : HM_MOMENT_COMMIT,
-					  &moment);
+		log_row.action = activity->tally->action;
+		log_row.records = activity->tally->records;
+		hm_history_log_add(activity->relid,
+						   log_row.action == HM_ACTION_START ? HM_LOG_START : HM_LOG_COMMIT,
+						   &log_row);
 	}
 	hm_unlock_order();
-	return moment.instant;
+	return log_row.instant;
 }
 
 void

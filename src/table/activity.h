@@ -5,7 +5,7 @@
 #ifndef HM_ACTIVITY_H
 #define HM_ACTIVITY_H
 
-#include "storage/moments.h"
+#include "storage/history_log.h"
 
 /* HM_ACTION_NONE cancels what was noted so far.  A subtransaction's notes roll back with it. */
 extern void hm_note_activity(Oid relid, HmAction action, int64 records);

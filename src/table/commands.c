@@ -7,7 +7,7 @@
 #include "access/xact.h"
 #include "utils/memutils.h"
 
-#include "storage/catalog.h"
+#include "storage/side_table.h"
 #include "table/commands.h"
 
 typedef struct ExtraCommand

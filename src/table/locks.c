@@ -1,9 +1,9 @@
 /*
  * locks.c
- *	  The gate, key latches and the lesser locks.
+ *	  The gate, key insertion locks and the lesser locks.
  *
- * In pg_locks a latch or a key's queue is a tuple at an offset that no page has.  The others are
- * objects of pg_class, told apart by objsubid.
+ * In pg_locks a insertion lock or a key's queue is a tuple at an offset that no page has.  The
+ * others are objects of pg_class, told apart by objsubid.
  */
 #include "postgres.h"
 
@@ -26,7 +26,7 @@ typedef enum TableLock
 	LOCK_KEY_LOCKS /* taken only to be seen */
 } TableLock;
 
-#define LATCH_OFFSET 0x6804
+#define KEY_INSERTION_OFFSET 0x6804
 #define QUEUE_OFFSET 0x6805
 
 static LOCKTAG
@@ -161,15 +161,15 @@ key_tag(Oid relid, uint64 hash, OffsetNumber which)
 }
 
 bool
-hm_latch_key(Oid relid, uint64 hash, bool wait)
+hm_lock_key_insertion(Oid relid, uint64 hash, bool wait)
 {
-	return acquire(key_tag(relid, hash, LATCH_OFFSET), ExclusiveLock, wait);
+	return acquire(key_tag(relid, hash, KEY_INSERTION_OFFSET), ExclusiveLock, wait);
 }
 
 void
-hm_unlatch_key(Oid relid, uint64 hash)
+hm_unlock_key_insertion(Oid relid, uint64 hash)
 {
-	release(key_tag(relid, hash, LATCH_OFFSET), ExclusiveLock);
+	release(key_tag(relid, hash, KEY_INSERTION_OFFSET), ExclusiveLock);
 }
 
 void

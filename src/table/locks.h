@@ -13,7 +13,7 @@
 
 #include "storage/lockdefs.h"
 
-#include "storage/timeline.h"
+#include "storage/commits.h"
 
 /*
  * Waits for the commits under way.  'committing' says that the holder is about to commit too, and
@@ -51,11 +51,11 @@ extern bool hm_lock_compaction(Oid relid, bool wait);
 extern bool hm_others_are_compacting(Oid relid);
 
 /*
- * A key with no row has nothing to lock.  Its latch is held only from seeing that it has none to
- * writing something that others will see and wait for.
+ * A key with no row has nothing to lock.  Its insertion lock is held only from seeing that it has
+ * none to writing something that others will see and wait for.
  */
-extern bool hm_latch_key(Oid relid, uint64 hash, bool wait);
-extern void hm_unlatch_key(Oid relid, uint64 hash);
+extern bool hm_lock_key_insertion(Oid relid, uint64 hash, bool wait);
+extern void hm_unlock_key_insertion(Oid relid, uint64 hash);
 
 /* Those who wait for a key lock line up under this, as they do under heap's tuple lock. */
 extern void hm_join_key_queue(Oid relid, uint64 hash, LOCKMODE mode);

@@ -19,11 +19,11 @@
 #include "utils/memutils.h"
 
 #include "compat.h"
-#include "rule/marker.h"
-#include "storage/timeline.h"
+#include "rule/constraint.h"
+#include "storage/commits.h"
 #include "table/deferral.h"
 #include "table/key_index.h"
-#include "table/view.h"
+#include "table/manifest.h"
 #include "util/setting.h"
 
 typedef struct CacheEntry
@@ -74,7 +74,7 @@ bool
 hm_is_table_or_parent(Relation rel)
 {
 	return hm_is_table(rel) ||
-		   (rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE && hm_has_marker(rel));
+		   (rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE && hm_has_rule_constraint(rel));
 }
 
 void
@@ -157,7 +157,7 @@ build_table(Relation rel)
 		table->dying_indexes = hm_dying_indexes(rel);
 		table->store = hm_store_create(rel, table->key, table->rule);
 		if (hm_key_hashing_can_change(table->key))
-			table->key_changed_by = hm_timeline_key_change(table->store);
+			table->key_changed_by = hm_commits_key_change(table->store);
 		/*
 		 * These evaluate the owner's defaults and constraints, whoever has come to read the table.
 		 */
@@ -182,7 +182,7 @@ hm_table_get(Relation rel)
 
 	if (found && entry->table != NULL)
 	{
-		hm_views_retire(entry->table);
+		hm_manifests_retire(entry->table);
 		MemoryContextSetParent(entry->table->context, TopTransactionContext);
 	}
 	entry->table = NULL;

@@ -38,7 +38,7 @@ typedef struct HmTable
 	List *index_checks;
 	bool indexes_run_user_code;
 
-	List *views;	  /* see view.h */
+	List *manifests;  /* see manifest.h */
 	int64 slice_keys; /* see compact.c */
 
 	/* For the planner, which cannot count many loose entries for every query */

@@ -9,11 +9,11 @@
 
 #include "access/htup_details.h"
 
-#include "util/allowance.h"
+#include "util/budget.h"
 #include "util/row_store.h"
 #include "util/spill_file.h"
 
-/* Two chunks are outside the allowance, so a small store has small ones. */
+/* Two chunks are outside the budget, so a small store has small ones. */
 #define MIN_CHUNK_BYTES 1024
 #define MAX_CHUNK_BYTES (2 * BLCKSZ)
 #define CHUNKS_OF_A_SIZE 16

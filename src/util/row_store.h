@@ -1,6 +1,6 @@
 /*
  * row_store.h
- *	  An array of tuples that goes on in a temporary file when its allowance is spent.
+ *	  An array of tuples that goes on in a temporary file when its budget is spent.
  *
  * A tuplestore cannot be read by position, and drops the tuples' TIDs and headers.
  */

@@ -6,7 +6,7 @@
 
 #include "common/hashfn.h"
 
-#include "util/allowance.h"
+#include "util/budget.h"
 #include "util/spill_file.h"
 #include "util/tid_set.h"
 

@@ -1,6 +1,6 @@
 /*
  * tid_set.h
- *	  A set of heap TIDs that goes on in a temporary file when its allowance is spent.
+ *	  A set of heap TIDs that goes on in a temporary file when its budget is spent.
  *
  * A TIDBitmap cannot be asked about one TID, and turns lossy.
  */

@@ -19,7 +19,7 @@
 #include "util/setting.h"
 #include "write/batch.h"
 #include "write/fold_set.h"
-#include "write/involvement.h"
+#include "write/xact.h"
 #include "write/record_set.h"
 
 /* Up to this size, a batch that is bound for the delta outlasts its statement. */
@@ -143,15 +143,15 @@ is_due_after(const Batch *batch, CommandId cid)
 static Batch *
 first_unflushed(Oid relid, bool (*matches)(const Batch *batch, CommandId cid), CommandId cid)
 {
-	HmInvolvement *involvement = OidIsValid(relid) ? hm_involvement_if_any(relid) : NULL;
+	HmTableXact *table_xact = OidIsValid(relid) ? hm_table_xact_if_any(relid) : NULL;
 	dlist_iter iter;
 
-	if (OidIsValid(relid) && involvement == NULL)
+	if (OidIsValid(relid) && table_xact == NULL)
 		return NULL;
-	dlist_foreach (iter, involvement != NULL ? &involvement->batches : &batches)
+	dlist_foreach (iter, table_xact != NULL ? &table_xact->batches : &batches)
 	{
-		Batch *batch = involvement != NULL ? dlist_container(Batch, in_table, iter.cur)
-										   : dlist_container(Batch, node, iter.cur);
+		Batch *batch = table_xact != NULL ? dlist_container(Batch, in_table, iter.cur)
+										  : dlist_container(Batch, node, iter.cur);
 
 		if (batch->flushed_at == 0 && matches(batch, cid))
 			return batch;
@@ -243,7 +243,7 @@ batch_context(void)
 static Batch *
 open_batch(HmTable *table, CommandId cid)
 {
-	dlist_head *of_table = &hm_involvement(table->relid)->batches;
+	dlist_head *of_table = &hm_table_xact(table->relid)->batches;
 	MemoryContext context;
 	Batch *batch;
 	dlist_iter iter;

@@ -28,7 +28,7 @@ hm_claim_begin(HmClaim *claim, Relation rel, HmTable *table)
 {
 	claim->rel = rel;
 	claim->table = table;
-	claim->latched = false;
+	claim->insertion_locked = false;
 	ItemPointerSetInvalid(&claim->lead);
 	InitDirtySnapshot(claim->dirty);
 	hm_probe_begin(&claim->probe, rel, table, &claim->dirty);
@@ -120,11 +120,12 @@ wait_out(HmClaim *claim, Obstacle *obstacle, LockWaitPolicy wait)
 }
 
 static bool
-latch(HmClaim *claim, const Datum *key, LockWaitPolicy wait)
+lock_insertion(HmClaim *claim, const Datum *key, LockWaitPolicy wait)
 {
 	claim->hash = hm_key_hash(claim->table->key, key);
-	claim->latched = hm_latch_key(claim->table->relid, claim->hash, wait == LockWaitBlock);
-	return claim->latched || hm_cannot_wait(claim->rel, wait);
+	claim->insertion_locked =
+		hm_lock_key_insertion(claim->table->relid, claim->hash, wait == LockWaitBlock);
+	return claim->insertion_locked || hm_cannot_wait(claim->rel, wait);
 }
 
 bool
@@ -138,9 +139,9 @@ hm_claim_key(HmClaim *claim, const Datum *key, LockWaitPolicy wait)
 		CHECK_FOR_INTERRUPTS();
 		if (look_at_base(claim, key, &obstacle))
 			hm_claim_release(claim);
-		else if (!claim->latched)
+		else if (!claim->insertion_locked)
 		{
-			if (!latch(claim, key, wait))
+			if (!lock_insertion(claim, key, wait))
 				return false;
 			continue;
 		}
@@ -165,7 +166,7 @@ hm_claim_for_insertion(HmClaim *claim, const Datum *key, bool wait_for_row)
 		Obstacle obstacle;
 
 		CHECK_FOR_INTERRUPTS();
-		latch(claim, key, LockWaitBlock);
+		lock_insertion(claim, key, LockWaitBlock);
 		if (!look_at_base(claim, key, &obstacle))
 			look_for_open_barrier(claim, key, &obstacle);
 		else if (!wait_for_row)
@@ -179,9 +180,9 @@ hm_claim_for_insertion(HmClaim *claim, const Datum *key, bool wait_for_row)
 void
 hm_claim_release(HmClaim *claim)
 {
-	if (claim->latched)
-		hm_unlatch_key(claim->table->relid, claim->hash);
-	claim->latched = false;
+	if (claim->insertion_locked)
+		hm_unlock_key_insertion(claim->table->relid, claim->hash);
+	claim->insertion_locked = false;
 }
 
 void

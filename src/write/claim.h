@@ -6,7 +6,7 @@
  *	- Whoever changes the marks of a key that has a row, or writes its barrier, replaces the row.
  *	  So a write to the version that was found succeeds only if nothing else has changed.
  *	- Whoever does so for a key without a row leaves a barrier, which others wait for.
- *	- A key without a row is written only under its latch.
+ *	- A key without a row is written only under its insertion lock.
  */
 #ifndef HM_CLAIM_H
 #define HM_CLAIM_H
@@ -26,7 +26,7 @@ typedef struct HmClaim
 
 	/* Of the last key */
 	HeapTuple base; /* a copy of its latest version, which is not locked; or NULL */
-	bool latched;
+	bool insertion_locked;
 	uint64 hash;
 } HmClaim;
 
@@ -43,12 +43,12 @@ hm_claim_follow(HmClaim *claim, ItemPointerData lead, Size room)
 	claim->room = room;
 }
 
-/* Returns false if it would have to wait.  The key is latched if it has no row. */
+/* Returns false if it would have to wait.  The key is insertion_locked if it has no row. */
 extern bool hm_claim_key(HmClaim *claim, const Datum *key, LockWaitPolicy wait);
 
 /*
- * For an insertion that the index itself will check: latch the key whether or not it has a row.
- * Unless 'wait_for_row' is set, a row that is being written is left to the index as well.
+ * For an insertion that the index itself will check: insertion lock the key whether or not it has a
+ * row. Unless 'wait_for_row' is set, a row that is being written is left to the index as well.
  */
 extern void hm_claim_for_insertion(HmClaim *claim, const Datum *key, bool wait_for_row);
 

@@ -13,16 +13,16 @@
 #include "table/counters.h"
 #include "table/locks.h"
 #include "write/fold.h"
-#include "write/involvement.h"
+#include "write/xact.h"
 
 bool
 hm_may_be_pending(Relation rel, bool committing)
 {
-	HmInvolvement *involvement = hm_involvement(RelationGetRelid(rel));
+	HmTableXact *table_xact = hm_table_xact(RelationGetRelid(rel));
 	HmReader reader;
 
-	hm_enter_row_mode(involvement, committing);
-	if (!involvement->nothing_pending)
+	hm_enter_row_mode(table_xact, committing);
+	if (!table_xact->nothing_pending)
 	{
 		bool empty = true;
 
@@ -32,10 +32,10 @@ hm_may_be_pending(Relation rel, bool committing)
 			hm_reader_close_latest(&reader);
 		}
 		/* In this order: a key lock that is written after we have looked counts for nothing. */
-		involvement->nothing_pending =
-			empty && !involvement->compacted && !hm_others_have_key_locks(involvement->relid);
+		table_xact->nothing_pending =
+			empty && !table_xact->compacted && !hm_others_have_key_locks(table_xact->relid);
 	}
-	return !involvement->nothing_pending;
+	return !table_xact->nothing_pending;
 }
 
 void
@@ -91,7 +91,7 @@ bool
 hm_is_by_compaction(const HmTable *table, HeapTuple version)
 {
 	return table->store->logged &&
-		   hm_timeline_was_compaction(table->store, HeapTupleHeaderGetXmin(version->t_data));
+		   hm_commits_was_compaction(table->store, HeapTupleHeaderGetXmin(version->t_data));
 }
 
 static bool
@@ -211,7 +211,7 @@ has_newer_tombstone(HmFold *fold, const Datum *key)
 	if (fold->claim.base != NULL || fold->stored_marks == NIL)
 		return false;
 	xid = hm_marks_written_since(store, key, GetTransactionSnapshot());
-	return TransactionIdIsValid(xid) && !hm_timeline_was_compaction(store, xid);
+	return TransactionIdIsValid(xid) && !hm_commits_was_compaction(store, xid);
 }
 
 /*

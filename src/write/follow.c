@@ -109,7 +109,7 @@ first_fold(const HmTable *table, const Datum *key, List *versions, Snapshot snap
 
 		if (version->inserted_since)
 			consider_fold(&first, after,
-						  (FirstFold){hm_timeline_compaction_by(table->store, version->xmin),
+						  (FirstFold){hm_commits_compaction_by(table->store, version->xmin),
 									  version->tid, version->xmin});
 	}
 
@@ -179,7 +179,7 @@ hm_row_keeps_key(Relation rel, const HmTable *table, const Datum *key, Snapshot 
 			return true;
 
 		/* Compaction can stop between a delete event and the record that follows it. */
-		after = is_deleted(version) ? hm_timeline_compaction_by(table->store, version->updater)
+		after = is_deleted(version) ? hm_commits_compaction_by(table->store, version->updater)
 									: HM_INSTANT_NONE;
 		if (after == HM_INSTANT_NONE)
 		{

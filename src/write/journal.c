@@ -9,11 +9,11 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "read/census.h"
+#include "read/contents.h"
 #include "read/cursor.h"
 #include "table/activity.h"
 #include "write/batch.h"
-#include "write/involvement.h"
+#include "write/xact.h"
 #include "write/journal.h"
 
 HmReplay

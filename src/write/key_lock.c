@@ -11,7 +11,7 @@
 
 #include "compat.h"
 #include "table/locks.h"
-#include "write/involvement.h"
+#include "write/xact.h"
 #include "write/key_lock.h"
 
 /* The heavyweight modes that conflict as the row lock modes do */
@@ -41,7 +41,7 @@ hm_others_see_pending(const HmGroup *group)
 bool
 hm_needs_key_lock(const HmTable *table, const HmGroup *group)
 {
-	return hm_others_see_pending(group) || hm_involvement(table->relid)->compacted;
+	return hm_others_see_pending(group) || hm_table_xact(table->relid)->compacted;
 }
 
 static Holders
@@ -91,7 +91,7 @@ hm_key_lock_try(HmKeyLock *lock, const Datum *key, LockTupleMode mode, bool writ
 		if (write)
 		{
 			hm_announce_key_locks(table->relid);
-			hm_latch_key(table->relid, lock->hash, true);
+			hm_lock_key_insertion(table->relid, lock->hash, true);
 		}
 		holders = find_holders(table, key, lock->hash, mode);
 		lock->is_new =
@@ -99,7 +99,7 @@ hm_key_lock_try(HmKeyLock *lock, const Datum *key, LockTupleMode mode, bool writ
 		if (lock->is_new)
 			hm_delta_add_lock(table->store, key, lock->hash, mode);
 		if (write)
-			hm_unlatch_key(table->relid, lock->hash);
+			hm_unlock_key_insertion(table->relid, lock->hash);
 	}
 	if (!TransactionIdIsValid(holders.blocker))
 	{
@@ -158,7 +158,7 @@ hm_key_lock_leave_queue(HmKeyLock *lock)
 bool
 hm_holds_key_lock(const HmTable *table, const Datum *key)
 {
-	return hm_involvement_if_any(table->relid) != NULL &&
+	return hm_table_xact_if_any(table->relid) != NULL &&
 		   find_holders(table, key, hm_key_hash(table->key, key), LockTupleKeyShare).own_mode !=
 			   NO_LOCK;
 }

@@ -49,13 +49,13 @@ extern void hm_key_lock_begin(HmKeyLock *lock, Relation rel, const HmTable *tabl
 
 /*
  * Returns false if another transaction has a key lock that conflicts with 'mode'.  Otherwise, with
- * 'write', this transaction has one from now on.  It waits only for the key's latch.
+ * 'write', this transaction has one from now on.  It waits only for the key's insertion lock.
  */
 extern bool hm_key_lock_try(HmKeyLock *lock, const Datum *key, LockTupleMode mode, bool write);
 
 /*
- * Wait for the holder that the last attempt met; the caller has no latch, and then tries again.
- * Returns false under SKIP LOCKED, and raises heap's error under NOWAIT.
+ * Wait for the holder that the last attempt met; the caller has no insertion lock, and then tries
+ * again. Returns false under SKIP LOCKED, and raises heap's error under NOWAIT.
  */
 extern bool hm_key_lock_wait(HmKeyLock *lock, LockWaitPolicy wait);
 

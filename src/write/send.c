@@ -25,7 +25,7 @@ hm_sender_create(HmTable *table, CommandId cid, HmPolicy *policy)
 	HmSender *sender = palloc(sizeof(HmSender));
 
 	sender->table = table;
-	sender->involvement = hm_involvement(table->relid);
+	sender->table_xact = hm_table_xact(table->relid);
 	sender->cid = cid;
 	sender->policy = policy;
 	sender->check = hm_transaction_defers(table) ? hm_record_check_create(table) : NULL;
@@ -116,7 +116,7 @@ hm_send(HmSender *sender, Relation rel, TupleTableSlot *slot, bool end_is_certai
 		merge_now(sender, rel, &record);
 	else
 	{
-		sender->involvement->nrecords += defers;
+		sender->table_xact->nrecords += defers;
 		hm_batch_add(table, &record, sender->cid);
 		if (hm_batch_was_interrupted(table->relid, sender->cid))
 			hm_batches_flush(table->relid);

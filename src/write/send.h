@@ -8,14 +8,14 @@
 #include "executor/tuptable.h"
 
 #include "table/deferral.h"
-#include "write/involvement.h"
+#include "write/xact.h"
 #include "write/policy.h"
 
 /* One command's records for one table.  It lives in the memory context that it was made in. */
 typedef struct HmSender
 {
 	HmTable *table;
-	HmInvolvement *involvement;
+	HmTableXact *table_xact;
 	CommandId cid;
 	HmPolicy *policy;
 	HmRecordCheck *check;

@@ -118,7 +118,7 @@ hm_was_only_folded(const HmRowRequest *request, TM_Result result, const TM_Failu
 	if (result == TM_SelfModified)
 		return hm_is_fold_command(failure->cmax);
 	return (result == TM_Updated || result == TM_Deleted) && store->logged &&
-		   IsolationUsesXactSnapshot() && hm_timeline_was_compaction(store, failure->xmax);
+		   IsolationUsesXactSnapshot() && hm_commits_was_compaction(store, failure->xmax);
 }
 
 static TM_Result
@@ -199,7 +199,7 @@ is_surely_same_row(const KeyNow *now, HeapTuple seen)
 	return false;
 }
 
-/* Equal snapshots share a view. */
+/* Equal snapshots share a manifest. */
 static bool
 is_still_latest(const KeyNow *now)
 {
@@ -208,7 +208,7 @@ is_still_latest(const KeyNow *now)
 
 	if (hm_reader_open_latest(&reader, now->reader.rel))
 	{
-		same = reader.view == now->reader.view;
+		same = reader.manifest == now->reader.manifest;
 		hm_reader_close_latest(&reader);
 	}
 	return same;

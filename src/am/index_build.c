@@ -1,0 +1,170 @@
+/*
+ * index_build.c
+ *	  The table's side of building an index.
+ */
+#include "postgres.h"
+
+#include "access/parallel.h"
+#include "access/xact.h"
+#include "catalog/index.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+
+#include "compact/rebuild.h"
+#include "am/scan.h"
+#include "am/callbacks.h"
+#include "read/cursor.h"
+#include "table/deferral.h"
+#include "table/key_index.h"
+#include "write/fold.h"
+
+static Relation posing_as_heap = NULL;
+
+/*
+ * Indexes cover the base alone.  Heap's two scans for them insist, at every tuple, on finding
+ * heap's routine in the relcache entry.  An invalidation in the middle of one rebuilds the entry,
+ * and is followed by this callback.
+ */
+static void
+keep_posing_as_heap(Datum arg, Oid relid)
+{
+	if (posing_as_heap != NULL)
+		posing_as_heap->rd_tableam = hm_heap();
+}
+
+static Relation
+pose_as_heap(Relation rel)
+{
+	Relation outer = posing_as_heap;
+
+	posing_as_heap = rel;
+	rel->rd_tableam = hm_heap();
+	return outer;
+}
+
+static void
+stop_posing(Relation outer)
+{
+	posing_as_heap->rd_tableam = &hm_routine;
+	posing_as_heap = outer;
+}
+
+static bool
+group_can_wait(const HmTable *table, HmRecordCheck *check, const HmGroup *group)
+{
+	if (table->merges_on_write_because != NULL)
+		return group->nrecords == 0;
+	for (int i = 0; i < group->nrecords; i++)
+		if (!(group->records[i].flags & HM_ENTRY_DELETE) &&
+			!hm_record_can_wait(check, &group->records[i].tuple))
+			return false;
+	return true;
+}
+
+/*
+ * CREATE INDEX CONCURRENTLY cannot stop writers to fold everything first.  By now they all know the
+ * index, so only records from before can be unfit for it.  Those are folded, or fail the command.
+ * That is best done before the build, as a failure then leaves an index that nothing writes to.  A
+ * parallel build cannot write, so it is done again with the validation.
+ */
+static void
+fold_what_cannot_wait(Relation rel)
+{
+	MemoryContext per_key;
+	HmRecordCheck *check;
+	HmReader reader;
+	HmCursor *cursor;
+	HmGroup *group;
+
+	if (!hm_reader_open_latest(&reader, rel))
+		return;
+	per_key = AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
+	check = hm_record_check_create(reader.table);
+	cursor = hm_cursor_begin(&reader, &(HmCursorOptions){0});
+	while ((group = hm_cursor_next(cursor)) != NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(per_key);
+		HmFold fold;
+
+		if (!group_can_wait(reader.table, check, group))
+		{
+			hm_fold_begin(&fold, rel, false, false);
+			hm_fold_records(&fold, group->key, NULL, 0, GetCurrentCommandId(true));
+			hm_fold_end(&fold);
+		}
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(per_key);
+	}
+	hm_cursor_end(cursor);
+	hm_reader_close_latest(&reader);
+	CommandCounterIncrement();
+	MemoryContextDelete(per_key);
+}
+
+/* While the table is being created, or given its key, it has no key yet. */
+static bool
+rebuilds_key(Relation rel, Relation index, const IndexInfo *info)
+{
+	return (info->ii_Concurrent || ReindexIsProcessingIndex(RelationGetRelid(index))) &&
+		   hm_index_is_key(hm_table_get(rel), index);
+}
+
+static double
+scan_for_index_build(Relation rel, Relation index, IndexInfo *info, bool allow_sync,
+					 bool any_visible, bool progress, BlockNumber first_block, BlockNumber nblocks,
+					 IndexBuildCallback callback, void *callback_state, TableScanDesc scan)
+{
+	bool is_key = rebuilds_key(rel, index, info);
+	volatile double result = 0;
+	Relation outer;
+
+	if (is_key && !IsParallelWorker())
+		hm_note_key_reindexed(hm_table_get(rel));
+
+	/* A parallel build brings its own scan, which may have an MVCC snapshot. */
+	if (scan != NULL)
+		scan = hm_scan_unwrap(scan);
+	else if (info->ii_Concurrent && !is_key)
+		fold_what_cannot_wait(rel);
+
+	outer = pose_as_heap(rel);
+	PG_TRY();
+	{
+		result =
+			hm_heap()->index_build_range_scan(rel, index, info, allow_sync, any_visible, progress,
+											  first_block, nblocks, callback, callback_state, scan);
+	}
+	PG_FINALLY();
+	{
+		stop_posing(outer);
+	}
+	PG_END_TRY();
+	return result;
+}
+
+static void
+scan_for_index_validation(Relation rel, Relation index, IndexInfo *info, Snapshot snapshot,
+						  ValidateIndexState *state)
+{
+	Relation outer = pose_as_heap(rel);
+
+	PG_TRY();
+	{
+		hm_heap()->index_validate_scan(rel, index, info, snapshot, state);
+	}
+	PG_FINALLY();
+	{
+		stop_posing(outer);
+	}
+	PG_END_TRY();
+	if (!rebuilds_key(rel, index, info))
+		fold_what_cannot_wait(rel);
+}
+
+void
+hm_install_index_build_callbacks(TableAmRoutine *routine)
+{
+	routine->index_build_range_scan = scan_for_index_build;
+	routine->index_validate_scan = scan_for_index_validation;
+	CacheRegisterRelcacheCallback(keep_posing_as_heap, (Datum) 0);
+}

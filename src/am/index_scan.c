@@ -1,0 +1,276 @@
+/*
+ * index_scan.c
+ *	  The callbacks of an index scan: the index's own, and the table's for fetching.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "nodes/tidbitmap.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "index/pass.h"
+#include "am/index_scan.h"
+#include "am/index_wrap.h"
+#include "am/scan.h"
+#include "am/callbacks.h"
+#include "statement/statement.h"
+#include "read/probe.h"
+#include "storage/virtual_tid.h"
+#include "table/key_index.h"
+#include "write/batch.h"
+#include "write/settle.h"
+
+/* Set for the pass of an exclusion check that has nothing to find */
+static Relation skipped_index = NULL;
+
+void
+hm_skip_exclusion_check(Relation index)
+{
+	skipped_index = index;
+}
+
+/* NULL for a bitmap scan, and while the table poses as a heap. */
+static HmIndexFetch *
+fetch_of(IndexScanDesc scan)
+{
+	return scan->xs_heapfetch != NULL && hm_is_table(scan->xs_heapfetch->rel)
+			   ? (HmIndexFetch *) scan->xs_heapfetch
+			   : NULL;
+}
+
+static HmIndexScan *
+state_of(IndexScanDesc scan)
+{
+	return fetch_of(scan) != NULL ? fetch_of(scan)->merged : NULL;
+}
+
+static HmIndexMerge *
+merge_of(IndexScanDesc scan)
+{
+	HmIndexScan *state = state_of(scan);
+
+	return state != NULL ? state->merge : NULL;
+}
+
+/*
+ * ON CONFLICT and logical replication look for a key's row like this.  All but DO NOTHING then lock
+ * the version that they found, so the key is folded for them.
+ */
+static void
+prepare_dirty_scan(IndexScanDesc scan, ScanKey keys)
+{
+	HmTable *table = hm_table_get(scan->heapRelation);
+	MemoryContext work;
+	MemoryContext caller;
+	HeapTuple conflict = NULL;
+	Datum *key;
+
+	if (keys == NULL || !hm_index_is_on_key(table, scan->indexRelation))
+		return;
+	work = AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(work);
+	if (hm_index_keys_points(scan->indexRelation, keys, scan->numberOfKeys, table->key, 1, &key) ==
+		1)
+	{
+		if (hm_statement_ignores_conflicts())
+			conflict = hm_pending_conflict(scan->heapRelation, key);
+		if (conflict == NULL)
+			hm_settle_key(scan->heapRelation, key,
+						  ActiveSnapshotSet() ? GetActiveSnapshot()->curcid
+											  : GetCurrentCommandId(true));
+	}
+	MemoryContextSwitchTo(caller);
+	fetch_of(scan)->conflict = heap_copytuple(conflict);
+	MemoryContextDelete(work);
+}
+
+static void
+rescan(IndexScanDesc scan, ScanKey keys, int nkeys, ScanKey distances, int ndistances)
+{
+	HmIndexFetch *fetch = fetch_of(scan);
+	HmIndexScan *state = state_of(scan);
+
+	if (state == NULL && fetch != NULL && !fetch->base_only)
+	{
+		if (scan->xs_snapshot->snapshot_type == SNAPSHOT_DIRTY)
+		{
+			fetch->finds_nothing = skipped_index == scan->indexRelation;
+			prepare_dirty_scan(scan, keys);
+		}
+		else
+			state = fetch->merged =
+				hm_index_scan_create(scan, hm_index_routine(scan->indexRelation));
+	}
+	skipped_index = NULL;
+
+	if (state != NULL)
+		hm_index_pass_begin(state, scan, keys, nkeys, distances, ndistances);
+	hm_index_routine(scan->indexRelation)->amrescan(scan, keys, nkeys, distances, ndistances);
+}
+
+static bool
+next_merged_entry(IndexScanDesc scan, ScanDirection direction, HmIndexScan *state)
+{
+	Snapshot snapshot = scan->xs_snapshot;
+	bool found;
+
+	/* An index needs the snapshot only for its predicate locks, and takes none under this one. */
+	if (state->keys_are_locked)
+		scan->xs_snapshot = SnapshotAny;
+	found = state->merge != NULL ? hm_index_merge_next(state->merge, direction)
+								 : state->index->amgettuple(scan, direction);
+	scan->xs_snapshot = snapshot;
+	return found;
+}
+
+static bool
+next_entry(IndexScanDesc scan, ScanDirection direction)
+{
+	HmIndexFetch *fetch = fetch_of(scan);
+
+	if (fetch != NULL && fetch->merged != NULL)
+		return next_merged_entry(scan, direction, fetch->merged);
+	if (fetch != NULL && fetch->finds_nothing)
+		return false;
+	if (fetch != NULL && fetch->conflict != NULL)
+	{
+		scan->xs_heaptid = fetch->conflict->t_self;
+		scan->xs_recheck = false;
+		fetch->finds_nothing = true;
+		return true;
+	}
+	return hm_index_routine(scan->indexRelation)->amgettuple(scan, direction);
+}
+
+static void
+mark_position(IndexScanDesc scan)
+{
+	if (merge_of(scan) != NULL)
+		hm_index_merge_mark(merge_of(scan));
+	else
+		hm_index_routine(scan->indexRelation)->ammarkpos(scan);
+}
+
+static void
+restore_position(IndexScanDesc scan)
+{
+	if (merge_of(scan) != NULL)
+		hm_index_merge_restore(merge_of(scan));
+	else
+		hm_index_routine(scan->indexRelation)->amrestrpos(scan);
+}
+
+#if PG_VERSION_NUM < 180000
+static int64
+fill_bitmap(IndexScanDesc scan, TIDBitmap *bitmap)
+{
+	Relation rel = table_open(scan->indexRelation->rd_index->indrelid, NoLock);
+	int64 count = hm_index_routine(scan->indexRelation)->amgetbitmap(scan, bitmap);
+	HmReader reader;
+
+	hm_batches_flush_for_read(RelationGetRelid(rel), scan->xs_snapshot);
+	if (hm_is_table(rel) && hm_reader_open(&reader, rel, scan->xs_snapshot))
+	{
+		if (!hm_reader_is_empty(&reader))
+			tbm_add_page(bitmap, HM_OVERLAY_PAGE);
+		hm_reader_close(&reader);
+	}
+	table_close(rel, NoLock);
+	return count;
+}
+#endif
+
+void
+hm_install_index_scan(IndexAmRoutine *routine)
+{
+	routine->amrescan = rescan;
+	if (routine->amgettuple != NULL)
+		routine->amgettuple = next_entry;
+	if (routine->ammarkpos != NULL)
+	{
+		routine->ammarkpos = mark_position;
+		routine->amrestrpos = restore_position;
+	}
+#if PG_VERSION_NUM < 180000
+	if (routine->amgetbitmap != NULL)
+		routine->amgetbitmap = fill_bitmap;
+#endif
+}
+
+const HmReadCounts *
+hm_index_scan_counts(IndexScanDesc scan)
+{
+	return scan != NULL && state_of(scan) != NULL ? &state_of(scan)->counts : NULL;
+}
+
+static IndexFetchTableData *
+begin_fetch(Relation rel)
+{
+	HmIndexFetch *fetch = palloc0(sizeof(HmIndexFetch));
+
+	hm_wrap_indexes(rel);
+	fetch->heap.xs_base.rel = rel;
+	fetch->heap.xs_cbuf = InvalidBuffer;
+	return &fetch->heap.xs_base;
+}
+
+static void
+end_fetch(IndexFetchTableData *fetch)
+{
+	HmIndexScan *state = ((HmIndexFetch *) fetch)->merged;
+
+	if (state != NULL)
+		hm_index_scan_free(state);
+	if (((HmIndexFetch *) fetch)->conflict != NULL)
+		heap_freetuple(((HmIndexFetch *) fetch)->conflict);
+	hm_heap()->index_fetch_end(fetch);
+}
+
+static bool
+fetch_tuple(IndexFetchTableData *fetch, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slot,
+			bool *call_again, bool *all_dead)
+{
+	HmIndexScan *state = ((HmIndexFetch *) fetch)->merged;
+
+	HeapTuple conflict = ((HmIndexFetch *) fetch)->conflict;
+
+	if (conflict != NULL)
+	{
+		/* A dirty snapshot says whom to wait for, which has been done. */
+		snapshot->xmin = snapshot->xmax = InvalidTransactionId;
+		snapshot->speculativeToken = 0;
+		hm_store_row(slot, conflict, RelationGetRelid(fetch->rel));
+		*call_again = false;
+		return true;
+	}
+	if (!hm_tid_is_virtual(tid))
+		return hm_heap()->index_fetch_tuple(fetch, tid, snapshot, slot, call_again, all_dead);
+	*call_again = false;
+	if (state == NULL || state->merge == NULL)
+		return false;
+	hm_index_merge_fetch(state->merge, slot);
+	return true;
+}
+
+#if PG_VERSION_NUM < 180000
+/* The only callback between the opening of a bitmap scan's indexes and the making of its bitmap */
+static const TupleTableSlotOps *
+slot_callbacks(Relation rel)
+{
+	hm_wrap_indexes(rel);
+	return hm_heap()->slot_callbacks(rel);
+}
+#endif
+
+void
+hm_install_index_callbacks(TableAmRoutine *routine)
+{
+#if PG_VERSION_NUM < 180000
+	routine->slot_callbacks = slot_callbacks;
+#endif
+	routine->index_fetch_begin = begin_fetch;
+	routine->index_fetch_end = end_fetch;
+	routine->index_fetch_tuple = fetch_tuple;
+}

@@ -1,0 +1,202 @@
+/*
+ * index_wrap.c
+ *	  Replacing index callbacks, and index insertions.
+ */
+#include "postgres.h"
+
+#include "access/nbtree.h"
+#include "access/xact.h"
+#include "nodes/execnodes.h"
+#include "storage/lmgr.h"
+#include "utils/memutils.h"
+
+#include "am/index_scan.h"
+#include "am/index_wrap.h"
+#include "read/serializable.h"
+#include "storage/side_table.h"
+#include "storage/virtual_tid.h"
+#include "table/key_index.h"
+#include "util/relation.h"
+#include "write/claim.h"
+#include "write/settle.h"
+
+typedef struct WrappedRoutine
+{
+	IndexAmRoutine routine; /* what the relcache entry points to */
+	IndexAmRoutine own;
+} WrappedRoutine;
+
+/* What is known of the version that the executor is making index entries for */
+static struct
+{
+	Oid relid; /* invalid if nothing is */
+	ItemPointerData tid;
+	bool entered; /* it is in all the key's indexes; otherwise it has its old version's key */
+} new_version;
+
+const IndexAmRoutine *
+hm_index_routine(Relation index)
+{
+	return &((WrappedRoutine *) index->rd_indam)->own;
+}
+
+void
+hm_expect_new_key(void)
+{
+	new_version.relid = InvalidOid;
+}
+
+void
+hm_note_same_key(Oid relid, ItemPointer tid)
+{
+	new_version.relid = relid;
+	new_version.tid = *tid;
+	new_version.entered = false;
+}
+
+/*
+ * Others may search any copy of the primary key, so each has the entry before the insertion lock
+ * goes.
+ */
+static bool
+enter_key(Relation rel, const HmTable *table, Datum *values, bool *isnull, ItemPointer tid,
+		  IndexUniqueCheck check)
+{
+	bool unique = true;
+	ListCell *cell;
+
+	foreach (cell, RelationGetIndexList(rel))
+	{
+		Relation index = index_open(lfirst_oid(cell), RowExclusiveLock);
+
+		/* btinsert() has no use for the IndexInfo. */
+		if (index->rd_index->indisready && hm_index_is_key(table, index))
+			unique &= btinsert(index, values, isnull, tid, rel, check, false, NULL);
+		index_close(index, NoLock);
+	}
+	return unique;
+}
+
+/*
+ * MERGE, ON CONFLICT or an UPDATE is giving a row a key as it would on a heap.  Once the key is
+ * settled, the index's own check is right.
+ */
+static bool
+insert_new_key(Relation rel, Datum *key, bool *isnull, ItemPointer tid, IndexUniqueCheck check)
+{
+	HeapTuple row = hm_row_at(rel, tid, NULL);
+	CommandId cid = hm_own_command(row);
+	bool speculative = HeapTupleHeaderIsSpeculative(row->t_data);
+	bool is_arbiter = speculative && check == UNIQUE_CHECK_PARTIAL;
+	HmTable *table = hm_table_get(rel);
+	HmClaim claim;
+	bool unique;
+
+	/* The key was settled when the statement looked for a conflict on it. */
+	if (!is_arbiter)
+		hm_settle_key(rel, key, cid);
+	hm_claim_begin(&claim, rel, table);
+	hm_claim_for_insertion(&claim, key, !is_arbiter);
+	/*
+	 * As on a heap, one who read that the key was free gets a serialization failure, not a
+	 * duplicate.
+	 */
+	hm_note_write_of_key(rel, table, key);
+	unique = enter_key(rel, table, key, isnull, tid, check);
+	hm_claim_end(&claim);
+	hm_note_same_key(table->relid, tid);
+	new_version.entered = true;
+
+	/* A speculative insertion can still fail on another index. */
+	if (!speculative)
+		hm_forget_past(rel, key, NULL, row, cid);
+	return unique;
+}
+
+/* The executor does so right after the insertion. */
+static bool
+will_check_exclusion(const IndexInfo *info, const bool *isnull)
+{
+	if (info == NULL || info->ii_ExclusionOps == NULL)
+		return false;
+	for (int i = 0; i < info->ii_NumIndexKeyAttrs; i++)
+		if (isnull[i])
+			return false;
+	return true;
+}
+
+static bool
+insert_entry(Relation index, Datum *values, bool *isnull, ItemPointer tid, Relation rel,
+			 IndexUniqueCheck check, bool unchanged, IndexInfo *info)
+{
+	/* A record gets its index entries when it is folded. */
+	hm_skip_exclusion_check(hm_tid_is_virtual(tid) && will_check_exclusion(info, isnull) ? index
+																						 : NULL);
+	if (hm_tid_is_virtual(tid))
+		return true;
+
+	if ((check == UNIQUE_CHECK_YES || check == UNIQUE_CHECK_PARTIAL) && hm_is_table(rel) &&
+		hm_index_is_key(hm_table_get(rel), index))
+	{
+		MemoryContext work;
+		MemoryContext caller;
+		bool unique;
+
+		if (new_version.relid == RelationGetRelid(rel) && ItemPointerEquals(&new_version.tid, tid))
+			return new_version.entered ||
+				   btinsert(index, values, isnull, tid, rel, check, unchanged, info);
+
+		work = AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
+		caller = MemoryContextSwitchTo(work);
+		unique = insert_new_key(rel, values, isnull, tid, check);
+		MemoryContextSwitchTo(caller);
+		MemoryContextDelete(work);
+		return unique;
+	}
+	return hm_index_routine(index)->aminsert(index, values, isnull, tid, rel, check, unchanged,
+											 info);
+}
+
+static void
+wrap(Oid relid)
+{
+	Relation index = RelationIdGetRelation(relid);
+	WrappedRoutine *wrapped;
+
+	if (index == NULL)
+		return;
+	if (index->rd_indam->aminsert != insert_entry)
+	{
+		wrapped = MemoryContextAlloc(index->rd_indexcxt, sizeof(WrappedRoutine));
+		wrapped->own = wrapped->routine = *index->rd_indam;
+		wrapped->routine.aminsert = insert_entry;
+		hm_install_index_scan(&wrapped->routine);
+		index->rd_indam = &wrapped->routine;
+	}
+	RelationClose(index);
+}
+
+void
+hm_wrap_indexes(Relation table)
+{
+	/* The lock on the table keeps an index that the relcache lists from going away. */
+	List *indexes = RelationGetIndexList(table);
+	ListCell *cell;
+
+	foreach (cell, indexes)
+		wrap(lfirst_oid(cell));
+	list_free(indexes);
+}
+
+void
+hm_wrap_indexes_to_write(Relation table)
+{
+	ListCell *cell;
+
+	hm_wrap_indexes(table);
+
+	/* The statement may have opened one before a concurrent drop took it off the list. */
+	foreach (cell, hm_table_get(table)->dying_indexes)
+		if (hm_holds_relation_lock(lfirst_oid(cell), RowExclusiveLock))
+			wrap(lfirst_oid(cell));
+}

@@ -1,0 +1,116 @@
+/*
+ * insert.c
+ *	  The insertion callbacks.
+ *
+ * Plain INSERT and COPY send records.  MERGE, ON CONFLICT and an UPDATE that moves a row to another
+ * partition insert as they would into a heap; the wrapped primary key then settles the key.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "am/index_wrap.h"
+#include "am/rows.h"
+#include "am/callbacks.h"
+#include "statement/statement.h"
+#include "write/batch.h"
+#include "write/settle.h"
+
+/* Returns false if the rows are not records after all. */
+static bool
+send_without_statement(Relation rel, TupleTableSlot **slots, int nslots, CommandId cid,
+					   bool end_is_certain)
+{
+	MemoryContext work =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge insert", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(work);
+	HmSender *sender = hm_sender_without_statement(rel, cid);
+
+	for (int i = 0; sender != NULL && i < nslots; i++)
+		hm_send(sender, rel, slots[i], end_is_certain, false);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(work);
+	hm_wrap_indexes_to_write(rel);
+	return sender != NULL;
+}
+
+static void
+insert_one(Relation rel, TupleTableSlot *slot, CommandId cid, int options, BulkInsertState state)
+{
+	HmTarget *target;
+
+	if (!hm_table_has_key(hm_table_get(rel)))
+	{
+		hm_heap()->tuple_insert(rel, slot, cid, options, state);
+		return;
+	}
+
+	target = hm_statement_target(rel, cid);
+	if (target == NULL && send_without_statement(rel, &slot, 1, cid, false))
+		return;
+	if (target != NULL && target->sender != NULL && hm_statement_is_upserting(rel))
+		hm_send(target->sender, rel, slot, true, false);
+	else
+	{
+		hm_before_heap_write(rel, slot, cid);
+		hm_heap()->tuple_insert(rel, slot, cid, options, state);
+	}
+}
+
+/* Only COPY does this, and it then also calls finish_bulk_insert. */
+static void
+insert_many(Relation rel, TupleTableSlot **slots, int nslots, CommandId cid, int options,
+			BulkInsertState state)
+{
+	if (!hm_table_has_key(hm_table_get(rel)))
+		hm_heap()->multi_insert(rel, slots, nslots, cid, options, state);
+	else if (!send_without_statement(rel, slots, nslots, cid, true))
+		elog(ERROR, "COPY into \"%s\" was taken for part of another statement",
+			 RelationGetRelationName(rel));
+}
+
+static void
+finish_bulk_insert(Relation rel, int options)
+{
+	hm_batches_at_statement_end(RelationGetRelid(rel), InvalidCommandId);
+}
+
+static void
+insert_speculative(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
+				   BulkInsertState state, uint32 token)
+{
+	if (hm_table_has_key(hm_table_get(rel)))
+		hm_before_heap_write(rel, slot, cid);
+	hm_heap()->tuple_insert_speculative(rel, slot, cid, options, state, token);
+}
+
+static void
+complete_speculative(Relation rel, TupleTableSlot *slot, uint32 token, bool succeeded)
+{
+	HmTable *table = hm_table_get(rel);
+
+	hm_heap()->tuple_complete_speculative(rel, slot, token, succeeded);
+	if (succeeded && hm_table_has_key(table))
+	{
+		MemoryContext work =
+			AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
+		MemoryContext caller = MemoryContextSwitchTo(work);
+		HeapTuple row = hm_row_at(rel, &slot->tts_tid, NULL);
+		Datum key[INDEX_MAX_KEYS];
+
+		hm_key_extract(table->key, row, key);
+		hm_forget_past(rel, key, NULL, row, hm_own_command(row));
+		MemoryContextSwitchTo(caller);
+		MemoryContextDelete(work);
+	}
+}
+
+void
+hm_install_insert_callbacks(TableAmRoutine *routine)
+{
+	routine->tuple_insert = insert_one;
+	routine->multi_insert = insert_many;
+	routine->finish_bulk_insert = finish_bulk_insert;
+	routine->tuple_insert_speculative = insert_speculative;
+	routine->tuple_complete_speculative = complete_speculative;
+}

@@ -1,0 +1,208 @@
+/*
+ * planner.c
+ *	  What the planner is told.  Any plan gives the right rows; this is about which one is good.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_am.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/paths.h"
+#include "optimizer/plancat.h"
+#include "utils/guc.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "am/callbacks.h"
+#include "read/key_change.h"
+#include "read/reader.h"
+#include "util/setting.h"
+
+#define LOOSE_COUNTED_EVERY_TIME 128
+#define TUPLE_COSTS_PER_RECORD 10
+#define ESTIMATE_LIFETIME_MS 1000
+
+static get_relation_info_hook_type next_relation_info = NULL;
+static set_rel_pathlist_hook_type next_pathlist = NULL;
+
+static double
+estimate_pending(Relation rel)
+{
+	HmReader reader;
+	HmBacklog backlog;
+	HmTable *table;
+
+	/* The REINDEX that mends such a table is planned too. */
+	table = hm_table_get(rel);
+	if (hm_table_has_key(table) && ActiveSnapshotSet() &&
+		hm_is_hashed_otherwise(table, GetActiveSnapshot()))
+	{
+		table->estimated_pending = 0;
+		return 0;
+	}
+
+	/* In the middle of DDL, the active snapshot still sees the records that it has folded. */
+	if (!(IsInParallelMode() ? hm_reader_open(&reader, rel, GetActiveSnapshot())
+							 : hm_reader_open_latest(&reader, rel)))
+		return 0;
+	table = reader.table;
+	if (hm_reader_measure(&reader, LOOSE_COUNTED_EVERY_TIME, &backlog))
+	{
+		table->estimated_pending = (double) backlog.entries;
+		table->estimated_at = 0;
+	}
+	else if (table->estimated_at == 0 ||
+			 TimestampDifferenceExceeds(table->estimated_at, GetCurrentTimestamp(),
+										ESTIMATE_LIFETIME_MS))
+	{
+		hm_reader_measure(&reader, PG_INT64_MAX, &backlog);
+		table->estimated_pending = (double) backlog.entries;
+		table->estimated_at = GetCurrentTimestamp();
+	}
+	(IsInParallelMode() ? hm_reader_close : hm_reader_close_latest)(&reader);
+	return Max(table->estimated_pending, (double) backlog.entries);
+}
+
+/* Every pending record is taken for a new key: too many rows do less harm than too few. */
+static void
+estimate_size(Relation rel, int32 *widths, BlockNumber *pages, double *tuples, double *all_visible)
+{
+	double pending = estimate_pending(rel);
+
+	hm_heap()->relation_estimate_size(rel, widths, pages, tuples, all_visible);
+	if (pending > 0)
+	{
+		*tuples += pending;
+		*pages +=
+			(BlockNumber) (pending * (get_rel_data_width(rel, widths) + SizeofHeapTupleHeader) /
+						   BLCKSZ);
+	}
+}
+
+/* NULL unless it is a hudimerge table with a key, which the planner has just looked at. */
+static HmTable *
+table_of(Oid relid)
+{
+	HmTable *table = hm_table_peek(relid);
+
+	return table != NULL && hm_table_has_key(table) ? table : NULL;
+}
+
+static bool
+may_have_pending(const HmTable *table)
+{
+	return table != NULL && (hm_table_defers(table) || table->estimated_pending > 0);
+}
+
+/* The participants of a parallel index scan could not agree on who returns the pending rows. */
+static void
+on_relation_info(PlannerInfo *root, Oid relid, bool inherited, RelOptInfo *rel)
+{
+	const HmTable *table = table_of(relid);
+	ListCell *cell;
+
+	if (next_relation_info != NULL)
+		next_relation_info(root, relid, inherited, rel);
+	if (may_have_pending(table))
+		foreach (cell, rel->indexlist)
+			lfirst_node(IndexOptInfo, cell)->amcanparallel = false;
+
+	/* A unique index is being built concurrently, and only a serial build can fold first. */
+	if (table != NULL && table->merges_on_write_because != NULL && table->estimated_pending > 0)
+		rel->rel_parallel_workers = 0;
+}
+
+/*
+ * A bitmap scan merges the whole delta, which a selective scan of a btree need not.  That may have
+ * lost to the bitmap scan before this was counted, and is offered again.
+ */
+static void
+charge_bitmap_scans(PlannerInfo *root, RelOptInfo *rel, const HmTable *table)
+{
+	Cost merging = table->estimated_pending * TUPLE_COSTS_PER_RECORD * cpu_tuple_cost;
+	List *indexes = rel->indexlist;
+	List *btrees = NIL;
+	ListCell *cell;
+
+	foreach (cell, rel->pathlist)
+	{
+		BitmapHeapPath *path = lfirst(cell);
+		IndexOptInfo *index;
+
+		if (!IsA(path, BitmapHeapPath) || !IsA(path->bitmapqual, IndexPath))
+			continue;
+		index = ((IndexPath *) path->bitmapqual)->indexinfo;
+		if (index->relam != BTREE_AM_OID || !enable_indexscan)
+			continue;
+		path->path.startup_cost += merging;
+		path->path.total_cost += merging;
+		index->amhasgetbitmap = false;
+		btrees = list_append_unique_ptr(btrees, index);
+	}
+	rel->indexlist = btrees;
+	create_index_paths(root, rel);
+	rel->indexlist = indexes;
+}
+
+/*
+ * Locking a row can fold it, which gives it another ctid.  A TID scan still finds it by the old
+ * one, and a filter would not.  postgres_fdw locks rows and then writes them by ctid.
+ */
+static void
+insist_on_tid_scan(PlannerInfo *root, RelOptInfo *rel)
+{
+	List *others = rel->pathlist;
+	int guc_level = NewGUCNestLevel();
+	ListCell *cell;
+
+	if (!enable_tidscan)
+		hm_set_for_now("enable_tidscan", "on");
+	rel->pathlist = NIL;
+	create_tidscan_paths(root, rel);
+	AtEOXact_GUC(true, guc_level);
+
+	foreach (cell, rel->pathlist)
+		if (IsA(lfirst(cell), TidPath) && ((Path *) lfirst(cell))->param_info == NULL)
+		{
+			rel->partial_pathlist = NIL;
+			return;
+		}
+	rel->pathlist = others;
+}
+
+static void
+on_pathlist(PlannerInfo *root, RelOptInfo *rel, Index number, RangeTblEntry *entry)
+{
+	HmTable *table = entry->rtekind == RTE_RELATION && !entry->inh ? table_of(entry->relid) : NULL;
+
+	if (table != NULL && table->estimated_pending > 0)
+		charge_bitmap_scans(root, rel, table);
+	if (may_have_pending(table) && !IS_DUMMY_REL(rel) && entry->tablesample == NULL)
+		insist_on_tid_scan(root, rel);
+
+#if PG_VERSION_NUM >= 180000
+	/* See scan_bitmap.c. */
+	if (table != NULL)
+	{
+		ListCell *cell;
+
+		foreach (cell, rel->partial_pathlist)
+			if (IsA(lfirst(cell), BitmapHeapPath))
+				rel->partial_pathlist = foreach_delete_current(rel->partial_pathlist, cell);
+	}
+#endif
+
+	if (next_pathlist != NULL)
+		next_pathlist(root, rel, number, entry);
+}
+
+void
+hm_install_planner_callbacks(TableAmRoutine *routine)
+{
+	routine->relation_estimate_size = estimate_size;
+	next_relation_info = get_relation_info_hook;
+	get_relation_info_hook = on_relation_info;
+	next_pathlist = set_rel_pathlist_hook;
+	set_rel_pathlist_hook = on_pathlist;
+}

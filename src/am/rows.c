@@ -1,0 +1,331 @@
+/*
+ * rows.c
+ *	  The callbacks that lock, update and delete a row.
+ *
+ * A row whose key has nothing pending is heap's business.  Any other is settled first, and the
+ * caller's TID is replaced by that of a real version, which triggers and RETURNING then fetch.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "access/xact.h"
+#include "utils/datum.h"
+#include "utils/memutils.h"
+
+#include "merge/meta_columns.h"
+#include "am/index_wrap.h"
+#include "am/rows.h"
+#include "am/callbacks.h"
+#include "statement/statement.h"
+#include "read/overlay.h"
+#include "storage/virtual_tid.h"
+#include "table/commands.h"
+#include "write/xact.h"
+#include "write/settle.h"
+
+typedef struct RowCall RowCall;
+
+struct RowCall
+{
+	HmRowRequest request;
+	ItemPointer tid;
+	TupleTableSlot *slot;
+	TM_FailureData *failure;
+
+	/* Has heap do it, to a version in the base. */
+	TM_Result (*act)(RowCall *call, HeapTuple row, bool settled);
+
+	LockTupleMode *mode_taken;
+	TU_UpdateIndexes *indexes;
+	bool changing_partition;
+	uint8 lock_flags;
+	bool ended_version; /* 'act' left no later version that its index entries would lead to */
+};
+
+void
+hm_before_heap_write(Relation rel, TupleTableSlot *slot, CommandId cid)
+{
+	const HmTable *table = hm_table_get(rel);
+
+	hm_enter_row_mode(hm_table_xact(table->relid), false);
+	if (hm_rule_has_meta_columns(table->rule))
+		hm_fill_meta_columns(table->rule, slot);
+	hm_manifests_note_write(table->relid, cid, false);
+	hm_expect_new_key();
+	hm_wrap_indexes_to_write(rel);
+}
+
+static TM_Result
+settle_and_act(RowCall *call, HeapTuple row)
+{
+	HmRowStanding standing = hm_row_standing(&call->request, row);
+	HmNewVersion unindexed;
+	TM_Result result;
+
+	if (standing == HM_ROW_LOCKED)
+		return TM_WouldBlock;
+	if (standing == HM_ROW_SETTLED)
+	{
+		result = call->act(call, row, false);
+		if (!hm_was_only_folded(&call->request, result, call->failure))
+			return result;
+	}
+	result = hm_settle_row(&call->request, &row, call->failure, &unindexed);
+	if (result != TM_Ok)
+		return result;
+	result = call->act(call, row, true);
+	if (!call->ended_version)
+		hm_index_settled_row(call->request.rel, row, &unindexed);
+	return result;
+}
+
+/* As heap decides whether an update conflicts with FOR KEY SHARE. */
+static bool
+changes_key_columns(Relation rel, HeapTuple old, TupleTableSlot *slot)
+{
+	Bitmapset *columns = RelationGetIndexAttrBitmap(rel, INDEX_ATTR_BITMAP_KEY);
+
+	for (int member = -1; (member = bms_next_member(columns, member)) >= 0;)
+	{
+		AttrNumber attnum = (AttrNumber) (member + FirstLowInvalidHeapAttributeNumber);
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(rel), attnum - 1);
+		bool was_null;
+		bool isnull;
+		Datum was = heap_getattr(old, attnum, RelationGetDescr(rel), &was_null);
+		Datum is = slot_getattr(slot, attnum, &isnull);
+
+		if (was_null != isnull ||
+			(!isnull && !datum_image_eq(was, is, column->attbyval, column->attlen)))
+			return true;
+	}
+	return false;
+}
+
+static TM_Result
+run(RowCall *call)
+{
+	MemoryContext work =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge row", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(work);
+	HeapTuple row = hm_row_at(call->request.rel, call->tid, call->request.snapshot);
+	TM_Result result;
+
+	if (row == NULL)
+		elog(ERROR, "could not find the row to lock in \"%s\"",
+			 RelationGetRelationName(call->request.rel));
+	if (call->mode_taken != NULL)
+	{
+		if (changes_key_columns(call->request.rel, row, call->slot))
+			call->request.mode = LockTupleExclusive;
+		*call->mode_taken = call->request.mode;
+	}
+	result = settle_and_act(call, row);
+	if (result == TM_SelfModified)
+		call->failure->cmax = hm_command_origin(call->failure->cmax);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(work);
+	return result;
+}
+
+static TM_Result
+delete_version(RowCall *call, HeapTuple row, bool settled)
+{
+	const HmRowRequest *request = &call->request;
+	const HmTable *table = hm_table_get(request->rel);
+	CommandId cid = hm_command_for(request->cid, row);
+	Datum key[INDEX_MAX_KEYS];
+	TM_Result result;
+
+	hm_manifests_note_write(table->relid, cid, false);
+	hm_age_toast_of(row);
+	result = hm_heap()->tuple_delete(request->rel, &row->t_self, cid, request->snapshot,
+									 settled ? InvalidSnapshot : request->crosscheck,
+									 request->wait == LockWaitBlock, call->failure,
+									 call->changing_partition);
+	if (result != TM_Ok)
+		return result;
+
+	*call->tid = row->t_self;
+	hm_key_extract(table->key, row, key);
+	hm_forget_past(request->rel, key, row, NULL, cid);
+	call->ended_version = true;
+	return TM_Ok;
+}
+
+static TM_Result
+delete_row(Relation rel, ItemPointer tid, CommandId cid, Snapshot snapshot, Snapshot crosscheck,
+		   bool wait, TM_FailureData *failure, bool changing_partition)
+{
+	RowCall call = {.request = {rel, snapshot, crosscheck, cid, LockTupleExclusive,
+								wait ? LockWaitBlock : LockWaitSkip, true},
+					.tid = tid,
+					.failure = failure,
+					.act = delete_version,
+					.changing_partition = changing_partition};
+
+	if (!hm_table_has_key(hm_table_get(rel)))
+		return hm_heap()->tuple_delete(rel, tid, cid, snapshot, crosscheck, wait, failure,
+									   changing_partition);
+	return run(&call);
+}
+
+static bool
+is_stale(const HmTable *table, HeapTuple old, TupleTableSlot *slot)
+{
+	return table->rule->on_stale_update != HM_STALE_APPLY && table->rule->mode == HM_EVENT_TIME &&
+		   hm_compare_ordering(table->merger, ExecCopySlotHeapTuple(slot), old) < 0;
+}
+
+static TM_Result
+refuse_stale_update(RowCall *call, HeapTuple old, CommandId cid)
+{
+	const HmRowRequest *request = &call->request;
+	TupleTableSlot *slot =
+		MakeSingleTupleTableSlot(RelationGetDescr(request->rel), &TTSOpsBufferHeapTuple);
+
+	/* It is stale only against the latest version, and only while that stays. */
+	TM_Result result =
+		hm_heap()->tuple_lock(request->rel, &old->t_self, request->snapshot, slot, cid,
+							  LockTupleNoKeyExclusive, request->wait, 0, call->failure);
+
+	ExecDropSingleTupleTableSlot(slot);
+	if (result != TM_Ok)
+		return result;
+	if (hm_table_get(request->rel)->rule->on_stale_update == HM_STALE_ERROR)
+		ereport(ERROR,
+				(errcode(ERRCODE_CHECK_VIOLATION),
+				 errmsg("update would lower the ordering value of a row in table \"%s\"",
+						RelationGetRelationName(request->rel)),
+				 errdetail("The table has on_stale_update = 'error'."), errtable(request->rel)));
+
+	if (hm_statement_can_skip_row(request->cid))
+	{
+		call->failure->xmax = GetCurrentTransactionId();
+		call->failure->cmax = request->cid;
+		return TM_SelfModified;
+	}
+
+	/*
+	 * MERGE and logical replication take that for an error, so they are told it was updated
+	 * as is.
+	 */
+	*call->tid = old->t_self;
+	ExecForceStoreHeapTuple(old, call->slot, false);
+	ExecMaterializeSlot(call->slot);
+	call->slot->tts_tid = old->t_self;
+	call->slot->tts_tableOid = RelationGetRelid(request->rel);
+	return TM_Ok;
+}
+
+static TM_Result
+update_version(RowCall *call, HeapTuple old, bool settled)
+{
+	const HmRowRequest *request = &call->request;
+	const HmTable *table = hm_table_get(request->rel);
+	CommandId cid = hm_command_for(request->cid, old);
+	Datum old_key[INDEX_MAX_KEYS];
+	Datum new_key[INDEX_MAX_KEYS];
+	HeapTuple row;
+	TM_Result result;
+
+	if (is_stale(table, old, call->slot))
+		return refuse_stale_update(call, old, cid);
+
+	hm_before_heap_write(request->rel, call->slot, cid);
+	hm_age_toast_of(old);
+	result = hm_heap()->tuple_update(request->rel, &old->t_self, call->slot, cid, request->snapshot,
+									 settled ? InvalidSnapshot : request->crosscheck,
+									 request->wait == LockWaitBlock, call->failure,
+									 call->mode_taken, call->indexes);
+	if (result != TM_Ok)
+		return result;
+
+	/* Another key is settled, and its marks reset, when the executor inserts its index entry. */
+	*call->tid = old->t_self;
+	row = ExecFetchSlotHeapTuple(call->slot, false, NULL);
+	hm_key_extract(table->key, old, old_key);
+	hm_key_extract(table->key, row, new_key);
+	if (hm_key_compare(table->key, old_key, new_key) != 0)
+		row = NULL;
+	else
+		hm_note_same_key(table->relid, &call->slot->tts_tid);
+	hm_forget_past(request->rel, old_key, old, row, cid);
+	call->ended_version = *call->indexes == TU_All;
+	return TM_Ok;
+}
+
+static TM_Result
+update_row(Relation rel, ItemPointer tid, TupleTableSlot *slot, CommandId cid, Snapshot snapshot,
+		   Snapshot crosscheck, bool wait, TM_FailureData *failure, LockTupleMode *mode,
+		   TU_UpdateIndexes *indexes)
+{
+	RowCall call = {.request = {rel, snapshot, crosscheck, cid, LockTupleNoKeyExclusive,
+								wait ? LockWaitBlock : LockWaitSkip, true},
+					.tid = tid,
+					.slot = slot,
+					.failure = failure,
+					.act = update_version,
+					.mode_taken = mode,
+					.indexes = indexes};
+
+	if (!hm_table_has_key(hm_table_get(rel)))
+		return hm_heap()->tuple_update(rel, tid, slot, cid, snapshot, crosscheck, wait, failure,
+									   mode, indexes);
+
+	*indexes = TU_None;
+	return run(&call);
+}
+
+static TM_Result
+lock_version(RowCall *call, HeapTuple row, bool settled)
+{
+	const HmRowRequest *request = &call->request;
+	ItemPointerData tid = row->t_self;
+	TM_Result result;
+
+	if (settled)
+	{
+		*call->tid = call->failure->ctid = row->t_self;
+		hm_store_row(call->slot, row, RelationGetRelid(request->rel));
+		return TM_Ok;
+	}
+
+	result = hm_heap()->tuple_lock(request->rel, &tid, request->snapshot, call->slot,
+								   hm_command_for(request->cid, row), request->mode, request->wait,
+								   call->lock_flags, call->failure);
+	if (result != TM_Ok)
+		return result;
+	*call->tid = tid;
+	if (!call->failure->traversed)
+		return TM_Ok;
+
+	/* An UPDATE may have taken the row to a key that has since been sent records. */
+	result = settle_and_act(call, ExecCopySlotHeapTuple(call->slot));
+	call->failure->traversed = true;
+	return result;
+}
+
+static TM_Result
+lock_row(Relation rel, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slot, CommandId cid,
+		 LockTupleMode mode, LockWaitPolicy wait, uint8 flags, TM_FailureData *failure)
+{
+	RowCall call = {.request = {rel, snapshot, InvalidSnapshot, cid, mode, wait, false,
+								(flags & TUPLE_LOCK_FLAG_FIND_LAST_VERSION) != 0},
+					.tid = tid,
+					.slot = slot,
+					.failure = failure,
+					.act = lock_version,
+					.lock_flags = flags};
+
+	if (!hm_table_has_key(hm_table_get(rel)))
+		return hm_heap()->tuple_lock(rel, tid, snapshot, slot, cid, mode, wait, flags, failure);
+	return run(&call);
+}
+
+void
+hm_install_row_callbacks(TableAmRoutine *routine)
+{
+	routine->tuple_delete = delete_row;
+	routine->tuple_update = update_row;
+	routine->tuple_lock = lock_row;
+}

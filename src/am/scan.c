@@ -1,0 +1,415 @@
+/*
+ * scan.c
+ *	  Sequential, parallel and TID range scans.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "utils/memutils.h"
+
+#include "am/scan_parallel.h"
+#include "am/callbacks.h"
+#include "util/prefetch.h"
+#include "write/batch.h"
+
+#define PAGES_AFTER_MISS 1024
+
+static void
+rewind_scan(HmScan *scan)
+{
+	scan->block = InvalidBlockNumber;
+	scan->past_base = scan->started = false;
+	scan->position = -1;
+	scan->limit = 0;
+	scan->sample_page = InvalidBlockNumber;
+}
+
+static TableScanDesc
+begin_scan(Relation rel, Snapshot snapshot, int nkeys, ScanKey keys, ParallelTableScanDesc parallel,
+		   uint32 flags)
+{
+	HmReader reader;
+	HmScan *scan;
+
+	if (flags & (SO_TYPE_TIDSCAN | SO_TYPE_ANALYZE))
+		return heap_beginscan(rel, snapshot, nkeys, keys, parallel, flags);
+
+	hm_batches_flush_for_read(RelationGetRelid(rel), snapshot);
+	if (!hm_reader_open(&reader, rel, snapshot))
+		return heap_beginscan(rel, snapshot, nkeys, keys, parallel, flags);
+	if (hm_reader_is_empty(&reader))
+	{
+		hm_reader_close(&reader);
+		return heap_beginscan(rel, snapshot, nkeys, keys, parallel, flags);
+	}
+
+#if PG_VERSION_NUM >= 170000 && PG_VERSION_NUM < 180000
+	flags |= SO_NEED_TUPLES;
+#endif
+	scan = palloc0(sizeof(HmScan));
+	scan->base = heap_beginscan(rel, snapshot, nkeys, keys, parallel, flags);
+	scan->desc = *scan->base;
+	scan->desc.rs_flags |= HM_SO_MERGED;
+	scan->reader = reader;
+	hm_reader_count(&scan->reader, &scan->counts, CurrentMemoryContext);
+	rewind_scan(scan);
+	return &scan->desc;
+}
+
+static void
+free_hashed(HmScan *scan)
+{
+	if (scan->hashed != NULL)
+		hm_hashed_delta_free(scan->hashed);
+	scan->hashed = NULL;
+}
+
+static void
+free_rest(HmScan *scan)
+{
+	if (scan->rest_context != NULL)
+		MemoryContextDelete(scan->rest_context);
+	scan->rest_context = NULL;
+	scan->rest = NULL;
+}
+
+TableScanDesc
+hm_scan_unwrap(TableScanDesc desc)
+{
+	HmScan *scan = (HmScan *) desc;
+
+	if (!hm_scan_is_merged(desc))
+		return desc;
+
+	/* A parallel bitmap scan gives its descriptor an equal snapshot to release. */
+	scan->base->rs_snapshot = desc->rs_snapshot;
+	scan->base->rs_flags |= desc->rs_flags & SO_TEMP_SNAPSHOT;
+	desc = scan->base;
+	hm_parallel_leave(scan);
+	free_hashed(scan);
+	free_rest(scan);
+	bms_free(scan->counts.runs_read);
+	hm_reader_close(&scan->reader);
+	pfree(scan);
+	return desc;
+}
+
+static void
+end_scan(TableScanDesc desc)
+{
+	heap_endscan(hm_scan_unwrap(desc));
+}
+
+static TableScanDesc
+base_of(TableScanDesc desc)
+{
+	return hm_scan_is_merged(desc) ? ((HmScan *) desc)->base : desc;
+}
+
+static void
+rescan(TableScanDesc desc, ScanKey keys, bool set_params, bool allow_strategy, bool allow_sync,
+	   bool allow_page_mode)
+{
+	HmScan *scan = (HmScan *) desc;
+
+	heap_rescan(base_of(desc), keys, set_params, allow_strategy, allow_sync, allow_page_mode);
+	if (!hm_scan_is_merged(desc))
+		return;
+	if (desc->rs_parallel == NULL)
+		scan->keep_hashed |= scan->started;
+	else
+	{
+		/* The keys that were met in one pass must not be pooled in the next. */
+		hm_parallel_leave(scan);
+		free_hashed(scan);
+		free_rest(scan);
+	}
+	rewind_scan(scan);
+}
+
+static HmOverlay *
+overlay_of(HmScan *scan)
+{
+	if (unlikely(scan->overlay == NULL))
+	{
+		scan->overlay = hm_overlay_of_table(&scan->reader);
+		hm_read_counts_add(&scan->counts, &scan->overlay->counts);
+	}
+	return scan->overlay;
+}
+
+void
+hm_scan_choose_method(HmScan *scan)
+{
+	TableScanDesc base = scan->base;
+	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(scan));
+
+	/* An overlay that this process has is of no use to the other participants. */
+	if ((base->rs_flags & SO_TYPE_SEQSCAN) && (base->rs_flags & SO_ALLOW_PAGEMODE) &&
+		base->rs_nkeys == 0 &&
+		(scan->reader.manifest->overlay == NULL || base->rs_parallel != NULL))
+		scan->hashed = hm_hashed_delta_create(&scan->reader, ((HeapScanDesc) base)->rs_nblocks);
+	scan->method = scan->hashed != NULL ? HM_SCAN_HASHED : HM_SCAN_OVERLAY;
+	MemoryContextSwitchTo(caller);
+}
+
+HmHashedDelta *
+hm_scan_hashed(HmScan *scan)
+{
+	if (unlikely(scan->hashed == NULL))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(scan));
+
+		scan->hashed = hm_hashed_delta_recreate(&scan->reader);
+		MemoryContextSwitchTo(caller);
+	}
+	return scan->hashed;
+}
+
+/* The scans of a partitioned table all stay open, so each gives up its hashed delta here. */
+static void
+finish_base(HmScan *scan)
+{
+	scan->past_base = true;
+	scan->position = -1;
+	scan->block = InvalidBlockNumber;
+	if (scan->method != HM_SCAN_HASHED)
+		return;
+	if (scan->rest == NULL)
+	{
+		MemoryContext caller;
+
+		scan->rest_context = AllocSetContextCreate(GetMemoryChunkContext(scan),
+												   "hudimerge new rows", ALLOCSET_SMALL_SIZES);
+		caller = MemoryContextSwitchTo(scan->rest_context);
+		scan->rest = hm_row_store_create();
+		MemoryContextSwitchTo(caller);
+		if (scan->desc.rs_parallel == NULL || hm_parallel_finish_base(scan))
+			hm_hashed_delta_rest(hm_scan_hashed(scan), scan->rest);
+	}
+	else
+		scan->keep_hashed = true;
+	if (!scan->keep_hashed)
+		free_hashed(scan);
+}
+
+static HmRowStore *
+rows_after_base(HmScan *scan)
+{
+	return scan->method == HM_SCAN_HASHED ? scan->rest : overlay_of(scan)->rows;
+}
+
+int64
+hm_scan_row_count(HmScan *scan)
+{
+	return hm_row_store_count(rows_after_base(scan));
+}
+
+/*
+ * Screening reads a whole page at once, and would wait for memory.  So the next page is brought
+ * into the processor's cache while the executor works on this one's rows.  That needs no pin: a
+ * buffer that gets another page meanwhile is never read.
+ */
+static void
+look_ahead(HmScan *scan, BlockNumber block)
+{
+	HeapScanDesc base = (HeapScanDesc) scan->base;
+	Buffer next;
+
+	scan->lines_left = 0;
+	if (block + 1 >= base->rs_nblocks || scan->pages_unbuffered-- > 0)
+		return;
+	next = PrefetchBuffer(scan->desc.rs_rd, MAIN_FORKNUM, block + 1).recent_buffer;
+	scan->pages_unbuffered = BufferIsValid(next) ? 0 : PAGES_AFTER_MISS;
+	if (!BufferIsValid(next))
+		return;
+	scan->ahead = BufferGetBlock(next);
+	scan->lines_left = BLCKSZ / HM_CACHE_LINE_BYTES;
+	scan->lines_per_row = scan->lines_left / (int) base->rs_ntuples + 1;
+}
+
+static pg_noinline void
+enter_page(HmScan *scan, BlockNumber block)
+{
+	HeapScanDesc base = (HeapScanDesc) scan->base;
+	const uint64 *flagged =
+		scan->method == HM_SCAN_HASHED
+			? hm_hashed_delta_screen(hm_scan_hashed(scan), BufferGetPage(base->rs_cbuf),
+									 base->rs_vistuples, (int) base->rs_ntuples)
+			: hm_overlay_page(overlay_of(scan), block);
+
+	if (flagged != NULL)
+		memcpy(scan->flagged, flagged, sizeof(scan->flagged));
+	else
+		memset(scan->flagged, 0, sizeof(scan->flagged));
+	scan->block = block;
+	if (scan->method == HM_SCAN_HASHED)
+		look_ahead(scan, block);
+}
+
+static inline bool
+is_flagged(HmScan *scan, ItemPointer tid)
+{
+	if (unlikely(ItemPointerGetBlockNumberNoCheck(tid) != scan->block))
+		enter_page(scan, ItemPointerGetBlockNumberNoCheck(tid));
+	for (int i = Min(scan->lines_per_row, scan->lines_left); i > 0; i--)
+		hm_prefetch(scan->ahead + (Size) --scan->lines_left * HM_CACHE_LINE_BYTES);
+	return hm_page_has(scan->flagged, ItemPointerGetOffsetNumberNoCheck(tid));
+}
+
+bool
+hm_scan_supersedes(HmScan *scan, ItemPointer tid)
+{
+	Assert(scan->method != HM_SCAN_HASHED);
+	return is_flagged(scan, tid);
+}
+
+void
+hm_scan_store_row(HmScan *scan, int64 position, TupleTableSlot *slot)
+{
+	HeapTupleData row;
+
+	hm_row_store_get(rows_after_base(scan), position, &row);
+	hm_store_row(slot, &row, RelationGetRelid(scan->desc.rs_rd));
+}
+
+static bool
+is_in_scan(HmScan *scan, TupleTableSlot *slot)
+{
+	TableScanDesc base = scan->base;
+
+	if (base->rs_flags & SO_TYPE_TIDRANGESCAN)
+		return ItemPointerCompare(&slot->tts_tid, &scan->min_tid) >= 0 &&
+			   ItemPointerCompare(&slot->tts_tid, &scan->max_tid) <= 0;
+
+	for (int i = 0; i < base->rs_nkeys; i++)
+	{
+		ScanKey key = &base->rs_key[i];
+		bool isnull;
+		Datum value = slot_getattr(slot, key->sk_attno, &isnull);
+
+		if (isnull || (key->sk_flags & SK_ISNULL) ||
+			!DatumGetBool(
+				FunctionCall2Coll(&key->sk_func, key->sk_collation, value, key->sk_argument)))
+			return false;
+	}
+	return true;
+}
+
+static bool
+next_overlay_row(HmScan *scan, ScanDirection direction, TupleTableSlot *slot)
+{
+	int64 count = hm_scan_row_count(scan);
+
+	for (;;)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (scan->desc.rs_parallel != NULL && scan->method == HM_SCAN_OVERLAY)
+		{
+			if (!hm_parallel_next_row(scan, count))
+				break;
+		}
+		else
+		{
+			scan->position = Min(scan->position + direction, count);
+			if (scan->position < 0 || scan->position == count)
+				break;
+		}
+		hm_scan_store_row(scan, scan->position, slot);
+		if (is_in_scan(scan, slot))
+			return true;
+	}
+	ExecClearTuple(slot);
+	return false;
+}
+
+static void
+start_pass(HmScan *scan, ScanDirection direction)
+{
+	scan->started = true;
+	scan->past_base = ScanDirectionIsBackward(direction);
+
+	/* A hashed delta knows which keys are new only after it has seen every row of the base. */
+	if (scan->past_base && scan->rest == NULL)
+		scan->method = HM_SCAN_OVERLAY;
+	else if (scan->desc.rs_parallel != NULL)
+		hm_parallel_join(scan);
+	else if (scan->method == HM_SCAN_UNDECIDED)
+		hm_scan_choose_method(scan);
+	if (scan->method == HM_SCAN_OVERLAY)
+		free_hashed(scan);
+	scan->position = scan->past_base ? hm_scan_row_count(scan) : -1;
+}
+
+/* Heap's scan starts from the far end after it has run out, which suits a change of direction. */
+static pg_attribute_always_inline bool
+next_merged(HmScan *scan, ScanDirection direction, TupleTableSlot *slot,
+			bool (*next_in_base)(TableScanDesc, ScanDirection, TupleTableSlot *))
+{
+	if (unlikely(!scan->started))
+		start_pass(scan, direction);
+	if (scan->past_base)
+	{
+		if (next_overlay_row(scan, direction, slot))
+			return true;
+		if (ScanDirectionIsForward(direction))
+			return false;
+		scan->past_base = false;
+	}
+	while (next_in_base(scan->base, direction, slot))
+		if (!is_flagged(scan, &slot->tts_tid) ||
+			(scan->hashed != NULL && hm_hashed_delta_merge(scan->hashed, slot)))
+			return true;
+	if (ScanDirectionIsBackward(direction))
+		return false;
+	finish_base(scan);
+	return next_overlay_row(scan, direction, slot);
+}
+
+static pg_noinline bool
+next_merged_row(HmScan *scan, ScanDirection direction, TupleTableSlot *slot)
+{
+	return next_merged(scan, direction, slot, heap_getnextslot);
+}
+
+static bool
+next_row(TableScanDesc desc, ScanDirection direction, TupleTableSlot *slot)
+{
+	if (!hm_scan_is_merged(desc))
+		return heap_getnextslot(desc, direction, slot);
+	return next_merged_row((HmScan *) desc, direction, slot);
+}
+
+static void
+set_tid_range(TableScanDesc desc, ItemPointer min_tid, ItemPointer max_tid)
+{
+	heap_set_tidrange(base_of(desc), min_tid, max_tid);
+	if (hm_scan_is_merged(desc))
+	{
+		((HmScan *) desc)->min_tid = *min_tid;
+		((HmScan *) desc)->max_tid = *max_tid;
+	}
+}
+
+static bool
+next_row_in_range(TableScanDesc desc, ScanDirection direction, TupleTableSlot *slot)
+{
+	if (!hm_scan_is_merged(desc))
+		return heap_getnextslot_tidrange(desc, direction, slot);
+	return next_merged((HmScan *) desc, direction, slot, heap_getnextslot_tidrange);
+}
+
+void
+hm_install_scan_callbacks(TableAmRoutine *routine)
+{
+	routine->scan_begin = begin_scan;
+	routine->scan_end = end_scan;
+	routine->scan_rescan = rescan;
+	routine->scan_getnextslot = next_row;
+	routine->scan_set_tidrange = set_tid_range;
+	routine->scan_getnextslot_tidrange = next_row_in_range;
+	hm_install_parallel_callbacks(routine);
+	hm_install_bitmap_callbacks(routine);
+	hm_install_sample_callbacks(routine);
+}

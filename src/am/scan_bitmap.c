@@ -1,0 +1,140 @@
+/*
+ * scan_bitmap.c
+ *	  Bitmap scans.
+ *
+ * A bitmap cannot hold virtual TIDs.  So the scan returns all of the overlay's rows, and has the
+ * executor check them against the index conditions.
+ */
+#include "postgres.h"
+
+#include "nodes/nodeFuncs.h"
+#include "nodes/tidbitmap.h"
+#include "storage/bufmgr.h"
+
+#include "am/scan.h"
+#include "am/callbacks.h"
+
+static bool
+next_overlay_row(HmScan *scan, TupleTableSlot *slot)
+{
+	if (scan->position + 1 >= hm_scan_row_count(scan))
+		return false;
+	hm_scan_store_row(scan, ++scan->position, slot);
+	return true;
+}
+
+#if PG_VERSION_NUM >= 180000
+
+/* The planner makes no parallel bitmap scan here, for want of a way to pick one participant. */
+static bool
+next_tuple(TableScanDesc desc, TupleTableSlot *slot, bool *recheck, uint64 *lossy_pages,
+		   uint64 *exact_pages)
+{
+	HmScan *scan = (HmScan *) desc;
+	bool found;
+
+	if (!hm_scan_is_merged(desc))
+		return hm_heap()->scan_bitmap_next_tuple(desc, slot, recheck, lossy_pages, exact_pages);
+	if (desc->st.rs_tbmiterator.shared)
+		elog(ERROR, "parallel bitmap scan of a table with pending records");
+
+	while (!scan->past_base)
+	{
+		scan->base->st.rs_tbmiterator = desc->st.rs_tbmiterator;
+		found =
+			hm_heap()->scan_bitmap_next_tuple(scan->base, slot, recheck, lossy_pages, exact_pages);
+		if (found && !hm_scan_supersedes(scan, &slot->tts_tid))
+			return true;
+		scan->past_base = !found;
+	}
+	*recheck = true;
+	return next_overlay_row(scan, slot);
+}
+
+void
+hm_install_bitmap_callbacks(TableAmRoutine *routine)
+{
+	routine->scan_bitmap_next_tuple = next_tuple;
+}
+
+#else
+
+/*
+ * The executor drives the scan by pages.  While records are pending, every index adds
+ * HM_OVERLAY_PAGE to its bitmap as a lossy page, which survives any AND and OR and goes to one
+ * participant.  The overlay's rows are returned as if they were on it.
+ */
+static bool
+next_block(TableScanDesc desc, TBMIterateResult *page)
+{
+	HmScan *scan = (HmScan *) desc;
+
+	/* Under SERIALIZABLE, heap would read the page without looking whether it exists. */
+	bool exists = page->blockno != HM_OVERLAY_PAGE ||
+				  RelationGetNumberOfBlocks(desc->rs_rd) > HM_OVERLAY_PAGE;
+
+	if (!hm_scan_is_merged(desc))
+		return exists && hm_heap()->scan_bitmap_next_block(desc, page);
+	scan->past_base = !exists || !hm_heap()->scan_bitmap_next_block(scan->base, page);
+	return !scan->past_base || page->blockno == HM_OVERLAY_PAGE;
+}
+
+static bool
+next_tuple(TableScanDesc desc, TBMIterateResult *page, TupleTableSlot *slot)
+{
+	HmScan *scan = (HmScan *) desc;
+
+	if (!hm_scan_is_merged(desc))
+		return hm_heap()->scan_bitmap_next_tuple(desc, page, slot);
+
+	while (!scan->past_base)
+	{
+		scan->past_base = !hm_heap()->scan_bitmap_next_tuple(scan->base, page, slot);
+		if (!scan->past_base && !hm_scan_supersedes(scan, &slot->tts_tid))
+			return true;
+	}
+	Assert(page->blockno != HM_OVERLAY_PAGE || page->recheck);
+	return page->blockno == HM_OVERLAY_PAGE && next_overlay_row(scan, slot);
+}
+
+void
+hm_install_bitmap_callbacks(TableAmRoutine *routine)
+{
+	routine->scan_bitmap_next_block = next_block;
+	routine->scan_bitmap_next_tuple = next_tuple;
+}
+
+#endif
+
+#if PG_VERSION_NUM < 170000
+
+static bool
+forbid_skipping(PlanState *state, void *unused)
+{
+	BitmapHeapScanState *scan = (BitmapHeapScanState *) state;
+
+	if (IsA(state, BitmapHeapScanState) && hm_is_table(scan->ss.ss_currentRelation) &&
+		hm_scan_is_merged(scan->ss.ss_currentScanDesc))
+		scan->can_skip_fetch = false;
+	return planstate_tree_walker(state, forbid_skipping, NULL);
+}
+
+#endif
+
+/*
+ * Where a query needs no column, older minor releases count the bitmap's entries on an all-visible
+ * page without asking us for the rows, and so count the superseded ones.  From 17 on it is the scan
+ * that decides this, and begin_scan() tells it not to.
+ */
+void
+hm_insist_on_bitmap_fetches(QueryDesc *query)
+{
+#if PG_VERSION_NUM < 170000
+	for (Index i = 0; i < query->estate->es_range_table_size; i++)
+		if (query->estate->es_relations[i] != NULL && hm_is_table(query->estate->es_relations[i]))
+		{
+			forbid_skipping(query->planstate, NULL);
+			return;
+		}
+#endif
+}

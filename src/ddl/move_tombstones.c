@@ -1,0 +1,246 @@
+/*
+ * move_tombstones.c
+ *	  Moving tombstones to the partition that their keys now belong in.
+ *
+ * PostgreSQL lets a new partition take a range from the DEFAULT one if that has no row in it, and
+ * attaches a table if its rows fit its bounds.  Neither looks at tombstones, and a late record
+ * would go to a partition that had never heard of its key's deletion.  A tombstone for which there
+ * is no partition yet stays where it is, until one is made.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/tupconvert.h"
+#include "catalog/partition.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "ddl/ddl.h"
+#include "storage/marks.h"
+#include "table/locks.h"
+#include "table/manifest.h"
+#include "write/tombstone.h"
+
+/* A partition that a source's tombstones may belong in */
+typedef struct Target
+{
+	ResultRelInfo *result;
+	AttrMap *map; /* from the source's columns */
+	TupleTableSlot *slot;
+} Target;
+
+typedef struct Move
+{
+	HmTable *table; /* the source */
+	EState *estate;
+	TupleTableSlot *event;
+	List *relids;  /* of the partitions to consider */
+	List *targets; /* those that could take its tombstones, once the first has turned up */
+} Move;
+
+static List *
+leaves_of(Oid relid, LOCKMODE lockmode)
+{
+	List *leaves = NIL;
+	ListCell *cell;
+
+	foreach (cell, hm_family(relid, lockmode))
+		if (hm_uses_access_method(lfirst_oid(cell)))
+			leaves = lappend_oid(leaves, lfirst_oid(cell));
+	return leaves;
+}
+
+static bool
+can_have_tombstones(const HmTable *table)
+{
+	return hm_table_has_key(table) && table->rule->mode == HM_EVENT_TIME &&
+		   hm_rule_allows_deletes(table->rule);
+}
+
+/* Under a parent that has no rule, each partition has a key and an ordering of its own. */
+static bool
+means_the_same(const HmRule *source, const HmRule *target, const AttrMap *map)
+{
+	if (source->nkeys != target->nkeys || source->nordering != target->nordering)
+		return false;
+	for (int i = 0; i < target->nkeys; i++)
+		if (!hm_rule_is_key(source, map->attnums[target->key[i] - 1]))
+			return false;
+	for (int i = 0; i < target->nordering; i++)
+		if (source->ordering[i].attnum != map->attnums[target->ordering[i].attnum - 1] ||
+			source->ordering[i].descending != target->ordering[i].descending)
+			return false;
+	return true;
+}
+
+static Target *
+make_target(Move *move, Relation rel)
+{
+	Target *target = palloc(sizeof(Target));
+
+	target->result = makeNode(ResultRelInfo);
+	InitResultRelInfo(target->result, rel, 0, NULL, 0);
+	target->map = hm_attribute_map(move->table->rule->desc, RelationGetDescr(rel));
+	target->slot = ExecInitExtraTupleSlot(move->estate, RelationGetDescr(rel), &TTSOpsVirtual);
+	return target;
+}
+
+static bool
+has_place_for(Move *move, Target *target)
+{
+	execute_attr_map_slot(target->map, move->event, target->slot);
+	return ExecPartitionCheck(target->result, target->slot, move->estate, false);
+}
+
+static void
+open_targets(Move *move)
+{
+	MemoryContext caller = MemoryContextSwitchTo(move->estate->es_query_cxt);
+	ListCell *cell;
+
+	foreach (cell, hm_lock_tables(move->relids, AccessShareLock))
+	{
+		Relation rel = relation_open(lfirst_oid(cell), NoLock);
+		Target *target = make_target(move, rel);
+
+		if (can_have_tombstones(hm_table_get(rel)) &&
+			means_the_same(move->table->rule, hm_table_get(rel)->rule, target->map))
+			move->targets = lappend(move->targets, target);
+		else
+			relation_close(rel, NoLock);
+	}
+	move->relids = NIL;
+	MemoryContextSwitchTo(caller);
+}
+
+static Target *
+find_target(Move *move)
+{
+	ListCell *cell;
+
+	if (move->relids != NIL)
+		open_targets(move);
+	foreach (cell, move->targets)
+		if (has_place_for(move, lfirst(cell)))
+			return lfirst(cell);
+	return NULL;
+}
+
+/* 'own' is the source as a target, if its bounds are known to be up to date; else NULL. */
+static void
+move_tombstone(Move *move, HmMarksScan *scan, Target *own)
+{
+	const HmTable *table = move->table;
+	Datum key[INDEX_MAX_KEYS];
+	HeapTuple key_tuple;
+	HmMark *tombstone = hm_marks_tombstone(hm_marks_read(scan, &key_tuple));
+	Target *target;
+
+	hm_key_extract(table->key, key_tuple, key);
+	ExecStoreHeapTuple(hm_event_of_tombstone(table, key, tombstone), move->event, false);
+	if ((own != NULL && has_place_for(move, own)) || (target = find_target(move)) == NULL)
+		return;
+
+	LockRelation(target->result->ri_RelationDesc, RowExclusiveLock);
+	hm_merge_tombstone(target->result->ri_RelationDesc, ExecCopySlotHeapTuple(target->slot),
+					   tombstone->sent_at);
+
+	/* No record can reach the key in the source any more, but expiry could. */
+	hm_lock_compaction(table->relid, true);
+	hm_manifests_note_write(table->relid, GetCurrentCommandId(true), false);
+	hm_marks_set(table->store, key, NIL, GetCurrentCommandId(true));
+}
+
+static void
+move_tombstones(Relation source, List *targets, bool check_own_bounds)
+{
+	Move move = {hm_table_get(source), CreateExecutorState(), .relids = targets};
+	MemoryContext per_key =
+		AllocSetContextCreate(move.estate->es_query_cxt, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(move.estate->es_query_cxt);
+	Target *own = check_own_bounds ? make_target(&move, source) : NULL;
+	Snapshot snapshot = hm_latest_snapshot();
+	TimestampTz sent_at;
+	HmMarksScan scan;
+	ListCell *cell;
+
+	move.event = ExecInitExtraTupleSlot(move.estate, move.table->rule->desc, &TTSOpsHeapTuple);
+	hm_marks_scan(&scan, move.table->store, snapshot);
+	while (hm_marks_next(&scan))
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (!hm_marks_deleted_at(&scan, &sent_at))
+			continue;
+		MemoryContextSwitchTo(per_key);
+		move_tombstone(&move, &scan, own);
+		MemoryContextSwitchTo(move.estate->es_query_cxt);
+		MemoryContextReset(per_key);
+		ResetPerTupleExprContext(move.estate);
+	}
+	hm_marks_end(&scan);
+	UnregisterSnapshot(snapshot);
+
+	ExecResetTupleTable(move.estate->es_tupleTable, false);
+	foreach (cell, move.targets)
+		relation_close(((Target *) lfirst(cell))->result->ri_RelationDesc, NoLock);
+	MemoryContextSwitchTo(caller);
+	FreeExecutorState(move.estate);
+	CommandCounterIncrement();
+}
+
+/*
+ * With 'fold', the caller's lock keeps out writers, whose pending delete events are folded first.
+ */
+static void
+move_from(List *sources, List *targets, bool fold, bool check_own_bounds)
+{
+	ListCell *cell;
+
+	foreach (cell, sources)
+	{
+		Relation source = relation_open(lfirst_oid(cell), NoLock);
+
+		if (can_have_tombstones(hm_table_get(source)))
+		{
+			if (fold)
+				hm_fold_tables(list_make1_oid(lfirst_oid(cell)));
+			if (targets != NIL)
+				move_tombstones(source, targets, check_own_bounds);
+		}
+		relation_close(source, NoLock);
+	}
+}
+
+void
+hm_move_tombstones_to_partition(Oid partition)
+{
+	List *ancestors = get_rel_relispartition(partition) ? get_partition_ancestors(partition) : NIL;
+	List *leaves = leaves_of(partition, NoLock);
+	ListCell *cell;
+
+	/* What the DEFAULT partitions above it have kept.  Only its parent's has just lost a range. */
+	foreach (cell, ancestors)
+	{
+		Oid fallback = get_default_partition_oid(lfirst_oid(cell));
+		bool is_parent = foreach_current_index(cell) == 0;
+
+		if (OidIsValid(fallback) && fallback != partition && !list_member_oid(ancestors, fallback))
+			move_from(leaves_of(fallback, is_parent ? AccessExclusiveLock : AccessShareLock),
+					  leaves, is_parent, false);
+	}
+
+	/* What it brings along, as a DEFAULT partition does that was detached to be split by hand. */
+	foreach (cell, ancestors != NIL ? leaves : NIL)
+	{
+		Oid leaf = lfirst_oid(cell);
+
+		if (hm_marks_exist(leaf, get_rel_persistence(leaf) == RELPERSISTENCE_PERMANENT,
+						   SnapshotSelf))
+			move_from(list_make1_oid(leaf),
+					  list_delete_oid(leaves_of(llast_oid(ancestors), NoLock), leaf), false, true);
+	}
+}

@@ -1,0 +1,381 @@
+/*
+ * commit.c
+ *	  The ends of transactions: putting records into commit order, and cleaning up.
+ *
+ * A transaction with records takes all its tables' gates in append mode and then draws one instant,
+ * so two transactions come in the same order on every key.  Where a gate is held in row mode, a
+ * record could overwrite a locked row; there it folds its records instead, waiting for just the
+ * keys that it needs.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "storage/latch.h"
+#include "storage/proc.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+#include "utils/wait_event.h"
+
+#include "compact/backlog.h"
+#include "compact/rebuild.h"
+#include "am/callbacks.h"
+#include "read/cursor.h"
+#include "table/activity.h"
+#include "table/commands.h"
+#include "table/locks.h"
+#include "util/attempt.h"
+#include "write/batch.h"
+#include "write/fold.h"
+#include "write/xact.h"
+#include "write/spool.h"
+
+/* Wait for a gate about as long as folding would take, within reason. */
+#define PATIENCE_PER_RECORD_US 10
+#define MAX_PATIENCE_US 100000
+#define RETRY_AFTER_US 200
+
+typedef struct Participant
+{
+	HmTableXact *table_xact;
+	Relation rel;
+	bool appending;		   /* holds the gate in append mode */
+	int64 keys_to_compact; /* as its share of the table's backlog */
+} Participant;
+
+static void
+delete_own_records(HmReader *reader, HmTableXact *table_xact)
+{
+	const HmStore *store = reader->table->store;
+	CommandId cid = GetCurrentCommandId(true);
+	HmDeltaScan scan;
+
+	hm_manifests_note_write(store->relid, cid, true);
+	for (int64 i = 0; i < table_xact->nloose; i++)
+	{
+		if (hm_delta_fetch_loose(&scan, store, reader->snapshot, &table_xact->loose[i]))
+			hm_side_delete(&scan.rows, cid);
+		hm_delta_end(&scan);
+	}
+	hm_delta_scan_directory(&scan, store, reader->snapshot);
+	while (hm_delta_next(&scan))
+		if (hm_own_command(scan.rows.row) != InvalidCommandId &&
+			hm_delta_instant(&scan) == HM_INSTANT_OWN)
+			hm_run_delete(&scan, cid);
+	hm_delta_end(&scan);
+}
+
+/* In key order, so that two transactions that do this cannot deadlock. */
+static void
+fold_own_records(Participant *participant, bool preparing)
+{
+	HmTableXact *table_xact = participant->table_xact;
+	MemoryContext per_key =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
+	HmSavedUser saved;
+	HmReader reader;
+	HmCursor *cursor;
+	HmGroup *group;
+	HmFold fold;
+
+	hm_enter_row_mode(table_xact, !preparing);
+	hm_batches_flush(table_xact->relid);
+	table_xact->nrecords = 0;
+	CommandCounterIncrement();
+	if (!hm_reader_open_latest(&reader, participant->rel))
+		return; /* DDL has folded them */
+
+	hm_become_owner(participant->rel, &saved);
+	hm_fold_begin(&fold, participant->rel, false, true);
+	cursor = hm_cursor_begin(&reader, &(HmCursorOptions){.own_only = true,
+														 .own_loose = table_xact->loose,
+														 .nown_loose = table_xact->nloose});
+	while ((group = hm_cursor_next(cursor)) != NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(per_key);
+
+		hm_fold_records(&fold, group->key, NULL, 0, GetCurrentCommandId(true));
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(per_key);
+	}
+	hm_cursor_end(cursor);
+	hm_fold_end(&fold);
+	hm_stop_being_owner(&saved);
+
+	delete_own_records(&reader, table_xact);
+	hm_reader_close_latest(&reader);
+	MemoryContextDelete(per_key);
+}
+
+static void
+leave_gates(List *participants)
+{
+	ListCell *cell;
+
+	foreach (cell, participants)
+	{
+		Participant *participant = lfirst(cell);
+
+		if (participant->appending)
+			hm_gate_leave_append_mode(participant->table_xact->relid);
+		participant->appending = false;
+	}
+}
+
+/* All or none.  Returns the one that was refused. */
+static Participant *
+try_gates(List *participants)
+{
+	ListCell *cell;
+
+	foreach (cell, participants)
+	{
+		Participant *participant = lfirst(cell);
+
+		if (participant->table_xact->nrecords == 0)
+			continue;
+		participant->appending = hm_gate_try_append_mode(participant->table_xact->relid);
+		if (!participant->appending)
+		{
+			leave_gates(participants);
+			return participant;
+		}
+	}
+	return NULL;
+}
+
+/*
+ * Folding takes row mode, which shuts the gate on the next transaction, and so on for ever.  To end
+ * that, holders that are only folding are waited for much longer.
+ */
+static int64
+patience_us(const HmTableXact *table_xact)
+{
+	if (table_xact->row_mode || hm_gate_has_open_holder(table_xact->relid))
+		return Min((table_xact->nrecords - 1) * PATIENCE_PER_RECORD_US, MAX_PATIENCE_US);
+	return Min((int64) DeadlockTimeout * 1000, USECS_PER_SEC);
+}
+
+/* Take all the gates, or return the one that stayed shut for as long as it was worth waiting. */
+static Participant *
+await_gates(List *participants, TimestampTz *first_refused, int64 max_patience_us)
+{
+	Participant *refused;
+
+	while ((refused = try_gates(participants)) != NULL)
+	{
+		if (*first_refused == 0)
+			*first_refused = GetCurrentTimestamp();
+		if (GetCurrentTimestamp() - *first_refused >=
+			Min(patience_us(refused->table_xact), max_patience_us))
+			break;
+		pgstat_report_wait_start(PG_WAIT_EXTENSION);
+		pg_usleep(RETRY_AFTER_US);
+		pgstat_report_wait_end();
+		CHECK_FOR_INTERRUPTS();
+	}
+	return refused;
+}
+
+static void
+pass_gates(List *participants)
+{
+	TimestampTz first_refused = 0;
+	Participant *refused;
+
+	while ((refused = await_gates(participants, &first_refused, PG_INT64_MAX)) != NULL)
+		fold_own_records(refused, false);
+}
+
+static void
+compact_and_take_gates(void *participants)
+{
+	ListCell *cell;
+
+	foreach (cell, (List *) participants)
+	{
+		Participant *participant = lfirst(cell);
+
+		if (participant->keys_to_compact > 0)
+			hm_help_to_compact(participant->rel, participant->keys_to_compact);
+	}
+	if (await_gates(participants, &(TimestampTz){0}, MAX_PATIENCE_US) != NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_LOCK_NOT_AVAILABLE), errmsg("a gate was shut during compaction")));
+}
+
+typedef struct Helping
+{
+	List *participants;
+	ErrorData *error;
+} Helping;
+
+static void
+attempt_helping(void *arg)
+{
+	Helping *helping = arg;
+
+	helping->error = hm_attempt(compact_and_take_gates, helping->participants);
+}
+
+/* Returns false, with nothing done, if a gate is shut. */
+static bool
+try_helping(List *participants)
+{
+	Helping helping = {participants};
+	ErrorData *error;
+
+	if (try_gates(participants) != NULL)
+		return false;
+	leave_gates(participants);
+
+	/*
+	 * PostgreSQL does not expect a rollback to a transaction that is committing, so there are two.
+	 */
+	error = hm_attempt(attempt_helping, &helping);
+	error = error != NULL ? error : helping.error;
+	if (error != NULL && error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
+		ReThrowError(error);
+	return error == NULL;
+}
+
+/*
+ * Compaction locks rows in no order, so nothing that waits for a row may come after it.  If the
+ * transaction would have to fold its records then, it undoes the compaction, and folds them first.
+ */
+static void
+help_and_pass_gates(List *participants)
+{
+	ListCell *cell;
+
+	if (try_helping(participants))
+		return;
+	foreach (cell, participants)
+		if (((Participant *) lfirst(cell))->table_xact->nrecords > 0)
+			fold_own_records(lfirst(cell), false);
+	(void) try_helping(participants); /* it needs no gate now */
+}
+
+/* Those of the tables that still exist, and still are hudimerge tables with a key. */
+static List *
+open_participants(void)
+{
+	List *participants = NIL;
+	ListCell *cell;
+
+	foreach (cell, hm_table_xacts())
+	{
+		HmTableXact *table_xact = lfirst(cell);
+		Participant *participant;
+		Relation rel;
+
+		if (table_xact->nrecords == 0 && !table_xact->needs_instant &&
+			hm_activity_on(table_xact->relid) == HM_ACTION_NONE)
+			continue;
+		rel = try_relation_open(table_xact->relid, AccessShareLock);
+		if (rel == NULL)
+			continue;
+		if (!hm_is_table(rel) || !hm_table_has_key(hm_table_get(rel)))
+		{
+			relation_close(rel, NoLock);
+			continue;
+		}
+		participant = palloc(sizeof(Participant));
+		*participant = (Participant){table_xact, rel};
+		participants = lappend(participants, participant);
+	}
+	return participants;
+}
+
+static void
+order_commit(List *participants, bool preparing)
+{
+	bool must_help = false;
+	HmInstant instant;
+	ListCell *cell;
+
+	/* COMMIT PREPARED gives no chance to draw an instant, so such records cannot stay pending. */
+	foreach (cell, participants)
+	{
+		Participant *participant = lfirst(cell);
+
+		if (participant->table_xact->nrecords > 0 && preparing)
+			fold_own_records(participant, true);
+		else if (participant->table_xact->nrecords > 0)
+			participant->keys_to_compact =
+				hm_wait_for_backlog(participant->rel, participant->table_xact->nrecords);
+		must_help |= participant->keys_to_compact > 0;
+	}
+	(must_help ? help_and_pass_gates : pass_gates)(participants);
+
+	instant = hm_draw_commit_instant();
+	foreach (cell, participants)
+	{
+		Participant *participant = lfirst(cell);
+		HmTable *table = hm_table_get(participant->rel);
+
+		hm_batches_flush_at_instant(table->relid, instant);
+		if (participant->table_xact->needs_instant)
+			hm_commits_add_commit(table->store, instant, !participant->appending);
+		hm_table_wants_compactor(table);
+		relation_close(participant->rel, NoLock);
+	}
+}
+
+static void
+before_commit(bool preparing)
+{
+	List *participants;
+
+	if (!hm_has_involvements() && !hm_has_activity())
+		return;
+	PushActiveSnapshot(GetTransactionSnapshot());
+	hm_rebuild_reindexed();
+	hm_batches_at_statement_end(InvalidOid, InvalidCommandId);
+	hm_note_committing();
+	participants = open_participants();
+	if (participants != NIL || hm_has_activity())
+		order_commit(participants, preparing);
+	PopActiveSnapshot();
+}
+
+static void
+on_transaction_event(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
+		before_commit(event == XACT_EVENT_PRE_PREPARE);
+	else if (event != XACT_EVENT_PARALLEL_PRE_COMMIT)
+	{
+		hm_batches_at_transaction_end();
+		hm_activity_at_transaction_end();
+		hm_spool_at_transaction_end();
+		hm_commands_at_transaction_end();
+		hm_involvements_at_transaction_end();
+		hm_manifests_at_transaction_end();
+		hm_table_at_transaction_end();
+	}
+}
+
+static void
+on_subtransaction_event(SubXactEvent event, SubTransactionId own, SubTransactionId parent,
+						void *arg)
+{
+	if (event == SUBXACT_EVENT_COMMIT_SUB)
+		hm_batches_at_subtransaction_end(true);
+	else if (event == SUBXACT_EVENT_ABORT_SUB)
+	{
+		hm_batches_at_subtransaction_end(false);
+		hm_involvements_at_subtransaction_abort(own);
+		hm_activity_at_subtransaction_abort(own);
+		hm_manifests_at_subtransaction_abort();
+	}
+}
+
+void
+hm_commit_init(void)
+{
+	RegisterXactCallback(on_transaction_event, NULL);
+	RegisterSubXactCallback(on_subtransaction_event, NULL);
+}

@@ -1,0 +1,169 @@
+/*
+ * contents.c
+ *	  Pending records, effective marks, and the space that they take.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "read/contents.h"
+#include "read/cursor.h"
+#include "read/merged.h"
+#include "storage/marks.h"
+
+/* Beside its payload, a row has a header, a few columns, a line pointer and an index entry. */
+#define ROW_OVERHEAD_BYTES 96
+
+HmPending
+hm_count_pending(Relation rel, Snapshot snapshot)
+{
+	HmPending pending = {.oldest = DT_NOEND};
+	HmReader reader;
+	HmBacklog backlog;
+	HmCursor *cursor;
+	HmGroup *group;
+
+	if (!hm_reader_open(&reader, rel, snapshot))
+		return pending;
+	hm_reader_measure(&reader, PG_INT64_MAX, &backlog);
+	if (backlog.all_pending)
+		pending = (HmPending){.records = backlog.entries, .oldest = backlog.oldest};
+	else
+	{
+		cursor = hm_cursor_begin(&reader, &(HmCursorOptions){0});
+		while ((group = hm_cursor_next(cursor)) != NULL)
+		{
+			pending.records += group->nrecords;
+			for (int i = 0; i < group->nrecords; i++)
+				pending.oldest = Min(pending.oldest, group->records[i].arrival.sent_at);
+		}
+		hm_cursor_end(cursor);
+	}
+	if (pending.records > 0)
+		pending.bytes =
+			(int64) ((double) backlog.bytes * (double) pending.records / (double) backlog.entries);
+	hm_reader_close(&reader);
+	return pending;
+}
+
+int64
+hm_delta_size(Relation rel, Snapshot snapshot)
+{
+	HmReader reader;
+	HmBacklog backlog;
+	int64 rows;
+
+	if (!hm_reader_open(&reader, rel, snapshot))
+		return 0;
+	hm_reader_measure(&reader, PG_INT64_MAX, &backlog);
+
+	/* A loose entry is a row.  A run has one for its header and one for each block. */
+	rows = backlog.entries;
+	for (int i = 0; i < reader.manifest->nruns; i++)
+		rows += 1 + reader.manifest->runs[i]->nblocks - reader.manifest->runs[i]->nentries;
+	hm_reader_close(&reader);
+	return backlog.bytes + rows * ROW_OVERHEAD_BYTES;
+}
+
+static int64
+size_of_rows(HmSideTable side_table, Oid relid, Snapshot snapshot)
+{
+	HmSideScan scan;
+	int64 bytes = 0;
+
+	hm_side_scan(&scan, side_table, snapshot, 1, (int64[]){relid});
+	while (hm_side_next(&scan))
+	{
+		CHECK_FOR_INTERRUPTS();
+		bytes += ROW_OVERHEAD_BYTES;
+		for (int i = 0; i < RelationGetDescr(scan.rel)->natts; i++)
+			if (TupleDescAttr(RelationGetDescr(scan.rel), i)->attlen == -1 && !scan.isnull[i])
+				bytes += (int64) toast_datum_size(scan.values[i]);
+	}
+	hm_side_end(&scan);
+	return bytes;
+}
+
+int64
+hm_marks_size(Relation rel, Snapshot snapshot)
+{
+	return size_of_rows(RelationIsPermanent(rel) ? HM_MARKS : HM_UNLOGGED_MARKS,
+						RelationGetRelid(rel), snapshot);
+}
+
+int64
+hm_history_size(Relation rel, Snapshot snapshot)
+{
+	return size_of_rows(HM_HISTORY, RelationGetRelid(rel), snapshot) +
+		   size_of_rows(HM_HISTORY_LOG, RelationGetRelid(rel), snapshot);
+}
+
+static void
+visit_pending(HmReader *reader, MemoryContext per_key, HmMarksVisitor visit, void *arg)
+{
+	HmCursor *cursor = hm_cursor_begin(reader, &(HmCursorOptions){0});
+	HmKeyReader keys;
+	HmGroup *group;
+
+	hm_key_reader_begin(&keys, reader, true);
+	while ((group = hm_cursor_next(cursor)) != NULL)
+	{
+		MemoryContext caller;
+		HmKeyState state;
+
+		if (!hm_group_matters(group))
+			continue;
+		caller = MemoryContextSwitchTo(per_key);
+		hm_key_reader_merge(&keys, group, true, &state);
+		if (state.marks != NIL)
+			visit(reader->table, group->key, state.marks, arg);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(per_key);
+	}
+	hm_key_reader_end(&keys);
+	hm_cursor_end(cursor);
+}
+
+void
+hm_visit_marks(Relation rel, Snapshot snapshot, HmMarksVisitor visit, void *arg)
+{
+	HmTable *table = hm_table_get(rel);
+	MemoryContext per_key;
+	HmMarksScan scan;
+	HmReader reader;
+	bool has_delta;
+
+	if (!hm_table_may_have_marks(table))
+		return;
+	per_key = AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
+	has_delta = hm_reader_open(&reader, rel, snapshot);
+
+	hm_marks_scan(&scan, table->store, snapshot);
+	while (hm_marks_next(&scan))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(per_key);
+		Datum key[INDEX_MAX_KEYS];
+		HeapTuple key_tuple;
+		List *marks = hm_marks_read(&scan, &key_tuple);
+		HmGroup group;
+
+		CHECK_FOR_INTERRUPTS();
+		hm_key_extract(table->key, key_tuple, key);
+		if (has_delta)
+			hm_reader_lookup(&reader, key, &group);
+		if (!has_delta || !hm_group_matters(&group))
+			visit(table, key, marks, arg);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(per_key);
+	}
+	hm_marks_end(&scan);
+
+	if (has_delta)
+	{
+		visit_pending(&reader, per_key, visit, arg);
+		hm_reader_close(&reader);
+	}
+	MemoryContextDelete(per_key);
+}

@@ -1,0 +1,82 @@
+/*
+ * history_log.h
+ *	  The "moments" relation: where each table's history starts, its commits and its savepoints.
+ *
+ * Moments are kept under the table's OID, and so outlast TRUNCATE.  A partitioned table has starts
+ * and savepoints of its own, but only the commits that add or drop a partition.
+ */
+#ifndef HM_HISTORY_LOG_H
+#define HM_HISTORY_LOG_H
+
+#include "storage/side_table.h"
+#include "storage/commits.h"
+
+/* The values of both enums are stored. */
+typedef enum HmLogKind
+{
+	HM_LOG_START = 1, /* the last one counts */
+	HM_LOG_COMMIT,
+	HM_LOG_SAVEPOINT,
+	HM_LOG_DROPPED_COLUMN /* 'records' is its number */
+} HmLogKind;
+
+/* A transaction that did several things is known by the greatest. */
+typedef enum HmAction
+{
+	HM_ACTION_NONE,
+	HM_ACTION_COMPACTION,
+	HM_ACTION_WRITE,
+	HM_ACTION_TRUNCATE,
+	HM_ACTION_RESTORE,
+	HM_ACTION_START,   /* what came before is unknown */
+	HM_ACTION_CREATION /* a start with nothing before it */
+} HmAction;
+
+typedef struct HmLogRow
+{
+	HmInstant instant;
+	int64 xid; /* 0 unless the instant is that transaction's own */
+	TimestampTz at;
+	int64 records;
+	HmAction action;
+	char *name; /* of a savepoint */
+} HmLogRow;
+
+extern void hm_history_log_add(Oid relid, HmLogKind kind, const HmLogRow *log_row);
+
+/* Scan the moments in (after, until], in order.  hm_side_end() ends it. */
+extern void hm_history_log_scan(HmSideScan *scan, Oid relid, HmLogKind kind, HmInstant after,
+								HmInstant until, Snapshot snapshot);
+extern bool hm_history_log_next(HmSideScan *scan, HmLogRow *log_row);
+
+/* These return a moment of zeroes if there is none. */
+extern HmLogRow hm_history_log_after(Oid relid, HmLogKind kind, HmInstant after, Snapshot snapshot);
+extern HmLogRow hm_history_log_until(Oid relid, HmLogKind kind, HmInstant until, Snapshot snapshot);
+extern HmLogRow hm_commit_until_time(Oid relid, TimestampTz time, Snapshot snapshot);
+
+static inline HmLogRow
+hm_history_start(Oid relid, Snapshot snapshot)
+{
+	return hm_history_log_until(relid, HM_LOG_START, HM_INSTANT_OWN, snapshot);
+}
+
+/*
+ * The first commit to any of these tables that has its instant and has not aborted, but that the
+ * snapshot does not see.  If there is none, its instant and time are the greatest there are.
+ */
+extern HmLogRow hm_first_unseen_commit(List *relids, Snapshot snapshot);
+
+/* For each of a table's columns, the instant at which it was dropped, or HM_INSTANT_NONE. */
+extern HmInstant *hm_column_drops(Oid relid, TupleDesc desc, Snapshot snapshot);
+
+extern void hm_history_log_forget(Oid relid);
+
+/*
+ * What is added to an instant for users.  It makes instants start at the time, in nanoseconds, when
+ * the extension was created.  WAL grows more slowly than that, so a database that is restored from
+ * a dump starts above every instant of the one that was dumped.
+ */
+extern int64 hm_instant_offset(void);
+extern void hm_choose_instant_offset(void);
+
+#endif

@@ -1,0 +1,150 @@
+/*
+ * side_table.h
+ *	  Rows of the heap relations that all hudimerge tables of a database share.
+ *
+ * Each relation has a btree index over its leading columns, which are int8.  Relation locks are
+ * kept to the end of the transaction, so the TID of a row stays good for that long.
+ *
+ * REINDEX CONCURRENTLY gives a relation a second copy of an index, and later swaps the two.  It
+ * waits only for locks on the relation, so indexes are looked up after that lock is taken, and a
+ * new row goes into every one that is ready for it.
+ */
+#ifndef HM_SIDE_TABLE_H
+#define HM_SIDE_TABLE_H
+
+#include "access/genam.h"
+#include "access/htup.h"
+#include "utils/rel.h"
+#include "utils/relcache.h"
+#include "utils/snapshot.h"
+
+#include "compat.h"
+
+typedef enum HmSideTable
+{
+	HM_GENERATIONS,
+	HM_DELTA,
+	HM_BLOCKS,
+	HM_COMMITS,
+	HM_MARKS,
+	HM_UNLOGGED_MARKS,
+	HM_HISTORY,
+	HM_HISTORY_LOG,
+	HM_HISTORY_LOG_BY_XID /* the same relation through its second index, for scans */
+} HmSideTable;
+
+#define HM_NUM_SIDE_TABLES (HM_HISTORY_LOG_BY_XID + 1)
+#define HM_MAX_SIDE_COLUMNS 8
+
+typedef struct HmSideScan
+{
+	Relation rel;
+	Relation index;
+	SysScanDesc scan;
+
+	/* If set, the index is read under 'not_yet_dead', and rows are tested against this. */
+	Snapshot filter;
+	SnapshotData not_yet_dead;
+
+	/* The current row.  It lasts until the scan moves on. */
+	HeapTuple row;
+	Datum values[HM_MAX_SIDE_COLUMNS];
+	bool isnull[HM_MAX_SIDE_COLUMNS];
+} HmSideScan;
+
+extern void hm_side_tables_init(void);
+
+extern const char *hm_side_name(HmSideTable side_table);
+
+/* False where the extension is not installed, or is half dropped. */
+extern bool hm_side_tables_exist(void);
+
+/*
+ * Lock the relations that virtual TIDs point into, and return a number that changes whenever their
+ * rows may have moved.
+ */
+extern uint64 hm_side_hold_tids(void);
+
+/* False if a scan would surely find no row under any snapshot.  This costs far less than one. */
+extern bool hm_side_may_have(HmSideTable side_table, int64 first_column);
+
+/* Scan, in index order, the rows whose first 'nequal' columns have the given values. */
+extern void hm_side_scan(HmSideScan *scan, HmSideTable side_table, Snapshot snapshot, int nequal,
+						 const int64 *equal);
+
+/* The same, and whose next column is in [low, high]. */
+extern void hm_side_scan_range(HmSideScan *scan, HmSideTable side_table, Snapshot snapshot,
+							   int nequal, const int64 *equal, int64 low, int64 high);
+extern bool hm_side_next(HmSideScan *scan);
+extern bool hm_side_previous(HmSideScan *scan);
+extern void hm_side_end(HmSideScan *scan);
+
+/*
+ * The current row's last column, which in all but 'generations', 'commits' and 'moments' is this.
+ */
+static inline Datum
+hm_side_payload(const HmSideScan *scan)
+{
+	return scan->values[RelationGetDescr(scan->rel)->natts - 1];
+}
+
+/*
+ * Stand on the row at 'tid', as if a scan had found it.  Any TID may be tried.  Call
+ * hm_side_end() whatever the result.
+ */
+extern bool hm_side_fetch(HmSideScan *scan, HmSideTable side_table, Snapshot snapshot,
+						  ItemPointer tid);
+
+/* Open a relation, to close with NoLock, and its index for scans, to close with AccessShareLock. */
+extern Relation hm_side_open(HmSideTable side_table, LOCKMODE mode, Relation *index);
+
+/* Is it one of the side tables?  They can have no index but a btree on plain columns. */
+extern bool hm_is_side_table(Oid relid);
+extern HM_NORETURN void hm_report_foreign_index(Oid relid);
+
+/* Open a relation for writing, and the indexes that a new row belongs in.  Close with NoLock. */
+extern Relation hm_side_open_to_write(HmSideTable side_table, List **indexes);
+
+/*
+ * Pick a row's values for one of those indexes.  Both arrays of the index are INDEX_MAX_KEYS long.
+ */
+extern void hm_side_index_values(Relation index, const Datum *values, const bool *isnull,
+								 Datum *index_values, bool *index_isnull);
+
+/* 'isnull' may be NULL if no column is. */
+extern ItemPointerData hm_side_insert(HmSideTable side_table, Datum *values, bool *isnull,
+									  CommandId cid);
+
+/*
+ * Delete the scan's current row, which no other transaction may be deleting.  A row that this very
+ * command wrote can only be deleted by a later one, so the command that did it is returned.
+ */
+extern CommandId hm_side_delete(HmSideScan *scan, CommandId cid);
+
+/* Delete what is left of a scan, and end it. */
+extern void hm_side_delete_all(HmSideScan *scan, CommandId cid);
+
+/* The command that wrote a tuple, or InvalidCommandId if another transaction did. */
+extern CommandId hm_own_command(HeapTuple tuple);
+
+/* Was a committed or own tuple written by a transaction that 'snapshot' does not see? */
+extern bool hm_committed_since(HeapTuple tuple, Snapshot snapshot);
+
+extern HM_NORETURN void hm_report_concurrent_update(void);
+
+/*
+ * TOAST values are written and deleted under the current command id, whichever their row has.  Call
+ * this before replacing a version, so that its values are old enough to be deleted.
+ */
+extern void hm_age_toast_of(HeapTuple version);
+
+/* A command id above 'cid', counting on if there is none yet. */
+extern CommandId hm_command_above(CommandId cid);
+
+/* A registered snapshot of all that is committed now, and of all that this transaction wrote. */
+extern Snapshot hm_latest_snapshot(void);
+
+/* A registered copy of 'snapshot' that sees all that this transaction wrote. */
+extern Snapshot hm_snapshot_with_own_writes(Snapshot snapshot);
+
+#endif

@@ -1,0 +1,80 @@
+/*
+ * manifest.h
+ *	  A table's delta as one snapshot sees it.
+ *
+ * Equal snapshots see the same delta, so a backend keeps its last few manifests and whatever was
+ * worked out from them.  Manifests share the headers of runs, which never change.
+ */
+#ifndef HM_MANIFEST_H
+#define HM_MANIFEST_H
+
+#include "storage/run.h"
+#include "table/table.h"
+
+typedef enum HmLooseState
+{
+	HM_LOOSE_UNKNOWN,
+	HM_LOOSE_NONE,
+	HM_LOOSE_SOME
+} HmLooseState;
+
+typedef struct HmManifest
+{
+	MemoryContext context;
+
+	int nruns;
+	HmRun **runs;
+
+	/* A compaction in slices: records stored before an instant, of keys up to one, are folded. */
+	HmInstant folded_before; /* HM_INSTANT_NONE if there is none under way */
+	Datum *folded_through;	 /* NULL before its first slice */
+
+	HmLooseState loose;
+	int lookups;
+
+	/* For overlay.c, in a child of 'context' */
+	struct HmOverlay *overlay;
+	MemoryContext overlay_context;
+	uint64 overlay_tids; /* from hm_side_hold_tids() */
+	bool overlay_spilled;
+	double searches; /* the work done for want of it, in passes over the delta */
+} HmManifest;
+
+typedef struct HmManifestPin HmManifestPin;
+
+/*
+ * The manifest stays until its pin is released, the current memory context goes, or the transaction
+ * ends. 'snapshot' is an MVCC one.
+ */
+extern HmManifest *hm_manifest_acquire(HmTable *table, Snapshot snapshot, HmManifestPin **pin);
+extern void hm_manifest_release(HmManifestPin *pin);
+
+/* Call before asking for much working memory, some of which overlays that nobody uses may hold. */
+extern void hm_manifests_make_room(void);
+
+/* This transaction is changing the table in command 'cid'; 'directory' if that includes runs. */
+extern void hm_manifests_note_write(Oid relid, CommandId cid, bool directory);
+
+/* The table has been looked at afresh, and its old manifests are of no more use. */
+extern void hm_manifests_retire(HmTable *table);
+
+extern void hm_manifests_at_subtransaction_abort(void);
+extern void hm_manifests_at_transaction_end(void);
+
+static inline bool
+hm_manifest_is_known_empty(const HmManifest *manifest)
+{
+	return manifest->nruns == 0 && manifest->loose == HM_LOOSE_NONE;
+}
+
+static inline int64
+hm_manifest_entries_in_runs(const HmManifest *manifest)
+{
+	int64 total = 0;
+
+	for (int i = 0; i < manifest->nruns; i++)
+		total += manifest->runs[i]->nentries;
+	return total;
+}
+
+#endif

@@ -1,0 +1,191 @@
+/*
+ * autocompact.c
+ *	  Steps of compaction, and clean-up of history.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/relation.h"
+#include "access/xact.h"
+#include "commands/defrem.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/lmgr.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "compact/backlog.h"
+#include "compact/compact.h"
+#include "compact/expire.h"
+#include "history/clean.h"
+#include "worker/autocompact.h"
+#include "storage/commits.h"
+#include "table/locks.h"
+#include "table/table.h"
+
+/* History that expires later is left to a worker that a later write or read starts. */
+#define STAY_FOR_HISTORY_MS 60000
+#define COMMITS_PER_CLEAN_UP 20000
+
+static void
+begin_transaction(void)
+{
+	SetCurrentStatementStartTimestamp();
+	StartTransactionCommand();
+	PushActiveSnapshot(GetTransactionSnapshot());
+}
+
+static void
+commit_transaction(void)
+{
+	PopActiveSnapshot();
+	CommitTransactionCommand();
+}
+
+List *
+hm_tables_to_autocompact(void)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	List *tables = NIL;
+	Relation classes;
+	TableScanDesc scan;
+	HeapTuple tuple;
+	Oid access_method;
+
+	begin_transaction();
+	access_method = get_am_oid("hudimerge", true);
+	classes = table_open(RelationRelationId, AccessShareLock);
+	scan = table_beginscan_catalog(classes, 0, NULL);
+	MemoryContextSwitchTo(caller);
+	while (OidIsValid(access_method) && (tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
+	{
+		Form_pg_class table = (Form_pg_class) GETSTRUCT(tuple);
+
+		if (table->relam == access_method && table->relkind == RELKIND_RELATION &&
+			table->relpersistence != RELPERSISTENCE_TEMP)
+			tables = lappend_oid(tables, table->oid);
+	}
+	table_endscan(scan);
+	table_close(classes, AccessShareLock);
+	commit_transaction();
+	MemoryContextSwitchTo(caller);
+	return tables;
+}
+
+/* The worker never queues for a table: DDL goes first.  Sets '*busy' if it had to give way. */
+static Relation
+try_open(Oid relid, bool *busy)
+{
+	Relation rel;
+
+	*busy = !ConditionalLockRelationOid(relid, RowExclusiveLock);
+	rel = *busy ? NULL : try_relation_open(relid, NoLock);
+	if (rel != NULL && !hm_is_table(rel))
+	{
+		relation_close(rel, NoLock);
+		return NULL;
+	}
+	return rel;
+}
+
+static HmAutocompactResult
+compact_if_due(Relation rel, bool expire)
+{
+	const HmTable *table = hm_table_get(rel);
+	HmUrgency urgency = hm_urgency(rel);
+
+	if (!hm_table_has_key(table) || !table->rule->auto_compact)
+		return HM_NOTHING_TO_DO;
+	if (urgency < HM_DUE && !(expire && hm_has_expired_tombstones(rel)))
+		return urgency == HM_NOTHING_PENDING ? HM_NOTHING_TO_DO : HM_WAITING;
+	if (hm_compaction_is_failing(table) || hm_awaits_reindex(rel) ||
+		!hm_lock_compaction(table->relid, false))
+		return HM_WAITING;
+
+	pgstat_report_activity(STATE_RUNNING, psprintf("compacting %s", RelationGetRelationName(rel)));
+	hm_compact_step(rel, 0);
+	return HM_WORKED;
+}
+
+static HmAutocompactResult
+clean_if_due(Relation rel)
+{
+	const HmTable *table = hm_table_get(rel);
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz due;
+
+	if (!hm_table_keeps_history(table) || !table->rule->auto_compact)
+		return HM_NOTHING_TO_DO;
+	due = hm_history_clean_due(rel);
+	if (due > now)
+		return due < TimestampTzPlusMilliseconds(now, STAY_FOR_HISTORY_MS) ? HM_WAITING
+																		   : HM_NOTHING_TO_DO;
+	pgstat_report_activity(STATE_RUNNING,
+						   psprintf("cleaning the history of %s", RelationGetRelationName(rel)));
+	return hm_clean_history(rel, COMMITS_PER_CLEAN_UP) ? HM_WORKED : HM_WAITING;
+}
+
+/* If this fails too, the worker exits, and the next backend that needs one starts another. */
+static void
+record_failure(Oid relid, char *message)
+{
+	Relation rel;
+	bool busy;
+
+	begin_transaction();
+	rel = try_open(relid, &busy);
+	if (rel != NULL)
+	{
+		if (hm_table_has_key(hm_table_get(rel)) && hm_lock_compaction(relid, false))
+			hm_commits_set_failure(hm_table_get(rel)->store, &(HmFailure){.message = message});
+		relation_close(rel, NoLock);
+	}
+	commit_transaction();
+}
+
+HmAutocompactResult
+hm_autocompact_table(Oid relid, bool expire)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	volatile HmAutocompactResult outcome = HM_WAITING;
+	ErrorData *volatile error = NULL;
+
+	PG_TRY();
+	{
+		Relation rel;
+		bool busy;
+
+		begin_transaction();
+		rel = try_open(relid, &busy);
+		if (rel != NULL)
+		{
+			HmAutocompactResult compacted = compact_if_due(rel, expire);
+			HmAutocompactResult cleaned = clean_if_due(rel);
+
+			outcome = Max(compacted, cleaned);
+			relation_close(rel, NoLock);
+		}
+		else if (!busy)
+			outcome = HM_NOTHING_TO_DO;
+		commit_transaction();
+	}
+	PG_CATCH();
+	{
+		HOLD_INTERRUPTS();
+		MemoryContextSwitchTo(caller);
+		error = CopyErrorData();
+		EmitErrorReport();
+		AbortOutOfAnyTransaction();
+		FlushErrorState();
+		RESUME_INTERRUPTS();
+		outcome = HM_WAITING;
+	}
+	PG_END_TRY();
+
+	if (error != NULL)
+		record_failure(relid, error->message);
+	MemoryContextSwitchTo(caller);
+	pgstat_report_activity(STATE_IDLE, NULL);
+	pgstat_report_stat(false);
+	return outcome;
+}
