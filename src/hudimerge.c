@@ -8,12 +8,13 @@
 
 #include "fmgr.h"
 
-#include "compact/progress.h"
 #include "am/callbacks.h"
 #include "staging/latest.h"
 #include "storage/side_table.h"
-#include "table/counters.h"
 #include "table/table.h"
+#include "hooks/hooks.h"
+#include "statement/statement.h"
+#include "worker/worker.h"
 
 PG_MODULE_MAGIC;
 
@@ -26,11 +27,10 @@ _PG_init(void)
 {
 	hm_side_tables_init();
 	hm_table_init();
-	hm_counters_init();
-	hm_progress_init();
-	hm_commit_init();
+	hm_install_xact_callbacks();
 	hm_access_method_init();
 	hm_statement_init();
+	hm_install_executor_hooks();
 	hm_worker_init();
 	hm_latest_init();
 }

@@ -110,6 +110,9 @@ hm_access_method_init(void)
 	hm_routine.relation_set_new_filelocator = set_new_file;
 	hm_routine.relation_nontransactional_truncate = truncate_in_place;
 	hm_install_scan_callbacks(&hm_routine);
+	hm_install_bitmap_callbacks(&hm_routine);
+	hm_install_sample_callbacks(&hm_routine);
+	hm_install_parallel_callbacks(&hm_routine);
 	hm_install_index_callbacks(&hm_routine);
 	hm_install_index_build_callbacks(&hm_routine);
 	hm_install_insert_callbacks(&hm_routine);

@@ -15,7 +15,6 @@
 #include "read/overlay.h"
 #include "storage/virtual_tid.h"
 #include "table/commands.h"
-#include "write/batch.h"
 #include "write/key_lock.h"
 #include "write/settle.h"
 #include "write/spool.h"
@@ -88,7 +87,6 @@ row_of_key(Relation rel, HeapTuple version, Snapshot snapshot, const TupleTableS
 	Datum key[INDEX_MAX_KEYS];
 	HmReader reader;
 
-	hm_batches_flush_for_read(RelationGetRelid(rel), snapshot);
 	if (!hm_reader_open(&reader, rel, snapshot))
 		return version;
 	if (hm_tid_is_virtual(&version->t_self) || !hm_reader_is_empty(&reader))
@@ -152,7 +150,6 @@ fetch_into(Relation rel, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slo
 	/* Without a snapshot of its own, the caller wants what the running statement was given. */
 	if (is_mvcc(snapshot))
 	{
-		hm_batches_flush_for_read(RelationGetRelid(rel), snapshot);
 		row = row_of_virtual_tid(rel, tid, snapshot, slot);
 	}
 	else

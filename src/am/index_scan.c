@@ -12,24 +12,13 @@
 
 #include "index/pass.h"
 #include "am/index_scan.h"
-#include "am/index_wrap.h"
 #include "am/scan.h"
-#include "am/callbacks.h"
 #include "statement/statement.h"
 #include "read/probe.h"
-#include "storage/virtual_tid.h"
 #include "table/key_index.h"
-#include "write/batch.h"
 #include "write/settle.h"
-
-/* Set for the pass of an exclusion check that has nothing to find */
-static Relation skipped_index = NULL;
-
-void
-hm_skip_exclusion_check(Relation index)
-{
-	skipped_index = index;
-}
+#include "am/wrapped_index.h"
+#include "table/xact.h"
 
 /* NULL for a bitmap scan, and while the table poses as a heap. */
 static HmIndexFetch *
@@ -86,6 +75,18 @@ prepare_dirty_scan(IndexScanDesc scan, ScanKey keys)
 	MemoryContextDelete(work);
 }
 
+/* Is this the executor's check of a record against an exclusion constraint?  Its fold did that. */
+static bool
+checks_record(IndexScanDesc scan)
+{
+	HmTableXact *table_xact = hm_table_xact_if_any(RelationGetRelid(scan->heapRelation));
+
+	if (table_xact == NULL || table_xact->in_hand.checked_index != scan->indexRelation)
+		return false;
+	table_xact->in_hand.checked_index = NULL;
+	return true;
+}
+
 static void
 rescan(IndexScanDesc scan, ScanKey keys, int nkeys, ScanKey distances, int ndistances)
 {
@@ -96,14 +97,13 @@ rescan(IndexScanDesc scan, ScanKey keys, int nkeys, ScanKey distances, int ndist
 	{
 		if (scan->xs_snapshot->snapshot_type == SNAPSHOT_DIRTY)
 		{
-			fetch->finds_nothing = skipped_index == scan->indexRelation;
+			fetch->finds_nothing = checks_record(scan);
 			prepare_dirty_scan(scan, keys);
 		}
 		else
 			state = fetch->merged =
 				hm_index_scan_create(scan, hm_index_routine(scan->indexRelation));
 	}
-	skipped_index = NULL;
 
 	if (state != NULL)
 		hm_index_pass_begin(state, scan, keys, nkeys, distances, ndistances);
@@ -170,7 +170,6 @@ fill_bitmap(IndexScanDesc scan, TIDBitmap *bitmap)
 	int64 count = hm_index_routine(scan->indexRelation)->amgetbitmap(scan, bitmap);
 	HmReader reader;
 
-	hm_batches_flush_for_read(RelationGetRelid(rel), scan->xs_snapshot);
 	if (hm_is_table(rel) && hm_reader_open(&reader, rel, scan->xs_snapshot))
 	{
 		if (!hm_reader_is_empty(&reader))
@@ -203,74 +202,4 @@ const HmReadCounts *
 hm_index_scan_counts(IndexScanDesc scan)
 {
 	return scan != NULL && state_of(scan) != NULL ? &state_of(scan)->counts : NULL;
-}
-
-static IndexFetchTableData *
-begin_fetch(Relation rel)
-{
-	HmIndexFetch *fetch = palloc0(sizeof(HmIndexFetch));
-
-	hm_wrap_indexes(rel);
-	fetch->heap.xs_base.rel = rel;
-	fetch->heap.xs_cbuf = InvalidBuffer;
-	return &fetch->heap.xs_base;
-}
-
-static void
-end_fetch(IndexFetchTableData *fetch)
-{
-	HmIndexScan *state = ((HmIndexFetch *) fetch)->merged;
-
-	if (state != NULL)
-		hm_index_scan_free(state);
-	if (((HmIndexFetch *) fetch)->conflict != NULL)
-		heap_freetuple(((HmIndexFetch *) fetch)->conflict);
-	hm_heap()->index_fetch_end(fetch);
-}
-
-static bool
-fetch_tuple(IndexFetchTableData *fetch, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slot,
-			bool *call_again, bool *all_dead)
-{
-	HmIndexScan *state = ((HmIndexFetch *) fetch)->merged;
-
-	HeapTuple conflict = ((HmIndexFetch *) fetch)->conflict;
-
-	if (conflict != NULL)
-	{
-		/* A dirty snapshot says whom to wait for, which has been done. */
-		snapshot->xmin = snapshot->xmax = InvalidTransactionId;
-		snapshot->speculativeToken = 0;
-		hm_store_row(slot, conflict, RelationGetRelid(fetch->rel));
-		*call_again = false;
-		return true;
-	}
-	if (!hm_tid_is_virtual(tid))
-		return hm_heap()->index_fetch_tuple(fetch, tid, snapshot, slot, call_again, all_dead);
-	*call_again = false;
-	if (state == NULL || state->merge == NULL)
-		return false;
-	hm_index_merge_fetch(state->merge, slot);
-	return true;
-}
-
-#if PG_VERSION_NUM < 180000
-/* The only callback between the opening of a bitmap scan's indexes and the making of its bitmap */
-static const TupleTableSlotOps *
-slot_callbacks(Relation rel)
-{
-	hm_wrap_indexes(rel);
-	return hm_heap()->slot_callbacks(rel);
-}
-#endif
-
-void
-hm_install_index_callbacks(TableAmRoutine *routine)
-{
-#if PG_VERSION_NUM < 180000
-	routine->slot_callbacks = slot_callbacks;
-#endif
-	routine->index_fetch_begin = begin_fetch;
-	routine->index_fetch_end = end_fetch;
-	routine->index_fetch_tuple = fetch_tuple;
 }

@@ -13,12 +13,6 @@
 /* Replace the scan callbacks in a copy of an index's routine. */
 extern void hm_install_index_scan(IndexAmRoutine *routine);
 
-/*
- * The executor is about to check a record against this exclusion constraint, as its fold has
- * already done.  NULL says that it is not.
- */
-extern void hm_skip_exclusion_check(Relation index);
-
 /* For EXPLAIN ANALYZE.  NULL if the scan has not begun, or does not merge. */
 extern const struct HmReadCounts *hm_index_scan_counts(IndexScanDesc scan);
 

@@ -19,40 +19,8 @@
 #include "util/relation.h"
 #include "write/claim.h"
 #include "write/settle.h"
-
-typedef struct WrappedRoutine
-{
-	IndexAmRoutine routine; /* what the relcache entry points to */
-	IndexAmRoutine own;
-} WrappedRoutine;
-
-/* What is known of the version that the executor is making index entries for */
-static struct
-{
-	Oid relid; /* invalid if nothing is */
-	ItemPointerData tid;
-	bool entered; /* it is in all the key's indexes; otherwise it has its old version's key */
-} new_version;
-
-const IndexAmRoutine *
-hm_index_routine(Relation index)
-{
-	return &((WrappedRoutine *) index->rd_indam)->own;
-}
-
-void
-hm_expect_new_key(void)
-{
-	new_version.relid = InvalidOid;
-}
-
-void
-hm_note_same_key(Oid relid, ItemPointer tid)
-{
-	new_version.relid = relid;
-	new_version.tid = *tid;
-	new_version.entered = false;
-}
+#include "am/wrapped_index.h"
+#include "table/xact.h"
 
 /*
  * Others may search any copy of the primary key, so each has the entry before the insertion lock
@@ -104,8 +72,7 @@ insert_new_key(Relation rel, Datum *key, bool *isnull, ItemPointer tid, IndexUni
 	hm_note_write_of_key(rel, table, key);
 	unique = enter_key(rel, table, key, isnull, tid, check);
 	hm_claim_end(&claim);
-	hm_note_same_key(table->relid, tid);
-	new_version.entered = true;
+	hm_table_xact(table->relid)->in_hand = (HmRowInHand){.version = *tid, .entered = true};
 
 	/* A speculative insertion can still fail on another index. */
 	if (!speculative)
@@ -130,20 +97,23 @@ insert_entry(Relation index, Datum *values, bool *isnull, ItemPointer tid, Relat
 			 IndexUniqueCheck check, bool unchanged, IndexInfo *info)
 {
 	/* A record gets its index entries when it is folded. */
-	hm_skip_exclusion_check(hm_tid_is_virtual(tid) && will_check_exclusion(info, isnull) ? index
-																						 : NULL);
 	if (hm_tid_is_virtual(tid))
+	{
+		if (will_check_exclusion(info, isnull))
+			hm_table_xact(RelationGetRelid(rel))->in_hand.checked_index = index;
 		return true;
+	}
 
 	if ((check == UNIQUE_CHECK_YES || check == UNIQUE_CHECK_PARTIAL) && hm_is_table(rel) &&
 		hm_index_is_key(hm_table_get(rel), index))
 	{
+		HmRowInHand *in_hand = &hm_table_xact(RelationGetRelid(rel))->in_hand;
 		MemoryContext work;
 		MemoryContext caller;
 		bool unique;
 
-		if (new_version.relid == RelationGetRelid(rel) && ItemPointerEquals(&new_version.tid, tid))
-			return new_version.entered ||
+		if (ItemPointerIsValid(&in_hand->version) && ItemPointerEquals(&in_hand->version, tid))
+			return in_hand->entered ||
 				   btinsert(index, values, isnull, tid, rel, check, unchanged, info);
 
 		work = AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
@@ -161,13 +131,13 @@ static void
 wrap(Oid relid)
 {
 	Relation index = RelationIdGetRelation(relid);
-	WrappedRoutine *wrapped;
+	HmWrappedRoutine *wrapped;
 
 	if (index == NULL)
 		return;
 	if (index->rd_indam->aminsert != insert_entry)
 	{
-		wrapped = MemoryContextAlloc(index->rd_indexcxt, sizeof(WrappedRoutine));
+		wrapped = MemoryContextAlloc(index->rd_indexcxt, sizeof(HmWrappedRoutine));
 		wrapped->own = wrapped->routine = *index->rd_indam;
 		wrapped->routine.aminsert = insert_entry;
 		hm_install_index_scan(&wrapped->routine);

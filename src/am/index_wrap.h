@@ -8,7 +8,6 @@
 #ifndef HM_INDEX_WRAP_H
 #define HM_INDEX_WRAP_H
 
-#include "access/amapi.h"
 #include "utils/relcache.h"
 
 /*
@@ -17,14 +16,5 @@
  */
 extern void hm_wrap_indexes(Relation table);
 extern void hm_wrap_indexes_to_write(Relation table);
-
-/* The index's own callbacks. */
-extern const IndexAmRoutine *hm_index_routine(Relation index);
-
-/* Call before heap writes a version.  Its entries in the key's indexes will create its key. */
-extern void hm_expect_new_key(void);
-
-/* Say that the version has its old one's key after all. */
-extern void hm_note_same_key(Oid relid, ItemPointer tid);
 
 #endif

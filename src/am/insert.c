@@ -15,6 +15,7 @@
 #include "statement/statement.h"
 #include "write/batch.h"
 #include "write/settle.h"
+#include "storage/side_table.h"
 
 /* Returns false if the rows are not records after all. */
 static bool
@@ -46,6 +47,11 @@ insert_one(Relation rel, TupleTableSlot *slot, CommandId cid, int options, BulkI
 	}
 
 	target = hm_statement_target(rel, cid);
+	if (target != NULL && !target->indexes_are_wrapped)
+	{
+		hm_wrap_indexes_to_write(rel);
+		target->indexes_are_wrapped = true;
+	}
 	if (target == NULL && send_without_statement(rel, &slot, 1, cid, false))
 		return;
 	if (target != NULL && target->sender != NULL && hm_statement_is_upserting(rel))

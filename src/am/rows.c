@@ -20,7 +20,7 @@
 #include "read/overlay.h"
 #include "storage/virtual_tid.h"
 #include "table/commands.h"
-#include "write/xact.h"
+#include "table/xact.h"
 #include "write/settle.h"
 
 typedef struct RowCall RowCall;
@@ -46,12 +46,13 @@ void
 hm_before_heap_write(Relation rel, TupleTableSlot *slot, CommandId cid)
 {
 	const HmTable *table = hm_table_get(rel);
+	HmTableXact *table_xact = hm_table_xact(table->relid);
 
-	hm_enter_row_mode(hm_table_xact(table->relid), false);
+	hm_enter_row_mode(table_xact, false);
 	if (hm_rule_has_meta_columns(table->rule))
 		hm_fill_meta_columns(table->rule, slot);
 	hm_manifests_note_write(table->relid, cid, false);
-	hm_expect_new_key();
+	table_xact->in_hand = (HmRowInHand){0};
 	hm_wrap_indexes_to_write(rel);
 }
 
@@ -248,7 +249,7 @@ update_version(RowCall *call, HeapTuple old, bool settled)
 	if (hm_key_compare(table->key, old_key, new_key) != 0)
 		row = NULL;
 	else
-		hm_note_same_key(table->relid, &call->slot->tts_tid);
+		hm_table_xact(table->relid)->in_hand.version = call->slot->tts_tid;
 	hm_forget_past(request->rel, old_key, old, row, cid);
 	call->ended_version = *call->indexes == TU_All;
 	return TM_Ok;

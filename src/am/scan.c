@@ -11,7 +11,7 @@
 #include "am/scan_parallel.h"
 #include "am/callbacks.h"
 #include "util/prefetch.h"
-#include "write/batch.h"
+#include "am/scan.h"
 
 #define PAGES_AFTER_MISS 1024
 
@@ -35,7 +35,6 @@ begin_scan(Relation rel, Snapshot snapshot, int nkeys, ScanKey keys, ParallelTab
 	if (flags & (SO_TYPE_TIDSCAN | SO_TYPE_ANALYZE))
 		return heap_beginscan(rel, snapshot, nkeys, keys, parallel, flags);
 
-	hm_batches_flush_for_read(RelationGetRelid(rel), snapshot);
 	if (!hm_reader_open(&reader, rel, snapshot))
 		return heap_beginscan(rel, snapshot, nkeys, keys, parallel, flags);
 	if (hm_reader_is_empty(&reader))
@@ -128,45 +127,6 @@ rescan(TableScanDesc desc, ScanKey keys, bool set_params, bool allow_strategy, b
 	rewind_scan(scan);
 }
 
-static HmOverlay *
-overlay_of(HmScan *scan)
-{
-	if (unlikely(scan->overlay == NULL))
-	{
-		scan->overlay = hm_overlay_of_table(&scan->reader);
-		hm_read_counts_add(&scan->counts, &scan->overlay->counts);
-	}
-	return scan->overlay;
-}
-
-void
-hm_scan_choose_method(HmScan *scan)
-{
-	TableScanDesc base = scan->base;
-	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(scan));
-
-	/* An overlay that this process has is of no use to the other participants. */
-	if ((base->rs_flags & SO_TYPE_SEQSCAN) && (base->rs_flags & SO_ALLOW_PAGEMODE) &&
-		base->rs_nkeys == 0 &&
-		(scan->reader.manifest->overlay == NULL || base->rs_parallel != NULL))
-		scan->hashed = hm_hashed_delta_create(&scan->reader, ((HeapScanDesc) base)->rs_nblocks);
-	scan->method = scan->hashed != NULL ? HM_SCAN_HASHED : HM_SCAN_OVERLAY;
-	MemoryContextSwitchTo(caller);
-}
-
-HmHashedDelta *
-hm_scan_hashed(HmScan *scan)
-{
-	if (unlikely(scan->hashed == NULL))
-	{
-		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(scan));
-
-		scan->hashed = hm_hashed_delta_recreate(&scan->reader);
-		MemoryContextSwitchTo(caller);
-	}
-	return scan->hashed;
-}
-
 /* The scans of a partitioned table all stay open, so each gives up its hashed delta here. */
 static void
 finish_base(HmScan *scan)
@@ -197,7 +157,7 @@ finish_base(HmScan *scan)
 static HmRowStore *
 rows_after_base(HmScan *scan)
 {
-	return scan->method == HM_SCAN_HASHED ? scan->rest : overlay_of(scan)->rows;
+	return scan->method == HM_SCAN_HASHED ? scan->rest : hm_scan_overlay(scan)->rows;
 }
 
 int64
@@ -237,7 +197,7 @@ enter_page(HmScan *scan, BlockNumber block)
 		scan->method == HM_SCAN_HASHED
 			? hm_hashed_delta_screen(hm_scan_hashed(scan), BufferGetPage(base->rs_cbuf),
 									 base->rs_vistuples, (int) base->rs_ntuples)
-			: hm_overlay_page(overlay_of(scan), block);
+			: hm_overlay_page(hm_scan_overlay(scan), block);
 
 	if (flagged != NULL)
 		memcpy(scan->flagged, flagged, sizeof(scan->flagged));
@@ -409,7 +369,4 @@ hm_install_scan_callbacks(TableAmRoutine *routine)
 	routine->scan_getnextslot = next_row;
 	routine->scan_set_tidrange = set_tid_range;
 	routine->scan_getnextslot_tidrange = next_row_in_range;
-	hm_install_parallel_callbacks(routine);
-	hm_install_bitmap_callbacks(routine);
-	hm_install_sample_callbacks(routine);
 }

@@ -11,6 +11,7 @@
 #include "storage/spin.h"
 
 #include "am/scan_parallel.h"
+#include "am/callbacks.h"
 
 #define ROWS_PER_CLAIM 256
 

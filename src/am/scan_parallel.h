@@ -9,9 +9,7 @@
 #ifndef HM_SCAN_PARALLEL_H
 #define HM_SCAN_PARALLEL_H
 
-#include "am/scan.h"
-
-extern void hm_install_parallel_callbacks(TableAmRoutine *routine);
+#include "am/scan_method.h"
 
 /* Before the first block is taken: make the scan's method the one that all participants use. */
 extern void hm_parallel_join(HmScan *scan);

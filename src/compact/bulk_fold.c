@@ -12,7 +12,8 @@
 #include "table/counters.h"
 #include "table/locks.h"
 #include "write/fold.h"
-#include "write/xact.h"
+#include "table/xact.h"
+#include "write/append.h"
 
 void
 hm_bulk_fold_begin(HmBulkFold *fold, HmReader *reader, const HmSweepOptions *options,
@@ -38,34 +39,6 @@ hm_bulk_fold_release_gate(HmBulkFold *fold)
 	if (fold->options.holds_gate)
 		hm_gate_leave_append_mode(fold->reader->table->relid);
 	fold->options.holds_gate = false;
-}
-
-static bool
-needs_marks(const HmBulkFold *fold, const HmBulkKey *change, HeapTuple base)
-{
-	return fold->may_have_marks &&
-		   hm_merge_needs_marks(fold->reader->table, base != NULL,
-								hm_entries_have_delete(change->records, change->nrecords));
-}
-
-static List *
-read_marks(const HmBulkFold *fold, const Datum *key)
-{
-	return hm_marks_get(fold->reader->table->store, key, fold->reader->snapshot);
-}
-
-/* Once it is certain that the records are folded, and before the key's marks are replaced. */
-static void
-journal_change(HmBulkFold *fold, HmBulkKey *change, const Datum *key, HeapTuple base)
-{
-	HmReplay state = {base};
-
-	if (fold->history == NULL)
-		return;
-	if (needs_marks(fold, change, base))
-		state.marks = read_marks(fold, key);
-	hm_journal_records(fold->history, fold->reader->table, &state, change->records,
-					   change->nrecords, NULL, fold->options.cid);
 }
 
 /* Has someone folded the key, and perhaps deleted it, since our snapshot? */
@@ -146,7 +119,8 @@ write_marks(HmBulkFold *fold, const Datum *key, List *marks, bool may_have_old)
 	hm_marks_load(fold->marks, key, marks, may_have_old);
 }
 
-/* The records have served, and their space is enough for nearly any entry. */
+/* Keep the row's entry for the key's index, if it fits in place of the records, which are folded.
+ */
 static void
 keep_key_entry(HmBulkFold *fold, HmBulkKey *change, IndexTuple entry)
 {
@@ -157,56 +131,54 @@ keep_key_entry(HmBulkFold *fold, HmBulkKey *change, IndexTuple entry)
 		memcpy(fits ? change->records : MemoryContextAlloc(fold->changes_in, size), entry, size);
 }
 
-/* Returns whether the key may have stored marks. */
-static bool
-merge_change(HmBulkFold *fold, HmBulkKey *change, const Datum *key, HeapTuple base,
-			 HmKeyState *state)
-{
-	const HmTable *table = fold->reader->table;
-	bool needed = needs_marks(fold, change, base);
-	List *marks = needed ? read_marks(fold, key) : NIL;
-
-	hm_merge_start(table->merger, state, base, marks);
-	hm_merge_entries(table, state, change->records, change->nrecords);
-	hm_merge_finish(table->merger, state);
-	hm_progress_advance(change->nrecords);
-	return needed ? marks != NIL : fold->may_have_marks;
-}
-
-/* Records that change nothing can go, whoever has the key: it has accounted for them too. */
+/*
+ * Store the outcome of a key's records, or mark them blocked if another transaction has the key.
+ * Records that change nothing can go even then, as that transaction has accounted for them too.
+ */
 static void
 fold_change(HmBulkFold *fold, HmBulkKey *change, const Datum *key, HeapTuple base)
 {
 	const HmTable *table = fold->reader->table;
+	HmKeyInput input = {key,
+						base,
+						change->records,
+						change->nrecords,
+						.marks_under = fold->may_have_marks ? fold->reader->snapshot : NULL,
+						.with_events = fold->history != NULL};
 	HmNewVersion version = {.indexes = TU_None};
-	HmKeyState state;
-	bool had_marks = merge_change(fold, change, key, base, &state);
+	HmOutcome outcome;
 	IndexTuple entry;
+	HeapTuple row;
 
-	if (state.marks_changed || !hm_rows_are_same(table, state.row, base))
+	hm_decide_outcome(table, &input, &outcome);
+	hm_progress_advance(change->nrecords);
+	row = outcome.state.row;
+	if (hm_outcome_changes_key(table, &outcome, base))
 	{
-		if (state.row == base)
-			state.row = heap_copytuple(base);
+		if (row == base)
+			row = heap_copytuple(base);
 		if (must_leave_to_locker(fold, change, key) ||
-			(base != NULL ? !replace_row(fold, base->t_self, state.row, &version)
-						  : !create_key(fold, key, state.row, &version)))
+			(base != NULL ? !replace_row(fold, base->t_self, row, &version)
+						  : !create_key(fold, key, row, &version)))
 		{
 			change->progress = HM_BLOCKED;
 			return;
 		}
 	}
 	change->progress = HM_FOLDED;
-	hm_count_verdicts(table->relid, &state.tally);
-	journal_change(fold, change, key, base);
-	if (state.marks_changed)
-		write_marks(fold, key, state.marks, had_marks);
-	entry = hm_bulk_index_add(fold->indexes, state.row, &version);
+	hm_count_verdicts(table->relid, &outcome.state.tally);
+	if (fold->history != NULL)
+		hm_journal_outcome(fold->history, &outcome, NULL, fold->options.cid);
+	if (outcome.state.marks_changed)
+		write_marks(fold, key, outcome.state.marks,
+					outcome.read_marks ? outcome.stored_marks != NIL : fold->may_have_marks);
+	entry = hm_bulk_index_add(fold->indexes, row, &version);
 	if (entry != NULL)
 		keep_key_entry(fold, change, entry);
 }
 
 void
-hm_bulk_fold_try(HmBulkFold *fold, HmBulkKey *change, int64 lead)
+hm_bulk_fold_try(HmBulkFold *fold, HmBulkKey *change, int64 candidate)
 {
 	HmKey *definition = fold->reader->table->key;
 	Datum key[INDEX_MAX_KEYS];
@@ -214,7 +186,7 @@ hm_bulk_fold_try(HmBulkFold *fold, HmBulkKey *change, int64 lead)
 	ItemPointerData tid;
 	HeapTuple base;
 
-	itemptr_decode(&tid, lead);
+	itemptr_decode(&tid, candidate);
 	base = change->progress == HM_NOT_MERGED ? hm_probe_fetch(&fold->probe, &tid) : NULL;
 	if (base == NULL)
 		return;

@@ -8,9 +8,23 @@
 #define HM_BULK_FOLD_H
 
 #include "compact/bulk_index.h"
-#include "compact/sweep.h"
+#include "read/reader.h"
 #include "storage/history.h"
 #include "write/claim.h"
+
+typedef struct HmSweepOptions
+{
+	HmInstant before; /* fold the records stored before this; HM_INSTANT_NONE: all, and wait */
+	CommandId cid;
+	int64 expected; /* about how many records will come; 0 if few */
+	Size bytes;		/* of memory to stay within */
+
+	/*
+	 * The caller took the gate in append mode before the reader's snapshot.  Until someone wants
+	 * it, no row can be locked or change, and nothing needs checking.  The sweep releases it.
+	 */
+	bool holds_gate;
+} HmSweepOptions;
 
 typedef enum HmBulkProgress
 {
@@ -71,10 +85,10 @@ extern void hm_bulk_fold_begin(HmBulkFold *fold, HmReader *reader, const HmSweep
 extern HmBulkKey *hm_bulk_fold_prepare(HmBulkFold *fold, const HmGroup *group);
 
 /* Fold them, if this encoded TID from the primary key leads to the key's row. */
-extern void hm_bulk_fold_try(HmBulkFold *fold, HmBulkKey *change, int64 lead);
+extern void hm_bulk_fold_try(HmBulkFold *fold, HmBulkKey *change, int64 candidate);
 
 /*
- * After all its leads: create the key if none was good, and index it.  Keys come in order or
+ * After all its candidates: create the key if none was good, and index it.  Keys come in order or
  * not.
  */
 extern void hm_bulk_fold_finish(HmBulkFold *fold, HmBulkKey *change);

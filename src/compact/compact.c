@@ -25,8 +25,7 @@
 #include "table/locks.h"
 #include "util/attempt.h"
 #include "util/setting.h"
-#include "write/batch.h"
-#include "write/xact.h"
+#include "table/xact.h"
 
 /*
  * A slice holds its locks for about this long.  What a key costs is learnt from the slices
@@ -507,7 +506,6 @@ compact_committed(Relation rel)
 	Snapshot snapshot = snapshot_to_stay_within();
 	int64 folded = 0;
 
-	hm_batches_flush(store->relid);
 	hm_lock_compaction(store->relid, true);
 	if (snapshot != NULL && hm_commits_compacted_since(store, snapshot))
 		return 0;
@@ -558,7 +556,6 @@ hm_compact_everything(Relation rel)
 	const HmStore *store = hm_table_get(rel)->store;
 	Snapshot snapshot = snapshot_to_stay_within();
 
-	hm_batches_flush(store->relid);
 	if (delta_is_empty(rel))
 		return;
 	hm_progress_begin(store->relid);

@@ -18,7 +18,8 @@
 #include "storage/marks.h"
 #include "table/manifest.h"
 #include "write/fold.h"
-#include "write/xact.h"
+#include "table/xact.h"
+#include "write/append.h"
 #include "write/writer.h"
 
 typedef struct ExpiryScan

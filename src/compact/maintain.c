@@ -15,8 +15,8 @@
 #include "table/activity.h"
 #include "table/manifest.h"
 #include "util/row_store.h"
-#include "write/batch.h"
 #include "write/journal.h"
+#include "table/xact.h"
 
 struct HmSavedMarks
 {
@@ -39,7 +39,7 @@ forget_records(Oid relid)
 	CommandId cid;
 
 	/* They are written only to be deleted, but a rollback to a savepoint must bring them back. */
-	hm_batches_flush(relid);
+	hm_xact_flush(relid, NULL);
 
 	store.id = hm_store_id(relid);
 	cid = GetCurrentCommandId(true);

@@ -135,24 +135,9 @@ hm_phase_name(HmPhase phase)
 	return names[phase];
 }
 
-static void
-on_transaction_event(XactEvent event, void *arg)
-{
-	if (event == XACT_EVENT_ABORT)
-		hm_progress_end();
-}
-
-static void
-on_subtransaction_event(SubXactEvent event, SubTransactionId ending, SubTransactionId parent,
-						void *arg)
-{
-	if (event == SUBXACT_EVENT_ABORT_SUB && GetCurrentTransactionNestLevel() <= began_at_level)
-		hm_progress_end();
-}
-
 void
-hm_progress_init(void)
+hm_progress_at_abort(void)
 {
-	RegisterXactCallback(on_transaction_event, NULL);
-	RegisterSubXactCallback(on_subtransaction_event, NULL);
+	if (GetCurrentTransactionNestLevel() <= began_at_level)
+		hm_progress_end();
 }

@@ -30,7 +30,8 @@ typedef struct HmProgress
 	int64 total;
 } HmProgress;
 
-extern void hm_progress_init(void);
+/* End the report, if it was begun in the transaction or subtransaction that is aborting. */
+extern void hm_progress_at_abort(void);
 
 extern void hm_progress_begin(Oid relid);
 extern void hm_progress_set_phase(HmPhase phase);

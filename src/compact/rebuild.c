@@ -20,8 +20,7 @@
 #include "storage/run.h"
 #include "table/locks.h"
 #include "table/manifest.h"
-#include "write/batch.h"
-#include "write/xact.h"
+#include "table/xact.h"
 
 typedef struct Rebuild
 {
@@ -310,7 +309,8 @@ go_through(Relation rel, int64 store_id, bool mend)
 	rebuild.from.any_hashing = true;
 	rebuild.per_item = AllocSetContextCreate(context, "hudimerge item", ALLOCSET_DEFAULT_SIZES);
 
-	/* The snapshot does not see what is written here. */
+	/* The snapshot sees all earlier records, and none that is written here. */
+	hm_xact_flush(table->relid, NULL);
 	CommandCounterIncrement();
 	rebuild.snapshot = RegisterSnapshot(GetLatestSnapshot());
 	rebuild.cid = GetCurrentCommandId(mend);
@@ -359,7 +359,6 @@ hm_follow_key_change(Oid relid)
 		return;
 	if (hm_is_table(rel) && hm_table_has_key(hm_table_get(rel)))
 	{
-		hm_batches_flush(relid);
 		hm_table_invalidate(rel);
 		hm_rebuild_storage(rel);
 		if (RelationIsPermanent(rel))
@@ -371,17 +370,23 @@ hm_follow_key_change(Oid relid)
 void
 hm_note_key_reindexed(const HmTable *table)
 {
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
 	if (hm_key_can_change(table->key))
-		hm_involve_in_reindex(table->relid);
+		hm_xact()->reindexed = lappend_oid(hm_xact()->reindexed, table->relid);
+	MemoryContextSwitchTo(caller);
 }
 
 bool
 hm_rebuild_reindexed(void)
 {
+	List *relids = hm_current_xact != NULL ? hm_current_xact->reindexed : NIL;
 	bool rebuilt = false;
 	ListCell *cell;
 
-	foreach (cell, hm_take_reindexed_tables())
+	if (relids != NIL)
+		hm_current_xact->reindexed = NIL;
+	foreach (cell, relids)
 	{
 		Relation rel = try_relation_open(lfirst_oid(cell), AccessShareLock);
 
@@ -389,7 +394,6 @@ hm_rebuild_reindexed(void)
 			continue;
 		if (hm_is_table(rel) && hm_table_has_key(hm_table_get(rel)))
 		{
-			hm_batches_flush(lfirst_oid(cell));
 			rebuilt |= hm_rebuild_storage(rel);
 		}
 		relation_close(rel, NoLock);

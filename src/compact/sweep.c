@@ -38,14 +38,14 @@
 #define MAX_BYTES_TO_SET_ASIDE BLCKSZ
 
 /* An entry of the primary key, which may lead to a key's row */
-typedef struct Lead
+typedef struct Candidate
 {
 	int64 tid;
 	HmBulkKey *change;
-} Lead;
+} Candidate;
 
-#define ST_SORT sort_leads
-#define ST_ELEMENT_TYPE Lead
+#define ST_SORT sort_candidates
+#define ST_ELEMENT_TYPE Candidate
 #define ST_COMPARE(a, b) (((a)->tid > (b)->tid) - ((a)->tid < (b)->tid))
 #define ST_CHECK_FOR_INTERRUPTS
 #define ST_SCOPE static
@@ -64,10 +64,10 @@ struct HmSweep
 	HmBulkKey **changes;
 	int64 nchanges;
 	int64 max_changes;
-	Lead *leads;
-	int64 nleads;
-	int64 max_leads;
-	HmPlaceSort *on_disk; /* if set, of changes that are each followed by their leads' TIDs */
+	Candidate *candidates;
+	int64 ncandidates;
+	int64 max_candidates;
+	HmPlaceSort *on_disk; /* if set, of changes that are each followed by their candidates' TIDs */
 };
 
 static bool
@@ -102,9 +102,9 @@ hm_sweep_begin(HmReader *reader, const HmSweepOptions *options)
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
 	sweep->pass =
 		GenerationContextCreate(CurrentMemoryContext, "hudimerge sweep", 0, 8 * 1024, 256 * 1024);
-	sweep->max_changes = sweep->max_leads = 1024;
+	sweep->max_changes = sweep->max_candidates = 1024;
 	sweep->changes = palloc(sweep->max_changes * sizeof(HmBulkKey *));
-	sweep->leads = palloc(sweep->max_leads * sizeof(Lead));
+	sweep->candidates = palloc(sweep->max_candidates * sizeof(Candidate));
 	sweep->leaves = hm_leaf_reader_create(reader->rel, sweep->fold.probe.index);
 	sweep->pass_bytes = options->bytes / SORT_SHARE *
 						(SORT_SHARE - hm_bulk_index_sorts(sweep->fold.indexes) -
@@ -129,16 +129,16 @@ tick(HmSweep *sweep)
 static void
 replace_rows(HmSweep *sweep)
 {
-	sort_leads(sweep->leads, sweep->nleads);
-	for (int64 i = 0; i < sweep->nleads; i++)
+	sort_candidates(sweep->candidates, sweep->ncandidates);
+	for (int64 i = 0; i < sweep->ncandidates; i++)
 	{
 		/* A change with one record takes up about four cache lines. */
-		if (i + PREFETCH_DISTANCE < sweep->nleads)
-			hm_prefetch_lines(sweep->leads[i + PREFETCH_DISTANCE].change, 4);
+		if (i + PREFETCH_DISTANCE < sweep->ncandidates)
+			hm_prefetch_lines(sweep->candidates[i + PREFETCH_DISTANCE].change, 4);
 		tick(sweep);
-		hm_bulk_fold_try(&sweep->fold, sweep->leads[i].change, sweep->leads[i].tid);
+		hm_bulk_fold_try(&sweep->fold, sweep->candidates[i].change, sweep->candidates[i].tid);
 	}
-	sweep->nleads = 0;
+	sweep->ncandidates = 0;
 }
 
 static void
@@ -161,25 +161,25 @@ apply_changes(HmSweep *sweep)
 	sweep->nchanges = 0;
 }
 
-/* Of several leads, the last is the likeliest to be live. */
+/* Of several candidates, the last is the likeliest to be live. */
 static void
 set_aside(HmSweep *sweep, HmBulkKey *change)
 {
 	const HeapTupleData *last = &change->records[change->nrecords - 1].tuple;
 	Size size = (char *) last->t_data + MAXALIGN(last->t_len) - (char *) change;
 
-	if (sweep->nleads == 0 || size > MAX_BYTES_TO_SET_ASIDE)
+	if (sweep->ncandidates == 0 || size > MAX_BYTES_TO_SET_ASIDE)
 	{
-		for (int64 i = 0; i < sweep->nleads; i++)
-			hm_bulk_fold_try(&sweep->fold, sweep->leads[i].change, sweep->leads[i].tid);
+		for (int64 i = 0; i < sweep->ncandidates; i++)
+			hm_bulk_fold_try(&sweep->fold, sweep->candidates[i].change, sweep->candidates[i].tid);
 		hm_bulk_fold_finish_out_of_order(&sweep->fold, change);
 		return;
 	}
-	hm_place_sort_put(sweep->on_disk, sweep->leads[sweep->nleads - 1].tid,
-					  size + sweep->nleads * sizeof(int64));
+	hm_place_sort_put(sweep->on_disk, sweep->candidates[sweep->ncandidates - 1].tid,
+					  size + sweep->ncandidates * sizeof(int64));
 	hm_place_sort_write(sweep->on_disk, change, size);
-	for (int64 i = 0; i < sweep->nleads; i++)
-		hm_place_sort_write(sweep->on_disk, &sweep->leads[i].tid, sizeof(int64));
+	for (int64 i = 0; i < sweep->ncandidates; i++)
+		hm_place_sort_write(sweep->on_disk, &sweep->candidates[i].tid, sizeof(int64));
 }
 
 static void
@@ -216,11 +216,12 @@ apply_changes_on_disk(HmSweep *sweep)
 }
 
 static void
-add_lead(HmSweep *sweep, ItemPointer tid, HmBulkKey *change)
+add_candidate(HmSweep *sweep, ItemPointer tid, HmBulkKey *change)
 {
-	if (sweep->nleads == sweep->max_leads)
-		sweep->leads = repalloc_huge(sweep->leads, sizeof(Lead) * (sweep->max_leads *= 2));
-	sweep->leads[sweep->nleads++] = (Lead){itemptr_encode(tid), change};
+	if (sweep->ncandidates == sweep->max_candidates)
+		sweep->candidates =
+			repalloc_huge(sweep->candidates, sizeof(Candidate) * (sweep->max_candidates *= 2));
+	sweep->candidates[sweep->ncandidates++] = (Candidate){itemptr_encode(tid), change};
 }
 
 static void
@@ -230,12 +231,12 @@ look_up(HmSweep *sweep, const Datum *key, HmBulkKey *change)
 	int count = hm_leaf_reader_find(sweep->leaves, key, &tids);
 
 	for (int i = 0; i < count; i++)
-		add_lead(sweep, &tids[i], change);
+		add_candidate(sweep, &tids[i], change);
 	if (count >= 0)
 		return;
 	hm_probe_seek(&sweep->fold.probe, key);
 	while (hm_probe_next_entry(&sweep->fold.probe))
-		add_lead(sweep, &sweep->fold.probe.root, change);
+		add_candidate(sweep, &sweep->fold.probe.root, change);
 }
 
 static void
@@ -245,7 +246,7 @@ keep_for_pass(HmSweep *sweep, HmBulkKey *change)
 		sweep->changes =
 			repalloc_huge(sweep->changes, sizeof(HmBulkKey *) * (sweep->max_changes *= 2));
 	sweep->changes[sweep->nchanges++] = change;
-	if (MemoryContextMemAllocated(sweep->pass, false) + sweep->nleads * sizeof(Lead) +
+	if (MemoryContextMemAllocated(sweep->pass, false) + sweep->ncandidates * sizeof(Candidate) +
 			sweep->nchanges * sizeof(HmBulkKey *) >
 		sweep->pass_bytes)
 		apply_changes(sweep);
@@ -270,7 +271,7 @@ hm_sweep_add(HmSweep *sweep, const HmGroup *group)
 	else
 	{
 		set_aside(sweep, change);
-		sweep->nleads = 0;
+		sweep->ncandidates = 0;
 	}
 	MemoryContextSwitchTo(caller);
 }

@@ -9,23 +9,9 @@
 #ifndef HM_SWEEP_H
 #define HM_SWEEP_H
 
-#include "read/reader.h"
+#include "compact/bulk_fold.h"
 
 typedef struct HmSweep HmSweep;
-
-typedef struct HmSweepOptions
-{
-	HmInstant before; /* fold the records stored before this; HM_INSTANT_NONE: all, and wait */
-	CommandId cid;
-	int64 expected; /* about how many records will come; 0 if few */
-	Size bytes;		/* of memory to stay within */
-
-	/*
-	 * The caller took the gate in append mode before the reader's snapshot.  Until someone wants
-	 * it, no row can be locked or change, and nothing needs checking.  The sweep releases it.
-	 */
-	bool holds_gate;
-} HmSweepOptions;
 
 extern HmSweep *hm_sweep_begin(HmReader *reader, const HmSweepOptions *options);
 

@@ -1,6 +1,6 @@
 /*
  * commit.c
- *	  The ends of transactions: putting records into commit order, and cleaning up.
+ *	  Putting a transaction's records into commit order.
  *
  * A transaction with records takes all its tables' gates in append mode and then draws one instant,
  * so two transactions come in the same order on every key.  Where a gate is held in row mode, a
@@ -21,16 +21,14 @@
 
 #include "compact/backlog.h"
 #include "compact/rebuild.h"
-#include "am/callbacks.h"
 #include "read/cursor.h"
 #include "table/activity.h"
-#include "table/commands.h"
 #include "table/locks.h"
 #include "util/attempt.h"
 #include "write/batch.h"
 #include "write/fold.h"
-#include "write/xact.h"
-#include "write/spool.h"
+#include "table/xact.h"
+#include "hooks/commit.h"
 
 /* Wait for a gate about as long as folding would take, within reason. */
 #define PATIENCE_PER_RECORD_US 10
@@ -81,7 +79,7 @@ fold_own_records(Participant *participant, bool preparing)
 	HmFold fold;
 
 	hm_enter_row_mode(table_xact, !preparing);
-	hm_batches_flush(table_xact->relid);
+	hm_batches_flush_before(table_xact->relid, InvalidCommandId);
 	table_xact->nrecords = 0;
 	CommandCounterIncrement();
 	if (!hm_reader_open_latest(&reader, participant->rel))
@@ -324,58 +322,19 @@ order_commit(List *participants, bool preparing)
 	}
 }
 
-static void
-before_commit(bool preparing)
+void
+hm_commit_records(bool preparing)
 {
 	List *participants;
 
-	if (!hm_has_involvements() && !hm_has_activity())
+	if (hm_xact()->tables == NULL && hm_xact()->reindexed == NIL)
 		return;
 	PushActiveSnapshot(GetTransactionSnapshot());
 	hm_rebuild_reindexed();
 	hm_batches_at_statement_end(InvalidOid, InvalidCommandId);
-	hm_note_committing();
+	hm_xact()->committing = true;
 	participants = open_participants();
-	if (participants != NIL || hm_has_activity())
+	if (participants != NIL || hm_xact()->has_activity)
 		order_commit(participants, preparing);
 	PopActiveSnapshot();
-}
-
-static void
-on_transaction_event(XactEvent event, void *arg)
-{
-	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
-		before_commit(event == XACT_EVENT_PRE_PREPARE);
-	else if (event != XACT_EVENT_PARALLEL_PRE_COMMIT)
-	{
-		hm_batches_at_transaction_end();
-		hm_activity_at_transaction_end();
-		hm_spool_at_transaction_end();
-		hm_commands_at_transaction_end();
-		hm_involvements_at_transaction_end();
-		hm_manifests_at_transaction_end();
-		hm_table_at_transaction_end();
-	}
-}
-
-static void
-on_subtransaction_event(SubXactEvent event, SubTransactionId own, SubTransactionId parent,
-						void *arg)
-{
-	if (event == SUBXACT_EVENT_COMMIT_SUB)
-		hm_batches_at_subtransaction_end(true);
-	else if (event == SUBXACT_EVENT_ABORT_SUB)
-	{
-		hm_batches_at_subtransaction_end(false);
-		hm_involvements_at_subtransaction_abort(own);
-		hm_activity_at_subtransaction_abort(own);
-		hm_manifests_at_subtransaction_abort();
-	}
-}
-
-void
-hm_commit_init(void)
-{
-	RegisterXactCallback(on_transaction_event, NULL);
-	RegisterSubXactCallback(on_subtransaction_event, NULL);
 }

@@ -13,26 +13,6 @@
 #include "storage/virtual_tid.h"
 
 bool
-hm_entries_have_delete(const HmEntry *entries, int count)
-{
-	for (int i = 0; i < count; i++)
-		if (entries[i].flags & HM_ENTRY_DELETE)
-			return true;
-	return false;
-}
-
-void
-hm_merge_entries(const HmTable *table, HmKeyState *state, HmEntry *entries, int count)
-{
-	for (int i = 0; i < count; i++)
-	{
-		HmRecord record = hm_entry_record(&entries[i]);
-
-		hm_merge_record(table->merger, state, &record);
-	}
-}
-
-bool
 hm_reader_may_have_marks(const HmReader *reader)
 {
 	return hm_table_may_have_marks(reader->table) &&
@@ -40,43 +20,45 @@ hm_reader_may_have_marks(const HmReader *reader)
 }
 
 /*
- * Marks that a compaction wrote after our snapshot go with the row that we wrote after that.  Those
- * that we have written since, as we may have under an open cursor, do not.
+ * A registered snapshot for the marks of a key whose row this transaction has written.  Marks that
+ * a compaction wrote after the reader's snapshot go with that row.  Those that we have written
+ * since, as we may have under an open cursor, do not.  NULL stands for SnapshotSelf.
  */
-static List *
-marks_of_own_key(const HmReader *reader, const Datum *key)
+static Snapshot
+snapshot_for_own_marks(const HmReader *reader)
 {
 	Snapshot snapshot;
-	List *marks;
 
 	if (IsInParallelMode() || reader->snapshot->curcid == InvalidCommandId)
-		return hm_marks_get(reader->table->store, key, SnapshotSelf);
+		return NULL;
 	snapshot = hm_latest_snapshot();
 	snapshot->curcid = reader->snapshot->curcid;
-	marks = hm_marks_get(reader->table->store, key, snapshot);
-	UnregisterSnapshot(snapshot);
-	return marks;
+	return snapshot;
 }
 
 void
 hm_merge_group(const HmReader *reader, const HmGroup *group, HeapTuple base, bool may_have_marks,
 			   bool all_marks, HmKeyState *state)
 {
-	const HmTable *table = reader->table;
-	bool own = hm_group_has_own_barrier(group);
-	List *marks = NIL;
+	HmKeyInput input = {group->key,
+						base,
+						group->records,
+						group->nrecords,
+						.marks_under = may_have_marks ? reader->snapshot : NULL,
+						.all_marks = all_marks};
+	Snapshot registered = NULL;
+	HmOutcome outcome;
 
 	hm_note_read_of_key(reader, group->key);
-	if ((own || may_have_marks) &&
-		(all_marks ||
-		 hm_merge_needs_marks(table, base != NULL,
-							  hm_entries_have_delete(group->records, group->nrecords))))
-		marks = own ? marks_of_own_key(reader, group->key)
-					: hm_marks_get(table->store, group->key, reader->snapshot);
-
-	hm_merge_start(table->merger, state, base, marks);
-	hm_merge_entries(table, state, group->records, group->nrecords);
-	hm_merge_finish(table->merger, state);
+	if (hm_group_has_own_barrier(group) && (all_marks || hm_table_may_have_marks(reader->table)))
+	{
+		registered = snapshot_for_own_marks(reader);
+		input.marks_under = registered != NULL ? registered : SnapshotSelf;
+	}
+	hm_decide_outcome(reader->table, &input, &outcome);
+	*state = outcome.state;
+	if (registered != NULL)
+		UnregisterSnapshot(registered);
 }
 
 void

@@ -8,6 +8,7 @@
 #include "read/probe.h"
 #include "read/reader.h"
 #include "util/row_store.h"
+#include "read/outcome.h"
 
 extern bool hm_reader_may_have_marks(const HmReader *reader);
 
@@ -74,21 +75,5 @@ extern HeapTuple hm_merged_row_under(Relation rel, const Datum *key, Snapshot sn
 /* A copy of the record that a virtual TID names, or NULL if it names none in this table. */
 extern HeapTuple hm_record_at(const HmTable *table, ItemPointer tid);
 
-/* A tombstone under a whole row matters only to another delete event. */
-static inline bool
-hm_merge_needs_marks(const HmTable *table, bool has_base, bool has_delete)
-{
-	return hm_table_may_have_marks(table) &&
-		   (!has_base || has_delete || !hm_rule_picks_a_record(table->rule));
-}
-
-static inline HmRecord
-hm_entry_record(HmEntry *entry)
-{
-	return (HmRecord){&entry->tuple, (entry->flags & HM_ENTRY_DELETE) != 0, entry->arrival.sent_at};
-}
-
-extern bool hm_entries_have_delete(const HmEntry *entries, int count);
 extern void hm_merge_entries(const HmTable *table, HmKeyState *state, HmEntry *entries, int count);
-
 #endif

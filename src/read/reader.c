@@ -12,6 +12,7 @@
 #include "read/key_change.h"
 #include "read/reader.h"
 #include "storage/payload.h"
+#include "table/xact.h"
 
 /*
  * Finding out that there is no loose entry at all means stepping over the dead ones, so a manifest
@@ -36,6 +37,7 @@ check_never_had_key(Relation rel, Snapshot snapshot)
 bool
 hm_reader_open(HmReader *reader, Relation rel, Snapshot snapshot)
 {
+	hm_xact_flush(RelationGetRelid(rel), snapshot);
 	if (snapshot == NULL || snapshot->snapshot_type != SNAPSHOT_MVCC)
 		return false;
 

@@ -57,8 +57,8 @@ typedef struct HmBacklog
 
 /*
  * Returns false, and needs no closing, if the base is all there is to read: the table cannot have a
- * delta, or the snapshot asks about physical tuples.  Records of this transaction that are still in
- * a batch are not seen: see hm_batches_flush_for_read().
+ * delta, or the snapshot asks about physical tuples.  It first stores those of the transaction's
+ * batches that the snapshot should see: see hm_xact_flush().
  */
 extern bool hm_reader_open(HmReader *reader, Relation rel, Snapshot snapshot);
 extern void hm_reader_close(HmReader *reader);

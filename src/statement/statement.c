@@ -1,50 +1,103 @@
 /*
  * statement.c
- *	  The executor hooks.
+ *	  Telling records from other rows, and checking the rights that an upsert needs.
  */
 #include "postgres.h"
 
-#include "access/parallel.h"
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "parser/parse_relation.h"
 #include "parser/parsetree.h"
 #include "utils/hsearch.h"
-#include "utils/snapmgr.h"
 
-#include "compact/rebuild.h"
-#include "ddl/ddl.h"
-#include "hooks/explain.h"
-#include "am/index_wrap.h"
-#include "statement/running.h"
-#include "am/scan.h"
-#include "am/callbacks.h"
 #include "statement/statement.h"
 #include "statement/upsert_rights.h"
-#include "rule/constraint.h"
-#include "table/commands.h"
-#include "write/batch.h"
+#include "statement/find_executor.h"
+#include "executor/executor.h"
 
-typedef struct Statement
-{
-	QueryDesc *query;
-	struct Statement *outer;
-	HmTarget first; /* most statements have only one */
-	HTAB *others;
-} Statement;
-
-static Statement *running = NULL;
-
+/* The start of the client's statement during which the library was loaded */
 static TimestampTz loaded_in_statement = 0;
 
-static ExecutorStart_hook_type next_start = NULL;
-static ExecutorRun_hook_type next_run = NULL;
-static ExecutorFinish_hook_type next_finish = NULL;
+/* ExecModifyTable(), which is not exported */
+static ExecProcNodeMtd run_writing_node = NULL;
 
-static bool
-writes(const QueryDesc *query)
+void
+hm_statement_init(void)
 {
-	return query->operation != CMD_SELECT || query->plannedstmt->hasModifyingCTE;
+	if (IsTransactionState())
+		loaded_in_statement = GetCurrentStatementStartTimestamp();
+}
+
+void
+hm_statement_enter(HmStatement *statement, QueryDesc *query)
+{
+	*statement = (HmStatement){query, hm_xact()->statement};
+	hm_xact()->statement = statement;
+}
+
+void
+hm_statement_leave(HmStatement *statement)
+{
+	Assert(hm_running_statement() == statement);
+	hm_current_xact->statement = statement->outer;
+}
+
+/* One node can read what another returns, so they nest. */
+static TupleTableSlot *
+run_watched_node(PlanState *node)
+{
+	HmStatement *statement = hm_running_statement();
+	ModifyTableState *outer = statement->writing_node;
+	TupleTableSlot *volatile slot = NULL;
+
+	statement->writing_node = castNode(ModifyTableState, node);
+	PG_TRY();
+	{
+		slot = run_writing_node(node);
+	}
+	PG_FINALLY();
+	{
+		statement->writing_node = outer;
+	}
+	PG_END_TRY();
+	return slot;
+}
+
+static void
+watch(PlanState *node)
+{
+	if (node == NULL || !IsA(node, ModifyTableState))
+		return;
+	if (run_writing_node == NULL)
+		run_writing_node = node->ExecProcNodeReal;
+	if (node->ExecProcNodeReal == run_writing_node)
+		ExecSetExecProcNode(node, run_watched_node);
+}
+
+void
+hm_watch_writing_nodes(QueryDesc *query)
+{
+	ListCell *cell;
+
+	if (!query->plannedstmt->hasModifyingCTE)
+		return;
+	watch(query->planstate);
+	foreach (cell, query->estate->es_subplanstates)
+		watch(lfirst(cell));
+}
+
+/* The node of a running query that is writing; NULL if it has several, and that is not known. */
+static const ModifyTable *
+writing_node(const EState *estate)
+{
+	const HmStatement *statement = hm_running_statement();
+	Plan *top = estate->es_plannedstmt->planTree;
+
+	if (!estate->es_plannedstmt->hasModifyingCTE)
+		return IsA(top, ModifyTable) ? (ModifyTable *) top : NULL;
+	if (statement == NULL || statement->query->estate != estate || statement->writing_node == NULL)
+		return NULL;
+	return (ModifyTable *) statement->writing_node->ps.plan;
 }
 
 /* The statement's nodes that write to 'rel' or to a table that it is a partition of. */
@@ -146,7 +199,7 @@ sender_for(const PlannedStmt *statement, Relation rel, CommandId cid)
 }
 
 static HmTarget *
-add_target(Statement *statement, Relation rel, CommandId cid)
+add_target(HmStatement *statement, Relation rel, CommandId cid)
 {
 	MemoryContext caller = MemoryContextSwitchTo(statement->query->estate->es_query_cxt);
 	HmTarget made = {RelationGetRelid(rel), sender_for(statement->query->plannedstmt, rel, cid)};
@@ -163,7 +216,7 @@ add_target(Statement *statement, Relation rel, CommandId cid)
 		target = hash_search(statement->others, &made.relid, HASH_ENTER, NULL);
 	}
 	*target = made;
-	hm_wrap_indexes_to_write(rel); /* they stay open to the end of the statement */
+
 	MemoryContextSwitchTo(caller);
 	return target;
 }
@@ -171,12 +224,15 @@ add_target(Statement *statement, Relation rel, CommandId cid)
 static bool
 is_running(CommandId cid)
 {
+	HmStatement *running = hm_running_statement();
+
 	return running != NULL && running->query->estate->es_output_cid == cid;
 }
 
 HmTarget *
 hm_statement_target(Relation rel, CommandId cid)
 {
+	HmStatement *running = hm_running_statement();
 	HmTarget *target = NULL;
 
 	if (!is_running(cid))
@@ -192,7 +248,7 @@ hm_statement_target(Relation rel, CommandId cid)
 static bool
 is_upserting(const EState *estate, Relation rel)
 {
-	const ModifyTable *writing = hm_writing_node(estate);
+	const ModifyTable *writing = writing_node(estate);
 	ListCell *cell;
 
 	if (writing != NULL)
@@ -213,13 +269,16 @@ is_upserting(const EState *estate, Relation rel)
 bool
 hm_statement_is_upserting(Relation rel)
 {
+	HmStatement *running = hm_running_statement();
+
 	return is_upserting(running->query->estate, rel);
 }
 
 bool
 hm_statement_ignores_conflicts(void)
 {
-	const ModifyTable *writing = running != NULL ? hm_writing_node(running->query->estate) : NULL;
+	HmStatement *running = hm_running_statement();
+	const ModifyTable *writing = running != NULL ? writing_node(running->query->estate) : NULL;
 
 	return writing != NULL && writing->onConflictAction == ONCONFLICT_NOTHING;
 }
@@ -246,6 +305,7 @@ hm_sender_without_statement(Relation rel, CommandId cid)
 bool
 hm_statement_can_skip_row(CommandId cid)
 {
+	HmStatement *running = hm_running_statement();
 	const PlannedStmt *statement;
 	ListCell *cell;
 
@@ -257,138 +317,4 @@ hm_statement_can_skip_row(CommandId cid)
 			((ModifyTable *) lfirst(cell))->operation == CMD_MERGE)
 			return false;
 	return statement->commandType != CMD_MERGE;
-}
-
-/*
- * Scans flush for themselves, but parallel workers cannot, and a cursor may first be read inside a
- * savepoint.
- */
-static void
-flush_for(QueryDesc *query)
-{
-	ListCell *cell;
-
-	if (query->plannedstmt->parallelModeNeeded)
-		hm_batches_flush_for_read(InvalidOid, query->snapshot);
-	foreach (cell, query->plannedstmt->rtable)
-		if (OidIsValid(lfirst_node(RangeTblEntry, cell)->relid))
-			hm_batches_flush_for_read(lfirst_node(RangeTblEntry, cell)->relid, query->snapshot);
-}
-
-/*
- * The rule constraint is always true, yet parsing it anew costs a twentieth of a single-row
- * statement.
- */
-static void
-skip_rule_constraints(EState *estate)
-{
-	ListCell *cell;
-
-	foreach (cell, estate->es_opened_result_relations)
-	{
-		ResultRelInfo *result = lfirst(cell);
-		Relation rel = result->ri_RelationDesc;
-
-		if (hm_is_table(rel) && rel->rd_rel->relchecks == 1 && hm_has_rule_constraint(rel) &&
-			hm_table_has_key(hm_table_get(rel)))
-			result->ri_CheckConstraintExprs =
-				MemoryContextAllocZero(estate->es_query_cxt, sizeof(ExprState *));
-	}
-}
-
-static void
-on_start(QueryDesc *query, int flags)
-{
-	if (hm_batches_exist() && !IsInParallelMode())
-		flush_for(query);
-	if (hm_current_ddl() == NULL && !IsInParallelMode() && running == NULL &&
-		hm_rebuild_reindexed())
-		query->snapshot->curcid = GetCurrentCommandId(false);
-	hm_commands_at_query_start();
-	(next_start != NULL ? next_start : standard_ExecutorStart)(query, flags);
-	if (flags & EXEC_FLAG_EXPLAIN_ONLY)
-	{
-		hm_explain_merges(query);
-		return;
-	}
-	skip_rule_constraints(query->estate);
-	hm_watch_writing_nodes(query);
-	hm_insist_on_bitmap_fetches(query);
-}
-
-#if PG_VERSION_NUM >= 180000
-#define RUN_PARAMETERS ScanDirection direction, uint64 count
-#define RUN_ARGUMENTS direction, count
-#else
-#define RUN_PARAMETERS ScanDirection direction, uint64 count, bool once
-#define RUN_ARGUMENTS direction, count, once
-#endif
-
-static void
-on_run(QueryDesc *query, RUN_PARAMETERS)
-{
-	Statement statement = {query, running};
-
-	if (!writes(query))
-	{
-		(next_run != NULL ? next_run : standard_ExecutorRun)(query, RUN_ARGUMENTS);
-		return;
-	}
-	running = &statement;
-	PG_TRY();
-	{
-		(next_run != NULL ? next_run : standard_ExecutorRun)(query, RUN_ARGUMENTS);
-	}
-	PG_FINALLY();
-	{
-		running = statement.outer;
-	}
-	PG_END_TRY();
-}
-
-/*
- * Batches are flushed before the AFTER triggers, and again for any WITH query that runs only
- * now.
- */
-static void
-finish_writing(QueryDesc *query)
-{
-	Statement statement = {query, running};
-
-	running = &statement;
-	PG_TRY();
-	{
-		hm_batches_at_statement_end(InvalidOid, query->estate->es_output_cid);
-		(next_finish != NULL ? next_finish : standard_ExecutorFinish)(query);
-		hm_batches_at_statement_end(InvalidOid, query->estate->es_output_cid);
-	}
-	PG_FINALLY();
-	{
-		running = statement.outer;
-	}
-	PG_END_TRY();
-}
-
-static void
-on_finish(QueryDesc *query)
-{
-	if (writes(query))
-		finish_writing(query);
-	else
-		(next_finish != NULL ? next_finish : standard_ExecutorFinish)(query);
-	if (query->instrument_options != 0 && !IsParallelWorker())
-		hm_explain_merges(query);
-}
-
-void
-hm_statement_init(void)
-{
-	if (IsTransactionState())
-		loaded_in_statement = GetCurrentStatementStartTimestamp();
-	next_start = ExecutorStart_hook;
-	ExecutorStart_hook = on_start;
-	next_run = ExecutorRun_hook;
-	ExecutorRun_hook = on_run;
-	next_finish = ExecutorFinish_hook;
-	ExecutorFinish_hook = on_finish;
 }

@@ -10,13 +10,11 @@
 /* HM_ACTION_NONE cancels what was noted so far.  A subtransaction's notes roll back with it. */
 extern void hm_note_activity(Oid relid, HmAction action, int64 records);
 
-extern bool hm_has_activity(void);
 extern HmAction hm_activity_on(Oid relid);
 
 /* Draw the transaction's instant, and write its moments. */
 extern HmInstant hm_draw_commit_instant(void);
 
 extern void hm_activity_at_subtransaction_abort(SubTransactionId aborted);
-extern void hm_activity_at_transaction_end(void);
 
 #endif

@@ -9,6 +9,7 @@
 
 #include "storage/side_table.h"
 #include "table/commands.h"
+#include "table/xact.h"
 
 typedef struct ExtraCommand
 {
@@ -17,11 +18,20 @@ typedef struct ExtraCommand
 	bool is_fold;
 } ExtraCommand;
 
-/* In order of cid */
-static ExtraCommand *extras = NULL;
-static int nextras = 0;
-static int max_extras = 0;
-static int first_reusable = 0;
+typedef struct HmExtraCommands
+{
+	ExtraCommand *items; /* in order of cid */
+	int count;
+	int capacity;
+	int first_reusable; /* the running query's snapshot sees those before it */
+} HmExtraCommands;
+
+/* NULL until the transaction has taken an extra id. */
+static HmExtraCommands *
+current_extras(void)
+{
+	return hm_current_xact != NULL ? hm_current_xact->commands : NULL;
+}
 
 static int
 compare_cid(const void *wanted, const void *extra)
@@ -35,30 +45,47 @@ compare_cid(const void *wanted, const void *extra)
 static const ExtraCommand *
 find_extra(CommandId cid)
 {
-	return nextras > 0 ? bsearch(&cid, extras, nextras, sizeof(ExtraCommand), compare_cid) : NULL;
+	const HmExtraCommands *extras = current_extras();
+
+	return extras != NULL
+			   ? bsearch(&cid, extras->items, extras->count, sizeof(ExtraCommand), compare_cid)
+			   : NULL;
 }
 
+static HmExtraCommands *
+create_extras(void)
+{
+	HmExtraCommands *extras =
+		MemoryContextAllocZero(TopTransactionContext, sizeof(HmExtraCommands));
+
+	extras->capacity = 8;
+	extras->items =
+		MemoryContextAlloc(TopTransactionContext, extras->capacity * sizeof(ExtraCommand));
+	return hm_xact()->commands = extras;
+}
+
+/* An id above 'floor' that stands for 'origin'.  One statement's rows share one where they can. */
 static CommandId
 extra_above(CommandId floor, CommandId origin, bool is_fold)
 {
+	HmExtraCommands *extras = current_extras() != NULL ? current_extras() : create_extras();
 	ExtraCommand extra = {.origin = origin, .is_fold = is_fold};
 
-	for (int i = nextras - 1; i >= first_reusable && extras[i].cid > floor; i--)
-		if (extras[i].origin == origin && extras[i].is_fold == is_fold)
-			return extras[i].cid;
+	for (int i = extras->count - 1; i >= extras->first_reusable && extras->items[i].cid > floor;
+		 i--)
+		if (extras->items[i].origin == origin && extras->items[i].is_fold == is_fold)
+			return extras->items[i].cid;
 
-	if (max_extras == 0)
-		extras = MemoryContextAlloc(TopTransactionContext, (max_extras = 8) * sizeof(ExtraCommand));
-	else if (nextras == max_extras)
+	if (extras->count == extras->capacity)
 	{
-		extras = repalloc_huge(extras, sizeof(ExtraCommand) * 2 * max_extras);
-		max_extras *= 2;
+		extras->items = repalloc_huge(extras->items, sizeof(ExtraCommand) * 2 * extras->capacity);
+		extras->capacity *= 2;
 	}
 
 	/* Count past it too, so that nothing else writes with it. */
 	extra.cid = hm_command_above(GetCurrentCommandId(true));
 	CommandCounterIncrement();
-	extras[nextras++] = extra;
+	extras->items[extras->count++] = extra;
 	return extra.cid;
 }
 
@@ -100,12 +127,8 @@ hm_command_origin(CommandId cid)
 void
 hm_commands_at_query_start(void)
 {
-	first_reusable = nextras;
-}
+	HmExtraCommands *extras = current_extras();
 
-void
-hm_commands_at_transaction_end(void)
-{
-	extras = NULL;
-	nextras = max_extras = first_reusable = 0;
+	if (extras != NULL)
+		extras->first_reusable = extras->count;
 }

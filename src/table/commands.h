@@ -26,6 +26,5 @@ extern CommandId hm_command_origin(CommandId cid);
  * later.
  */
 extern void hm_commands_at_query_start(void);
-extern void hm_commands_at_transaction_end(void);
 
 #endif

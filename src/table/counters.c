@@ -18,6 +18,7 @@
 
 #include "table/counters.h"
 #include "util/shared_area.h"
+#include "table/xact.h"
 
 #define NUM_SLOTS 16384
 #define WINDOW_SLOTS 64
@@ -36,7 +37,7 @@ typedef struct Shared
 	Slot slots[NUM_SLOTS + WINDOW_SLOTS];
 } Shared;
 
-/* One subtransaction's counts for one table */
+/* One subtransaction's counts for one table.  HmXact has a list of them, in order of level. */
 typedef struct Unpublished
 {
 	Oid relid;
@@ -45,8 +46,6 @@ typedef struct Unpublished
 	HmCounters counts;
 	Slot *slot; /* set just before the commit */
 } Unpublished;
-
-static List *unpublished = NIL; /* in order of level */
 
 static void
 initialize_shared(void *address)
@@ -176,25 +175,26 @@ hm_counters_reset(Oid relid)
 static Unpublished *
 unpublished_at(Oid relid, int level)
 {
+	HmXact *xact = hm_xact();
 	MemoryContext caller;
 	Unpublished *entry;
 
-	for (int i = list_length(unpublished) - 1; i >= 0; i--)
+	for (int i = list_length(xact->counts) - 1; i >= 0; i--)
 	{
-		entry = list_nth(unpublished, i);
+		entry = list_nth(xact->counts, i);
 		if (entry->level < level)
 			break;
 		if (entry->relid != relid)
 			continue;
-		lfirst(list_nth_cell(unpublished, i)) = llast(unpublished);
-		llast(unpublished) = entry;
+		lfirst(list_nth_cell(xact->counts, i)) = llast(xact->counts);
+		llast(xact->counts) = entry;
 		return entry;
 	}
 
 	caller = MemoryContextSwitchTo(TopTransactionContext);
 	entry = palloc(sizeof(Unpublished));
 	*entry = (Unpublished){.relid = relid, .level = level};
-	unpublished = lappend(unpublished, entry);
+	xact->counts = lappend(xact->counts, entry);
 	MemoryContextSwitchTo(caller);
 	return entry;
 }
@@ -243,23 +243,26 @@ publish(const Unpublished *entry)
 			pg_atomic_fetch_add_u64(&slot->judged[verdict], entry->counts.judged[verdict]);
 }
 
-static void
-on_transaction_event(XactEvent event, void *arg)
+void
+hm_counters_before_commit(void)
 {
 	ListCell *cell;
 
-	foreach (cell, unpublished)
+	foreach (cell, hm_xact()->counts)
 	{
 		Unpublished *entry = lfirst(cell);
 
-		if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
-			entry->slot =
-				entry->dropped ? find_slot(entry->relid) : find_or_take_slot(entry->relid);
-		else if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE)
-			publish(entry);
+		entry->slot = entry->dropped ? find_slot(entry->relid) : find_or_take_slot(entry->relid);
 	}
-	if (event != XACT_EVENT_PRE_COMMIT && event != XACT_EVENT_PRE_PREPARE)
-		unpublished = NIL;
+}
+
+void
+hm_counters_after_commit(void)
+{
+	ListCell *cell;
+
+	foreach (cell, hm_xact()->counts)
+		publish(lfirst(cell));
 }
 
 static void
@@ -273,32 +276,23 @@ pass_to_parent(const Unpublished *child)
 		parent->counts.judged[verdict] += child->counts.judged[verdict];
 }
 
-static void
-on_subtransaction_event(SubXactEvent event, SubTransactionId own, SubTransactionId parent,
-						void *arg)
+void
+hm_counters_at_subtransaction_end(bool commit)
 {
+	HmXact *xact = hm_xact();
 	int level = GetCurrentTransactionNestLevel();
 	List *ended = NIL;
 	ListCell *cell;
 
-	if (event != SUBXACT_EVENT_COMMIT_SUB && event != SUBXACT_EVENT_ABORT_SUB)
-		return;
-	while (unpublished != NIL && ((Unpublished *) llast(unpublished))->level >= level)
+	while (xact->counts != NIL && ((Unpublished *) llast(xact->counts))->level >= level)
 	{
-		if (event == SUBXACT_EVENT_COMMIT_SUB)
-			ended = lappend(ended, llast(unpublished));
+		if (commit)
+			ended = lappend(ended, llast(xact->counts));
 		else
-			pfree(llast(unpublished));
-		unpublished = list_delete_last(unpublished);
+			pfree(llast(xact->counts));
+		xact->counts = list_delete_last(xact->counts);
 	}
 	foreach (cell, ended)
 		pass_to_parent(lfirst(cell));
 	list_free_deep(ended);
-}
-
-void
-hm_counters_init(void)
-{
-	RegisterXactCallback(on_transaction_event, NULL);
-	RegisterSubXactCallback(on_subtransaction_event, NULL);
 }

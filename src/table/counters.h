@@ -16,9 +16,6 @@ typedef struct HmCounters
 	int64 judged[HM_NUM_VERDICTS];
 } HmCounters;
 
-/* Call it before hm_commit_init(): callbacks run in reverse order, and that one's still count. */
-extern void hm_counters_init(void);
-
 extern void hm_count_received(Oid relid, int64 count);
 
 /* For records that are now no longer pending. */
@@ -32,5 +29,10 @@ extern void hm_counters_reset(Oid relid);
 
 /* The current subtransaction drops a relation, which need not be a hudimerge table. */
 extern void hm_counters_forget(Oid relid);
+
+/* Finding the tables' slots can fail, so it is done before the commit.  Adding to them cannot. */
+extern void hm_counters_before_commit(void);
+extern void hm_counters_after_commit(void);
+extern void hm_counters_at_subtransaction_end(bool commit);
 
 #endif

@@ -26,7 +26,7 @@
 
 #include "compact/backlog.h"
 #include "worker/pool.h"
-#include "am/callbacks.h"
+#include "worker/worker.h"
 #include "worker/autocompact.h"
 #include "table/table.h"
 

@@ -19,7 +19,8 @@
 #include "util/setting.h"
 #include "write/batch.h"
 #include "write/fold_set.h"
-#include "write/xact.h"
+#include "table/xact.h"
+#include "write/append.h"
 #include "write/record_set.h"
 
 /* Up to this size, a batch that is bound for the delta outlasts its statement. */
@@ -28,7 +29,7 @@
 /* Fresh memory costs a page fault for every few dozen records, so this much is used again. */
 #define KEPT_BYTES (4 * 1024 * 1024)
 
-typedef struct Batch
+typedef struct HmBatch
 {
 	dlist_node node;
 	dlist_node in_table;
@@ -42,25 +43,22 @@ typedef struct Batch
 	int level;		/* of the subtransaction that it belongs to */
 	int flushed_at; /* the level of the one that it was flushed in, or 0 */
 	HmRecordSet records;
-} Batch;
+} HmBatch;
 
-static dlist_head batches = DLIST_STATIC_INIT(batches); /* the oldest first */
-static Size open_bytes = 0;
-
+/* The memory of a batch that has been freed.  It outlives the transaction. */
 static MemoryContext spare_context = NULL;
-static Batch *last_added = NULL;
-static Oid interrupted_relid = InvalidOid;
-static CommandId interrupted_cid = InvalidCommandId;
 
 /*
  * Whatever set off the flush, the rights at work are the sender's.  So is the search_path, which
  * may have been changed by another role's function that reads the table.
  */
 static void
-fold_batch(Batch *batch)
+fold_batch(HmBatch *batch)
 {
+	HmTableXact *table_xact = hm_table_xact(batch->table->relid);
+	bool was_flushing = table_xact->flushing;
 	Relation rel = table_open(batch->table->relid, NoLock);
-	int guc_level = 0;
+	volatile int guc_level = 0;
 	Oid user;
 	int security_context;
 
@@ -71,7 +69,16 @@ fold_batch(Batch *batch)
 	}
 	GetUserIdAndSecContext(&user, &security_context);
 	SetUserIdAndSecContext(batch->user, batch->security_context | security_context);
-	hm_fold_set(rel, &batch->records, batch->cid);
+	table_xact->flushing = true;
+	PG_TRY();
+	{
+		hm_fold_set(rel, &batch->records, batch->cid);
+	}
+	PG_FINALLY();
+	{
+		table_xact->flushing = was_flushing;
+	}
+	PG_END_TRY();
 	SetUserIdAndSecContext(user, security_context);
 	if (guc_level != 0)
 		AtEOXact_GUC(true, guc_level);
@@ -79,12 +86,12 @@ fold_batch(Batch *batch)
 }
 
 static void
-free_batch(Batch *batch)
+free_batch(HmBatch *batch)
 {
 	if (!batch->records.closed)
-		open_bytes -= batch->records.bytes;
-	if (last_added == batch)
-		last_added = NULL;
+		hm_xact()->batches.open_bytes -= batch->records.bytes;
+	if (hm_xact()->batches.last_added == batch)
+		hm_xact()->batches.last_added = NULL;
 	dlist_delete(&batch->node);
 	dlist_delete(&batch->in_table);
 	if (spare_context != NULL || !IsA(batch->context, GenerationContext))
@@ -98,7 +105,7 @@ free_batch(Batch *batch)
 }
 
 static void
-flush_batch(Batch *batch, HmInstant instant)
+flush_batch(HmBatch *batch, HmInstant instant)
 {
 	MemoryContext work =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge flush", ALLOCSET_DEFAULT_SIZES);
@@ -109,7 +116,7 @@ flush_batch(Batch *batch, HmInstant instant)
 	if (!batch->records.closed)
 	{
 		hm_record_set_close(&batch->records);
-		open_bytes -= batch->records.bytes;
+		hm_xact()->batches.open_bytes -= batch->records.bytes;
 	}
 	hm_count_received(batch->table->relid, batch->records.received);
 	hm_count_verdicts(batch->table->relid, &batch->records.dropped);
@@ -127,31 +134,31 @@ flush_batch(Batch *batch, HmInstant instant)
 }
 
 static bool
-is_before(const Batch *batch, CommandId cid)
+is_before(const HmBatch *batch, CommandId cid)
 {
 	return batch->cid < cid;
 }
 
 static bool
-is_due_after(const Batch *batch, CommandId cid)
+is_due_after(const HmBatch *batch, CommandId cid)
 {
 	return (batch->cid == cid || cid == InvalidCommandId) &&
 		   (!hm_transaction_defers(batch->table) || batch->records.bytes > SMALL_BATCH_BYTES);
 }
 
 /* The list can change in any way during a flush, so each search starts afresh. */
-static Batch *
-first_unflushed(Oid relid, bool (*matches)(const Batch *batch, CommandId cid), CommandId cid)
+static HmBatch *
+first_unflushed(Oid relid, bool (*matches)(const HmBatch *batch, CommandId cid), CommandId cid)
 {
 	HmTableXact *table_xact = OidIsValid(relid) ? hm_table_xact_if_any(relid) : NULL;
 	dlist_iter iter;
 
-	if (OidIsValid(relid) && table_xact == NULL)
+	if (hm_current_xact == NULL || (OidIsValid(relid) && table_xact == NULL))
 		return NULL;
-	dlist_foreach (iter, table_xact != NULL ? &table_xact->batches : &batches)
+	dlist_foreach (iter, table_xact != NULL ? &table_xact->batches : &hm_xact()->batches.all)
 	{
-		Batch *batch = table_xact != NULL ? dlist_container(Batch, in_table, iter.cur)
-										  : dlist_container(Batch, node, iter.cur);
+		HmBatch *batch = table_xact != NULL ? dlist_container(HmBatch, in_table, iter.cur)
+											: dlist_container(HmBatch, node, iter.cur);
 
 		if (batch->flushed_at == 0 && matches(batch, cid))
 			return batch;
@@ -162,62 +169,43 @@ first_unflushed(Oid relid, bool (*matches)(const Batch *batch, CommandId cid), C
 void
 hm_batches_flush_at_instant(Oid relid, HmInstant instant)
 {
-	Batch *batch;
+	HmBatch *batch;
 
 	while ((batch = first_unflushed(relid, is_before, InvalidCommandId)) != NULL)
 		flush_batch(batch, instant);
 }
 
-void
-hm_batches_flush(Oid relid)
-{
-	hm_batches_flush_for_read(relid, NULL);
-}
-
 static void
-flush_early(Batch *batch)
+flush_early(HmBatch *batch)
 {
 	if (!batch->records.closed && batch->level < GetCurrentTransactionNestLevel())
 	{
-		interrupted_relid = batch->table->relid;
-		interrupted_cid = batch->cid;
+		hm_xact()->batches.interrupted_relid = batch->table->relid;
+		hm_xact()->batches.interrupted_cid = batch->cid;
 	}
 	flush_batch(batch, HM_INSTANT_NONE);
 }
 
 void
-hm_batches_flush_for_read(Oid relid, Snapshot snapshot)
+hm_batches_flush_before(Oid relid, CommandId cid)
 {
-	CommandId cid = snapshot != NULL ? snapshot->curcid : InvalidCommandId;
-	Batch *batch;
+	HmBatch *batch;
 
 	while ((batch = first_unflushed(relid, is_before, cid)) != NULL)
 		flush_early(batch);
 }
 
-bool
-hm_batch_was_interrupted(Oid relid, CommandId cid)
-{
-	return relid == interrupted_relid && cid == interrupted_cid;
-}
-
-bool
-hm_batches_exist(void)
-{
-	return !dlist_is_empty(&batches);
-}
-
 void
 hm_batches_at_statement_end(Oid relid, CommandId cid)
 {
-	Batch *batch;
+	HmBatch *batch;
 
 	while ((batch = first_unflushed(relid, is_due_after, cid)) != NULL)
 		hm_batches_flush_at_instant(batch->table->relid, HM_INSTANT_NONE);
 }
 
 static bool
-can_take(const Batch *batch, const HmTable *table, CommandId cid)
+can_take(const HmBatch *batch, const HmTable *table, CommandId cid)
 {
 	return batch->table == table && batch->cid == cid && !batch->records.closed &&
 		   batch->flushed_at == 0 && batch->level == GetCurrentTransactionNestLevel();
@@ -231,7 +219,7 @@ batch_context(void)
 	spare_context = NULL;
 	if (context != NULL)
 		MemoryContextSetParent(context, TopTransactionContext);
-	else if (dlist_is_empty(&batches))
+	else if (dlist_is_empty(&hm_xact()->batches.all))
 		context = GenerationContextCreate(TopTransactionContext, "hudimerge batch", KEPT_BYTES,
 										  KEPT_BYTES, KEPT_BYTES);
 	else
@@ -240,23 +228,24 @@ batch_context(void)
 	return context;
 }
 
-static Batch *
+static HmBatch *
 open_batch(HmTable *table, CommandId cid)
 {
 	dlist_head *of_table = &hm_table_xact(table->relid)->batches;
 	MemoryContext context;
-	Batch *batch;
+	HmBatch *batch;
 	dlist_iter iter;
 
 	dlist_foreach (iter, of_table)
-		if (can_take(dlist_container(Batch, in_table, iter.cur), table, cid))
-			return dlist_container(Batch, in_table, iter.cur);
+		if (can_take(dlist_container(HmBatch, in_table, iter.cur), table, cid))
+			return dlist_container(HmBatch, in_table, iter.cur);
 
 	/* The table's earlier records take their steps first. */
-	hm_batches_flush(table->relid);
+	hm_batches_flush_before(table->relid, InvalidCommandId);
+	hm_xact()->batches.flush = hm_batches_flush_before;
 
 	context = batch_context();
-	batch = MemoryContextAllocZero(context, sizeof(Batch));
+	batch = MemoryContextAllocZero(context, sizeof(HmBatch));
 	batch->context = context;
 	batch->table = table;
 	batch->cid = cid;
@@ -266,7 +255,7 @@ open_batch(HmTable *table, CommandId cid)
 	batch->level = GetCurrentTransactionNestLevel();
 	hm_record_set_init(&batch->records, table, context);
 	GetUserIdAndSecContext(&batch->user, &batch->security_context);
-	dlist_push_tail(&batches, &batch->node);
+	dlist_push_tail(&hm_xact()->batches.all, &batch->node);
 	dlist_push_tail(of_table, &batch->in_table);
 	return batch;
 }
@@ -274,13 +263,19 @@ open_batch(HmTable *table, CommandId cid)
 void
 hm_batch_add(HmTable *table, const HmRecord *record, CommandId cid)
 {
-	Batch *batch = last_added != NULL && can_take(last_added, table, cid) ? last_added
-																		  : open_batch(table, cid);
+	HmBatches *batches = &hm_xact()->batches;
+	HmBatch *batch = batches->last_added;
 
-	open_bytes += hm_record_set_add(&batch->records, record);
-	last_added = batch;
-	if (open_bytes > (Size) work_mem * 1024)
-		hm_batches_flush(InvalidOid);
+	if (batch == NULL || !can_take(batch, table, cid))
+		batch = open_batch(table, cid);
+	batches->open_bytes += hm_record_set_add(&batch->records, record);
+	batches->last_added = batch;
+	if (batches->open_bytes > (Size) work_mem * 1024)
+		hm_batches_flush_before(InvalidOid, InvalidCommandId);
+
+	/* What made this command flush early will do so again, and perhaps roll the flush back. */
+	else if (table->relid == batches->interrupted_relid && cid == batches->interrupted_cid)
+		hm_batches_flush_before(table->relid, InvalidCommandId);
 }
 
 void
@@ -289,9 +284,9 @@ hm_batches_at_subtransaction_end(bool commit)
 	int level = GetCurrentTransactionNestLevel();
 	dlist_mutable_iter iter;
 
-	dlist_foreach_modify (iter, &batches)
+	dlist_foreach_modify (iter, &hm_xact()->batches.all)
 	{
-		Batch *batch = dlist_container(Batch, node, iter.cur);
+		HmBatch *batch = dlist_container(HmBatch, node, iter.cur);
 
 		if (batch->level >= level && !commit)
 		{
@@ -305,13 +300,4 @@ hm_batches_at_subtransaction_end(bool commit)
 		if (commit && batch->flushed_at <= batch->level)
 			free_batch(batch);
 	}
-}
-
-void
-hm_batches_at_transaction_end(void)
-{
-	dlist_init(&batches);
-	open_bytes = 0;
-	last_added = NULL;
-	interrupted_relid = InvalidOid;
 }

@@ -16,14 +16,11 @@
 /* The record is copied. */
 extern void hm_batch_add(HmTable *table, const HmRecord *record, CommandId cid);
 
-/* Has something made this command flush early?  It should then flush after every record. */
-extern bool hm_batch_was_interrupted(Oid relid, CommandId cid);
-
-extern bool hm_batches_exist(void);
-
-/* Flush what 'snapshot' can see, of one table or, given InvalidOid, of all. */
-extern void hm_batches_flush_for_read(Oid relid, Snapshot snapshot);
-extern void hm_batches_flush(Oid relid);
+/*
+ * Flush the batches of the commands before 'cid', of one table or, given InvalidOid, of all.
+ * Readers need not call this: see hm_xact_flush().
+ */
+extern void hm_batches_flush_before(Oid relid, CommandId cid);
 
 /*
  * Flush what must not outlast its statement, and what is too large to be worth keeping.  An invalid
@@ -35,6 +32,8 @@ extern void hm_batches_at_statement_end(Oid relid, CommandId cid);
 extern void hm_batches_flush_at_instant(Oid relid, HmInstant instant);
 
 extern void hm_batches_at_subtransaction_end(bool commit);
-extern void hm_batches_at_transaction_end(void);
 
+#include "table/xact.h"
+#define hm_batches_flush_for_read hm_xact_flush
+#define hm_batches_flush(r) hm_xact_flush(r, NULL)
 #endif

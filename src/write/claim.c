@@ -29,22 +29,22 @@ hm_claim_begin(HmClaim *claim, Relation rel, HmTable *table)
 	claim->rel = rel;
 	claim->table = table;
 	claim->insertion_locked = false;
-	ItemPointerSetInvalid(&claim->lead);
+	ItemPointerSetInvalid(&claim->candidate);
 	InitDirtySnapshot(claim->dirty);
 	hm_probe_begin(&claim->probe, rel, table, &claim->dirty);
 }
 
-/* VACUUM may have freed the lead's place since, and another key's row may have taken it. */
+/* VACUUM may have freed the candidate's place since, and another key's row may have taken it. */
 static HeapTuple
-follow_lead(HmClaim *claim, const Datum *key)
+follow_candidate(HmClaim *claim, const Datum *key)
 {
-	ItemPointerData tid = claim->lead;
+	ItemPointerData tid = claim->candidate;
 	Datum found[INDEX_MAX_KEYS];
 	HeapTuple version;
 
 	if (!ItemPointerIsValid(&tid))
 		return NULL;
-	ItemPointerSetInvalid(&claim->lead);
+	ItemPointerSetInvalid(&claim->candidate);
 	hm_probe_move_to_page(&claim->probe, ItemPointerGetBlockNumber(&tid), claim->room);
 	version = hm_probe_fetch(&claim->probe, &tid);
 	if (version == NULL)
@@ -57,7 +57,7 @@ follow_lead(HmClaim *claim, const Datum *key)
 static bool
 look_at_base(HmClaim *claim, const Datum *key, Obstacle *obstacle)
 {
-	HeapTuple version = follow_lead(claim, key);
+	HeapTuple version = follow_candidate(claim, key);
 	Snapshot dirty = &claim->dirty;
 
 	if (version == NULL)

@@ -21,7 +21,7 @@ typedef struct HmClaim
 	HmTable *table;
 	SnapshotData dirty;
 	HmProbe probe;
-	ItemPointerData lead;
+	ItemPointerData candidate;
 	Size room;
 
 	/* Of the last key */
@@ -37,9 +37,9 @@ extern void hm_claim_begin(HmClaim *claim, Relation rel, HmTable *table);
  * Its row is likely to be replaced by one of 'room' bytes.
  */
 static inline void
-hm_claim_follow(HmClaim *claim, ItemPointerData lead, Size room)
+hm_claim_follow(HmClaim *claim, ItemPointerData candidate, Size room)
 {
-	claim->lead = lead;
+	claim->candidate = candidate;
 	claim->room = room;
 }
 

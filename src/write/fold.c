@@ -13,7 +13,8 @@
 #include "table/counters.h"
 #include "table/locks.h"
 #include "write/fold.h"
-#include "write/xact.h"
+#include "table/xact.h"
+#include "write/append.h"
 
 bool
 hm_may_be_pending(Relation rel, bool committing)
@@ -21,6 +22,7 @@ hm_may_be_pending(Relation rel, bool committing)
 	HmTableXact *table_xact = hm_table_xact(RelationGetRelid(rel));
 	HmReader reader;
 
+	hm_xact_flush(table_xact->relid, NULL);
 	hm_enter_row_mode(table_xact, committing);
 	if (!table_xact->nothing_pending)
 	{
@@ -109,7 +111,6 @@ hm_fold_merge(HmFold *fold, const Datum *key, HmEntry *records, int nrecords)
 	const HmTable *table = fold->table;
 	HmGroup *group = &fold->group;
 	HeapTuple base = fold->claim.base;
-	List *marks = NIL;
 	HmReader reader;
 
 	group->nentries = group->nrecords = 0;
@@ -120,23 +121,18 @@ hm_fold_merge(HmFold *fold, const Datum *key, HmEntry *records, int nrecords)
 		hm_reader_close_latest(&reader);
 	}
 
-	/* If these are changing under us, so is the row, and the write will fail. */
-	if (hm_merge_needs_marks(table, base != NULL,
-							 hm_entries_have_delete(group->records, group->nrecords) ||
-								 hm_entries_have_delete(records, nrecords)))
-		marks = hm_marks_get(table->store, key, SnapshotSelf);
-
-	hm_merge_start(table->merger, &fold->state, base, marks);
-	hm_merge_entries(table, &fold->state, group->records, group->nrecords);
-	hm_merge_entries(table, &fold->state, records, nrecords);
-	hm_merge_finish(table->merger, &fold->state);
+	/* If the marks are changing under us, so is the row, and the write will fail. */
+	hm_decide_outcome(table,
+					  &(HmKeyInput){key, base, group->records, group->nrecords, records, nrecords,
+									.marks_under = SnapshotSelf,
+									.with_events = fold->history != NULL},
+					  &fold->outcome);
 
 	/* What was deferred cannot fail, and a record was checked when it was sent. */
-	fold->row_is_validated = nrecords == 0 || fold->state.row == NULL || fold->state.row == base ||
-							 is_one_of(fold->state.row, records, nrecords);
+	fold->row_is_validated = nrecords == 0 || fold->outcome.state.row == NULL ||
+							 fold->outcome.state.row == base ||
+							 is_one_of(fold->outcome.state.row, records, nrecords);
 
-	fold->stored_marks = marks;
-	fold->new_records = records;
 	fold->nnew_records = nrecords;
 	fold->needs_barrier = false;
 	for (int i = 0; i < group->nrecords; i++)
@@ -147,7 +143,7 @@ static bool
 write_row(HmFold *fold, const Datum *key, CommandId cid)
 {
 	HeapTuple base = fold->claim.base;
-	HeapTuple row = fold->state.row;
+	HeapTuple row = fold->outcome.state.row;
 	HmNewVersion *version = &fold->version;
 
 	if (base != NULL)
@@ -182,10 +178,10 @@ static bool
 changes_nothing(const HmFold *fold)
 {
 	HeapTuple base = fold->claim.base;
-	HeapTuple row = fold->state.row;
+	HeapTuple row = fold->outcome.state.row;
 
-	return base != NULL && row != NULL && !fold->needs_barrier && !fold->state.marks_changed &&
-		   hm_rows_are_same(fold->table, row, base);
+	return base != NULL && row != NULL && !fold->needs_barrier &&
+		   !hm_outcome_changes_key(fold->table, &fold->outcome, base);
 }
 
 static bool
@@ -208,7 +204,7 @@ has_newer_tombstone(HmFold *fold, const Datum *key)
 	const HmStore *store = fold->table->store;
 	TransactionId xid;
 
-	if (fold->claim.base != NULL || fold->stored_marks == NIL)
+	if (fold->claim.base != NULL || fold->outcome.stored_marks == NIL)
 		return false;
 	xid = hm_marks_written_since(store, key, GetTransactionSnapshot());
 	return TransactionIdIsValid(xid) && !hm_commits_was_compaction(store, xid);
@@ -247,7 +243,8 @@ guard_snapshot(HmFold *fold, const Datum *key)
 static bool
 pass_key_locks(HmFold *fold, const Datum *key)
 {
-	LockTupleMode mode = fold->state.row != NULL ? LockTupleNoKeyExclusive : LockTupleExclusive;
+	LockTupleMode mode =
+		fold->outcome.state.row != NULL ? LockTupleNoKeyExclusive : LockTupleExclusive;
 
 	if (!fold->may_be_pending ||
 		hm_key_lock_try(&fold->key_lock, key, mode, hm_needs_key_lock(fold->table, &fold->group)))
@@ -298,8 +295,8 @@ write_key(HmFold *fold, const Datum *key, CommandId cid)
 	fold->needs_barrier |= sees_older;
 	if (!write_row(fold, key, cid))
 		return false;
-	if (fold->state.marks_changed)
-		hm_marks_set(fold->table->store, key, fold->state.marks, cid);
+	if (fold->outcome.state.marks_changed)
+		hm_marks_set(fold->table->store, key, fold->outcome.state.marks, cid);
 	if (fold->needs_barrier)
 		write_barrier(fold, key, cid);
 	hm_claim_release(&fold->claim);
@@ -314,17 +311,10 @@ hm_fold_write(HmFold *fold, const Datum *key, CommandId cid)
 	if (!write_key(fold, key, cid))
 		return false;
 
-	hm_count_verdicts(fold->table->relid, &fold->state.tally);
+	hm_count_verdicts(fold->table->relid, &fold->outcome.state.tally);
 	if (fold->history != NULL)
-	{
-		HmReplay state = {fold->claim.base, fold->stored_marks};
-
-		hm_journal_records(fold->history, fold->table, &state, fold->group.records,
-						   fold->group.nrecords, NULL, cid);
-		hm_journal_records(fold->history, fold->table, &state, fold->new_records,
-						   fold->nnew_records, fold->row_is_validated ? NULL : fold->state.row,
-						   cid);
-	}
+		hm_journal_outcome(fold->history, &fold->outcome,
+						   fold->row_is_validated ? NULL : fold->outcome.state.row, cid);
 	return true;
 }
 
@@ -362,9 +352,9 @@ hm_fold_records(HmFold *fold, const Datum *key, HmEntry *records, int nrecords, 
 
 		hm_fold_merge(fold, key, records, nrecords);
 		if (!fold->row_is_validated)
-			fold->state.row = hm_writer_validate(&fold->writer, fold->state.row);
-		if (fold->policy != NULL && fold->state.row != base)
-			hm_policy_check_new_row(fold->policy, base, fold->state.row);
+			fold->outcome.state.row = hm_writer_validate(&fold->writer, fold->outcome.state.row);
+		if (fold->policy != NULL && fold->outcome.state.row != base)
+			hm_policy_check_new_row(fold->policy, base, fold->outcome.state.row);
 
 		write_with = base != NULL ? hm_own_command(base) : InvalidCommandId;
 		write_with = write_with != InvalidCommandId && write_with >= cid

@@ -2,8 +2,8 @@
  * fold.h
  *	  Moving one key's pending records, and any new ones, into the base under the key's lock.
  *
- * Merge on write, row-locking statements and commits that find the gate shut all come here.  The
- * transaction must be in row mode, and have no batch of records that are bound for the delta.
+ * Merge on write, row-locking statements and commits that find the gate shut all come here.
+ *Beginning a fold stores the transaction's batches for the table, and enters row mode.
  */
 #ifndef HM_FOLD_H
 #define HM_FOLD_H
@@ -33,9 +33,7 @@ typedef struct HmFold
 
 	/* Of the last key */
 	HmGroup group;
-	HmKeyState state;
-	List *stored_marks;
-	HmEntry *new_records;
+	HmOutcome outcome;
 	int nnew_records;
 	bool row_is_validated;
 	HmNewVersion version; /* once it is written, if it has a row */

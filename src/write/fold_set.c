@@ -19,7 +19,7 @@ typedef struct Turn
 {
 	int64 start; /* of the key's records; the set's count if there is no key left */
 	int64 end;
-	ItemPointerData lead; /* may be invalid */
+	ItemPointerData candidate; /* may be invalid */
 	Size room;
 } Turn;
 
@@ -30,7 +30,7 @@ plan_turn(HmFold *fold, HmLeafReader *leaves, HmRecordSet *set, int64 start)
 	Turn turn = {start, start};
 	Datum key[INDEX_MAX_KEYS];
 	HeapTuple first;
-	ItemPointer leads;
+	ItemPointer candidates;
 	Buffer buffer;
 
 	if (start == set->count)
@@ -41,10 +41,10 @@ plan_turn(HmFold *fold, HmLeafReader *leaves, HmRecordSet *set, int64 start)
 	hm_key_extract(set->table->key, first, key);
 
 	/* Several entries are left to a search by the index, which alone kills the dead ones. */
-	if (leaves == NULL || hm_leaf_reader_find(leaves, key, &leads) != 1)
+	if (leaves == NULL || hm_leaf_reader_find(leaves, key, &candidates) != 1)
 		return turn;
-	turn.lead = *leads;
-	buffer = ReadBuffer(fold->rel, ItemPointerGetBlockNumber(leads));
+	turn.candidate = *candidates;
+	buffer = ReadBuffer(fold->rel, ItemPointerGetBlockNumber(candidates));
 	hm_prefetch_lines(BufferGetPage(buffer), BLCKSZ / HM_CACHE_LINE_BYTES);
 	ReleaseBuffer(buffer);
 	return turn;
@@ -60,7 +60,7 @@ fold_key(HmFold *fold, HmRecordSet *set, const Turn *turn, CommandId cid)
 	for (int i = 0; i < count; i++)
 		records[i] = *hm_record_set_entry(set, turn->start + i);
 	hm_key_extract(set->table->key, &records[0].tuple, key);
-	hm_claim_follow(&fold->claim, turn->lead, turn->room);
+	hm_claim_follow(&fold->claim, turn->candidate, turn->room);
 	hm_fold_records(fold, key, records, count, cid);
 }
 

@@ -12,8 +12,7 @@
 #include "read/contents.h"
 #include "read/cursor.h"
 #include "table/activity.h"
-#include "write/batch.h"
-#include "write/xact.h"
+#include "table/xact.h"
 #include "write/journal.h"
 
 HmReplay
@@ -25,33 +24,6 @@ hm_state_before_group(HmKeyReader *keys, const HmGroup *group)
 	none.nrecords = 0;
 	hm_key_reader_merge(keys, &none, true, &state);
 	return (HmReplay){state.row, state.marks};
-}
-
-HmEvent
-hm_replay_record(const HmTable *table, HmReplay *state, HmEntry *entry)
-{
-	HmRecord record = hm_entry_record(entry);
-	HmEvent event = {.instant = entry->arrival.instant,
-					 .step = entry->arrival.step,
-					 .kind = record.is_delete ? HM_EVENT_DELETE_EVENT : HM_EVENT_RECORD,
-					 .record = record.tuple};
-	HmKeyState merged;
-
-	hm_merge_start(table->merger, &merged, state->row, state->marks);
-	hm_merge_record(table->merger, &merged, &record);
-	hm_merge_finish(table->merger, &merged);
-
-	event.changes_row = merged.row != state->row;
-	if (event.changes_row)
-	{
-		event.before = state->row;
-		event.after = merged.row;
-	}
-	event.changes_marks = merged.marks_changed;
-	if (event.changes_marks)
-		event.marks_before = state->marks;
-	*state = (HmReplay){merged.row, merged.marks};
-	return event;
 }
 
 /* This transaction's events are in the order in which it stores them. */
@@ -67,22 +39,16 @@ store_event(HmHistoryWriter *history, HmEvent *event, CommandId cid)
 }
 
 void
-hm_journal_records(HmHistoryWriter *history, const HmTable *table, HmReplay *state,
-				   HmEntry *records, int nrecords, HeapTuple written, CommandId cid)
+hm_journal_outcome(HmHistoryWriter *history, HmOutcome *outcome, HeapTuple written, CommandId cid)
 {
-	HmEvent *events = palloc_extended(nrecords * sizeof(HmEvent), MCXT_ALLOC_HUGE);
-	HmEvent *last_change = NULL;
+	int last_change = outcome->nevents - 1;
 
-	for (int i = 0; i < nrecords; i++)
-	{
-		events[i] = hm_replay_record(table, state, &records[i]);
-		if (events[i].changes_row)
-			last_change = &events[i];
-	}
-	if (last_change != NULL && written != NULL)
-		last_change->after = written;
-	for (int i = 0; i < nrecords; i++)
-		store_event(history, &events[i], cid);
+	while (last_change >= 0 && !outcome->events[last_change].changes_row)
+		last_change--;
+	if (last_change >= 0 && written != NULL)
+		outcome->events[last_change].after = written;
+	for (int i = 0; i < outcome->nevents; i++)
+		store_event(history, &outcome->events[i], cid);
 }
 
 void
@@ -120,8 +86,12 @@ journal_pending(Truncation *truncation, HmReader *reader)
 		MemoryContext caller = MemoryContextSwitchTo(truncation->per_key);
 		HmReplay state = hm_state_before_group(&keys, group);
 
-		hm_journal_records(truncation->history, reader->table, &state, group->records,
-						   group->nrecords, NULL, truncation->cid);
+		for (int i = 0; i < group->nrecords; i++)
+		{
+			HmEvent event = hm_replay_record(reader->table, &state, &group->records[i]);
+
+			store_event(truncation->history, &event, truncation->cid);
+		}
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(truncation->per_key);
 	}
@@ -168,7 +138,6 @@ hm_journal_truncation(Relation rel)
 	Truncation truncation;
 	HmReader reader;
 
-	hm_batches_flush(RelationGetRelid(rel));
 	if (!hm_reader_open_latest(&reader, rel))
 		elog(ERROR, "table \"%s\" has no delta", RelationGetRelationName(rel));
 	truncation.history = hm_history_writer_create(reader.table->store);

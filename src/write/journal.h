@@ -18,25 +18,15 @@ hm_journal_begin(const HmTable *table)
 	return hm_table_keeps_history(table) ? hm_history_writer_create(table->store) : NULL;
 }
 
-/* A key's state, between two of its records */
-typedef struct HmReplay
-{
-	HeapTuple row;
-	List *marks; /* may be left out if hm_merge_needs_marks() says so for all the records */
-} HmReplay;
-
 /* The state that a group's pending records are merged into.  It lasts until the next key. */
 extern HmReplay hm_state_before_group(HmKeyReader *keys, const HmGroup *group);
-
-/* The event points into 'entry', the state before it, and the current memory context. */
-extern HmEvent hm_replay_record(const HmTable *table, HmReplay *state, HmEntry *entry);
 
 /*
  * Store the events of records that have been folded.  'written' is NULL, or the row that they led
  * to, with its generated columns computed.
  */
-extern void hm_journal_records(HmHistoryWriter *history, const HmTable *table, HmReplay *state,
-							   HmEntry *records, int nrecords, HeapTuple written, CommandId cid);
+extern void hm_journal_outcome(HmHistoryWriter *history, HmOutcome *outcome, HeapTuple written,
+							   CommandId cid);
 
 /* Store an event in which this transaction replaced a key's row, its marks, or both. */
 extern void hm_journal_write(HmHistoryWriter *history, const HmTable *table, const Datum *key,

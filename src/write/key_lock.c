@@ -11,7 +11,7 @@
 
 #include "compat.h"
 #include "table/locks.h"
-#include "write/xact.h"
+#include "table/xact.h"
 #include "write/key_lock.h"
 
 /* The heavyweight modes that conflict as the row lock modes do */

@@ -11,7 +11,7 @@
 #include "compat.h"
 #include "merge/prefix.h"
 #include "util/prefetch.h"
-#include "write/xact.h"
+#include "table/xact.h"
 #include "write/record_set.h"
 
 #define MAX_ARENA_BYTES (256 * 1024)

@@ -55,7 +55,6 @@ merge_now(HmSender *sender, Relation rel, const HmRecord *record)
 	HmFold fold;
 
 	hm_key_extract(sender->table->key, record->tuple, key);
-	hm_batches_flush(sender->table->relid);
 	hm_fold_begin(&fold, rel, sender->table->record_at_a_time, false);
 	fold.policy = sender->policy;
 	hm_fold_records(&fold, key, &entry, 1, sender->cid);
@@ -107,7 +106,7 @@ hm_send(HmSender *sender, Relation rel, TupleTableSlot *slot, bool end_is_certai
 		ask_for_expiry(table, record.sent_at);
 
 	if (defers)
-		can_wait = !hm_is_committing() &&
+		can_wait = !hm_xact()->committing &&
 				   (record.is_delete || hm_record_can_wait(sender->check, record.tuple));
 	else
 		can_wait = end_is_certain && !table->record_at_a_time;
@@ -118,8 +117,6 @@ hm_send(HmSender *sender, Relation rel, TupleTableSlot *slot, bool end_is_certai
 	{
 		sender->table_xact->nrecords += defers;
 		hm_batch_add(table, &record, sender->cid);
-		if (hm_batch_was_interrupted(table->relid, sender->cid))
-			hm_batches_flush(table->relid);
 	}
 
 	if (rel->trigdesc != NULL && rel->trigdesc->trig_insert_after_row && !force_delete)

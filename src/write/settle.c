@@ -16,7 +16,6 @@
 #include "storage/marks.h"
 #include "storage/virtual_tid.h"
 #include "table/commands.h"
-#include "write/batch.h"
 #include "write/fold.h"
 #include "write/follow.h"
 #include "write/journal.h"
@@ -66,7 +65,6 @@ look_up_now(Relation rel, const Datum *key, HmGroup *group)
 	HmReader reader;
 
 	group->nentries = group->nrecords = 0;
-	hm_batches_flush(RelationGetRelid(rel));
 	if (!hm_may_be_pending(rel, false) || !hm_reader_open_latest(&reader, rel))
 		return false;
 	hm_reader_lookup(&reader, key, group);
@@ -279,7 +277,7 @@ make_version(const HmRowRequest *request, HmFold *fold, const KeyNow *now, HeapT
 		return TM_WouldBlock;
 	base = fold->claim.base;
 	hm_fold_merge(fold, key, NULL, 0);
-	if (!hm_rows_are_same(fold->table, fold->state.row, now->row))
+	if (!hm_rows_are_same(fold->table, fold->outcome.state.row, now->row))
 	{
 		hm_claim_release(&fold->claim);
 		return TM_BeingModified;
@@ -351,7 +349,6 @@ hm_settle_row(const HmRowRequest *request, HeapTuple *row, TM_FailureData *failu
 	HmFold fold;
 
 	*failure = (TM_FailureData){.ctid = (*row)->t_self, .cmax = InvalidCommandId};
-	hm_batches_flush(RelationGetRelid(request->rel));
 	hm_fold_begin(&fold, request->rel, false, false);
 	fold.key_only = request->will_write;
 	fold.version.indexes = TU_None;
@@ -422,8 +419,8 @@ hm_settle_key(Relation rel, const Datum *key, CommandId cid)
 		hm_fold_merge(&fold, key, NULL, 0);
 
 		/* The version that we write is our own, so heap would not notice a change. */
-		if (IsolationUsesXactSnapshot() && fold.state.row != NULL)
-			row_in_own_snapshot(rel, key, fold.state.row);
+		if (IsolationUsesXactSnapshot() && fold.outcome.state.row != NULL)
+			row_in_own_snapshot(rel, key, fold.outcome.state.row);
 		fold.needs_barrier = true;
 	} while (!hm_fold_write(&fold, key, hm_fold_command(cid, fold.claim.base)));
 	hm_fold_end(&fold);

@@ -13,6 +13,7 @@
 #include "storage/virtual_tid.h"
 #include "util/row_store.h"
 #include "write/spool.h"
+#include "table/xact.h"
 
 typedef struct KeyId
 {
@@ -41,11 +42,20 @@ typedef struct FoldedVersion
 
 #define FILTER_WORDS 1024
 
-/* Each tuple's TID holds its table's OID. */
-static HmRowStore *spool = NULL;
-static uint64 *spooled_keys = NULL; /* a filter, so that most replacements need no note */
-static HTAB *folded = NULL;
-static HTAB *replaced = NULL;
+typedef struct HmSpool
+{
+	HmRowStore *records;	   /* each tuple's TID holds its table's OID */
+	uint64 keys[FILTER_WORDS]; /* a filter, so that most replacements need no note */
+	HTAB *folded;
+	HTAB *replaced;
+} HmSpool;
+
+/* NULL until the transaction has spooled a record. */
+static HmSpool *
+current_spool(void)
+{
+	return hm_current_xact != NULL ? hm_current_xact->spool : NULL;
+}
 
 static HTAB *
 create_hash(const char *name, Size entry_size)
@@ -59,6 +69,7 @@ create_hash(const char *name, Size entry_size)
 ItemPointerData
 hm_spool_add(const HmTable *table, HeapTuple record)
 {
+	HmSpool *spool = current_spool();
 	HeapTupleData tagged = *record;
 	Datum key[INDEX_MAX_KEYS];
 
@@ -66,26 +77,28 @@ hm_spool_add(const HmTable *table, HeapTuple record)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 
-		spooled_keys = palloc0(FILTER_WORDS * sizeof(uint64));
-		spool = hm_row_store_create();
+		spool = palloc0(sizeof(HmSpool));
+		spool->records = hm_row_store_create();
+		hm_xact()->spool = spool;
 		MemoryContextSwitchTo(caller);
 	}
 	hm_key_extract(table->key, record, key);
-	hm_filter_add(spooled_keys, FILTER_WORDS, hm_key_hash(table->key, key));
+	hm_filter_add(spool->keys, FILTER_WORDS, hm_key_hash(table->key, key));
 
 	ItemPointerSetBlockNumber(&tagged.t_self, table->relid);
-	hm_row_store_add(spool, &tagged);
-	return hm_tid_make(HM_TID_SENT, hm_row_store_count(spool));
+	hm_row_store_add(spool->records, &tagged);
+	return hm_tid_make(HM_TID_SENT, hm_row_store_count(spool->records));
 }
 
 bool
 hm_spool_get(Oid relid, ItemPointer tid, HeapTuple record)
 {
+	HmSpool *spool = current_spool();
 	int64 number = (int64) hm_tid_number(tid);
 
-	if (spool == NULL || number < 1 || number > hm_row_store_count(spool))
+	if (spool == NULL || number < 1 || number > hm_row_store_count(spool->records))
 		return false;
-	hm_row_store_get(spool, number - 1, record);
+	hm_row_store_get(spool->records, number - 1, record);
 	if (ItemPointerGetBlockNumberNoCheck(&record->t_self) != relid)
 		return false;
 	record->t_self = *tid;
@@ -95,25 +108,26 @@ hm_spool_get(Oid relid, ItemPointer tid, HeapTuple record)
 void
 hm_spool_note_replaced(const HmTable *table, const Datum *key)
 {
+	HmSpool *spool = current_spool();
 	MemoryContext caller;
 	Replacement *replacement;
 	ReplacedKeys *keys;
 	HeapTuple key_tuple;
 	bool found;
 
-	if (spool == NULL || !hm_filter_has(spooled_keys, FILTER_WORDS, hm_key_hash(table->key, key)))
+	if (spool == NULL || !hm_filter_has(spool->keys, FILTER_WORDS, hm_key_hash(table->key, key)))
 		return;
-	if (replaced == NULL)
-		replaced = create_hash("hudimerge replaced keys", sizeof(ReplacedKeys));
+	if (spool->replaced == NULL)
+		spool->replaced = create_hash("hudimerge replaced keys", sizeof(ReplacedKeys));
 	key_tuple = hm_key_tuple(table->key, key);
-	keys = hash_search(replaced, &(KeyId){table->relid, hm_key_hash(table->key, key)}, HASH_ENTER,
-					   &found);
+	keys = hash_search(spool->replaced, &(KeyId){table->relid, hm_key_hash(table->key, key)},
+					   HASH_ENTER, &found);
 	if (!found)
 		keys->replacements = NIL;
 
 	caller = MemoryContextSwitchTo(TopTransactionContext);
 	replacement = palloc(sizeof(Replacement));
-	*replacement = (Replacement){heap_copytuple(key_tuple), hm_row_store_count(spool),
+	*replacement = (Replacement){heap_copytuple(key_tuple), hm_row_store_count(spool->records),
 								 GetCurrentTransactionId()};
 	keys->replacements = lappend(keys->replacements, replacement);
 	MemoryContextSwitchTo(caller);
@@ -122,13 +136,14 @@ hm_spool_note_replaced(const HmTable *table, const Datum *key)
 static bool
 was_replaced(const HmTable *table, const Datum *key, ItemPointer tid)
 {
+	HmSpool *spool = current_spool();
 	ReplacedKeys *keys;
 	ListCell *cell;
 
-	if (replaced == NULL)
+	if (spool->replaced == NULL)
 		return false;
-	keys = hash_search(replaced, &(KeyId){table->relid, hm_key_hash(table->key, key)}, HASH_FIND,
-					   NULL);
+	keys = hash_search(spool->replaced, &(KeyId){table->relid, hm_key_hash(table->key, key)},
+					   HASH_FIND, NULL);
 	foreach (cell, keys != NULL ? keys->replacements : NIL)
 	{
 		Replacement *replacement = lfirst(cell);
@@ -155,22 +170,26 @@ hm_spool_note_folded(const HmTable *table, HeapTuple version)
 {
 	KeyId id = id_of_version(table, &version->t_self);
 	ItemPointerData spooled_as = hm_spool_add(table, version);
+	HmSpool *spool = current_spool();
 
-	if (folded == NULL)
-		folded = create_hash("hudimerge folded versions", sizeof(FoldedVersion));
-	((FoldedVersion *) hash_search(folded, &id, HASH_ENTER, NULL))->spooled_as = spooled_as;
+	if (spool->folded == NULL)
+		spool->folded = create_hash("hudimerge folded versions", sizeof(FoldedVersion));
+	((FoldedVersion *) hash_search(spool->folded, &id, HASH_ENTER, NULL))->spooled_as = spooled_as;
 }
 
 bool
 hm_spool_still_counts(const HmTable *table, ItemPointer tid)
 {
+	HmSpool *spool = current_spool();
 	Datum key[INDEX_MAX_KEYS];
 	HeapTupleData record;
 
 	if (!hm_tid_is_sent(tid))
 	{
 		KeyId id = id_of_version(table, tid);
-		FoldedVersion *version = folded != NULL ? hash_search(folded, &id, HASH_FIND, NULL) : NULL;
+		FoldedVersion *version = spool != NULL && spool->folded != NULL
+									 ? hash_search(spool->folded, &id, HASH_FIND, NULL)
+									 : NULL;
 
 		if (version == NULL)
 			return false;
@@ -180,12 +199,4 @@ hm_spool_still_counts(const HmTable *table, ItemPointer tid)
 		return false;
 	hm_key_extract(table->key, &record, key);
 	return !was_replaced(table, key, tid);
-}
-
-void
-hm_spool_at_transaction_end(void)
-{
-	spool = NULL;
-	folded = NULL;
-	replaced = NULL;
 }

@@ -32,6 +32,4 @@ extern void hm_spool_note_folded(const HmTable *table, HeapTuple version);
  */
 extern bool hm_spool_still_counts(const HmTable *table, ItemPointer tid);
 
-extern void hm_spool_at_transaction_end(void);
-
 #endif

@@ -8,7 +8,6 @@
 #include "executor/executor.h"
 
 #include "table/activity.h"
-#include "write/batch.h"
 #include "write/fold.h"
 #include "write/tombstone.h"
 
@@ -45,7 +44,6 @@ hm_merge_tombstone(Relation rel, HeapTuple event, TimestampTz sent_at)
 	HmFold fold;
 
 	hm_key_extract(table->key, event, key);
-	hm_batches_flush(table->relid);
 	if (hm_table_keeps_history(table))
 		hm_note_activity(table->relid, HM_ACTION_WRITE, 1);
 

@@ -1,0 +1,125 @@
+/*
+ * xact.h
+ *	  All that the extension keeps for the current transaction.
+ *
+ * There is one HmXact, with a part for each table that the transaction has touched and one for each
+ * running statement.  It is made on first use in TopTransactionContext, as is whatever it points
+ * to.  hooks/xact_end.c ends it, and no other module has transaction callbacks.  A module that
+ *needs state for a transaction adds a field here, and needs no code to reset it.
+ *
+ * A flag may overstate after a subtransaction has rolled back.  That costs time, never correctness.
+ */
+#ifndef HM_XACT_H
+#define HM_XACT_H
+
+#include "lib/ilist.h"
+#include "nodes/pg_list.h"
+#include "storage/itemptr.h"
+#include "utils/hsearch.h"
+#include "utils/relcache.h"
+#include "utils/snapshot.h"
+
+/*
+ * What one callback of the access method knows about the row in hand, for the index callbacks that
+ * the executor calls next.  An error can come in between, so a subtransaction's abort clears it.
+ */
+typedef struct HmRowInHand
+{
+	/* A version that needs no settling when it enters the key's indexes; invalid if none */
+	ItemPointerData version;
+	bool entered; /* it is in all of them already; otherwise it has its old version's key */
+
+	/* The exclusion constraint that a record is about to be checked against, for nothing */
+	Relation checked_index;
+} HmRowInHand;
+
+typedef struct HmTableXact
+{
+	Oid relid;
+	bool row_mode;		  /* it holds the table's gate in row mode */
+	bool nothing_pending; /* nor is any key locked; this cannot change while in row mode */
+	bool compacted;		  /* it has taken records out of the delta that others still see */
+
+	bool needs_instant; /* it has rows in the delta that await one */
+	int64 nrecords;		/* sent to the delta, or to a batch that is bound for it */
+
+	dlist_head batches; /* write/batch.c, the oldest first */
+	bool flushing;		/* one of them is being stored */
+
+	/* Its loose records, so that they can be found without reading everyone else's */
+	ItemPointer loose;
+	SubTransactionId *loose_written_in;
+	int64 nloose;
+	int64 max_loose;
+
+	struct HmActivity *activity; /* table/activity.c; NULL unless the table keeps history */
+	HmRowInHand in_hand;
+} HmTableXact;
+
+/* The batches of all tables: see write/batch.c */
+typedef struct HmBatches
+{
+	dlist_head all; /* the oldest first */
+	Size open_bytes;
+	struct HmBatch *last_added;
+
+	/* The last command whose open batch had to be flushed from a deeper subtransaction */
+	Oid interrupted_relid;
+	CommandId interrupted_cid;
+
+	/* How the layers below write/ have them flushed.  It is set along with the first batch. */
+	void (*flush)(Oid relid, CommandId before);
+} HmBatches;
+
+typedef struct HmXact
+{
+	HTAB *tables; /* of HmTableXact; NULL while there is none */
+	HmTableXact *last_table;
+	struct HmStatement *statement; /* statement/statement.c: the innermost that writes */
+
+	int64 next_step;
+	bool committing;   /* it is too late for a new record to be appended */
+	bool has_activity; /* some table has a note for its history log */
+	bool has_instant;  /* the commit has drawn it, and written the history log */
+	List *reindexed;   /* OIDs of the tables whose storage is to be checked: compact/rebuild.h */
+
+	HmBatches batches;
+	struct HmSpool *spool;			  /* write/spool.c */
+	struct HmExtraCommands *commands; /* table/commands.c */
+	List *counts;					  /* table/counters.c */
+} HmXact;
+
+/* NULL until the transaction needs one.  Read this where none should be made. */
+extern HmXact *hm_current_xact;
+
+/* These make what they return, if need be. */
+extern HmXact *hm_xact(void);
+extern HmTableXact *hm_table_xact(Oid relid);
+
+/* NULL if the transaction has no state for the table. */
+extern HmTableXact *hm_table_xact_if_any(Oid relid);
+
+/* The state of every table, in order of OID. */
+extern List *hm_table_xacts(void);
+
+/*
+ * Store those of the transaction's batches for a table that 'snapshot' should see; given NULL, all.
+ * Opening a reader and entering a fold do this, so only code that goes around both has to call it.
+ * It may fold records, and so wait for rows, run users' functions and raise their errors.
+ */
+extern void hm_xact_flush(Oid relid, Snapshot snapshot);
+
+/* Take the table's gate in row mode, unless the transaction has it.  See locks.h. */
+extern void hm_enter_row_mode(HmTableXact *table_xact, bool to_commit);
+
+/* Reserve 'count' places in the transaction's own order of arrival, and return the first. */
+extern int64 hm_take_steps(int64 count);
+
+/* Note the TID of a loose record that the current subtransaction has written. */
+extern void hm_remember_loose(HmTableXact *table_xact, ItemPointerData tid);
+
+/* For hooks/xact_end.c */
+extern void hm_xact_abort_subtransaction(SubTransactionId aborted);
+extern void hm_xact_end(void);
+
+#endif

@@ -1,0 +1,28 @@
+/*
+ * append.h
+ *	  Adding this transaction's entries to a table's delta.
+ *
+ * Nobody else sees them before the commit, which gives them their instant.  The caller has the
+ *table locked for writing.
+ */
+#ifndef HM_APPEND_H
+#define HM_APPEND_H
+
+#include "storage/delta.h"
+#include "write/record_set.h"
+
+/* Write a closed set.  See HmOrigin about 'instant' and 'sender'. */
+extern void hm_append_entries(const HmTable *table, HmRecordSet *records, CommandId cid,
+							  HmInstant instant, TransactionId sender);
+
+/* Write a barrier for a key.  'first' may be NULL. */
+extern void hm_append_barrier(const HmTable *table, const Datum *key, CommandId cid,
+							  const HmFirstVersion *first);
+
+/*
+ * While its transaction is open, a barrier also makes writers wait for a key that has no row.  This
+ * writes one for that alone, and deletes it again at once.
+ */
+extern void hm_hold_absent_key(const HmTable *table, const Datum *key, CommandId cid);
+
+#endif
