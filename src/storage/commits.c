@@ -61,7 +61,10 @@ hm_newest_possible_instant(void)
 											 : GetXLogInsertRecPtr());
 }
 
-/* The insert position can lie beyond the last record, and only a record's end can be flushed. */
+/*
+ * The instant may be an insert position, which can lie beyond the last WAL record and then cannot
+ * be flushed.  So write one more record, and flush up to its end.
+ */
 void
 hm_make_instant_durable(HmInstant instant)
 {
@@ -135,6 +138,7 @@ hm_commits_trim(const HmStore *store, HmInstant before, bool keep_ungated, Snaps
 	hm_side_end(&scan);
 }
 
+/* Delete the table's row of this kind, whether committed or our own. */
 static void
 delete_action(const HmStore *store, Action action)
 {
@@ -246,7 +250,10 @@ hm_commits_key_change(const HmStore *store)
 	return xid;
 }
 
-/* Transaction ids grow far more slowly than WAL, so as instants they are all long past. */
+/*
+ * The transaction id serves as the instant.  Ids grow far more slowly than WAL positions, so it is
+ * long past.
+ */
 bool
 hm_commits_restore_commit(const HmStore *store, int64 xid)
 {

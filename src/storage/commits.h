@@ -1,6 +1,10 @@
 /*
  * commits.h
- *	  Instants, and what every table notes about its pending commits and its compactions.
+ *	  Instants, and the "commits" side table.
+ *
+ * An instant is a transaction's place in commit order.  The side table has the instants of
+ * transactions whose rows in the delta lack their own, and each table's last compaction, failure
+ * and change of hashing.  Its rows are written under the current command id.
  */
 #ifndef HM_COMMITS_H
 #define HM_COMMITS_H
@@ -17,7 +21,10 @@ typedef int64 HmInstant;
 /* This transaction's records, which come after everyone else's until it commits. */
 #define HM_INSTANT_OWN PG_INT64_MAX
 
-/* A number above all that were drawn before in this cluster, by a step of at least 8. */
+/*
+ * Return an instant at least 8 above all that this cluster drew before.  It writes a WAL record, so
+ * it cannot be called during recovery.
+ */
 extern HmInstant hm_draw_instant(void);
 
 /* No instant that this server has drawn, or replayed, is above it. */
@@ -29,7 +36,7 @@ extern HmInstant hm_newest_possible_instant(void);
  */
 extern void hm_make_instant_durable(HmInstant instant);
 
-/* This transaction as the delta names it, assigning it an id if need be. */
+/* The top-level transaction's 64-bit id, which is assigned if it has none yet. */
 extern int64 hm_own_full_xid(void);
 
 /*
@@ -38,20 +45,26 @@ extern int64 hm_own_full_xid(void);
  */
 extern void hm_commits_add_commit(const HmStore *store, HmInstant instant, bool ungated);
 
-/* The instant of a transaction whose rows 'snapshot' sees. */
+/*
+ * The instant and commit time of a transaction whose rows 'snapshot' sees.  For the current
+ * transaction, return HM_INSTANT_OWN and leave '*committed_at' alone.  A missing row is reported as
+ * damage.
+ */
 extern HmInstant hm_commits_instant(const HmStore *store, int64 xid, Snapshot snapshot,
 									TimestampTz *committed_at);
 
 /*
- * Drop the commits before an instant, once their rows are gone.  An ungated commit's rows can turn
- * up behind an instant that compaction has passed, so those may be kept.
+ * Delete the commits before an instant, once their rows have left the delta.  Compaction does not
+ * wait for an ungated commit, so its barriers can become visible below an instant that compaction
+ * has passed; 'keep_ungated' keeps those commits.
  */
 extern void hm_commits_trim(const HmStore *store, HmInstant before, bool keep_ungated,
 							Snapshot snapshot);
 
 /*
- * Note that the current subtransaction compacts the table.  The caller holds the compaction lock.
- * The slices of one round have one instant.
+ * Record that the current subtransaction compacts the table, replacing the last compaction.  The
+ * slices of one round share an instant, and their record counts add up.  The caller holds the
+ * compaction lock.
  */
 extern void hm_commits_add_compaction(const HmStore *store, HmInstant instant, int64 records);
 
@@ -77,7 +90,7 @@ typedef struct HmCompaction
 	int64 records;
 } HmCompaction;
 
-/* The last one, or zeroes. */
+/* The last compaction that 'snapshot' sees, or zeroes. */
 extern HmCompaction hm_commits_compaction(const HmStore *store, Snapshot snapshot);
 
 /* What last went wrong in compacting a table */
@@ -92,18 +105,28 @@ typedef struct HmFailure
 
 extern HmFailure hm_commits_failure(const HmStore *store, Snapshot snapshot);
 
-/* Replace it, as of now, or with NULL clear it.  The caller holds the compaction lock. */
+/*
+ * Replace the stored failure, or clear it if 'failure' is NULL.  Its time is set to now.  The
+ * caller holds the compaction lock.
+ */
 extern void hm_commits_set_failure(const HmStore *store, const HmFailure *failure);
 
-/* Note that this transaction changes how the key is hashed.  It has the table to itself. */
+/* Record that this transaction changes how the key is hashed.  The caller keeps others out. */
 extern void hm_commits_add_key_change(const HmStore *store);
 
-/* Which one last did, if a snapshot from before it may still exist; else InvalidTransactionId. */
+/*
+ * The transaction that last changed how the key is hashed.  InvalidTransactionId if none did, or if
+ * its id is too old to compare with current ones.
+ */
 extern TransactionId hm_commits_key_change(const HmStore *store);
 
-/* Give another transaction's rows the earliest place in arrival order, if it has lost its own. */
+/*
+ * For repair: if transaction 'xid' has no commit row, add one that puts its records early in
+ * arrival order.  Returns whether it added one.
+ */
 extern bool hm_commits_restore_commit(const HmStore *store, int64 xid);
 
+/* Delete all rows of one generation of a table that 'snapshot' sees. */
 extern void hm_commits_forget(int64 store_id, Snapshot snapshot);
 
 #endif

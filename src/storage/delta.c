@@ -31,16 +31,23 @@ enum
 
 #define LOOSE_TAG (INT64CONST(1) << 62)
 
-/* Key locks are written and deleted by the last two commands there are, which no snapshot is at. */
+/*
+ * Key locks are written and deleted under the last two valid command ids, so every snapshot of
+ * their own transaction sees either both steps or neither.
+ */
 #define LOCK_COMMAND (InvalidCommandId - 2)
 
-/* They are under the table's last possible generation, so that dead ones are in no reader's way. */
+/*
+ * Key locks are stored under the table's highest possible generation, so that scans of its entries
+ * never have to step over dead locks.
+ */
 static int64
 store_of_locks(const HmStore *store)
 {
 	return store->id | PG_UINT32_MAX;
 }
 
+/* The top 62 bits of the hash, placed above every run id and still positive as an int8. */
 static int64
 tag_of_hash(uint64 hash)
 {
@@ -262,6 +269,7 @@ add_row(const HmOrigin *origin, int64 tag, const HmArrival *arrival, Datum paylo
 	return hm_side_insert(HM_DELTA, values, NULL, origin->cid);
 }
 
+/* Store a loose entry, followed by 'size' bytes of 'more' as a last item. */
 static ItemPointerData
 add_loose(const HmOrigin *origin, const HmEntry *entry, uint64 hash, const void *more, Size size)
 {
@@ -330,7 +338,10 @@ hm_delta_scan_locks(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot, 
 				 (int64[]){store_of_locks(store), tag_of_hash(hash)});
 }
 
-/* One with other stamps is from before this transaction's own DDL, which now locks the table. */
+/*
+ * A lock with other stamps is ignored.  It dates from before this transaction's own DDL, whose
+ * table lock now covers the key.
+ */
 bool
 hm_delta_read_lock(const HmDeltaScan *scan, const Datum *key, LockTupleMode *mode)
 {
@@ -351,6 +362,7 @@ hm_delta_read_lock(const HmDeltaScan *scan, const Datum *key, LockTupleMode *mod
 void
 hm_delta_add_to_directory(const HmOrigin *origin, int64 id, const HmArrival *arrival, Datum payload)
 {
+	Assert(id > HM_PROGRESS_ID && id < LOOSE_TAG);
 	add_row(origin, id, arrival, payload);
 }
 

@@ -15,8 +15,8 @@
 #include "storage/entry.h"
 
 /*
- * Who writes rows.  If the instant is HM_INSTANT_NONE, the transaction must add itself to the
- * timeline before it commits.
+ * What the rows of one write have in common.  If the instant is HM_INSTANT_NONE, the transaction
+ * must call hm_commits_add_commit() before it commits.
  */
 typedef struct HmOrigin
 {
@@ -44,19 +44,31 @@ typedef struct HmDeltaScan
 /* The directory has the runs in order of id, after at most one progress row. */
 #define HM_PROGRESS_ID 0
 
+/*
+ * Begin a scan of the directory, of all loose entries, or of those under one hash, which may belong
+ * to several keys.  The store and the snapshot must last until hm_delta_end().
+ */
 extern void hm_delta_scan_directory(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot);
 extern void hm_delta_scan_loose(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot);
 extern void hm_delta_scan_hash(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot,
 							   uint64 hash);
 
-/* The first is a quick look, whose "no" holds for every snapshot taken before it. */
+/* A cheap test on the index.  False means that no snapshot taken before the call sees a row. */
 extern bool hm_delta_may_have_rows(const HmStore *store);
+
+/* The exact test, for one snapshot. */
 extern bool hm_delta_has_rows(int64 store_id, Snapshot snapshot);
 
-/* Has the table any row in another generation than the store's?  It should not.  Gives its id. */
+/*
+ * Does the table have a row in a generation other than the store's?  That is damage.  If so, set
+ * '*store_id' to that generation's store id.
+ */
 extern bool hm_delta_other_generation(const HmStore *store, Snapshot snapshot, int64 *store_id);
 
-/* Stand on the loose entry whose row is at 'tid', if there is one.  End the scan either way. */
+/*
+ * Position the scan on the row at 'tid', and return whether it is a visible loose entry of this
+ * store.  Call hm_delta_end() either way.
+ */
 extern bool hm_delta_fetch_loose(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot,
 								 ItemPointer tid);
 
@@ -72,7 +84,11 @@ hm_delta_end(HmDeltaScan *scan)
 	hm_side_end(&scan->rows);
 }
 
-/* About the current row */
+/*
+ * Fields of the current row.  The id is a run's id, HM_PROGRESS_ID, or a loose entry's tag.  A row
+ * that has no instant of its own gets it from "commits", or HM_INSTANT_OWN if this transaction
+ * wrote it.
+ */
 extern int64 hm_delta_id(const HmDeltaScan *scan);
 extern bool hm_delta_is_under_hash(const HmDeltaScan *scan, uint64 hash);
 extern Datum hm_delta_payload(const HmDeltaScan *scan);
@@ -84,28 +100,41 @@ extern TimestampTz hm_delta_sent_at(const HmDeltaScan *scan);
 /* Set all of 'entry' but its tuple and flags from the current row. */
 extern void hm_delta_describe(const HmDeltaScan *scan, HmEntry *entry);
 
-/* Set its tuple and flags, and no more, from a loose row.  Returns what to free afterwards. */
+/*
+ * Read the payload of a loose row into 'entry': its tuple and flags, and its original arrival and
+ * its sender if those are stored.  The tuple points into the returned memory, which the caller may
+ * pfree.
+ */
 extern void *hm_delta_read_tuple(const HmDeltaScan *scan, HmEntry *entry);
 
-/* Both of the above. */
+/* hm_delta_describe(), then hm_delta_read_tuple(). */
 extern void *hm_delta_read_loose(const HmDeltaScan *scan, HmEntry *entry);
 
-/* Writing uses an entry's tuple, flags and arrival, and the instant only if it is repacked. */
+/*
+ * Store an entry under 'hash', the hash of its key, and return the row's TID.  The entry's tuple,
+ * flags, step and sent_at are stored; its instant only if it is repacked.  Raises an error if the
+ * delta has grown beyond what a virtual TID can address.
+ */
 extern ItemPointerData hm_delta_add_loose(const HmOrigin *origin, const HmEntry *entry,
 										  uint64 hash);
-/* 'first' may be NULL. */
+
+/* Store a barrier for 'key' as a loose entry.  'first' may be NULL. */
 extern ItemPointerData hm_delta_add_barrier(const HmOrigin *origin, const Datum *key, int64 step,
 											const HmFirstVersion *first);
+
+/* Store the header of run 'id'. */
 extern void hm_delta_add_to_directory(const HmOrigin *origin, int64 id, const HmArrival *arrival,
 									  Datum payload);
 
-/* Is the current row this key's barrier?  '*first' is zeroes unless it has one. */
+/*
+ * Is the current loose row a barrier for 'key'?  '*first' is zeroed unless one is stored with it.
+ */
 extern bool hm_delta_read_barrier(const HmDeltaScan *scan, const Datum *key, HmFirstVersion *first);
 
 /*
  * A key lock is deleted as soon as it is written, so no MVCC snapshot sees it and it needs no
- * cleaning up.  It is in force while its xmin is in progress.  Reading returns false for another
- * key's.
+ * cleaning up.  It is in force while its xmin is in progress.  hm_delta_read_lock() returns false
+ * if the current row locks another key with the same tag.
  */
 extern void hm_delta_add_lock(const HmStore *store, const Datum *key, uint64 hash,
 							  LockTupleMode mode);
@@ -136,8 +165,11 @@ typedef struct HmSliceProgress
 	HmRunProgress *runs;
 } HmSliceProgress;
 
+/* Store a progress row.  The caller deletes the previous one. */
 extern void hm_delta_add_progress(const HmStore *store, CommandId cid, HmInstant instant,
 								  const HmSliceProgress *progress);
+
+/* Decode the current row, whose id is HM_PROGRESS_ID, into the current memory context. */
 extern HmSliceProgress hm_delta_read_progress(const HmDeltaScan *scan);
 
 #endif

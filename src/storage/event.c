@@ -25,6 +25,7 @@ typedef struct StoredEvent
 	uint8 flags;
 } StoredEvent;
 
+/* Append a row, first fetching its TOASTed values and filling in any columns that it lacks. */
 static void
 put_row(StringInfo payload, HeapTuple row, TupleDesc desc)
 {

@@ -26,7 +26,10 @@ typedef struct HmEvent
 	int64 step;
 	HmEventKind kind;
 
-	/* As it was sent.  Other kinds have the key here if they have neither row, or else NULL. */
+	/*
+	 * The record as it was sent.  For the other kinds of event it is NULL, unless there is neither
+	 * a 'before' nor an 'after' row: then it holds the key.
+	 */
 	HeapTuple record;
 
 	bool changes_row; /* perhaps to equal values */
@@ -43,6 +46,7 @@ hm_event_is_record(const HmEvent *event)
 	return event->kind == HM_EVENT_RECORD || event->kind == HM_EVENT_DELETE_EVENT;
 }
 
+/* Extract the event's key, whose values point into one of its tuples. */
 static inline void
 hm_event_key(const HmStore *store, const HmEvent *event, Datum *key)
 {
@@ -51,12 +55,16 @@ hm_event_key(const HmStore *store, const HmEvent *event, Datum *key)
 	hm_key_extract(store->key, event->record != NULL ? event->record : row, key);
 }
 
-/* Its rows may hold TOAST pointers, or lack columns that were added since they were written. */
+/*
+ * Append an event to a payload.  Its rows may hold TOAST pointers or lack columns that were added
+ * later; they are stored flattened and complete.
+ */
 extern void hm_event_put(StringInfo payload, const HmStore *store, const HmEvent *event);
 
 /*
- * The event points into the payload and the current memory context.  Its rows have the columns that
- * the table had then.  Marks that were made under other ordering columns are left out.
+ * Read the next event.  It points into the payload and the current memory context.  Its rows have
+ * the columns that the table had when it was stored.  Marks that were made under other ordering
+ * columns are left out.
  */
 extern void hm_event_get(HmPayloadReader *reader, const HmStore *store, HmEvent *event);
 

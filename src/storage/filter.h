@@ -8,13 +8,14 @@
 #ifndef HM_FILTER_H
 #define HM_FILTER_H
 
-/* 16 bits a key, for about 1% of false positives */
+/* The number of words for a filter: 16 bits a key, for about 1% of false positives. */
 static inline uint32
 hm_filter_size(int64 nkeys)
 {
 	return (uint32) (nkeys / 4 + 1);
 }
 
+/* The up to five bits that a key sets in its word, chosen by the low 30 bits of its hash. */
 static inline uint64
 hm_filter_bits(uint64 hash)
 {
@@ -23,6 +24,7 @@ hm_filter_bits(uint64 hash)
 		   UINT64CONST(1) << (hash >> 24 & 63);
 }
 
+/* The key's word: the high half of its hash, scaled to [0, nwords) without a division. */
 static inline uint32
 hm_filter_word(uint64 hash, uint32 nwords)
 {

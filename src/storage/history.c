@@ -29,12 +29,14 @@ enum
 	HISTORY_COLUMNS
 };
 
+/* Values of last_instant that tag a block under a transaction id, and the row of defaults */
 #define UNDER_XID HM_INSTANT_NONE
 #define DEFAULTS (HM_INSTANT_NONE - 1)
 
 #define BLOCK_BYTES (4 * BLCKSZ)
 #define MAX_BUFFER_BYTES (8 * 1024 * 1024)
 
+/* An event in the writer's buffer; 'offset' and 'length' locate its packed form in 'data'. */
 typedef struct Buffered
 {
 	HmInstant instant;
@@ -98,7 +100,10 @@ add_row(const HmStore *store, HmInstant first, HmInstant last, const uint64 *fil
 	pfree(packed_filter);
 }
 
-/* Write as many of these events as make one block, and return how many. */
+/*
+ * Write as many of these sorted events as fill one block, and return how many.  This transaction's
+ * own events never share a block with others, because they are stored under its id.
+ */
 static int
 write_block(HmHistoryWriter *writer, const Buffered *events, int available, StringInfo payload)
 {
@@ -107,6 +112,7 @@ write_block(HmHistoryWriter *writer, const Buffered *events, int available, Stri
 	uint64 *filter;
 	int count;
 
+	Assert(available > 0);
 	hm_payload_start(payload);
 	for (count = 0; count < available && payload->len < BLOCK_BYTES &&
 					(events[count].instant == HM_INSTANT_OWN) == own;
@@ -123,6 +129,7 @@ write_block(HmHistoryWriter *writer, const Buffered *events, int available, Stri
 	return count;
 }
 
+/* Sort the buffered events by instant, store them as blocks, and empty the buffer. */
 static void
 flush(HmHistoryWriter *writer)
 {
@@ -181,6 +188,7 @@ typedef struct Reading
 	void *arg;
 } Reading;
 
+/* Extend a row that is older than some columns with their values from the row of defaults. */
 static HeapTuple
 with_every_column(const Reading *reading, HeapTuple row)
 {
@@ -214,6 +222,7 @@ is_in_range(const Reading *reading, const HmEvent *event)
 	return hm_key_compare(reading->store->key, key, range->key) == 0;
 }
 
+/* Test the current block's filter.  It is copied first, since a stored bytea may be unaligned. */
 static bool
 may_have_key(const Reading *reading, const HmSideScan *scan)
 {
@@ -226,6 +235,10 @@ may_have_key(const Reading *reading, const HmSideScan *scan)
 						 reading->hash);
 }
 
+/*
+ * Visit the current block's events that are in range.  Those stored with HM_INSTANT_OWN get
+ * 'own_instant', the instant at which their transaction committed.
+ */
 static void
 read_block(const Reading *reading, const HmSideScan *scan, HmInstant own_instant)
 {
@@ -254,6 +267,7 @@ read_block(const Reading *reading, const HmSideScan *scan, HmInstant own_instant
 	}
 }
 
+/* Read all the blocks of a scan, and end it. */
 static void
 read_blocks(const Reading *reading, HmSideScan *scan, HmInstant own_instant)
 {
@@ -275,6 +289,7 @@ scan_tag(HmSideScan *scan, Oid relid, int64 tag, int64 xid, Snapshot snapshot)
 	hm_side_scan(scan, HM_HISTORY, snapshot, 3, (int64[]){relid, tag, xid});
 }
 
+/* Scan the blocks whose last instant is in (after, until].  Tagged rows are never among them. */
 static void
 scan_instants(HmSideScan *scan, Oid relid, HmInstant after, HmInstant until, Snapshot snapshot)
 {
@@ -351,7 +366,7 @@ hm_history_set_defaults(const HmStore *store, HeapTuple defaults)
 	add_row(store, DEFAULTS, DEFAULTS, (uint64[]){0}, 1, &payload, GetCurrentCommandId(true));
 }
 
-/* The filter that the block should have.  It has as many words as the one that it does have. */
+/* Compute the current block's filter from its events, with as many words as the stored one. */
 static bytea *
 filter_of_events(const HmStore *store, const HmSideScan *scan, HmPayloadReader events)
 {
@@ -372,6 +387,7 @@ filter_of_events(const HmStore *store, const HmSideScan *scan, HmPayloadReader e
 	return pack_filter(filter, nwords);
 }
 
+/* Is the current block's filter or stamp out of date?  If so and 'mend' is set, replace it. */
 static bool
 rehash_block(const HmStore *store, HmSideScan *scan, bool mend)
 {

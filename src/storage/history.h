@@ -1,9 +1,10 @@
 /*
  * history.h
- *	  The "history" relation: a table's events, in blocks that are found by instant.
+ *	  The "history" side table: a table's events, in blocks that are found by instant.
  *
- * The events of a transaction that had no instant yet are in blocks under its id, and the moment of
- * its commit leads to them.  One event may be stored twice, if two transactions folded its record.
+ * The events of a transaction that had no instant yet are in blocks under its id, and its commit's
+ * row in the history log leads to them.  One event may be stored twice, if two transactions folded
+ * its record.
  */
 #ifndef HM_HISTORY_H
 #define HM_HISTORY_H
@@ -12,7 +13,10 @@
 
 typedef struct HmHistoryWriter HmHistoryWriter;
 
-/* It lives in the current memory context.  Events come in any order, and are copied. */
+/*
+ * The writer lives in the current memory context.  Events may come in any order, and are copied
+ * into a buffer; all are stored, each under its 'cid', once hm_history_writer_end() returns.
+ */
 extern HmHistoryWriter *hm_history_writer_create(const HmStore *store);
 extern void hm_history_write(HmHistoryWriter *writer, const HmEvent *event, CommandId cid);
 extern void hm_history_writer_end(HmHistoryWriter *writer);
@@ -25,15 +29,17 @@ typedef struct HmHistoryRange
 } HmHistoryRange;
 
 /*
- * Visit the events in a range, in no order.  Their rows have every column.  The visitor runs in a
- * memory context that is reset afterwards.
+ * Visit the stored events with instants in (after, until], in no order and with any duplicates.
+ * Their rows have every column.  The visitor runs in a memory context that is reset after each
+ * block.
  */
 extern void hm_history_read(const HmStore *store, const HmHistoryRange *range, Snapshot snapshot,
 							void (*visit)(HmEvent *event, void *arg), void *arg);
 
 /*
- * A row with the value that each column has in events from before it was added, or NULL. PostgreSQL
- * keeps such values only until it rewrites the table.
+ * Get or replace the row of defaults, which gives each column's value in events from before the
+ * column was added.  NULL if there is no such row.  PostgreSQL's own missing values cannot serve,
+ * because a rewrite of the table discards them.
  */
 extern HeapTuple hm_history_defaults(const HmStore *store, Snapshot snapshot);
 extern void hm_history_set_defaults(const HmStore *store, HeapTuple defaults);
@@ -44,11 +50,17 @@ extern void hm_history_set_defaults(const HmStore *store, HeapTuple defaults);
  */
 extern bool hm_history_rehash(const HmStore *store, Snapshot snapshot, bool mend);
 
-/* Is there a block with nothing after an instant?  These two leave out blocks under an id. */
+/*
+ * Find or delete the blocks whose events are all at or before an instant.  Blocks under a
+ * transaction id are left out.
+ */
 extern bool hm_history_has_blocks_until(Oid relid, HmInstant until, Snapshot snapshot);
 extern void hm_history_delete_until(Oid relid, HmInstant until, Snapshot snapshot);
+
+/* Delete the blocks that are stored under a transaction's id. */
 extern void hm_history_delete_transaction(Oid relid, int64 xid, Snapshot snapshot);
 
+/* Delete all of a table's blocks, and its row of defaults. */
 extern void hm_history_forget(Oid relid);
 
 #endif

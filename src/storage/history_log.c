@@ -1,6 +1,6 @@
 /*
  * history_log.c
- *	  The "moments" relation.
+ *	  The history log, stored in hudimerge.moments.
  */
 #include "postgres.h"
 
@@ -100,7 +100,10 @@ hm_history_log_until(Oid relid, HmLogKind kind, HmInstant until, Snapshot snapsh
 	return log_row;
 }
 
-/* Times are taken under the order lock, so they grow with the instants unless the clock is set. */
+/*
+ * The log has no index on time, so bisect the instants.  Times are taken under the order lock, and
+ * so grow with the instants unless the clock is set back.
+ */
 HmLogRow
 hm_commit_until_time(Oid relid, TimestampTz time, Snapshot snapshot)
 {
@@ -123,19 +126,27 @@ hm_commit_until_time(Oid relid, TimestampTz time, Snapshot snapshot)
 	return found;
 }
 
+/* Widen an id that is at most 'next', and less than an epoch before it. */
 static int64
 full_xid(TransactionId xid, FullTransactionId next)
 {
 	return (int64) U64FromFullTransactionId(next) - (uint32) (XidFromFullTransactionId(next) - xid);
 }
 
-/* The order of the two tests is that of a visibility check. */
+/*
+ * Test for in progress first, as a visibility check does.  In the other order, a transaction that
+ * commits between the two tests would look aborted.
+ */
 static bool
 has_aborted(TransactionId xid)
 {
 	return !TransactionIdIsInProgress(xid) && !TransactionIdDidCommit(xid);
 }
 
+/*
+ * Lower '*first' to the earliest log row of these tables that has a transaction id in the range and
+ * is not aborted.  SnapshotAny is used because the rows sought may be uncommitted.
+ */
 static void
 find_unseen(List *relids, int64 low_xid, int64 high_xid, HmLogRow *first)
 {
@@ -161,6 +172,7 @@ hm_first_unseen_commit(List *relids, Snapshot snapshot)
 	TransactionId *running = snapshot->takenDuringRecovery ? snapshot->subxip : snapshot->xip;
 	uint32 nrunning = snapshot->takenDuringRecovery ? snapshot->subxcnt : snapshot->xcnt;
 
+	Assert(IsMVCCSnapshot(snapshot));
 	for (uint32 i = 0; i < nrunning; i++)
 		find_unseen(relids, full_xid(running[i], next), full_xid(running[i], next), &first);
 	find_unseen(relids, full_xid(snapshot->xmax, next), PG_INT64_MAX, &first);
@@ -192,7 +204,7 @@ hm_history_log_forget(Oid relid)
 	hm_side_delete_all(&scan, GetCurrentCommandId(true));
 }
 
-/* The instant and time of the extension's creation are kept as the start of no table. */
+/* The instant and time of CREATE EXTENSION are logged as a start under InvalidOid. */
 int64
 hm_instant_offset(void)
 {

@@ -1,8 +1,9 @@
 /*
  * history_log.h
- *	  The "moments" relation: where each table's history starts, its commits and its savepoints.
+ *	  The history log: where each table's history starts, its commits, its savepoints and its
+ *	  dropped columns. Its SQL table is hudimerge.moments.
  *
- * Moments are kept under the table's OID, and so outlast TRUNCATE.  A partitioned table has starts
+ * Log rows are kept under the table's OID, and so outlast TRUNCATE.  A partitioned table has starts
  * and savepoints of its own, but only the commits that add or drop a partition.
  */
 #ifndef HM_HISTORY_LOG_H
@@ -20,7 +21,7 @@ typedef enum HmLogKind
 	HM_LOG_DROPPED_COLUMN /* 'records' is its number */
 } HmLogKind;
 
-/* A transaction that did several things is known by the greatest. */
+/* A transaction that did several of these is logged with the greatest. */
 typedef enum HmAction
 {
 	HM_ACTION_NONE,
@@ -44,12 +45,15 @@ typedef struct HmLogRow
 
 extern void hm_history_log_add(Oid relid, HmLogKind kind, const HmLogRow *log_row);
 
-/* Scan the moments in (after, until], in order.  hm_side_end() ends it. */
+/* Scan the log rows of one kind in (after, until], in order.  hm_side_end() ends the scan. */
 extern void hm_history_log_scan(HmSideScan *scan, Oid relid, HmLogKind kind, HmInstant after,
 								HmInstant until, Snapshot snapshot);
 extern bool hm_history_log_next(HmSideScan *scan, HmLogRow *log_row);
 
-/* These return a moment of zeroes if there is none. */
+/*
+ * The first log row after an instant, the last one up to an instant, and the last commit up to a
+ * time.  Each returns zeroes if there is none.
+ */
 extern HmLogRow hm_history_log_after(Oid relid, HmLogKind kind, HmInstant after, Snapshot snapshot);
 extern HmLogRow hm_history_log_until(Oid relid, HmLogKind kind, HmInstant until, Snapshot snapshot);
 extern HmLogRow hm_commit_until_time(Oid relid, TimestampTz time, Snapshot snapshot);
@@ -61,14 +65,16 @@ hm_history_start(Oid relid, Snapshot snapshot)
 }
 
 /*
- * The first commit to any of these tables that has its instant and has not aborted, but that the
- * snapshot does not see.  If there is none, its instant and time are the greatest there are.
+ * The first commit to any of these tables that is in the log and has not aborted, but that the MVCC
+ * snapshot does not see.  If there is none, the result has HM_INSTANT_OWN and DT_NOEND.  It does
+ * not wait, and works on a standby.
  */
 extern HmLogRow hm_first_unseen_commit(List *relids, Snapshot snapshot);
 
 /* For each of a table's columns, the instant at which it was dropped, or HM_INSTANT_NONE. */
 extern HmInstant *hm_column_drops(Oid relid, TupleDesc desc, Snapshot snapshot);
 
+/* Delete all of a table's log rows, including its savepoints. */
 extern void hm_history_log_forget(Oid relid);
 
 /*
@@ -77,6 +83,8 @@ extern void hm_history_log_forget(Oid relid);
  * a dump starts above every instant of the one that was dumped.
  */
 extern int64 hm_instant_offset(void);
+
+/* Fix the offset.  Called once, by the install script. */
 extern void hm_choose_instant_offset(void);
 
 #endif

@@ -180,7 +180,7 @@ scan_hash(HmMarksScan *scan, const HmStore *store, uint64 hash, Snapshot snapsho
 				 (int64[]){store->relid, (int64) hash});
 }
 
-/* Move on to the key's own row, among those of its hash. */
+/* Advance a scan of one hash to the row of 'key', and return its marks; NIL if it has none. */
 static List *
 find_key(HmMarksScan *scan, const Datum *key)
 {
@@ -233,6 +233,7 @@ hm_marks_tombstone(List *marks)
 	return NULL;
 }
 
+/* Fill in the columns of a key's row.  The payload is allocated in the current memory context. */
 static void
 form_row(const HmStore *store, const Datum *key, uint64 hash, List *marks, Datum *values,
 		 bool *isnull)
@@ -253,13 +254,16 @@ form_row(const HmStore *store, const Datum *key, uint64 hash, List *marks, Datum
 	isnull[MARKS_DELETED_AT] = tombstone == NULL;
 }
 
-/* Returns the command that a new row must be written by. */
+/*
+ * Delete the key's row, if it has one.  Returns the command id to write its replacement under,
+ * which is above 'cid' if the old row was written by 'cid' or later.
+ */
 static CommandId
 delete_row(const HmStore *store, const Datum *key, uint64 hash, CommandId cid)
 {
 	HmMarksScan scan;
 
-	/* The lock on the key keeps its row still, so it needs no MVCC snapshot. */
+	/* The caller's lock on the key keeps others from changing the row, so SnapshotSelf is safe. */
 	scan_hash(&scan, store, hash, SnapshotSelf);
 	if (find_key(&scan, key) != NIL)
 		cid = hm_side_delete(&scan.rows, cid);
@@ -312,7 +316,7 @@ hm_marks_put_in_place(HmMarksScan *scan, HmCombineMarks combine, void *arg, Comm
 	List *others;
 	List *marks;
 
-	/* It may have been the other row of one that came before it. */
+	/* An earlier call may have combined this row with another of its key, and deleted it. */
 	if (!table_tuple_satisfies_snapshot(scan->rows.rel, scan->rows.scan->slot, SnapshotSelf))
 		return;
 	marks = hm_marks_read(scan, &key_tuple);

@@ -16,9 +16,14 @@ typedef struct HmMarksScan
 } HmMarksScan;
 
 extern bool hm_marks_exist(Oid relid, bool logged, Snapshot snapshot);
+
+/* A copy of a key's marks, in the current memory context; NIL if it has none. */
 extern List *hm_marks_get(const HmStore *store, const Datum *key, Snapshot snapshot);
 
-/* Who wrote the key's marks, if that was after 'snapshot'; else InvalidTransactionId. */
+/*
+ * The transaction that wrote the key's current marks, if it is another one and 'snapshot' does not
+ * see it; else InvalidTransactionId.
+ */
 extern TransactionId hm_marks_written_since(const HmStore *store, const Datum *key,
 											Snapshot snapshot);
 
@@ -26,8 +31,10 @@ extern TransactionId hm_marks_written_since(const HmStore *store, const Datum *k
 extern void hm_marks_set(const HmStore *store, const Datum *key, List *marks, CommandId cid);
 
 /*
- * The same for many keys, each at most once.  Until the end, lookups find no marks for those keys.
- * The loader sorts within 'kilobytes', and lives in the current memory context.
+ * hm_marks_set() for many keys, each at most once.  Index entries are sorted within 'kilobytes',
+ * and may be missing until hm_marks_loader_end(), so do not look up those keys before then.  Pass
+ * may_have_old = false only for a key known to have no marks.  The loader lives in the current
+ * memory context.
  */
 typedef struct HmMarksLoader HmMarksLoader;
 
@@ -45,7 +52,7 @@ extern bool hm_marks_deleted_at(const HmMarksScan *scan, TimestampTz *sent_at);
 /* The current key, as a tuple, and its marks. */
 extern List *hm_marks_read(const HmMarksScan *scan, HeapTuple *key);
 
-/* The current row as it is stored, which can be read with a store of the same definition. */
+/* The current row's payload, and its decoding, which needs a store of the same definition. */
 extern Datum hm_marks_payload(const HmMarksScan *scan);
 extern List *hm_marks_decode(const HmStore *store, Datum payload, HeapTuple *key);
 
@@ -55,17 +62,18 @@ extern List *hm_marks_decode(const HmStore *store, Datum payload, HeapTuple *key
 extern bool hm_marks_are_in_place(const HmMarksScan *scan, Snapshot snapshot);
 
 /*
- * Write it again so that it is.  If the key has another row, 'combine' makes one list of the two.
+ * Store the current row again under its key's present hash and stamp.  If the key has another row
+ * there, 'combine' makes one list of the two.
  */
 typedef List *(*HmCombineMarks)(List *older, List *newer, void *arg);
 extern void hm_marks_put_in_place(HmMarksScan *scan, HmCombineMarks combine, void *arg,
 								  CommandId cid);
 
-/* Marks as items of a payload.  Taking copies up to 'count' of them. */
+/* Append marks to a payload; and read up to 'count' of them back, as copies. */
 extern void hm_marks_put(StringInfo payload, List *marks);
 extern List *hm_marks_take(HmPayloadReader *reader, int count);
 
-/* The caller keeps writers out. */
+/* Delete all of a table's marks, logged or not.  The caller keeps writers out. */
 extern void hm_marks_forget(Oid relid);
 
 /* The tombstone among a key's marks, or NULL. */

@@ -31,7 +31,7 @@ checksum(const char *payload, Size size)
 	return crc;
 }
 
-/* Padding is zeroed: it is checksummed and logged. */
+/* Make room for an item.  Its padding is zeroed, because it is checksummed and written to WAL. */
 static char *
 reserve(StringInfo payload, Size size)
 {
@@ -79,6 +79,7 @@ hm_payload_finish(StringInfo payload, const HmStore *store, uint32 stamp)
 {
 	PayloadHeader *header = (PayloadHeader *) payload->data;
 
+	Assert(payload->len >= (int) sizeof(PayloadHeader));
 	SET_VARSIZE(header, payload->len);
 	header->version = HM_FORMAT_VERSION;
 	header->natts = store->key->desc->natts;
@@ -170,7 +171,7 @@ hm_payload_is_hashed_otherwise(Datum payload, const HmStore *store, uint32 stamp
 	return otherwise;
 }
 
-/* DDL folds everything first, so only a snapshot from before it can meet other stamps. */
+/* DDL folds all records first, so only a snapshot from before the DDL can find other stamps. */
 void
 hm_payload_open(HmPayloadReader *reader, Datum payload, const HmStore *store, uint32 stamp)
 {

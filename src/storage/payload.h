@@ -27,21 +27,44 @@ typedef struct HmPayloadReader
 /* Empties 'payload', which must have been initialised. */
 extern void hm_payload_start(StringInfo payload);
 extern void hm_payload_put(StringInfo payload, const void *item, Size size);
+
+/* Append a tuple, without its transaction fields.  It must hold no TOAST pointers. */
 extern void hm_payload_put_tuple(StringInfo payload, const HeapTupleData *tuple, uint8 flags);
 
-/* 'stamp' is the store's rule_stamp or key_stamp.  The result points into 'payload'. */
+/*
+ * Fill in the header.  'stamp' is the store's rule_stamp or key_stamp.  The result points into
+ * 'payload'.
+ */
 extern Datum hm_payload_finish(StringInfo payload, const HmStore *store, uint32 stamp);
 
+/*
+ * Copy a payload into the current memory context, check it, and position the reader at its first
+ * item.  A bad checksum raises ERRCODE_DATA_CORRUPTED, an unknown format version
+ * ERRCODE_FEATURE_NOT_SUPPORTED, and another key, rule or column layout a serialization failure.
+ * If only the hashing of the key differs, the error asks for REINDEX, unless the store has
+ * any_hashing set.
+ */
 extern void hm_payload_open(HmPayloadReader *reader, Datum payload, const HmStore *store,
 							uint32 stamp);
-/* The same, but for a payload that was stamped otherwise it returns false, and raises no error. */
+
+/*
+ * The same, but return false if the stamps differ.  A bad checksum or version still raises an
+ * error.  The reader is set up either way.
+ */
 extern bool hm_payload_try_open(HmPayloadReader *reader, Datum payload, const HmStore *store,
 								uint32 stamp);
 extern bool hm_payload_has_stamp(Datum payload, const HmStore *store, uint32 stamp);
+
+/* Do the payload's stamps differ from the store's, but only in how the key is hashed? */
 extern bool hm_payload_is_hashed_otherwise(Datum payload, const HmStore *store, uint32 stamp);
+
+/* Return a pointer to the next item.  Raises an error if fewer than 'size' bytes are left. */
 extern void *hm_payload_get(HmPayloadReader *reader, Size size);
 
-/* Points 'tuple' at the next item, and returns its flags. */
+/*
+ * Point 'tuple' at the next item, and return its flags.  The item is a minimal tuple, so the
+ * header's transaction fields and t_ctid must not be used.
+ */
 extern uint8 hm_payload_get_tuple(HmPayloadReader *reader, HeapTuple tuple);
 
 extern HM_NORETURN void hm_report_changed_definition(Oid relid);

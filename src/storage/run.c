@@ -90,6 +90,7 @@ hm_run_writer_begin(const HmOrigin *origin)
 	return writer;
 }
 
+/* Append the tuple's key to the fences of the run being written. */
 static void
 add_fence(HmRunWriter *writer, HeapTupleData tuple)
 {
@@ -102,6 +103,7 @@ add_fence(HmRunWriter *writer, HeapTupleData tuple)
 	MemoryContextSwitchTo(caller);
 }
 
+/* Store the block being filled as a row of "blocks". */
 static void
 write_block(HmRunWriter *writer)
 {
@@ -111,6 +113,7 @@ write_block(HmRunWriter *writer)
 	Datum values[BLOCKS_COLUMNS];
 	ItemPointerData tid;
 
+	Assert(writer->block_entries > 0);
 	header->nentries = writer->block_entries;
 	values[BLOCKS_RUN] = Int64GetDatum(writer->id);
 	values[BLOCKS_PART] = Int64GetDatum(header->number);
@@ -129,6 +132,7 @@ write_block(HmRunWriter *writer)
 	CHECK_FOR_INTERRUPTS();
 }
 
+/* Add the run's last key as its closing fence, then store its last block and its header. */
 static void
 finish_run(HmRunWriter *writer)
 {
@@ -141,6 +145,7 @@ finish_run(HmRunWriter *writer)
 	StringInfoData payload;
 	uint64 *filter;
 
+	Assert(writer->id != 0 && writer->block_entries > 0);
 	hm_payload_get_tuple(&last, &last_tuple);
 	add_fence(writer, last_tuple);
 	write_block(writer);
@@ -221,7 +226,10 @@ hm_run_writer_end(HmRunWriter *writer)
 	MemoryContextDelete(writer->context);
 }
 
-/* A fence's tuple has a bit for every column of the table, so only the values are kept. */
+/*
+ * Copy the fences' by-reference values into the run's context, so that the payload can be freed.
+ * Keeping the tuples would cost a null bit for every column of the table in each fence.
+ */
 static void
 copy_fences(const HmKey *key, HmRun *run)
 {
@@ -352,6 +360,7 @@ hm_run_seek_last(const HmStore *store, const HmRun *run, HmKeyLocator locate, vo
 	return low - 1;
 }
 
+/* Open the payload of the current row of "blocks", and check that it belongs to that row. */
 static BlockHeader *
 open_block(const HmStore *store, HmSideScan *scan, HmPayloadReader *reader)
 {
@@ -375,6 +384,7 @@ hm_run_read_block(const HmStore *store, const HmRun *run, int number, Snapshot s
 	HmPayloadReader reader;
 	BlockHeader *header;
 
+	Assert(number >= 0 && number < run->nblocks);
 	hm_side_scan(&scan, HM_BLOCKS, snapshot, 2, (int64[]){run->id, number});
 	if (!hm_side_next(&scan))
 		hm_report_damage(store, "A block of a run is missing.");
@@ -409,6 +419,7 @@ typedef struct Bound
 	const Datum *key;
 } Bound;
 
+/* An HmKeyLocator for the range of all keys above the bound. */
 static int
 locate_above(const Datum *values, void *arg)
 {

@@ -27,7 +27,7 @@ typedef struct HmRun
 
 	MemoryContext context; /* its own */
 
-	/* For whoever caches it */
+	/* For the code that caches the run; not used in this folder */
 	int users;
 	struct HmKept *kept_filter;
 	List *digests;
@@ -41,21 +41,26 @@ typedef struct HmBlock
 	void *memory;
 } HmBlock;
 
+/* Writes runs block by block, in a child of the memory context that is current when it begins. */
 typedef struct HmRunWriter HmRunWriter;
 
 /*
- * Entries are added in key order.  Unless they are repacked, their steps are consecutive.  Too many
- * for one run go on in another.
+ * Add entries in key order, each with its key's hash.  Unless they are repacked, their steps must
+ * be consecutive, since only the first is stored.  When a run is full the writer starts another.
+ * Readers find a run once its header is written, at the latest by hm_run_writer_end().
  */
 extern HmRunWriter *hm_run_writer_begin(const HmOrigin *origin);
 extern void hm_run_writer_add(HmRunWriter *writer, const HmEntry *entry, uint64 hash);
 extern void hm_run_writer_end(HmRunWriter *writer);
 
-/* The run that a directory scan stands on, allocated in 'context'. */
+/*
+ * Decode the run at the current row of a directory scan, which must not be the progress row.  The
+ * run gets its own memory context, under 'context'.
+ */
 extern HmRun *hm_run_read_header(const HmDeltaScan *scan, MemoryContext context);
 extern void hm_run_free(HmRun *run);
 
-/* Free the filter.  From then on the run may have any key. */
+/* Free the filter to save memory, at most once.  hm_run_may_have() is then always true. */
 extern void hm_run_drop_filter(HmRun *run);
 
 static inline Datum *
@@ -64,12 +69,19 @@ hm_run_fence(const HmStore *store, const HmRun *run, int number)
 	return &run->fences[(Size) number * store->key->ncolumns];
 }
 
-/* The first block that can hold a key in the range; nblocks if none can. */
+/*
+ * The first block that can hold a key in the range that 'locate' describes, judging by the fences;
+ * nblocks if none can.
+ */
 extern int hm_run_seek(const HmStore *store, const HmRun *run, HmKeyLocator locate, void *arg);
 
-/* The last one; -1 if none can. */
+/* The last such block; -1 if there is none. */
 extern int hm_run_seek_last(const HmStore *store, const HmRun *run, HmKeyLocator locate, void *arg);
 
+/*
+ * Read a block into the current memory context.  'snapshot' must see the run's header: a block that
+ * it does not see is reported as damage.
+ */
 extern void hm_run_read_block(const HmStore *store, const HmRun *run, int number, Snapshot snapshot,
 							  HmBlock *block);
 extern void hm_block_free(HmBlock *block);
@@ -81,7 +93,7 @@ extern int64 hm_run_count_through(const HmStore *store, const HmRun *run, const 
 /* A copy of the tuple that a virtual TID names in a block of this store, dead or alive; or NULL. */
 extern HeapTuple hm_run_fetch_tuple(const HmStore *store, ItemPointer tid);
 
-/* Delete the directory row that a scan stands on and, if it is a run's, the blocks. */
+/* Delete the current row of a directory scan and, if it is a run's header, the run's blocks. */
 extern void hm_run_delete(HmDeltaScan *scan, CommandId cid);
 
 static inline bool

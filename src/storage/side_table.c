@@ -43,6 +43,7 @@ static Oid index_oids[HM_NUM_SIDE_TABLES]; /* for scans; invalid until one needs
 static bool oids_valid = false;
 static uint64 invalidations = 0;
 
+/* Relcache callback.  It also counts invalidations, so that others can tell that one came. */
 static void
 forget_oids(Datum arg, Oid relid)
 {
@@ -67,7 +68,10 @@ hm_side_name(HmSideTable side_table)
 	return side_tables[side_table].heap;
 }
 
-/* Found through the access method, because a schema can be renamed and its name taken. */
+/*
+ * The extension's schema, or InvalidOid.  It is found through the access method, because a schema
+ * can be renamed and its name taken.
+ */
 static Oid
 extension_schema(void)
 {
@@ -126,6 +130,7 @@ hm_report_foreign_index(Oid relid)
 					errdetail("They must be non-unique btrees on columns, with no predicate.")));
 }
 
+/* Can the index be maintained without the executor: a non-unique, whole-table btree on columns? */
 static bool
 is_plain(Relation index)
 {
@@ -134,6 +139,7 @@ is_plain(Relation index)
 		   heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, NULL);
 }
 
+/* Is the index valid, plain, and on exactly the columns that scans use, in ascending order? */
 static bool
 serves_scans(HmSideTable side_table, Relation index)
 {
@@ -148,8 +154,11 @@ serves_scans(HmSideTable side_table, Relation index)
 }
 
 /*
- * Lock and open the index that scans use.  It is known by its columns, as its name and OID can
- * change.  On a standby the lock on the relation does not keep an index from being dropped.
+ * Lock and open the index that scans use.  The caller has locked 'rel'.
+ *
+ * The index is recognized by its columns, because REINDEX CONCURRENTLY changes its OID.  On a
+ * standby the lock on 'rel' does not keep an index from being dropped, so a search that fails is
+ * repeated if an invalidation arrived meanwhile.
  */
 static Relation
 open_scan_index(HmSideTable side_table, Relation rel)
@@ -159,7 +168,7 @@ open_scan_index(HmSideTable side_table, Relation rel)
 
 	if (OidIsValid(index_oids[side_table]))
 	{
-		/* Waiting for the lock may bring news of a swap. */
+		/* Taking the lock processes invalidations, which may clear the cached OID. */
 		LockRelationOid(index_oids[side_table], AccessShareLock);
 		if (OidIsValid(index_oids[side_table]))
 			return index_open(index_oids[side_table], NoLock);
@@ -231,6 +240,7 @@ begin_scan(HmSideScan *scan, HmSideTable side_table, Snapshot snapshot, int nequ
 	ScanKeyData keys[4];
 	int nkeys;
 
+	Assert(nequal + (range != NULL ? 1 : 0) <= side_tables[side_table].ncolumns);
 	Assert(nequal + (range != NULL ? 2 : 0) <= lengthof(keys));
 	for (nkeys = 0; nkeys < nequal; nkeys++)
 		ScanKeyInit(&keys[nkeys], column++, BTEqualStrategyNumber, F_INT8EQ,
@@ -273,6 +283,7 @@ hm_side_scan_range(HmSideScan *scan, HmSideTable side_table, Snapshot snapshot, 
 	begin_scan(scan, side_table, snapshot, nequal, equal, (int64[]){low, high});
 }
 
+/* Split the current row into the scan's 'values' and 'isnull'.  Returns false if there is none. */
 static bool
 deform_row(HmSideScan *scan)
 {
@@ -452,6 +463,7 @@ hm_side_delete(HmSideScan *scan, CommandId cid)
 	Relation rel = table_open(RelationGetRelid(scan->rel), RowExclusiveLock);
 	TM_FailureData failure;
 
+	Assert(scan->row != NULL);
 	if (written_by != InvalidCommandId && written_by >= cid)
 		cid = hm_command_above(written_by);
 	hm_age_toast_of(scan->row);

@@ -1,6 +1,6 @@
 /*
  * side_table.h
- *	  Rows of the heap relations that all hudimerge tables of a database share.
+ *	  The side tables: the heap relations that all hudimerge tables of a database share.
  *
  * Each relation has a btree index over its leading columns, which are int8.  Relation locks are
  * kept to the end of the transaction, so the TID of a row stays good for that long.
@@ -68,7 +68,10 @@ extern uint64 hm_side_hold_tids(void);
 /* False if a scan would surely find no row under any snapshot.  This costs far less than one. */
 extern bool hm_side_may_have(HmSideTable side_table, int64 first_column);
 
-/* Scan, in index order, the rows whose first 'nequal' columns have the given values. */
+/*
+ * Scan, in index order, the rows whose first 'nequal' index columns have the given values.  The
+ * side table is locked in AccessShareLock mode.  Raises an error if it or its index is missing.
+ */
 extern void hm_side_scan(HmSideScan *scan, HmSideTable side_table, Snapshot snapshot, int nequal,
 						 const int64 *equal);
 
@@ -80,17 +83,19 @@ extern bool hm_side_previous(HmSideScan *scan);
 extern void hm_side_end(HmSideScan *scan);
 
 /*
- * The current row's last column, which in all but 'generations', 'commits' and 'moments' is this.
+ * The current row's payload, which is its last column.  Generations, commits and the history log
+ * have none.
  */
 static inline Datum
 hm_side_payload(const HmSideScan *scan)
 {
+	Assert(scan->row != NULL);
 	return scan->values[RelationGetDescr(scan->rel)->natts - 1];
 }
 
 /*
- * Stand on the row at 'tid', as if a scan had found it.  Any TID may be tried.  Call
- * hm_side_end() whatever the result.
+ * Make the row at 'tid' the current row, and return whether 'snapshot' sees one there.  Any TID may
+ * be tried.  Call hm_side_end() whatever the result.
  */
 extern bool hm_side_fetch(HmSideScan *scan, HmSideTable side_table, Snapshot snapshot,
 						  ItemPointer tid);
@@ -102,7 +107,10 @@ extern Relation hm_side_open(HmSideTable side_table, LOCKMODE mode, Relation *in
 extern bool hm_is_side_table(Oid relid);
 extern HM_NORETURN void hm_report_foreign_index(Oid relid);
 
-/* Open a relation for writing, and the indexes that a new row belongs in.  Close with NoLock. */
+/*
+ * Open a side table, and the indexes that a new row belongs in, with RowExclusiveLock.  Close them
+ * with NoLock.  Raises an error for an index that is not a plain btree.
+ */
 extern Relation hm_side_open_to_write(HmSideTable side_table, List **indexes);
 
 /*
@@ -111,13 +119,16 @@ extern Relation hm_side_open_to_write(HmSideTable side_table, List **indexes);
 extern void hm_side_index_values(Relation index, const Datum *values, const bool *isnull,
 								 Datum *index_values, bool *index_isnull);
 
-/* 'isnull' may be NULL if no column is. */
+/* Insert a row and its index entries under command 'cid'.  'isnull' may be NULL if no column is. */
 extern ItemPointerData hm_side_insert(HmSideTable side_table, Datum *values, bool *isnull,
 									  CommandId cid);
 
 /*
- * Delete the scan's current row, which no other transaction may be deleting.  A row that this very
- * command wrote can only be deleted by a later one, so the command that did it is returned.
+ * Delete the scan's current row.  If another transaction has deleted it, or does and commits, this
+ * raises a serialization failure.
+ *
+ * A row that this transaction wrote under 'cid' or later is deleted under a later command id, which
+ * may advance the command counter.  Returns the id that was used.
  */
 extern CommandId hm_side_delete(HmSideScan *scan, CommandId cid);
 
@@ -133,12 +144,13 @@ extern bool hm_committed_since(HeapTuple tuple, Snapshot snapshot);
 extern HM_NORETURN void hm_report_concurrent_update(void);
 
 /*
- * TOAST values are written and deleted under the current command id, whichever their row has.  Call
- * this before replacing a version, so that its values are old enough to be deleted.
+ * Call this before deleting or replacing a tuple.  TOAST values are written and deleted under the
+ * current command id, whichever their row has, and a command cannot delete what it wrote.  So if
+ * the tuple is our own and has TOAST pointers, this advances the command counter.
  */
 extern void hm_age_toast_of(HeapTuple version);
 
-/* A command id above 'cid', counting on if there is none yet. */
+/* Advance the command counter until it is above 'cid', and return it. */
 extern CommandId hm_command_above(CommandId cid);
 
 /* A registered snapshot of all that is committed now, and of all that this transaction wrote. */

@@ -22,6 +22,7 @@ enum
 	GENERATIONS_COLUMNS
 };
 
+/* The table's store id as 'snapshot' sees it.  A table with no row is in generation 0. */
 static int64
 id_under(Oid relid, Snapshot snapshot)
 {
@@ -80,7 +81,10 @@ stamp_column(uint32 so_far, TupleDesc desc, AttrNumber attnum)
 	return stamp(stamp(so_far, attnum), TupleDescAttr(desc, attnum - 1)->atttypid);
 }
 
-/* 'flipped' has a bit for each column that is to count as hashed if it is not, and the reverse. */
+/*
+ * Stamp the key's columns, their types, and whether each has a hash function.  That last fact is
+ * inverted for the columns whose bit is set in 'flipped'.
+ */
 static uint32
 stamp_key(const HmKey *key, uint32 flipped)
 {
@@ -114,7 +118,10 @@ stamp_rule(uint32 result, const HmRule *rule)
 	return result;
 }
 
-/* All the columns of one type change together, and no more types than this do at once. */
+/*
+ * Columns of one type gain or lose hashing together, so every subset of the key's types is tried.
+ * Only this many types are considered, to bound the search.
+ */
 #define MAX_FLIPPED_TYPES 8
 
 bool

@@ -25,25 +25,33 @@ typedef struct HmStore
 	uint32 rule_stamp;	   /* that, and whatever else decides how records merge */
 	uint32 ordering_stamp; /* the ordering columns alone, which give marks their meaning */
 	const HmRule *rule;
-	bool any_hashing; /* read payloads whose stamps differ from these only in how the key was hashed
-					   */
+
+	/* Also accept payloads whose stamps differ only in how the key was hashed. */
+	bool any_hashing;
+
 	uint32 *column_stamps; /* [n]: the lengths and alignments of the first n columns */
 } HmStore;
 
-/* The caller holds a lock on the table. */
+/* The table's OID in the high half, and its generation in the low.  The caller has it locked. */
 extern int64 hm_store_id(Oid relid);
 
 /* Does the snapshot see the TRUNCATE or rewrite that started this generation? */
 extern bool hm_store_is_current(const HmStore *store, Snapshot snapshot);
 
-/* These two need AccessExclusiveLock on it. */
+/* Advance or delete the table's generation counter.  The caller holds AccessExclusiveLock. */
 extern void hm_store_next_generation(Oid relid);
 extern void hm_store_forget_generation(Oid relid);
 
-/* Would 'stamp', one of the store's, be 'found' if other key columns had a hash function? */
+/*
+ * Would 'stamp', the store's key_stamp or rule_stamp, equal 'found' if some of the key's types
+ * gained or lost a hash function?
+ */
 extern bool hm_stamp_is_hashed_otherwise(const HmStore *store, uint32 stamp, uint32 found);
 
-/* Without a rule, the store is good for marks only. */
+/*
+ * Build a store in the current memory context.  It points to 'key' and 'rule', which must outlive
+ * it.  If 'rule' is NULL, it is good for marks only.
+ */
 extern HmStore *hm_store_create(Relation rel, HmKey *key, const HmRule *rule);
 
 #endif

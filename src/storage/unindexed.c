@@ -14,8 +14,10 @@
 #include "storage/unindexed.h"
 #include "util/tid_set.h"
 
+/* The column of "blocks" that has the store id, from 0, as in run.c */
 #define BLOCKS_STORE 2
 
+/* The table that a row belongs to.  Some side tables have a store id, and the others an OID. */
 static Oid
 owner_of(HmSideTable side_table, const Datum *values)
 {
@@ -26,7 +28,10 @@ owner_of(HmSideTable side_table, const Datum *values)
 					  : id);
 }
 
-/* The other rows under the same entry go into 'met', so that the entry is looked up only once. */
+/*
+ * Does an index scan for the row's own values find it?  The other rows that the scan finds go into
+ * 'met', so that a value shared by many rows is not looked up for each.
+ */
 static bool
 is_indexed(HmSideTable side_table, Relation index, HeapTuple row, const Datum *values,
 		   Snapshot snapshot, HmTidSet *met)
@@ -51,6 +56,7 @@ is_indexed(HmSideTable side_table, Relation index, HeapTuple row, const Datum *v
 	return found;
 }
 
+/* Append one index's missing rows to 'found'.  'relids' is sorted. */
 static List *
 search_side_table(HmSideTable side_table, const Oid *relids, int nrelids, Snapshot snapshot,
 				  List *found)

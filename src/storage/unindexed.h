@@ -16,10 +16,16 @@ typedef struct HmUnindexed
 	ItemPointerData tid;
 } HmUnindexed;
 
-/* Those of some tables.  It reads all of the side tables, however small the tables are. */
+/*
+ * List, as HmUnindexed, the rows of these tables that 'snapshot' sees but an index lacks.  It reads
+ * every side table whole, however small the given tables are.
+ */
 extern List *hm_find_unindexed(List *relids, Snapshot snapshot);
 
-/* Give one its entry.  The caller has had the table to itself since before it looked. */
+/*
+ * Insert the missing index entry.  The caller has kept others out of the table since before
+ * hm_find_unindexed(), so that nobody else has added it.
+ */
 extern void hm_index_again(const HmUnindexed *row);
 
 #endif

@@ -63,13 +63,17 @@ hm_tid_make(HmTidKind kind, uint64 number)
 	return tid;
 }
 
-/* For the record at 'index' in the delta or block row at 'row'. */
+/*
+ * The virtual TID of the record at 'index' in the row of "delta" or "blocks" at 'row'.  Raises an
+ * error if the row's block number does not fit.
+ */
 static inline ItemPointerData
 hm_tid_of_record(HmTidKind kind, ItemPointer row, int index)
 {
 	uint64 number = (uint64) ItemPointerGetBlockNumber(row) << HM_TID_OFFSET_BITS |
 					ItemPointerGetOffsetNumber(row);
 
+	Assert(index >= 0 && index < (1 << HM_TID_INDEX_BITS));
 	if (unlikely(ItemPointerGetBlockNumber(row) >= HM_TID_MAX_BLOCK))
 		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 						errmsg("too many records are pending in this database"),
