@@ -38,6 +38,7 @@ discard(HmChange *change)
 	*change = (HmChange){0};
 }
 
+/* Pass the held change, if there is one, to the visitor, and free it. */
 static void
 release_held(Netting *netting, bool is_last)
 {
@@ -51,7 +52,11 @@ release_held(Netting *netting, bool is_last)
 	discard(&netting->held);
 }
 
-/* Dropping a column leaves the past as it was: a commit that changed only that is a change. */
+/*
+ * Did the commit change a column that was dropped later?  hm_rows_are_same() ignores dropped
+ * columns, but a DROP COLUMN must not make past changes disappear.  The caller has found the two
+ * rows the same otherwise, so both exist or neither does.
+ */
 static bool
 differs_in_column_since_dropped(const Netting *netting, const HmChange *change)
 {
@@ -75,6 +80,10 @@ differs_in_column_since_dropped(const Netting *netting, const HmChange *change)
 	return false;
 }
 
+/*
+ * Finish the open change.  Drop it if it left the row as it was; otherwise hold it, which shows
+ * that the change held so far was not the key's last.
+ */
 static void
 close_commit(Netting *netting)
 {
@@ -89,6 +98,7 @@ close_commit(Netting *netting)
 	netting->open = (HmChange){0};
 }
 
+/* Reduce the current key's events to one change per commit: first 'before' to last 'after'. */
 static void
 net_key(Netting *netting, HmEvents *events)
 {

@@ -1,8 +1,9 @@
 /*
  * changes.h
- *	  Changes: what one commit did to one key's row, all in all.
+ *	  Changes: the net effect of one commit on one key's row.
  *
- * They are decided by value, so they do not depend on how a transaction's records were batched.
+ * Whether a row changed is decided by comparing values, so the result does not depend on how a
+ * transaction's records were batched.
  */
 #ifndef HM_CHANGES_H
 #define HM_CHANGES_H
@@ -18,7 +19,11 @@ typedef struct HmChange
 	bool is_last; /* of its key, in the range */
 } HmChange;
 
-/* By key, then by instant.  The visitor runs in a memory context that is reset afterwards. */
+/*
+ * Visit a leaf table's changes in a range, by key and then by instant.  The caller has the table
+ * locked, and 'snapshot' is its span's.  The visitor runs in a memory context that is reset
+ * afterwards.
+ */
 extern void hm_visit_changes(Relation rel, const HmHistoryRange *range, Snapshot snapshot,
 							 void (*visit)(const HmChange *change, void *arg), void *arg);
 

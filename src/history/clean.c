@@ -15,7 +15,10 @@
 #include "table/locks.h"
 #include "table/table.h"
 
-/* Commits are left to expire for a little longer, so that one clean-up takes many. */
+/*
+ * Clean-up is put off by a tenth of the retention, and at most ten seconds, so that one run drops
+ * many commits.
+ */
 #define SLACK_PART 10
 #define MAX_SLACK_US (10 * USECS_PER_SEC)
 
@@ -27,7 +30,7 @@ expiry_of(const HmTable *table, const HmLogRow *commit)
 							IntervalPGetDatum(table->rule->history_retention)));
 }
 
-/* The start may pass neither a savepoint nor a commit that is under way. */
+/* The start may pass neither a savepoint nor a commit that 'snapshot' does not see yet. */
 static HmInstant
 last_possible_start(Oid relid, Snapshot snapshot)
 {
@@ -65,6 +68,7 @@ hm_history_clean_due(Relation rel)
 	return due;
 }
 
+/* Replace all of the table's start rows with one at this commit. */
 static void
 move_start(Oid relid, const HmLogRow *commit, Snapshot snapshot)
 {

@@ -1,6 +1,6 @@
 /*
  * commit_list.c
- *	  The timeline of a table, or of all the partitions of one.
+ *	  The commits of a table, or of all the partitions of one.
  */
 #include "postgres.h"
 
@@ -46,7 +46,10 @@ add_commits(HmSort *sort, Oid relid, Snapshot snapshot)
 	hm_side_end(&scan);
 }
 
-/* Of the current row, leaving out the records that compaction has moved there. */
+/*
+ * The number of records that were sent in the current row.  A loose barrier, the progress row and
+ * entries that compaction has moved count as none.
+ */
 static int64
 records_sent(const HmDeltaScan *scan, bool loose)
 {
@@ -67,6 +70,7 @@ records_sent(const HmDeltaScan *scan, bool loose)
 	return count;
 }
 
+/* Without a history log, work out the commits from the rows that are still in the delta. */
 static void
 add_pending_commits(HmSort *sort, const HmStore *store, Snapshot snapshot)
 {
@@ -134,7 +138,10 @@ hm_visit_commits(List *leaves, Snapshot snapshot, void (*visit)(const HmLogRow *
 	hm_sort_end(sort);
 }
 
-/* A standby sees no gate.  Unless no transaction is open at all, it has only stored watermarks. */
+/*
+ * A standby cannot wait on the gates.  If no transaction is open, all that it has replayed is
+ * final.  Otherwise only the instant of each table's last compaction is known to be.
+ */
 static HmInstant
 present_on_standby(List *leaves, Snapshot snapshot)
 {
@@ -162,7 +169,10 @@ hm_present_without_history(List *leaves, Snapshot snapshot)
 	if (RecoveryInProgress())
 		return present_on_standby(leaves, snapshot);
 
-	/* Under the lock, so that it is good for reading tables that do keep history. */
+	/*
+	 * Take it under the order lock, so that it is also a valid cursor for tables that do keep
+	 * history.
+	 */
 	hm_lock_order();
 	present = hm_newest_possible_instant();
 	hm_unlock_order();

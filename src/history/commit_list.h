@@ -1,6 +1,6 @@
 /*
  * commit_list.h
- *	  Listing what was done to a table, and finding the present of one that keeps no history.
+ *	  Listing a table's commits, and finding the current instant of one that keeps no history.
  */
 #ifndef HM_COMMIT_LIST_H
 #define HM_COMMIT_LIST_H
@@ -14,7 +14,10 @@
 extern void hm_visit_commits(List *leaves, Snapshot snapshot,
 							 void (*visit)(const HmLogRow *log_row, void *arg), void *arg);
 
-/* An instant behind which no record can still commit.  It may wait for those that are. */
+/*
+ * An instant at or below which no more records can commit to these tables.  On a primary it takes
+ * the order lock briefly, and waits for the transactions that hold a gate in append mode.
+ */
 extern HmInstant hm_present_without_history(List *leaves, Snapshot snapshot);
 
 #endif

@@ -42,6 +42,7 @@ struct HmEvents
 	HmEvent event;
 };
 
+/* Put an event into the sort, packed into a bytea, if it is of the chosen kind. */
 static void
 add_event(HmEvent *event, void *arg)
 {
@@ -53,7 +54,7 @@ add_event(HmEvent *event, void *arg)
 		!(events->choice == HM_STORED_CHANGES && event->changes_marks))
 		return;
 
-	/* Room for a length word, which leaves the items aligned in a copy. */
+	/* Start with a length word, padded so that the items are aligned in a palloc'd copy. */
 	resetStringInfo(&events->packed);
 	hm_payload_put(&events->packed, &(int32){0}, VARHDRSZ);
 	hm_event_put(&events->packed, events->store, event);
@@ -66,6 +67,7 @@ add_event(HmEvent *event, void *arg)
 	hm_sort_put(events->sort, values, NULL);
 }
 
+/* A group's records are in arrival order, so the first one after the range's start decides. */
 static bool
 has_record_in_range(const HmGroup *group, const HmHistoryRange *range)
 {
@@ -75,6 +77,7 @@ has_record_in_range(const HmGroup *group, const HmHistoryRange *range)
 	return false;
 }
 
+/* Replay a key's pending records from its stored state, and add the events that are in range. */
 static void
 add_group(HmEvents *events, HmKeyReader *keys, const HmGroup *group)
 {
@@ -99,7 +102,10 @@ add_key(HmEvents *events, HmKeyReader *keys, const Datum *key)
 	add_group(events, keys, &group);
 }
 
-/* Is so little of the delta after an instant that the rest is better looked up than read? */
+/*
+ * Are so few of the runs' entries stored after an instant that it is cheaper to look up their keys
+ * than to read the whole delta?
+ */
 static bool
 is_mostly_older(const HmManifest *manifest, HmInstant after)
 {
@@ -112,6 +118,7 @@ is_mostly_older(const HmManifest *manifest, HmInstant after)
 	return newer * ENTRIES_PER_LOOKUP <= older;
 }
 
+/* Add the events of all keys that have a pending record in the range. */
 static void
 add_pending(HmEvents *events, HmKeyReader *keys)
 {
@@ -220,6 +227,7 @@ unpack_event(HmEvents *events, Datum packed)
 	MemoryContextSwitchTo(caller);
 }
 
+/* Two transactions may have stored the same event; the copy has the same instant and step. */
 const HmEvent *
 hm_events_next(HmEvents *events)
 {

@@ -19,6 +19,10 @@ typedef enum HmEventChoice
 	HM_STORED_CHANGES /* of rows or marks, and not those of pending records */
 } HmEventChoice;
 
+/*
+ * Collect and sort the chosen events that the reader's snapshot sees.  The sort spills to disk
+ * beyond work_mem.  The result lives in a child of the current memory context.
+ */
 extern HmEvents *hm_events_begin(HmReader *reader, const HmHistoryRange *range,
 								 HmEventChoice choice);
 

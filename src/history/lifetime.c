@@ -1,6 +1,6 @@
 /*
  * lifetime.c
- *	  The starts of histories.
+ *	  Starting, restarting and ending histories.
  */
 #include "postgres.h"
 
@@ -61,7 +61,10 @@ hm_history_check_savepoints(Oid relid)
 		report_savepoint_in_the_way(relid, &savepoint);
 }
 
-/* What the rows that the table had got in a column that has just been added, if they all agree. */
+/*
+ * The value that existing rows got in a column that was just added.  NULL if it can differ from row
+ * to row, as with a volatile default or a generated or identity column.
+ */
 static Datum
 value_for_old_rows(Relation rel, AttrNumber attnum, EState *estate, bool *isnull)
 {
@@ -71,7 +74,7 @@ value_for_old_rows(Relation rel, AttrNumber attnum, EState *estate, bool *isnull
 	if (column->atthasmissing)
 		return getmissingattr(RelationGetDescr(rel), attnum, isnull);
 
-	/* A rewrite in the same statement leaves no missing values. */
+	/* A rewrite in the same statement discards the missing value, so evaluate the default. */
 	expression = column->attisdropped || column->attgenerated || column->attidentity
 					 ? NULL
 					 : build_column_default(rel, attnum);
@@ -82,6 +85,7 @@ value_for_old_rows(Relation rel, AttrNumber attnum, EState *estate, bool *isnull
 									 GetPerTupleExprContext(estate), isnull);
 }
 
+/* Create the table's row of defaults, or extend it to the columns added since. */
 static void
 note_added_columns(Relation rel)
 {
@@ -104,6 +108,7 @@ note_added_columns(Relation rel)
 	FreeExecutorState(estate);
 }
 
+/* Log each dropped column that is not yet in the history log, at a new instant. */
 static void
 note_dropped_columns(Relation rel)
 {
@@ -123,7 +128,7 @@ hm_history_follow_rule(Relation rel, const HmRule *rule, bool is_new)
 	Oid relid = RelationGetRelid(rel);
 	bool is_leaf = hm_is_table(rel);
 
-	/* Their rows can vanish with no commit to show for it. */
+	/* Such a table can lose its rows with no commit, which its history would not show. */
 	if (rule->history_retention != NULL && !RelationIsPermanent(rel))
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("temporary or unlogged table \"%s\" cannot keep history",
@@ -151,7 +156,7 @@ hm_history_follow_rule(Relation rel, const HmRule *rule, bool is_new)
 	hm_history_check_savepoints(relid);
 }
 
-/* Of a partitioned table and those above it, locked against new savepoints. */
+/* Those of 'parent' and its ancestors that keep history, each locked against new savepoints. */
 static List *
 parents_with_history(Oid parent)
 {
@@ -164,7 +169,10 @@ parents_with_history(Oid parent)
 	return found;
 }
 
-/* Other partitions go on committing meanwhile, so the start must be the commit's own instant. */
+/*
+ * Other partitions go on committing until this transaction does, so the new start must be its
+ * commit's instant.  Only note the action here; the start is logged at commit.
+ */
 void
 hm_history_restart_parents(Oid parent)
 {
@@ -191,7 +199,10 @@ hm_history_move_partition(Oid parent, Relation leaf)
 		last = hm_history_start(relid, SnapshotSelf);
 	foreach (cell, parents_with_history(parent))
 	{
-		/* Readers cannot see the partition yet, so the commit must hold them back by the parent. */
+		/*
+		 * Readers do not see the change of partitions yet.  Log a commit on the parent, so that
+		 * their current instant stays below it.
+		 */
 		hm_note_activity(lfirst_oid(cell), HM_ACTION_WRITE, 0);
 		if (last.instant != HM_INSTANT_NONE && last.action != HM_ACTION_CREATION)
 			hm_history_log_add(

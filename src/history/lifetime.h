@@ -11,20 +11,29 @@
 #include "rule/rule.h"
 
 /*
- * Start or end a table's history as its rule asks, and note added and dropped columns.  If there is
- * anything to do, the caller has kept writers out.  'is_new' says that it never had rows before.
+ * Start or end a table's history as its rule asks, and record added and dropped columns.  If there
+ * is anything to do, the caller has kept writers out.  'is_new' says that the table never had rows
+ * before.  Raises an error if a temporary or unlogged table asks for history, or if a savepoint
+ * would be lost.
  */
 extern void hm_history_follow_rule(Relation rel, const HmRule *rule, bool is_new);
 
+/* Discard a table's history.  Raises an error if it or an ancestor has a savepoint. */
 extern void hm_history_end(Oid relid);
 
-/* A partitioned table, and those above it, gain or lose rows when this transaction commits. */
+/*
+ * Restart the histories of a partitioned table and its ancestors when this transaction commits,
+ * because they gain or lose rows without events.  Waits for their history locks.
+ */
 extern void hm_history_restart_parents(Oid parent);
 
-/* The same for a locked table that joins or leaves it.  An empty one takes only its own past. */
+/*
+ * The same for a locked table that joins or leaves 'parent'.  If the table is empty, their starts
+ * move only up to its last commit or its own start, and not at all if it never had rows.
+ */
 extern void hm_history_move_partition(Oid parent, Relation leaf);
 
-/* Raise an error if those two have left a savepoint of the table before its start. */
+/* Raise an error if a restart of the table's history has left a savepoint before its start. */
 extern void hm_history_check_savepoints(Oid relid);
 
 #endif

@@ -2,8 +2,8 @@
  * past.c
  *	  Undoing events, and scanning the result.
  *
- * A key's stored events all come before its pending records.  So either it has events to undo, or
- * records to merge.
+ * A key's stored events all come before its pending records.  So at any instant it has either later
+ * events to undo or earlier records to merge, never both.
  */
 #include "postgres.h"
 
@@ -15,6 +15,7 @@
 #include "history/span.h"
 #include "read/overlay.h"
 
+/* Set the row and the marks to what the first later event that changed each had replaced. */
 static void
 undo_events(HmEvents *events, HmPastKey *past)
 {
@@ -32,7 +33,7 @@ undo_events(HmEvents *events, HmPastKey *past)
 	}
 }
 
-/* The next key with a pending record up to the instant, cut short after the last such. */
+/* The next key with a pending record up to the instant, with its later records cut off. */
 static HmGroup *
 next_earlier_group(HmCursor *cursor, HmInstant instant)
 {
@@ -107,6 +108,7 @@ struct HmPastScan
 	int64 position;			  /* in the overlay's rows */
 };
 
+/* Hide the key's base row, and add its past row, unless they are one and the same. */
 static void
 add_to_overlay(const HmPastKey *past, void *arg)
 {
@@ -155,6 +157,7 @@ is_superseded(HmPastScan *scan, ItemPointer tid)
 	return hm_page_has(scan->superseded, ItemPointerGetOffsetNumberNoCheck(tid));
 }
 
+/* Return the base rows that are not superseded, and then the overlay's. */
 TupleTableSlot *
 hm_past_scan_next(HmPastScan *scan)
 {

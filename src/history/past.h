@@ -14,14 +14,15 @@ typedef struct HmPastKey
 	HeapTuple base; /* its version in the base now, or NULL */
 	ItemPointerData base_root;
 
-	HeapTuple row;
-	bool has_other_marks; /* stored events have changed them since; to these: */
-	List *marks;
+	HeapTuple row;		  /* at the instant, or NULL */
+	bool has_other_marks; /* stored events have changed its marks since */
+	List *marks;		  /* at the instant, if has_other_marks */
 } HmPastKey;
 
 /*
- * Visit, in key order, each key whose row at the instant may not be the base's.  The visitor runs
- * in a memory context that is reset afterwards.
+ * Visit, in key order, each key whose row or marks at the instant may differ from the stored ones.
+ * The caller has checked that the instant is retained.  The visitor runs in a memory context that
+ * is reset afterwards.
  */
 extern void hm_visit_past(HmReader *reader, HmInstant instant,
 						  void (*visit)(const HmPastKey *past, void *arg), void *arg);

@@ -2,8 +2,8 @@
  * restore.c
  *	  Restoring, one table at a time.
  *
- * Everything is folded first, and nobody else can write, so the base is the whole truth and keys
- * need no locks.
+ * Everything is folded first, and nobody else can write, so no record is pending and keys need no
+ * locks.
  */
 #include "postgres.h"
 
@@ -33,6 +33,7 @@ typedef struct Restoration
 	bool reinserts;
 } Restoration;
 
+/* Insert, update or delete in the base; 'base' or 'row' is NULL for no row. */
 static void
 write_row(Restoration *restoration, HeapTuple base, HeapTuple row)
 {
@@ -54,6 +55,7 @@ write_row(Restoration *restoration, HeapTuple base, HeapTuple row)
 		hm_writer_index(writer, row, &version);
 }
 
+/* Store a restore event for the key, and make 'row' its row in the base. */
 static void
 replace_row(Restoration *restoration, const HmPastKey *past, HeapTuple row)
 {
@@ -78,7 +80,10 @@ replace_marks(Restoration *restoration, const HmPastKey *past)
 	hm_marks_set(table->store, past->key, past->marks, restoration->cid);
 }
 
-/* First, to free the values that a unique constraint may need for other rows. */
+/*
+ * The first pass, which only tables that merge a record at a time need.  Deleting rows first frees
+ * the values that a unique constraint may need for other rows.
+ */
 static void
 delete_row(const HmPastKey *past, void *arg)
 {
@@ -91,6 +96,7 @@ delete_row(const HmPastKey *past, void *arg)
 	restoration->rows_changed += past->row == NULL;
 }
 
+/* The main pass: give the key the row and the marks that it had. */
 static void
 restore_key(const HmPastKey *past, void *arg)
 {
@@ -112,6 +118,7 @@ restore_key(const HmPastKey *past, void *arg)
 		replace_marks(restoration, past);
 }
 
+/* Visit the past under a new command id and snapshot, which sees what an earlier pass wrote. */
 static void
 run_pass(Restoration *restoration, Relation rel, HmInstant instant,
 		 void (*visit)(const HmPastKey *, void *))
@@ -127,7 +134,10 @@ run_pass(Restoration *restoration, Relation rel, HmInstant instant,
 	CommandCounterIncrement();
 }
 
-/* Deleting a row would then cascade, or fail. */
+/*
+ * Does a foreign key reference the table?  Then a row cannot be deleted and inserted again: the
+ * deletion would cascade, or fail.
+ */
 static bool
 is_referenced(Relation rel)
 {
@@ -155,7 +165,10 @@ restore_table(Relation rel, HmInstant instant)
 	return restoration.rows_changed;
 }
 
-/* A transaction that keeps one snapshot would afterwards see our rows beside older versions. */
+/*
+ * Raise a serialization failure unless the transaction's snapshot sees every commit and compaction.
+ * Otherwise it would afterwards see the restored rows beside older versions.
+ */
 static void
 check_sees_latest(Relation rel)
 {

@@ -8,8 +8,11 @@
 #include "history/span.h"
 
 /*
- * The caller keeps out whoever writes or locks rows, and fires the queued triggers of constraints.
- * Returns how many rows changed.
+ * Write the rows and marks that the span's tables had at 'instant', and return how many rows
+ * changed.  The caller holds ExclusiveLock on them, has checked that the instant is retained, and
+ * fires the queued triggers of constraints.  Raises an error if an old row violates a present
+ * constraint, and a serialization failure if the transaction's snapshot misses a commit or a
+ * compaction.
  */
 extern int64 hm_restore(const HmSpan *span, HmInstant instant);
 

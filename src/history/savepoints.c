@@ -24,7 +24,7 @@ hm_lock_savepoints(Relation rel, List *leaves)
 		hm_lock_history(RelationGetRelid((Relation) lfirst(cell)), true);
 }
 
-/* The caller ends the scan, which stands on the savepoint if there is one. */
+/* Begin a scan, and stop on the named savepoint if there is one.  The caller ends the scan. */
 static HmInstant
 seek(HmSideScan *scan, Oid relid, const char *name, Snapshot snapshot)
 {

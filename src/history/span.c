@@ -1,6 +1,6 @@
 /*
  * span.c
- *	  The two ends of a history.
+ *	  The oldest and the newest instant that can be read.
  */
 #include "postgres.h"
 
@@ -19,7 +19,7 @@
 #include "table/locks.h"
 #include "write/batch.h"
 
-/* A commit takes far less, but a prepared transaction can stay for ever. */
+/* How long to wait for a commit.  One takes far less, but a prepared transaction may never end. */
 #define PATIENCE_MS 1000
 #define RETRY_AFTER_MS 1
 
@@ -38,7 +38,10 @@ hm_has_history(Relation rel)
 	return hm_history_start(RelationGetRelid(rel), SnapshotSelf).instant != HM_INSTANT_NONE;
 }
 
-/* DDL finds no sign of a query until its function has been called. */
+/*
+ * DDL refuses a table that a running query has open, but a query opens this one only when it calls
+ * the history function.  DDL run by the same query before that is caught here.
+ */
 static HM_NORETURN void
 report_changed_meanwhile(Relation rel)
 {
@@ -64,6 +67,10 @@ require_history(Relation rel)
 				 errdetail("Its partitions have changed.")));
 }
 
+/*
+ * The latest start among the table and its leaves.  Its action is HM_ACTION_CREATION only if all of
+ * them have kept history since they were created.
+ */
 static HmLogRow
 oldest_under(const HmSpan *span, Snapshot snapshot)
 {
@@ -154,7 +161,10 @@ hm_span_current_instant(const HmSpan *span, Snapshot snapshot)
 	HmInstant current = last_commit(span, limit, snapshot);
 	ListCell *cell;
 
-	/* Better an instant that is too old to be read from, than one that the snapshot is behind. */
+	/*
+	 * The start itself may lie beyond an unseen commit.  Prefer an instant that is too old to read
+	 * from over one whose commits the snapshot does not all see.
+	 */
 	current = Min(current, limit);
 
 	/*
@@ -164,7 +174,10 @@ hm_span_current_instant(const HmSpan *span, Snapshot snapshot)
 	if (SyncRepStandbyNames != NULL && SyncRepStandbyNames[0] != '\0')
 		return current;
 
-	/* Only the last compaction is kept, so one that is too new stands in for those before it. */
+	/*
+	 * Compactions count too.  Only the last is stored, so if it is beyond the limit, use the limit,
+	 * which is at or above any earlier one that would have counted.
+	 */
 	foreach (cell, span->leaves)
 	{
 		HmCompaction last = hm_commits_compaction(hm_table_get(lfirst(cell))->store, snapshot);
@@ -174,7 +187,10 @@ hm_span_current_instant(const HmSpan *span, Snapshot snapshot)
 	return current;
 }
 
-/* ATTACH PARTITION does not wait for readers, and its commit may be one that they waited for. */
+/*
+ * Raise a serialization failure if the number of partitions has changed since the span was opened.
+ * ATTACH PARTITION does not wait for readers, and its commit may be one that we waited for.
+ */
 static void
 check_leaves(const HmSpan *span)
 {
@@ -191,7 +207,7 @@ check_leaves(const HmSpan *span)
 							   RelationGetRelationName(span->rel))));
 }
 
-/* For the commits up to an instant, and for those up to a time. */
+/* Renew the snapshot until the first commit that it misses is after both 'instant' and 'time'. */
 static void
 await_commits(HmSpan *span, HmInstant instant, TimestampTz time)
 {
@@ -246,7 +262,10 @@ hm_span_instant_at(HmSpan *span, TimestampTz time)
 	HmInstant last;
 	ListCell *cell;
 
-	/* A commit takes its time a little before it has its moments. */
+	/*
+	 * A commit reads the clock just before it writes its log rows, both under the order lock.  Wait
+	 * out any commit that is between the two.
+	 */
 	if (!RecoveryInProgress())
 	{
 		hm_lock_order();

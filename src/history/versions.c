@@ -1,10 +1,11 @@
 /*
  * versions.c
- *	  Finding the records of a key that its rule still accounts for.
+ *	  Judging each retained record of a key against the key's present row.
  *
- * A statement replaces a key's past.  So, in effect, does a change of rule or an expired tombstone,
- * which shows as a record that would not have its stored outcome any more.  The state after the
- * last such break is judged along with the records that follow it.
+ * A break is an event after which earlier records no longer explain the row.  It is a write that is
+ * not a record, or a record that would not have its stored outcome any more, because the rule has
+ * changed or a tombstone has expired.  The state after the last break is judged along with the
+ * records that follow it.
  */
 #include "postgres.h"
 
@@ -24,6 +25,7 @@ typedef struct Stage
 
 #define stage_at(stages, i) ((Stage *) list_nth(stages, i))
 
+/* A list of Stage: an empty first one, then one for each retained event.  States are unset. */
 static List *
 read_events(Relation rel, const Datum *key, Snapshot snapshot)
 {
@@ -54,6 +56,7 @@ read_events(Relation rel, const Datum *key, Snapshot snapshot)
 	return stages;
 }
 
+/* The key's row and marks under 'snapshot', with its pending records merged. */
 static HmReplay
 present_state(Relation rel, const Datum *key, Snapshot snapshot)
 {
@@ -77,6 +80,7 @@ present_state(Relation rel, const Datum *key, Snapshot snapshot)
 	return (HmReplay){state.row, state.marks};
 }
 
+/* Give each stage its state, by undoing the events one by one from the present state. */
 static void
 work_back_from(List *stages, HmReplay state)
 {
@@ -92,6 +96,7 @@ work_back_from(List *stages, HmReplay state)
 	}
 }
 
+/* Do both events leave the row alone, both delete it, or both write one?  Values may differ. */
 static bool
 have_same_outcome(const HmTable *table, const HmEvent *a, const HmEvent *b)
 {
@@ -101,6 +106,7 @@ have_same_outcome(const HmTable *table, const HmEvent *a, const HmEvent *b)
 		   (!changed || (a->after == NULL) == (b->after == NULL));
 }
 
+/* Replay the records under the present rule, and return the stage of the last break, or 0. */
 static int
 find_last_break(const HmTable *table, List *stages)
 {
@@ -198,7 +204,7 @@ add_version(List *versions, HmVersion version)
 	return lappend(versions, memcpy(palloc(sizeof(version)), &version, sizeof(version)));
 }
 
-/* A tombstone's own tuple lacks the key. */
+/* The delete event that a tombstone stands for: its tuple, with the key filled in. */
 static HeapTuple
 event_of_tombstone(const HmTable *table, const Datum *key, HmMark *tombstone)
 {
@@ -220,6 +226,7 @@ hm_versions(Relation rel, const Datum *key, Snapshot snapshot)
 	int last_break;
 	HmJudgement of_tombstone;
 
+	Assert(hm_table_has_key(table));
 	hm_batches_flush_for_read(table->relid, snapshot);
 	stages = read_events(rel, key, snapshot);
 	work_back_from(stages, present_state(rel, key, snapshot));

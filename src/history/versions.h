@@ -21,7 +21,11 @@ typedef struct HmVersion
 	bool is_delete_event;
 } HmVersion;
 
-/* A list of HmVersion in arrival order, in the current memory context.  The table has a key. */
+/*
+ * A list of HmVersion in arrival order, in the current memory context.  The table has a key, and
+ * the caller has it locked.  It need not keep history: then only the stored state and the pending
+ * records are listed.
+ */
 extern List *hm_versions(Relation rel, const Datum *key, Snapshot snapshot);
 
 #endif
