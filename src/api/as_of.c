@@ -50,6 +50,7 @@ leave_leaf(HmAsOf *as_of)
 	MemoryContextReset(as_of->per_leaf);
 }
 
+/* End the scan of the current leaf, and begin the next one's.  Returns false if none is left. */
 static bool
 enter_next_leaf(HmAsOf *as_of)
 {
@@ -98,6 +99,7 @@ hm_as_of_end(HmAsOf *as_of)
 
 PG_FUNCTION_INFO_V1(hm_sql_as_of);
 
+/* The materializing form, for the calls that the plan node of as_of_plan.c does not replace. */
 Datum
 hm_sql_as_of(PG_FUNCTION_ARGS)
 {

@@ -94,7 +94,10 @@ next_row(ScanState *node)
 	return ExecStoreVirtualTuple(slot);
 }
 
-/* Not by ExecScan(), which takes a scan of no relation for a join when an update is rechecked. */
+/*
+ * ExecScan() is not used: during an EvalPlanQual recheck it would take this node, which scans no
+ * relation, for a pushed-down join.
+ */
 static TupleTableSlot *
 execute(CustomScanState *node)
 {
@@ -114,6 +117,7 @@ execute(CustomScanState *node)
 	}
 }
 
+/* The function is never called, so check the right to execute it here. */
 static void
 begin(CustomScanState *node, EState *estate, int flags)
 {
@@ -174,6 +178,7 @@ create_state(CustomScan *plan)
 
 static const CustomScanMethods plan_methods = {NODE_NAME, create_state};
 
+/* The Vars of the function's result that the query outputs or filters on. */
 static List *
 columns_needed(RelOptInfo *rel)
 {
@@ -201,7 +206,10 @@ create_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets,
 
 static const CustomPathMethods path_methods = {NODE_NAME, create_plan};
 
-/* The call, if it is all that the entry has, and its first argument only names a table. */
+/*
+ * The call, if the range table entry is one call of as_of() with no ordinality, whose first
+ * argument is a constant of a table's row type; else NULL.
+ */
 static FuncExpr *
 plain_call_of_as_of(RangeTblEntry *entry)
 {
@@ -221,7 +229,10 @@ plain_call_of_as_of(RangeTblEntry *entry)
 			   : NULL;
 }
 
-/* Such a query is run again and again, which suits a function whose result is stored. */
+/*
+ * Does this subquery take parameters from an outer query?  It is then run many times, which suits a
+ * function scan, since that stores its result.
+ */
 static bool
 is_correlated(const PlannerInfo *root)
 {
@@ -231,6 +242,10 @@ is_correlated(const PlannerInfo *root)
 	return false;
 }
 
+/*
+ * Offer the custom scan, at half the cost of the function scan so that it is chosen.  It cannot
+ * return a whole-row reference or take a lateral one.
+ */
 static void
 on_pathlist(PlannerInfo *root, RelOptInfo *rel, Index number, RangeTblEntry *entry)
 {
@@ -257,7 +272,7 @@ on_pathlist(PlannerInfo *root, RelOptInfo *rel, Index number, RangeTblEntry *ent
 	add_path(rel, &path->path);
 }
 
-/* 0 if the table has never been counted. */
+/* The table's reltuples, or 0 if it has never been counted. */
 static double
 rows_of_table(Oid relid)
 {
@@ -273,7 +288,10 @@ rows_of_table(Oid relid)
 
 PG_FUNCTION_INFO_V1(hm_sql_as_of_support);
 
-/* The planner asks about the call before it makes paths, which loads the library in time. */
+/*
+ * Planner support function: estimates the rows, and installs the path hook.  The planner calls it
+ * before it makes paths, so the hook is in time even if this call loads the library.
+ */
 Datum
 hm_sql_as_of_support(PG_FUNCTION_ARGS)
 {

@@ -37,6 +37,10 @@ typedef struct Reading
 	int64 offset;
 } Reading;
 
+/*
+ * Resolve the arguments 'since' and 'until', wait until the range is final, and check that it is
+ * retained.  Without 'until', the range ends at the statement's current instant.
+ */
 static HmHistoryRange
 read_range(HmSpan *span, FunctionCallInfo fcinfo)
 {
@@ -52,13 +56,14 @@ read_range(HmSpan *span, FunctionCallInfo fcinfo)
 	}
 	hm_span_check(span, range.after); /* under the snapshot that will be read with */
 
-	/* Instants with no commit between them are as good as one, whichever is the greater. */
+	/* 'until' may be below 'since' if no commit lies between them: the range is then empty. */
 	if (PG_NARGS() > 2 && hm_span_last_commit(span, range.after) > range.until)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("\"until\" must not come before \"since\"")));
 	return range;
 }
 
+/* Check the user's rights, set up the result, and visit the changes of each leaf. */
 static void
 read_changes(Oid relid, FunctionCallInfo fcinfo, void (*visit)(const HmChange *, void *),
 			 Reading *reading)
@@ -96,6 +101,7 @@ return_last_row(const HmChange *change, void *arg)
 
 PG_FUNCTION_INFO_V1(hm_sql_changes);
 
+/* The last row of each key that changed in the range, unless the key ended up deleted. */
 Datum
 hm_sql_changes(PG_FUNCTION_ARGS)
 {
@@ -105,8 +111,8 @@ hm_sql_changes(PG_FUNCTION_ARGS)
 }
 
 /*
- * A version that a policy hides is no row, so that replaying gives the table as the caller
- * sees it.
+ * Put a change into the sort.  A row that a policy hides counts as no row, so that replaying the
+ * changes gives the table as the user sees it.
  */
 static void
 sort_change(const HmChange *change, void *arg)
@@ -127,6 +133,7 @@ sort_change(const HmChange *change, void *arg)
 
 PG_FUNCTION_INFO_V1(hm_sql_cdc);
 
+/* Every change in the range, in commit order, with the rows before and after as jsonb. */
 Datum
 hm_sql_cdc(PG_FUNCTION_ARGS)
 {

@@ -15,6 +15,7 @@
 
 PG_FUNCTION_INFO_V1(hm_sql_compact);
 
+/* Compact each leaf and drop its expired history.  Returns the number of records folded. */
 Datum
 hm_sql_compact(PG_FUNCTION_ARGS)
 {

@@ -2,7 +2,8 @@
  * delete_event.c
  *	  hudimerge.delete_event()
  *
- * The record is not a whole row, so it meets no constraint and fires no trigger of the user's.
+ * The record is not a whole row, so it is not checked against the table's constraints, other than
+ * partition bounds, and it fires none of the user's triggers.
  */
 #include "postgres.h"
 
@@ -18,6 +19,7 @@
 #include "api/named_table.h"
 #include "write/send.h"
 
+/* The columns that a delete event must have: those of the key, and the ordering columns. */
 static List *
 columns_of_event(const HmRule *rule)
 {
@@ -30,6 +32,7 @@ columns_of_event(const HmRule *rule)
 	return columns;
 }
 
+/* Convert the event to the leaf's columns, and send it under the named table's row security. */
 static void
 send_to(Relation leaf, Relation named, TupleTableSlot *event, EState *estate)
 {
@@ -42,6 +45,7 @@ send_to(Relation leaf, Relation named, TupleTableSlot *event, EState *estate)
 			true);
 }
 
+/* Send the event to its partition.  Tuple routing needs a ModifyTableState, so fake one. */
 static void
 route_and_send(Relation rel, TupleTableSlot *event, EState *estate)
 {

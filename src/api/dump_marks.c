@@ -58,6 +58,7 @@ add_pair(ArrayBuildState *pairs, Form_pg_attribute column, Datum value)
 							TEXTOID, CurrentMemoryContext);
 }
 
+/* A tuple's non-null columns, as a text array of names and values. */
 static Datum
 pairs_of_tuple(HeapTuple tuple, TupleDesc desc)
 {
@@ -75,6 +76,7 @@ pairs_of_tuple(HeapTuple tuple, TupleDesc desc)
 	return makeArrayResult(pairs, CurrentMemoryContext);
 }
 
+/* Add a row to the result for each of a key's marks, except those of dropped columns. */
 static void
 dump_key(const HmTable *table, const Datum *key, List *marks, void *arg)
 {
@@ -115,7 +117,7 @@ dump_key(const HmTable *table, const Datum *key, List *marks, void *arg)
 
 PG_FUNCTION_INFO_V1(hm_sql_marks_to_dump);
 
-/* Nothing, if the caller could not dump the table's rows either. */
+/* A table's marks as dump rows.  Returns none if the user may not read the whole table. */
 Datum
 hm_sql_marks_to_dump(PG_FUNCTION_ARGS)
 {
@@ -156,7 +158,7 @@ find_column(Relation rel, Datum name)
 	return attnum;
 }
 
-/* Also lists the columns, in the order given. */
+/* The reverse of pairs_of_tuple().  '*attnums' gets the columns, in the order given. */
 static HeapTuple
 tuple_of_pairs(Relation rel, Datum array, List **attnums)
 {
@@ -187,6 +189,7 @@ tuple_of_pairs(Relation rel, Datum array, List **attnums)
 	return heap_form_tuple(desc, values, isnull);
 }
 
+/* Build a mark from a dump row.  Raises an error if the row's columns do not suit its kind. */
 static HmMark *
 read_mark(Relation rel, const Datum *values, const bool *isnull)
 {
@@ -212,7 +215,10 @@ read_mark(Relation rel, const Datum *values, const bool *isnull)
 	return mark;
 }
 
-/* The table usually has no key yet, so the dump says which it will be. */
+/*
+ * The store to write marks with.  pg_dump restores data before primary keys, so the table usually
+ * has no key yet, and one is made from the columns that the dump names.
+ */
 static HmStore *
 store_for(Relation rel, List *key_columns)
 {
@@ -234,8 +240,9 @@ store_for(Relation rel, List *key_columns)
 }
 
 /*
- * A table that has its key is in use, and may have moved on since the dump.  It keeps a later mark,
- * and a row that it has gained since a tombstone was expired or truncated.
+ * Should the dumped mark be skipped?  A table that has its key may have been written since the
+ * dump.  Skip the mark if the stored one is later, or if it is a tombstone and the key has since
+ * gained an older row, as it can once the tombstone has expired or been truncated.
  */
 static bool
 is_outdated(Relation rel, const Datum *key, const HmMark *mark, const HmMark *stored)
@@ -259,6 +266,10 @@ is_outdated(Relation rel, const Datum *key, const HmMark *mark, const HmMark *st
 	return outdated;
 }
 
+/*
+ * Add a dumped mark to its key's marks, replacing any for the same column.  Waits for the
+ * compaction lock.
+ */
 static void
 restore_mark(Relation rel, const Datum *values, const bool *isnull)
 {
@@ -286,6 +297,7 @@ restore_mark(Relation rel, const Datum *values, const bool *isnull)
 
 PG_FUNCTION_INFO_V1(hm_sql_restore_mark);
 
+/* The row trigger of dumped_marks.  It stores the mark, and returns NULL to discard the row. */
 Datum
 hm_sql_restore_mark(PG_FUNCTION_ARGS)
 {

@@ -10,8 +10,9 @@
 PG_FUNCTION_INFO_V1(hm_sql_guard_storage);
 
 /*
- * For a statement it raises an error, which stops even pg_write_all_data.  For a row it drops what
- * a FOR ALL TABLES publication brings from another database, where the OIDs mean other tables.
+ * As a statement trigger it raises an error, which stops even pg_write_all_data.  As a row trigger
+ * it discards the rows that a FOR ALL TABLES publication brings from another database, where the
+ * OIDs mean other tables.
  */
 Datum
 hm_sql_guard_storage(PG_FUNCTION_ARGS)

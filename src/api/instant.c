@@ -19,6 +19,7 @@
 /* yyyyMMddHHmmssSSS.  An instant has had more digits than that since 2003. */
 #define HUDI_DIGITS 17
 
+/* Remove the users' offset.  On overflow return HM_INSTANT_NONE, which no span retains. */
 static HmInstant
 from_number(const HmSpan *span, int64 number)
 {
@@ -38,7 +39,10 @@ parse_time(const char *text)
 		timestamptz_in, CStringGetDatum(text), ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
 }
 
-/* The end of that millisecond, so that a commit's own time, cut short, includes the commit. */
+/*
+ * Read yyyyMMddHHmmssSSS, in UTC, as the last microsecond of that millisecond.  A commit's time,
+ * truncated to this format, then still includes the commit.
+ */
 static TimestampTz
 parse_hudi_time(const char *digits)
 {
@@ -103,6 +107,7 @@ hm_looks_like_instant(const char *text)
 	return is_earliest(text) || is_integer(text) || try_parse_time(text, &unused);
 }
 
+/* Try in turn: 'earliest', Hudi's time format, an integer, a savepoint's name, a timestamp. */
 static HmInstant
 from_text(HmSpan *span, const char *given)
 {
@@ -149,7 +154,7 @@ hm_read_final_instant(HmSpan *span, NullableDatum given, Oid type)
 {
 	HmInstant instant = hm_read_instant(span, given, type);
 
-	/* Waiting renews the snapshot, and clean-up may have come between. */
+	/* Check twice: waiting renews the snapshot, and clean-up may have run in between. */
 	hm_span_check(span, instant);
 	hm_span_await(span, instant);
 	hm_span_check(span, instant);

@@ -10,22 +10,29 @@
 #include "history/span.h"
 
 /*
- * It is not yet checked against the span, whose snapshot this may renew.  Zero, which is below
- * every instant, stands for the creation of a table whose history goes back that far.
+ * Convert a user's instant to an internal one, without checking it against the span.  A time may
+ * make it wait, and renew the span's snapshot.  Zero stands for the table's creation, if its
+ * history goes back that far.  Raises an error for NULL, for a time before the history's start, and
+ * for text that names nothing.
  */
 extern HmInstant hm_read_instant(HmSpan *span, NullableDatum given, Oid type);
 
-/* The same, once the span's snapshot sees all up to it, and it is known to be retained. */
+/*
+ * The same, but also wait until the span's snapshot sees every commit up to the instant, and raise
+ * an error unless the instant is retained and has been reached.
+ */
 extern HmInstant hm_read_final_instant(HmSpan *span, NullableDatum given, Oid type);
 
-/* A function's argument, for the two above */
+/* Expands to the 'given' and 'type' arguments of the two functions above. */
 #define HM_INSTANT_ARGUMENT(n) fcinfo->args[n], get_fn_expr_argtype(fcinfo->flinfo, n)
 
 /* Would this text be read as something other than the name of a savepoint? */
 extern bool hm_looks_like_instant(const char *text);
 
-/* Open the span of an open table, and its leaves; and close all three. */
+/* Lock and open the leaves of an open table, and open its span. */
 extern void hm_open_span(HmSpan *span, Relation rel, LOCKMODE lock);
+
+/* Close the span, its leaves and the table itself.  The locks are kept. */
 extern void hm_close_span(HmSpan *span);
 
 #endif

@@ -11,6 +11,7 @@
 
 #include "api/json_row.h"
 
+/* A query that converts the fields of the object $1 to these columns' types. */
 static char *
 query_for(TupleDesc desc, List *columns)
 {

@@ -80,6 +80,7 @@ hm_refuse_foreign_partitions(Relation rel)
 							errhint("Call the function on its own server.")));
 }
 
+/* Has the user SELECT on the table, or on all or any of its columns?  False if it is gone. */
 static bool
 may_select(Oid relid, AclMaskHow columns)
 {
@@ -91,6 +92,7 @@ may_select(Oid relid, AclMaskHow columns)
 		   pg_attribute_aclcheck_all(relid, GetUserId(), ACL_SELECT, columns) == ACLCHECK_OK;
 }
 
+/* Refuse before locking, so that a user with no rights cannot queue for the table's lock. */
 static Relation
 open_if_allowed(Oid relid, bool allowed)
 {

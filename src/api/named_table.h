@@ -20,18 +20,24 @@ extern Relation hm_open_owned_table(Oid relid, LOCKMODE lock);
 extern Oid hm_table_argument(FunctionCallInfo fcinfo);
 extern Oid hm_table_of_row_type(Oid type);
 
-/* Open one for a function that reads every column, or none.  It may have no foreign partition. */
+/*
+ * Open a table with AccessShareLock, after checking for SELECT on every column (to read) or on any
+ * column (to watch).  Both raise an error if it has a foreign partition.
+ */
 extern Relation hm_open_table_to_read(Oid relid);
 extern Relation hm_open_table_to_watch(Oid relid);
 extern void hm_refuse_foreign_partitions(Relation rel);
 
-/* The hudimerge tables that hold its rows, open and locked: itself, or its partitions. */
+/*
+ * Open the hudimerge tables that hold the rows of 'rel': itself, which the caller has locked, or
+ * its partitions, which are locked in mode 'lock'.  A standby leaves out unlogged ones.
+ */
 extern List *hm_open_leaves(Relation rel, LOCKMODE lock);
 extern void hm_close_leaves(List *leaves);
 
 extern bool hm_may_select_some_column(Oid relid);
 
-/* Every column, and every row */
+/* May the user select every column, with no row security in force? */
 extern bool hm_may_read_whole_table(Oid relid);
 
 #endif

@@ -13,6 +13,7 @@
 
 PG_FUNCTION_INFO_V1(hm_sql_running_compactions);
 
+/* The counts are NULL for a table that the user may not read whole. */
 Datum
 hm_sql_running_compactions(PG_FUNCTION_ARGS)
 {

@@ -13,6 +13,7 @@
 #include "api/shown_rows.h"
 #include "write/batch.h"
 
+/* Return the leaf's base rows.  heap_beginscan() is called directly, so nothing is merged. */
 static void
 read_base(Relation leaf, Relation named, ReturnSetInfo *result)
 {

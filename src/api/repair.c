@@ -30,6 +30,7 @@ put_row(Oid relid, const char *key, const char *action, void *arg)
 
 PG_FUNCTION_INFO_V1(hm_sql_repair);
 
+/* Repair each leaf under AccessExclusiveLock, and return a row for each thing that was done. */
 Datum
 hm_sql_repair(PG_FUNCTION_ARGS)
 {

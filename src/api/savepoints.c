@@ -57,6 +57,7 @@ open_to_change(FunctionCallInfo fcinfo, const char *function, LOCKMODE lock)
 
 PG_FUNCTION_INFO_V1(hm_sql_create_savepoint);
 
+/* Name an instant, by default that of the last commit, and return it. */
 Datum
 hm_sql_create_savepoint(PG_FUNCTION_ARGS)
 {
@@ -93,6 +94,7 @@ hm_sql_drop_savepoint(PG_FUNCTION_ARGS)
 
 PG_FUNCTION_INFO_V1(hm_sql_savepoints_of);
 
+/* A table's savepoints, for the view.  Returns none if the user may select no column. */
 Datum
 hm_sql_savepoints_of(PG_FUNCTION_ARGS)
 {
@@ -117,7 +119,10 @@ hm_sql_savepoints_of(PG_FUNCTION_ARGS)
 
 PG_FUNCTION_INFO_V1(hm_sql_restore);
 
-/* Its lock lets readers in, but nobody who writes or locks a row, and so no clean-up either. */
+/*
+ * ExclusiveLock admits readers, but nobody who writes or locks a row, and no clean-up.  The
+ * executor state is for the constraint triggers that the restore queues.
+ */
 Datum
 hm_sql_restore(PG_FUNCTION_ARGS)
 {

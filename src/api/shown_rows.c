@@ -27,8 +27,8 @@ struct HmShownRows
 	TupleTableSlot *in_named;
 	FmgrInfo to_jsonb;
 
-	ExprState *
-		*virtuals; /* by column of the named table; NULL if it has no virtual generated one */
+	/* By column of the named table; NULL if it has no virtual generated column */
+	ExprState **virtuals;
 	ExprContext *econtext;
 };
 
@@ -132,7 +132,10 @@ hm_show_as_json(HmShownRows *rows, HeapTuple row)
 	return (NullableDatum){FunctionCall1(&rows->to_jsonb, HeapTupleGetDatum(row))};
 }
 
-/* By its values: an old tuple lacks the columns added since, and the result has no defaults. */
+/*
+ * Store the values, not the tuple: an old tuple lacks the columns added since, and the result's
+ * descriptor has no missing values to supply them.
+ */
 void
 hm_return_slot(ReturnSetInfo *result, TupleTableSlot *slot)
 {

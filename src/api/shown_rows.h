@@ -11,8 +11,8 @@
 typedef struct HmShownRows HmShownRows;
 
 /*
- * 'named' is 'leaf' or a table that it is a partition of.  It lives in the current memory
- * context.
+ * Prepare to show the rows of 'leaf' as rows of 'named', which is the leaf itself or an ancestor
+ * whose row security applies.  The result lives in the current memory context.
  */
 extern HmShownRows *hm_shown_rows(Relation leaf, Relation named);
 
@@ -25,7 +25,7 @@ extern bool hm_rows_may_be_hidden(const HmShownRows *rows);
 extern TupleTableSlot *hm_show_slot(HmShownRows *rows, TupleTableSlot *slot);
 extern TupleTableSlot *hm_show_row(HmShownRows *rows, HeapTuple row);
 
-/* The same as to_jsonb() gives it.  It is null too if 'row' is. */
+/* The shown row as to_jsonb() gives it; null if 'row' is NULL or a policy hides it. */
 extern NullableDatum hm_show_as_json(HmShownRows *rows, HeapTuple row);
 
 /* Add a slot's values to the result of a materializing function; or nothing, given NULL. */

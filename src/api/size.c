@@ -38,6 +38,7 @@ add_sizes(int64 *bytes, Relation rel)
 
 PG_FUNCTION_INFO_V1(hm_sql_table_size);
 
+/* The bytes of the base, delta, marks and history; NULL if the user may not read it all. */
 Datum
 hm_sql_table_size(PG_FUNCTION_ARGS)
 {

@@ -46,7 +46,10 @@ typedef struct Status
 	bool counted;
 } Status;
 
-/* NIL too if the table was dropped after the view listed it. */
+/*
+ * Open a table's leaves.  NIL if it has none, is another session's temporary table, or was dropped
+ * after the view listed it.
+ */
 static List *
 open_leaves(Oid relid)
 {
@@ -146,6 +149,7 @@ count_tombstone(const HmTable *table, const Datum *key, List *marks, void *count
 
 PG_FUNCTION_INFO_V1(hm_sql_tombstones);
 
+/* The number of keys that have a tombstone. */
 Datum
 hm_sql_tombstones(PG_FUNCTION_ARGS)
 {

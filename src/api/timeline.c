@@ -41,6 +41,10 @@ return_log_row(const HmLogRow *log_row, void *arg)
 
 PG_FUNCTION_INFO_V1(hm_sql_timeline);
 
+/*
+ * A row for each known commit, and for each leaf's last compaction.  The number of records is NULL
+ * if the user may not read the whole table.
+ */
 Datum
 hm_sql_timeline(PG_FUNCTION_ARGS)
 {
@@ -58,6 +62,10 @@ hm_sql_timeline(PG_FUNCTION_ARGS)
 
 PG_FUNCTION_INFO_V1(hm_sql_current_instant);
 
+/*
+ * The newest instant that is final.  WAL is flushed up to it before it is returned, so that no
+ * commit after a crash can get an instant at or below it.
+ */
 Datum
 hm_sql_current_instant(PG_FUNCTION_ARGS)
 {

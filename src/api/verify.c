@@ -48,7 +48,10 @@ report(Verifier *verifier, const char *format, ...)
 						 (bool[]){false, false, false});
 }
 
-/* Damage that stops a check is reported like any other, and the next check goes on. */
+/*
+ * Run a check in a subtransaction.  An error that means damage becomes a row of the result, so that
+ * the next check can go on; any other is rethrown.
+ */
 static void
 attempt(Verifier *verifier, const char *part, void (*check)(void *verifier))
 {
@@ -65,6 +68,7 @@ attempt(Verifier *verifier, const char *part, void (*check)(void *verifier))
 	report(verifier, "%s", error->detail != NULL ? error->detail : error->message);
 }
 
+/* Reset the per-item memory context and switch to it.  Returns the previous context. */
 static MemoryContext
 next_item(Verifier *verifier)
 {
@@ -73,6 +77,7 @@ next_item(Verifier *verifier)
 	return MemoryContextSwitchTo(verifier->per_item);
 }
 
+/* The entries must be in key order, within the block's fences, and in the run's filter. */
 static void
 check_block(Verifier *verifier, const HmRun *run, int number, const HmBlock *block)
 {
@@ -97,6 +102,7 @@ check_block(Verifier *verifier, const HmRun *run, int number, const HmBlock *blo
 	}
 }
 
+/* Read the progress row, or a whole run, which also verifies checksums and stamps. */
 static void
 check_directory_row(void *arg)
 {
@@ -167,7 +173,11 @@ check_loose(void *arg)
 	hm_delta_end(&scan);
 }
 
-/* Its own writes can leave a transaction that keeps its snapshot seeing an outdated version too. */
+/*
+ * Count a key's visible base rows, and set '*found' if 'wanted' is among them.  A transaction that
+ * keeps one snapshot can see an outdated version beside one that it wrote, so then only its own are
+ * counted.
+ */
 static int
 count_versions(HmProbe *probe, const Datum *key, ItemPointer wanted, bool *found)
 {
@@ -184,6 +194,7 @@ count_versions(HmProbe *probe, const Datum *key, ItemPointer wanted, bool *found
 	return IsolationUsesXactSnapshot() && own > 0 ? own : own + others;
 }
 
+/* Each base row must be found through the primary key, and be the only one with its key. */
 static void
 check_base(void *arg)
 {
@@ -215,13 +226,17 @@ check_base(void *arg)
 	ExecDropSingleTupleTableSlot(slot);
 }
 
-/* As with versions of a row, it may then see the marks that its own have replaced. */
+/*
+ * A transaction that keeps one snapshot and has written may see outdated marks beside its own,
+ * which is no damage.
+ */
 static bool
 has_written_since_snapshot(void)
 {
 	return IsolationUsesXactSnapshot() && TransactionIdIsValid(GetTopTransactionIdIfAny());
 }
 
+/* Each key's marks must be found under its hash, and agree with its base row. */
 static void
 check_marks(void *arg)
 {
@@ -270,6 +285,7 @@ check_generation(Verifier *verifier)
 		report(verifier, "There are records of another generation of the table.");
 }
 
+/* Report how many of this table's rows each side table's index lacks. */
 static void
 check_indexed(Verifier *verifier, List *unindexed)
 {

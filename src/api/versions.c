@@ -15,6 +15,7 @@
 #include "history/span.h"
 #include "history/versions.h"
 
+/* Read the table's key columns from a JSON object.  Raises an error if one is missing. */
 static void
 read_key(Relation rel, Jsonb *object, Datum *key)
 {
@@ -33,7 +34,10 @@ read_key(Relation rel, Jsonb *object, Datum *key)
 		key[i] = slot->tts_values[table->key->columns[i].attnum - 1];
 }
 
-/* A partial record or a delete event may lack the columns by which a policy hides its row. */
+/*
+ * May the user see the key's rows before and after this version?  Testing the record alone is not
+ * enough: a partial record or a delete event may lack the columns by which a policy hides its row.
+ */
 static bool
 concerns_shown_rows(HmShownRows *rows, const HmVersion *version)
 {
