@@ -25,8 +25,8 @@ void _PG_init(void);
 void
 _PG_init(void)
 {
-	hm_side_tables_init();
-	hm_table_init();
+	hm_table_cache_init();
+	hm_side_tables_init(hm_note_write);
 	hm_install_xact_callbacks();
 	hm_access_method_init();
 	hm_statement_init();

@@ -51,7 +51,7 @@ hm_before_heap_write(Relation rel, TupleTableSlot *slot, CommandId cid)
 	hm_enter_row_mode(table_xact, false);
 	if (hm_rule_has_meta_columns(table->rule))
 		hm_fill_meta_columns(table->rule, slot);
-	hm_manifests_note_write(table->relid, cid, false);
+	hm_note_write(table->relid, cid, false);
 	table_xact->in_hand = (HmRowInHand){0};
 	hm_wrap_indexes_to_write(rel);
 }
@@ -137,7 +137,7 @@ delete_version(RowCall *call, HeapTuple row, bool settled)
 	Datum key[INDEX_MAX_KEYS];
 	TM_Result result;
 
-	hm_manifests_note_write(table->relid, cid, false);
+	hm_note_write(table->relid, cid, false);
 	hm_age_toast_of(row);
 	result = hm_heap()->tuple_delete(request->rel, &row->t_self, cid, request->snapshot,
 									 settled ? InvalidSnapshot : request->crosscheck,

@@ -18,6 +18,8 @@
 #include "api/json_row.h"
 #include "api/named_table.h"
 #include "write/send.h"
+#include "compat.h"
+#include "executor/executor.h"
 
 /* The columns that a delete event must have: those of the key, and the ordering columns. */
 static List *

@@ -27,8 +27,6 @@
 #include "read/probe.h"
 #include "storage/marks.h"
 #include "table/locks.h"
-#include "table/manifest.h"
-#include "write/batch.h"
 
 #define DUMP_FORMAT 1
 
@@ -132,7 +130,6 @@ hm_sql_marks_to_dump(PG_FUNCTION_ARGS)
 	if (hm_is_table(rel) && rel->rd_rel->relpersistence != RELPERSISTENCE_TEMP &&
 		(RelationIsPermanent(rel) || !RecoveryInProgress()) && hm_table_has_key(hm_table_get(rel)))
 	{
-		hm_batches_flush_for_read(RelationGetRelid(rel), GetActiveSnapshot());
 		hm_visit_marks(rel, GetActiveSnapshot(), dump_key, fcinfo->resultinfo);
 	}
 	relation_close(rel, NoLock);
@@ -291,7 +288,6 @@ restore_mark(Relation rel, const Datum *values, const bool *isnull)
 			stored = lfirst(cell);
 	if (is_outdated(rel, key, mark, stored))
 		return;
-	hm_manifests_note_write(store->relid, GetCurrentCommandId(true), false);
 	hm_marks_set(store, key, lappend(marks, mark), GetCurrentCommandId(true));
 }
 

@@ -16,6 +16,8 @@
 #include "compat.h"
 #include "table/table.h"
 #include "util/relation.h"
+#include "table/xact.h"
+#include "utils/snapmgr.h"
 
 Relation
 hm_open_named_table(Oid relid, LOCKMODE lock)
@@ -131,7 +133,10 @@ hm_open_leaves(Relation rel, LOCKMODE lock)
 		Relation leaf = table_open(lfirst_oid(cell), NoLock);
 
 		if (hm_is_table(leaf) && (RelationIsPermanent(leaf) || !RecoveryInProgress()))
+			{
+			hm_xact_flush(RelationGetRelid(leaf), GetActiveSnapshot());
 			leaves = lappend(leaves, leaf);
+		}
 		else
 			table_close(leaf, NoLock);
 	}

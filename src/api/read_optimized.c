@@ -11,7 +11,6 @@
 
 #include "api/named_table.h"
 #include "api/shown_rows.h"
-#include "write/batch.h"
 
 /* Return the leaf's base rows.  heap_beginscan() is called directly, so nothing is merged. */
 static void
@@ -21,8 +20,6 @@ read_base(Relation leaf, Relation named, ReturnSetInfo *result)
 	TupleTableSlot *slot = table_slot_create(leaf, NULL);
 	TableScanDesc scan;
 
-	if (!hm_transaction_defers(hm_table_get(leaf)))
-		hm_batches_flush_for_read(RelationGetRelid(leaf), GetActiveSnapshot());
 	scan = heap_beginscan(leaf, GetActiveSnapshot(), 0, NULL, NULL,
 						  SO_TYPE_SEQSCAN | SO_ALLOW_STRAT | SO_ALLOW_PAGEMODE);
 	while (heap_getnextslot(scan, ForwardScanDirection, slot))

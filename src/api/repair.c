@@ -14,7 +14,6 @@
 #include "api/named_table.h"
 #include "compact/repair.h"
 #include "storage/unindexed.h"
-#include "write/batch.h"
 
 static void
 put_row(Oid relid, const char *key, const char *action, void *arg)
@@ -46,10 +45,7 @@ hm_sql_repair(PG_FUNCTION_ARGS)
 	rel = hm_open_owned_table(PG_GETARG_OID(0), AccessExclusiveLock);
 	leaves = hm_open_leaves(rel, AccessExclusiveLock);
 	foreach (cell, leaves)
-	{
 		relids = lappend_oid(relids, RelationGetRelid((Relation) lfirst(cell)));
-		hm_batches_flush(llast_oid(relids));
-	}
 
 	snapshot = hm_latest_snapshot();
 	unindexed = hm_find_unindexed(relids, snapshot);

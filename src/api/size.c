@@ -11,7 +11,6 @@
 
 #include "api/named_table.h"
 #include "read/contents.h"
-#include "write/batch.h"
 
 enum
 {
@@ -30,7 +29,6 @@ add_sizes(int64 *bytes, Relation rel)
 		DirectFunctionCall1(pg_total_relation_size, ObjectIdGetDatum(RelationGetRelid(rel))));
 	if (!hm_table_has_key(hm_table_get(rel)))
 		return;
-	hm_batches_flush_for_read(RelationGetRelid(rel), GetActiveSnapshot());
 	bytes[SIZE_DELTA] += hm_delta_size(rel, GetActiveSnapshot());
 	bytes[SIZE_MARKS] += hm_marks_size(rel, GetActiveSnapshot());
 	bytes[SIZE_HISTORY] += hm_history_size(rel, GetActiveSnapshot());

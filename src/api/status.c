@@ -19,7 +19,6 @@
 #include "storage/marks.h"
 #include "storage/commits.h"
 #include "table/counters.h"
-#include "write/batch.h"
 
 enum
 {
@@ -72,7 +71,6 @@ add_status(Status *status, Relation rel)
 	HmPending pending;
 	TimestampTz at;
 
-	hm_batches_flush_for_read(table->relid, GetActiveSnapshot());
 	pending = hm_count_pending(rel, GetActiveSnapshot());
 	status->records += pending.records;
 	status->bytes += pending.bytes;
@@ -166,7 +164,6 @@ hm_sql_tombstones(PG_FUNCTION_ARGS)
 
 		if (!hm_table_has_key(hm_table_get(leaf)))
 			continue;
-		hm_batches_flush_for_read(RelationGetRelid(leaf), GetActiveSnapshot());
 		hm_visit_marks(leaf, GetActiveSnapshot(), count_tombstone, &count);
 	}
 	hm_close_leaves(leaves);

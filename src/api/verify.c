@@ -17,7 +17,6 @@
 #include "storage/marks.h"
 #include "storage/unindexed.h"
 #include "util/attempt.h"
-#include "write/batch.h"
 
 typedef struct Verifier
 {
@@ -341,7 +340,6 @@ hm_sql_verify(PG_FUNCTION_ARGS)
 		verifier.table = hm_table_get(verifier.rel);
 		if (!hm_table_has_key(verifier.table))
 			continue;
-		hm_batches_flush_for_read(verifier.table->relid, verifier.snapshot);
 		check_indexed(&verifier, unindexed);
 		check_generation(&verifier);
 		check_runs(&verifier);

@@ -156,7 +156,6 @@ end_round(Round *round)
 	HmInstant before = round->options.before != HM_INSTANT_NONE ? round->options.before
 																: hm_draw_instant_in_order();
 
-	hm_manifests_note_write(RelationGetRelid(round->rel), round->options.cid, true);
 	hm_commits_add_compaction(round->reader.table->store, before - 1, round->folded);
 	record_unfoldable(round);
 	hm_reader_close_latest(&round->reader);

@@ -16,7 +16,6 @@
 
 #include "compact/expire.h"
 #include "storage/marks.h"
-#include "table/manifest.h"
 #include "write/fold.h"
 #include "table/xact.h"
 #include "write/append.h"
@@ -131,7 +130,6 @@ hm_expire_tombstones(Relation rel, int64 limit)
 		return;
 	cid = hm_command_above(GetCurrentCommandId(true));
 	per_key = AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
-	hm_manifests_note_write(table->relid, cid, false);
 	hm_claim_begin(&claim, rel, table);
 	while (limit > 0 && next_expired(&scan))
 	{

@@ -13,7 +13,6 @@
 #include "compact/maintain.h"
 #include "storage/marks.h"
 #include "table/activity.h"
-#include "table/manifest.h"
 #include "util/row_store.h"
 #include "write/journal.h"
 #include "table/xact.h"
@@ -43,7 +42,6 @@ forget_records(Oid relid)
 
 	store.id = hm_store_id(relid);
 	cid = GetCurrentCommandId(true);
-	hm_manifests_note_write(relid, cid, true);
 	hm_delta_scan_directory(&scan, &store, SnapshotSelf);
 	while (hm_delta_next(&scan))
 		hm_run_delete(&scan, cid);

@@ -19,7 +19,6 @@
 #include "storage/marks.h"
 #include "storage/run.h"
 #include "table/locks.h"
-#include "table/manifest.h"
 #include "table/xact.h"
 
 typedef struct Rebuild
@@ -325,7 +324,6 @@ go_through(Relation rel, int64 store_id, bool mend)
 	UnregisterSnapshot(rebuild.snapshot);
 	if (mend)
 	{
-		hm_manifests_note_write(table->relid, FirstCommandId, true);
 		hm_table_invalidate(rel);
 		CommandCounterIncrement();
 	}

@@ -16,7 +16,6 @@
 #include "storage/marks.h"
 #include "storage/run.h"
 #include "storage/unindexed.h"
-#include "table/manifest.h"
 #include "util/attempt.h"
 #include "util/tid_set.h"
 #include "write/tombstone.h"
@@ -262,7 +261,6 @@ fold_generation(Repair *repair, int64 store_id)
 	keep_last(HM_DELTA, 2, (int64[]){store_id, HM_PROGRESS_ID});
 	recover_records(repair, &store, false);
 	recover_records(repair, &store, true);
-	hm_manifests_note_write(store.relid, FirstCommandId, true);
 	CommandCounterIncrement();
 
 	if (store_id == repair->table->store->id)
@@ -314,7 +312,6 @@ reconcile_rows(Repair *repair)
 	HmMarksScan scan;
 	HmProbe probe;
 
-	hm_manifests_note_write(repair->table->relid, GetCurrentCommandId(true), false);
 	hm_probe_begin(&probe, repair->rel, repair->table, snapshot);
 	hm_marks_scan(&scan, repair->table->store, snapshot);
 	while (hm_marks_next(&scan))

@@ -76,7 +76,6 @@ replace_marks(Restoration *restoration, const HmPastKey *past)
 	if (event.marks_before == NIL && past->marks == NIL)
 		return;
 	hm_journal_write(restoration->history, table, past->key, event, restoration->cid);
-	hm_manifests_note_write(table->relid, restoration->cid, false);
 	hm_marks_set(table->store, past->key, past->marks, restoration->cid);
 }
 

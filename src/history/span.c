@@ -17,7 +17,6 @@
 #include "history/span.h"
 #include "table/activity.h"
 #include "table/locks.h"
-#include "write/batch.h"
 
 /* How long to wait for a commit.  One takes far less, but a prepared transaction may never end. */
 #define PATIENCE_MS 1000
@@ -306,7 +305,6 @@ hm_open_history_reader(HmReader *reader, Relation rel, Snapshot snapshot)
 {
 	if (!hm_store_is_current(hm_table_get(rel)->store, snapshot))
 		report_changed_meanwhile(rel);
-	hm_batches_flush_for_read(RelationGetRelid(rel), snapshot);
 	if (!hm_reader_open(reader, rel, snapshot))
 		elog(ERROR, "table \"%s\" has history but no delta", RelationGetRelationName(rel));
 }

@@ -12,7 +12,6 @@
 #include "history/events.h"
 #include "history/span.h"
 #include "history/versions.h"
-#include "write/batch.h"
 #include "write/journal.h"
 
 /* An event, and the key's state after it.  The first stage has no event, only a state. */
@@ -56,28 +55,30 @@ read_events(Relation rel, const Datum *key, Snapshot snapshot)
 	return stages;
 }
 
-/* The key's row and marks under 'snapshot', with its pending records merged. */
+/* The key's row and marks as the snapshot sees them, with its pending records merged in. */
 static HmReplay
 present_state(Relation rel, const Datum *key, Snapshot snapshot)
 {
 	const HmTable *table = hm_table_get(rel);
-	HmGroup group = {0};
-	HmKeyState state;
+	HmKeyInput input = {key, .marks_under = snapshot, .all_marks = true};
+	HmOutcome outcome;
 	HmReader reader;
 	HmProbe probe;
 
 	if (hm_reader_open(&reader, rel, snapshot))
 	{
+		HmGroup group;
+
 		hm_reader_lookup(&reader, key, &group);
 		hm_reader_close(&reader);
+		input.pending = group.records;
+		input.npending = group.nrecords;
 	}
 	hm_probe_begin(&probe, rel, table, snapshot);
-	hm_merge_start(table->merger, &state, heap_copytuple(hm_probe_first(&probe, key)),
-				   hm_marks_get(table->store, key, snapshot));
+	input.base = heap_copytuple(hm_probe_first(&probe, key));
 	hm_probe_end(&probe);
-	hm_merge_entries(table, &state, group.records, group.nrecords);
-	hm_merge_finish(table->merger, &state);
-	return (HmReplay){state.row, state.marks};
+	hm_decide_outcome(table, &input, &outcome);
+	return (HmReplay){outcome.state.row, outcome.state.marks};
 }
 
 /* Give each stage its state, by undoing the events one by one from the present state. */
@@ -227,7 +228,6 @@ hm_versions(Relation rel, const Datum *key, Snapshot snapshot)
 	HmJudgement of_tombstone;
 
 	Assert(hm_table_has_key(table));
-	hm_batches_flush_for_read(table->relid, snapshot);
 	stages = read_events(rel, key, snapshot);
 	work_back_from(stages, present_state(rel, key, snapshot));
 	last_break = find_last_break(table, stages);

@@ -50,7 +50,6 @@ delete_own_records(HmReader *reader, HmTableXact *table_xact)
 	CommandId cid = GetCurrentCommandId(true);
 	HmDeltaScan scan;
 
-	hm_manifests_note_write(store->relid, cid, true);
 	for (int64 i = 0; i < table_xact->nloose; i++)
 	{
 		if (hm_delta_fetch_loose(&scan, store, reader->snapshot, &table_xact->loose[i]))

@@ -75,5 +75,4 @@ extern HeapTuple hm_merged_row_under(Relation rel, const Datum *key, Snapshot sn
 /* A copy of the record that a virtual TID names, or NULL if it names none in this table. */
 extern HeapTuple hm_record_at(const HmTable *table, ItemPointer tid);
 
-extern void hm_merge_entries(const HmTable *table, HmKeyState *state, HmEntry *entries, int count);
 #endif

@@ -19,7 +19,7 @@
 enum
 {
 	DELTA_STORE,
-	DELTA_TAG, /* an id in the directory, or LOOSE_TAG plus bits of a key's hash */
+	DELTA_TAG, /* an id in the directory, or HM_LOOSE_TAG plus bits of a key's hash */
 	DELTA_XID,
 	DELTA_INSTANT,
 	DELTA_STEP,
@@ -29,7 +29,6 @@ enum
 	DELTA_COLUMNS
 };
 
-#define LOOSE_TAG (INT64CONST(1) << 62)
 
 /*
  * Key locks are written and deleted under the last two valid command ids, so every snapshot of
@@ -51,7 +50,7 @@ store_of_locks(const HmStore *store)
 static int64
 tag_of_hash(uint64 hash)
 {
-	return LOOSE_TAG | (int64) (hash >> 2);
+	return HM_LOOSE_TAG | (int64) (hash >> 2);
 }
 
 void
@@ -59,7 +58,7 @@ hm_delta_scan_directory(HmDeltaScan *scan, const HmStore *store, Snapshot snapsh
 {
 	scan->store = store;
 	scan->snapshot = snapshot;
-	hm_side_scan_range(&scan->rows, HM_DELTA, snapshot, 1, &store->id, 0, LOOSE_TAG - 1);
+	hm_side_scan_range(&scan->rows, HM_DELTA, snapshot, 1, &store->id, 0, HM_LOOSE_TAG - 1);
 }
 
 void
@@ -67,7 +66,7 @@ hm_delta_scan_loose(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot)
 {
 	scan->store = store;
 	scan->snapshot = snapshot;
-	hm_side_scan_range(&scan->rows, HM_DELTA, snapshot, 1, &store->id, LOOSE_TAG, PG_INT64_MAX);
+	hm_side_scan_range(&scan->rows, HM_DELTA, snapshot, 1, &store->id, HM_LOOSE_TAG, PG_INT64_MAX);
 }
 
 bool
@@ -123,7 +122,7 @@ hm_delta_fetch_loose(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot,
 	scan->snapshot = snapshot;
 	return hm_side_fetch(&scan->rows, HM_DELTA, snapshot, tid) &&
 		   DatumGetInt64(scan->rows.values[DELTA_STORE]) == store->id &&
-		   hm_delta_id(scan) >= LOOSE_TAG;
+		   hm_delta_id(scan) >= HM_LOOSE_TAG;
 }
 
 int64
@@ -362,7 +361,7 @@ hm_delta_read_lock(const HmDeltaScan *scan, const Datum *key, LockTupleMode *mod
 void
 hm_delta_add_to_directory(const HmOrigin *origin, int64 id, const HmArrival *arrival, Datum payload)
 {
-	Assert(id > HM_PROGRESS_ID && id < LOOSE_TAG);
+	Assert(id > HM_PROGRESS_ID && id < HM_LOOSE_TAG);
 	add_row(origin, id, arrival, payload);
 }
 

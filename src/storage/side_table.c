@@ -21,6 +21,10 @@
 #include "storage/side_table.h"
 #include "storage/leaves.h"
 
+/* Columns, from 0 */
+#define DELTA_TAG 1
+#define BLOCKS_STORE 2
+
 static const struct
 {
 	const char *heap;
@@ -41,6 +45,7 @@ static const struct
 static Oid heap_oids[HM_NUM_SIDE_TABLES];
 static Oid index_oids[HM_NUM_SIDE_TABLES]; /* for scans; invalid until one needs it */
 static bool oids_valid = false;
+static HmSideWriteCallback write_callback;
 static uint64 invalidations = 0;
 
 /* Relcache callback.  It also counts invalidations, so that others can tell that one came. */
@@ -57,8 +62,9 @@ forget_oids(Datum arg, Oid relid)
 }
 
 void
-hm_side_tables_init(void)
+hm_side_tables_init(HmSideWriteCallback on_write)
 {
+	write_callback = on_write;
 	CacheRegisterRelcacheCallback(forget_oids, (Datum) 0);
 }
 
@@ -252,6 +258,7 @@ begin_scan(HmSideScan *scan, HmSideTable side_table, Snapshot snapshot, int nequ
 		ScanKeyInit(&keys[nkeys++], column, BTLessEqualStrategyNumber, F_INT8LE,
 					Int64GetDatum(range[1]));
 	}
+	scan->side_table = side_table;
 	scan->rel = hm_side_open(side_table, AccessShareLock, &scan->index);
 	/*
 	 * Predicate locks here would make transactions on unrelated keys and tables conflict, and are
@@ -325,6 +332,7 @@ hm_side_fetch(HmSideScan *scan, HmSideTable side_table, Snapshot snapshot, ItemP
 	HeapTupleData row = {.t_self = *tid};
 	Buffer buffer;
 
+	scan->side_table = side_table;
 	scan->rel = open_side_table(side_table, AccessShareLock);
 	scan->scan = NULL;
 	scan->row = NULL;
@@ -349,6 +357,24 @@ hm_side_end(HmSideScan *scan)
 	else if (scan->row != NULL)
 		heap_freetuple(scan->row);
 	table_close(scan->rel, NoLock);
+}
+
+Oid
+hm_side_owner(HmSideTable side_table, const Datum *values)
+{
+	uint64 id = (uint64) DatumGetInt64(values[side_table == HM_BLOCKS ? BLOCKS_STORE : 0]);
+	bool is_store_id = side_table == HM_DELTA || side_table == HM_BLOCKS || side_table == HM_COMMITS;
+
+	return (Oid) (is_store_id ? id >> 32 : id);
+}
+
+static void
+report_write(HmSideTable side_table, const Datum *values, CommandId cid)
+{
+	int64 tag = side_table == HM_DELTA ? DatumGetInt64(values[DELTA_TAG]) : -1;
+
+	if (tag >= 0 || side_table == HM_MARKS)
+		write_callback(hm_side_owner(side_table, values), cid, tag >= 0 && tag < HM_LOOSE_TAG);
 }
 
 static bool none_null[HM_MAX_SIDE_COLUMNS];
@@ -401,6 +427,7 @@ hm_side_insert(HmSideTable side_table, Datum *values, bool *isnull, CommandId ci
 
 	/* These rows mean nothing in another database, so logical decoding is not given them. */
 	heap_insert(rel, row, cid, HEAP_INSERT_NO_LOGICAL, NULL);
+	report_write(side_table, values, cid);
 	tid = row->t_self;
 	foreach (cell, indexes)
 	{
@@ -466,6 +493,7 @@ hm_side_delete(HmSideScan *scan, CommandId cid)
 	Assert(scan->row != NULL);
 	if (written_by != InvalidCommandId && written_by >= cid)
 		cid = hm_command_above(written_by);
+	report_write(scan->side_table, scan->values, cid);
 	hm_age_toast_of(scan->row);
 	if (heap_delete(rel, &scan->row->t_self, cid, InvalidSnapshot, true, &failure, false) != TM_Ok)
 		hm_report_concurrent_update();

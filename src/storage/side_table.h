@@ -36,8 +36,12 @@ typedef enum HmSideTable
 #define HM_NUM_SIDE_TABLES (HM_HISTORY_LOG_BY_XID + 1)
 #define HM_MAX_SIDE_COLUMNS 8
 
+/* In the delta, tags from 0 up to this are the directory's.  Those of key locks are negative. */
+#define HM_LOOSE_TAG (INT64CONST(1) << 62)
+
 typedef struct HmSideScan
 {
+	HmSideTable side_table;
 	Relation rel;
 	Relation index;
 	SysScanDesc scan;
@@ -52,7 +56,16 @@ typedef struct HmSideScan
 	bool isnull[HM_MAX_SIDE_COLUMNS];
 } HmSideScan;
 
-extern void hm_side_tables_init(void);
+/*
+ * Told of each row of the delta or the marks that this transaction adds or deletes, so that no
+ * writer has to think of what is cached.  'directory' is set for a run or a compaction's progress.
+ */
+typedef void (*HmSideWriteCallback)(Oid relid, CommandId cid, bool directory);
+
+extern void hm_side_tables_init(HmSideWriteCallback on_write);
+
+/* The table that a row belongs to. */
+extern Oid hm_side_owner(HmSideTable side_table, const Datum *values);
 
 extern const char *hm_side_name(HmSideTable side_table);
 

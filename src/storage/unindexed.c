@@ -14,19 +14,6 @@
 #include "storage/unindexed.h"
 #include "util/tid_set.h"
 
-/* The column of "blocks" that has the store id, from 0, as in run.c */
-#define BLOCKS_STORE 2
-
-/* The table that a row belongs to.  Some side tables have a store id, and the others an OID. */
-static Oid
-owner_of(HmSideTable side_table, const Datum *values)
-{
-	uint64 id = (uint64) DatumGetInt64(values[side_table == HM_BLOCKS ? BLOCKS_STORE : 0]);
-
-	return (Oid) (side_table == HM_DELTA || side_table == HM_BLOCKS || side_table == HM_COMMITS
-					  ? id >> 32
-					  : id);
-}
 
 /*
  * Does an index scan for the row's own values find it?  The other rows that the scan finds go into
@@ -80,7 +67,7 @@ search_side_table(HmSideTable side_table, const Oid *relids, int nrelids, Snapsh
 		CHECK_FOR_INTERRUPTS();
 		for (int i = 0; i < Min(RelationGetDescr(rel)->natts, HM_MAX_SIDE_COLUMNS); i++)
 			values[i] = heap_getattr(row, i + 1, RelationGetDescr(rel), &isnull);
-		relid = owner_of(side_table, values);
+		relid = hm_side_owner(side_table, values);
 		if (bsearch(&relid, relids, nrelids, sizeof(Oid), oid_cmp) == NULL ||
 			is_indexed(side_table, index, row, values, snapshot, met))
 			continue;

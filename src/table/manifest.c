@@ -347,12 +347,11 @@ hm_manifests_make_room(void)
 }
 
 void
-hm_manifests_note_write(Oid relid, CommandId cid, bool directory)
+hm_manifests_note_write(HmTable *table, CommandId cid, bool directory)
 {
-	HmTable *table = hm_table_peek(relid);
 	ListCell *cell;
 
-	foreach (cell, table != NULL ? table->manifests : NIL)
+	foreach (cell, table->manifests)
 	{
 		CachedManifest *cached = lfirst(cell);
 

@@ -53,7 +53,7 @@ extern void hm_manifest_release(HmManifestPin *pin);
 extern void hm_manifests_make_room(void);
 
 /* This transaction is changing the table in command 'cid'; 'directory' if that includes runs. */
-extern void hm_manifests_note_write(Oid relid, CommandId cid, bool directory);
+extern void hm_manifests_note_write(HmTable *table, CommandId cid, bool directory);
 
 /* The table has been looked at afresh, and its old manifests are of no more use. */
 extern void hm_manifests_retire(HmTable *table);

@@ -1,208 +1,24 @@
 /*
  * table.c
- *	  The cache of tables.
- *
- * An invalidation can arrive in the middle of any scan or write, so it only marks an entry.  The
- * table that the entry pointed to is freed with the transaction.
+ *	  Recognizing a hudimerge table, and acting as its owner.
  */
 #include "postgres.h"
 
-#include "access/stratnum.h"
-#include "catalog/partition.h"
-#include "catalog/pg_am.h"
 #include "miscadmin.h"
-#include "utils/builtins.h"
 #include "utils/guc.h"
-#include "utils/hsearch.h"
-#include "utils/inval.h"
-#include "utils/lsyscache.h"
-#include "utils/memutils.h"
 
-#include "compat.h"
 #include "rule/constraint.h"
-#include "storage/commits.h"
-#include "table/deferral.h"
-#include "table/key_index.h"
-#include "table/manifest.h"
+#include "table/table.h"
 #include "util/setting.h"
-
-typedef struct CacheEntry
-{
-	Oid relid;
-	bool valid;
-	HmTable *table;
-} CacheEntry;
 
 TableAmRoutine hm_routine;
 void (*hm_compactor_wanted_hook)(void) = NULL;
-
-static HTAB *cache = NULL;
-static bool cache_has_invalid = false;
-
-static void
-invalidate(Datum arg, Oid relid)
-{
-	HASH_SEQ_STATUS scan;
-	CacheEntry *entry;
-
-	if (OidIsValid(relid))
-	{
-		entry = hash_search(cache, &relid, HASH_FIND, NULL);
-		if (entry != NULL)
-		{
-			entry->valid = false;
-			cache_has_invalid = true;
-		}
-		return;
-	}
-	hash_seq_init(&scan, cache);
-	while ((entry = hash_seq_search(&scan)) != NULL)
-		entry->valid = false;
-	cache_has_invalid = true;
-}
-
-void
-hm_table_init(void)
-{
-	HASHCTL options = {.keysize = sizeof(Oid), .entrysize = sizeof(CacheEntry)};
-
-	cache = hash_create("hudimerge tables", 16, &options, HASH_ELEM | HASH_BLOBS);
-	CacheRegisterRelcacheCallback(invalidate, (Datum) 0);
-}
 
 bool
 hm_is_table_or_parent(Relation rel)
 {
 	return hm_is_table(rel) ||
 		   (rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE && hm_has_rule_constraint(rel));
-}
-
-void
-hm_table_invalidate(Relation rel)
-{
-	invalidate((Datum) 0, RelationGetRelid(rel));
-	CacheInvalidateRelcache(rel);
-}
-
-void
-hm_table_at_transaction_end(void)
-{
-	HASH_SEQ_STATUS scan;
-	CacheEntry *entry;
-
-	if (!cache_has_invalid)
-		return;
-	cache_has_invalid = false;
-	hash_seq_init(&scan, cache);
-	while ((entry = hash_seq_search(&scan)) != NULL)
-	{
-		if (entry->valid && entry->table != NULL)
-			continue;
-		if (entry->table != NULL)
-			MemoryContextDelete(entry->table->context);
-		hash_search(cache, &entry->relid, HASH_REMOVE, NULL);
-	}
-}
-
-static void
-describe_key(HmTable *table)
-{
-	Relation index = index_open(table->key_index, AccessShareLock);
-	int ncolumns = IndexRelationGetNumberOfKeyAttributes(index);
-
-	table->key = hm_key_create(table->rule->desc, ncolumns, index->rd_index->indkey.values, index);
-	table->key_index_columns =
-		buildint2vector(index->rd_index->indkey.values, index->rd_index->indnatts);
-	table->key_equality = palloc(ncolumns * sizeof(RegProcedure));
-	for (int i = 0; i < ncolumns; i++)
-		table->key_equality[i] =
-			get_opcode(hm_key_operator(&table->key->columns[i], BTEqualStrategyNumber));
-	index_close(index, NoLock);
-}
-
-static Oid
-usable_key_index(Relation rel)
-{
-	/* pg_upgrade makes empty tables, and brings in their files and the shared ones afterwards. */
-	Oid index = IsBinaryUpgrade ? InvalidOid : hm_primary_key_index(rel);
-
-#if PG_VERSION_NUM >= 180000
-	/* A temporal key is refused, but only after its build has scanned the table. */
-	if (OidIsValid(index) && get_rel_relam(index) != BTREE_AM_OID)
-		return InvalidOid;
-#endif
-	return index;
-}
-
-/* In a context under the transaction's, so that an error leaks nothing. */
-static HmTable *
-build_table(Relation rel)
-{
-	MemoryContext context =
-		AllocSetContextCreate(TopTransactionContext, "hudimerge table", ALLOCSET_START_SMALL_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(context);
-	HmTable *table = palloc0(sizeof(HmTable));
-	HmSavedUser saved;
-
-	table->relid = RelationGetRelid(rel);
-	table->context = context;
-
-	table->key_index = usable_key_index(rel);
-	if (hm_table_has_key(table))
-	{
-		table->rule = hm_rule_of_table(rel);
-		table->ancestors =
-			rel->rd_rel->relispartition ? get_partition_ancestors(table->relid) : NIL;
-		describe_key(table);
-		table->dying_indexes = hm_dying_indexes(rel);
-		table->store = hm_store_create(rel, table->key, table->rule);
-		if (hm_key_hashing_can_change(table->key))
-			table->key_changed_by = hm_commits_key_change(table->store);
-		/*
-		 * These evaluate the owner's defaults and constraints, whoever has come to read the table.
-		 */
-		hm_become_owner(rel, &saved);
-		table->merger = hm_merger_create(table->rule);
-		hm_decide_deferral(table, rel);
-		hm_stop_being_owner(&saved);
-	}
-	MemoryContextSwitchTo(caller);
-	return table;
-}
-
-HmTable *
-hm_table_get(Relation rel)
-{
-	bool found;
-	CacheEntry *entry = hash_search(cache, &RelationGetRelid(rel), HASH_ENTER, &found);
-	HmTable *table;
-
-	if (found && entry->valid && entry->table != NULL)
-		return entry->table;
-
-	if (found && entry->table != NULL)
-	{
-		hm_manifests_retire(entry->table);
-		MemoryContextSetParent(entry->table->context, TopTransactionContext);
-	}
-	entry->table = NULL;
-	entry->valid = true; /* unless an invalidation comes while it is being built */
-	cache_has_invalid = true;
-
-	table = build_table(rel);
-	if (entry->table != NULL) /* something that the build ran has read the table */
-		return entry->table;
-	MemoryContextSetParent(table->context, CacheMemoryContext);
-	entry->table = table;
-	return table;
-}
-
-HmTable *
-hm_table_peek(Oid relid)
-{
-	CacheEntry *entry = hash_search(cache, &relid, HASH_FIND, NULL);
-
-	return entry != NULL ? entry->table : NULL;
 }
 
 void

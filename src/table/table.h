@@ -1,6 +1,6 @@
 /*
  * table.h
- *	  What a backend knows about a hudimerge table, cached beside its relcache entry.
+ *	  What a backend knows about a hudimerge table.  cache.h looks it up.
  */
 #ifndef HM_TABLE_H
 #define HM_TABLE_H
@@ -52,8 +52,6 @@ extern TableAmRoutine hm_routine;
 /* Called, if set, when a table that compacts by itself may have work for its compactor. */
 extern void (*hm_compactor_wanted_hook)(void);
 
-extern void hm_table_init(void);
-
 static inline bool
 hm_is_table(Relation rel)
 {
@@ -62,20 +60,6 @@ hm_is_table(Relation rel)
 
 /* The same, or a partitioned table with a rule */
 extern bool hm_is_table_or_parent(Relation rel);
-
-/*
- * The caller holds a lock on 'rel'.  The result lasts to the end of the transaction, though a later
- * call may return a newer one.
- */
-extern HmTable *hm_table_get(Relation rel);
-
-/* Whatever hm_table_get() last returned for a table, or NULL. */
-extern HmTable *hm_table_peek(Oid relid);
-
-/* Make this backend at once, and the others at commit, look at the table afresh. */
-extern void hm_table_invalidate(Relation rel);
-
-extern void hm_table_at_transaction_end(void);
 
 static inline bool
 hm_table_has_key(const HmTable *table)

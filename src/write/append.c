@@ -8,7 +8,6 @@
 #include "utils/snapmgr.h"
 
 #include "storage/run.h"
-#include "table/manifest.h"
 #include "write/append.h"
 #include "table/xact.h"
 
@@ -32,7 +31,6 @@ hm_append_entries(const HmTable *table, HmRecordSet *records, CommandId cid, HmI
 
 	table_xact->nothing_pending = false;
 	table_xact->needs_instant |= instant == HM_INSTANT_NONE;
-	hm_manifests_note_write(table->relid, cid, run != NULL);
 
 	for (int64 i = 0; i < records->count; i++)
 	{
@@ -55,7 +53,6 @@ hm_append_barrier(const HmTable *table, const Datum *key, CommandId cid,
 				  const HmFirstVersion *first)
 {
 	hm_table_xact(table->relid)->needs_instant = true;
-	hm_manifests_note_write(table->relid, cid, false);
 	hm_delta_add_barrier(&(HmOrigin){table->store, cid, HM_INSTANT_NONE}, key, hm_take_steps(1),
 						 first);
 }

@@ -10,7 +10,6 @@
 #include "table/deferral.h"
 #include "table/xact.h"
 #include "write/policy.h"
-#include "write/append.h"
 
 /* One command's records for one table.  It lives in the memory context that it was made in. */
 typedef struct HmSender

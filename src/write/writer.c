@@ -17,7 +17,6 @@
 #include "utils/typcache.h"
 
 #include "table/key_index.h"
-#include "table/manifest.h"
 #include "write/spool.h"
 #include "write/writer.h"
 
@@ -128,7 +127,7 @@ hm_writer_insert(HmWriter *writer, HeapTuple row, CommandId cid, HmNewVersion *v
 {
 	TupleTableSlot *slot = load(writer, row);
 
-	hm_manifests_note_write(writer->table->relid, cid, false);
+	hm_note_write(writer->table->relid, cid, false);
 	GetHeapamTableAmRoutine()->tuple_insert(writer->rel, slot, cid, 0, NULL);
 	version->tid = slot->tts_tid;
 	version->indexes = TU_All;
@@ -158,7 +157,7 @@ hm_writer_update(HmWriter *writer, ItemPointer old, HeapTuple row, CommandId cid
 	LockTupleMode mode;
 
 	keep_queued_checks(writer, old);
-	hm_manifests_note_write(writer->table->relid, cid, false);
+	hm_note_write(writer->table->relid, cid, false);
 	if (GetHeapamTableAmRoutine()->tuple_update(writer->rel, old, slot, cid, InvalidSnapshot,
 												InvalidSnapshot, true, &failure, &mode,
 												&version->indexes) != TM_Ok)
@@ -254,7 +253,7 @@ hm_writer_delete(HmWriter *writer, ItemPointer old, CommandId cid)
 
 	prepare(writer);
 	keep_queued_checks(writer, old);
-	hm_manifests_note_write(writer->table->relid, cid, false);
+	hm_note_write(writer->table->relid, cid, false);
 	if (heap_delete(writer->rel, old, cid, InvalidSnapshot, true, &failure, false) != TM_Ok)
 		return false;
 	if (writer->queue_triggers)

@@ -1,5 +1,5 @@
 /*
- * upsert.c
+ * upsert_function.c
  *	  upsert(): matching the source to the target, and the loop over batches.
  */
 #include "postgres.h"
