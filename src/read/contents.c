@@ -16,6 +16,10 @@
 /* Beside its payload, a row has a header, a few columns, a line pointer and an index entry. */
 #define ROW_OVERHEAD_BYTES 96
 
+/*
+ * The runs' headers give the count when every entry is known to be a pending record.  Otherwise
+ * read the whole delta, to leave out barriers and the records that are already folded.
+ */
 HmPending
 hm_count_pending(Relation rel, Snapshot snapshot)
 {
@@ -67,6 +71,7 @@ hm_delta_size(Relation rel, Snapshot snapshot)
 	return backlog.bytes + rows * ROW_OVERHEAD_BYTES;
 }
 
+/* Estimate the bytes of a table's rows in a side table whose index begins with the table's OID. */
 static int64
 size_of_rows(HmSideTable side_table, Oid relid, Snapshot snapshot)
 {
@@ -100,6 +105,7 @@ hm_history_size(Relation rel, Snapshot snapshot)
 		   size_of_rows(HM_HISTORY_LOG, RelationGetRelid(rel), snapshot);
 }
 
+/* Merge each key for which the delta matters, and visit the marks that result. */
 static void
 visit_pending(HmReader *reader, MemoryContext per_key, HmMarksVisitor visit, void *arg)
 {
@@ -126,6 +132,10 @@ visit_pending(HmReader *reader, MemoryContext per_key, HmMarksVisitor visit, voi
 	hm_cursor_end(cursor);
 }
 
+/*
+ * Two passes visit each key once: first the stored marks of the keys that the delta does not
+ * affect, then the merged marks of those that it does.
+ */
 void
 hm_visit_marks(Relation rel, Snapshot snapshot, HmMarksVisitor visit, void *arg)
 {

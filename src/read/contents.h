@@ -2,7 +2,7 @@
  * contents.h
  *	  Counting and listing what a table with a key holds outside its base, as a snapshot sees it.
  *
- * As for any reader, call hm_batches_flush_for_read() first.
+ * The caller holds a lock on the table and keeps the snapshot, an MVCC one, registered or active.
  */
 #ifndef HM_CONTENTS_H
 #define HM_CONTENTS_H
@@ -16,6 +16,7 @@ typedef struct HmPending
 	TimestampTz oldest; /* when the first was sent; DT_NOEND if there is none */
 } HmPending;
 
+/* Count the records that are not yet folded into the base.  Their bytes are an estimate. */
 extern HmPending hm_count_pending(Relation rel, Snapshot snapshot);
 
 /* About how many bytes the table's live rows take in the side tables and their indexes. */

@@ -18,9 +18,10 @@
 #include "util/prefetch.h"
 #include "util/sort.h"
 
-/* A block and its array of entries */
+/* Memory that a run takes while it is merged: one block, and the array of its entries */
 #define BYTES_PER_RUN (3 * BLCKSZ)
 
+/* One input of the merge, in key order: a run, or the sort */
 typedef struct Source
 {
 	const HmRun *run; /* NULL for the sort */
@@ -51,6 +52,7 @@ struct HmCursor
 	List *spent; /* memory that the group points into, and no source does any more */
 };
 
+/* Negative if the key is below the cursor's range, positive if above it, else zero. */
 static int
 locate(HmCursor *cursor, const Datum *key)
 {
@@ -58,6 +60,7 @@ locate(HmCursor *cursor, const Datum *key)
 										  : 0;
 }
 
+/* The block at which to start reading a run.  It is out of bounds if there is none to read. */
 static int
 first_block(HmCursor *cursor, const HmRun *run)
 {
@@ -75,6 +78,10 @@ has_next_block(const Source *source)
 	return source->next_block >= 0 && source->next_block < source->run->nblocks;
 }
 
+/*
+ * Do the options ask for this entry?  For a whole run, pass the fields that its entries share, and
+ * whether it has any barrier.
+ */
 static bool
 is_wanted(const HmCursor *cursor, const HmEntry *entry, bool barrier)
 {
@@ -85,6 +92,7 @@ is_wanted(const HmCursor *cursor, const HmEntry *entry, bool barrier)
 						entry->stored_at < cursor->options.stored_before));
 }
 
+/* Copy an entry into the sort, unless its key is out of range.  The first one starts the sort. */
 static void
 sort_entry(HmCursor *cursor, HmEntry *entry)
 {
@@ -123,6 +131,7 @@ sort_loose_row(HmCursor *cursor, HmDeltaScan *scan)
 	pfree(memory);
 }
 
+/* Put the wanted loose entries into the sort: they are stored by hash, not in key order. */
 static void
 sort_loose(HmCursor *cursor)
 {
@@ -148,6 +157,10 @@ sort_loose(HmCursor *cursor)
 	}
 }
 
+/*
+ * Move to the sort's next entry, or return false.  The group being gathered may point into the
+ * previous entry, so that goes on the 'spent' list and is freed later.
+ */
 static bool
 advance_sort(HmCursor *cursor, Source *source)
 {
@@ -170,6 +183,10 @@ advance_sort(HmCursor *cursor, Source *source)
 	return true;
 }
 
+/*
+ * Move to the run's next entry within the range, reading blocks as needed.  Returns false at the
+ * end of the run or of the range.  A finished block goes on the 'spent' list.
+ */
 static bool
 advance_run(HmCursor *cursor, Source *source)
 {
@@ -200,6 +217,8 @@ advance_run(HmCursor *cursor, Source *source)
 		}
 		hm_key_extract(cursor->key, &source->entry->tuple, source->key);
 		side = locate(cursor, source->key);
+
+		/* Stop at a key in the range or beyond it; skip those that come before it. */
 		if (side == 0 || (side > 0) == (cursor->step > 0))
 			return side == 0;
 	}
@@ -228,6 +247,7 @@ make_source(HmCursor *cursor, const HmRun *run)
 	return source;
 }
 
+/* Make a run a source without reading a block: a fence stands in for its first key. */
 static void
 add_run(HmCursor *cursor, const HmRun *run)
 {
@@ -251,6 +271,7 @@ add_sort(HmCursor *cursor)
 		cursor->sources[cursor->nsources++] = source;
 }
 
+/* Copy a run's entries into the sort, because there is no memory to make it a source. */
 static void
 sort_run(HmCursor *cursor, const HmRun *run)
 {
@@ -282,7 +303,7 @@ start_merging(HmCursor *cursor)
 	set_top(cursor, hm_tournament_start(cursor->tournament));
 }
 
-/* Returns the new top. */
+/* Advance the source that has the next key, and return the one that has it then, or NULL. */
 static Source *
 advance_top(HmCursor *cursor)
 {
@@ -320,7 +341,11 @@ hm_cursor_begin(HmReader *reader, const HmCursorOptions *options)
 		if (is_wanted(cursor, &manifest->runs[i]->shared, manifest->runs[i]->has_barriers))
 			runs[nruns++] = manifest->runs[i];
 
-	/* In the manifest's order, a key's entries mostly come out in arrival order as they are. */
+	/*
+	 * If not all runs can be sources, prefer the longest, so that the least goes through the sort.
+	 * Otherwise keep the manifest's order: a key's entries then mostly come out in arrival order,
+	 * which makes them cheap to sort.
+	 */
 	if (nruns > room)
 		qsort(runs, nruns, sizeof(HmRun *), longest_first);
 
@@ -351,6 +376,8 @@ hm_cursor_next(HmCursor *cursor)
 
 	free_spent(cursor);
 	CHECK_FOR_INTERRUPTS();
+
+	/* A fence is not an entry.  Open each run whose fence is next, until a real key is. */
 	while (source != NULL && source->entry == NULL)
 		source = advance_top(cursor);
 	if (source != NULL)

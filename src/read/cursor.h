@@ -29,12 +29,20 @@ typedef struct HmCursorOptions
 	int64 nown_loose;
 } HmCursorOptions;
 
+/*
+ * Open a cursor under the reader's snapshot, in a child of the current memory context.  The reader
+ * must stay open until hm_cursor_end().  Loose entries are read and sorted here, and runs on demand
+ * as far as there is memory for a block of each.
+ */
 extern HmCursor *hm_cursor_begin(HmReader *reader, const HmCursorOptions *options);
 
-/* The next key, or NULL.  The group lasts until the next call, and may have no pending record. */
+/*
+ * Return the next key's entries, or NULL at the end.  The group is valid until the next call, and
+ * may have no pending record.  Checks for interrupts, and raises an error on a damaged block.
+ */
 extern HmGroup *hm_cursor_next(HmCursor *cursor);
 
-/* About as much memory as it will ever take. */
+/* Estimate the cursor's peak memory, for the memory budget. */
 extern Size hm_cursor_size(const HmCursor *cursor);
 extern void hm_cursor_end(HmCursor *cursor);
 

@@ -17,12 +17,15 @@
 /* A probe costs about as much as hashing the rows of this many pages. */
 #define PAGES_PER_PROBE 3
 
-/* Below this either is quick, and an overlay can be used again. */
+/* With fewer entries both methods are quick, and an overlay has the advantage of being reusable. */
 #define MIN_ENTRIES 256
 
 #define NO_LINK (-1)
 
-/* An entry, as its difference from a pattern that it shares with its neighbours in a block. */
+/*
+ * An entry in a hash chain.  To save memory, the fields that the entries of a block share are kept
+ * once, in a full HmEntry called a pattern, and a link holds only what differs from that.
+ */
 typedef struct Link
 {
 	HeapTupleHeader data;
@@ -30,7 +33,7 @@ typedef struct Link
 	uint32 hash_bits; /* those that do not choose the bucket */
 	int32 next;
 	int32 pattern;
-	uint8 distance; /* in steps and in TID numbers */
+	uint8 distance; /* from the pattern: add it to the arrival step and TID number */
 	uint8 flags;
 } Link;
 
@@ -70,6 +73,7 @@ was_met(const HmHashedDelta *delta, int32 link)
 	return (delta->met[link / 32] >> (link % 32) & 1) != 0;
 }
 
+/* Rebuild the full entry from a link and its pattern. */
 static HmEntry
 entry_of(const HmHashedDelta *delta, const Link *link)
 {
@@ -84,7 +88,7 @@ entry_of(const HmHashedDelta *delta, const Link *link)
 	return entry;
 }
 
-/* Returns false if there is no room. */
+/* Start a new pattern.  Returns false if the hashed delta has outgrown its memory limit. */
 static bool
 add_pattern(HmHashedDelta *delta, const HmEntry *entry)
 {
@@ -97,7 +101,11 @@ add_pattern(HmHashedDelta *delta, const HmEntry *entry)
 	return MemoryContextMemAllocated(delta->context, false) <= delta->limit;
 }
 
-/* Own barriers call for a look at all of a key's versions in the base. */
+/*
+ * Visitor that adds one entry.  Returns false, which abandons the load, when there is no room or
+ * the entry is a barrier of this transaction.  Such a key can have two visible versions in the
+ * base, and choosing between them takes the probe that an overlay makes.
+ */
 static bool
 add_entry(HmEntry *entry, void *arg)
 {
@@ -127,8 +135,9 @@ add_entry(HmEntry *entry, void *arg)
 }
 
 /*
- * Until now a link's 'next' is its bucket.  A chain is in the links' order.  In a loop this short,
- * the cache misses overlap.
+ * Build the hash chains, each in the order in which its links were added.  On entry a link's 'next'
+ * holds its bucket number.  This is a separate pass because in so short a loop the cache misses
+ * overlap.
  */
 static void
 chain_links(HmHashedDelta *delta)
@@ -148,6 +157,10 @@ hm_hashed_delta_met_words(const HmHashedDelta *delta)
 	return delta->capacity / 32 + 1;
 }
 
+/*
+ * Read at most 'entries' entries into 'limit' bytes, and charge them to the memory budget.  Returns
+ * NULL if add_entry() gives up.
+ */
 static HmHashedDelta *
 load(HmReader *reader, int64 entries, Size limit)
 {
@@ -222,8 +235,12 @@ hm_hashed_delta_recreate(HmReader *reader)
 }
 
 /*
- * Gather the entries of the key in 'delta->group', none of which is chained before link 'first',
- * and merge them.  False if none is pending.
+ * Gather the entries of the key in delta->group.key, following the chain from link 'first', mark
+ * them as met, and merge them into 'base', which may be NULL.  No entry of the key may precede
+ * 'first'.
+ *
+ * Returns false, without setting '*state', if the key has no pending record.  The result is valid
+ * until delta->per_key is next reset.
  */
 static bool
 merge_key(HmHashedDelta *delta, int32 first, HeapTuple base, HmKeyState *state)
@@ -263,8 +280,8 @@ merge_key(HmHashedDelta *delta, int32 first, HeapTuple base, HmKeyState *state)
 }
 
 /*
- * Every step from a row to its record misses the cache.  Taking each step for the whole page before
- * the next lets those misses overlap.
+ * Each step from a row to its record (filter, bucket, link, tuple) misses the processor's cache.
+ * Taking each step for the whole page before the next one lets those misses overlap.
  */
 const uint64 *
 hm_hashed_delta_screen(HmHashedDelta *delta, Page page, const OffsetNumber *offsets, int count)
@@ -275,6 +292,8 @@ hm_hashed_delta_screen(HmHashedDelta *delta, Page page, const OffsetNumber *offs
 	int32 links[MaxHeapTuplesPerPage];
 	int nsuspects = 0;
 	MemoryContext caller = MemoryContextSwitchTo(delta->per_key); /* hashing may allocate */
+
+	Assert(count <= MaxHeapTuplesPerPage);
 
 	for (int i = 0; i < count; i++)
 		rows[i] = (HeapTupleHeader) PageGetItem(page, PageGetItemId(page, offsets[i]));
@@ -328,6 +347,8 @@ hm_hashed_delta_merge(HmHashedDelta *delta, TupleTableSlot *slot)
 	int32 first = delta->suspect_links[ItemPointerGetOffsetNumber(&base->t_self)];
 	HeapTupleData row;
 	HmKeyState state;
+
+	Assert(TTS_IS_BUFFERTUPLE(slot));
 
 	hm_key_extract(delta->key, base, delta->group.key);
 	if (!merge_key(delta, first, base, &state) || state.row == base)

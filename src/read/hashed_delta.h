@@ -15,27 +15,45 @@
 typedef struct HmHashedDelta HmHashedDelta;
 
 /*
- * NULL if an overlay is the better way for a base of this size, or the only one.  It lives in the
- * current memory context.
+ * Load the reader's whole delta into a child of the current memory context.  The reader must stay
+ * open as long as the result is used.
+ *
+ * Returns NULL if the scan should use an overlay: the key hashes badly, too little is pending for a
+ * base of this size, the delta exceeds the memory budget, or this transaction has left a barrier.
  */
 extern HmHashedDelta *hm_hashed_delta_create(HmReader *reader, BlockNumber base_pages);
 
-/* Another like one that was made under the same snapshot, however much memory is left. */
+/*
+ * Load the delta again, ignoring the memory budget, for a scan that is already committed to
+ * hashing. hm_hashed_delta_create() must have succeeded under an equal snapshot, here or in another
+ * participant of the scan; otherwise this may raise an internal error.
+ */
 extern HmHashedDelta *hm_hashed_delta_recreate(HmReader *reader);
 
-/* Which of these visible rows of a pinned page may have pending records?  For hm_page_has(). */
+/*
+ * Find which of a page's visible rows may have pending records.  The caller holds a pin on the
+ * page.  The result is a bitmap of offsets for hm_page_has(), valid until the next call.
+ */
 extern const uint64 *hm_hashed_delta_screen(HmHashedDelta *delta, Page page,
 											const OffsetNumber *offsets, int count);
 
-/* Replace such a row of the page screened last by its key's row.  False if there is none. */
+/*
+ * Merge a base row that the last screening flagged.  'slot' holds it, and afterwards holds the
+ * key's row, which may be the same.  Returns false if the key is deleted.  May raise a
+ * serialization failure.
+ */
 extern bool hm_hashed_delta_merge(HmHashedDelta *delta, TupleTableSlot *slot);
 
-/* Add the rows of the keys that are not in the base, once the whole base has gone by. */
+/*
+ * Add to 'rows' the merged rows of the keys that have no base row.  Call it only once the whole
+ * base has been scanned: any key that was not met is taken to be new.
+ */
 extern void hm_hashed_delta_rest(HmHashedDelta *delta, HmRowStore *rows);
 
 /*
- * Processes that share out the base pool which keys they have met, in an array of this many words
- * that start as zeroes.
+ * The participants of a parallel scan each meet only some keys.  They pool those in a shared bitmap
+ * of hm_hashed_delta_met_words() words, initially zero: "tell" adds this process's keys to it, and
+ * "learn" copies everyone's back.  Equal snapshots number the entries alike.
  */
 extern int hm_hashed_delta_met_words(const HmHashedDelta *delta);
 extern void hm_hashed_delta_tell_met(const HmHashedDelta *delta, pg_atomic_uint32 *words);

@@ -15,7 +15,10 @@
 #include "storage/delta.h"
 #include "storage/payload.h"
 
-/* A table's payloads all have one hashing, so the first of each relation speaks for the rest. */
+/*
+ * Was the table's first payload in this side table stored under another hashing of the key?  All of
+ * a table's payloads have the same hashing, so one is enough to tell.
+ */
 static bool
 first_is_hashed_otherwise(const HmStore *store, HmSideTable side_table, Snapshot snapshot)
 {
@@ -63,6 +66,10 @@ hm_check_key_is_unchanged(HmTable *table, Snapshot snapshot)
 		hm_report_other_hashing(table->relid);
 }
 
+/*
+ * Compare the collation version recorded in a row of pg_database or pg_collation with the one that
+ * the library now reports.  Returns false if none is recorded.
+ */
 static bool
 version_differs(int cache, Oid object, AttrNumber column, PGFunction actual_version)
 {

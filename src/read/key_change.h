@@ -15,7 +15,10 @@
  */
 extern bool hm_is_hashed_otherwise(HmTable *table, Snapshot snapshot);
 
-/* Raise an error if that is so, or if the snapshot sees what was stored before such a change. */
+/*
+ * Raise an error if hm_is_hashed_otherwise(), or if the MVCC snapshot does not see the transaction
+ * that last changed how the key sorts or hashes, and so would read entries stored the old way.
+ */
 extern void hm_check_key_is_unchanged(HmTable *table, Snapshot snapshot);
 
 /* Was the library behind a key column's collation upgraded, and its version not yet refreshed? */

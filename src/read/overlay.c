@@ -11,7 +11,10 @@
 #include "read/overlay.h"
 #include "util/budget.h"
 
-/* The keys of a step.  It opens the primary key anew, as no pin may be held between steps. */
+/*
+ * Keys for each step of a growing overlay; the number doubles from step to step.  Each step opens
+ * the primary key anew, because no buffer pin may be held between steps.
+ */
 #define FIRST_STEP 4
 #define LONGEST_STEP 256
 
@@ -30,6 +33,7 @@ struct HmGrowth
 	HmGroup *next; /* the first key that the overlay lacks, or NULL */
 };
 
+/* The state for adding keys to an overlay, between begin_build() and end_build() */
 typedef struct Builder
 {
 	HmOverlay *overlay;
@@ -56,12 +60,14 @@ hm_overlay_supersede(HmOverlay *overlay, ItemPointer root, ItemPointer version)
 	hm_tid_set_add(overlay->superseded, version);
 }
 
+/* hm_overlay_supersede() in the form of an on_stale_version callback. */
 static void
 supersede(void *overlay, ItemPointer root, ItemPointer version)
 {
 	hm_overlay_supersede(overlay, root, version);
 }
 
+/* Open the primary key for probing.  'many' is as for hm_key_reader_begin(). */
 static void
 begin_build(Builder *builder, HmOverlay *overlay, HmReader *reader, bool many)
 {
@@ -79,6 +85,10 @@ begin_build(Builder *builder, HmOverlay *overlay, HmReader *reader, bool many)
 	builder->keys.arg = overlay;
 }
 
+/*
+ * Merge one key.  Unless its base row wins, hide that row and add the merged one, if there is one.
+ * Doing both here is what keeps a scan from returning a key twice or not at all.
+ */
 static void
 add_group(Builder *builder, const HmGroup *group)
 {
@@ -114,6 +124,7 @@ finish_growth(HmGrowth *growth)
 		hm_growth_step(growth);
 }
 
+/* Read one key ahead, so that hm_growth_covers() can tell how far the overlay is complete. */
 static void
 read_next_key(HmGrowth *growth)
 {
@@ -148,7 +159,10 @@ hm_growth_begin(HmOverlay *overlay, HmReader *reader, HmKeyLocator locate, void 
 	MemoryContextSwitchTo(caller);
 	read_next_key(growth);
 
-	/* Merged rows can spill, and the cursors of many scans that are all under way cannot. */
+	/*
+	 * A cursor's memory cannot spill to disk, and merged rows can.  So if other scans have used up
+	 * the memory budget, merge the whole range now and free the cursor.
+	 */
 	if (crowded && size > SMALL_CURSOR_BYTES)
 		finish_growth(growth);
 	return growth;
@@ -169,6 +183,8 @@ void
 hm_growth_step(HmGrowth *growth)
 {
 	Builder builder;
+
+	Assert(growth->next != NULL);
 
 	begin_build(&builder, growth->overlay, growth->reader, true);
 	for (int i = 0; i < growth->step && growth->next != NULL; i++)
@@ -218,6 +234,10 @@ hm_overlay_of_keys(HmReader *reader, const Datum *keys, int64 nkeys)
 	return builder.overlay != NULL ? end_build(&builder) : NULL;
 }
 
+/*
+ * The overlay is built under the caller's memory context and handed to the manifest only when it is
+ * complete, so that an error leaves no partial overlay in the cache.
+ */
 HmOverlay *
 hm_overlay_of_table(HmReader *reader)
 {
@@ -228,15 +248,15 @@ hm_overlay_of_table(HmReader *reader)
 		MemoryContext context =
 			AllocSetContextCreate(CurrentMemoryContext, "hudimerge overlay", ALLOCSET_SMALL_SIZES);
 		MemoryContext caller = MemoryContextSwitchTo(context);
-		HmReader builder = *reader;
+		HmReader counting_reader = *reader;
 		HmReadCounts counts = {0};
 		HmOverlay *overlay;
 
 		hm_manifests_make_room();
 		manifest->overlay_tids = hm_side_hold_tids();
-		hm_reader_count(&builder, &counts, context);
+		hm_reader_count(&counting_reader, &counts, context);
 		overlay = hm_overlay_create();
-		finish_growth(hm_growth_begin(overlay, &builder, NULL, NULL, false));
+		finish_growth(hm_growth_begin(overlay, &counting_reader, NULL, NULL, false));
 		overlay->counts = counts;
 
 		MemoryContextSwitchTo(caller);

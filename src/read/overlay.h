@@ -2,8 +2,12 @@
  * overlay.h
  *	  How the table differs from its base: the base rows to skip, and the rows to add.
  *
- * Every kind of scan reads the base in its own way and applies an overlay to that, so they cannot
- * disagree.  A key whose base row wins is in neither part.
+ * A scan reads the base in its own way and applies an overlay to that, so scans cannot disagree.
+ * A key whose base row wins is in neither part.
+ *
+ * An overlay is valid only under the snapshot of the reader that built it, or an equal one.
+ * Building one probes the primary key, under AccessShareLock on that index, and runs the table's
+ * rule.  It may raise a serialization failure.
  */
 #ifndef HM_OVERLAY_H
 #define HM_OVERLAY_H
@@ -17,15 +21,24 @@ typedef struct HmOverlay
 	MemoryContext context;
 	HmRowStore *rows; /* in key order, under virtual TIDs */
 	HmTidSet *superseded;
-	HmReadCounts counts; /* of making the whole table's */
-	List *by_index;		 /* for index/rows.c */
+	HmReadCounts counts; /* the work of building it, if it is of the whole table */
+	List *by_index;		 /* its rows as sorted for each index; see index/rows.c */
 } HmOverlay;
 
 /* An empty one, in the current memory context. */
 extern HmOverlay *hm_overlay_create(void);
+
+/*
+ * Hide a base row.  Both of its TIDs are recorded: index scans know it by the root of its HOT
+ * chain, and other scans by the visible version.
+ */
 extern void hm_overlay_supersede(HmOverlay *overlay, ItemPointer root, ItemPointer version);
 
-/* Of the whole table.  It belongs to the reader's view, and the caller adds up its counts. */
+/*
+ * Return the overlay of the whole table, building it on first use.  It belongs to the reader's
+ * manifest, so do not free it.  The work is counted in overlay->counts and not in the reader's
+ * counts; the caller adds it to those.
+ */
 extern HmOverlay *hm_overlay_of_table(HmReader *reader);
 
 /*
@@ -40,15 +53,24 @@ extern HmOverlay *hm_overlay_of_keys(HmReader *reader, const Datum *keys, int64 
  */
 typedef struct HmGrowth HmGrowth;
 
-/* Adds to an empty overlay, and lives in its memory context. */
+/*
+ * Start filling an empty overlay with the keys for which 'locate' returns zero, or with all keys if
+ * it is NULL.  The result lives in the overlay's memory context, and the reader must stay open
+ * until it has ended.  When the memory budget is exhausted this may fill the whole range at once.
+ */
 extern HmGrowth *hm_growth_begin(HmOverlay *overlay, HmReader *reader, HmKeyLocator locate,
 								 void *arg, bool descending);
 
-/* Does the overlay account for every key of the range up to this one, or with NULL for all? */
+/*
+ * Does the overlay account for every key of the range up to and including 'key', in the scan's
+ * direction?  With NULL, is the range complete?
+ */
 extern bool hm_growth_covers(const HmGrowth *growth, const Datum *key);
 
-/* Account for some more keys, of which there must be one. */
+/* Add the next few keys, more with each call.  The range must not be complete yet. */
 extern void hm_growth_step(HmGrowth *growth);
+
+/* Free the cursor, and keep the overlay.  It is safe to call this twice. */
 extern void hm_growth_end(HmGrowth *growth);
 
 /* A bit for each superseded offset of a base page, or NULL.  They last until the next call. */
@@ -58,7 +80,7 @@ hm_overlay_page(HmOverlay *overlay, BlockNumber block)
 	return hm_tid_set_page(overlay->superseded, block);
 }
 
-/* Takes the TID of a version, or the one that indexes have for it. */
+/* Must a scan skip this base row?  'tid' may be the version's or the root's of its HOT chain. */
 static inline bool
 hm_overlay_supersedes(HmOverlay *overlay, ItemPointer tid)
 {

@@ -35,6 +35,7 @@ typedef struct IndexUse
 	PgStat_Counter rows;
 } IndexUse;
 
+/* Save the index's statistics counters, so that restore_use() can undo an internal lookup. */
 static IndexUse
 use_before_scan(Relation index)
 {
@@ -102,7 +103,10 @@ hm_probe_seek(HmProbe *probe, const Datum *key)
 	probe->met_entry = false;
 }
 
-/* The btree allocates as it goes, and expects that to last as long as the scan. */
+/*
+ * nbtree allocates during a fetch and expects that memory to last as long as the scan, so switch to
+ * the context that the probe was begun in.
+ */
 bool
 hm_probe_next_entry(HmProbe *probe)
 {
@@ -124,7 +128,8 @@ current_version(HmProbe *probe)
 }
 
 /*
- * Heap prunes a page that is nearly full when a fetch moves to it, and not if it is there already.
+ * Heap tries to prune only when a fetch moves to another page.  Pinning the page here, in the fetch
+ * state, makes the next fetch skip that and leaves the decision to us.
  */
 void
 hm_probe_move_to_page(HmProbe *probe, BlockNumber block, Size room)

@@ -41,36 +41,50 @@ extern IndexScanDesc hm_base_index_scan(Relation rel, Relation index, Snapshot s
 extern ItemPointer hm_base_index_next_tid(IndexScanDesc scan);
 extern bool hm_base_index_fetch(IndexScanDesc scan, TupleTableSlot *slot);
 
-/* Any kind of snapshot will do. */
+/*
+ * Prepare to look keys up in the primary key, in the current memory context.  The caller holds a
+ * lock on the table.  This takes AccessShareLock on the index, which hm_probe_end() does not
+ * release.  The snapshot may be of any kind, and must stay valid until then.
+ */
 extern void hm_probe_begin(HmProbe *probe, Relation rel, const HmTable *table, Snapshot snapshot);
 
-/* These return a tuple in a pinned buffer, which lasts until the next call; or NULL. */
+/*
+ * Return the key's first, or next, version that the probe's snapshot sees, or NULL.  The tuple is
+ * in a pinned buffer, and is valid until the next call.
+ */
 extern HeapTuple hm_probe_first(HmProbe *probe, const Datum *key);
 extern HeapTuple hm_probe_next(HmProbe *probe);
 
 /*
- * The same in two steps: the key's index entries, in 'root', and later the version that each
- * leads to.
+ * The same in two steps, for callers that fetch in another order than they search.  After
+ * hm_probe_seek(), each hm_probe_next_entry() puts the TID of one of the key's index entries in
+ * 'root', or returns false. hm_probe_fetch() returns the visible version that such a TID leads to,
+ * or NULL.
  */
 extern void hm_probe_seek(HmProbe *probe, const Datum *key);
 extern bool hm_probe_next_entry(HmProbe *probe);
-extern HeapTuple hm_probe_fetch(HmProbe *probe, ItemPointer tid); /* sets it to the version's */
+extern HeapTuple hm_probe_fetch(HmProbe *probe, ItemPointer tid); /* may change '*tid' */
 
 /*
- * Before fetching a version that is to be replaced by one of about 'room' bytes.  Left to itself,
- * the fetch would prune the whole page for each dead version, though there may be room for several.
+ * Call this before fetching a version that is to be replaced by one of about 'room' bytes.  It pins
+ * the page, and tries to prune it only if that much is not free.  The fetch alone would prune a
+ * nearly full page on every visit, even when there is room for several more versions.
  */
 extern void hm_probe_move_to_page(HmProbe *probe, BlockNumber block, Size room);
 
 /* Is the current version visible to another snapshot than the probe's? */
 extern bool hm_probe_sees(HmProbe *probe, Snapshot snapshot);
 
-/* Who has updated or deleted it, committed or not, or InvalidTransactionId.  Sets its t_ctid. */
+/*
+ * Return the transaction that updated or deleted the current version, whether or not it committed,
+ * or InvalidTransactionId.  Sets '*next' to the version's t_ctid.  Takes a share lock on the
+ * buffer, so the caller must hold no lock on it.
+ */
 extern TransactionId hm_probe_updater(HmProbe *probe, ItemPointer next);
 
 extern void hm_probe_end(HmProbe *probe);
 
-/* Does the key have a version under a registered snapshot, which this unregisters? */
+/* Does the snapshot see a version of the key?  It must be registered, and this unregisters it. */
 extern bool hm_probe_once(Relation rel, const HmTable *table, const Datum *key, Snapshot snapshot);
 
 #endif

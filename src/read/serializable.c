@@ -13,6 +13,10 @@
 #include "read/probe.h"
 #include "read/serializable.h"
 
+/*
+ * The TID that stands for a key in predicate locks.  Its block number is at least 0xC0000000.  Keys
+ * whose hashes collide share one, which can cause a needless conflict but cannot hide one.
+ */
 static ItemPointerData
 target_of(const HmTable *table, const Datum *key)
 {
@@ -24,7 +28,10 @@ target_of(const HmTable *table, const Datum *key)
 	return tid;
 }
 
-/* A snapshot that sees all of this transaction's commands is our own, and not a query's. */
+/*
+ * Is this a serializable transaction reading for a query?  The extension's internal snapshots,
+ * which need no predicate locks, are recognized by seeing all of the transaction's commands.
+ */
 static bool
 reads_for_query(const HmReader *reader)
 {
@@ -42,6 +49,10 @@ hm_predicate_lock_key(const HmReader *reader, const Datum *key)
 	PredicateLockTID(reader->rel, &target, reader->snapshot, InvalidTransactionId);
 }
 
+/*
+ * Record a read-write conflict with 'xid' if it is another transaction that the snapshot does not
+ * see and that has not aborted.  May raise a serialization failure.
+ */
 static void
 note_writer(const HmReader *reader, TransactionId xid)
 {
@@ -52,6 +63,10 @@ note_writer(const HmReader *reader, TransactionId xid)
 										reader->snapshot);
 }
 
+/*
+ * Lock first and look for writers second.  A writer does the opposite, so at least one of the two
+ * notices the other.
+ */
 void
 hm_note_read_of_key(const HmReader *reader, const Datum *key)
 {

@@ -31,6 +31,7 @@ struct HmTournament
 	Contender streams[FLEXIBLE_ARRAY_MEMBER];
 };
 
+/* Set a stream's current key, or with NULL mark it as ended, so that it loses to any key. */
 static inline void
 set_key(HmTournament *tournament, int stream, const Datum *values)
 {
@@ -61,16 +62,22 @@ hm_tournament_create(HmKey *key, int nstreams, bool descending)
 void
 hm_tournament_enter(HmTournament *tournament, int stream, const Datum *values)
 {
+	Assert(stream >= 0 && stream < tournament->nstreams);
+
 	set_key(tournament, stream, values);
 }
 
+/* Can keys be ordered by comparing their prefixes as unsigned integers, and nothing else? */
 static inline bool
 numbers_decide(const HmKey *key)
 {
 	return key->prefix_is_number && key->prefix_decides;
 }
 
-/* No && or ||, since no branch on this could be predicted. */
+/*
+ * beats() for when numbers_decide().  It uses bitwise operators to avoid branches, which the
+ * processor could not predict.
+ */
 static inline bool
 beats_as_number(const Contender *a, const Contender *b)
 {
@@ -81,6 +88,7 @@ beats_as_number(const Contender *a, const Contender *b)
 	return (left[0] < right[0]) | ((left[0] == right[0]) & by_second);
 }
 
+/* Does 'a' come before 'b' in the merge's direction?  The lower rank wins a tie. */
 static bool
 beats(const HmTournament *tournament, const Contender *a, const Contender *b)
 {
@@ -114,6 +122,7 @@ play(HmTournament *tournament, int node)
 	return left_wins ? left : right;
 }
 
+/* Remember the winner and return it, or -1 if even that stream has ended. */
 static int
 announce(HmTournament *tournament, int winner)
 {
@@ -143,6 +152,7 @@ hm_tournament_replay(HmTournament *tournament, const Datum *values)
 							   : beats(tournament, &streams[other], &streams[winner]);
 		int swap = (winner ^ other) & -loses;
 
+		/* Exchange 'winner' and 'other' if the winner lost here, without a branch. */
 		tournament->losers[node] = other ^ swap;
 		winner ^= swap;
 	}

@@ -18,13 +18,19 @@ extern HmTournament *hm_tournament_create(HmKey *key, int nstreams, bool descend
 /* Give a stream its first key.  Keys are not copied. */
 extern void hm_tournament_enter(HmTournament *tournament, int stream, const Datum *values);
 
-/* These two return the stream that now has the next key, or -1. */
+/* Call once the streams are entered.  Returns the stream with the first key, or -1 if none. */
 extern int hm_tournament_start(HmTournament *tournament);
 
-/* The winner has moved on to these values, or with NULL has ended. */
+/*
+ * Give the winning stream its next key, or NULL if it has ended.  Returns the new winner, or -1 if
+ * all have ended.
+ */
 extern int hm_tournament_replay(HmTournament *tournament, const Datum *values);
 
-/* Is the winner's key the one that won before the last replay, which 'last_values' are? */
+/*
+ * Does the winner have the same key as the winner before the last replay?  The caller passes that
+ * earlier key in 'last_values'.  There must be a winner.
+ */
 extern bool hm_tournament_repeats(const HmTournament *tournament, const Datum *last_values);
 
 #endif
