@@ -1,6 +1,6 @@
 /*
  * candidates.c
- *	  Collecting those keys.
+ *	  Collecting the keys that a scan of a secondary btree needs an overlay for.
  */
 #include "postgres.h"
 
@@ -8,7 +8,7 @@
 #include "index/digest.h"
 #include "read/probe.h"
 
-/* Each costs a lookup in the delta, so beyond this the whole table's overlay is the better buy. */
+/* Each candidate costs a lookup in the delta; with more, the whole table's overlay is cheaper. */
 #define MAX_CANDIDATES 1000
 
 typedef struct Search
@@ -20,7 +20,7 @@ typedef struct Search
 	int64 count;
 } Search;
 
-/* Returns whether there was room. */
+/* Add a copy of the tuple's key to the candidates.  Returns false if there are too many. */
 static bool
 add_key_of(Search *search, HeapTuple tuple)
 {
@@ -30,11 +30,17 @@ add_key_of(Search *search, HeapTuple tuple)
 	if (search->count == MAX_CANDIDATES)
 		return false;
 	hm_key_extract(key, tuple, values);
+
+	/* The values point into the caller's tuple, so take them again from a copy. */
 	hm_key_extract(key, hm_key_tuple(key, values), values);
 	search->count++;
 	return true;
 }
 
+/*
+ * Add the keys of the base rows that match: pending records may change or delete those rows.
+ * Returns false if there are too many.
+ */
 static bool
 search_base(Search *search, HmReader *reader, ScanKey scan_keys, int nscan_keys)
 {
@@ -53,6 +59,7 @@ search_base(Search *search, HmReader *reader, ScanKey scan_keys, int nscan_keys)
 	return room;
 }
 
+/* Visitor that adds an entry's key if the entry could make the key's row match. */
 static bool
 consider_entry(HmEntry *entry, void *arg)
 {
@@ -69,6 +76,7 @@ consider_entry(HmEntry *entry, void *arg)
 		   add_key_of(search, &entry->tuple);
 }
 
+/* Add the keys of the entries that match.  Returns false if there are too many. */
 static bool
 search_delta(Search *search, HmReader *reader)
 {

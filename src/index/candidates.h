@@ -14,8 +14,13 @@
 #include "read/reader.h"
 
 /*
- * Returns how many, and sets '*candidates' to them in key order, in the current memory context.
- * Returns -1 if there are too many, or the index is not of plain columns.
+ * Find the keys whose base row or whose records match the scan, under the reader's snapshot.
+ * 'conditions' is 'scan_keys' as prepared by hm_index_keys_prepare().  The caller has the index
+ * open.
+ *
+ * Returns their number and sets '*candidates' to them, sorted and distinct, in the current memory
+ * context.  Returns -1 if the scan needs the whole table's overlay instead: there are too many, the
+ * index has expressions or a predicate, or the table merges on write.
  */
 extern int64 hm_index_candidates(HmReader *reader, Relation index, ScanKey scan_keys,
 								 int nscan_keys, HmIndexKeys *conditions, Datum **candidates);

@@ -12,7 +12,10 @@
 
 #define MAX_BLOCK_BYTES ((Size) 64 * 1024)
 
-/* It goes with its run, which a change to the table's definition has read afresh. */
+/*
+ * One run's digest for one index.  It is freed with the run's header, which is read afresh when the
+ * table's definition changes.
+ */
 typedef struct Digest
 {
 	Oid index;
@@ -50,6 +53,7 @@ hm_digest_kind(const HmTable *table, Relation index, HmIndexKeys *conditions)
 																		 : &hm_sorted_digest;
 }
 
+/* Free a digest's contents when the memory budget needs the room.  It can be made again. */
 static void
 drop(void *arg)
 {
@@ -60,6 +64,7 @@ drop(void *arg)
 	digest->searches = 0;
 }
 
+/* Find the run's digest of this kind for the index, or add one that has no contents yet. */
 static Digest *
 digest_of(HmRun *run, Relation index, const HmDigestKind *kind)
 {
@@ -102,7 +107,10 @@ add_entry(HmEntry *entry, void *arg)
 	return true;
 }
 
-/* Gives up, with a better guess at the size, when there is no more room. */
+/*
+ * Read the whole run to fill in a digest.  If the memory budget runs out, leave it empty, with a
+ * better estimate of its size for the next attempt.
+ */
 static void
 make_digest(Digest *digest, HmReader *reader, HmRun *run, Relation index)
 {

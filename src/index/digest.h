@@ -32,7 +32,10 @@ hm_entry_has_values(const HmEntry *entry)
 extern const HmDigestKind *hm_digest_kind(const HmTable *table, Relation index,
 										  HmIndexKeys *conditions);
 
-/* Their numbers, in the current memory context.  Without a digest, they are all of the run's. */
+/*
+ * Return the numbers of the run's blocks that may have a matching entry, in the current memory
+ * context.  May read the run to make its digest.  Without a digest, all blocks are returned.
+ */
 extern Bitmapset *hm_digest_blocks(HmReader *reader, HmRun *run, Relation index,
 								   const HmDigestKind *kind, HmIndexKeys *conditions);
 

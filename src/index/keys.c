@@ -41,7 +41,9 @@ typedef struct ArgumentOrder
 	Oid collation;
 } ArgumentOrder;
 
-/* A key's non-NULL arguments. */
+/*
+ * Set '*arguments' to a scan key's argument, or its array's elements, less NULLs; return how many.
+ */
 static int
 arguments_of(ScanKey key, Datum **arguments)
 {
@@ -75,6 +77,10 @@ argument_type(Relation index, ScanKey key)
 	return OidIsValid(key->sk_subtype) ? key->sk_subtype : index->rd_opcintype[key->sk_attno - 1];
 }
 
+/*
+ * Look up the operator family's function that compares type 'left' with the scan key's argument.
+ * Returns false if the family has none.
+ */
 static bool
 find_comparison(Relation index, ScanKey key, Oid left, FmgrInfo *compare)
 {
@@ -95,6 +101,7 @@ compare_arguments(const void *a, const void *b, void *arg)
 										   *(const Datum *) b));
 }
 
+/* Unpack a scan key's arguments, and sort them if there is a function to compare them with. */
 static void
 prepare_condition(Relation index, ScanKey key, Condition *condition)
 {
@@ -139,6 +146,7 @@ compare_with(Condition *condition, Datum value, int argument)
 										   condition->arguments[argument]));
 }
 
+/* Does the result of a three-way comparison satisfy a btree strategy? */
 static bool
 satisfies(StrategyNumber strategy, int comparison)
 {
@@ -147,7 +155,10 @@ satisfies(StrategyNumber strategy, int comparison)
 	return comparison < 0 ? strategy < BTEqualStrategyNumber : strategy > BTEqualStrategyNumber;
 }
 
-/* The btree changes the members' strategies, but not that of our copy of the header. */
+/*
+ * Evaluate a row comparison such as (a, b) > (1, 2).  The strategy is taken from our own copy of
+ * the header, because nbtree modifies those of the members, which we share with it.
+ */
 static bool
 matches_row_comparison(ScanKey header, const Datum *values, const bool *isnull)
 {
@@ -165,6 +176,7 @@ matches_row_comparison(ScanKey header, const Datum *values, const bool *isnull)
 	}
 }
 
+/* Binary search in the sorted arguments of an equality condition. */
 static bool
 is_among_arguments(Condition *condition, Datum value)
 {
@@ -216,7 +228,11 @@ hm_index_keys_match(HmIndexKeys *keys, const Datum *values, const bool *isnull)
 	return true;
 }
 
-/* In ascending order of the column. */
+/*
+ * Return -1 if the value is less than all that the condition allows, 1 if greater, else 0.  This
+ * ignores DESC.  An equality with an array counts as the range from its least to its greatest
+ * element.
+ */
 static int
 locate_value(Condition *condition, Datum value)
 {
@@ -233,8 +249,11 @@ locate_value(Condition *condition, Datum value)
 }
 
 /*
- * With contradictory conditions a row can be both before and after.  Then it counts as before,
- * which keeps the answers in order along the index.
+ * hm_index_keys_locate() for one column.  Sets '*fixed' if a condition allows only one value, in
+ * which case the next column can narrow the range further.
+ *
+ * With contradictory conditions a row can be both before and after the range.  It then counts as
+ * before, so that the results never decrease along the index, as binary search requires.
  */
 static int
 locate_in_column(HmIndexKeys *keys, int column, Datum value, bool isnull, bool *fixed)
@@ -281,7 +300,7 @@ bool
 hm_index_keys_keep_order(const HmIndexKeys *keys)
 {
 #if PG_VERSION_NUM < 170000
-	/* It makes a pass for each element, and the planner knows. */
+	/* nbtree makes a pass for each element, and the planner expects no order from it. */
 	for (int i = 0; i < keys->count; i++)
 		if ((keys->conditions[i].key->sk_flags & SK_SEARCHARRAY) &&
 			keys->conditions[i].key->sk_attno > 1)
@@ -310,7 +329,10 @@ is_integer(Oid type)
 	return type == INT2OID || type == INT4OID || type == INT8OID;
 }
 
-/* Drops the values that the column's type cannot hold. */
+/*
+ * Convert '*values' from one integer type to another, in a new array, dropping those that do not
+ * fit.  Returns how many are left.
+ */
 static int
 convert_integers(Datum **values, int count, Oid from, Oid to)
 {
@@ -335,7 +357,10 @@ convert_integers(Datum **values, int count, Oid from, Oid to)
 	return kept;
 }
 
-/* The values, of its own type, that an equality condition allows a column; -1 if there is none. */
+/*
+ * Set '*values' to what an equality condition allows for a column, in the column's own type, and
+ * return how many.  Returns -1 if there is no such condition or its type cannot be converted.
+ */
 static int
 values_of_column(Relation index, ScanKey keys, int nkeys, int column, Datum **values)
 {
@@ -390,6 +415,7 @@ hm_index_keys_points(Relation index, ScanKey keys, int nkeys, HmKey *key, int64 
 	if (total == 0)
 		return 0;
 
+	/* Form every combination of the columns' values. */
 	*points = palloc_extended(total * point_size, MCXT_ALLOC_HUGE);
 	for (int64 i = 0; i < total; i++)
 	{

@@ -14,18 +14,26 @@
 
 typedef struct HmIndexKeys HmIndexKeys;
 
-/* It points to 'keys', and lives in the current memory context. */
+/*
+ * Prepare a btree's scan keys for the functions below, in the current memory context.  The result
+ * points into 'keys', which must outlast it.
+ */
 extern HmIndexKeys *hm_index_keys_prepare(Relation index, ScanKey keys, int nkeys);
 
+/* Does a row satisfy every condition? */
 extern bool hm_index_keys_match(HmIndexKeys *keys, const Datum *values, const bool *isnull);
 
 /*
  * Negative if a row comes before every match in the index's order, positive if after, else zero.
- * 'isnull' may be NULL.
+ * Zero does not imply a match: only the leading conditions that bound the scan are used.  'isnull'
+ * may be NULL if no value is.
  */
 extern int hm_index_keys_locate(HmIndexKeys *keys, const Datum *values, const bool *isnull);
 
-/* Does the btree return the matches in its order? */
+/*
+ * Will the btree return the matches in index order?  Before PostgreSQL 17 it may not if there is an
+ * array condition on a column other than the first.
+ */
 extern bool hm_index_keys_keep_order(const HmIndexKeys *keys);
 
 /* Compare two values of a column that has these INDOPTION flags. */
@@ -39,8 +47,9 @@ extern int hm_compare_in_order(FmgrInfo *compare, Oid collation, int16 options, 
 extern int hm_index_keys_first_values(HmIndexKeys *keys, Datum **values);
 
 /*
- * If the conditions on a primary key name whole keys, and not too many, return how many, and set
- * '*points' to them in order.  Otherwise return -1.
+ * If equality conditions on a primary key name at most 'limit' whole keys, return how many, and set
+ * '*points' to them, sorted and distinct.  Otherwise return -1.  Other conditions are ignored, so
+ * not every key returned need match the scan.
  */
 extern int64 hm_index_keys_points(Relation index, ScanKey keys, int nkeys, HmKey *key, int64 limit,
 								  Datum **points);

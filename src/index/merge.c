@@ -1,14 +1,15 @@
 /*
  * merge.c
- *	  The merge of two ordered streams.
+ *	  Merging two ordered streams: the index's entries ("base") and the overlay's.
  *
  * The index is read one entry ahead.  Where two compare equal, the index's comes first.  An index
  * that has run out starts from that end when it is asked for the other direction, so after a change
  * of direction its next entry is always the right one.
  *
- * An overlay that grows does so in the direction of the first fetch, and only until it can be told
- * which comes next.  Entries keep their numbers: backward they count down from -1.  All that the
- * scan has passed is covered, so going the other way needs no growth.
+ * An overlay that grows does so in the direction of the first fetch, and only far enough to decide
+ * which stream comes next.  Growth never renumbers the overlay's entries: they count up from 0 in a
+ * forward scan, and down from -1 in a backward one.  The overlay covers every key that the scan has
+ * passed, so going the other way needs no growth.
  */
 #include "postgres.h"
 
@@ -36,10 +37,11 @@ typedef struct Output
 typedef enum BaseState
 {
 	BASE_TAKEN, /* its current entry has been returned, or it has not begun */
-	BASE_AHEAD,
+	BASE_AHEAD, /* its current entry has been read but not returned */
 	BASE_ENDED
 } BaseState;
 
+/* Where the merge stands in both streams; this is what a mark saves. */
 typedef struct Position
 {
 	ScanDirection direction;
@@ -66,7 +68,7 @@ struct HmIndexMerge
 	Position now;
 	Position mark;
 	bool overwritten; /* the scan's output is not the index's */
-	int64 row;		  /* that was returned last */
+	int64 row;		  /* position in the overlay of the row that was read last */
 
 	MemoryContext per_entry;
 	Datum values[HM_MAX_ORDER_VALUES];
@@ -93,7 +95,10 @@ set_output(IndexScanDesc scan, const Output *output)
 	scan->xs_orderbynulls = output->null_distances;
 }
 
-/* Some indexes free or reuse what they find there. */
+/*
+ * Restore the scan's output fields to what the index last put there.  This must precede each fetch
+ * from the index, because some access methods free or reuse what they find in those fields.
+ */
 static void
 put_back_output(HmIndexMerge *merge)
 {
@@ -102,7 +107,10 @@ put_back_output(HmIndexMerge *merge)
 	merge->overwritten = false;
 }
 
-/* The first entry that is not on side 'side' or before it. */
+/*
+ * Binary search for the first overlay entry for which hm_index_keys_locate() exceeds 'side'.  With
+ * -1 that is the start of the scan's range, and with 0 its end.
+ */
 static int64
 search(HmIndexMerge *merge, int side)
 {
@@ -127,6 +135,8 @@ hm_index_merge_begin(IndexScanDesc scan, const IndexAmRoutine *index, HmIndexRow
 					 HmIndexKeys *keys, HmIndexer *indexer, bool index_only)
 {
 	HmIndexMerge *merge = palloc0(sizeof(HmIndexMerge));
+
+	Assert(indexer != NULL || !index_only);
 
 	scan->xs_recheck = scan->xs_recheckorderby = false; /* not every index sets them */
 	merge->scan = scan;
@@ -156,6 +166,7 @@ locate_key(const Datum *key, void *keys)
 	return hm_index_keys_locate(keys, key, NULL);
 }
 
+/* Extend the range of entries to include the rows that the overlay has gained. */
 static void
 note_growth(HmIndexMerge *merge)
 {
@@ -166,6 +177,10 @@ note_growth(HmIndexMerge *merge)
 	merge->end = merge->first + rows->count;
 }
 
+/*
+ * Start growing the overlay, at the first fetch.  If the btree will not return keys in order, its
+ * position says nothing about which keys are needed, so complete the overlay at once.
+ */
 static void
 begin_growth(HmIndexMerge *merge, ScanDirection direction)
 {
@@ -197,6 +212,10 @@ must_grow(HmIndexMerge *merge, ScanDirection direction)
 	return !hm_growth_covers(merge->growth, key);
 }
 
+/*
+ * Read the index's next entry that is not superseded into merge->now.ahead. kill_prior_tuple is
+ * cleared after the first fetch: an entry that we skip is not dead to other snapshots.
+ */
 static void
 read_ahead(HmIndexMerge *merge, ScanDirection direction)
 {
@@ -215,7 +234,10 @@ read_ahead(HmIndexMerge *merge, ScanDirection direction)
 	merge->now.ahead = get_output(scan);
 }
 
-/* Leaves the entry's values in 'merge'.  Past the end, the result is 'first - 1' or 'end'. */
+/*
+ * Return the number of the overlay's next entry that satisfies the btree's conditions, if any, and
+ * leave its values and row in 'merge'.  Past the end, the result is 'first - 1' or 'end'.
+ */
 static int64
 next_match(HmIndexMerge *merge, ScanDirection direction)
 {
@@ -231,6 +253,7 @@ next_match(HmIndexMerge *merge, ScanDirection direction)
 	return i;
 }
 
+/* Compare the index's next entry with the overlay's, in index order. */
 static int
 compare_in_btree(HmIndexMerge *merge)
 {
@@ -251,8 +274,9 @@ compare_in_btree(HmIndexMerge *merge)
 }
 
 /*
- * An index that is unsure of a distance gives a lower bound, and the executor sorts things out. One
- * that is sure need not give it at all.
+ * Get the ORDER BY distances of the index's next entry.  An index that asks for a recheck supplies
+ * lower bounds, which will do because the executor reorders.  One that does not need supply
+ * nothing, so compute the distances from the heap row.  Returns false if that row is not visible.
  */
 static bool
 distances_of_base(HmIndexMerge *merge, Datum *values, bool *isnull)
@@ -279,6 +303,7 @@ distances_of_base(HmIndexMerge *merge, Datum *values, bool *isnull)
 	return found;
 }
 
+/* Compare the index's next entry with the overlay's, by the scan's ORDER BY distances. */
 static int
 compare_by_distance(HmIndexMerge *merge)
 {
@@ -300,6 +325,10 @@ compare_by_distance(HmIndexMerge *merge)
 	return result;
 }
 
+/*
+ * Should the index's next entry be returned before the overlay's?  In an unordered scan all entries
+ * compare equal, so going forward the index's all come first.
+ */
 static bool
 base_comes_first(HmIndexMerge *merge, ScanDirection direction)
 {
@@ -312,6 +341,7 @@ base_comes_first(HmIndexMerge *merge, ScanDirection direction)
 	return (result <= 0) == ScanDirectionIsForward(direction);
 }
 
+/* Form the tuple that an index-only scan reads: an index tuple for a btree, else a heap tuple. */
 static void
 form_index_only_output(HmIndexMerge *merge, HeapTuple row, Output *output)
 {
@@ -330,6 +360,10 @@ form_index_only_output(HmIndexMerge *merge, HeapTuple row, Output *output)
 	output->heap_tuple = heap_form_tuple(scan->xs_hitupdesc, values, isnull);
 }
 
+/*
+ * Set the scan's output to the overlay entry that next_match() found.  Only a btree's conditions
+ * have been checked, so for any other index ask the executor to recheck.
+ */
 static void
 return_overlay_row(HmIndexMerge *merge)
 {
@@ -346,7 +380,10 @@ return_overlay_row(HmIndexMerge *merge)
 	merge->overwritten = true;
 }
 
-/* Sets the output if an overlay's row comes next. */
+/*
+ * If an overlay row comes next, set the scan's output to it and return true.  Grows the overlay as
+ * far as it takes to decide.  Either way '*match' is set to the result of next_match().
+ */
 static bool
 try_overlay(HmIndexMerge *merge, ScanDirection direction, int64 *match)
 {
@@ -390,6 +427,7 @@ hm_index_merge_next(HmIndexMerge *merge, ScanDirection direction)
 		   now->base == BASE_AHEAD && hm_overlay_supersedes(merge->rows->overlay, &now->ahead.tid))
 		read_ahead(merge, direction);
 
+	/* Keep the overlay's position for both directions.  An entry not returned is still ahead. */
 	now->next = from_overlay || ScanDirectionIsBackward(direction) ? match + 1 : match;
 	now->previous = from_overlay || ScanDirectionIsForward(direction) ? match - 1 : match;
 	if (from_overlay)

@@ -21,15 +21,21 @@ extern HmIndexMerge *hm_index_merge_begin(IndexScanDesc scan, const IndexAmRouti
 										  HmIndexRows *rows, HmIndexKeys *keys, HmIndexer *indexer,
 										  bool index_only);
 
-/* For a primary key and an empty overlay: fill that in as far as the scan gets. */
+/*
+ * For a scan of the primary key that was begun with an empty overlay: fill the overlay from
+ * 'reader' as the scan advances.  Call it before the first fetch.
+ */
 extern void hm_index_merge_grow_from(HmIndexMerge *merge, HmReader *reader);
 
-/* As amgettuple, ammarkpos and amrestrpos. */
+/*
+ * These stand in for amgettuple, ammarkpos and amrestrpos.  A merged row is returned under its
+ * virtual TID.  Fetching may grow the overlay, and so raise what building an overlay can.
+ */
 extern bool hm_index_merge_next(HmIndexMerge *merge, ScanDirection direction);
 extern void hm_index_merge_mark(HmIndexMerge *merge);
 extern void hm_index_merge_restore(HmIndexMerge *merge);
 
-/* The row behind the virtual TID that was just returned. */
+/* Store in 'slot' the merged row whose virtual TID hm_index_merge_next() has just returned. */
 extern void hm_index_merge_fetch(HmIndexMerge *merge, TupleTableSlot *slot);
 
 /* Leaves the scan's output fields as the index itself last set them. */

@@ -2,8 +2,9 @@
  * pass.c
  *	  An overlay for a few keys, for as much of a range as is read, or for the whole table.
  *
- * The first two are thrown away after their pass.  Once they have cost about as much as the third,
- * the inner side of a join, or a backend whose snapshots stay equal, is better off with that.
+ * The first two are thrown away after their pass.  The third is kept with the manifest, so it pays
+ * on the inner side of a join, or in a backend whose snapshots stay equal.  A scan switches to it
+ * once the small overlays have cost about as much as it would.
  */
 #include "postgres.h"
 
@@ -17,6 +18,9 @@
 #include "table/key_index.h"
 #include "write/batch.h"
 
+/*
+ * Named keys that a scan may look up over all its passes, and ranges that it may read at any cost
+ */
 #define MAX_KEYS_LOOKED_UP 10000
 #define FREE_RANGES 8
 
@@ -53,6 +57,7 @@ hm_index_scan_create(IndexScanDesc scan, const IndexAmRoutine *index)
 	return state;
 }
 
+/* Return the scan's indexer, creating it on first use. */
 static HmIndexer *
 indexer_of(HmIndexScan *state, IndexScanDesc scan)
 {
@@ -69,6 +74,7 @@ indexer_of(HmIndexScan *state, IndexScanDesc scan)
 	return state->indexer;
 }
 
+/* Return the whole table's overlay, and count the work of building it once for this scan. */
 static HmOverlay *
 whole_overlay(HmIndexScan *state)
 {
@@ -80,6 +86,7 @@ whole_overlay(HmIndexScan *state)
 	return state->whole;
 }
 
+/* Count one more range.  Have the scan's passes so far cost less than merging the whole delta? */
 static bool
 ranges_still_pay(HmIndexScan *state)
 {
@@ -88,7 +95,13 @@ ranges_still_pay(HmIndexScan *state)
 			   COST_OF_MERGE * hm_manifest_entries_in_runs(state->reader.manifest);
 }
 
-/* Returns NULL if nothing that the pass can meet is pending, or an empty one that is to grow. */
+/*
+ * Choose the overlay for a pass over the primary key: the whole table's if it exists already, else
+ * one for the named keys, else an empty one that is to grow along the range, in which case '*grows'
+ * is set.  Falls back on the whole table's when the small ones have cost too much.
+ *
+ * Returns NULL if nothing that the pass can meet is pending.
+ */
 static HmOverlay *
 overlay_for_primary_key(HmIndexScan *state, IndexScanDesc scan, bool *grows)
 {
@@ -114,7 +127,13 @@ overlay_for_primary_key(HmIndexScan *state, IndexScanDesc scan, bool *grows)
 	return *grows ? hm_overlay_create() : whole_overlay(state);
 }
 
-/* Returns NULL if nothing that the pass can meet is pending. */
+/*
+ * Choose the overlay for a pass over a secondary btree: one for the candidate keys if they are few,
+ * else the whole table's.  The cost of each search is added up in the manifest, so that repeated
+ * searches under equal snapshots end up building the whole table's.
+ *
+ * Returns NULL if nothing that the pass can meet is pending.  Call it in the pass's memory context.
+ */
 static HmOverlay *
 overlay_for_btree(HmIndexScan *state, IndexScanDesc scan, HmIndexKeys *keys)
 {
@@ -145,8 +164,12 @@ overlay_for_btree(HmIndexScan *state, IndexScanDesc scan, HmIndexKeys *keys)
 }
 
 /*
- * The index would lock a leaf, or all of itself while it is empty.  That covers the pending keys
- * near these too, each of which gets an entry there when it is first written.
+ * In a serializable transaction, take predicate locks on the keys that a pass over the primary key
+ * names.  Returns true if it did, and the index then need take none.
+ *
+ * The index would lock a leaf page, or all of itself while it is empty.  That would conflict with
+ * writers of nearby pending keys too, since each of those gets an index entry when it is first
+ * written.
  */
 static bool
 lock_named_keys(HmIndexScan *state, IndexScanDesc scan)
@@ -165,6 +188,7 @@ lock_named_keys(HmIndexScan *state, IndexScanDesc scan)
 	return npoints >= 0;
 }
 
+/* Set up the merge for one pass.  Returns NULL if the index alone has the right answer. */
 static HmIndexMerge *
 begin_merge(HmIndexScan *state, IndexScanDesc scan)
 {
@@ -200,14 +224,17 @@ begin_merge(HmIndexScan *state, IndexScanDesc scan)
 		rows = hm_index_rows(overlay, indexer_of(state, scan));
 	}
 
-	/* These are planned only for tables that merge on write, which an old snapshot may predate. */
+	/*
+	 * The planner chooses such scans only for tables that merge on write, but an old snapshot can
+	 * still see records from before the table did.
+	 */
 	if (scan->parallel_scan != NULL || (keys == NULL && index->rd_indam->amcanorder))
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("this scan of index \"%s\" cannot merge pending records",
 							   RelationGetRelationName(index)),
 						errhint("Compact the table, or retry the transaction.")));
 
-	/* The merge compares with the index's own values. */
+	/* Have the btree return its index tuples, which the merge compares with the overlay's rows. */
 	if (keys != NULL)
 		scan->xs_want_itup = true;
 	merge = hm_index_merge_begin(scan, state->index, rows, keys,

@@ -7,14 +7,15 @@
 
 #include "index/merge.h"
 
+/* The merging state of one index scan.  A pass is the part of it from one amrescan to the next. */
 typedef struct HmIndexScan
 {
 	HmReader reader;
 	HmReadCounts counts;
 	MemoryContext context;		 /* the scan's own, which is its caller's */
-	const IndexAmRoutine *index; /* its own callbacks */
+	const IndexAmRoutine *index; /* the index's unwrapped callbacks */
 	bool index_only;
-	ScanKey keys; /* the index changes those in the descriptor */
+	ScanKey keys; /* our copy, as the index modifies those in the descriptor */
 	ScanKey distances;
 	HmIndexer *indexer;
 	int64 keys_looked_up;
@@ -26,11 +27,19 @@ typedef struct HmIndexScan
 	HmIndexMerge *merge;  /* NULL while the index has the whole answer */
 } HmIndexScan;
 
-/* NULL if the base is all there is to read. */
+/*
+ * Open a reader under the scan's snapshot, in the scan's memory context.  'index' has the index's
+ * unwrapped callbacks.  Returns NULL if the base is all there is to read.  Raises an error if the
+ * table's key has changed in a way that the snapshot cannot read.
+ */
 extern HmIndexScan *hm_index_scan_create(IndexScanDesc scan, const IndexAmRoutine *index);
 extern void hm_index_scan_free(HmIndexScan *state);
 
-/* Ends the pass before, if any, and sets 'merge'.  Call it before the index's own amrescan. */
+/*
+ * End the previous pass, if any, choose an overlay for these keys, and set state->merge.  Call it
+ * before the index's own amrescan.  Raises an error if the pass needs a merge and the scan is
+ * parallel, or is of an ordered index that is not a btree.
+ */
 extern void hm_index_pass_begin(HmIndexScan *state, IndexScanDesc scan, ScanKey keys, int nkeys,
 								ScanKey distances, int ndistances);
 

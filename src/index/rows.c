@@ -27,7 +27,9 @@ typedef struct SortOrder
 } SortOrder;
 
 /*
- * Reading a heap runs no index expression, so here a reader lends it no rights and no search_path.
+ * Become the table's owner, if the index may run user code.  Reading a heap runs no index
+ * expression, so the code must not get the rights or the search_path of whoever reads this table.
+ * Pair with leave_expressions().
  */
 static void
 enter_expressions(HmIndexer *indexer, HmSavedUser *saved)
@@ -69,6 +71,7 @@ load_row(HmIndexer *indexer, HeapTuple row)
 	ExecStoreHeapTuple(row, indexer->slot, false);
 }
 
+/* Does the row satisfy the index's predicate, if it has one? */
 static bool
 belongs_in_index(HmIndexer *indexer, HeapTuple row)
 {
@@ -124,6 +127,10 @@ hm_indexer_distances(HmIndexer *indexer, HeapTuple row, Datum *values, bool *isn
 	MemoryContextSwitchTo(caller);
 }
 
+/*
+ * Describe the btree's order for a sort.  The types are those of the table's columns or of the
+ * expressions, which may differ from what the index stores.
+ */
 static void
 order_of_btree(HmIndexer *indexer, SortOrder *order)
 {
@@ -163,7 +170,11 @@ order_of_distances(HmIndexer *indexer, SortOrder *order)
 	}
 }
 
-/* The row's position is the last column, and the last sort key, so that there always is one. */
+/*
+ * Make an entry for each overlay row that belongs in the index, with the values that 'values_of'
+ * computes, and sort them.  The row's position is appended as the last column and sort key, so
+ * there is a key even if 'order' is empty.
+ */
 static HmIndexRows *
 sort_rows(HmOverlay *overlay, HmIndexer *indexer, SortOrder *order,
 		  void (*values_of)(HmIndexer *, HeapTuple, Datum *, bool *))
@@ -252,6 +263,7 @@ hm_index_rows(HmOverlay *overlay, HmIndexer *indexer)
 	caller = MemoryContextSwitchTo(context);
 	rows = sort_rows(overlay, indexer, &order, hm_indexer_columns);
 
+	/* Attach the result only now, so that an error leaves nothing in a cached overlay. */
 	MemoryContextSetParent(context, overlay->context);
 	MemoryContextSwitchTo(overlay->context);
 	overlay->by_index = lappend(overlay->by_index, rows);
@@ -273,6 +285,7 @@ hm_index_rows_get(HmIndexRows *rows, int64 i, Datum *values, bool *isnull)
 		memset(isnull, false, rows->nvalues * sizeof(bool));
 		return position;
 	}
+	Assert(i >= 0 && i < rows->count);
 	hm_row_store_get(rows->entries, i, &tuple);
 	heap_deform_tuple(&tuple, rows->desc, values, isnull);
 	return DatumGetInt64(values[rows->nvalues]);

@@ -41,21 +41,35 @@ typedef struct HmIndexRows
 	TupleDesc desc;
 } HmIndexRows;
 
-/* It lives in the current memory context. */
+/* Create an indexer in the current memory context.  The index must stay open while it is used. */
 extern HmIndexer *hm_indexer_create(Relation index, const HmReader *reader);
 
-/* These two return values that last until the next call of either. */
+/*
+ * Compute a row's index columns, or its distances for the scan's ORDER BY.  The values are valid
+ * until the next call on this indexer.  Index expressions may raise any error.
+ */
 extern void hm_indexer_columns(HmIndexer *indexer, HeapTuple row, Datum *values, bool *isnull);
 extern void hm_indexer_distances(HmIndexer *indexer, HeapTuple row, Datum *values, bool *isnull);
 
-/* These two live in the current memory context. */
+/*
+ * Entries for the primary key, in the current memory context.  The overlay is in that order
+ * already.
+ */
 extern HmIndexRows *hm_index_rows_of_key(HmOverlay *overlay, HmKey *key);
+
+/* Entries sorted by the scan's distances, in the current memory context. */
 extern HmIndexRows *hm_index_rows_by_distance(HmOverlay *overlay, HmIndexer *indexer);
 
-/* This one is kept with the overlay. */
+/*
+ * Entries for any other scan: in index order for a btree, else in the overlay's order.  The result
+ * is cached in the overlay and freed with it.
+ */
 extern HmIndexRows *hm_index_rows(HmOverlay *overlay, HmIndexer *indexer);
 
-/* Returns the position of the entry's row.  The values last until the next read of the overlay. */
+/*
+ * Read entry 'i' into arrays of HM_MAX_ORDER_VALUES elements, and return the position of its row in
+ * the overlay.  The values are valid until the next read of the overlay.
+ */
 extern int64 hm_index_rows_get(HmIndexRows *rows, int64 i, Datum *values, bool *isnull);
 
 #endif
