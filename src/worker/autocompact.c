@@ -23,7 +23,10 @@
 #include "table/locks.h"
 #include "table/table.h"
 
-/* History that expires later is left to a worker that a later write or read starts. */
+/*
+ * The worker stays for history that expires within this time.  Anything later is left to a worker
+ * that a later write or read starts.
+ */
 #define STAY_FOR_HISTORY_MS 60000
 #define COMMITS_PER_CLEAN_UP 20000
 
@@ -52,6 +55,8 @@ hm_tables_to_autocompact(void)
 	HeapTuple tuple;
 	Oid access_method;
 
+	Assert(!IsTransactionState());
+
 	begin_transaction();
 	access_method = get_am_oid("hudimerge", true);
 	classes = table_open(RelationRelationId, AccessShareLock);
@@ -72,7 +77,11 @@ hm_tables_to_autocompact(void)
 	return tables;
 }
 
-/* The worker never queues for a table: DDL goes first.  Sets '*busy' if it had to give way. */
+/*
+ * Open a table under RowExclusiveLock, without waiting, so that the worker never queues behind DDL.
+ * Returns NULL if the lock is not free, which sets '*busy', or if this is no longer a hudimerge
+ * table.
+ */
 static Relation
 try_open(Oid relid, bool *busy)
 {
@@ -88,6 +97,10 @@ try_open(Oid relid, bool *busy)
 	return rel;
 }
 
+/*
+ * Take one step of compaction if one is due and the compaction lock is free.  The caller has the
+ * table open, and commits afterwards.
+ */
 static HmAutocompactResult
 compact_if_due(Relation rel, bool expire)
 {
@@ -107,6 +120,7 @@ compact_if_due(Relation rel, bool expire)
 	return HM_WORKED;
 }
 
+/* Drop a bounded amount of expired history, if any is due.  The caller has the table open. */
 static HmAutocompactResult
 clean_if_due(Relation rel)
 {
@@ -125,7 +139,11 @@ clean_if_due(Relation rel)
 	return hm_clean_history(rel, COMMITS_PER_CLEAN_UP) ? HM_WORKED : HM_WAITING;
 }
 
-/* If this fails too, the worker exits, and the next backend that needs one starts another. */
+/*
+ * Store an error's message as the table's last failure, in a new transaction, unless the table or
+ * its compaction lock is busy.  If this fails too the worker exits, and the next backend that needs
+ * one starts another.
+ */
 static void
 record_failure(Oid relid, char *message)
 {
@@ -149,6 +167,8 @@ hm_autocompact_table(Oid relid, bool expire)
 	MemoryContext caller = CurrentMemoryContext;
 	volatile HmAutocompactResult outcome = HM_WAITING;
 	ErrorData *volatile error = NULL;
+
+	Assert(!IsTransactionState());
 
 	PG_TRY();
 	{

@@ -1,6 +1,6 @@
 /*
  * pool.c
- *	  The pool in shared memory, and starting workers.
+ *	  The worker pool in shared memory, and starting workers.
  */
 #include "postgres.h"
 
@@ -15,17 +15,19 @@
 
 #define MAX_DATABASES 4096
 
-/* Workers take at most this part of max_worker_processes, but at least one slot. */
+/* There is at most one worker for this many of max_worker_processes, but always room for one. */
 #define SLOTS_PER_WORKER 4
 
-/* The postmaster tells nobody if it could not fork. */
+/* A worker that has not joined by then is given up on: we are not told if its fork fails. */
 #define START_TIMEOUT_MS 10000
+
+/* A database that has been due for this long without a worker is reported as HM_OVERLOOKED. */
 #define OVERLOOKED_AFTER_MS 30000
 
 typedef enum State
 {
-	WAITING,
-	STARTING,
+	WAITING,  /* it has no worker */
+	STARTING, /* its worker is registered, or about to be, and has not joined yet */
 	RUNNING
 } State;
 
@@ -35,7 +37,7 @@ typedef struct Database
 	Oid owner;
 	State state;
 	TimestampTz at; /* when it is due if it is waiting, or else when its worker was started */
-	TimestampTz called_at;
+	TimestampTz called_at; /* when a backend last asked for a worker */
 } Database;
 
 typedef struct Pool
@@ -45,7 +47,7 @@ typedef struct Pool
 	Database databases[MAX_DATABASES];
 } Pool;
 
-static Oid serving = InvalidOid; /* in a worker that is on the pool */
+static Oid serving = InvalidOid; /* in a worker: the database that it has claimed */
 
 static void
 initialize_pool(void *address)
@@ -54,6 +56,7 @@ initialize_pool(void *address)
 	((Pool *) address)->count = 0;
 }
 
+/* Attach to the pool, creating it on first use.  Returns NULL if it cannot be had. */
 static Pool *
 get_pool(void)
 {
@@ -62,7 +65,7 @@ get_pool(void)
 	return hm_shared_area(&area, sizeof(Pool));
 }
 
-/* The caller of this and of the next two holds the mutex. */
+/* Return the database's entry, or NULL.  The caller holds the mutex. */
 static Database *
 find(Pool *pool, Oid oid)
 {
@@ -72,13 +75,18 @@ find(Pool *pool, Oid oid)
 	return NULL;
 }
 
+/* Remove an entry by moving the last one into its place.  The caller holds the mutex. */
 static void
-strike_off(Pool *pool, Database *database)
+remove_database(Pool *pool, Database *database)
 {
 	*database = pool->databases[--pool->count];
 }
 
-/* The database to start a worker for, or NULL.  'leaving' is one whose worker is about to exit. */
+/*
+ * Choose the waiting database that has been due the longest, or return NULL if none is due or the
+ * limit on workers is reached.  'leaving', if valid, is a database whose worker offers to exit, and
+ * so does not count toward the limit.  The caller holds the mutex.
+ */
 static Database *
 choose_next(Pool *pool, Oid leaving, TimestampTz now)
 {
@@ -100,7 +108,7 @@ choose_next(Pool *pool, Oid leaving, TimestampTz now)
 	if (first == NULL || workers >= Max(max_worker_processes / SLOTS_PER_WORKER, 1))
 		return NULL;
 
-	/* With no worker left, nobody would start it when its time comes. */
+	/* If no worker is left, start one even ahead of time: nobody would be there to do it later. */
 	return first->at <= now || (workers == 0 && !OidIsValid(leaving)) ? first : NULL;
 }
 
@@ -127,6 +135,10 @@ typedef enum Start
 	REFUSED
 } Start;
 
+/*
+ * Start a worker for the database that choose_next() picks.  The worker cannot be registered under
+ * a spinlock, so mark the database STARTING first, and undo that if no slot is free.
+ */
 static Start
 start_next(Pool *pool, Oid leaving)
 {
@@ -196,7 +208,11 @@ hm_pool_call(Oid owner)
 			   : HM_SERVED;
 }
 
-/* After an error or a signal, the next backend that meets pending records calls again. */
+/*
+ * Exit callback of a worker.  If it still claims a database, as after an error or a signal, remove
+ * that from the pool: the next backend that meets pending records adds it again.  Then start the
+ * next worker.
+ */
 static void
 leave_pool(int code, Datum arg)
 {
@@ -204,7 +220,7 @@ leave_pool(int code, Datum arg)
 
 	SpinLockAcquire(&pool->mutex);
 	if (OidIsValid(serving))
-		strike_off(pool, find(pool, serving));
+		remove_database(pool, find(pool, serving));
 	SpinLockRelease(&pool->mutex);
 	serving = InvalidOid;
 	start_next(pool, InvalidOid);
@@ -244,11 +260,13 @@ hm_pool_retire(TimestampTz quiet_since)
 	Pool *pool = get_pool();
 	Database *database;
 
+	Assert(OidIsValid(serving));
+
 	SpinLockAcquire(&pool->mutex);
 	database = find(pool, serving);
 	if (database->called_at < quiet_since)
 	{
-		strike_off(pool, database);
+		remove_database(pool, database);
 		serving = InvalidOid;
 	}
 	SpinLockRelease(&pool->mutex);
@@ -260,6 +278,8 @@ hm_pool_give_way(TimestampTz come_back_at)
 {
 	Pool *pool = get_pool();
 	Database *database;
+
+	Assert(OidIsValid(serving));
 
 	if (start_next(pool, serving) != STARTED)
 		return false;

@@ -42,8 +42,8 @@
 #define EXIT_AFTER_IDLE_MS 3000
 
 /*
- * While other databases wait: how long a busy one is served, and when a quiet one is looked at
- * again
+ * While other databases wait for a worker: how long a busy database keeps its own, and how soon a
+ * quiet one that gave way is due again.
  */
 #define TURN_MS 5000
 #define REVISIT_AFTER_MS 5000
@@ -53,11 +53,12 @@
 
 PGDLLEXPORT void hm_worker_main(Datum database);
 
+/* The result of one pass over a list of tables */
 typedef struct Survey
 {
-	HmAutocompactResult most;
-	List *busy;		 /* the tables that were worked on */
-	int64 wasted_us; /* on the others */
+	HmAutocompactResult most; /* the greatest of the tables' results */
+	List *busy;				  /* the tables that were worked on */
+	int64 wasted_us;		  /* time spent on the others */
 } Survey;
 
 static bool is_worker = false;
@@ -68,6 +69,7 @@ has_passed(TimestampTz since, int milliseconds)
 	return TimestampDifferenceExceeds(since, GetCurrentTimestamp(), milliseconds);
 }
 
+/* Could this lock be had without waiting?  It is not kept. */
 static bool
 is_free(LOCKTAG *tag, LOCKMODE mode)
 {
@@ -81,6 +83,10 @@ database_owner(void)
 	return GetSysCacheOid1(DATABASEOID, Anum_pg_database_datdba, ObjectIdGetDatum(MyDatabaseId));
 }
 
+/*
+ * The hook by which a backend that meets pending records asks for a worker, at most once in
+ * CALL_EVERY_MS.  Sets hm_compactor_is_missing, and warns now and then if no slot is free.
+ */
 static void
 call_worker(void)
 {
@@ -112,7 +118,11 @@ hm_worker_init(void)
 	hm_compactor_wanted_hook = call_worker;
 }
 
-/* DROP DATABASE, and the commands that copy, move or rename one, lock it and wait for us to go. */
+/*
+ * Process interrupts and a pending reload, and say whether a command wants the database to itself.
+ * DROP DATABASE, and the commands that copy, move or rename one, lock it and then wait for its
+ * other processes to exit.
+ */
 static bool
 should_exit(void)
 {
@@ -128,6 +138,7 @@ should_exit(void)
 	return !is_free(&database, RowExclusiveLock);
 }
 
+/* Sleep in short intervals, and exit the process as soon as should_exit() says so. */
 static void
 nap(int milliseconds)
 {
@@ -141,7 +152,10 @@ nap(int milliseconds)
 	}
 }
 
-/* One step for each table in turn, so that a large one does not starve the rest. */
+/*
+ * Take one step for each table in turn, so that a large one does not starve the rest.  Exits the
+ * process if should_exit() says so.
+ */
 static Survey
 survey(List *tables, bool expire)
 {
@@ -165,7 +179,11 @@ survey(List *tables, bool expire)
 	return result;
 }
 
-/* Between two surveys of all tables, only those that the first found busy are looked at. */
+/*
+ * Fill the pause between two surveys of all tables by working on those that the last one found
+ * busy.  The pause is in proportion to the time that it spent on idle tables, which bounds the cost
+ * of having many.
+ */
 static void
 compact_busy_tables(const Survey *all, bool expire)
 {
@@ -182,8 +200,9 @@ compact_busy_tables(const Survey *all, bool expire)
 }
 
 /*
- * DROP DATABASE ... FORCE lets its user end only the processes of roles that it has the rights of.
- * This field is all that it goes by, and gives the worker no rights.
+ * Let the database's owner terminate this worker.  DROP DATABASE ...  FORCE ends only the processes
+ * of roles whose rights its user has, and it goes by MyProc->roleId.  Setting that field gives the
+ * worker no rights.
  */
 static void
 answer_to_database_owner(void)
@@ -196,7 +215,11 @@ answer_to_database_owner(void)
 	MemoryContextSwitchTo(caller);
 }
 
-/* Returns whether the worker should exit, after a survey that began at that time. */
+/*
+ * Decide after a survey whether to exit: because the database is idle and has left the pool, or
+ * because another database's worker has been started in this one's place.  'started_at' is when
+ * this worker began, and 'surveyed_at' when the survey did.
+ */
 static bool
 is_done(const Survey *all, TimestampTz started_at, TimestampTz surveyed_at)
 {
@@ -211,6 +234,7 @@ is_done(const Survey *all, TimestampTz started_at, TimestampTz surveyed_at)
 	return hm_pool_give_way(TimestampTzPlusMilliseconds(now, REVISIT_AFTER_MS));
 }
 
+/* The main loop.  Returns when the worker no longer claims its database. */
 static void
 serve_database(void)
 {
@@ -237,10 +261,11 @@ serve_database(void)
 	}
 }
 
+/* Entry point of the background worker.  The argument is the database's OID. */
 void
 hm_worker_main(Datum database)
 {
-	/* As for autovacuum, what is set for applications does not apply. */
+	/* As autovacuum does, override the settings that are meant for applications. */
 	static const char *const settings[][2] = {
 		{"default_transaction_isolation", "read committed"},
 		{"default_transaction_read_only", "off"},
