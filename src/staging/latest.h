@@ -28,7 +28,7 @@ typedef enum HmLatestPrivate
 
 extern const CustomScanMethods hm_latest_scan_methods;
 
-/* Has the planner offer the node. */
+/* Install the planner hook, and register the node and its setting.  Call it once, at load. */
 extern void hm_latest_init(void);
 
 #endif

@@ -48,8 +48,9 @@ static bool enable_latest_rows = true;
 static create_upper_paths_hook_type next_upper_paths = NULL;
 
 /*
- * The planner asks this what a transition function costs before it plans a grouping.  It has no
- * answer; being called has loaded the library, and so installed the hook.
+ * Planner support function of the aggregates' transition functions.  It answers no request.  It
+ * exists because the planner calls it for a cost before it plans a grouping, which loads this
+ * library and so installs the hook in time.
  */
 Datum
 hm_time_step_support(PG_FUNCTION_ARGS)
@@ -57,6 +58,7 @@ hm_time_step_support(PG_FUNCTION_ARGS)
 	PG_RETURN_POINTER(NULL);
 }
 
+/* Is this our event_time_agg() or commit_time_agg(), with no FILTER, DISTINCT or ORDER BY? */
 static bool
 is_plain_time_aggregate(Aggref *call)
 {
@@ -73,7 +75,10 @@ is_plain_time_aggregate(Aggref *call)
 	return OidIsValid(extension) && extension == get_extension_oid("hudimerge", true);
 }
 
-/* False unless all the aggregates pick the same row. */
+/*
+ * Collect the aggregates and Vars of the output and of HAVING in 'grouping'.  Returns false unless
+ * all the aggregates pick the same row of a group, by an ordering whose types can be sorted.
+ */
 static bool
 read_aggregates(Grouping *grouping, PathTarget *output)
 {
@@ -110,7 +115,11 @@ read_aggregates(Grouping *grouping, PathTarget *output)
 	return grouping->aggregates != NIL;
 }
 
-/* An Agg shows the key of a group's first row, and the node that of its winner. */
+/*
+ * Can the node group by this key?  It uses the type's default equality and hash.  Equal values must
+ * also be identical, because an Agg shows the key of a group's first row, and the node shows that
+ * of its winner.
+ */
 static bool
 is_usable_key(Node *key, Oid equality)
 {
@@ -120,6 +129,7 @@ is_usable_key(Node *key, Oid equality)
 		   hm_equal_means_identical(exprType(key), exprCollation(key));
 }
 
+/* Collect the GROUP BY expressions in 'grouping'.  Returns false if one cannot be used. */
 static bool
 read_keys(Grouping *grouping, PlannerInfo *root)
 {
@@ -138,8 +148,9 @@ read_keys(Grouping *grouping, PlannerInfo *root)
 }
 
 /*
- * Equal expressions share a column of the input, and are copied into custom_scan_tlist.  There,
- * EXPLAIN could not find the fields of a subquery's column of type record.
+ * Is it safe to merge and copy the expressions?  Equal ones share a column of the input, and all
+ * are copied into custom_scan_tlist, which rules out volatile functions and subplans.  A subquery's
+ * column of type record is ruled out too, because EXPLAIN could not find its fields from there.
  */
 static bool
 may_copy_expressions(const Grouping *grouping)
@@ -158,7 +169,7 @@ may_copy_expressions(const Grouping *grouping)
 	return !contain_volatile_functions(all) && !contain_subplans(all);
 }
 
-/* ROW() of the table's columns. */
+/* Turn a whole-row Var into a ROW() of the table's columns. */
 static RowExpr *
 spell_out_row(PlannerInfo *root, Var *whole)
 {
@@ -176,11 +187,13 @@ spell_out_row(PlannerInfo *root, Var *whole)
 }
 
 /*
- * The path that gives the node its columns.  A value that is a ROW() is formed only for winners,
- * which cannot hide an error in a field, as those are computed for every row.
+ * Make the path that supplies the node's input columns.  For a value that is a ROW(), the input has
+ * the fields, and the row is formed only for winners.  That hides no error, since the fields are
+ * still computed for every input row.
  *
- * Only a scan can give columns that the query did not ask it for, so only there can a whole row be
- * made a ROW().  Its fields come first: a scan whose columns are the table's does not project.
+ * Over a plain sequential scan, a whole-row Var in grouping->values is replaced by a ROW().  Only a
+ * scan can supply columns that the query did not ask it for.  The fields come first, because a scan
+ * whose output is just the table's columns need not project.
  */
 static Path *
 make_input_path(PlannerInfo *root, Path *cheapest, Grouping *grouping)
@@ -203,7 +216,10 @@ make_input_path(PlannerInfo *root, Path *cheapest, Grouping *grouping)
 	add_new_columns_to_pathtarget(columns, grouping->keys);
 	add_new_columns_to_pathtarget(columns, grouping->ordering);
 
-	/* These were dropped from GROUP BY as redundant.  The rest occur only inside keys. */
+	/*
+	 * Add the Vars that were dropped from GROUP BY as redundant.  Any others occur only inside
+	 * keys.
+	 */
 	add_new_columns_to_pathtarget(columns,
 								  list_intersection(grouping->others, cheapest->pathtarget->exprs));
 	set_pathtarget_cost_width(root, columns);
@@ -214,6 +230,7 @@ make_input_path(PlannerInfo *root, Path *cheapest, Grouping *grouping)
 	return (Path *) create_projection_path(root, cheapest->parent, cheapest, columns);
 }
 
+/* The column number of each expression in the target list 'columns', which has them all. */
 static List *
 column_numbers(List *expressions, List *columns)
 {
@@ -225,6 +242,7 @@ column_numbers(List *expressions, List *columns)
 	return numbers;
 }
 
+/* PlanCustomPath callback: unpack what offer_path() put in the path into the layout of latest.h. */
 static Plan *
 plan_latest(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, List *clauses,
 			List *inputs)
@@ -246,7 +264,7 @@ static const CustomPathMethods path_methods = {
 	.PlanCustomPath = plan_latest,
 };
 
-/* As for a hashed Agg, without the calls of the aggregates' functions. */
+/* Cost the node like a hashed Agg, less the calls of the aggregates' functions. */
 static void
 set_costs(PlannerInfo *root, Path *path, Path *input, const Grouping *grouping, double groups)
 {
@@ -266,6 +284,7 @@ set_costs(PlannerInfo *root, Path *path, Path *input, const Grouping *grouping, 
 #endif
 }
 
+/* Add a LatestRows path to the grouped relation, unless its input would have too many columns. */
 static void
 offer_path(PlannerInfo *root, RelOptInfo *input_rel, RelOptInfo *grouped_rel, Grouping *grouping)
 {
@@ -294,7 +313,10 @@ offer_path(PlannerInfo *root, RelOptInfo *input_rel, RelOptInfo *grouped_rel, Gr
 	add_path(grouped_rel, &path->path);
 }
 
-/* With constraintDeps, the query shows columns that a primary key only promises to be the same. */
+/*
+ * Is the query a simple GROUP BY with aggregates?  One with constraintDeps is not: it shows
+ * ungrouped columns, which only a primary key promises to be the same throughout a group.
+ */
 static bool
 is_plain_grouping(Query *query)
 {

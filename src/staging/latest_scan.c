@@ -41,7 +41,10 @@ check_may_execute(Oid aggregate)
 	InvokeFunctionExecuteHook(aggregate);
 }
 
-/* The row type, if the value is a row of just the input's columns in their order. */
+/*
+ * If the value is a ROW() of exactly the input's columns, in order, return its row type, else NULL.
+ * Such a value can be had by copying the winner's tuple.
+ */
 static TupleDesc
 type_if_whole_input(Expr *value, TupleDesc input)
 {
@@ -106,7 +109,9 @@ read_input(LatestState *state)
 }
 
 /*
- * Copying is faster than forming the row again, but would miss columns added since it was stored.
+ * Compute one aggregate's value for the winner.  If 'row_type' is set, copy the winner's tuple,
+ * which is faster than forming the row again.  That will not do for a tuple that was stored before
+ * a column was added, as it lacks that column.
  */
 static Datum
 value_of(ExprState *value, TupleDesc row_type, TupleTableSlot *winner, ExprContext *context,
@@ -148,7 +153,11 @@ store_group(LatestState *state, TupleTableSlot *winner)
 	MemoryContextSwitchTo(caller);
 }
 
-/* Not through ExecScan(), which in a recheck of a concurrent update would take this for a join. */
+/*
+ * Return the next group that passes HAVING; the first call reads all the input.  This avoids
+ * ExecScan(), which in an EvalPlanQual recheck would take a scan with no relation for a pushed-down
+ * join.
+ */
 static TupleTableSlot *
 next_group(CustomScanState *node)
 {

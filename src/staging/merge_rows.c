@@ -50,12 +50,13 @@ options_argument(FunctionCallInfo fcinfo, int argno)
 	return PG_GETARG_JSONB_P(argno);
 }
 
+/* Return a non-null row argument as a tuple.  Raises an error if its type is not a row type. */
 static HeapTupleData
 row_argument(FunctionCallInfo fcinfo, int argno)
 {
 	HeapTupleData tuple = {0};
 
-	/* Once a rule is cached, the declared type has passed this. */
+	/* If a rule is cached, an earlier call has already checked the declared type. */
 	if (fcinfo->flinfo->fn_extra == NULL)
 	{
 		Oid type = get_fn_expr_argtype(fcinfo->flinfo, argno);
@@ -70,6 +71,7 @@ row_argument(FunctionCallInfo fcinfo, int argno)
 	return tuple;
 }
 
+/* Was the rule made for this row's type and for these very options? */
 static bool
 rule_fits(const RowRule *rule, HeapTuple row, const Jsonb *options)
 {
@@ -79,7 +81,10 @@ rule_fits(const RowRule *rule, HeapTuple row, const Jsonb *options)
 		   memcmp(rule->options, options, VARSIZE(options)) == 0;
 }
 
-/* The row is the call's second argument, or of the same declared type. */
+/*
+ * Build the rule for a row's type and the options, in a context of its own under fn_mcxt.  The row
+ * must be of the declared type of the call's second argument.  Raises an error for bad options.
+ */
 static RowRule *
 make_rule(FunctionCallInfo fcinfo, HeapTuple row, const Jsonb *options)
 {
@@ -98,7 +103,7 @@ make_rule(FunctionCallInfo fcinfo, HeapTuple row, const Jsonb *options)
 										lookup_rowtype_tupdesc_copy(result->type, result->typmod),
 										get_typ_typrelid(result->type));
 
-	/* A window has no way to close a file at the end of a group. */
+	/* Spill only in a plain aggregate: a window has no callback to close the file after a group. */
 	result->buffering =
 		(HmBuffering){.merger = hm_merger_create_for_caller(result->rule),
 					  .desc = result->rule->desc,
@@ -110,6 +115,7 @@ make_rule(FunctionCallInfo fcinfo, HeapTuple row, const Jsonb *options)
 	return result;
 }
 
+/* Make a record of a row.  Raises an error if its arrival value is NULL or the rule rejects it. */
 static HmRecord
 accept_row(RowRule *rule, HeapTuple row)
 {
@@ -121,6 +127,9 @@ accept_row(RowRule *rule, HeapTuple row)
 	return hm_record_accept(rule->buffering.merger, row, false);
 }
 
+/*
+ * Make the function's result from a row, or NULL, and check it against the domain if there is one.
+ */
 static Datum
 return_row(FunctionCallInfo fcinfo, const RowRule *rule, HeapTuple row)
 {
@@ -132,7 +141,10 @@ return_row(FunctionCallInfo fcinfo, const RowRule *rule, HeapTuple row)
 	return result;
 }
 
-/* merge() holds on to no rule between calls, so it keeps only the latest. */
+/*
+ * Return the rule for a call of merge().  Nothing refers to a rule between its calls, so only the
+ * latest is cached.
+ */
 static RowRule *
 latest_rule(FunctionCallInfo fcinfo, HeapTuple row, const Jsonb *options)
 {
@@ -146,7 +158,10 @@ latest_rule(FunctionCallInfo fcinfo, HeapTuple row, const Jsonb *options)
 	return fcinfo->flinfo->fn_extra;
 }
 
-/* The arguments give the order of arrival, so an "arrival" option is not consulted. */
+/*
+ * SQL function merge(): merge the second row into the first.  The order of the arguments is the
+ * order of arrival, so an "arrival" option is not consulted.
+ */
 Datum
 hm_merge_two_rows(PG_FUNCTION_ARGS)
 {
@@ -186,6 +201,10 @@ hm_merge_two_rows(PG_FUNCTION_ARGS)
 	return return_row(fcinfo, rule, state.row);
 }
 
+/*
+ * Create a group's state in the aggregate's context.  Groups point to their rules, so the call site
+ * keeps every rule that it has made.
+ */
 static Group *
 start_group(FunctionCallInfo fcinfo, MemoryContext context, HeapTuple row, const Jsonb *options)
 {
@@ -210,12 +229,14 @@ start_group(FunctionCallInfo fcinfo, MemoryContext context, HeapTuple row, const
 	return group;
 }
 
+/* Aggregate shutdown callback that closes a group's temporary file. */
 static void
 close_file(Datum group)
 {
 	hm_buffer_clear(&((Group *) DatumGetPointer(group))->waiting);
 }
 
+/* Copy a record into the group's buffer, to be merged later. */
 static void
 hold_back(FunctionCallInfo fcinfo, MemoryContext context, Group *group, HmRecord record)
 {
@@ -230,8 +251,9 @@ hold_back(FunctionCallInfo fcinfo, MemoryContext context, Group *group, HmRecord
 }
 
 /*
- * Until all have been seen, no record is known to be the next to arrive.  Otherwise a record waits
- * only if it is small beside the merged row, so that a growing union is not rebuilt for each.
+ * Should this record be buffered rather than merged now?  With an arrival column, always: the order
+ * is not known until all records have been seen.  With column merges, while the buffered records
+ * are small beside the merged row, so that a growing union is not rebuilt for each one.
  */
 static bool
 must_wait(const Group *group, HeapTuple row)
@@ -243,6 +265,7 @@ must_wait(const Group *group, HeapTuple row)
 			group->waiting.bytes + 2 * (Size) row->t_len < group->merged.row->t_len);
 }
 
+/* Transition function of merge_agg().  NULL rows are ignored. */
 Datum
 hm_merge_agg_step(PG_FUNCTION_ARGS)
 {
@@ -283,7 +306,10 @@ hm_merge_agg_step(PG_FUNCTION_ARGS)
 	PG_RETURN_POINTER(group);
 }
 
-/* Leaves the group as it is, since a window goes on adding to it. */
+/*
+ * Final function of merge_agg().  It merges the buffered records into a copy of the state, and
+ * keeps them buffered, because a window goes on adding to the group.
+ */
 Datum
 hm_merge_agg_final(PG_FUNCTION_ARGS)
 {

@@ -17,6 +17,7 @@
 
 PG_FUNCTION_INFO_V1(hm_precombine_relation);
 
+/* Open the table or view that has this row type, under AccessShareLock, or raise an error. */
 static Relation
 relation_of_type(Oid type)
 {
@@ -30,6 +31,7 @@ relation_of_type(Oid type)
 	return hm_open_named_relation(relid, AccessShareLock);
 }
 
+/* Read the relation as a source for its own columns.  Raises an error if the rule has no key. */
 static HmSource *
 open_source(Relation rel, const HmRule *rule, HmMerger *merger)
 {
@@ -52,7 +54,11 @@ open_source(Relation rel, const HmRule *rule, HmMerger *merger)
 	return hm_source_open(&spec);
 }
 
-/* Adds nothing for a key that a merge function deleted, if the rule has no way to say so. */
+/*
+ * Merge one key's records, and add the result to the output.  A key that ends up deleted yields a
+ * delete event: its own, or, if a merge function deleted it, its last record marked as one.  If the
+ * rule has no column to mark a delete with, such a key yields nothing.
+ */
 static void
 emit_key(Tuplestorestate *result, const HmRule *rule, HmMerger *merger, HmSource *source,
 		 HmRecordBuffer *records)
@@ -83,6 +89,7 @@ emit_key(Tuplestorestate *result, const HmRule *rule, HmMerger *merger, HmSource
 	tuplestore_putvalues(result, rule->desc, values, nulls);
 }
 
+/* SQL function precombine().  The first argument matters only for its type, the relation's. */
 Datum
 hm_precombine_relation(PG_FUNCTION_ARGS)
 {

@@ -74,6 +74,7 @@ arrival_of(const HmBuffering *buffering, HeapTuple tuple)
 	return heap_getattr(tuple, buffering->arrival, buffering->desc, &isnull);
 }
 
+/* Order by the arrival column, and equal values by position, so that the sort is stable. */
 static int
 compare_arrival(const void *left, const void *right, void *order)
 {
@@ -84,6 +85,7 @@ compare_arrival(const void *left, const void *right, void *order)
 	return result != 0 ? result : a->position - b->position;
 }
 
+/* Sort the records that are in memory by the arrival column, if there is one. */
 static void
 sort_in_memory(HmBuffering *buffering, HmRecordBuffer *buffer)
 {
@@ -103,6 +105,9 @@ sort_in_memory(HmBuffering *buffering, HmRecordBuffer *buffer)
 	pfree(items);
 }
 
+/*
+ * The memory to count for a record: its tuple, and two slots of the array, which grows by doubling.
+ */
 static Size
 space_for(HeapTuple tuple)
 {
@@ -115,6 +120,10 @@ create_scratch(void)
 	return AllocSetContextCreate(CurrentMemoryContext, "hudimerge records", ALLOCSET_DEFAULT_SIZES);
 }
 
+/*
+ * Precombine the records in memory, and free those that cannot affect the result.  This relies on
+ * hm_precombine() keeping the survivors in order.
+ */
 static void
 drop_needless_records(HmBuffering *buffering, HmRecordBuffer *buffer)
 {
@@ -156,6 +165,9 @@ free_records(HmRecordBuffer *buffer)
 	buffer->bytes = 0;
 }
 
+/*
+ * Append the records in memory to the buffer's tuplestore, creating it if need be, and free them.
+ */
 static void
 move_to_file(HmBuffering *buffering, HmRecordBuffer *buffer)
 {
@@ -180,6 +192,7 @@ move_to_file(HmBuffering *buffering, HmRecordBuffer *buffer)
 	free_records(buffer);
 }
 
+/* Make room in a full array: precombine if allowed, and double it if it is still over half full. */
 static void
 make_room(HmBuffering *buffering, HmRecordBuffer *buffer)
 {
@@ -213,6 +226,7 @@ hm_buffer_add(HmBuffering *buffering, HmRecordBuffer *buffer, HmRecord record)
 	buffer->bytes += space_for(record.tuple);
 }
 
+/* Copy a row of the file into a record, in the current memory context. */
 static HmRecord
 record_in_slot(TupleTableSlot *slot)
 {
@@ -231,6 +245,7 @@ record_in_slot(TupleTableSlot *slot)
 	return (HmRecord){.tuple = copy, .is_delete = DatumGetBool(slot->tts_values[FILE_IS_DELETE])};
 }
 
+/* Sort the file's rows by arrival, then by position.  The caller ends the sort. */
 static Tuplesortstate *
 sort_file(HmBuffering *buffering, Tuplestorestate *file, TupleTableSlot *slot)
 {
@@ -250,6 +265,7 @@ sort_file(HmBuffering *buffering, Tuplestorestate *file, TupleTableSlot *slot)
 	return sort;
 }
 
+/* Pass the file's records to 'consume' in arrival order, a chunk at a time to bound memory. */
 static void
 read_file(HmBuffering *buffering, Tuplestorestate *file, HmRecordConsumer consume, void *arg)
 {

@@ -16,6 +16,7 @@ hm_running_merge(HmMerger *merger, HeapTuple row, List *marks)
 		.row = row, .marks = marks, .merger = merger, .context = CurrentMemoryContext};
 }
 
+/* Replace '*kept' by a copy of 'tuple', which may be NULL. */
 static void
 keep_tuple(HeapTuple *kept, HeapTuple tuple, bool free_old)
 {
@@ -26,6 +27,7 @@ keep_tuple(HeapTuple *kept, HeapTuple tuple, bool free_old)
 		heap_freetuple(old);
 }
 
+/* Replace the marks by a copy of 'marks'.  The old ones are freed unless they are the caller's. */
 static void
 keep_marks(HmRunningMerge *run, List *marks)
 {

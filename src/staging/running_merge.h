@@ -11,7 +11,7 @@ typedef struct HmRunningMerge
 {
 	HeapTuple row; /* the one that it started with, until a record changes that */
 	List *marks;
-	HeapTuple last_delete; /* the last delete event in the line, if there was one */
+	HeapTuple last_delete; /* the delete event that the rule orders last, or NULL */
 	bool was_deleted;	   /* did any record leave the key without a row? */
 
 	HmMerger *merger; /* private */
@@ -20,10 +20,16 @@ typedef struct HmRunningMerge
 	bool owns_marks;
 } HmRunningMerge;
 
-/* 'row' and 'marks' must outlast it.  What it keeps is allocated in the current memory context. */
+/*
+ * Start a merge from a key's row, or NULL, and its marks.  These are not copied, and must outlast
+ * the merge.  What it keeps later is allocated in the memory context that is current now.
+ */
 extern HmRunningMerge hm_running_merge(HmMerger *merger, HeapTuple row, List *marks);
 
-/* An HmRecordConsumer.  Leaves scratch space in the current memory context. */
+/*
+ * Merge more records, given in arrival order.  This is an HmRecordConsumer.  It leaves garbage in
+ * the current memory context, and may raise whatever the rule's functions do.
+ */
 extern void hm_running_merge_add(const HmRecord *records, int nrecords, void *running_merge);
 
 #endif

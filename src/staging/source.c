@@ -55,6 +55,7 @@ source_column(const HmSource *source, AttrNumber attnum)
 	return TupleDescAttr(RelationGetDescr(source->spec.rel), attnum - 1);
 }
 
+/* Add a source column to the SELECT list, and return a Var for it. */
 static Node *
 select_column(HmSource *source, AttrNumber attnum)
 {
@@ -73,8 +74,10 @@ coerce(Node *value, Oid type, int32 typmod, CoercionContext context)
 }
 
 /*
- * Any cast will do, but the length is applied as in an assignment, which refuses to cut a string
- * short.  A domain is checked only when a row is written, since a delete event need not satisfy it.
+ * Cast a value to a column's type, or raise an error if there is no cast.  An explicit cast is
+ * accepted, but the length is applied as in an assignment, which refuses to truncate a string.  For
+ * a domain the cast is to the base type: a delete event need not satisfy the domain, so that is
+ * checked only when a row is written.
  */
 static Node *
 cast_to_column(Node *value, Form_pg_attribute column)
@@ -95,6 +98,7 @@ cast_to_column(Node *value, Form_pg_attribute column)
 	return (Node *) expression_planner((Expr *) cast);
 }
 
+/* Append an expression to the sorted row's columns, and return its column number. */
 static AttrNumber
 add_column(List **targets, Node *value)
 {
@@ -107,6 +111,10 @@ add_column(List **targets, Node *value)
 	return attnum;
 }
 
+/*
+ * Decide what to SELECT, and build the projection from that to a sorted row.  The position column
+ * is left NULL for receive_row() to fill in.
+ */
 static void
 prepare_projection(HmSource *source)
 {
@@ -140,6 +148,7 @@ prepare_projection(HmSource *source)
 								MakeSingleTupleTableSlot(source->desc, &TTSOpsVirtual), NULL, NULL);
 }
 
+/* Start a sort by key, then arrival, then position in the input. */
 static void
 begin_sort(HmSource *source)
 {
@@ -169,6 +178,7 @@ begin_sort(HmSource *source)
 										nulls_first, work_mem, NULL, TUPLESORT_NONE);
 }
 
+/* DestReceiver callback: cast one row of the SELECT, number it, and put it into the sort. */
 static bool
 receive_row(TupleTableSlot *slot, DestReceiver *receiver)
 {
@@ -198,6 +208,7 @@ stop_receiving(DestReceiver *receiver)
 {
 }
 
+/* Run the SELECT through SPI, as the current user, and feed its rows to the sort. */
 static void
 read_relation(HmSource *source)
 {
@@ -213,7 +224,7 @@ read_relation(HmSource *source)
 			quote_identifier(NameStr(source_column(source, lfirst_int(cell))->attname)));
 	appendStringInfo(&query, " FROM %s", hm_relation_in_sql(source->spec.rel));
 
-	/* Input order is the order in which a table's rows lie, from its first page. */
+	/* Input order breaks ties, so make it the table's physical order, from its first page. */
 	hm_set_for_now("synchronize_seqscans", "off");
 	if (source->spec.rel->rd_rel->relkind != RELKIND_VIEW)
 	{
@@ -258,6 +269,7 @@ hm_source_open(const HmSourceSpec *spec)
 	return source;
 }
 
+/* Is there a next sorted row, and does it have this tuple's key?  NULLs count as equal. */
 static bool
 next_has_key_of(HmSource *source, HeapTuple tuple)
 {
@@ -278,6 +290,11 @@ next_has_key_of(HmSource *source, HeapTuple tuple)
 	return true;
 }
 
+/*
+ * Make a record of a sorted row, and check it unless 'as_sent'.  With 'as_sent' the target must
+ * recognize a delete event from the row alone, so one that only the source's flag marks is an
+ * error.
+ */
 static HmRecord
 make_record(HmSource *source, HeapTuple tuple)
 {

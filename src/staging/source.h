@@ -25,7 +25,11 @@ typedef struct HmSourceSpec
 
 typedef struct HmSource HmSource;
 
-/* Reads the whole relation.  The source lives in the current memory context. */
+/*
+ * Read and sort the whole relation, which the caller has open and locked.  The source lives in the
+ * current memory context.  Raises what a SELECT or a cast would, and an error for a NULL arrival
+ * value.
+ */
 extern HmSource *hm_source_open(const HmSourceSpec *spec);
 
 /*

@@ -40,13 +40,14 @@ typedef struct Argument
 	SortSupportData sort;
 } Argument;
 
-/* The value, then the ordering. */
+/* The types of a call's arguments: the value first, then the ordering.  Cached in fn_extra. */
 typedef struct Signature
 {
 	int nargs;
 	Argument args[FLEXIBLE_ARRAY_MEMBER];
 } Signature;
 
+/* The transition state of event_time_agg(): the arguments of the row that leads so far */
 typedef struct Winner
 {
 	Signature *signature;
@@ -55,6 +56,7 @@ typedef struct Winner
 	Datum args[FLEXIBLE_ARRAY_MEMBER]; /* those passed by reference follow */
 } Winner;
 
+/* Transition function of commit_time_agg(): the last value wins, even if it is NULL. */
 Datum
 hm_commit_time_step(PG_FUNCTION_ARGS)
 {
@@ -72,6 +74,10 @@ aggregate_context(FunctionCallInfo fcinfo)
 	return context;
 }
 
+/*
+ * Build a signature, and cache it in 'owner'.  Raises an error if an ordering type cannot be
+ * sorted.
+ */
 static Signature *
 make_signature(FmgrInfo *owner, const ArgumentType *types, int nargs)
 {
@@ -104,7 +110,11 @@ has_types(List *args, const ArgumentType *types, int nargs)
 	return true;
 }
 
-/* A window does not say which of its calls this is, so all that it could be must agree. */
+/*
+ * Find the ordering arguments' collations for a call as a window function.  PostgreSQL does not
+ * tell us which of the node's calls this is, so look at all that it could be, and raise an error
+ * unless they agree.
+ */
 static void
 read_window_collations(FunctionCallInfo fcinfo, ArgumentType *types, int nargs)
 {
@@ -134,7 +144,10 @@ read_window_collations(FunctionCallInfo fcinfo, ArgumentType *types, int nargs)
 	}
 }
 
-/* The call as a whole has no collation if its arguments' differ, so each is read by itself. */
+/*
+ * Build the signature of the current call.  Each argument's collation is read from its own
+ * expression, because the call as a whole has none if they differ.
+ */
 static Signature *
 signature_of_call(FunctionCallInfo fcinfo)
 {
@@ -161,6 +174,7 @@ is_expanded(const Argument *arg, Datum value)
 	return arg->length == -1 && VARATT_IS_EXTERNAL_EXPANDED(DatumGetPointer(value));
 }
 
+/* The bytes needed to store a by-reference value, flattened if it is expanded. */
 static inline Size
 size_of(const Argument *arg, Datum value)
 {
@@ -170,7 +184,10 @@ size_of(const Argument *arg, Datum value)
 								   : VARSIZE_ANY(DatumGetPointer(value));
 }
 
-/* Copy 'args' into 'winner', or into a new one if that is NULL or too small. */
+/*
+ * Copy 'args' into 'winner' and return it.  If it is NULL or too small, replace it by a new one in
+ * 'context'.  'args' must not point into 'winner'.
+ */
 static Winner *
 store_winner(Winner *winner, Signature *signature, const NullableDatum *args, MemoryContext context)
 {
@@ -216,6 +233,7 @@ store_winner(Winner *winner, Signature *signature, const NullableDatum *args, Me
 	return winner;
 }
 
+/* Do 'args' have a lower ordering than the winner?  On a tie they do not, so the later row wins. */
 static inline bool
 loses_to(const Winner *winner, const NullableDatum *args)
 {
@@ -240,6 +258,7 @@ hm_reject_null_ordering(int argument)
 					errhint("Leave such rows out with FILTER, or rank them with COALESCE.")));
 }
 
+/* Transition function of event_time_agg().  A NULL ordering argument is an error. */
 Datum
 hm_event_time_step(PG_FUNCTION_ARGS)
 {
@@ -259,6 +278,7 @@ hm_event_time_step(PG_FUNCTION_ARGS)
 	PG_RETURN_POINTER(store_winner(winner, signature, args, aggregate_context(fcinfo)));
 }
 
+/* Combine function of event_time_agg().  On a tie the second state wins. */
 Datum
 hm_event_time_combine(PG_FUNCTION_ARGS)
 {
@@ -281,8 +301,8 @@ hm_event_time_combine(PG_FUNCTION_ARGS)
 }
 
 /*
- * The count of arguments, their types, then their values.  The types go along because the node that
- * combines no longer has the arguments to read collations from.
+ * Serialize a state as the number of arguments, their types and collations, then their values.  The
+ * types are included because the node that combines states does not have the original arguments.
  */
 Datum
 hm_event_time_serialize(PG_FUNCTION_ARGS)
@@ -309,6 +329,7 @@ hm_event_time_serialize(PG_FUNCTION_ARGS)
 	PG_RETURN_BYTEA_P(result);
 }
 
+/* The result is only for the combine function to copy from: its values are allocated separately. */
 Datum
 hm_event_time_deserialize(PG_FUNCTION_ARGS)
 {
@@ -344,7 +365,9 @@ hm_event_time_final(PG_FUNCTION_ARGS)
 		PG_RETURN_NULL();
 	value = &winner->signature->args[0];
 
-	/* A row that came through a sort is packed, and would be unpacked for each field read. */
+	/*
+	 * A row that came through a sort has a short header.  Unpack it now, not at each field access.
+	 */
 	if (value->length == -1 && VARATT_IS_SHORT(DatumGetPointer(winner->args[0])) &&
 		!VARATT_IS_EXTERNAL(DatumGetPointer(winner->args[0])))
 		PG_RETURN_POINTER(PG_DETOAST_DATUM(winner->args[0]));

@@ -6,7 +6,7 @@
  * They are read back in the order in which they lie, which is much faster than by bucket.
  *
  * Most of the time would go into waiting for memory, first for a bucket and then for its row.  So
- * rows queue up before they are entered, and those of one queue wait at the same time.
+ * rows are queued before they are entered, and prefetching lets their cache misses overlap.
  *
  * A full table is emptied into batches, chosen by hash, and fills again.  So all that is left of a
  * key ends up in one batch, in the order of arrival, which settles ties as if nothing had been
@@ -39,7 +39,9 @@
 /* Keys that are still together at this depth have the same hash, and no seed will part them. */
 #define MAX_DEPTH 8
 
-/* The row follows. */
+/*
+ * The header before each row in a block.  A place is vacated when a longer row takes over its key.
+ */
 typedef struct Place
 {
 	uint32 capacity;
@@ -48,7 +50,7 @@ typedef struct Place
 
 #define PLACE_HEADER MAXALIGN(sizeof(Place))
 
-/* Its places follow, at least one. */
+/* The header of a block of rows.  At least one Place follows it. */
 typedef struct RowBlock
 {
 	struct RowBlock *next;
@@ -181,6 +183,10 @@ hm_winners_create(TupleDesc desc, List *keys, List *ordering, double expected)
 	return winners;
 }
 
+/*
+ * Hash a row's deformed key columns.  The depth is the seed, so a batch splits when it spills
+ * again.
+ */
 static inline uint32
 hash_key(HmWinners *winners, TupleTableSlot *row)
 {
@@ -197,7 +203,10 @@ hash_key(HmWinners *winners, TupleTableSlot *row)
 	return hash;
 }
 
-/* Leaves the rows in the slots 'held' and 'arriving'. */
+/*
+ * The hash table's equality function.  It leaves the rows, deformed, in the slots 'held' and
+ * 'arriving', where arriving_loses_to_held() expects them.
+ */
 static inline bool
 have_same_key(HmWinners *winners, MinimalTuple held_row, MinimalTuple arriving_row)
 {
@@ -220,6 +229,9 @@ have_same_key(HmWinners *winners, MinimalTuple held_row, MinimalTuple arriving_r
 	return true;
 }
 
+/*
+ * Compare the orderings of the rows that have_same_key() saw last.  On a tie the arriving row wins.
+ */
 static inline bool
 arriving_loses_to_held(HmWinners *winners)
 {
@@ -236,7 +248,10 @@ arriving_loses_to_held(HmWinners *winners)
 	return false;
 }
 
-/* However wrong the guess is, the buckets start with at most a quarter of the memory. */
+/*
+ * Return the hash table, creating it if need be.  However wrong the estimate of the number of keys
+ * is, the buckets start with at most a quarter of the memory.
+ */
 static inline buckets_hash *
 get_table(HmWinners *winners)
 {
@@ -251,6 +266,7 @@ get_table(HmWinners *winners)
 	return winners->table;
 }
 
+/* Free the hash table and its rows, after noting their size for EXPLAIN. */
 static void
 drop_table(HmWinners *winners)
 {
@@ -284,12 +300,15 @@ row_at(RowBlock *block, Size offset)
 	return (MinimalTuple) ((char *) block + BLOCK_HEADER + offset + PLACE_HEADER);
 }
 
+/* Reserve a place of 'capacity' bytes, which is MAXALIGNed.  A long row gets a block of its own. */
 static MinimalTuple
 allocate_row(HmWinners *winners, Size capacity)
 {
 	Size needed = PLACE_HEADER + capacity;
 	RowBlock *block = winners->shared;
 	MinimalTuple row;
+
+	Assert(capacity == MAXALIGN(capacity));
 
 	if (needed > BLOCK_BYTES / 8)
 		block = add_block(winners, needed);
@@ -301,7 +320,7 @@ allocate_row(HmWinners *winners, Size capacity)
 	return row;
 }
 
-/* NULL after the table's last. */
+/* Return the table's next winner, taking finished blocks off the list, or NULL after the last. */
 static MinimalTuple
 read_row(HmWinners *winners)
 {
@@ -321,6 +340,7 @@ read_row(HmWinners *winners)
 	return NULL;
 }
 
+/* Write each row of the table to the batch that its hash's top bits choose, and empty the table. */
 static void
 spill_table(HmWinners *winners)
 {
@@ -343,6 +363,7 @@ spill_table(HmWinners *winners)
 	MemoryContextSwitchTo(caller);
 }
 
+/* Keep a copy of the row if its key is new or it beats the key's winner.  May spill the table. */
 static void
 enter_row(HmWinners *winners, MinimalTuple row, uint32 hash)
 {
@@ -370,8 +391,8 @@ enter_row(HmWinners *winners, MinimalTuple row, uint32 hash)
 }
 
 /*
- * The row that has this hash, if it is in one of the first buckets that a search would try.  Unless
- * it is inlined, gcc drops the calls of a function that only prefetches.
+ * Prefetch the row that has this hash, if it is in one of the first buckets that a search would
+ * try.  This must be inlined: gcc drops the calls of a function that only prefetches.
  */
 static pg_attribute_always_inline void
 prefetch_rival(buckets_hash *table, uint32 hash)
@@ -388,6 +409,7 @@ prefetch_rival(buckets_hash *table, uint32 hash)
 	}
 }
 
+/* Enter the queued rows in order of arrival, after prefetching the rows that they compete with. */
 static void
 enter_queue(HmWinners *winners)
 {
@@ -428,7 +450,10 @@ hm_winners_add(HmWinners *winners, TupleTableSlot *row)
 		enter_queue(winners);
 }
 
-/* Afterwards the current input's winners are all in the table, or all in waiting batches. */
+/*
+ * Finish the current input.  Afterwards its winners are all in the table, or all in waiting
+ * batches.
+ */
 static void
 end_input(HmWinners *winners)
 {
@@ -449,7 +474,10 @@ end_input(HmWinners *winners)
 	winners->returning = true;
 }
 
-/* The newest batch goes first, so that few are open at a time. */
+/*
+ * Make a waiting batch the current input, and read it.  The newest goes first, so that few are open
+ * at a time.
+ */
 static void
 read_batch(HmWinners *winners)
 {
