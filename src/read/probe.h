@@ -58,7 +58,7 @@ extern HeapTuple hm_probe_next(HmProbe *probe);
 /*
  * The same in two steps, for callers that fetch in another order than they search.  After
  * hm_probe_seek(), each hm_probe_next_entry() puts the TID of one of the key's index entries in
- * 'root', or returns false. hm_probe_fetch() returns the visible version that such a TID leads to,
+ * 'root', or returns false.  hm_probe_fetch() returns the visible version that such a TID leads to,
  * or NULL.
  */
 extern void hm_probe_seek(HmProbe *probe, const Datum *key);

@@ -4,8 +4,8 @@
  *
  * Workers take slots that parallel queries need too, so only a few run at once.  There is no
  * launcher, which would take one more.  Instead, backends and workers start a worker for the
- * database whose turn it is.  A worker also does so as it exits, so that some worker is running as
- * long as any database is in the worker pool.
+ * database whose turn it is.  A worker also does so as it exits, so that, slots permitting, some
+ * worker is running as long as any database is in the worker pool.
  */
 #ifndef HM_POOL_H
 #define HM_POOL_H
