@@ -9,11 +9,11 @@
 #include "fmgr.h"
 
 #include "am/callbacks.h"
-#include "staging/latest.h"
-#include "storage/side_table.h"
-#include "table/table.h"
 #include "hooks/hooks.h"
+#include "staging/latest.h"
 #include "statement/statement.h"
+#include "storage/side_table.h"
+#include "table/cache.h"
 #include "worker/worker.h"
 
 PG_MODULE_MAGIC;

@@ -14,10 +14,10 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "am/callbacks.h"
 #include "compact/maintain.h"
 #include "compat.h"
 #include "history/lifetime.h"
-#include "am/callbacks.h"
 #include "storage/side_table.h"
 #include "table/counters.h"
 #include "table/table.h"

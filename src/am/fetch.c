@@ -9,11 +9,12 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "am/fetch.h"
 #include "am/callbacks.h"
+#include "am/fetch.h"
 #include "read/merged.h"
 #include "read/overlay.h"
 #include "storage/virtual_tid.h"
+#include "table/cache.h"
 #include "table/commands.h"
 #include "write/key_lock.h"
 #include "write/settle.h"

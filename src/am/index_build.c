@@ -10,10 +10,11 @@
 #include "utils/inval.h"
 #include "utils/memutils.h"
 
-#include "compact/rebuild.h"
-#include "am/scan.h"
 #include "am/callbacks.h"
+#include "am/scan.h"
+#include "compact/rebuild.h"
 #include "read/cursor.h"
+#include "table/cache.h"
 #include "table/deferral.h"
 #include "table/key_index.h"
 #include "write/fold.h"

@@ -10,15 +10,16 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "index/pass.h"
 #include "am/index_scan.h"
 #include "am/scan.h"
-#include "statement/statement.h"
-#include "read/probe.h"
-#include "table/key_index.h"
-#include "write/settle.h"
 #include "am/wrapped_index.h"
+#include "index/pass.h"
+#include "read/probe.h"
+#include "statement/statement.h"
+#include "table/cache.h"
+#include "table/key_index.h"
 #include "table/xact.h"
+#include "write/settle.h"
 
 /* NULL for a bitmap scan, and while the table poses as a heap. */
 static HmIndexFetch *

@@ -12,15 +12,16 @@
 
 #include "am/index_scan.h"
 #include "am/index_wrap.h"
+#include "am/wrapped_index.h"
 #include "read/serializable.h"
 #include "storage/side_table.h"
 #include "storage/virtual_tid.h"
+#include "table/cache.h"
 #include "table/key_index.h"
+#include "table/xact.h"
 #include "util/relation.h"
 #include "write/claim.h"
 #include "write/settle.h"
-#include "am/wrapped_index.h"
-#include "table/xact.h"
 
 /*
  * Others may search any copy of the primary key, so each has the entry before the insertion lock

@@ -9,13 +9,14 @@
 
 #include "utils/memutils.h"
 
+#include "am/callbacks.h"
 #include "am/index_wrap.h"
 #include "am/rows.h"
-#include "am/callbacks.h"
 #include "statement/statement.h"
+#include "storage/side_table.h"
+#include "table/cache.h"
 #include "write/batch.h"
 #include "write/settle.h"
-#include "storage/side_table.h"
 
 /* Returns false if the rows are not records after all. */
 static bool

@@ -17,6 +17,7 @@
 #include "am/callbacks.h"
 #include "read/key_change.h"
 #include "read/reader.h"
+#include "table/cache.h"
 #include "util/setting.h"
 
 #define LOOSE_COUNTED_EVERY_TIME 128

@@ -8,10 +8,10 @@
 #include "storage/bufmgr.h"
 #include "utils/memutils.h"
 
-#include "am/scan_parallel.h"
 #include "am/callbacks.h"
-#include "util/prefetch.h"
 #include "am/scan.h"
+#include "am/scan_parallel.h"
+#include "util/prefetch.h"
 
 #define PAGES_AFTER_MISS 1024
 

@@ -11,8 +11,8 @@
 #include "nodes/tidbitmap.h"
 #include "storage/bufmgr.h"
 
-#include "am/scan.h"
 #include "am/callbacks.h"
+#include "am/scan.h"
 
 static bool
 next_overlay_row(HmScan *scan, TupleTableSlot *slot)

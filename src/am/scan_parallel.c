@@ -10,8 +10,8 @@
 
 #include "storage/spin.h"
 
-#include "am/scan_parallel.h"
 #include "am/callbacks.h"
+#include "am/scan_parallel.h"
 
 #define ROWS_PER_CLAIM 256
 

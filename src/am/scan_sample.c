@@ -9,8 +9,8 @@
 #include "access/tsmapi.h"
 #include "nodes/execnodes.h"
 
-#include "am/scan.h"
 #include "am/callbacks.h"
+#include "am/scan.h"
 
 #define ROWS_PER_PAGE 64
 

@@ -11,7 +11,7 @@
 #include "api/named_table.h"
 #include "compact/compact.h"
 #include "history/clean.h"
-#include "table/table.h"
+#include "table/cache.h"
 
 PG_FUNCTION_INFO_V1(hm_sql_compact);
 

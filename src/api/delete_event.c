@@ -11,15 +11,16 @@
 #include "access/xact.h"
 #include "commands/trigger.h"
 #include "executor/execPartition.h"
+#include "executor/executor.h"
 #include "miscadmin.h"
 #include "tcop/utility.h"
 #include "utils/lsyscache.h"
 
 #include "api/json_row.h"
 #include "api/named_table.h"
-#include "write/send.h"
 #include "compat.h"
-#include "executor/executor.h"
+#include "table/cache.h"
+#include "write/send.h"
 
 /* The columns that a delete event must have: those of the key, and the ordering columns. */
 static List *

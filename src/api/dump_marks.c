@@ -26,6 +26,7 @@
 #include "read/contents.h"
 #include "read/probe.h"
 #include "storage/marks.h"
+#include "table/cache.h"
 #include "table/locks.h"
 
 #define DUMP_FORMAT 1

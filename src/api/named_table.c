@@ -11,13 +11,13 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
+#include "utils/snapmgr.h"
 
 #include "api/named_table.h"
 #include "compat.h"
 #include "table/table.h"
-#include "util/relation.h"
 #include "table/xact.h"
-#include "utils/snapmgr.h"
+#include "util/relation.h"
 
 Relation
 hm_open_named_table(Oid relid, LOCKMODE lock)
@@ -133,7 +133,7 @@ hm_open_leaves(Relation rel, LOCKMODE lock)
 		Relation leaf = table_open(lfirst_oid(cell), NoLock);
 
 		if (hm_is_table(leaf) && (RelationIsPermanent(leaf) || !RecoveryInProgress()))
-			{
+		{
 			hm_xact_flush(RelationGetRelid(leaf), GetActiveSnapshot());
 			leaves = lappend(leaves, leaf);
 		}

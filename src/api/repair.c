@@ -14,6 +14,7 @@
 #include "api/named_table.h"
 #include "compact/repair.h"
 #include "storage/unindexed.h"
+#include "table/cache.h"
 
 static void
 put_row(Oid relid, const char *key, const char *action, void *arg)

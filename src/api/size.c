@@ -11,6 +11,7 @@
 
 #include "api/named_table.h"
 #include "read/contents.h"
+#include "table/cache.h"
 
 enum
 {

@@ -16,8 +16,9 @@
 
 #include "api/named_table.h"
 #include "read/contents.h"
-#include "storage/marks.h"
 #include "storage/commits.h"
+#include "storage/marks.h"
+#include "table/cache.h"
 #include "table/counters.h"
 
 enum

@@ -16,6 +16,7 @@
 #include "read/merged.h"
 #include "storage/marks.h"
 #include "storage/unindexed.h"
+#include "table/cache.h"
 #include "util/attempt.h"
 
 typedef struct Verifier

@@ -14,6 +14,7 @@
 #include "api/shown_rows.h"
 #include "history/span.h"
 #include "history/versions.h"
+#include "table/cache.h"
 
 /* Read the table's key columns from a JSON object.  Raises an error if one is missing. */
 static void

@@ -17,6 +17,7 @@
 #include "compact/compact.h"
 #include "read/key_change.h"
 #include "read/reader.h"
+#include "table/cache.h"
 #include "table/locks.h"
 #include "util/attempt.h"
 #include "util/setting.h"

@@ -11,9 +11,9 @@
 #include "compact/progress.h"
 #include "table/counters.h"
 #include "table/locks.h"
-#include "write/fold.h"
 #include "table/xact.h"
 #include "write/append.h"
+#include "write/fold.h"
 
 void
 hm_bulk_fold_begin(HmBulkFold *fold, HmReader *reader, const HmSweepOptions *options,

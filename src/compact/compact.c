@@ -21,11 +21,12 @@
 #include "compact/sweep.h"
 #include "compact/unfoldable.h"
 #include "read/cursor.h"
+#include "table/cache.h"
 #include "table/commands.h"
 #include "table/locks.h"
+#include "table/xact.h"
 #include "util/attempt.h"
 #include "util/setting.h"
-#include "table/xact.h"
 
 /*
  * A slice holds its locks for about this long.  What a key costs is learnt from the slices

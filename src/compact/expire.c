@@ -16,9 +16,10 @@
 
 #include "compact/expire.h"
 #include "storage/marks.h"
-#include "write/fold.h"
+#include "table/cache.h"
 #include "table/xact.h"
 #include "write/append.h"
+#include "write/fold.h"
 #include "write/writer.h"
 
 typedef struct ExpiryScan

@@ -13,9 +13,10 @@
 #include "compact/maintain.h"
 #include "storage/marks.h"
 #include "table/activity.h"
+#include "table/cache.h"
+#include "table/xact.h"
 #include "util/row_store.h"
 #include "write/journal.h"
-#include "table/xact.h"
 
 struct HmSavedMarks
 {

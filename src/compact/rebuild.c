@@ -18,6 +18,7 @@
 #include "storage/history.h"
 #include "storage/marks.h"
 #include "storage/run.h"
+#include "table/cache.h"
 #include "table/locks.h"
 #include "table/xact.h"
 

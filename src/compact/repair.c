@@ -16,6 +16,7 @@
 #include "storage/marks.h"
 #include "storage/run.h"
 #include "storage/unindexed.h"
+#include "table/cache.h"
 #include "util/attempt.h"
 #include "util/tid_set.h"
 #include "write/tombstone.h"

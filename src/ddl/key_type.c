@@ -14,6 +14,7 @@
 #include "compact/rebuild.h"
 #include "ddl/ddl.h"
 #include "storage/side_table.h"
+#include "table/cache.h"
 
 typedef struct KeyBefore
 {

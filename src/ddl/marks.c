@@ -28,6 +28,7 @@
 #include "merge/merge.h"
 #include "read/probe.h"
 #include "storage/marks.h"
+#include "table/cache.h"
 
 /* Sets of columns are offset as pull_varattnos() has them. */
 #define MEMBER(attnum) ((attnum) -FirstLowInvalidHeapAttributeNumber)

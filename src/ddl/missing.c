@@ -17,7 +17,7 @@
 
 #include "ddl/ddl.h"
 #include "storage/marks.h"
-#include "table/table.h"
+#include "table/cache.h"
 
 void
 hm_remember_missing(HmDdl *ddl, List *relids, bool renaming)

@@ -21,8 +21,8 @@
 #include "compat.h"
 #include "ddl/ddl.h"
 #include "storage/marks.h"
+#include "table/cache.h"
 #include "table/locks.h"
-#include "table/manifest.h"
 #include "write/tombstone.h"
 
 /* A partition that a source's tombstones may belong in */
@@ -151,7 +151,7 @@ move_tombstone(Move *move, HmMarksScan *scan, Target *own)
 
 	/* No record can reach the key in the source any more, but expiry could. */
 	hm_lock_compaction(table->relid, true);
-	hm_manifests_note_write(table->relid, GetCurrentCommandId(true), false);
+
 	hm_marks_set(table->store, key, NIL, GetCurrentCommandId(true));
 }
 

@@ -17,7 +17,7 @@
 #include "parser/parse_func.h"
 
 #include "ddl/ddl.h"
-#include "table/table.h"
+#include "table/cache.h"
 
 void
 hm_before_create_trigger(HmDdl *ddl)

@@ -8,8 +8,9 @@
 #ifndef HM_CHANGES_H
 #define HM_CHANGES_H
 
-#include "storage/history.h"
 #include "utils/relcache.h"
+
+#include "storage/history.h"
 
 typedef struct HmChange
 {

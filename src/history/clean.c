@@ -12,8 +12,8 @@
 #include "history/clean.h"
 #include "history/savepoints.h"
 #include "storage/history.h"
+#include "table/cache.h"
 #include "table/locks.h"
-#include "table/table.h"
 
 /*
  * Clean-up is put off by a tenth of the retention, and at most ten seconds, so that one run drops

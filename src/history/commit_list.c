@@ -12,8 +12,8 @@
 
 #include "history/commit_list.h"
 #include "storage/run.h"
+#include "table/cache.h"
 #include "table/locks.h"
-#include "table/table.h"
 #include "util/sort.h"
 
 enum

@@ -19,8 +19,8 @@
 #include "storage/delta.h"
 #include "storage/history.h"
 #include "table/activity.h"
+#include "table/cache.h"
 #include "table/locks.h"
-#include "table/table.h"
 
 static bool
 has_start(Oid relid)

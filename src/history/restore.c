@@ -16,6 +16,7 @@
 #include "history/past.h"
 #include "history/restore.h"
 #include "table/activity.h"
+#include "table/cache.h"
 #include "table/xact.h"
 #include "write/journal.h"
 #include "write/spool.h"

@@ -16,6 +16,7 @@
 
 #include "history/span.h"
 #include "table/activity.h"
+#include "table/cache.h"
 #include "table/locks.h"
 
 /* How long to wait for a commit.  One takes far less, but a prepared transaction may never end. */

@@ -12,6 +12,7 @@
 #include "history/events.h"
 #include "history/span.h"
 #include "history/versions.h"
+#include "table/cache.h"
 #include "write/journal.h"
 
 /* An event, and the key's state after it.  The first stage has no event, only a state. */

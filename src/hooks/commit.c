@@ -21,14 +21,15 @@
 
 #include "compact/backlog.h"
 #include "compact/rebuild.h"
+#include "hooks/commit.h"
 #include "read/cursor.h"
 #include "table/activity.h"
+#include "table/cache.h"
 #include "table/locks.h"
+#include "table/xact.h"
 #include "util/attempt.h"
 #include "write/batch.h"
 #include "write/fold.h"
-#include "table/xact.h"
-#include "hooks/commit.h"
 
 /* Wait for a gate about as long as folding would take, within reason. */
 #define PATIENCE_PER_RECORD_US 10

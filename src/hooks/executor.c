@@ -15,6 +15,7 @@
 #include "hooks/hooks.h"
 #include "rule/constraint.h"
 #include "statement/statement.h"
+#include "table/cache.h"
 #include "table/commands.h"
 #include "write/batch.h"
 

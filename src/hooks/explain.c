@@ -20,6 +20,7 @@
 #include "am/fetch.h"
 #include "am/index_scan.h"
 #include "am/scan.h"
+#include "table/cache.h"
 
 typedef struct MergeNode
 {

@@ -10,9 +10,9 @@
 #include "hooks/commit.h"
 #include "hooks/hooks.h"
 #include "table/activity.h"
+#include "table/cache.h"
 #include "table/counters.h"
 #include "table/manifest.h"
-#include "table/table.h"
 #include "table/xact.h"
 #include "write/batch.h"
 

@@ -16,7 +16,6 @@
 #include "index/pass.h"
 #include "read/serializable.h"
 #include "table/key_index.h"
-#include "write/batch.h"
 
 /*
  * Named keys that a scan may look up over all its passes, and ranges that it may read at any cost
@@ -38,7 +37,6 @@ hm_index_scan_create(IndexScanDesc scan, const IndexAmRoutine *index)
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	bool merges;
 
-	hm_batches_flush_for_read(RelationGetRelid(scan->heapRelation), scan->xs_snapshot);
 	merges = hm_reader_open(&reader, scan->heapRelation, scan->xs_snapshot);
 	MemoryContextSwitchTo(caller);
 	if (!merges)

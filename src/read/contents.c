@@ -12,6 +12,7 @@
 #include "read/cursor.h"
 #include "read/merged.h"
 #include "storage/marks.h"
+#include "table/cache.h"
 
 /* Beside its payload, a row has a header, a few columns, a line pointer and an index entry. */
 #define ROW_OVERHEAD_BYTES 96

@@ -5,10 +5,10 @@
 #ifndef HM_MERGED_H
 #define HM_MERGED_H
 
+#include "read/outcome.h"
 #include "read/probe.h"
 #include "read/reader.h"
 #include "util/row_store.h"
-#include "read/outcome.h"
 
 extern bool hm_reader_may_have_marks(const HmReader *reader);
 

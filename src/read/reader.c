@@ -12,6 +12,7 @@
 #include "read/key_change.h"
 #include "read/reader.h"
 #include "storage/payload.h"
+#include "table/cache.h"
 #include "table/xact.h"
 
 /*

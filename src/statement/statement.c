@@ -5,15 +5,16 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "executor/executor.h"
 #include "miscadmin.h"
 #include "parser/parse_relation.h"
 #include "parser/parsetree.h"
 #include "utils/hsearch.h"
 
+#include "statement/find_executor.h"
 #include "statement/statement.h"
 #include "statement/upsert_rights.h"
-#include "statement/find_executor.h"
-#include "executor/executor.h"
+#include "table/cache.h"
 
 /* The start of the client's statement during which the library was loaded */
 static TimestampTz loaded_in_statement = 0;

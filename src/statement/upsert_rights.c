@@ -14,7 +14,7 @@
 
 #include "compat.h"
 #include "statement/upsert_rights.h"
-#include "table/table.h"
+#include "table/cache.h"
 
 static bool
 may_update(const HmRule *rule, Oid named, Oid user)

@@ -13,9 +13,9 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "storage/side_table.h"
-#include "storage/payload.h"
 #include "storage/commits.h"
+#include "storage/payload.h"
+#include "storage/side_table.h"
 
 enum
 {

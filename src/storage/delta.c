@@ -29,7 +29,6 @@ enum
 	DELTA_COLUMNS
 };
 
-
 /*
  * Key locks are written and deleted under the last two valid command ids, so every snapshot of
  * their own transaction sees either both steps or neither.

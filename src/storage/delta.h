@@ -11,8 +11,8 @@
 #include "lib/stringinfo.h"
 #include "nodes/lockoptions.h"
 
-#include "storage/side_table.h"
 #include "storage/entry.h"
+#include "storage/side_table.h"
 
 /*
  * What the rows of one write have in common.  If the instant is HM_INSTANT_NONE, the transaction

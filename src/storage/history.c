@@ -150,7 +150,9 @@ flush(HmHistoryWriter *writer)
 void
 hm_history_write(HmHistoryWriter *writer, const HmEvent *event, CommandId cid)
 {
-	Size room = Min(Max((Size) maintenance_work_mem * 1024 / 16, 2 * BLOCK_BYTES), MAX_BUFFER_BYTES) - BLOCK_BYTES;
+	Size room =
+		Min(Max((Size) maintenance_work_mem * 1024 / 16, 2 * BLOCK_BYTES), MAX_BUFFER_BYTES) -
+		BLOCK_BYTES;
 	Datum key[INDEX_MAX_KEYS];
 	int offset;
 

@@ -9,8 +9,8 @@
 #ifndef HM_HISTORY_LOG_H
 #define HM_HISTORY_LOG_H
 
-#include "storage/side_table.h"
 #include "storage/commits.h"
+#include "storage/side_table.h"
 
 /* The values of both enums are stored. */
 typedef enum HmLogKind

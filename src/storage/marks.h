@@ -6,8 +6,8 @@
 #define HM_MARKS_H
 
 #include "merge/merge.h"
-#include "storage/side_table.h"
 #include "storage/payload.h"
+#include "storage/side_table.h"
 
 typedef struct HmMarksScan
 {

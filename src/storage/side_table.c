@@ -18,8 +18,8 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
-#include "storage/side_table.h"
 #include "storage/leaves.h"
+#include "storage/side_table.h"
 
 /* Columns, from 0 */
 #define DELTA_TAG 1
@@ -363,7 +363,8 @@ Oid
 hm_side_owner(HmSideTable side_table, const Datum *values)
 {
 	uint64 id = (uint64) DatumGetInt64(values[side_table == HM_BLOCKS ? BLOCKS_STORE : 0]);
-	bool is_store_id = side_table == HM_DELTA || side_table == HM_BLOCKS || side_table == HM_COMMITS;
+	bool is_store_id =
+		side_table == HM_DELTA || side_table == HM_BLOCKS || side_table == HM_COMMITS;
 
 	return (Oid) (is_store_id ? id >> 32 : id);
 }

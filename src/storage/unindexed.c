@@ -14,7 +14,6 @@
 #include "storage/unindexed.h"
 #include "util/tid_set.h"
 
-
 /*
  * Does an index scan for the row's own values find it?  The other rows that the scan finds go into
  * 'met', so that a value shared by many rows is not looked up for each.

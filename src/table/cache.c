@@ -18,10 +18,11 @@
 
 #include "compat.h"
 #include "storage/commits.h"
+#include "table/cache.h"
 #include "table/deferral.h"
 #include "table/key_index.h"
 #include "table/manifest.h"
-#include "table/cache.h"
+#include "miscadmin.h"
 
 typedef struct CacheEntry
 {

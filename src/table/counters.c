@@ -17,8 +17,8 @@
 #include "utils/syscache.h"
 
 #include "table/counters.h"
-#include "util/shared_area.h"
 #include "table/xact.h"
+#include "util/shared_area.h"
 
 #define NUM_SLOTS 16384
 #define WINDOW_SLOTS 64

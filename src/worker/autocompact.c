@@ -18,10 +18,10 @@
 #include "compact/compact.h"
 #include "compact/expire.h"
 #include "history/clean.h"
-#include "worker/autocompact.h"
 #include "storage/commits.h"
+#include "table/cache.h"
 #include "table/locks.h"
-#include "table/table.h"
+#include "worker/autocompact.h"
 
 /*
  * The worker stays for history that expires within this time.  Anything later is left to a worker

@@ -10,8 +10,8 @@
 #include "storage/spin.h"
 #include "utils/timestamp.h"
 
-#include "worker/pool.h"
 #include "util/shared_area.h"
+#include "worker/pool.h"
 
 #define MAX_DATABASES 4096
 

@@ -25,10 +25,10 @@
 #include "utils/timestamp.h"
 
 #include "compact/backlog.h"
+#include "table/table.h"
+#include "worker/autocompact.h"
 #include "worker/pool.h"
 #include "worker/worker.h"
-#include "worker/autocompact.h"
-#include "table/table.h"
 
 #define NAP_MS 100
 #define LOOK_EVERY_MS 500

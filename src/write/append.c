@@ -8,8 +8,8 @@
 #include "utils/snapmgr.h"
 
 #include "storage/run.h"
-#include "write/append.h"
 #include "table/xact.h"
+#include "write/append.h"
 
 /* Every lookup tests every run, so a few records are better off loose, though slower to write. */
 #define MIN_RUN_ENTRIES 64

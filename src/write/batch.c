@@ -16,11 +16,11 @@
 #include "utils/memutils.h"
 
 #include "table/counters.h"
+#include "table/xact.h"
 #include "util/setting.h"
+#include "write/append.h"
 #include "write/batch.h"
 #include "write/fold_set.h"
-#include "table/xact.h"
-#include "write/append.h"
 #include "write/record_set.h"
 
 /* Up to this size, a batch that is bound for the delta outlasts its statement. */

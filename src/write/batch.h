@@ -33,7 +33,4 @@ extern void hm_batches_flush_at_instant(Oid relid, HmInstant instant);
 
 extern void hm_batches_at_subtransaction_end(bool commit);
 
-#include "table/xact.h"
-#define hm_batches_flush_for_read hm_xact_flush
-#define hm_batches_flush(r) hm_xact_flush(r, NULL)
 #endif

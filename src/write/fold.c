@@ -10,11 +10,12 @@
 #include "read/merged.h"
 #include "read/serializable.h"
 #include "storage/marks.h"
+#include "table/cache.h"
 #include "table/counters.h"
 #include "table/locks.h"
-#include "write/fold.h"
 #include "table/xact.h"
 #include "write/append.h"
+#include "write/fold.h"
 
 bool
 hm_may_be_pending(Relation rel, bool committing)

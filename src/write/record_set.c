@@ -10,8 +10,8 @@
 
 #include "compat.h"
 #include "merge/prefix.h"
-#include "util/prefetch.h"
 #include "table/xact.h"
+#include "util/prefetch.h"
 #include "write/record_set.h"
 
 #define MAX_ARENA_BYTES (256 * 1024)

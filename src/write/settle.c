@@ -15,6 +15,7 @@
 #include "read/serializable.h"
 #include "storage/marks.h"
 #include "storage/virtual_tid.h"
+#include "table/cache.h"
 #include "table/commands.h"
 #include "write/fold.h"
 #include "write/follow.h"

@@ -11,9 +11,9 @@
 
 #include "storage/filter.h"
 #include "storage/virtual_tid.h"
+#include "table/xact.h"
 #include "util/row_store.h"
 #include "write/spool.h"
-#include "table/xact.h"
 
 typedef struct KeyId
 {

@@ -8,6 +8,7 @@
 #include "executor/executor.h"
 
 #include "table/activity.h"
+#include "table/cache.h"
 #include "write/fold.h"
 #include "write/tombstone.h"
 
