@@ -9,7 +9,11 @@
 
 #include "utils/datum.h"
 
+#include "merge/columns.h"
+#include "merge/combine.h"
 #include "merge/kernel.h"
+#include "merge/missing.h"
+#include "merge/ordering.h"
 
 typedef struct ColumnState
 {
@@ -19,6 +23,7 @@ typedef struct ColumnState
 	HmCombined combined;
 } ColumnState;
 
+/* A key's state for each column.  It is made when the first record needs it. */
 typedef struct HmMergeWork
 {
 	/* Room for one deformed tuple. */
@@ -42,7 +47,10 @@ create_work(int natts)
 	return work;
 }
 
-/* 'is_last' says whether 'tuple' is now the last record in the line. */
+/*
+ * Offer each of a record's values to its column, which takes or combines it as its role says.
+ * 'is_last' says whether 'tuple' is now the last record in the line.
+ */
 static void
 take_values(HmMerger *merger, HmMergeWork *work, HeapTuple tuple, bool is_last)
 {
@@ -79,7 +87,9 @@ take_values(HmMerger *merger, HmMergeWork *work, HeapTuple tuple, bool is_last)
 	}
 }
 
-/* Marks can outlive the rule that made them. */
+/*
+ * Is this a column's mark that the rule has a use for? Marks can outlive the rule that made them.
+ */
 static bool
 mark_applies(const HmMerger *merger, const HmMark *mark)
 {
@@ -96,7 +106,10 @@ mark_applies(const HmMerger *merger, const HmMark *mark)
 		   (role == HM_ROLE_PARTIAL || role == HM_ROLE_FIRST_VALUE || role == HM_ROLE_LAST_VALUE);
 }
 
-/* Take the stored row as one record, then correct that by its marks. */
+/*
+ * Set up state->work from the stored row: take the row as one record, then correct each column's
+ * supplier and own value from the marks.
+ */
 static void
 load_stored_row(HmMerger *merger, HmKeyState *state)
 {
@@ -133,6 +146,7 @@ hm_columns_add(HmMerger *merger, HmKeyState *state, HeapTuple tuple)
 {
 	bool is_last = state->row == NULL || hm_lines_up_after(merger, tuple, state->row);
 
+	Assert(!merger->picks_a_record && merger->custom == NULL);
 	if (state->row == NULL)
 		state->work = create_work(merger->desc->natts);
 	else if (state->work == NULL)
@@ -146,6 +160,7 @@ hm_columns_add(HmMerger *merger, HmKeyState *state, HeapTuple tuple)
 void
 hm_columns_hide(HmMerger *merger, HmKeyState *state, HeapTuple delete_event)
 {
+	Assert(state->row != NULL);
 	if (state->work == NULL)
 		load_stored_row(merger, state);
 
@@ -174,12 +189,13 @@ hm_columns_use(HmMerger *merger, const HmKeyState *state, HeapTuple tuple)
 bool
 hm_column_comes_from(HmMerger *merger, const HmKeyState *state, AttrNumber attnum, HeapTuple tuple)
 {
+	Assert(state->work != NULL);
 	if (merger->roles[attnum - 1] == HM_ROLE_COMBINED)
 		return !heap_attisnull(tuple, attnum, merger->desc);
 	return state->work->columns[attnum - 1].supplier == tuple;
 }
 
-/* Leaves the merged row in work->values.  Returns whether it differs from 'last'. */
+/* Put the merged row in work->values and work->nulls.  Returns whether it differs from 'last'. */
 static bool
 assemble_row(HmMerger *merger, HmMergeWork *work, HeapTuple last)
 {
@@ -220,7 +236,10 @@ add_mark(List *marks, HmMarkKind kind, AttrNumber attnum, HeapTuple values)
 	return lappend(marks, mark);
 }
 
-/* What load_stored_row() could not tell from the assembled row alone. */
+/*
+ * Make the marks that load_stored_row() will need to rebuild this state from the merged row, which
+ * assemble_row() must have left in 'work'.
+ */
 static List *
 column_marks(HmMerger *merger, HmMergeWork *work, HeapTuple last)
 {
@@ -264,6 +283,7 @@ hm_columns_finish(HmMerger *merger, HmKeyState *state)
 	List *marks = NIL;
 	ListCell *cell;
 
+	Assert(last != NULL);
 	if (work == NULL)
 	{
 		/* No record reached the stored row. */

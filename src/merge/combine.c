@@ -13,7 +13,9 @@
 #include "utils/lsyscache.h"
 #include "utils/numeric.h"
 
-#include "merge/kernel.h"
+#include "merge/combine.h"
+#include "merge/values.h"
+#include "rule/check.h"
 
 /*
  * A numeric has at most 131072 digits before the point.  Fewer than 2^64 records below the first
@@ -58,6 +60,10 @@ make_numeric(const char *digits)
 											   ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
 }
 
+/*
+ * Look up the + operator, and the cast that applies the column's typmod if it has one.  A numeric
+ * without a precision gets bounds instead, which keep its sum from overflowing.
+ */
 static void
 prepare_sum(HmCombiner *combiner, Oid type)
 {
@@ -100,6 +106,8 @@ hm_combiner_create(Form_pg_attribute column, HmColumnMerge how)
 	HmCombiner *combiner = palloc0(sizeof(HmCombiner));
 	Oid type;
 
+	Assert(how == HM_COLUMN_SUM || how == HM_COLUMN_MIN || how == HM_COLUMN_MAX ||
+		   how == HM_COLUMN_UNION);
 	combiner->how = how;
 	combiner->column = column;
 	combiner->context = CurrentMemoryContext;
@@ -116,6 +124,7 @@ hm_combiner_create(Form_pg_attribute column, HmColumnMerge how)
 	return combiner;
 }
 
+/* Raise an error if a finite numeric's absolute value reaches 'bound'. */
 static void
 check_magnitude(const HmCombiner *combiner, Datum value, Numeric bound)
 {
@@ -150,6 +159,7 @@ hm_combiner_check(HmCombiner *combiner, Datum value, bool stored)
 	}
 }
 
+/* Return 'value', or raise an error if it violates the column's domain. */
 static Datum
 checked_by_domain(HmCombiner *combiner, Datum value)
 {
@@ -159,7 +169,10 @@ checked_by_domain(HmCombiner *combiner, Datum value)
 	return value;
 }
 
-/* Every step must fit the column, or where the batches end would decide what fails. */
+/*
+ * Add two values, and apply the column's typmod and domain.  Any partial sum may be stored, so each
+ * must fit the column; otherwise the batch boundaries would decide whether a merge fails.
+ */
 static Datum
 add_values(HmCombiner *combiner, Datum a, Datum b)
 {
@@ -171,6 +184,7 @@ add_values(HmCombiner *combiner, Datum a, Datum b)
 	return checked_by_domain(combiner, sum);
 }
 
+/* Append an array's elements to the union so far. build_union() removes the duplicates. */
 static void
 collect_elements(HmCombiner *combiner, HmCombined *combined, Datum value)
 {
@@ -228,6 +242,7 @@ compare_elements_then_arrival(const void *left, const void *right, void *sort)
 	return order != 0 ? order : a->arrival - b->arrival;
 }
 
+/* Sort the collected elements, and make an array of the first to arrive of each distinct one. */
 static Datum
 build_union(HmCombiner *combiner, HmCombined *combined)
 {

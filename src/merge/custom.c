@@ -25,8 +25,10 @@
 #include "utils/typcache.h"
 
 #include "compat.h"
+#include "merge/custom.h"
 #include "merge/kernel.h"
 #include "merge/rights.h"
+#include "merge/values.h"
 
 struct HmCustom
 {
@@ -72,6 +74,10 @@ owner_of(Oid relid)
 	return owner;
 }
 
+/*
+ * Check again what ALTER FUNCTION or REVOKE can change.  'chooser' is the role that needs EXECUTE:
+ * the table's owner, or the caller who named the function.
+ */
 static void
 check_function(const HmCustom *custom, Form_pg_proc form, Oid chooser)
 {
@@ -92,6 +98,7 @@ check_function(const HmCustom *custom, Form_pg_proc form, Oid chooser)
 	InvokeFunctionExecuteHook(form->oid);
 }
 
+/* Check the signature, and set up the FmgrInfo and row conversions in the merger's context. */
 static void
 load_function(HmCustom *custom, const HmRule *rule, Form_pg_proc form)
 {
@@ -124,6 +131,10 @@ load_function(HmCustom *custom, const HmRule *rule, Form_pg_proc form)
 	MemoryContextSwitchTo(caller);
 }
 
+/*
+ * Check the function before a call.  Load it again if its pg_proc row has changed, or the role that
+ * runs it has, since plans that it cached were made for the old role.
+ */
 static void
 prepare_call(HmCustom *custom, const HmRule *rule)
 {
@@ -148,7 +159,10 @@ prepare_call(HmCustom *custom, const HmRule *rule)
 	ReleaseSysCache(tuple);
 }
 
-/* Formed anew, because a row value has all its attributes and no TOAST pointer. */
+/*
+ * Make a row Datum of a tuple.  It is formed anew, because the tuple may lack trailing attributes
+ * or hold TOAST pointers, and a row value may not.
+ */
 static Datum
 make_argument(HmMerger *merger, HeapTuple tuple)
 {
@@ -167,7 +181,11 @@ make_argument(HmMerger *merger, HeapTuple tuple)
 	return HeapTupleGetDatum(heap_form_tuple(custom->argument_desc, values, nulls));
 }
 
-/* After an error, the abort of the (sub)transaction restores the role and the settings. */
+/*
+ * Call the function.  A table's function runs as custom->runner in a security-restricted operation,
+ * and its changes to settings are undone.  After an error, the abort of the (sub)transaction
+ * restores the role and the settings.
+ */
 static Datum
 invoke(HmCustom *custom, FunctionCallInfo call)
 {
@@ -197,6 +215,7 @@ invoke(HmCustom *custom, FunctionCallInfo call)
 	return result;
 }
 
+/* Copy the function's result into a tuple with the rule's descriptor. */
 static HeapTuple
 read_result(HmMerger *merger, Datum result)
 {
@@ -244,7 +263,10 @@ check_key_is_kept(HmMerger *merger, HeapTuple stored, HeapTuple result)
 	}
 }
 
-/* The meta columns describe the record that last changed the row, whatever the function says. */
+/*
+ * Return 'row' with the meta columns of 'source'.  They describe the record that last changed the
+ * row, whatever the function put in them.
+ */
 static HeapTuple
 with_meta_columns_of(HmMerger *merger, HeapTuple row, HeapTuple source)
 {
@@ -277,6 +299,7 @@ hm_custom_merge(HmMerger *merger, HeapTuple stored, HeapTuple incoming)
 	Datum result;
 	HeapTuple row;
 
+	Assert(custom != NULL && stored != NULL);
 	prepare_call(custom, merger->rule);
 	InitFunctionCallInfoData(*call, &custom->function, 2, InvalidOid, NULL, NULL);
 	call->args[0] = (NullableDatum){.value = make_argument(merger, stored)};

@@ -9,9 +9,11 @@
 #include "lib/stringinfo.h"
 #include "utils/builtins.h"
 
+#include "merge/columns.h"
 #include "merge/judge.h"
 #include "merge/kernel.h"
 
+/* A merge that is run to explain its outcome. */
 typedef struct Trial
 {
 	HmMerger *merger;
@@ -23,6 +25,10 @@ typedef struct Trial
 	int deletion; /* the last delete event in the line, or record for which a function gave NULL */
 } Trial;
 
+/*
+ * Merge the records, and note which is the last and which deleted.  The state is left unfinished,
+ * so that its row and suppliers still point to the records' own tuples.
+ */
 static void
 run_merge(Trial *trial, List *marks, int nstored, int nrecords)
 {
@@ -46,6 +52,7 @@ run_merge(Trial *trial, List *marks, int nstored, int nrecords)
 	}
 }
 
+/* Is record i before the last deletion in the line? False if there was no deletion. */
 static bool
 is_hidden(const Trial *trial, int i)
 {
@@ -58,6 +65,7 @@ is_hidden(const Trial *trial, int i)
 	return !hm_lines_up_after(trial->merger, tuple, trial->records[trial->deletion].tuple);
 }
 
+/* The judgement for record i, which is trial->deletion. */
 static HmJudgement
 judge_deletion(const Trial *trial, int i)
 {
@@ -92,6 +100,7 @@ why_it_lost(const Trial *trial, int i)
 									   : "tie: an earlier record has the same ordering value";
 }
 
+/* Append to 'reason' the names of the columns whose values came from record i. */
 static const char *
 with_columns_supplied(const Trial *trial, int i, const char *reason)
 {

@@ -14,6 +14,9 @@ typedef struct HmJudgement
 } HmJudgement;
 
 /*
+ * Merge one key's records, and return a palloc'd array with a judgement for each.  Raises whatever
+ * hm_merge_record() does.
+ *
  * Records come in arrival order.  The first 'nstored' stand for the stored state: the tombstone
  * among 'marks', with that mark's own tuple, and then the row.
  */

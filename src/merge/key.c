@@ -21,7 +21,6 @@
 
 #include "merge/equal_image.h"
 #include "merge/key.h"
-#include "merge/prefix.h"
 
 Oid
 hm_key_operator(const HmKeyColumn *column, StrategyNumber strategy)
@@ -30,6 +29,7 @@ hm_key_operator(const HmKeyColumn *column, StrategyNumber strategy)
 							   (int16) strategy);
 }
 
+/* Order a key column by its type's default btree class.  Raises an error if there is none. */
 static void
 choose_default_family(HmKeyColumn *key_column, Form_pg_attribute column)
 {
@@ -62,6 +62,10 @@ hash_ignores_collation(Form_pg_attribute column)
 		   OidIsValid(column->attcollation) && !get_collation_isdeterministic(column->attcollation);
 }
 
+/*
+ * Choose how to hash a column so that equal values hash alike: by its type's function, else by its
+ * bytes if equal values are identical, else not at all.
+ */
 static void
 prepare_hash(HmKeyColumn *key_column, Form_pg_attribute column)
 {
@@ -80,7 +84,10 @@ prepare_hash(HmKeyColumn *key_column, Form_pg_attribute column)
 	key_column->hash_bytes = hm_equal_means_identical(column->atttypid, column->attcollation);
 }
 
-/* Are equal values the same bits, and are those a Datum or a UUID? */
+/*
+ * Is the column a UUID, or an integer, date or timestamp that is passed by value? Such values can
+ * be compared and hashed by their bits, with no function call.
+ */
 static bool
 is_plain(Form_pg_attribute column)
 {
@@ -100,6 +107,10 @@ is_plain(Form_pg_attribute column)
 	}
 }
 
+/*
+ * A column's offset in the data of a tuple with no NULL before it. -1 if it, or a column before it,
+ * has a variable length.
+ */
 static int
 fixed_offset(TupleDesc desc, AttrNumber attnum)
 {
@@ -117,6 +128,7 @@ fixed_offset(TupleDesc desc, AttrNumber attnum)
 	return (int) offset;
 }
 
+/* Decide what goes into the key's prefix, and what comparing prefixes proves; see prefix.h. */
 static void
 prepare_prefix(HmKey *key)
 {
@@ -237,6 +249,7 @@ mix(uint64 hash, uint64 word)
 	return hash ^ hash >> 32;
 }
 
+/* Are the tuple's first 'count' columns all present and not NULL, so that fixed offsets hold? */
 static inline bool
 has_first_columns(HeapTupleHeader tuple, int count)
 {
@@ -248,6 +261,7 @@ has_first_columns(HeapTupleHeader tuple, int count)
 	return true;
 }
 
+/* The slow path of mix_column(): fetch a key column that is not at a fixed offset. */
 static pg_noinline Datum
 find_value(const HmKey *key, HeapTupleHeader tuple, int column)
 {
@@ -257,7 +271,10 @@ find_value(const HmKey *key, HeapTupleHeader tuple, int column)
 	return values[column];
 }
 
-/* 'length' is a constant, so that each type gets a loop of its own. */
+/*
+ * Mix key column 'number', which is plain, into the hash of each tuple.  Callers pass 'length' as a
+ * constant, so that the compiler makes a loop for each width.
+ */
 static pg_attribute_always_inline void
 mix_column(const HmKey *key, int number, int length, const HeapTupleHeader *tuples, int count,
 		   uint64 *hashes)

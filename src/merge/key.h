@@ -14,6 +14,9 @@
 
 #include "util/sort.h"
 
+/* The length of a key's prefix in 64-bit words; see prefix.h. */
+#define HM_PREFIX_WORDS 2
+
 typedef struct HmKeyColumn
 {
 	AttrNumber attnum;
@@ -62,7 +65,7 @@ extern Oid hm_key_operator(const HmKeyColumn *column, StrategyNumber strategy);
 extern HmSort *hm_key_sort_begin(const HmKey *key, int nmore, const Oid *more, int nleading,
 								 bool descending, int memory_kb);
 
-/* The values point into the tuple. */
+/* Fetch a tuple's key into 'values', which point into the tuple.  A NULL in it is an error. */
 extern void hm_key_extract(const HmKey *key, HeapTuple tuple, Datum *values);
 
 /* Equal keys have equal hashes, in every version of PostgreSQL.  Hashes are stored. */
@@ -82,13 +85,16 @@ hm_key_hashing_can_change(const HmKey *key)
 	return !key->all_plain_or_text;
 }
 
-/* Does every column count towards the hash? */
+/* Does every column count towards the hash? One that cannot be hashed adds a constant. */
 extern bool hm_key_hashes_well(const HmKey *key);
 
 /* A tuple that has the key, free of TOAST pointers, and NULL in every other column. */
 extern HeapTuple hm_key_tuple(HmKey *key, const Datum *values);
 
-/* As PostgreSQL's messages have it, (a, b)=(1, 2), with long values cut short. */
+/*
+ * The key as PostgreSQL's messages show it, (a, b)=(1, 2), with long values cut short.  The caller
+ * checks that the user may see the values.
+ */
 extern char *hm_key_to_text(const HmKey *key, const Datum *values);
 
 /* Sort an array of keys, drop the repeats, and return how many are left. */

@@ -7,8 +7,12 @@
  */
 #include "postgres.h"
 
+#include "merge/columns.h"
+#include "merge/custom.h"
 #include "merge/kernel.h"
+#include "merge/merge.h"
 
+/* The mark of this kind for this column, or NULL.  'attnum' is ignored for a tombstone. */
 static HmMark *
 find_mark(List *marks, HmMarkKind kind, AttrNumber attnum)
 {
@@ -41,6 +45,11 @@ hm_merge_start(HmMerger *merger, HmKeyState *state, HeapTuple row, List *marks)
 	}
 }
 
+/*
+ * Merge a delete event that lines up after the tombstone, if there is one.  Under event time it
+ * becomes the tombstone, and if it lines up before the last record, it hides only the column values
+ * that came from records before it.  In every other case the row goes.
+ */
 static HmVerdict
 merge_delete_event(HmMerger *merger, HmKeyState *state, const HmRecord *record)
 {
@@ -60,6 +69,7 @@ merge_delete_event(HmMerger *merger, HmKeyState *state, const HmRecord *record)
 	return HM_DELETED;
 }
 
+/* Merge one record, by the path for the rule's kind, and say what became of it. */
 static inline HmVerdict
 merge_record(HmMerger *merger, HmKeyState *state, const HmRecord *record)
 {
@@ -93,6 +103,7 @@ hm_merge_record(HmMerger *merger, HmKeyState *state, const HmRecord *record)
 	state->tally.records[verdict]++;
 }
 
+/* The mark for the state's tombstone: the stored one, unless a delete event has replaced that. */
 static HmMark *
 tombstone_mark(HmMerger *merger, const HmKeyState *state)
 {
@@ -109,7 +120,10 @@ tombstone_mark(HmMerger *merger, const HmKeyState *state)
 	return mark;
 }
 
-/* May say no for equal values that are laid out differently, which only costs a write. */
+/*
+ * Compare two marks' tuples, either of which may be NULL, byte by byte.  Equal values that are laid
+ * out differently count as different, which only costs a needless write.
+ */
 static bool
 same_contents(HeapTuple a, HeapTuple b)
 {
@@ -121,6 +135,7 @@ same_contents(HeapTuple a, HeapTuple b)
 		   memcmp(a->t_data->t_bits, b->t_data->t_bits, a->t_len - SizeofHeapTupleHeader) == 0;
 }
 
+/* Do the lists have the same marks, in any order? */
 static bool
 same_marks(List *before, List *after)
 {

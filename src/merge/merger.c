@@ -6,9 +6,16 @@
 
 #include "access/xact.h"
 
+#include "merge/combine.h"
+#include "merge/custom.h"
 #include "merge/kernel.h"
+#include "merge/merger.h"
+#include "merge/missing.h"
+#include "merge/ordering.h"
+#include "merge/values.h"
 #include "rule/columns.h"
 
+/* Decide where the merged row gets this column's value from. */
 static HmColumnRole
 role_of_column(const HmRule *rule, AttrNumber attnum)
 {
@@ -32,6 +39,7 @@ role_of_column(const HmRule *rule, AttrNumber attnum)
 	}
 }
 
+/* Can a column of this role need a mark, for later records to merge as if in the same batch? */
 static bool
 role_needs_marks(const HmRule *rule, HmColumnRole role)
 {
@@ -98,25 +106,10 @@ hm_merger_keeps_versions(const HmMerger *merger)
 	return merger->keeps_versions;
 }
 
-bool
-hm_is_delete_event(HmMerger *merger, HeapTuple tuple)
-{
-	const HmRule *rule = merger->rule;
-	Datum value;
-	bool isnull;
-
-	if (rule->is_deleted_column != InvalidAttrNumber)
-	{
-		value = heap_getattr(tuple, rule->is_deleted_column, merger->desc, &isnull);
-		if (!isnull && DatumGetBool(value))
-			return true;
-	}
-	if (rule->delete_column == InvalidAttrNumber)
-		return false;
-	value = heap_getattr(tuple, rule->delete_column, merger->desc, &isnull);
-	return !isnull && hm_values_equal(merger->delete_test, value, rule->delete_value);
-}
-
+/*
+ * Refuse a NULL in the key, or in an ordering column unless null_ordering = 'lowest' allows it.  A
+ * delete event always needs its ordering values.
+ */
 static void
 check_nulls(const HmMerger *merger, const HmRecord *record)
 {
@@ -141,6 +134,7 @@ check_nulls(const HmMerger *merger, const HmRecord *record)
 						 : errhint("With null_ordering = 'lowest', NULL loses to any value.")));
 }
 
+/* Run hm_combiner_check() on each combined column that is not NULL. */
 static void
 check_combined_columns(HmMerger *merger, HeapTuple tuple, bool stored)
 {
@@ -190,7 +184,11 @@ hm_record_accept(HmMerger *merger, HeapTuple tuple, bool force_delete)
 	return record;
 }
 
-/* A mark for each column of 'row' that looks missing, or only for those that have a value. */
+/*
+ * Make an HM_MARK_PRESENT for each column of 'row' that looks missing.  With 'only_named_values',
+ * do so only for those that are not NULL and look missing just because the missing column names
+ * them.
+ */
 static List *
 mark_as_present(HmMerger *merger, HeapTuple row, bool only_named_values)
 {

@@ -30,6 +30,7 @@ static const char *const output_settings[][2] = {
 	{"quote_all_identifiers", "off"}, {"search_path", "pg_catalog, pg_temp"},
 };
 
+/* The transaction's start time, rounded down to Hudi's precision of a millisecond. */
 static TimestampTz
 commit_time(void)
 {
@@ -38,6 +39,7 @@ commit_time(void)
 	return start - start % 1000;
 }
 
+/* commit_time() as yyyyMMddHHmmssSSS in UTC, in a static buffer. */
 static const char *
 commit_time_digits(void)
 {
@@ -57,7 +59,7 @@ commit_time_digits(void)
 	return digits;
 }
 
-/* Through the type's input function, which applies its length limit and its domain. */
+/* Convert a string by the column's input function, which applies its length limit and domain. */
 static Datum
 from_string(Form_pg_attribute column, const char *string)
 {
@@ -83,6 +85,10 @@ commit_time_value(Form_pg_attribute column)
 	return from_string(column, digits);
 }
 
+/*
+ * The next _hoodie_commit_seqno.  A numeric column gets the clock in microseconds, raised if need
+ * be so that it grows within this backend.
+ */
 static Datum
 commit_seqno_value(Form_pg_attribute column)
 {
@@ -128,6 +134,7 @@ output_ignores_settings(Oid type)
 	}
 }
 
+/* A key column's value as text that does not depend on the session's settings. */
 static char *
 key_part_as_string(Oid type, Datum value)
 {

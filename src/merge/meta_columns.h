@@ -18,8 +18,9 @@ hm_rule_has_meta_columns(const HmRule *rule)
 }
 
 /*
- * Fill in those that the rule has.  The slot, of any kind, owns its new contents.  Scratch space is
- * left in the current memory context.
+ * Fill in the meta columns that the rule has.  The slot, of any kind, owns its new contents.
+ * Scratch space is left in the current memory context.  A value that does not fit its column's
+ * length limit or domain is an error.
  */
 extern void hm_fill_meta_columns(const HmRule *rule, TupleTableSlot *slot);
 

@@ -12,9 +12,12 @@
 #include "utils/lsyscache.h"
 
 #include "merge/kernel.h"
+#include "merge/missing.h"
+#include "merge/placeholder.h"
+#include "merge/values.h"
 #include "rule/columns.h"
 
-/* At most one of these is set. */
+/* How to tell from its value that a column is missing.  At most one of the first three is set. */
 typedef struct ColumnTest
 {
 	bool null_is_missing;
@@ -29,6 +32,9 @@ struct HmMissingTest
 	ColumnTest *columns;
 };
 
+/*
+ * The column's default, or else its type's.  NULL if it has none, or is generated or an identity.
+ */
 static Node *
 default_expression(TupleDesc desc, AttrNumber attnum)
 {
@@ -42,7 +48,7 @@ default_expression(TupleDesc desc, AttrNumber attnum)
 	return get_typdefault(column->atttypid);
 }
 
-/* NULL unless the column has a default that is the same for every row. */
+/* Evaluate the column's default.  The result is NULL unless it has one that is immutable. */
 static NullableDatum
 constant_default(TupleDesc desc, AttrNumber attnum)
 {
@@ -99,7 +105,10 @@ hm_missing_test_create(const HmMerger *merger)
 	return test;
 }
 
-/* As in the options.  This runs for each record, whose names are nearly always exact. */
+/*
+ * Like hm_find_column(), for a text value.  This runs for every record, and names are nearly always
+ * exact, so try that first without folding case.
+ */
 static AttrNumber
 find_column(TupleDesc desc, const text *name)
 {
@@ -120,6 +129,7 @@ find_column(TupleDesc desc, const text *name)
 	return hm_find_column(desc, wanted);
 }
 
+/* Raise an error unless a record may leave out the column of this name, which may be NULL. */
 static void
 check_name(const HmRule *rule, const text *name)
 {
@@ -182,6 +192,7 @@ hm_find_missing(HmMerger *merger, const Datum *values, const bool *nulls, bool *
 {
 	AttrNumber list = merger->rule->missing_column;
 
+	Assert(merger->missing != NULL);
 	for (int i = 0; i < merger->desc->natts; i++)
 	{
 		const ColumnTest *test = &merger->missing->columns[i];

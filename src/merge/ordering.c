@@ -10,6 +10,8 @@
 #include "access/heaptoast.h"
 
 #include "merge/kernel.h"
+#include "merge/ordering.h"
+#include "merge/values.h"
 
 SortSupport
 hm_ordering_create(const HmRule *rule)

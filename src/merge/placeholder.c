@@ -14,9 +14,12 @@
 #include "postgres.h"
 
 #include "access/detoast.h"
+#include "access/htup_details.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "common/md5.h"
+#include "datatype/timestamp.h"
+#include "fmgr.h"
 #include "lib/stringinfo.h"
 #include "mb/pg_wchar.h"
 #include "utils/array.h"
@@ -27,7 +30,7 @@
 #include "utils/syscache.h"
 #include "utils/uuid.h"
 
-#include "merge/kernel.h"
+#include "merge/placeholder.h"
 
 struct HmPlaceholder
 {
@@ -38,6 +41,7 @@ struct HmPlaceholder
 	Size max_array_size; /* spares fetching a large array only to find that it is not this */
 };
 
+/* hstore is an extension's type, with no fixed OID, so it is recognized by its name. */
 static bool
 is_hstore(Oid type)
 {
@@ -86,7 +90,7 @@ text_form(const char *placeholder, Oid type)
 	return form.data;
 }
 
-/* False where the server's cryptography offers no MD5. */
+/* Make the version 3 UUID of a string.  Returns false if the server's cryptography has no MD5. */
 static bool
 name_based_uuid(const char *bytes, Datum *result)
 {
@@ -101,6 +105,10 @@ name_based_uuid(const char *bytes, Datum *result)
 	return true;
 }
 
+/*
+ * Set result->values to the placeholder's scalar or array elements, as listed at the top of the
+ * file.  Returns false if the type has no placeholder.
+ */
 static bool
 make_values(HmPlaceholder *result, const char *placeholder)
 {
@@ -158,7 +166,10 @@ hm_placeholder_create(const char *placeholder, Oid type)
 	return make_values(result, placeholder) ? result : NULL;
 }
 
-/* By the bytes, so that no collation makes a user's value equal to the placeholder. */
+/*
+ * Compare bytewise, so that no collation makes a user's value equal to the placeholder.  The
+ * padding of a bpchar is ignored.
+ */
 static bool
 same_scalar(const ArrayMetaState *scalar, Datum value, Datum wanted)
 {

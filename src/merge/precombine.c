@@ -8,7 +8,9 @@
  */
 #include "postgres.h"
 
+#include "merge/columns.h"
 #include "merge/kernel.h"
+#include "merge/merge.h"
 
 int
 hm_precombine_and_tally(HmMerger *merger, HmRecord *records, int nrecords, HmTally *dropped)

@@ -14,13 +14,12 @@
 
 #include "merge/key.h"
 
-#define HM_PREFIX_WORDS 2
-
 typedef struct HmPrefix
 {
 	uint64 words[HM_PREFIX_WORDS];
 } HmPrefix;
 
+/* Flip the sign bit, so that signed integers order as unsigned words. */
 static inline uint64
 hm_prefix_word_of_integer(Datum value, int length)
 {
@@ -31,6 +30,7 @@ hm_prefix_word_of_integer(Datum value, int length)
 	return (uint64) number ^ UINT64CONST(1) << 63;
 }
 
+/* Half 0 or 1 of a UUID, read big-endian so that words order as the bytes do. */
 static inline uint64
 hm_prefix_word_of_uuid(Datum value, int half)
 {
@@ -61,7 +61,7 @@ hm_prefix_of(HmKey *key, const Datum *values)
 						   : hm_prefix_word_of_integer(values[1], key->columns[1].length)}};
 }
 
-/* Unless the key's prefix_decides is set, a tie says nothing. */
+/* Compare as the keys would.  Zero means that they are equal only if key->prefix_decides is set. */
 static inline int
 hm_prefix_compare(HmKey *key, const HmPrefix *a, const HmPrefix *b)
 {

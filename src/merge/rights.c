@@ -40,6 +40,7 @@ attributes_of(Oid role)
 	return attributes;
 }
 
+/* Does 'role' have both the privileges of 'other' and its role attributes? */
 static bool
 has_all_rights_of(Oid role, Oid other)
 {

@@ -1,6 +1,6 @@
 /*
  * values.c
- *	  Order and equality for the values of one type.
+ *	  Comparing values and rows, and recognizing a delete event by its values.
  */
 #include "postgres.h"
 
@@ -9,6 +9,7 @@
 #include "utils/typcache.h"
 
 #include "merge/kernel.h"
+#include "merge/values.h"
 
 struct HmEquality
 {
@@ -63,7 +64,10 @@ is_identical(Form_pg_attribute column, Datum a, bool a_isnull, Datum b, bool b_i
 		   (a_isnull || datum_image_eq(a, b, column->attbyval, column->attlen));
 }
 
-/* A record that wins nearly always differs there, which spares a wide row its other columns. */
+/*
+ * Do the rows differ in the first ordering column? A record that wins nearly always does, so
+ * testing this first saves deforming wide rows.
+ */
 static bool
 differ_in_ordering(const HmRule *rule, HeapTuple a, HeapTuple b)
 {
@@ -103,4 +107,23 @@ hm_rows_are_identical(HmMerger *merger, HeapTuple a, HeapTuple b)
 	}
 	pfree(values);
 	return same;
+}
+
+bool
+hm_is_delete_event(HmMerger *merger, HeapTuple tuple)
+{
+	const HmRule *rule = merger->rule;
+	Datum value;
+	bool isnull;
+
+	if (rule->is_deleted_column != InvalidAttrNumber)
+	{
+		value = heap_getattr(tuple, rule->is_deleted_column, merger->desc, &isnull);
+		if (!isnull && DatumGetBool(value))
+			return true;
+	}
+	if (rule->delete_column == InvalidAttrNumber)
+		return false;
+	value = heap_getattr(tuple, rule->delete_column, merger->desc, &isnull);
+	return !isnull && hm_values_equal(merger->delete_test, value, rule->delete_value);
 }

@@ -19,8 +19,8 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
+#include "rule/check.h"
 #include "rule/merge_function.h"
-#include "rule/settings.h"
 
 #define contradiction(...) ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), __VA_ARGS__)
 
@@ -30,6 +30,10 @@ column_type(const HmRule *rule, AttrNumber attnum)
 	return TupleDescAttr(rule->desc, attnum - 1)->atttypid;
 }
 
+/*
+ * Refuse a merge function, or a keyword that the user gave, that contradicts the payload's preset.
+ * merge_mode = 'custom' passes, since Hudi says that of any payload class.
+ */
 static void
 check_preset(const HmRule *rule, const HmSettings *settings)
 {
@@ -66,6 +70,7 @@ refuse_under_custom(bool is_set, const char *option)
 					  errhint("Leave out \"%s\", and do its work in the function.", option));
 }
 
+/* Check that the merge mode has the options that it needs, and none that it excludes. */
 static void
 check_mode(const HmRule *rule, const HmSettings *settings)
 {
@@ -96,7 +101,10 @@ check_mode(const HmRule *rule, const HmSettings *settings)
 	hm_check_merge_function(rule->merge_function, rule->desc);
 }
 
-/* The type cache looks inside arrays and composites, whose operators exist whatever they hold. */
+/*
+ * Raise an error unless the column's type can be sorted.  Arrays and composites have a < operator
+ * whatever they hold, so ask the type cache, which also checks their elements.
+ */
 static void
 require_sortable(const HmRule *rule, AttrNumber attnum, const char *option)
 {
@@ -111,6 +119,7 @@ require_sortable(const HmRule *rule, AttrNumber attnum, const char *option)
 				errhint("Use a type that works in ORDER BY."));
 }
 
+/* Check that delete_column has an equality, and that a rule with delete events allows them. */
 static void
 check_deletes(const HmRule *rule)
 {
@@ -145,6 +154,7 @@ check_deletes(const HmRule *rule)
 		errhint("Give an \"ordering\", or remove rows with DELETE."));
 }
 
+/* missing_column must be a text[] that is not also a key, ordering or delete column. */
 static void
 check_missing_column(const HmRule *rule)
 {
@@ -166,6 +176,7 @@ check_missing_column(const HmRule *rule)
 					  errhint("Add a text[] column for this purpose alone."));
 }
 
+/* The operator type + type in this schema, if it returns that type too; else InvalidOid. */
 static Oid
 plus_operator(Oid type, Oid namespace)
 {
@@ -188,7 +199,7 @@ hm_sum_operator(Oid type)
 		base, GetSysCacheOid1(TYPEOID, Anum_pg_type_typnamespace, ObjectIdGetDatum(base)));
 }
 
-/* What the column is, if that keeps it from being combined; else NULL. */
+/* If the column has a job that rules out a column merge, describe it for a message; else NULL. */
 static const char *
 reserved_role(const HmRule *rule, AttrNumber attnum)
 {
@@ -207,6 +218,7 @@ reserved_role(const HmRule *rule, AttrNumber attnum)
 	return NULL;
 }
 
+/* Check that a column named in column_merge is free for it, and that its type suits the merge. */
 static void
 check_column_merge(const HmRule *rule, AttrNumber attnum)
 {
@@ -285,6 +297,7 @@ check_generated_inputs(const HmRule *rule, const AttrDefault *generation)
 	}
 }
 
+/* Check that a generated column can play its part in the rule.  Plain defaults are skipped. */
 static void
 check_generated(const HmRule *rule, const AttrDefault *generation)
 {
@@ -305,6 +318,7 @@ check_generated(const HmRule *rule, const AttrDefault *generation)
 		check_generated_inputs(rule, generation);
 }
 
+/* Check that a meta column, if present, has a type that we can fill in and is not in the key. */
 static void
 check_meta_column(const HmRule *rule, AttrNumber attnum)
 {
@@ -344,8 +358,8 @@ hm_check_table_rule(const HmRule *rule, Relation rel)
 	check_meta_column(rule, rule->record_key_column);
 
 	/*
-	 * The session's end would drop it, and the rule constraint with it, with no event trigger to
-	 * object.
+	 * A temporary function or row type is dropped when its session ends, and would take the rule
+	 * constraint with it.  No event trigger fires then, so refuse it now.
 	 */
 	if (OidIsValid(rule->merge_function) && rel->rd_rel->relpersistence != RELPERSISTENCE_TEMP &&
 		(isAnyTempNamespace(get_func_namespace(rule->merge_function)) ||

@@ -34,6 +34,7 @@ hm_lists_column(List *columns, AttrNumber attnum)
 	return false;
 }
 
+/* Compare ignoring case.  A name that is not ASCII is folded by the database's collation. */
 static bool
 same_but_for_case(const char *name, const char *other)
 {
@@ -43,7 +44,10 @@ same_but_for_case(const char *name, const char *other)
 				  str_tolower(other, strlen(other), DEFAULT_COLLATION_OID)) == 0;
 }
 
-/* Returns how many columns match equally well, and one of them. */
+/*
+ * Count the columns that match 'name', and set '*found' to one of them.  An exact match counts as
+ * the only one; otherwise case is ignored.
+ */
 static int
 match_column(TupleDesc desc, const char *name, AttrNumber *found)
 {
@@ -71,6 +75,7 @@ hm_find_column(TupleDesc desc, const char *name)
 	return match_column(desc, name, &attnum) == 1 ? attnum : InvalidAttrNumber;
 }
 
+/* Like hm_find_column(), but raises an error on failure.  Cuts 'name' to an identifier's length. */
 static AttrNumber
 require_column(const HmGivenOption *given, TupleDesc desc, char *name)
 {
@@ -120,7 +125,7 @@ skip_spaces(const char *at)
 	return at;
 }
 
-/* These leave the cursor on the next thing that is not a space.  The result may be empty. */
+/* Read an unquoted word, which may be empty, and move the cursor past it and any spaces. */
 static char *
 read_word(const char **cursor)
 {
@@ -133,6 +138,7 @@ read_word(const char **cursor)
 	return pnstrdup(start, end - start);
 }
 
+/* Like read_word(), but also takes a name in double quotes, in which "" stands for a quote. */
 static char *
 read_name(const HmGivenOption *given, const char **cursor)
 {
@@ -155,7 +161,7 @@ read_name(const HmGivenOption *given, const char **cursor)
 	return name.data;
 }
 
-/* The keyword that may or must follow a name. */
+/* Read the keyword after a column's name, as in "a desc" or "a: sum".  Returns its value, or 0. */
 static int
 read_qualifier(const HmGivenOption *given, const char **cursor)
 {

@@ -15,21 +15,30 @@ typedef struct HmListedColumn
 	int word; /* the value of the keyword that goes with it, or 0 */
 } HmListedColumn;
 
+/* Allocate an element for a list of columns. */
 extern HmListedColumn *hm_listed_column(AttrNumber attnum, int word);
 extern bool hm_lists_column(List *columns, AttrNumber attnum);
 
-/* Read the value of an option that names columns.  The list is never empty and has no repeats. */
+/*
+ * Parse the value of an option that names columns into a list of HmListedColumn, which is never
+ * empty and has no repeats.  Raises an error for bad syntax, or for a name that is unknown,
+ * ambiguous or repeated.
+ */
 extern List *hm_read_columns(const HmGivenOption *given, TupleDesc desc);
 
-/* The text that reads back as this list. */
+/* The option value that hm_read_columns() would parse into this list. */
 extern char *hm_columns_to_text(HmOptionId id, List *columns, TupleDesc desc);
 
-/* By exact name, else by the only match that ignores case; else InvalidAttrNumber. */
+/*
+ * The column with exactly this name, or else the only one that differs from it in case alone.
+ * InvalidAttrNumber if there is none.  Dropped columns never match.
+ */
 extern AttrNumber hm_find_column(TupleDesc desc, const char *name);
 
 static inline const char *
 hm_column_name(TupleDesc desc, AttrNumber attnum)
 {
+	Assert(attnum >= 1 && attnum <= desc->natts);
 	return NameStr(TupleDescAttr(desc, attnum - 1)->attname);
 }
 

@@ -11,25 +11,15 @@
  * function are the other arguments, so PostgreSQL tracks what they depend on, and reading them
  * needs no name lookup and no input function.  Arguments that do not fit in one call go on in
  * another: true OR rule(...) OR rule(...).
+ *
+ * This is the header for code that changes a table's rule, so it includes those for reading the
+ * constraint and for making and checking a rule.
  */
 #ifndef HM_CONSTRAINT_H
 #define HM_CONSTRAINT_H
 
-#include "rule/settings.h"
-
-#define HM_RULE_CONSTRAINT_NAME "hudimerge_rule"
-
-/* NULL if it has none. */
-extern const ConstrCheck *hm_find_rule_constraint(Relation rel);
-
-static inline bool
-hm_has_rule_constraint(Relation rel)
-{
-	return hm_find_rule_constraint(rel) != NULL;
-}
-
-/* With nothing set, if the table has no rule constraint. */
-extern HmSettings *hm_settings_of_table(Relation rel);
+#include "rule/constraint_read.h"
+#include "rule/rule.h"
 
 /*
  * The rule constraint's expression, as the raw parser would give it.  Make it and analyze it under

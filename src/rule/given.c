@@ -57,7 +57,10 @@ is_listed(const char *const *patterns, const char *name)
 	return false;
 }
 
-/* -1 if no option is spelt so, and then 'nearest' has been shown every spelling. */
+/*
+ * The option that has this name or Hudi spelling, ignoring case, or -1.  Each spelling that does
+ * not match is offered to 'nearest', which may be NULL.
+ */
 static int
 find_spelling(const char *name, HmNearest *nearest)
 {
@@ -76,6 +79,7 @@ find_spelling(const char *name, HmNearest *nearest)
 	return -1;
 }
 
+/* The hint for an unrecognized option: the nearest known name or, failing that, all of ours. */
 static char *
 hint_for_unknown(const char *name)
 {
@@ -98,7 +102,10 @@ hint_for_unknown(const char *name)
 	return psprintf("The options of hudimerge are %s.", hint.data);
 }
 
-/* -1 if the option is to be ignored. */
+/*
+ * The option with this name.  For a Hudi setting that has no meaning here, gives a NOTICE and
+ * returns -1.  Any other name is an error.
+ */
 static int
 identify(const char *name)
 {
@@ -126,7 +133,10 @@ hm_given_option(List *given, HmOptionId id)
 	return NULL;
 }
 
-/* Hudi jobs often give one setting under two of its names, which is harmless if they agree. */
+/*
+ * Append an option to the list unless it is there already.  Hudi jobs often give one setting under
+ * two of its names, so a repeat is an error only if the values differ.
+ */
 static List *
 add_option(List *given, HmOptionId id, const char *spelling, const char *text)
 {
@@ -150,6 +160,7 @@ add_option(List *given, HmOptionId id, const char *spelling, const char *text)
 	return lappend(given, option);
 }
 
+/* The option's name with its prefix, as in toast.vacuum_truncate. */
 static char *
 sql_name(const DefElem *def)
 {
@@ -158,6 +169,7 @@ sql_name(const DefElem *def)
 	return def->defname;
 }
 
+/* The option's value as text.  Only auto_compact may be given without one. */
 static char *
 sql_value(DefElem *def, HmOptionId id)
 {
@@ -245,6 +257,7 @@ hm_first_own_option(List *defelems)
 	return NULL;
 }
 
+/* A JSON string, number or boolean as text.  Anything else is an error. */
 static char *
 jsonb_scalar(const JsonbValue *value, const char *name)
 {
@@ -265,6 +278,7 @@ jsonb_scalar(const JsonbValue *value, const char *name)
 	}
 }
 
+/* The option's value as text.  For a list of columns, an array's elements are joined by commas. */
 static char *
 jsonb_value(const JsonbValue *value, HmOptionId id, const char *name)
 {

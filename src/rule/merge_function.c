@@ -34,6 +34,7 @@ typedef enum Fit
 	FIT_EXACT
 } Fit;
 
+/* Does 'desc' have every column of 'other', with the same name, type and typmod, in any order? */
 static bool
 has_columns_of(TupleDesc desc, TupleDesc other)
 {
@@ -56,6 +57,7 @@ has_columns_of(TupleDesc desc, TupleDesc other)
 	return true;
 }
 
+/* How well a function with these two argument types suits rows of 'desc'. */
 static Fit
 fit_of(const Oid *argtypes, TupleDesc desc)
 {
@@ -74,6 +76,7 @@ fit_of(const Oid *argtypes, TupleDesc desc)
 	return has_columns_of(desc, other) && has_columns_of(other, desc) ? FIT_SAME_COLUMNS : FIT_NONE;
 }
 
+/* Split the option's value, "name" or "schema.name", into a list of String nodes. */
 static List *
 qualified_name(const HmGivenOption *given)
 {
@@ -145,6 +148,7 @@ hm_check_may_execute(Oid function)
 		aclcheck_error(result, OBJECT_FUNCTION, get_func_name(function));
 }
 
+/* A copy of the function's pg_proc row.  Raises an error if there is none. */
 static HeapTuple
 copy_of_function(Oid function)
 {

@@ -9,17 +9,26 @@
 
 #include "rule/options.h"
 
-/* The function of that name in the search path that takes such rows, if the user may run it. */
+/*
+ * Look up the function that the option names, in the search path unless it has a schema.  Of
+ * several, take the one whose arguments fit rows of 'desc' best.  Raises an error if none fits, if
+ * two fit equally well, or if the current user may not execute it.
+ */
 extern Oid hm_find_merge_function(const HmGivenOption *given, TupleDesc desc);
 
-/* Raise an error unless it is fit to merge such rows.  This does not depend on who asks. */
+/*
+ * Raise an error unless the function takes two rows of 'desc' and returns one, is IMMUTABLE, and is
+ * not SECURITY DEFINER.  Privileges are not checked.
+ */
 extern void hm_check_merge_function(Oid function, TupleDesc desc);
+
+/* Raise an error unless the current user has EXECUTE on the function. */
 extern void hm_check_may_execute(Oid function);
 
-/* The row type that it names, or InvalidOid if it takes anyelement. */
+/* The row type that the function returns, or InvalidOid if that is anyelement. */
 extern Oid hm_merge_function_type(Oid function);
 
-/* With its schema, and quoted. */
+/* The function's name, schema-qualified and quoted as needed. */
 extern char *hm_merge_function_name(Oid function);
 
 #endif

@@ -9,7 +9,7 @@
 #include "utils/varlena.h"
 
 #include "rule/options.h"
-#include "rule/rule.h"
+#include "rule/types.h"
 
 static const HmKeyword merge_modes[] = {{"commit_time", HM_COMMIT_TIME},
 										{"event_time", HM_EVENT_TIME},

@@ -8,7 +8,10 @@
 #include "nodes/pg_list.h"
 #include "utils/jsonb.h"
 
-/* Options are read in this order, so one comes after any that its value depends on. */
+/*
+ * Options are read in this order, so one comes after any that its value depends on.  The numbers
+ * are not stored.  See README for what an option's position decides.
+ */
 typedef enum HmOptionId
 {
 	HM_OPT_PRIMARY_KEY,
@@ -37,6 +40,7 @@ typedef enum HmOptionId
 
 #define HM_NUM_OPTIONS (HM_OPT_NOT_NULL + 1)
 
+/* The syntax of an option's value.  It also decides which fields of HmSetting hold the value. */
 typedef enum HmOptionKind
 {
 	HM_KIND_KEYWORD,
@@ -53,8 +57,8 @@ typedef enum HmOptionKind
 } HmOptionKind;
 
 /*
- * The first word for a value is its canonical one, which rule constraints store.  Ends with a NULL
- * word.
+ * One word that an option accepts.  An array of these ends with a NULL word.  The first word for a
+ * value is its canonical one, which rule constraints store.
  */
 typedef struct HmKeyword
 {
@@ -75,7 +79,7 @@ typedef struct HmOption
 
 extern const HmOption hm_options[HM_NUM_OPTIONS];
 
-/* What a payload class stands for: the options that are not NULL. */
+/* The option values that one of Hudi's payload classes stands for; NULL where it says nothing. */
 typedef struct HmPreset
 {
 	const char *name;
@@ -92,16 +96,25 @@ typedef struct HmGivenOption
 	const char *text; /* NULL resets it */
 } HmGivenOption;
 
-/* By canonical name only; -1 if there is none. */
+/* The HmOptionId with exactly this canonical name, or -1. */
 extern int hm_option_by_name(const char *name);
 
-/* -1 if the word is not in the list. */
+/* The value of a word, ignoring case, or -1 if it is not in the list. */
 extern int hm_keyword_value(const HmKeyword *keywords, const char *word);
+
+/* The canonical word for a value, which must be in the list. */
 extern const char *hm_keyword_word(const HmKeyword *keywords, int value);
+
+/* A preset's position in hm_presets, ignoring case, or -1. */
 extern int hm_preset_by_name(const char *name);
 
-/* The same, but a word that is not there is an error that hints at the nearest. */
+/* The value of 'word' among the option's keywords.  An unknown word is an error with a hint. */
 extern int hm_read_keyword(const HmGivenOption *given, const char *word);
+
+/*
+ * The position in hm_presets of the class that the option names, with or without Hudi's package.
+ * Any other class is an error.
+ */
 extern int hm_read_payload(const HmGivenOption *given);
 
 /*
@@ -109,6 +122,11 @@ extern int hm_read_payload(const HmGivenOption *given);
  * Any other name is an error, or a NOTICE if it is a setting of Hudi's that means nothing here.
  */
 extern List *hm_options_from_sql(List *defelems, bool reset, List **heap_options);
+
+/*
+ * The same for a staging function's JSON object, which has no heap options.  'options' may be NULL,
+ * and a JSON null counts as not given.
+ */
 extern List *hm_options_from_jsonb(Jsonb *options);
 
 /* The name of the first DefElem that is an option of ours or Hudi's, or NULL. */
@@ -117,10 +135,10 @@ extern const char *hm_first_own_option(List *defelems);
 /* Is each of these DefElems heap's, or one of ours that says only when to compact? */
 extern bool hm_options_leave_rule_alone(List *defelems);
 
-/* NULL if the list of HmGivenOptions does not have it. */
+/* Find an option in a list of HmGivenOptions; NULL if it is not there. */
 extern const HmGivenOption *hm_given_option(List *given, HmOptionId id);
 
-/* Finds, among the candidates that it is shown, the nearest to a word that may be misspelt. */
+/* A search for the "Perhaps you meant" of a misspelt word.  Set 'word' and zero the rest. */
 typedef struct HmNearest
 {
 	const char *word;
@@ -128,6 +146,7 @@ typedef struct HmNearest
 	int distance;
 } HmNearest;
 
+/* Make 'candidate' the best so far if it is near the word, and nearer than the earlier ones. */
 extern void hm_nearest_consider(HmNearest *nearest, const char *candidate);
 
 #endif

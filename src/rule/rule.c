@@ -17,13 +17,17 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "rule/constraint.h"
+#include "rule/constraint_read.h"
 #include "rule/merge_function.h"
+#include "rule/rule.h"
 
 /*
- * The relcache's answer comes from one snapshot, so it holds while REINDEX CONCURRENTLY swaps the
- * key's index, when two lookups of pg_index could both miss it.  But it leaves out a partitioned
- * table's key until every partition has it.
+ * The columns of the primary key as HmListedColumns, or NIL.
+ *
+ * Ask the relcache for the index first.  Its answer comes from one snapshot, so it holds while
+ * REINDEX CONCURRENTLY swaps the index, when two lookups of pg_index could both miss it.  But it
+ * leaves out a partitioned table's key until every partition has it, so without an answer, search
+ * all the indexes.
  */
 static List *
 primary_key_columns(Relation rel)
@@ -51,6 +55,7 @@ primary_key_columns(Relation rel)
 	return columns;
 }
 
+/* The column of a one-column option, or InvalidAttrNumber if the option is unset. */
 static AttrNumber
 only_column(const HmSetting *setting)
 {
@@ -71,7 +76,7 @@ base_type(TupleDesc desc, AttrNumber attnum)
 	return getBaseType(TupleDescAttr(desc, attnum - 1)->atttypid);
 }
 
-/* A generated column gets its value another way. */
+/* Find a Hudi meta column that we are to fill in.  A generated column is left to its expression. */
 static AttrNumber
 meta_column(TupleDesc desc, const char *name)
 {
@@ -82,6 +87,7 @@ meta_column(TupleDesc desc, const char *name)
 	return attnum;
 }
 
+/* Set the rule's key, ordering and column merges.  The rule's mode must be set already. */
 static void
 bind_lists(HmRule *rule, const HmSetting *of, Relation rel)
 {
@@ -110,6 +116,7 @@ bind_lists(HmRule *rule, const HmSetting *of, Relation rel)
 	}
 }
 
+/* Set the columns that flag a delete event. delete_column needs a value of its base type. */
 static void
 bind_deletes(HmRule *rule, const HmSetting *of)
 {
@@ -173,7 +180,8 @@ hm_rule_from_settings(const HmSettings *settings, TupleDesc desc, Relation rel)
 }
 
 /*
- * A rule constraint was checked when it was added, and again by any DDL that could have spoilt it.
+ * There is no hm_check_rule() here: the rule was checked when its constraint was added, and again
+ * by any DDL that could have made it invalid.
  */
 HmRule *
 hm_rule_of_table(Relation rel)

@@ -1,130 +1,38 @@
 /*
  * rule.h
- *	  A validated merge rule, bound to the columns of one row type.
+ *	  Making a rule from settings, from a table, or from a staging function's options.
  *
- * Aliases, presets and defaults are resolved by the time a rule exists, and a rule never changes.
- * It lives wholly in the memory context that was current when it was made.
+ * These functions allocate the result, and their scratch space, in the current memory context.  A
+ * Relation argument must be open and locked.
  */
 #ifndef HM_RULE_H
 #define HM_RULE_H
 
-#include "access/attnum.h"
-#include "access/tupdesc.h"
-#include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
 #include "utils/jsonb.h"
 #include "utils/relcache.h"
 
-typedef enum HmMergeMode
-{
-	HM_COMMIT_TIME,
-	HM_EVENT_TIME,
-	HM_CUSTOM
-} HmMergeMode;
+#include "rule/check.h"
+#include "rule/settings.h"
+#include "rule/types.h"
 
-typedef enum HmTableType
-{
-	HM_MERGE_ON_READ,
-	HM_COPY_ON_WRITE
-} HmTableType;
-
-typedef enum HmTie
-{
-	HM_TIE_LAST,
-	HM_TIE_FIRST
-} HmTie;
-
-typedef enum HmNullOrdering
-{
-	HM_NULL_ORDERING_ERROR,
-	HM_NULL_ORDERING_LOWEST
-} HmNullOrdering;
-
-typedef enum HmStaleUpdate
-{
-	HM_STALE_APPLY,
-	HM_STALE_SKIP,
-	HM_STALE_ERROR
-} HmStaleUpdate;
-
-typedef enum HmPartialUpdate
-{
-	HM_PARTIAL_NONE,
-	HM_PARTIAL_IGNORE_NULLS,
-	HM_PARTIAL_IGNORE_DEFAULTS,
-	HM_PARTIAL_FILL_UNAVAILABLE
-} HmPartialUpdate;
-
-typedef enum HmColumnMerge
-{
-	HM_COLUMN_PLAIN, /* not named in column_merge */
-	HM_COLUMN_SUM,
-	HM_COLUMN_MIN,
-	HM_COLUMN_MAX,
-	HM_COLUMN_FIRST,
-	HM_COLUMN_LAST,
-	HM_COLUMN_UNION
-} HmColumnMerge;
-
-typedef struct HmOrderingColumn
-{
-	AttrNumber attnum;
-	bool descending;
-} HmOrderingColumn;
-
-/* A column that the rule does not have is InvalidAttrNumber. */
-typedef struct HmRule
-{
-	TupleDesc desc; /* a private copy, with defaults and missing values */
-	Oid relid;		/* the relation whose row type this is, if there is one */
-
-	int nkeys; /* 0 if there is no key */
-	AttrNumber key[INDEX_MAX_KEYS];
-
-	HmMergeMode mode;
-	int nordering; /* 0 unless the mode is event time */
-	HmOrderingColumn ordering[INDEX_MAX_KEYS];
-	HmTie on_tie;
-	HmNullOrdering null_ordering;
-	HmStaleUpdate on_stale_update;
-
-	AttrNumber is_deleted_column; /* a boolean _hoodie_is_deleted */
-	AttrNumber delete_column;
-	Datum delete_value; /* of delete_column's type */
-
-	HmPartialUpdate partial_update;
-	char *unavailable_value;
-	AttrNumber missing_column;
-	HmColumnMerge *column_merge; /* by attnum - 1; NULL if no column is named */
-	Oid merge_function;
-
-	/*
-	 * The row type that the merge function names, or InvalidOid if it takes anyelement.  It has the
-	 * same column names and types as 'desc', but for a partition, or a table that was one, it is
-	 * the parent's type and their positions may differ.
-	 */
-	Oid merge_function_type;
-
-	AttrNumber commit_time_column;	/* _hoodie_commit_time */
-	AttrNumber commit_seqno_column; /* _hoodie_commit_seqno */
-	AttrNumber record_key_column;	/* _hoodie_record_key */
-
-	AttrNumber arrival_column; /* staging functions only */
-
-	HmTableType table_type;
-	Interval *tombstone_retention; /* NULL: for ever */
-	Interval *history_retention;   /* NULL: no history */
-	bool auto_compact;
-	int64 compact_after_records; /* compact when this many records are pending ... */
-	Interval *compact_after;	 /* ... or when the oldest is this old */
-} HmRule;
+/*
+ * Make the rule that these settings give for rows of 'desc'.  'rel', which may be NULL, supplies
+ * the key unless the settings name one.  The rule may point to the settings' values, so they must
+ * last as long as it does.
+ *
+ * Raises an error if delete_column lacks a value or the merge function is gone.  Other
+ * contradictions are left to hm_check_rule().
+ */
+extern HmRule *hm_rule_from_settings(const HmSettings *settings, TupleDesc desc, Relation rel);
 
 /* The rule of a hudimerge table or partitioned table, with its primary key as the key. */
 extern HmRule *hm_rule_of_table(Relation rel);
 
 /*
- * The rule that a staging function's options give for rows of 'desc'.  If 'relid' is valid, that
- * relation supplies the column defaults and, unless the options name one, the key.
+ * Make and check the rule that a staging function's options give for rows of 'desc'.  If 'relid' is
+ * valid, that relation's descriptor is used instead, with its column defaults and, unless the
+ * options name one, its key.  The relation stays locked in AccessShareLock.
  */
 extern HmRule *hm_rule_from_options(Jsonb *options, TupleDesc desc, Oid relid);
 
@@ -133,64 +41,5 @@ extern HmRule *hm_rule_from_options(Jsonb *options, TupleDesc desc, Oid relid);
  * their current names.  An option that has no value is left out.
  */
 extern List *hm_options_in_force(Relation rel);
-
-/*
- * The operator that "sum" uses: a + that takes and returns the type, or a domain's base type, in
- * pg_catalog or else in the type's own schema.  InvalidOid if there is none.
- */
-extern Oid hm_sum_operator(Oid type);
-
-static inline bool
-hm_rule_is_key(const HmRule *rule, AttrNumber attnum)
-{
-	for (int i = 0; i < rule->nkeys; i++)
-		if (rule->key[i] == attnum)
-			return true;
-	return false;
-}
-
-static inline bool
-hm_rule_is_ordering(const HmRule *rule, AttrNumber attnum)
-{
-	for (int i = 0; i < rule->nordering; i++)
-		if (rule->ordering[i].attnum == attnum)
-			return true;
-	return false;
-}
-
-static inline bool
-hm_rule_is_meta(const HmRule *rule, AttrNumber attnum)
-{
-	return attnum == rule->commit_time_column || attnum == rule->commit_seqno_column ||
-		   attnum == rule->record_key_column;
-}
-
-static inline bool
-hm_rule_has_deletes(const HmRule *rule)
-{
-	return rule->is_deleted_column != InvalidAttrNumber || rule->delete_column != InvalidAttrNumber;
-}
-
-static inline bool
-hm_rule_is_partial(const HmRule *rule)
-{
-	return rule->partial_update != HM_PARTIAL_NONE || rule->missing_column != InvalidAttrNumber;
-}
-
-/* Is a key's row always one of its records, exactly as that was sent? */
-static inline bool
-hm_rule_picks_a_record(const HmRule *rule)
-{
-	return rule->mode != HM_CUSTOM && !hm_rule_is_partial(rule) && rule->column_merge == NULL;
-}
-
-/* Can a key take a delete event that delete_event() sends, with no column to flag it? */
-static inline bool
-hm_rule_allows_deletes(const HmRule *rule)
-{
-	if (rule->mode == HM_EVENT_TIME)
-		return rule->column_merge == NULL;
-	return rule->mode == HM_CUSTOM || rule->on_tie == HM_TIE_LAST;
-}
 
 #endif

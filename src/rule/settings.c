@@ -28,6 +28,7 @@ hm_fix_value_styles(void)
 	return level;
 }
 
+/* A value as text that does not depend on the session's date, float and bytea styles. */
 static char *
 value_to_text(Oid type, Datum value)
 {
@@ -36,7 +37,10 @@ value_to_text(Oid type, Datum value)
 	int level;
 	char *string;
 
-	/* As a cast to text gives these two, so that the value stays equal to a retyped column's. */
+	/*
+	 * Write these two as a cast to text does, not as their output functions do, so that
+	 * delete_value still matches the rows after its column is retyped to text.
+	 */
 	if (type == BOOLOID)
 		return DatumGetBool(value) ? "true" : "false";
 	if (type == BPCHAROID)
@@ -55,7 +59,10 @@ name_option_in_error(void *arg)
 	errcontext("value of option \"%s\"", (const char *) arg);
 }
 
-/* The type's own input function raises the error, so its context has to name the option. */
+/*
+ * Parse the option's text with the type's input function.  That function's errors do not name the
+ * option, so an error context does.
+ */
 static void
 read_value(HmSetting *setting, const HmGivenOption *given, Oid type, int32 typmod)
 {
@@ -103,7 +110,7 @@ read_integer(HmSetting *setting, const HmGivenOption *given)
 				errhint("Give a positive integer."));
 }
 
-/* NULL if there is none. */
+/* The attribute that delete_column names, or NULL if the option is unset. */
 static Form_pg_attribute
 delete_column(const HmSettings *settings, TupleDesc desc)
 {
@@ -114,6 +121,7 @@ delete_column(const HmSettings *settings, TupleDesc desc)
 	return TupleDescAttr(desc, ((HmListedColumn *) linitial(columns))->attnum - 1);
 }
 
+/* Parse delete_value as a value of delete_column, which must be set already. */
 static void
 read_delete_value(HmSettings *settings, const HmGivenOption *given, TupleDesc desc)
 {
@@ -126,6 +134,7 @@ read_delete_value(HmSettings *settings, const HmGivenOption *given, TupleDesc de
 	read_value(&settings->of[given->id], given, column->atttypid, column->atttypmod);
 }
 
+/* Replace one setting with the parsed value of 'given', or unset it if that has no text. */
 static void
 read_setting(HmSettings *settings, const HmGivenOption *given, HmSettingOrigin origin,
 			 TupleDesc desc)
@@ -170,7 +179,7 @@ read_setting(HmSettings *settings, const HmGivenOption *given, HmSettingOrigin o
 	}
 }
 
-/* Give an option a value that the user did not write. */
+/* Give an unset option a value that the user did not write.  A NULL 'text' leaves it unset. */
 static void
 imply(HmSettings *settings, HmOptionId id, const char *text, TupleDesc desc)
 {
@@ -203,7 +212,11 @@ delete_column_is_boolean(const HmSettings *settings, TupleDesc desc)
 	return column != NULL && getBaseType(column->atttypid) == BOOLOID;
 }
 
-/* A preset's keywords need no storing; its columns, and the value for one of them, do. */
+/*
+ * Give an unset option the preset's value, if that must be stored: columns, so that they follow
+ * renames, and delete_value.  Keywords are left to hm_settings_in_force().  A boolean delete column
+ * keeps its default, true, instead of the preset's letter.
+ */
 static void
 imply_from_preset(HmSettings *settings, HmOptionId id, TupleDesc desc)
 {
@@ -220,7 +233,10 @@ imply_from_preset(HmSettings *settings, HmOptionId id, TupleDesc desc)
 	error_context_stack = context.previous;
 }
 
-/* Its column may be another one now, or of another type. */
+/*
+ * Convert delete_value through text to its column's type, since the column may have been replaced
+ * or retyped.  A preset's value is dropped if the column is now boolean.
+ */
 static void
 reread_delete_value(HmSettings *settings, TupleDesc desc)
 {
@@ -243,6 +259,7 @@ hm_settings_apply(HmSettings *settings, List *given, TupleDesc desc)
 	{
 		const HmGivenOption *option = hm_given_option(given, id);
 
+		/* A change of payload takes back what the old preset implied. */
 		if (settings->of[id].origin == HM_IMPLIED && hm_settings_preset(settings) != old_preset)
 			settings->of[id] = (HmSetting){HM_UNSET};
 
@@ -255,6 +272,7 @@ hm_settings_apply(HmSettings *settings, List *given, TupleDesc desc)
 	}
 }
 
+/* The mode that the other options suggest when neither the user nor a preset gives one. */
 static const char *
 default_merge_mode(const HmSettings *settings)
 {

@@ -9,7 +9,7 @@
 #define HM_SETTINGS_H
 
 #include "rule/columns.h"
-#include "rule/rule.h"
+#include "rule/types.h"
 
 typedef enum HmSettingOrigin
 {
@@ -18,7 +18,7 @@ typedef enum HmSettingOrigin
 	HM_IMPLIED /* by a preset or by us; kept so that its columns can be renamed */
 } HmSettingOrigin;
 
-/* Which of the values it has depends on the option's kind. */
+/* One option's value.  The option's kind decides which of the fields holds it. */
 typedef struct HmSetting
 {
 	HmSettingOrigin origin;
@@ -34,32 +34,27 @@ typedef struct HmSettings
 } HmSettings;
 
 /*
- * Set or reset a list of HmGivenOptions, then bring what follows from them up to date with the
- * columns: the preset's names and the type of delete_value.  Raises an error for a bad value, but
- * leaves contradictions to hm_check_rule().
+ * Set or reset each of a list of HmGivenOptions, in place.  Then update what depends on them: the
+ * columns that the preset implies, and delete_value, which takes its column's current type.  Values
+ * are allocated in the current memory context.  Raises an error for a bad value, but leaves
+ * contradictions to hm_check_rule().
  */
 extern void hm_settings_apply(HmSettings *settings, List *given, TupleDesc desc);
 
-/* A copy with the preset's keywords and the defaults filled in. */
+/* A shallow copy with the preset's keywords and the defaults filled in. */
 extern HmSettings *hm_settings_in_force(const HmSettings *settings, TupleDesc desc);
 
-/* Can it be subtracted from the present without failing, and without giving a later time? */
+/*
+ * Is the interval at most 1000 years, with no negative part? Subtracting such a one from the
+ * present neither fails nor gives a later time.
+ */
 extern bool hm_is_valid_age(const Interval *age);
 
-/* NULL if they name no payload. */
+/* The preset that the option "payload" names, or NULL if that is unset. */
 extern const HmPreset *hm_settings_preset(const HmSettings *settings);
 
 /* The text that would set an option to the value that it has. */
 extern char *hm_setting_to_text(const HmSettings *settings, HmOptionId id, TupleDesc desc);
-
-/* 'rel', which may be NULL, supplies the key unless the settings name one. */
-extern HmRule *hm_rule_from_settings(const HmSettings *settings, TupleDesc desc, Relation rel);
-
-/* Raise an error if the rule, made from these settings, contradicts itself or its columns. */
-extern void hm_check_rule(const HmRule *rule, const HmSettings *settings);
-
-/* What only a table's rule must satisfy, besides. */
-extern void hm_check_table_rule(const HmRule *rule, Relation rel);
 
 /*
  * Give the parameters that affect how values are written and read fixed values, until

@@ -6,8 +6,9 @@
 #define HM_ATTEMPT_H
 
 /*
- * Run it in a subtransaction, and in the current memory context.  Returns the error that rolled it
- * back, or NULL.  The caller must throw again any error that it does not expect, as a cancel is.
+ * Run work(arg) in a subtransaction, and in the current memory context.  Returns NULL, or a copy of
+ * the error that rolled it back.  Every error is caught, a query cancel too, so the caller must
+ * rethrow any that it does not expect.
  */
 extern ErrorData *hm_attempt(void (*work)(void *arg), void *arg);
 

@@ -1,6 +1,6 @@
 /*
  * budget.c
- *	  Accounting for that memory.
+ *	  Accounting for the memory budget of a backend's reads.
  */
 #include "postgres.h"
 
@@ -10,7 +10,10 @@
 
 #include "util/budget.h"
 
-/* If more is wanted in turn than fits, dropping the least recently used would never gain. */
+/*
+ * How long an entry must be unused before it may be dropped.  A workload that cycles through more
+ * entries than fit would otherwise drop each one just before its next use.
+ */
 #define IDLE_AFTER_MS 1000
 
 static Size shared_bytes = 0;
@@ -52,6 +55,7 @@ hm_shares_total(void)
 	return shared_bytes;
 }
 
+/* Stop counting an entry, without freeing what it stands for.  Also a memory context callback. */
 static void
 forget(void *arg)
 {

@@ -12,23 +12,26 @@
 #include "datatype/timestamp.h"
 #include "lib/ilist.h"
 
-/* A part of the working memory.  It is given back when the context that it was begun in goes. */
+/* Memory that counts against work_mem.  It stops counting when its context is reset or deleted. */
 typedef struct HmShare
 {
 	Size bytes;
 	MemoryContextCallback on_free;
 } HmShare;
 
-/* 'share' must last as long as the current memory context. */
+/* Start an empty share in the current memory context.  'share' must last as long as that does. */
 extern void hm_share_begin(HmShare *share);
 
-/* The first refuses to go past work_mem.  The second is for memory that cannot spill. */
+/* Count more bytes, unless that would take all shares past work_mem; then return false. */
 extern bool hm_share_try_add(HmShare *share, Size bytes);
+
+/* Count more bytes whatever the total is, for memory that cannot spill. */
 extern void hm_share_add(HmShare *share, Size bytes);
 
+/* The bytes in all of this backend's shares. */
 extern Size hm_shares_total(void);
 
-/* Something that makes reads quicker, and that they can do without. */
+/* A cached object that is kept across statements, and can be dropped to make room for another. */
 typedef struct HmKept
 {
 	void (*drop)(void *arg); /* frees it, to make room for another */
@@ -40,12 +43,22 @@ typedef struct HmKept
 	MemoryContextCallback on_free;
 } HmKept;
 
-/* The result is allocated in 'context', and is forgotten when that goes. */
+/*
+ * Allocate an entry, with no bytes yet, in 'context'.  When that is reset or deleted, the entry
+ * stops counting, and 'drop' is not called.
+ */
 extern HmKept *hm_kept_create(MemoryContext context, void (*drop)(void *arg), void *arg);
 
-/* Drops what has been idle for a while, and so nothing that this statement has added or used. */
+/*
+ * Drop the least recently used entries until 'bytes' more fit, and return whether they do.  Only
+ * entries that have been idle for a second are dropped, so never one that this statement used.
+ */
 extern bool hm_kept_make_room(Size bytes);
+
+/* Start counting an entry that has no bytes yet.  This does not check the limit. */
 extern void hm_kept_add(HmKept *kept, Size bytes);
+
+/* Note that this statement uses an entry that is being kept. */
 extern void hm_kept_use(HmKept *kept);
 
 #endif

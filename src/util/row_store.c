@@ -13,7 +13,10 @@
 #include "util/row_store.h"
 #include "util/spill_file.h"
 
-/* Two chunks are outside the budget, so a small store has small ones. */
+/*
+ * The last chunk and the read buffer are outside the memory budget, so chunks start small.  Their
+ * size doubles after each CHUNKS_OF_A_SIZE.
+ */
 #define MIN_CHUNK_BYTES 1024
 #define MAX_CHUNK_BYTES (2 * BLCKSZ)
 #define CHUNKS_OF_A_SIZE 16
@@ -64,12 +67,14 @@ hm_row_store_create(void)
 	return store;
 }
 
+/* The Locator of a chunk's tuple.  'data' is the chunk's own memory, or the read buffer. */
 static Locator *
 item_at(const Chunk *chunk, char *data, uint32 number)
 {
 	return (Locator *) (data + chunk->size) - 1 - number;
 }
 
+/* Append a chunk to the file, and free its memory. */
 static void
 spill(HmRowStore *store, Chunk *chunk)
 {
@@ -89,6 +94,10 @@ next_chunk_size(const HmRowStore *store)
 			   MAX_CHUNK_BYTES);
 }
 
+/*
+ * Start a chunk of at least 'needed' bytes.  The previous one is spilled unless the budget has room
+ * for it.
+ */
 static Chunk *
 add_chunk(HmRowStore *store, Size needed)
 {
@@ -131,6 +140,7 @@ hm_row_store_add(HmRowStore *store, HeapTuple tuple)
 	return (HeapTupleHeader) copy;
 }
 
+/* The chunk that has the tuple at 'position'.  Tries the last one read before searching. */
 static int
 find_chunk(const HmRowStore *store, int64 position)
 {
@@ -152,6 +162,7 @@ find_chunk(const HmRowStore *store, int64 position)
 	return low;
 }
 
+/* Read a spilled chunk into the store's one buffer, unless it is there already. */
 static char *
 load(HmRowStore *store, int number)
 {

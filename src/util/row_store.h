@@ -14,7 +14,7 @@ typedef struct HmRowStore HmRowStore;
 /* The store and its file last as long as the current memory context, across transactions too. */
 extern HmRowStore *hm_row_store_create(void);
 
-/* Returns the stored copy, whose header the caller may set before the next call. */
+/* Append a copy of the tuple.  The caller may change the returned header until the next call. */
 extern HeapTupleHeader hm_row_store_add(HmRowStore *store, HeapTuple tuple);
 
 /* Point 'tuple' at a stored one, which lasts until the next call on this store. */

@@ -7,7 +7,7 @@
 
 #include "utils/guc.h"
 
-/* Until the current GUC nest level ends. */
+/* Set a parameter until the current GUC nest level ends; see NewGUCNestLevel(). */
 static inline void
 hm_set_for_now(const char *name, const char *value)
 {

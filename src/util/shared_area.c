@@ -14,6 +14,10 @@
 
 #include "util/shared_area.h"
 
+/*
+ * Attach the area's segment, or create and initialize it if this backend is the first.  After an
+ * error the caller must release AddinShmemInitLock.
+ */
 static void *
 attach(const HmSharedArea *area, Size size)
 {

@@ -18,8 +18,9 @@ typedef struct HmSharedArea
 } HmSharedArea;
 
 /*
- * The area's address.  If the memory is not to be had, that is logged, and the result is NULL for
- * the rest of the session.  The caller holds no lightweight lock.
+ * The area's address, attaching or creating it at the first call.  If that fails, the error is
+ * logged, and the result is NULL for the rest of the session.  It is also NULL in single-user mode.
+ * The caller must hold no LWLock, because a failure releases them all.
  */
 extern void *hm_shared_area(HmSharedArea *area, Size size);
 

@@ -68,6 +68,7 @@ hm_sort_put(HmSort *sort, const Datum *values, const bool *isnull)
 {
 	TupleTableSlot *slot = ExecClearTuple(sort->in);
 
+	Assert(!sort->sorted);
 	for (int i = 0; i < slot->tts_tupleDescriptor->natts; i++)
 	{
 		slot->tts_values[i] = values[i];

@@ -20,16 +20,23 @@ typedef struct HmSort
 extern TupleDesc hm_sort_desc(TupleDesc first, int nmore, const Oid *more);
 
 /*
- * It lives in the current memory context.  The first takes each column's default order, and the
- * second does so where it is given InvalidOid.
+ * Begin a sort by the first 'nleading' columns, each in its type's default order with NULL last.
+ * The sort lives in the current memory context, and spills beyond 'memory_kb'.
  */
 extern HmSort *hm_sort_begin(TupleDesc desc, int nleading, bool descending, int memory_kb);
+
+/*
+ * The same with an ordering operator for each column.  An InvalidOid in 'operators' is overwritten
+ * with the default; 'descending' applies only to those.
+ */
 extern HmSort *hm_sort_begin_with(TupleDesc desc, int nleading, Oid *operators, bool descending,
 								  int memory_kb);
+
+/* The same with every column's operator, collation and place for NULL spelt out. */
 extern HmSort *hm_sort_begin_in_order(TupleDesc desc, int nleading, Oid *operators, Oid *collations,
 									  bool *nulls_first, int memory_kb);
 
-/* 'isnull' may be NULL if no column is. */
+/* Copy a row in, before the first hm_sort_next().  'isnull' may be NULL if no column is. */
 extern void hm_sort_put(HmSort *sort, const Datum *values, const bool *isnull);
 
 /* The next row, with all its values extracted, or NULL.  It lasts until the next call. */

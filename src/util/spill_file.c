@@ -1,6 +1,6 @@
 /*
  * spill_file.c
- *	  Reading and writing such a file.
+ *	  Temporary files that belong to a memory context.
  */
 #include "postgres.h"
 

@@ -9,10 +9,11 @@
 
 typedef struct HmSpillFile HmSpillFile;
 
+/* The file is closed and removed when 'context' is reset or deleted. */
 extern HmSpillFile *hm_spill_file_create(MemoryContext context);
 extern void hm_spill_file_write(HmSpillFile *file, void *data, int size, off_t offset);
 
-/* What was never written reads as zeroes. */
+/* What was never written reads as zeroes.  A read that straddles the file's end is an error. */
 extern void hm_spill_file_read(HmSpillFile *file, void *data, int size, off_t offset);
 
 #endif

@@ -1,6 +1,9 @@
 /*
  * tid_set.c
- *	  The first pages are in a hash table, and the others in a sparse array on disk.
+ *	  A set of heap TIDs that spills.
+ *
+ * Each block has a bitmap.  The first to be added are in a hash table, and the others in a sparse
+ * file, at a position given by the block number.
  */
 #include "postgres.h"
 
@@ -31,7 +34,7 @@ typedef struct PageEntry
 /* A hash table doubles, and has both arrays for a moment. */
 #define BYTES_PER_PAGE (3 * sizeof(PageEntry))
 
-/* Not worth a file */
+/* This many pages are outside the memory budget, so that a small set never needs a file. */
 #define FREE_PAGES 16
 
 struct HmTidSet
@@ -59,6 +62,7 @@ place_in_file(BlockNumber block)
 	return (off_t) block * (off_t) (HM_PAGE_WORDS * sizeof(uint64));
 }
 
+/* Read a block's bitmap from the file into set->loaded, unless it is there already. */
 static PageEntry *
 load_page(HmTidSet *set, BlockNumber block)
 {
@@ -72,6 +76,7 @@ load_page(HmTidSet *set, BlockNumber block)
 	return &set->loaded;
 }
 
+/* A block's entry in memory or else in the file.  NULL only if there is no file yet. */
 static PageEntry *
 find_page(HmTidSet *set, BlockNumber block)
 {
@@ -80,6 +85,7 @@ find_page(HmTidSet *set, BlockNumber block)
 	return page != NULL || set->file == NULL ? page : load_page(set, block);
 }
 
+/* Add an empty entry for a block: in memory if the budget allows, else in a new file. */
 static PageEntry *
 add_page(HmTidSet *set, BlockNumber block)
 {

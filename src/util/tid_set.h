@@ -17,7 +17,10 @@ typedef struct HmTidSet HmTidSet;
 extern HmTidSet *hm_tid_set_create(void);
 extern void hm_tid_set_add(HmTidSet *set, ItemPointer tid);
 
-/* A bit for each offset of a page, or NULL if it has none.  They last until the next call. */
+/*
+ * A block's bitmap, for hm_page_has(), valid until the next call on the set.  For a block with no
+ * member it is NULL or, once the set has spilled, all zeroes.
+ */
 extern const uint64 *hm_tid_set_page(HmTidSet *set, BlockNumber block);
 
 extern bool hm_tid_set_spilled(const HmTidSet *set);
