@@ -10,6 +10,7 @@
 #include "access/stratnum.h"
 #include "catalog/partition.h"
 #include "catalog/pg_am.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
 #include "utils/inval.h"
@@ -22,7 +23,6 @@
 #include "table/deferral.h"
 #include "table/key_index.h"
 #include "table/manifest.h"
-#include "miscadmin.h"
 
 typedef struct CacheEntry
 {

@@ -16,11 +16,11 @@
 #include "utils/snapmgr.h"
 #include "utils/typcache.h"
 
+#include "storage/side_table.h"
 #include "table/cache.h"
 #include "table/key_index.h"
 #include "write/spool.h"
 #include "write/writer.h"
-#include "storage/side_table.h"
 
 void
 hm_writer_begin(HmWriter *writer, Relation rel, HmTable *table, bool queue_triggers)
