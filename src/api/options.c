@@ -11,12 +11,15 @@
 
 #include "table/table.h"
 
-PG_FUNCTION_INFO_V1(hm_rule_constraint_function);
+PG_FUNCTION_INFO_V1(hm_marker_function);
 PG_FUNCTION_INFO_V1(hm_table_options);
 
-/* Only its arguments matter: in a rule constraint it is never called. */
+/*
+ * Only its arguments matter: in a rule constraint it is never called.  The catalogs of existing
+ * databases have this symbol, so it cannot be renamed.
+ */
 Datum
-hm_rule_constraint_function(PG_FUNCTION_ARGS)
+hm_marker_function(PG_FUNCTION_ARGS)
 {
 	PG_RETURN_BOOL(true);
 }

@@ -21,9 +21,21 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "ddl/check_table.h"
+#include "ddl/create.h"
+#include "ddl/create_as.h"
 #include "ddl/ddl.h"
+#include "ddl/define_rule.h"
+#include "ddl/errors.h"
+#include "ddl/fold.h"
+#include "ddl/inherit.h"
+#include "ddl/tables.h"
+#include "ddl/write_constraint.h"
+#include "rule/constraint.h"
 #include "rule/merge_function.h"
+#include "rule/rule.h"
 
+/* A table that the command is to create.  HmDdl.state is a list of these. */
 typedef struct NewTable
 {
 	RangeVar *name;
@@ -32,9 +44,10 @@ typedef struct NewTable
 	Oid existing;		/* what had its name before */
 	bool has_rule;
 	bool has_rows; /* from CREATE TABLE AS */
-	List *given;
+	List *given;   /* HmGivenOptions taken out of the statement */
 } NewTable;
 
+/* Is this access method hudimerge?  NULL stands for default_table_access_method. */
 static bool
 is_ours(const char *access_method)
 {
@@ -42,6 +55,7 @@ is_ours(const char *access_method)
 				  HM_ACCESS_METHOD) == 0;
 }
 
+/* Add a NewTable to ddl->state.  Outside CREATE SCHEMA, checks the right to create it. */
 static NewTable *
 new_table(HmDdl *ddl, RangeVar *name, const char *schema)
 {
@@ -58,6 +72,7 @@ new_table(HmDdl *ddl, RangeVar *name, const char *schema)
 	return table;
 }
 
+/* Move our options from the WITH list to table->given, or refuse them if the table is a heap. */
 static void
 take_options(NewTable *table, List **options, const char *access_method)
 {
@@ -68,7 +83,7 @@ take_options(NewTable *table, List **options, const char *access_method)
 		hm_refuse_options_on_heap(*options, table->name->relname);
 }
 
-/* As a dump does. */
+/* Does the statement include the rule constraint itself, as one from pg_dump does? */
 static bool
 spells_out_rule_constraint(const CreateStmt *stmt)
 {
@@ -86,7 +101,7 @@ spells_out_rule_constraint(const CreateStmt *stmt)
 	return false;
 }
 
-/* In CREATE SCHEMA, the parent may be an earlier element. */
+/* Does a new partition's parent have a rule?  In CREATE SCHEMA it may be an earlier element. */
 static bool
 parent_has_rule(HmDdl *ddl, const RangeVar *parent)
 {
@@ -103,6 +118,10 @@ parent_has_rule(HmDdl *ddl, const RangeVar *parent)
 	return hm_has_rule(RangeVarGetRelid(parent, NoLock, true));
 }
 
+/*
+ * Will the new table have a rule?  Raises an error if it is a partition that asks for another
+ * access method than its parent's rule allows.
+ */
 static bool
 will_have_rule(HmDdl *ddl, NewTable *table, CreateStmt *stmt)
 {
@@ -124,6 +143,7 @@ will_have_rule(HmDdl *ddl, NewTable *table, CreateStmt *stmt)
 		   (is_ours(NULL) && hm_first_own_option(stmt->options) != NULL);
 }
 
+/* Keep a new table from inheriting the rule constraints of its INHERITS parents. */
 static void
 prepare_parents(CreateStmt *stmt)
 {
@@ -141,7 +161,7 @@ before_create_table(HmDdl *ddl, CreateStmt *stmt, const char *schema)
 
 	if (OidIsValid(table->existing))
 	{
-		/* PostgreSQL would get as far as complaining about our options. */
+		/* Report the duplicate ourselves, or PostgreSQL would first reject our options. */
 		if (!stmt->if_not_exists &&
 			(is_ours(stmt->accessMethod) || hm_first_own_option(stmt->options) != NULL))
 			ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
@@ -158,6 +178,10 @@ before_create_table(HmDdl *ddl, CreateStmt *stmt, const char *schema)
 	hm_fold_referenced(stmt->tableElts, schema);
 }
 
+/*
+ * CREATE TABLE AS and CREATE MATERIALIZED VIEW.  A materialized view that asks for hudimerge is
+ * refused; one that would get it only by default becomes a heap.
+ */
 static void
 before_create_as(HmDdl *ddl, CreateTableAsStmt *stmt)
 {
@@ -181,7 +205,7 @@ before_create_as(HmDdl *ddl, CreateTableAsStmt *stmt)
 	take_options(table, &into->options, into->accessMethod);
 }
 
-/* Its elements fire no event triggers of their own. */
+/* The tables in CREATE SCHEMA fire no event triggers of their own, so handle them here. */
 static void
 before_create_schema(HmDdl *ddl, CreateSchemaStmt *stmt)
 {
@@ -209,7 +233,10 @@ hm_before_create(HmDdl *ddl)
 		prepare_parents(&castNode(CreateForeignTableStmt, statement)->base);
 }
 
-/* InvalidOid if IF NOT EXISTS found the name taken, perhaps by a session that got there first. */
+/*
+ * The OID of the table that the command created.  InvalidOid if IF NOT EXISTS found the name taken,
+ * perhaps by a concurrent session.
+ */
 static Oid
 created_table(const NewTable *table)
 {
@@ -226,6 +253,7 @@ created_table(const NewTable *table)
 	return relid == table->existing ? InvalidOid : relid;
 }
 
+/* Does the column take its default from a sequence? */
 static bool
 is_serial(Relation rel, AttrNumber attnum)
 {
@@ -237,6 +265,7 @@ is_serial(Relation rel, AttrNumber attnum)
 			(IsA(value, FuncExpr) && castNode(FuncExpr, value)->funcid == F_NEXTVAL));
 }
 
+/* Give a notice if the table has no key, or a serial one, since its records may never merge. */
 static void
 warn_about_key(Oid relid)
 {
@@ -257,6 +286,7 @@ warn_about_key(Oid relid)
 	relation_close(rel, NoLock);
 }
 
+/* Define a new table's rule.  If CREATE TABLE AS filled it and it gets a key, merge those rows. */
 static void
 define_new_rule(const NewTable *table, Oid relid)
 {
@@ -278,6 +308,7 @@ define_new_rule(const NewTable *table, Oid relid)
 		hm_send_loaded_rows(relid, rows);
 }
 
+/* Give a created table the rule that it should have, if any, and see that it is checked. */
 static void
 finish_table(HmDdl *ddl, const NewTable *table, Oid relid)
 {
@@ -286,7 +317,7 @@ finish_table(HmDdl *ddl, const NewTable *table, Oid relid)
 		if (table->given != NIL)
 			hm_refuse_options_on_partition(table->name->relname);
 
-		/* The parent was looked at before it was locked. */
+		/* The parent may have gained its rule after we looked, as we held no lock on it. */
 		if (!hm_has_rule(relid))
 			hm_refuse_other_partition(table->name->relname,
 									  get_rel_name(get_partition_parent(relid, true)));

@@ -1,32 +1,26 @@
 /*
  * fold.c
- *	  Folding for the commands that need nothing to be pending, other than ALTER TABLE itself.
+ *	  Folding pending records into the base before a command changes what a table accepts.
  *
- * A record is deferred because the table, as it was defined then, was sure to take it.  A new
- * index, reference, domain constraint or publication ends that, so the record must be in the base
- * first. Each command checks its user's rights before it locks or folds anything.
+ * A record is deferred only if the table, as defined at the time, is sure to accept it.  A new
+ * index, foreign key, domain constraint or publication ends that guarantee, so pending records must
+ * be in the base first.
  */
 #include "postgres.h"
 
 #include "access/relation.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
-#include "catalog/partition.h"
-#include "catalog/pg_publication.h"
-#include "commands/tablecmds.h"
-#include "commands/typecmds.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
-#include "parser/parse_type.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
-#include "utils/syscache.h"
 
 #include "compact/maintain.h"
 #include "ddl/ddl.h"
-#include "storage/side_table.h"
+#include "ddl/fold.h"
+#include "ddl/tables.h"
 
 void
 hm_fold_tables(List *relids)
@@ -55,50 +49,15 @@ hm_fold_tables(List *relids)
 	MemoryContextDelete(context);
 }
 
-/* What a command that descends into partitions, but not into other children, reaches. */
-static List *
-table_or_partitions(Oid relid, bool descends, LOCKMODE lockmode)
+List *
+hm_table_or_partitions(Oid relid, bool descends, LOCKMODE lockmode)
 {
 	if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE)
 		return list_make1_oid(relid);
 	return descends ? hm_family(relid, lockmode) : NIL;
 }
 
-/* The extension's own relations are written without the executor, which knows the other kinds. */
-static void
-check_index_on_storage(IndexStmt *stmt)
-{
-	Oid relid = RangeVarGetRelid(stmt->relation, NoLock, true);
-	bool plain =
-		!stmt->unique && stmt->whereClause == NULL && strcmp(stmt->accessMethod, "btree") == 0;
-	ListCell *cell;
-
-	foreach (cell, stmt->indexParams)
-		plain &= lfirst_node(IndexElem, cell)->expr == NULL;
-	if (!plain && hm_is_side_table(relid))
-		hm_report_foreign_index(relid);
-}
-
-/* The access method sees to a concurrent build, which must not stop writers. */
-void
-hm_before_create_index(HmDdl *ddl)
-{
-	IndexStmt *stmt = castNode(IndexStmt, ddl->statement);
-	Oid relid;
-
-	check_index_on_storage(stmt);
-	if (stmt->concurrent)
-		return;
-	relid = RangeVarGetRelidExtended(stmt->relation, ShareLock, RVR_MISSING_OK,
-									 RangeVarCallbackOwnsRelation, NULL);
-	if (!OidIsValid(relid) ||
-		(stmt->if_not_exists && stmt->idxname != NULL &&
-		 OidIsValid(get_relname_relid(stmt->idxname, get_rel_namespace(relid)))))
-		return;
-	hm_fold_tables(table_or_partitions(relid, stmt->relation->inh, ShareLock));
-}
-
-/* Without the right, or without the table, the command itself is about to fail. */
+/* Does the table exist, and may the user reference it?  If not, the command is about to fail. */
 static bool
 may_reference(Oid relid)
 {
@@ -108,6 +67,11 @@ may_reference(Oid relid)
 				ACLCHECK_OK);
 }
 
+/*
+ * Lock and fold a foreign key's target.  The right is checked before locking, so that a user cannot
+ * block a table that is not theirs to reference, and again after, as the name may now be another
+ * table's.
+ */
 static void
 fold_referenced_table(RangeVar *name)
 {
@@ -119,7 +83,7 @@ fold_referenced_table(RangeVar *name)
 	/* This is the lock that the foreign key takes on a table of any kind. */
 	relid = RangeVarGetRelid(name, ShareRowExclusiveLock, true);
 	if (may_reference(relid))
-		hm_fold_tables(table_or_partitions(relid, true, ShareRowExclusiveLock));
+		hm_fold_tables(hm_table_or_partitions(relid, true, ShareRowExclusiveLock));
 }
 
 void
@@ -150,134 +114,4 @@ hm_fold_users_of_type(HmDdl *ddl, Oid type)
 
 	hm_fold_tables(tables);
 	ddl->to_check = list_concat(ddl->to_check, tables);
-}
-
-void
-hm_before_alter_domain(HmDdl *ddl)
-{
-	AlterDomainStmt *stmt = castNode(AlterDomainStmt, ddl->statement);
-	Oid domain;
-	HeapTuple tuple;
-
-	/* VALIDATE CONSTRAINT only reads. */
-	if (stmt->subtype == 'V')
-		return;
-	domain = typenameTypeId(NULL, makeTypeNameFromNameList(stmt->typeName));
-	tuple = SearchSysCacheCopy1(TYPEOID, ObjectIdGetDatum(domain));
-	if (!HeapTupleIsValid(tuple))
-		return;
-	checkDomainOwner(tuple);
-	hm_fold_users_of_type(ddl, domain);
-	if (stmt->subtype == 'T') /* SET or DROP DEFAULT */
-		hm_remember_missing(ddl, ddl->to_check, false);
-}
-
-/* A column's name can give it a meaning, as _hoodie_is_deleted does, and records can name it. */
-void
-hm_before_rename(HmDdl *ddl)
-{
-	RenameStmt *stmt = castNode(RenameStmt, ddl->statement);
-	Oid relid;
-	List *tables;
-
-	if (stmt->renameType != OBJECT_COLUMN && stmt->renameType != OBJECT_ATTRIBUTE &&
-		stmt->renameType != OBJECT_TABCONSTRAINT)
-		return;
-	relid = RangeVarGetRelidExtended(stmt->relation, AccessExclusiveLock, RVR_MISSING_OK,
-									 RangeVarCallbackOwnsRelation, NULL);
-	if (!OidIsValid(relid))
-		return;
-
-	if (stmt->renameType == OBJECT_TABCONSTRAINT)
-	{
-		if (strcmp(stmt->subname, HM_RULE_CONSTRAINT_NAME) == 0 && hm_has_rule(relid))
-			hm_refuse_to_touch_rule_constraint(relid);
-		if (strcmp(stmt->newname, HM_RULE_CONSTRAINT_NAME) == 0 &&
-			(hm_family(relid, NoLock) != NIL ||
-			 get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE))
-			ereport(ERROR, errcode(ERRCODE_RESERVED_NAME),
-					errmsg("constraint name \"%s\" is reserved", HM_RULE_CONSTRAINT_NAME));
-		return;
-	}
-
-	if (get_rel_relkind(relid) == RELKIND_COMPOSITE_TYPE)
-		tables = hm_typed_tables(get_rel_type_id(relid), AccessExclusiveLock);
-	else
-		tables = hm_family(relid, AccessExclusiveLock);
-	hm_fold_tables(tables);
-	hm_remember_missing(ddl, tables, true);
-	ddl->to_check = tables;
-}
-
-/* With InvalidOid, in any publication. */
-static bool
-is_published(Oid relid, Oid publication)
-{
-	List *publications = GetAllTablesPublications();
-	List *relids = get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL;
-	ListCell *cell;
-
-	relids = lappend_oid(relids, relid);
-	foreach (cell, relids)
-	{
-		publications = list_concat(publications, GetRelationPublications(lfirst_oid(cell)));
-		publications =
-			list_concat(publications, GetSchemaPublications(get_rel_namespace(lfirst_oid(cell))));
-	}
-	return OidIsValid(publication) ? list_member_oid(publications, publication)
-								   : publications != NIL;
-}
-
-/* The tables in the publication that a command names, or in any if it moves tables. */
-static List *
-published_tables(Node *statement)
-{
-	Oid publication = InvalidOid;
-	List *published = NIL;
-	List *tables;
-	ListCell *cell;
-
-	if (IsA(statement, AlterObjectSchemaStmt))
-	{
-		ObjectType type = castNode(AlterObjectSchemaStmt, statement)->objectType;
-
-		if (type != OBJECT_TABLE && type != OBJECT_EXTENSION)
-			return NIL;
-	}
-	else
-	{
-		publication = get_publication_oid(IsA(statement, CreatePublicationStmt)
-											  ? castNode(CreatePublicationStmt, statement)->pubname
-											  : castNode(AlterPublicationStmt, statement)->pubname,
-										  true);
-		if (!OidIsValid(publication))
-			return NIL;
-	}
-
-	tables = hm_all_tables();
-	foreach (cell, tables)
-		if (get_rel_persistence(lfirst_oid(cell)) == RELPERSISTENCE_PERMANENT &&
-			is_published(lfirst_oid(cell), publication))
-			published = lappend_oid(published, lfirst_oid(cell));
-	return published;
-}
-
-void
-hm_before_publish(HmDdl *ddl)
-{
-	Node *statement = ddl->statement;
-
-	/* New options can publish changes that were not published before. */
-	if (!IsA(statement, AlterPublicationStmt) ||
-		castNode(AlterPublicationStmt, statement)->options == NIL)
-		ddl->state = published_tables(statement);
-}
-
-/* Only now is it known which tables are new to it, and that the user may publish them. */
-void
-hm_after_publish(HmDdl *ddl)
-{
-	List *tables = list_difference_oid(published_tables(ddl->statement), ddl->state);
-
-	hm_fold_tables(hm_lock_tables(tables, ShareRowExclusiveLock));
 }

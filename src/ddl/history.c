@@ -11,13 +11,18 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "ddl/alter.h"
+#include "ddl/alter_state.h"
+#include "ddl/ddl.h"
+#include "ddl/history.h"
+#include "ddl/tables.h"
 #include "history/lifetime.h"
 #include "history/savepoints.h"
+#include "rule/rule.h"
 
 /*
- * A table that gets its key from ALTER TABLE is never taken for new, even if it is empty.  That is
- * how a dump is restored, and the dumped table may have had rows that a reader still has.
+ * Can the history assume that the table never had rows before?  True for a table being created, or
+ * an empty one being attached.  A table that gets its key from ALTER TABLE does not count, even if
+ * empty: that is how a dump is restored, and a reader may still have rows of the dumped table.
  */
 static bool
 is_new(Relation rel)
@@ -37,6 +42,7 @@ hm_follow_history_option(Relation rel, const HmRule *rule)
 	hm_history_follow_rule(rel, rule, rule->history_retention != NULL && is_new(rel));
 }
 
+/* Does the table still have the key columns of 'old_rule', with the same types and collations? */
 static bool
 has_same_key(const HmRule *old_rule)
 {
@@ -56,6 +62,7 @@ has_same_key(const HmRule *old_rule)
 	return true;
 }
 
+/* Did ALTER TABLE rewrite the table with a new type or generation expression for a column? */
 static bool
 converted_values(const HmDdl *ddl, Oid relid)
 {
@@ -70,7 +77,6 @@ converted_values(const HmDdl *ddl, Oid relid)
 	return hm_find_subcommand(stmt, AT_AlterColumnType, NULL) != NULL;
 }
 
-/* A table that still wants a history is given a new one when its rule is checked. */
 void
 hm_history_after_alter(const HmDdl *ddl, const HmRule *old_rule)
 {
@@ -89,6 +95,7 @@ hm_history_after_alter(const HmDdl *ddl, const HmRule *old_rule)
 	}
 }
 
+/* Raise an error if a savepoint of the table or of an ancestor now precedes its history's start. */
 static void
 check_savepoints_above(Oid parent)
 {
@@ -114,7 +121,6 @@ hm_history_before_attach(Oid parent, List *family)
 	check_savepoints_above(parent);
 }
 
-/* Beforehand, because DETACH CONCURRENTLY hides the partition in a transaction of its own. */
 void
 hm_history_before_detach(RangeVar *parent)
 {

@@ -14,7 +14,6 @@
 
 #include "access/relation.h"
 #include "catalog/namespace.h"
-#include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "commands/tablecmds.h"
 #include "storage/lmgr.h"
@@ -22,45 +21,13 @@
 #include "utils/rel.h"
 
 #include "ddl/ddl.h"
-
-bool
-hm_inherits_rule(Oid relid)
-{
-	return get_rel_relispartition(relid) && hm_has_rule(get_partition_parent(relid, true));
-}
-
-void
-hm_refuse_options_on_partition(const char *partition)
-{
-	ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-			errmsg("partition \"%s\" cannot have hudimerge options of its own", partition),
-			errhint("Set them on the partitioned table, which passes them to every partition."));
-}
-
-void
-hm_refuse_other_partition(const char *partition, const char *parent)
-{
-	ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-			errmsg("partition \"%s\" must be a hudimerge table, because \"%s\" is one", partition,
-				   parent),
-			errhint("ALTER TABLE ... SET ACCESS METHOD converts a table, or a partitioned table "
-					"with all its partitions."));
-}
-
-void
-hm_check_partitions(Oid relid)
-{
-	List *descendants;
-	ListCell *cell;
-
-	if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE)
-		return;
-	descendants = find_all_inheritors(relid, AccessShareLock, NULL);
-	foreach (cell, descendants)
-		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION &&
-			!hm_uses_access_method(lfirst_oid(cell)))
-			hm_refuse_other_partition(get_rel_name(lfirst_oid(cell)), get_rel_name(relid));
-}
+#include "ddl/errors.h"
+#include "ddl/fold.h"
+#include "ddl/history.h"
+#include "ddl/inherit.h"
+#include "ddl/tables.h"
+#include "ddl/write_constraint.h"
+#include "rule/constraint.h"
 
 static int
 compare_by_name(const void *a, const void *b, void *desc)
@@ -85,6 +52,7 @@ comparable_value(HmSettings *in_force, HmOptionId id, TupleDesc desc)
 	return psprintf("'%s'", hm_setting_to_text(in_force, id, desc));
 }
 
+/* Raise an error, naming the option, unless the two tables have the same options in force. */
 static void
 require_same_rule(Relation parent, Relation child)
 {
@@ -93,7 +61,7 @@ require_same_rule(Relation parent, Relation child)
 	HmSettings *wanted = hm_settings_in_force(hm_settings_of_table(parent), parent_desc);
 	HmSettings *found = hm_settings_in_force(hm_settings_of_table(child), child_desc);
 
-	/* A payload is only a way to give other options. */
+	/* Skip the payload option: it is only shorthand for the options compared here. */
 	for (int id = HM_OPT_MERGE_MODE; id < HM_OPT_NOT_NULL; id++)
 	{
 		const char *wanted_value = comparable_value(wanted, id, parent_desc);
@@ -110,7 +78,8 @@ require_same_rule(Relation parent, Relation child)
 }
 
 /*
- * PostgreSQL wants the parent's very rule constraint, but one rule can be written in several ways.
+ * Check that a table has its future parent's rule, and give it the parent's rule constraint.
+ * ATTACH PARTITION requires identical constraints, but one rule can be written in several ways.
  */
 static void
 give_rule_constraint_of(Oid parent_id, Oid child_id)
@@ -132,7 +101,6 @@ give_rule_constraint_of(Oid parent_id, Oid child_id)
 	hm_write_rule_constraint(child_id, settings, desc, HM_RULE_CONSTRAINT_ALWAYS);
 }
 
-/* The new partition takes on its parent's indexes, triggers, references and publications. */
 void
 hm_before_attach(HmDdl *ddl, Oid parent, RangeVar *partition)
 {
@@ -144,7 +112,7 @@ hm_before_attach(HmDdl *ddl, Oid parent, RangeVar *partition)
 	child = RangeVarGetRelidExtended(partition, AccessExclusiveLock, 0,
 									 RangeVarCallbackOwnsRelation, NULL);
 
-	/* PostgreSQL refuses the rest in its own words. */
+	/* Leave it to PostgreSQL to report a table that cannot be attached. */
 	relkind = get_rel_relkind(child);
 	if (get_rel_relkind(parent) != RELKIND_PARTITIONED_TABLE || get_rel_relispartition(child) ||
 		(relkind != RELKIND_PARTITIONED_TABLE && relkind != RELKIND_RELATION &&
@@ -160,9 +128,6 @@ hm_before_attach(HmDdl *ddl, Oid parent, RangeVar *partition)
 		give_rule_constraint_of(parent, child);
 }
 
-/*
- * A rule constraint is left inheritable until now, so that the table could be attached as it was.
- */
 void
 hm_before_inherit(RangeVar *name)
 {

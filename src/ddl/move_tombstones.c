@@ -19,7 +19,10 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "ddl/ddl.h"
+#include "ddl/fold.h"
+#include "ddl/move_tombstones.h"
+#include "ddl/tables.h"
+#include "rule/rule.h"
 #include "storage/marks.h"
 #include "table/cache.h"
 #include "table/locks.h"
@@ -33,6 +36,7 @@ typedef struct Target
 	TupleTableSlot *slot;
 } Target;
 
+/* The state of moving the tombstones out of one partition. */
 typedef struct Move
 {
 	HmTable *table; /* the source */
@@ -42,6 +46,7 @@ typedef struct Move
 	List *targets; /* those that could take its tombstones, once the first has turned up */
 } Move;
 
+/* The ordinary hudimerge tables at or below a relation. */
 static List *
 leaves_of(Oid relid, LOCKMODE lockmode)
 {
@@ -61,9 +66,12 @@ can_have_tombstones(const HmTable *table)
 		   hm_rule_allows_deletes(table->rule);
 }
 
-/* Under a parent that has no rule, each partition has a key and an ordering of its own. */
+/*
+ * Does a tombstone of 'source' mean the same in 'target'?  Under a parent that has no rule, each
+ * partition has a key and an ordering of its own.
+ */
 static bool
-means_the_same(const HmRule *source, const HmRule *target, const AttrMap *map)
+same_key_and_ordering(const HmRule *source, const HmRule *target, const AttrMap *map)
 {
 	if (source->nkeys != target->nkeys || source->nordering != target->nordering)
 		return false;
@@ -89,6 +97,7 @@ make_target(Move *move, Relation rel)
 	return target;
 }
 
+/* Convert move->event into the target's slot, and test it against the target's partition bounds. */
 static bool
 has_place_for(Move *move, Target *target)
 {
@@ -96,11 +105,14 @@ has_place_for(Move *move, Target *target)
 	return ExecPartitionCheck(target->result, target->slot, move->estate, false);
 }
 
+/* Lock and open the candidate partitions, keeping those that can take the source's tombstones. */
 static void
 open_targets(Move *move)
 {
 	MemoryContext caller = MemoryContextSwitchTo(move->estate->es_query_cxt);
 	ListCell *cell;
+
+	Assert(move->targets == NIL);
 
 	foreach (cell, hm_lock_tables(move->relids, AccessShareLock))
 	{
@@ -108,7 +120,7 @@ open_targets(Move *move)
 		Target *target = make_target(move, rel);
 
 		if (can_have_tombstones(hm_table_get(rel)) &&
-			means_the_same(move->table->rule, hm_table_get(rel)->rule, target->map))
+			same_key_and_ordering(move->table->rule, hm_table_get(rel)->rule, target->map))
 			move->targets = lappend(move->targets, target);
 		else
 			relation_close(rel, NoLock);
@@ -117,6 +129,7 @@ open_targets(Move *move)
 	MemoryContextSwitchTo(caller);
 }
 
+/* The partition that move->event belongs in, or NULL.  The first call opens the candidates. */
 static Target *
 find_target(Move *move)
 {
@@ -130,7 +143,10 @@ find_target(Move *move)
 	return NULL;
 }
 
-/* 'own' is the source as a target, if its bounds are known to be up to date; else NULL. */
+/*
+ * Move the scan's current tombstone to the partition that its key belongs in, if there is one.  If
+ * 'own' is not NULL it stands for the source, and a tombstone within its bounds stays.
+ */
 static void
 move_tombstone(Move *move, HmMarksScan *scan, Target *own)
 {
@@ -155,6 +171,7 @@ move_tombstone(Move *move, HmMarksScan *scan, Target *own)
 	hm_marks_set(table->store, key, NIL, GetCurrentCommandId(true));
 }
 
+/* Offer each tombstone of a locked partition to 'targets', reading under the latest snapshot. */
 static void
 move_tombstones(Relation source, List *targets, bool check_own_bounds)
 {
@@ -193,7 +210,8 @@ move_tombstones(Relation source, List *targets, bool check_own_bounds)
 }
 
 /*
- * With 'fold', the caller's lock keeps out writers, whose pending delete events are folded first.
+ * Move the tombstones out of each of the locked 'sources'.  With 'fold', pending delete events are
+ * folded first, and the caller's locks must keep writers out.
  */
 static void
 move_from(List *sources, List *targets, bool fold, bool check_own_bounds)
@@ -222,18 +240,26 @@ hm_move_tombstones_to_partition(Oid partition)
 	List *leaves = leaves_of(partition, NoLock);
 	ListCell *cell;
 
-	/* What the DEFAULT partitions above it have kept.  Only its parent's has just lost a range. */
+	/*
+	 * Take over tombstones from the DEFAULT partitions of its ancestors.  Only its parent's has
+	 * just lost a range, so only that one is locked against writers and folded.
+	 */
 	foreach (cell, ancestors)
 	{
-		Oid fallback = get_default_partition_oid(lfirst_oid(cell));
+		Oid default_partition = get_default_partition_oid(lfirst_oid(cell));
 		bool is_parent = foreach_current_index(cell) == 0;
 
-		if (OidIsValid(fallback) && fallback != partition && !list_member_oid(ancestors, fallback))
-			move_from(leaves_of(fallback, is_parent ? AccessExclusiveLock : AccessShareLock),
-					  leaves, is_parent, false);
+		if (OidIsValid(default_partition) && default_partition != partition &&
+			!list_member_oid(ancestors, default_partition))
+			move_from(
+				leaves_of(default_partition, is_parent ? AccessExclusiveLock : AccessShareLock),
+				leaves, is_parent, false);
 	}
 
-	/* What it brings along, as a DEFAULT partition does that was detached to be split by hand. */
+	/*
+	 * Pass on the tombstones that it holds for keys outside its own bounds.  A DEFAULT partition
+	 * has those if it was detached, split by hand and attached again.
+	 */
 	foreach (cell, ancestors != NIL ? leaves : NIL)
 	{
 		Oid leaf = lfirst_oid(cell);

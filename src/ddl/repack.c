@@ -17,6 +17,8 @@
 #include "parser/parse_func.h"
 
 #include "ddl/ddl.h"
+#include "ddl/repack.h"
+#include "ddl/tables.h"
 #include "table/cache.h"
 
 void

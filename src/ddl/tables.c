@@ -8,6 +8,7 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/objectaddress.h"
+#include "catalog/partition.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_depend.h"
@@ -19,8 +20,10 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "ddl/ddl.h"
+#include "ddl/tables.h"
+#include "rule/constraint.h"
 
+/* An OID column of the relation's pg_class row, or InvalidOid if there is no such row. */
 static Oid
 class_field(Oid relid, AttrNumber field)
 {
@@ -135,7 +138,10 @@ hm_parents(Oid relid)
 	return relatives(relid, false);
 }
 
-/* find_all_inheritors() needs a lock, or it fails on a table that is dropped under it. */
+/*
+ * The relation and its descendants, found without locking them.  find_all_inheritors() needs a
+ * lock, or it fails on a table that is dropped concurrently.
+ */
 static List *
 peek_at_descendants(Oid relid)
 {
@@ -152,6 +158,8 @@ hm_lock_tables(List *relids, LOCKMODE lockmode)
 {
 	List *locked = NIL;
 	ListCell *cell;
+
+	Assert(lockmode != NoLock);
 
 	foreach (cell, relids)
 	{
@@ -259,4 +267,10 @@ hm_users_of_type(Oid type, LOCKMODE lockmode)
 
 	hm_types_made_of(type, &tables);
 	return hm_lock_tables(tables, lockmode);
+}
+
+bool
+hm_inherits_rule(Oid relid)
+{
+	return get_rel_relispartition(relid) && hm_has_rule(get_partition_parent(relid, true));
 }

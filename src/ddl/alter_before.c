@@ -1,5 +1,5 @@
 /*
- * alter.c
+ * alter_before.c
  *	  Before ALTER TABLE, or ALTER TYPE on a composite, which reaches typed tables the same way.
  *
  * Our options are taken out of the statement and applied after its other subcommands, so they can
@@ -18,22 +18,19 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "ddl/alter.h"
-
-AlterTableCmd *
-hm_find_subcommand(const AlterTableStmt *stmt, AlterTableType subtype, const char *name)
-{
-	ListCell *cell;
-
-	foreach (cell, stmt->cmds)
-	{
-		AlterTableCmd *cmd = lfirst_node(AlterTableCmd, cell);
-
-		if (cmd->subtype == subtype && (name == NULL || strcmp(cmd->name, name) == 0))
-			return cmd;
-	}
-	return NULL;
-}
+#include "ddl/alter_before.h"
+#include "ddl/alter_state.h"
+#include "ddl/carry_marks.h"
+#include "ddl/ddl.h"
+#include "ddl/errors.h"
+#include "ddl/fold.h"
+#include "ddl/history.h"
+#include "ddl/inherit.h"
+#include "ddl/keep_missing.h"
+#include "ddl/tables.h"
+#include "ddl/write_constraint.h"
+#include "rule/constraint.h"
+#include "rule/rule.h"
 
 static bool
 is_option_list(const AlterTableCmd *cmd)
@@ -41,7 +38,10 @@ is_option_list(const AlterTableCmd *cmd)
 	return cmd->subtype == AT_SetRelOptions || cmd->subtype == AT_ResetRelOptions;
 }
 
-/* Anything not known to be harmless counts, so a new kind of subcommand is safe. */
+/*
+ * Could a subcommand change which records the table accepts or how they merge?  Anything not known
+ * to be harmless counts, so that a subcommand new to PostgreSQL is handled safely.
+ */
 static bool
 changes_definition(const AlterTableStmt *stmt)
 {
@@ -70,6 +70,7 @@ changes_definition(const AlterTableStmt *stmt)
 	return false;
 }
 
+/* Does the statement set or reset an option of ours, other than those for when to compact? */
 static bool
 mentions_rule(const AlterTableStmt *stmt)
 {
@@ -86,7 +87,7 @@ mentions_rule(const AlterTableStmt *stmt)
 	return false;
 }
 
-/* The options that say only when to compact do not. */
+/* The same question as mentions_rule(), for HmGivenOptions already taken out of the statement. */
 static bool
 changes_rule(List *given)
 {
@@ -98,7 +99,10 @@ changes_rule(List *given)
 	return false;
 }
 
-/* A later subcommand overrides an earlier one. */
+/*
+ * Move our options from the SET and RESET subcommands to alter->given, and remove a subcommand that
+ * is left empty.  A later subcommand overrides an earlier one.
+ */
 static void
 take_options(HmAlter *alter)
 {
@@ -130,6 +134,7 @@ take_options(HmAlter *alter)
 		hm_refuse_options_on_partition(get_rel_name(alter->relid));
 }
 
+/* Raise a helpful error if our options are set on a table that will have no rule. */
 static void
 refuse_options_on_heap(const HmAlter *alter)
 {
@@ -149,6 +154,11 @@ refuse_options_on_heap(const HmAlter *alter)
 	}
 }
 
+/*
+ * Work out whether SET ACCESS METHOD makes the table gain or lose a rule.  A partitioned table
+ * never gets our access method, so there the subcommand is removed, and convert_partitions() does
+ * the work afterwards.
+ */
 static void
 take_access_method(HmAlter *alter)
 {
@@ -185,6 +195,7 @@ take_access_method(HmAlter *alter)
 	alter->new_access_method = method;
 }
 
+/* Raise an error if ONLY would give a partitioned table other options than its partitions. */
 static void
 refuse_only(const HmAlter *alter)
 {
@@ -197,19 +208,10 @@ refuse_only(const HmAlter *alter)
 				errhint("Leave out ONLY."));
 }
 
-void
-hm_refuse_to_touch_rule_constraint(Oid relid)
-{
-	ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
-			errmsg("constraint \"%s\" holds the rule of table \"%s\"", HM_RULE_CONSTRAINT_NAME,
-				   get_rel_name(relid)),
-			errhint("Change the rule with ALTER TABLE ... SET or RESET."));
-}
-
 /*
- * A rule constraint that names a merge function may be dumped apart from its table, and then
- * pg_restore
- * --clean has to drop it before it can drop the function and the table.
+ * Refuse DROP CONSTRAINT of the rule constraint, unless it names a merge function.  Such a
+ * constraint may be dumped apart from its table, and then pg_restore --clean has to drop it before
+ * it can drop the function and the table.
  */
 static void
 guard_rule_constraint(HmDdl *ddl, const HmAlter *alter, const HmOldTable *table)
@@ -225,7 +227,10 @@ guard_rule_constraint(HmDdl *ddl, const HmAlter *alter, const HmOldTable *table)
 	ereport(NOTICE, errmsg("all options of table \"%s\" are reset", get_rel_name(table->relid)));
 }
 
-/* PostgreSQL would drop the rule constraint with such a column, or keep a value of its old type. */
+/*
+ * Does the statement drop or retype a column that an option names?  PostgreSQL would then drop the
+ * rule constraint along with the column, or leave a value of the old type in it.
+ */
 static bool
 drops_or_retypes_named_column(const AlterTableStmt *stmt, const HmSettings *settings,
 							  TupleDesc desc)
@@ -270,6 +275,9 @@ disturbs_marks(const HmAlter *alter)
 	return changes_rule(alter->given) || hm_gains_rule(alter);
 }
 
+/*
+ * Add a locked table to alter->old_tables, and take out its marks if the statement disturbs them.
+ */
 static void
 prepare_table(HmDdl *ddl, HmAlter *alter, Oid relid)
 {
@@ -286,29 +294,21 @@ prepare_table(HmDdl *ddl, HmAlter *alter, Oid relid)
 
 	if (hm_uses_access_method(relid) && !(converted && hm_loses_rule(alter)) &&
 		disturbs_marks(alter))
-		table->marks = hm_carry_marks(table->rule, alter->stmt);
+		table->marks = hm_save_marks_for_alter(table->rule, alter->stmt);
 	/*
-	 * NO INHERIT takes any constraint that has the name of one of the parent's for an inherited
-	 * one.
+	 * Decide whether the rule constraint must be dropped while PostgreSQL runs the statement.  NO
+	 * INHERIT is one reason: PostgreSQL would take the constraint for an inherited one, because the
+	 * parent's has the same name.
 	 */
 	if (hm_has_own_rule_constraint(relid) &&
 		(converted ||
 		 (relid == alter->relid && hm_find_subcommand(alter->stmt, AT_DropInherit, NULL) != NULL) ||
 		 drops_or_retypes_named_column(alter->stmt, settings, table->rule->desc)))
-		table->lifted = settings;
+		table->saved_settings = settings;
 	alter->old_tables = lappend(alter->old_tables, table);
 }
 
-List *
-hm_tables_reached(const HmAlter *alter, LOCKMODE lockmode)
-{
-	if (get_rel_relkind(alter->relid) == RELKIND_COMPOSITE_TYPE)
-		return hm_typed_tables(get_rel_type_id(alter->relid), lockmode);
-	if (alter->stmt->relation->inh)
-		return hm_family(alter->relid, lockmode);
-	return hm_has_rule(alter->relid) ? list_make1_oid(alter->relid) : NIL;
-}
-
+/* Lock the tables that the statement reaches, fold them if need be, and record their state. */
 static void
 prepare_tables(HmDdl *ddl, HmAlter *alter, LOCKMODE lockmode)
 {
@@ -324,13 +324,16 @@ prepare_tables(HmDdl *ddl, HmAlter *alter, LOCKMODE lockmode)
 	foreach (cell, ddl->prepared)
 		prepare_table(ddl, alter, lfirst_oid(cell));
 
-	/* Last, because a partition's rule goes with its parent's rule constraint. */
+	/* Drop these last: a partition's rule is read from the constraint that it inherits. */
 	foreach (cell, alter->old_tables)
-		if (((HmOldTable *) lfirst(cell))->lifted != NULL)
+		if (((HmOldTable *) lfirst(cell))->saved_settings != NULL)
 			hm_drop_rule_constraint(((HmOldTable *) lfirst(cell))->relid);
 }
 
-/* What the statement does to tables other than its target and those below it. */
+/*
+ * Prepare the tables that the statement affects other than its target and those below it: a new
+ * partition or parent, a foreign key's target, and tables with a column of its row type.
+ */
 static void
 prepare_others(HmDdl *ddl, const HmAlter *alter)
 {
@@ -369,7 +372,10 @@ hm_before_alter(HmDdl *ddl)
 		return;
 	}
 
-	/* This checks ownership first.  Taking the strongest lock now spares us an upgrade. */
+	/*
+	 * The lookup checks ownership before it locks.  A change of rule takes AccessExclusiveLock now,
+	 * to avoid a lock upgrade later.
+	 */
 	lockmode = mentions_rule(stmt) ? AccessExclusiveLock : AlterTableGetLockLevel(stmt->cmds);
 	alter->stmt = stmt;
 	alter->relid = AlterTableLookupRelation(stmt, lockmode);

@@ -1,8 +1,9 @@
 /*
- * key_type.c
+ * key_hashing.c
  *	  Commands that change how a key's type is hashed, without naming the table.
  *
- * A heap needs nothing done after them, so the table's storage is rebuilt here and now.
+ * Pending records and marks are found by the hash of their key.  A heap needs no REINDEX or other
+ * step after these commands, so users will run none: the storage is rebuilt as part of the command.
  */
 #include "postgres.h"
 
@@ -13,16 +14,22 @@
 
 #include "compact/rebuild.h"
 #include "ddl/ddl.h"
+#include "ddl/key_hashing.h"
+#include "ddl/tables.h"
 #include "storage/side_table.h"
 #include "table/cache.h"
 
+/* A table's hashing_of() before the command.  HmDdl.state is a list of these. */
 typedef struct KeyBefore
 {
 	Oid relid;
 	List *hashing;
 } KeyBefore;
 
-/* The table, if it has a key and this session can use its storage.  The caller closes it. */
+/*
+ * Open a hudimerge table that has a key and that this session can read; else return NULL.  The
+ * caller closes it and releases the AccessShareLock.
+ */
 static Relation
 open_keyed_table(Oid relid)
 {
@@ -35,7 +42,10 @@ open_keyed_table(Oid relid)
 	return NULL;
 }
 
-/* How each key column is hashed as the catalogs stand, whatever this backend has cached; or NIL. */
+/*
+ * A list that describes how each key column is hashed, read from the catalogs and not from the
+ * table's cached key.  NIL if there is no key, or its hashing cannot change.
+ */
 static List *
 hashing_of(Oid relid)
 {
@@ -60,6 +70,7 @@ hashing_of(Oid relid)
 	return hashing;
 }
 
+/* Is the statement about a hash or btree operator class or family, or a DROP of any? */
 static bool
 concerns_keys(Node *statement)
 {
@@ -90,8 +101,9 @@ hm_before_operator_class(HmDdl *ddl)
 }
 
 /*
- * The type cache misses a new member of an operator family, and a change to the element of an array
- * or range, so backends would disagree about a key's hash.  It does watch pg_opclass.
+ * Make every backend's type cache look its hash functions up again.  It misses a new member of an
+ * operator family, and a change to the element of an array or range, so backends would disagree
+ * about a key's hash.  It does react to an invalidation of pg_opclass.
  */
 static void
 reset_type_caches(void)
@@ -134,7 +146,6 @@ key_has_one_of(Oid relid, List *types)
 	return found;
 }
 
-/* A composite's hash covers each of its attributes, though it be NULL. */
 void
 hm_follow_row_types(HmDdl *ddl)
 {

@@ -1,10 +1,11 @@
 /*
- * missing.c
- *	  Keeping a stored value missing, or not missing, when the way to tell changes.
+ * keep_missing.c
+ *	  Keeping the missing columns of stored rows the same when a default or a name changes.
  *
- * A row has no mark for a column that is as missing as it looks.  A new default changes how it
- * looks under ignore_defaults, and so does a new name under missing_column.  The record is the same
- * as it was, so its marks have to make up the difference.
+ * Whether a stored column is missing is normally read from the row itself, and a mark is stored
+ * only where that would give the wrong answer.  A new default changes the answer under
+ * ignore_defaults, and so does a new column name under missing_column.  The records that made the
+ * row have not changed, so marks are added or removed to compensate.
  */
 #include "postgres.h"
 
@@ -16,6 +17,8 @@
 #include "utils/snapmgr.h"
 
 #include "ddl/ddl.h"
+#include "ddl/keep_missing.h"
+#include "ddl/tables.h"
 #include "storage/marks.h"
 #include "table/cache.h"
 
@@ -36,11 +39,12 @@ hm_remember_missing(HmDdl *ddl, List *relids, bool renaming)
 		if (table != NULL && hm_table_has_key(table) && hm_merger_keeps_versions(table->merger) &&
 			(renaming ? table->rule->missing_column != InvalidAttrNumber
 					  : table->rule->partial_update == HM_PARTIAL_IGNORE_DEFAULTS))
-			ddl->judged_before = lappend(ddl->judged_before, table);
+			ddl->missing_before = lappend(ddl->missing_before, table);
 		relation_close(rel, NoLock);
 	}
 }
 
+/* The columns that count as missing under this definition, judging by the row alone. */
 static Bitmapset *
 looks_missing(const HmTable *table, HeapTuple row)
 {
@@ -53,9 +57,9 @@ looks_missing(const HmTable *table, HeapTuple row)
 	return columns;
 }
 
-/* The column has come to look the opposite of how it did. */
+/* Adjust a key's marks for a column of which the row alone now says the opposite of before. */
 static List *
-make_up_for_looks(List *marks, AttrNumber attnum, bool looks_missing_now)
+compensate_mark(List *marks, AttrNumber attnum, bool looks_missing_now)
 {
 	HmMark *mark;
 	ListCell *cell;
@@ -66,7 +70,10 @@ make_up_for_looks(List *marks, AttrNumber attnum, bool looks_missing_now)
 		if (mark->kind == HM_MARK_TOMBSTONE || mark->attnum != attnum)
 			continue;
 
-		/* A version holds whatever the looks.  The other kinds said that they were false. */
+		/*
+		 * A version mark is valid whatever the row says.  The other kinds were there to contradict
+		 * the row, which now gives the right answer by itself.
+		 */
 		return mark->kind == HM_MARK_VERSION ? marks : list_delete_cell(marks, cell);
 	}
 
@@ -76,6 +83,7 @@ make_up_for_looks(List *marks, AttrNumber attnum, bool looks_missing_now)
 	return lappend(marks, mark);
 }
 
+/* Rewrite a row's marks if the two definitions disagree on which of its columns are missing. */
 static void
 correct_row(const HmTable *before, const HmTable *now, HeapTuple row)
 {
@@ -91,11 +99,11 @@ correct_row(const HmTable *before, const HmTable *now, HeapTuple row)
 	for (AttrNumber attnum = 1; attnum <= before->rule->desc->natts; attnum++)
 		if (bms_is_member(attnum, did) != bms_is_member(attnum, does) &&
 			!TupleDescAttr(now->rule->desc, attnum - 1)->attisdropped)
-			marks = make_up_for_looks(marks, attnum, bms_is_member(attnum, does));
+			marks = compensate_mark(marks, attnum, bms_is_member(attnum, does));
 	hm_marks_set(now->store, key, marks, GetCurrentCommandId(true));
 }
 
-/* Can both read the same tuples, and do they mean the same by missing? */
+/* Can both rules read the same tuples, and do they tell a missing column in the same way? */
 static bool
 are_comparable(const HmRule *before, const HmRule *now)
 {
@@ -109,6 +117,7 @@ are_comparable(const HmRule *before, const HmRule *now)
 	return true;
 }
 
+/* Correct every row, under the latest snapshot.  The caller's lock keeps writers out. */
 static void
 correct_rows(Relation rel, const HmTable *before, const HmTable *now)
 {
@@ -117,6 +126,8 @@ correct_rows(Relation rel, const HmTable *before, const HmTable *now)
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	TupleTableSlot *slot = table_slot_create(rel, NULL);
 	TableScanDesc scan = table_beginscan(rel, snapshot, 0, NULL);
+
+	Assert(before->relid == now->relid);
 
 	while (table_scan_getnextslot(scan, ForwardScanDirection, slot))
 	{
@@ -138,7 +149,7 @@ hm_keep_missing(HmDdl *ddl)
 {
 	ListCell *cell;
 
-	foreach (cell, ddl->judged_before)
+	foreach (cell, ddl->missing_before)
 	{
 		const HmTable *before = lfirst(cell);
 		const HmTable *now;
@@ -148,7 +159,7 @@ hm_keep_missing(HmDdl *ddl)
 			continue;
 		rel = relation_open(before->relid, NoLock);
 
-		/* A domain's default is no part of the table's own definition. */
+		/* A change to a domain's default does not invalidate the table, so do it here. */
 		hm_table_invalidate(rel);
 		now = hm_table_get(rel);
 		if (hm_table_has_key(now) && are_comparable(before->rule, now->rule))

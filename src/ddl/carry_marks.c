@@ -1,5 +1,5 @@
 /*
- * marks.c
+ * carry_marks.c
  *	  Carrying tombstones and column versions across ALTER TABLE.
  *
  * Marks hold values of the key and ordering columns, so they mean something only while those are
@@ -24,9 +24,11 @@
 #include "utils/snapmgr.h"
 
 #include "compact/maintain.h"
-#include "ddl/ddl.h"
+#include "ddl/carry_marks.h"
 #include "merge/merge.h"
 #include "read/probe.h"
+#include "rule/columns.h"
+#include "rule/rule.h"
 #include "storage/marks.h"
 #include "table/cache.h"
 
@@ -35,6 +37,7 @@
 
 #define HOW_TO_DISCARD "To discard them, drop the primary key first and add it again afterwards."
 
+/* What ALTER COLUMN TYPE does to one column. */
 typedef struct Retyping
 {
 	Node *source;	   /* the USING expression or the old column; NULL if it is not retyped */
@@ -80,7 +83,7 @@ ordering_columns(const HmRule *rule)
 	return columns;
 }
 
-/* The old columns can be named only now. */
+/* Analyze a column's USING expression.  This must be done while the table has its old columns. */
 static void
 read_retyping(Retyping *retyping, Relation rel, AttrNumber attnum, const ColumnDef *definition)
 {
@@ -104,7 +107,7 @@ read_retyping(Retyping *retyping, Relation rel, AttrNumber attnum, const ColumnD
 }
 
 HmCarriedMarks *
-hm_carry_marks(const HmRule *rule, const AlterTableStmt *stmt)
+hm_save_marks_for_alter(const HmRule *rule, const AlterTableStmt *stmt)
 {
 	Relation rel = relation_open(rule->relid, NoLock);
 	HmSavedMarks *saved =
@@ -141,6 +144,7 @@ hm_carry_marks(const HmRule *rule, const AlterTableStmt *stmt)
 	return carried;
 }
 
+/* Compile the expression that gives a column's new value from the old row. */
 static void
 prepare_conversion(Retyping *retyping, Form_pg_attribute column, EState *estate)
 {
@@ -156,6 +160,7 @@ prepare_conversion(Retyping *retyping, Form_pg_attribute column, EState *estate)
 	retyping->convert = ExecPrepareExpr((Expr *) cast, estate);
 }
 
+/* Raise an error if the column's USING expression is volatile or reads a column not in 'known'. */
 static void
 require_convertible(const HmCarriedMarks *carried, AttrNumber attnum, const Bitmapset *known)
 {
@@ -227,6 +232,7 @@ converted_tuple(HmCarriedMarks *carried, const Bitmapset *columns, const Bitmaps
 	return heap_form_tuple(desc, values, nulls);
 }
 
+/* Tombstones are always kept; a column's mark, only if the column remains and the rule uses it. */
 static bool
 is_still_used(const HmCarriedMarks *carried, const HmMark *mark)
 {
@@ -236,8 +242,9 @@ is_still_used(const HmCarriedMarks *carried, const HmMark *mark)
 }
 
 /*
- * A conversion can make two keys one, or put ordering values in another order.  Which marks would
- * then be right cannot be known, because the records that they came from are gone.
+ * Raise an error if the conversion has made two keys one, or put a row's ordering value before that
+ * of its marks.  The right marks cannot be worked out then, because the records that they came from
+ * are gone.  Reads with SnapshotSelf, to see the marks already put back.
  */
 static void
 check_converted(HmCarriedMarks *carried, HeapTuple key_tuple, List *marks)
@@ -246,6 +253,8 @@ check_converted(HmCarriedMarks *carried, HeapTuple key_tuple, List *marks)
 	Datum key[INDEX_MAX_KEYS] = {0};
 	HeapTuple row;
 	ListCell *cell;
+
+	Assert(carried->probe != NULL);
 
 	hm_key_extract(table->key, key_tuple, key);
 	if (hm_marks_get(table->store, key, SnapshotSelf) != NIL)
@@ -271,6 +280,7 @@ check_converted(HmCarriedMarks *carried, HeapTuple key_tuple, List *marks)
 	}
 }
 
+/* An HmConvertMarks callback: convert one key and its marks, dropping those no longer used. */
 static bool
 convert_marks(HeapTuple *key, List **marks, void *arg)
 {
@@ -331,6 +341,7 @@ name_marks_in_error(void *arg)
 	errcontext("converting the tombstones and column versions of table \"%s\"", (const char *) arg);
 }
 
+/* Store the saved marks again, through convert_marks(). */
 static void
 put_back_converted(HmCarriedMarks *carried, Relation rel)
 {
@@ -372,11 +383,13 @@ put_back_converted(HmCarriedMarks *carried, Relation rel)
 }
 
 void
-hm_deliver_marks(HmCarriedMarks *carried)
+hm_restore_marks_after_alter(HmCarriedMarks *carried)
 {
 	const HmRule *old_rule = carried->old_rule;
 	Relation rel = relation_open(old_rule->relid, NoLock);
 	const char *changed = NULL;
+
+	Assert(carried->saved != NULL);
 
 	carried->rule = hm_rule_of_table(rel);
 	carried->key = key_columns(old_rule);

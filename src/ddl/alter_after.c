@@ -1,5 +1,5 @@
 /*
- * altered.c
+ * alter_after.c
  *	  After ALTER TABLE: the new rule, the partitions' access method and the marks.
  */
 #include "postgres.h"
@@ -10,9 +10,20 @@
 #include "utils/rel.h"
 
 #include "compact/maintain.h"
-#include "ddl/alter.h"
+#include "ddl/alter_after.h"
+#include "ddl/alter_state.h"
+#include "ddl/carry_marks.h"
+#include "ddl/check_table.h"
+#include "ddl/ddl.h"
+#include "ddl/define_rule.h"
+#include "ddl/history.h"
+#include "ddl/run_alter.h"
+#include "ddl/tables.h"
+#include "rule/constraint.h"
 #include "rule/merge_function.h"
+#include "rule/rule.h"
 
+/* The table's entry in alter->old_tables, or NULL if it had no rule before the statement. */
 static HmOldTable *
 old_table(const HmAlter *alter, Oid relid)
 {
@@ -36,6 +47,10 @@ is_replaced(const HmSettings *settings, HmOptionId id, List *given)
 		   hm_given_option(given, HM_OPT_PAYLOAD) != NULL;
 }
 
+/*
+ * Unset each option that names a column that the statement dropped.  Raises an error unless the
+ * statement also replaces that option.
+ */
 static void
 forget_dropped_columns(HmSettings *settings, List *given, const HmOldTable *old, TupleDesc desc)
 {
@@ -62,9 +77,12 @@ forget_dropped_columns(HmSettings *settings, List *given, const HmOldTable *old,
 	}
 }
 
-/* A NOT NULL that the user has now asked for is theirs, and outlives the rule. */
+/*
+ * Remove from 'set_by_us' the columns on which the statement says SET NOT NULL.  That constraint is
+ * now the user's, and must stay when the rule no longer needs it.
+ */
 static void
-cede_not_null(HmSetting *set_by_us, const AlterTableStmt *stmt, TupleDesc desc)
+disown_not_null(HmSetting *set_by_us, const AlterTableStmt *stmt, TupleDesc desc)
 {
 	ListCell *cell;
 
@@ -74,7 +92,10 @@ cede_not_null(HmSetting *set_by_us, const AlterTableStmt *stmt, TupleDesc desc)
 			set_by_us->columns = foreach_delete_current(set_by_us->columns, cell);
 }
 
-/* Left alone, hm_define_rule() would quietly set it again. */
+/*
+ * Raise an error if the statement dropped a NOT NULL that the rule still needs.  'desc' is from
+ * before hm_define_rule(), which has silently set it again.
+ */
 static void
 refuse_dropped_not_null(const HmOldTable *old, TupleDesc desc)
 {
@@ -91,6 +112,9 @@ refuse_dropped_not_null(const HmOldTable *old, TupleDesc desc)
 	relation_close(rel, NoLock);
 }
 
+/*
+ * Define a table's rule from its earlier settings and, if the statement names it, the new options.
+ */
 static void
 redefine_rule(const HmAlter *alter, Oid relid)
 {
@@ -98,14 +122,14 @@ redefine_rule(const HmAlter *alter, Oid relid)
 	List *given = relid == alter->relid ? alter->given : NIL;
 	Relation rel = relation_open(relid, NoLock);
 	TupleDesc desc = CreateTupleDescCopyConstr(RelationGetDescr(rel));
-	HmSettings *settings =
-		old != NULL && old->lifted != NULL ? old->lifted : hm_settings_of_table(rel);
+	HmSettings *settings = old != NULL && old->saved_settings != NULL ? old->saved_settings
+																	  : hm_settings_of_table(rel);
 	const HmSetting *function = &settings->of[HM_OPT_MERGE_FUNCTION];
 
 	relation_close(rel, NoLock);
 	if (old != NULL)
 		forget_dropped_columns(settings, given, old, desc);
-	cede_not_null(&settings->of[HM_OPT_NOT_NULL], alter->stmt, desc);
+	disown_not_null(&settings->of[HM_OPT_NOT_NULL], alter->stmt, desc);
 	hm_define_rule(relid, settings, given);
 
 	if (function->origin != HM_UNSET &&
@@ -118,18 +142,21 @@ redefine_rule(const HmAlter *alter, Oid relid)
 		refuse_dropped_not_null(old, desc);
 }
 
+/* Set the new access method on every ordinary table below a partitioned one. */
 static void
 convert_partitions(const HmAlter *alter)
 {
 	List *descendants = find_all_inheritors(alter->relid, AccessExclusiveLock, NULL);
 	ListCell *cell;
 
+	Assert(alter->new_access_method != NULL);
+
 	foreach (cell, descendants)
 		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION)
 			hm_alter_table(lfirst_oid(cell), AT_SetAccessMethod, alter->new_access_method, NULL);
 }
 
-/* The rule constraint is gone for good, but what it implied has to go too. */
+/* Drop the NOT NULL constraints that only the rule needed, from a table that has lost its rule. */
 static void
 undo_rule(const HmAlter *alter, const HmOldTable *old)
 {
@@ -137,12 +164,17 @@ undo_rule(const HmAlter *alter, const HmOldTable *old)
 	HmSettings defaults = {0};
 	HmRule *rule = hm_rule_from_settings(&defaults, RelationGetDescr(rel), rel);
 
+	Assert(old->saved_settings != NULL);
+
 	relation_close(rel, NoLock);
-	cede_not_null(&old->lifted->of[HM_OPT_NOT_NULL], alter->stmt, rule->desc);
-	hm_settle_not_null(rule, &old->lifted->of[HM_OPT_NOT_NULL]);
+	disown_not_null(&old->saved_settings->of[HM_OPT_NOT_NULL], alter->stmt, rule->desc);
+	hm_settle_not_null(rule, &old->saved_settings->of[HM_OPT_NOT_NULL]);
 }
 
-/* Parents come first, so by a partition's turn it is known whether it inherits a rule. */
+/*
+ * Redefine or undo the rule of each table that does not inherit one.  Parents come first, so by a
+ * partition's turn it is known whether it does.
+ */
 static void
 redefine_rules(const HmAlter *alter)
 {
@@ -157,20 +189,22 @@ redefine_rules(const HmAlter *alter)
 	{
 		Oid relid = lfirst_oid(cell);
 		const HmOldTable *old = old_table(alter, relid);
-		bool lifted = old != NULL && old->lifted != NULL;
+		bool was_dropped = old != NULL && old->saved_settings != NULL;
 
 		if (hm_inherits_rule(relid))
 			continue;
 		if (relid == alter->relid && hm_loses_rule(alter))
 		{
-			if (lifted)
+			if (was_dropped)
 				undo_rule(alter, old);
 		}
-		else if (lifted || hm_has_rule(relid) || (relid == alter->relid && hm_gains_rule(alter)))
+		else if (was_dropped || hm_has_rule(relid) ||
+				 (relid == alter->relid && hm_gains_rule(alter)))
 			redefine_rule(alter, relid);
 	}
 }
 
+/* Hide a rewritten table's former pending records from older snapshots, which see it as empty. */
 static void
 note_rewrite(Oid relid)
 {
@@ -205,7 +239,7 @@ hm_after_alter(HmDdl *ddl)
 
 		hm_history_after_alter(ddl, table->rule);
 		if (table->marks != NULL)
-			hm_deliver_marks(table->marks);
+			hm_restore_marks_after_alter(table->marks);
 		if (list_member_oid(ddl->rewritten, table->relid) && !hm_has_rule(table->relid))
 			hm_forget_table(table->relid);
 	}

@@ -1,12 +1,12 @@
 /*
- * schedule.c
- *	  Changing the options that only say when to compact, under SHARE UPDATE EXCLUSIVE.
+ * constraint_in_place.c
+ *	  Writing a rule constraint under SHARE UPDATE EXCLUSIVE, for the compaction options.
  *
- * That is the lock that a heap's autovacuum options take.  ALTER TABLE would replace the rule
- * constraint under a stronger one, because running statements keep an array of the table's CHECK
- * constraints. Their number and order are all that those depend on, so here the rule constraint's
- * expression is changed where it is.  A table that has no CHECK constraint has no such array, and
- * can be given its first.
+ * The options that only say when to compact take the same lock as a heap's autovacuum options.
+ * ALTER TABLE would replace the constraint under a stronger one, because running statements keep an
+ * array of the table's CHECK constraints.  They depend only on the number and order of those, so
+ * the expression can be updated in pg_constraint.  A table with no CHECK constraint has no such
+ * array, and can be given its first.
  */
 #include "postgres.h"
 
@@ -26,10 +26,13 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "ddl/ddl.h"
+#include "ddl/constraint_in_place.h"
 #include "rule/constraint.h"
 
-/* These options name no column and no object, so the constraint's dependencies stay as they are. */
+/*
+ * Overwrite the rule constraint's expression in pg_constraint.  The compaction options name no
+ * column and no object, so pg_depend needs no change.
+ */
 static void
 replace_expression(Relation rel, Node *raw)
 {
@@ -57,7 +60,7 @@ replace_expression(Relation rel, Node *raw)
 }
 
 bool
-hm_reschedule(Oid relid, Constraint *rule_constraint)
+hm_write_constraint_in_place(Oid relid, Constraint *rule_constraint)
 {
 	Relation rel = relation_open(relid, NoLock);
 	const ConstrCheck *old = hm_find_rule_constraint(rel);
@@ -69,6 +72,8 @@ hm_reschedule(Oid relid, Constraint *rule_constraint)
 					   : list_make1_oid(relid);
 	bool exists = old != NULL;
 	ListCell *cell;
+
+	Assert(rule_constraint->contype == CONSTR_CHECK);
 
 	relation_close(rel, NoLock);
 	if (!possible)

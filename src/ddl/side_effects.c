@@ -1,10 +1,11 @@
 /*
- * watch.c
+ * side_effects.c
  *	  What a command does to hudimerge tables that it does not name.
  *
- * CASCADE can take a table's rule constraint, key or column, and a merge function can be redefined.
- * No parse tree says so, but the object access hook does.  Whether a table is losing a part or
- * being dropped whole is known only at the end, so that is when a loss is refused.
+ * CASCADE can drop a table's rule constraint, key or column, and a merge function can be redefined.
+ * The parse tree does not show this, but the object access hook does.  Only at the end of the
+ * command is it known whether a table lost a part or was dropped whole, so the hook takes notes and
+ * hm_check_side_effects() raises the errors.
  */
 #include "postgres.h"
 
@@ -19,14 +20,19 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
+#include "ddl/check_table.h"
 #include "ddl/ddl.h"
+#include "ddl/fold.h"
+#include "ddl/side_effects.h"
+#include "ddl/tables.h"
 #include "history/lifetime.h"
 #include "history/savepoints.h"
 
 static object_access_hook_type next_object_access_hook;
 
+/* Append to one of the command's lists.  The hook can be called in any memory context. */
 static void
-note(HmDdl *ddl, List **list, Oid object)
+note_oid(HmDdl *ddl, List **list, Oid object)
 {
 	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(ddl));
 
@@ -34,6 +40,7 @@ note(HmDdl *ddl, List **list, Oid object)
 	MemoryContextSwitchTo(caller);
 }
 
+/* Note the table if the constraint is its rule constraint or key, and the drop was not planned. */
 static void
 dropping_constraint(HmDdl *ddl, Oid constraint)
 {
@@ -42,15 +49,19 @@ dropping_constraint(HmDdl *ddl, Oid constraint)
 	if (hm_is_rule_constraint(constraint, &relid))
 	{
 		if (!ddl->may_drop_rule_constraint && hm_has_rule(relid))
-			note(ddl, &ddl->lost_rule_constraint, relid);
+			note_oid(ddl, &ddl->lost_rule_constraint, relid);
 	}
 	else if (hm_uses_access_method(relid) && !list_member_oid(ddl->prepared, relid) &&
 			 DatumGetChar(GetSysCacheOid1(CONSTROID, Anum_pg_constraint_contype,
 										  ObjectIdGetDatum(constraint))) == CONSTRAINT_PRIMARY)
-		note(ddl, &ddl->lost_key, relid);
+		note_oid(ddl, &ddl->lost_key, relid);
 }
 
-/* Its table is locked against everyone, and survives, or the column would not be dropped apart. */
+/*
+ * Fold a table before it loses a column as a side effect, and have its rule checked.  PostgreSQL
+ * holds AccessExclusiveLock on it.  The table itself survives, or the hook would not be called for
+ * a single column.
+ */
 static void
 dropping_column(HmDdl *ddl, Oid relid)
 {
@@ -59,10 +70,13 @@ dropping_column(HmDdl *ddl, Oid relid)
 		list_member_oid(ddl->lost_key, relid) || list_member_oid(ddl->to_check, relid))
 		return;
 	hm_fold_tables(list_make1_oid(relid));
-	note(ddl, &ddl->to_check, relid);
+	note_oid(ddl, &ddl->to_check, relid);
 }
 
-/* Their savepoints may need its rows, which is no matter if they are being dropped too. */
+/*
+ * Note the ancestors of a partition that is being dropped, whose savepoints may need its rows.
+ * They are checked at the end, since they may be dropped too.
+ */
 static void
 dropping_table(HmDdl *ddl, Oid relid)
 {
@@ -71,18 +85,20 @@ dropping_table(HmDdl *ddl, Oid relid)
 	if (hm_uses_access_method(relid))
 		for_each_from (cell, hm_lineage(relid), 1)
 			if (!list_member_oid(ddl->lost_partition, lfirst_oid(cell)))
-				note(ddl, &ddl->lost_partition, lfirst_oid(cell));
+				note_oid(ddl, &ddl->lost_partition, lfirst_oid(cell));
 }
 
+/* Note that a relation's row type gains or loses an attribute, for hm_follow_row_types(). */
 static void
 changing_columns(HmDdl *ddl, Oid relid)
 {
 	Oid type = get_rel_type_id(relid);
 
 	if (OidIsValid(type) && !list_member_oid(ddl->changed_row_types, type))
-		note(ddl, &ddl->changed_row_types, type);
+		note_oid(ddl, &ddl->changed_row_types, type);
 }
 
+/* The object access hook.  Drops that PostgreSQL marks as internal are not counted as losses. */
 static void
 object_access(ObjectAccessType access, Oid catalog, Oid object, int column, void *arg)
 {
@@ -108,11 +124,11 @@ object_access(ObjectAccessType access, Oid catalog, Oid object, int column, void
 	}
 	else if ((access == OAT_POST_CREATE || access == OAT_POST_ALTER) &&
 			 catalog == ProcedureRelationId)
-		note(ddl, &ddl->changed_functions, object);
+		note_oid(ddl, &ddl->changed_functions, object);
 }
 
 void
-hm_watch_objects(void)
+hm_install_object_hook(void)
 {
 	static bool watching;
 
@@ -123,6 +139,7 @@ hm_watch_objects(void)
 	watching = true;
 }
 
+/* Check each table whose rule constraint names the function. */
 static void
 check_users_of_function(Oid function)
 {
@@ -153,7 +170,7 @@ hm_check_side_effects(HmDdl *ddl)
 					   get_rel_name(lfirst_oid(cell))),
 				errhint("Change the table's options with ALTER TABLE first, or drop the table."));
 
-	/* By now its pending records can no longer be merged. */
+	/* Without the key, the table's pending records can no longer be merged. */
 	foreach (cell, ddl->lost_key)
 		if (get_rel_name(lfirst_oid(cell)) != NULL)
 			ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),

@@ -1,5 +1,5 @@
 /*
- * load.c
+ * create_as.c
  *	  Merging the rows of CREATE TABLE AS.
  *
  * PostgreSQL runs the query and fills the table before it can be given a key, and an event trigger
@@ -22,7 +22,7 @@
 #include "utils/snapmgr.h"
 #include "utils/tuplestore.h"
 
-#include "ddl/ddl.h"
+#include "ddl/create_as.h"
 
 struct HmLoadedRows
 {
@@ -32,7 +32,9 @@ struct HmLoadedRows
 
 #define ROWS_NAME "loaded_rows"
 
-/* 'format' has a %s for the table's name. */
+/*
+ * Run a statement through SPI, with 'rows' visible as ROWS_NAME.  'format' has a %s for the table.
+ */
 static void
 run_on_table(const char *format, Oid relid, HmLoadedRows *rows)
 {
@@ -49,7 +51,9 @@ run_on_table(const char *format, Oid relid, HmLoadedRows *rows)
 		elog(ERROR, "could not load table %s", table);
 }
 
-/* Their TOAST values are about to go, so each row takes its own along. */
+/*
+ * Copy the table's rows in physical order, with TOAST values inline, since TRUNCATE removes those.
+ */
 static void
 copy_rows(Relation rel, HmLoadedRows *rows)
 {

@@ -1,0 +1,117 @@
+/*
+ * other_commands.c
+ *	  Before CREATE INDEX, ALTER DOMAIN and RENAME.
+ *
+ * Each checks that the user owns the object before it locks or folds a table.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "commands/tablecmds.h"
+#include "commands/typecmds.h"
+#include "nodes/makefuncs.h"
+#include "parser/parse_type.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "ddl/ddl.h"
+#include "ddl/errors.h"
+#include "ddl/fold.h"
+#include "ddl/keep_missing.h"
+#include "ddl/other_commands.h"
+#include "ddl/tables.h"
+#include "rule/constraint.h"
+#include "storage/side_table.h"
+
+/*
+ * Refuse any index on a side table but a plain btree.  Side tables are written without the
+ * executor, so unique, partial and expression indexes would not be maintained correctly.
+ */
+static void
+check_index_on_side_table(IndexStmt *stmt)
+{
+	Oid relid = RangeVarGetRelid(stmt->relation, NoLock, true);
+	bool plain =
+		!stmt->unique && stmt->whereClause == NULL && strcmp(stmt->accessMethod, "btree") == 0;
+	ListCell *cell;
+
+	foreach (cell, stmt->indexParams)
+		plain &= lfirst_node(IndexElem, cell)->expr == NULL;
+	if (!plain && hm_is_side_table(relid))
+		hm_report_foreign_index(relid);
+}
+
+void
+hm_before_create_index(HmDdl *ddl)
+{
+	IndexStmt *stmt = castNode(IndexStmt, ddl->statement);
+	Oid relid;
+
+	check_index_on_side_table(stmt);
+	if (stmt->concurrent)
+		return;
+	relid = RangeVarGetRelidExtended(stmt->relation, ShareLock, RVR_MISSING_OK,
+									 RangeVarCallbackOwnsRelation, NULL);
+	if (!OidIsValid(relid) ||
+		(stmt->if_not_exists && stmt->idxname != NULL &&
+		 OidIsValid(get_relname_relid(stmt->idxname, get_rel_namespace(relid)))))
+		return;
+	hm_fold_tables(hm_table_or_partitions(relid, stmt->relation->inh, ShareLock));
+}
+
+void
+hm_before_alter_domain(HmDdl *ddl)
+{
+	AlterDomainStmt *stmt = castNode(AlterDomainStmt, ddl->statement);
+	Oid domain;
+	HeapTuple tuple;
+
+	/* VALIDATE CONSTRAINT only reads. */
+	if (stmt->subtype == 'V')
+		return;
+	domain = typenameTypeId(NULL, makeTypeNameFromNameList(stmt->typeName));
+	tuple = SearchSysCacheCopy1(TYPEOID, ObjectIdGetDatum(domain));
+	if (!HeapTupleIsValid(tuple))
+		return;
+	checkDomainOwner(tuple);
+	hm_fold_users_of_type(ddl, domain);
+	if (stmt->subtype == 'T') /* SET or DROP DEFAULT */
+		hm_remember_missing(ddl, ddl->to_check, false);
+}
+
+void
+hm_before_rename(HmDdl *ddl)
+{
+	RenameStmt *stmt = castNode(RenameStmt, ddl->statement);
+	Oid relid;
+	List *tables;
+
+	if (stmt->renameType != OBJECT_COLUMN && stmt->renameType != OBJECT_ATTRIBUTE &&
+		stmt->renameType != OBJECT_TABCONSTRAINT)
+		return;
+	relid = RangeVarGetRelidExtended(stmt->relation, AccessExclusiveLock, RVR_MISSING_OK,
+									 RangeVarCallbackOwnsRelation, NULL);
+	if (!OidIsValid(relid))
+		return;
+
+	if (stmt->renameType == OBJECT_TABCONSTRAINT)
+	{
+		if (strcmp(stmt->subname, HM_RULE_CONSTRAINT_NAME) == 0 && hm_has_rule(relid))
+			hm_refuse_to_touch_rule_constraint(relid);
+		if (strcmp(stmt->newname, HM_RULE_CONSTRAINT_NAME) == 0 &&
+			(hm_family(relid, NoLock) != NIL ||
+			 get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE))
+			ereport(ERROR, errcode(ERRCODE_RESERVED_NAME),
+					errmsg("constraint name \"%s\" is reserved", HM_RULE_CONSTRAINT_NAME));
+		return;
+	}
+
+	if (get_rel_relkind(relid) == RELKIND_COMPOSITE_TYPE)
+		tables = hm_typed_tables(get_rel_type_id(relid), AccessExclusiveLock);
+	else
+		tables = hm_family(relid, AccessExclusiveLock);
+	hm_fold_tables(tables);
+	hm_remember_missing(ddl, tables, true);
+	ddl->to_check = tables;
+}
