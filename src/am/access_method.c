@@ -38,6 +38,10 @@ toast_access_method(Relation rel)
 	return HEAP_TABLE_AM_OID;
 }
 
+/*
+ * Called when a table is created, and when TRUNCATE gives it a new file.  Either way, what the side
+ * tables hold for it no longer applies.
+ */
 static void
 set_new_file(Relation rel, const RelFileLocator *file, char persistence, TransactionId *freeze_xid,
 			 MultiXactId *min_multi)
@@ -61,6 +65,7 @@ truncate_in_place(Relation rel)
 	hm_heap()->relation_nontransactional_truncate(rel);
 }
 
+/* Delete what the side tables hold for a table being dropped.  The caller has it locked. */
 static void
 drop_table(Oid relid)
 {
@@ -75,6 +80,7 @@ drop_table(Oid relid)
 	hm_counters_forget(relid);
 }
 
+/* object_access_hook.  An access method is not told of DROP TABLE, so we learn of it here. */
 static void
 on_object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_id, void *arg)
 {

@@ -54,6 +54,7 @@ forget_counts(void *counted)
 	dlist_delete(&((SlotCounts *) counted)->node);
 }
 
+/* Have the reader add its work to the slot's counts, which EXPLAIN shows for a TID scan. */
 static void
 count_for_slot(HmReader *reader, const TupleTableSlot *slot)
 {
@@ -78,9 +79,9 @@ is_mvcc(Snapshot snapshot)
 }
 
 /*
- * The row that the key of 'version' has under a snapshot.  If nothing is pending for the table,
- * that is not looked into, and 'version' is returned.  The work counts for 'slot', unless that is
- * NULL.
+ * Return the merged row that the key of 'version' has under 'snapshot', or NULL if it has none.
+ * 'version' itself is returned if no reader can be opened, or if it is a base version and the delta
+ * is empty.  Unless 'slot' is NULL, the work is added to its counts.
  */
 static HeapTuple
 row_of_key(Relation rel, HeapTuple version, Snapshot snapshot, const TupleTableSlot *slot)
@@ -101,6 +102,7 @@ row_of_key(Relation rel, HeapTuple version, Snapshot snapshot, const TupleTableS
 	return version;
 }
 
+/* The merged row of the key whose record 'tid' names, or NULL if either does not exist. */
 static HeapTuple
 row_of_virtual_tid(Relation rel, ItemPointer tid, Snapshot snapshot, const TupleTableSlot *slot)
 {
@@ -116,8 +118,9 @@ row_of_virtual_tid(Relation rel, ItemPointer tid, Snapshot snapshot, const Tuple
 }
 
 /*
- * The TID of a row that this transaction has locked must not go bad, though the lock may have
- * folded it, and compaction may have moved its records.
+ * Does 'tid' still name 'row', which is its key's merged row?  A virtual TID stays good for a row
+ * that this transaction has locked, even though locking may have folded the row, and compaction may
+ * have moved its records.
  */
 static bool
 is_still_at(Relation rel, HeapTuple row, ItemPointer tid)
@@ -135,6 +138,7 @@ is_still_at(Relation rel, HeapTuple row, ItemPointer tid)
 	return hm_holds_key_lock(table, key);
 }
 
+/* The work of fetch_row(), in a memory context that the caller then deletes. */
 static bool
 fetch_into(Relation rel, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slot)
 {
@@ -162,6 +166,10 @@ fetch_into(Relation rel, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slo
 	return true;
 }
 
+/*
+ * tuple_fetch_row_version.  Under an MVCC snapshot, a base version that pending records supersede
+ * is not found.
+ */
 static bool
 fetch_row(Relation rel, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slot)
 {
@@ -185,7 +193,7 @@ tid_is_valid(TableScanDesc scan, ItemPointer tid)
 	return hm_tid_is_virtual(tid) || hm_heap()->tuple_tid_valid(scan, tid);
 }
 
-/* For WHERE CURRENT OF. */
+/* For WHERE CURRENT OF: replace 'tid' by the TID of its key's row under the scan's snapshot. */
 static void
 get_latest_tid(TableScanDesc scan, ItemPointer tid)
 {
@@ -205,6 +213,7 @@ get_latest_tid(TableScanDesc scan, ItemPointer tid)
 		*tid = row->t_self;
 }
 
+/* Test a base version's visibility.  Heap's callback needs its buffer, which a copy lacks. */
 static bool
 version_satisfies(Relation rel, TupleTableSlot *slot, Snapshot snapshot)
 {
@@ -219,7 +228,10 @@ version_satisfies(Relation rel, TupleTableSlot *slot, Snapshot snapshot)
 	return true;
 }
 
-/* With SnapshotSelf, it is a foreign key that asks whether a row still needs its check. */
+/*
+ * tuple_satisfies_snapshot.  A foreign key's trigger calls this with SnapshotSelf to ask whether a
+ * row still needs its check.  For a record, the spool has the answer.
+ */
 static bool
 satisfies_snapshot(Relation rel, TupleTableSlot *slot, Snapshot snapshot)
 {

@@ -22,9 +22,9 @@
 static Relation posing_as_heap = NULL;
 
 /*
- * Indexes cover the base alone.  Heap's two scans for them insist, at every tuple, on finding
- * heap's routine in the relcache entry.  An invalidation in the middle of one rebuilds the entry,
- * and is followed by this callback.
+ * Relcache callback.  Indexes cover only the base, so heap's scans build and validate them.  Those
+ * check at every tuple that rd_tableam is heap's routine.  An invalidation during the scan rebuilds
+ * the relcache entry with ours, so put heap's back.
  */
 static void
 keep_posing_as_heap(Datum arg, Oid relid)
@@ -33,6 +33,7 @@ keep_posing_as_heap(Datum arg, Oid relid)
 		posing_as_heap->rd_tableam = hm_heap();
 }
 
+/* Point rd_tableam at heap's routine.  Pass the result to stop_posing(), also on an error. */
 static Relation
 pose_as_heap(Relation rel)
 {
@@ -46,10 +47,12 @@ pose_as_heap(Relation rel)
 static void
 stop_posing(Relation outer)
 {
+	Assert(posing_as_heap != NULL);
 	posing_as_heap->rd_tableam = &hm_routine;
 	posing_as_heap = outer;
 }
 
+/* May all of the key's records stay pending, given the indexes that the table now has? */
 static bool
 group_can_wait(const HmTable *table, HmRecordCheck *check, const HmGroup *group)
 {
@@ -63,10 +66,13 @@ group_can_wait(const HmTable *table, HmRecordCheck *check, const HmGroup *group)
 }
 
 /*
- * CREATE INDEX CONCURRENTLY cannot stop writers to fold everything first.  By now they all know the
- * index, so only records from before can be unfit for it.  Those are folded, or fail the command.
- * That is best done before the build, as a failure then leaves an index that nothing writes to.  A
- * parallel build cannot write, so it is done again with the validation.
+ * Fold the keys whose records may not stay pending with a new index.  Reads under the latest
+ * snapshot, and raises whatever error the fold does.
+ *
+ * CREATE INDEX CONCURRENTLY cannot stop writers in order to fold everything first.  But by now all
+ * writers know the index, so only older records can be unfit for it.  This is best done before the
+ * build, where a failure leaves an index that nothing writes to.  A parallel build cannot write, so
+ * it is done again after validation.
  */
 static void
 fold_what_cannot_wait(Relation rel)
@@ -102,7 +108,7 @@ fold_what_cannot_wait(Relation rel)
 	MemoryContextDelete(per_key);
 }
 
-/* While the table is being created, or given its key, it has no key yet. */
+/* Is this a REINDEX or concurrent build of the key's index?  The first build is neither. */
 static bool
 rebuilds_key(Relation rel, Relation index, const IndexInfo *info)
 {
@@ -110,6 +116,7 @@ rebuilds_key(Relation rel, Relation index, const IndexInfo *info)
 		   hm_index_is_key(hm_table_get(rel), index);
 }
 
+/* index_build_range_scan: run heap's scan over the base alone. */
 static double
 scan_for_index_build(Relation rel, Relation index, IndexInfo *info, bool allow_sync,
 					 bool any_visible, bool progress, BlockNumber first_block, BlockNumber nblocks,

@@ -11,6 +11,7 @@
 #include "read/probe.h"
 #include "storage/virtual_tid.h"
 
+/* index_fetch_begin.  The scan's index is open by now, so this is the time to wrap it. */
 static IndexFetchTableData *
 begin_fetch(Relation rel)
 {
@@ -34,6 +35,11 @@ end_fetch(IndexFetchTableData *fetch)
 	hm_heap()->index_fetch_end(fetch);
 }
 
+/*
+ * index_fetch_tuple.  Returns the conflicting row that prepare_dirty_scan() found, if any.
+ * Otherwise a virtual TID stands for the merged row that the scan is on, and heap fetches any
+ * other.
+ */
 static bool
 fetch_tuple(IndexFetchTableData *fetch, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slot,
 			bool *call_again, bool *all_dead)

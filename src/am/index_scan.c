@@ -1,6 +1,6 @@
 /*
  * index_scan.c
- *	  The callbacks of an index scan: the index's own, and the table's for fetching.
+ *	  The scan callbacks of a wrapped index.  The table's side is in index_fetch.c.
  */
 #include "postgres.h"
 
@@ -45,8 +45,10 @@ merge_of(IndexScanDesc scan)
 }
 
 /*
- * ON CONFLICT and logical replication look for a key's row like this.  All but DO NOTHING then lock
- * the version that they found, so the key is folded for them.
+ * Prepare a lookup of one key under a dirty snapshot, as ON CONFLICT and logical replication make.
+ * They go on to lock the version that they find, so fold the key's pending records into the base.
+ * DO NOTHING locks nothing, and can be given a copy of the merged row instead.  May wait for the
+ * key's writers.
  */
 static void
 prepare_dirty_scan(IndexScanDesc scan, ScanKey keys)
@@ -76,7 +78,10 @@ prepare_dirty_scan(IndexScanDesc scan, ScanKey keys)
 	MemoryContextDelete(work);
 }
 
-/* Is this the executor's check of a record against an exclusion constraint?  Its fold did that. */
+/*
+ * Is this scan the executor's check of a record against an exclusion constraint?  It must then find
+ * nothing, as the record was checked when it was folded.  Clears what insert_entry() noted.
+ */
 static bool
 checks_record(IndexScanDesc scan)
 {
@@ -88,6 +93,7 @@ checks_record(IndexScanDesc scan)
 	return true;
 }
 
+/* amrescan.  Set up merging for this pass, then call the index's own amrescan. */
 static void
 rescan(IndexScanDesc scan, ScanKey keys, int nkeys, ScanKey distances, int ndistances)
 {
@@ -126,6 +132,7 @@ next_merged_entry(IndexScanDesc scan, ScanDirection direction, HmIndexScan *stat
 	return found;
 }
 
+/* amgettuple.  The TID that it returns may be virtual; index_fetch.c resolves those. */
 static bool
 next_entry(IndexScanDesc scan, ScanDirection direction)
 {
@@ -164,6 +171,7 @@ restore_position(IndexScanDesc scan)
 }
 
 #if PG_VERSION_NUM < 180000
+/* amgetbitmap.  Unless the delta is empty, add HM_OVERLAY_PAGE; see scan_bitmap.c. */
 static int64
 fill_bitmap(IndexScanDesc scan, TIDBitmap *bitmap)
 {

@@ -24,8 +24,9 @@
 #include "write/settle.h"
 
 /*
- * Others may search any copy of the primary key, so each has the entry before the insertion lock
- * goes.
+ * Insert the entry into every ready copy of the primary key; REINDEX CONCURRENTLY makes a second.
+ * Others may search any copy, so all must have it before the caller releases the key's insertion
+ * lock.  Returns false on a possible conflict under UNIQUE_CHECK_PARTIAL.
  */
 static bool
 enter_key(Relation rel, const HmTable *table, Datum *values, bool *isnull, ItemPointer tid,
@@ -47,8 +48,9 @@ enter_key(Relation rel, const HmTable *table, Datum *values, bool *isnull, ItemP
 }
 
 /*
- * MERGE, ON CONFLICT or an UPDATE is giving a row a key as it would on a heap.  Once the key is
- * settled, the index's own check is right.
+ * Index a row to which MERGE, ON CONFLICT or UPDATE has given a new key.  The key's pending records
+ * are folded first, so that the btree's own uniqueness check gives the right answer.  May wait for
+ * the key's writers, and raise a unique violation.  Returns what aminsert does.
  */
 static bool
 insert_new_key(Relation rel, Datum *key, bool *isnull, ItemPointer tid, IndexUniqueCheck check)
@@ -81,7 +83,7 @@ insert_new_key(Relation rel, Datum *key, bool *isnull, ItemPointer tid, IndexUni
 	return unique;
 }
 
-/* The executor does so right after the insertion. */
+/* Will the executor check an exclusion constraint right after inserting this entry? */
 static bool
 will_check_exclusion(const IndexInfo *info, const bool *isnull)
 {
@@ -93,6 +95,10 @@ will_check_exclusion(const IndexInfo *info, const bool *isnull)
 	return true;
 }
 
+/*
+ * aminsert.  Skips records, treats new keys in the primary key specially, and passes any other
+ * entry to the index's own aminsert.
+ */
 static bool
 insert_entry(Relation index, Datum *values, bool *isnull, ItemPointer tid, Relation rel,
 			 IndexUniqueCheck check, bool unchanged, IndexInfo *info)
@@ -128,6 +134,7 @@ insert_entry(Relation index, Datum *values, bool *isnull, ItemPointer tid, Relat
 											 info);
 }
 
+/* Give an index's relcache entry a copy of its routine with our callbacks, unless it has one. */
 static void
 wrap(Oid relid)
 {

@@ -3,7 +3,7 @@
  *	  Standing between the executor and the indexes of a hudimerge table.
  *
  * PostgreSQL gives a table access method no say in index insertions or index scans.  So the
- * callbacks in those indexes' relcache entries are replaced.  This is the one unofficial seam.
+ * callbacks in those indexes' relcache entries are replaced.  PostgreSQL does not support this.
  */
 #ifndef HM_INDEX_WRAP_H
 #define HM_INDEX_WRAP_H
@@ -15,6 +15,8 @@
  * is called by whichever table callback comes after the index is opened and before it is used.
  */
 extern void hm_wrap_indexes(Relation table);
+
+/* The same, including indexes that are being dropped concurrently but still written to. */
 extern void hm_wrap_indexes_to_write(Relation table);
 
 #endif

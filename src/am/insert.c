@@ -18,7 +18,11 @@
 #include "write/batch.h"
 #include "write/settle.h"
 
-/* Returns false if the rows are not records after all. */
+/*
+ * Send rows as records when the executor hooks know of no statement, as for COPY and logical
+ * replication.  Checks the user's rights.  Returns false, with nothing sent, if the rows are not
+ * records.
+ */
 static bool
 send_without_statement(Relation rel, TupleTableSlot **slots, int nslots, CommandId cid,
 					   bool end_is_certain)
@@ -36,6 +40,7 @@ send_without_statement(Relation rel, TupleTableSlot **slots, int nslots, Command
 	return sender != NULL;
 }
 
+/* tuple_insert.  Send the row as a record if it is an upsert, and else let heap insert it. */
 static void
 insert_one(Relation rel, TupleTableSlot *slot, CommandId cid, int options, BulkInsertState state)
 {
@@ -64,7 +69,7 @@ insert_one(Relation rel, TupleTableSlot *slot, CommandId cid, int options, BulkI
 	}
 }
 
-/* Only COPY does this, and it then also calls finish_bulk_insert. */
+/* multi_insert.  Only COPY calls this, and it later calls finish_bulk_insert too. */
 static void
 insert_many(Relation rel, TupleTableSlot **slots, int nslots, CommandId cid, int options,
 			BulkInsertState state)
@@ -91,6 +96,10 @@ insert_speculative(Relation rel, TupleTableSlot *slot, CommandId cid, int option
 	hm_heap()->tuple_insert_speculative(rel, slot, cid, options, state, token);
 }
 
+/*
+ * tuple_complete_speculative.  Only now is the insertion certain, so this is where the new row
+ * replaces the key's past; insert_new_key() leaves that out.
+ */
 static void
 complete_speculative(Relation rel, TupleTableSlot *slot, uint32 token, bool succeeded)
 {

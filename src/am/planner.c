@@ -27,6 +27,10 @@
 static get_relation_info_hook_type next_relation_info = NULL;
 static set_rel_pathlist_hook_type next_pathlist = NULL;
 
+/*
+ * Estimate the number of entries in the delta, and note it in the table's cache entry for the hooks
+ * below.  Counting many loose entries is slow, so such a count is reused for ESTIMATE_LIFETIME_MS.
+ */
 static double
 estimate_pending(Relation rel)
 {
@@ -96,7 +100,10 @@ may_have_pending(const HmTable *table)
 	return table != NULL && (hm_table_defers(table) || table->estimated_pending > 0);
 }
 
-/* The participants of a parallel index scan could not agree on who returns the pending rows. */
+/*
+ * get_relation_info_hook.  Forbid parallel index scans where records may be pending: their
+ * participants could not agree on who returns the merged rows.
+ */
 static void
 on_relation_info(PlannerInfo *root, Oid relid, bool inherited, RelOptInfo *rel)
 {
@@ -115,8 +122,9 @@ on_relation_info(PlannerInfo *root, Oid relid, bool inherited, RelOptInfo *rel)
 }
 
 /*
- * A bitmap scan merges the whole delta, which a selective scan of a btree need not.  That may have
- * lost to the bitmap scan before this was counted, and is offered again.
+ * Add the cost of merging the whole delta to bitmap scans of a single btree.  A selective index
+ * scan of that btree avoids the cost, but its path may already have been discarded as the dearer
+ * one, so generate those paths again.
  */
 static void
 charge_bitmap_scans(PlannerInfo *root, RelOptInfo *rel, const HmTable *table)
@@ -147,8 +155,9 @@ charge_bitmap_scans(PlannerInfo *root, RelOptInfo *rel, const HmTable *table)
 }
 
 /*
- * Locking a row can fold it, which gives it another ctid.  A TID scan still finds it by the old
- * one, and a filter would not.  postgres_fdw locks rows and then writes them by ctid.
+ * If an unparameterized TID scan is possible, drop the other kinds of path.  Locking a row can fold
+ * it, which gives it another ctid.  A TID scan still finds it by the old one, but a filter on ctid
+ * would not, and postgres_fdw locks rows and then writes them by ctid.
  */
 static void
 insist_on_tid_scan(PlannerInfo *root, RelOptInfo *rel)

@@ -33,7 +33,7 @@ struct RowCall
 	TupleTableSlot *slot;
 	TM_FailureData *failure;
 
-	/* Has heap do it, to a version in the base. */
+	/* Locks, updates or deletes 'row'; called by settle_and_act(). */
 	TM_Result (*act)(RowCall *call, HeapTuple row, bool settled);
 
 	LockTupleMode *mode_taken;
@@ -49,6 +49,7 @@ hm_before_heap_write(Relation rel, TupleTableSlot *slot, CommandId cid)
 	const HmTable *table = hm_table_get(rel);
 	HmTableXact *table_xact = hm_table_xact(table->relid);
 
+	Assert(hm_table_has_key(table));
 	hm_enter_row_mode(table_xact, false);
 	if (hm_rule_has_meta_columns(table->rule))
 		hm_fill_meta_columns(table->rule, slot);
@@ -57,6 +58,10 @@ hm_before_heap_write(Relation rel, TupleTableSlot *slot, CommandId cid)
 	hm_wrap_indexes_to_write(rel);
 }
 
+/*
+ * Apply call->act to a row, settling its key first if heap alone cannot handle it (see
+ * write/settle.h).  Takes the gate in row mode, and waits for locks as the request allows.
+ */
 static TM_Result
 settle_and_act(RowCall *call, HeapTuple row)
 {
@@ -81,7 +86,7 @@ settle_and_act(RowCall *call, HeapTuple row)
 	return result;
 }
 
-/* As heap decides whether an update conflicts with FOR KEY SHARE. */
+/* Does an update change a column that makes it conflict with FOR KEY SHARE, as on a heap? */
 static bool
 changes_key_columns(Relation rel, HeapTuple old, TupleTableSlot *slot)
 {
@@ -103,6 +108,10 @@ changes_key_columns(Relation rel, HeapTuple old, TupleTableSlot *slot)
 	return false;
 }
 
+/*
+ * The common part of locking, updating and deleting.  The table has a key.  In a failure report,
+ * cmax is the statement's command id and not one that stands for it; see table/commands.h.
+ */
 static TM_Result
 run(RowCall *call)
 {
@@ -129,6 +138,7 @@ run(RowCall *call)
 	return result;
 }
 
+/* The 'act' of DELETE.  'settled' says that hm_settle_row() has locked and checked the row. */
 static TM_Result
 delete_version(RowCall *call, HeapTuple row, bool settled)
 {
@@ -171,6 +181,7 @@ delete_row(Relation rel, ItemPointer tid, CommandId cid, Snapshot snapshot, Snap
 	return run(&call);
 }
 
+/* Would the update lower the row's ordering value, where on_stale_update does not allow that? */
 static bool
 is_stale(const HmTable *table, HeapTuple old, TupleTableSlot *slot)
 {
@@ -178,6 +189,10 @@ is_stale(const HmTable *table, HeapTuple old, TupleTableSlot *slot)
 		   hm_compare_ordering(table->merger, ExecCopySlotHeapTuple(slot), old) < 0;
 }
 
+/*
+ * Lock the row, then raise an error or skip the update, as on_stale_update says.  If the lock
+ * fails, return that result, so that the executor can try again with the latest version.
+ */
 static TM_Result
 refuse_stale_update(RowCall *call, HeapTuple old, CommandId cid)
 {
@@ -219,6 +234,7 @@ refuse_stale_update(RowCall *call, HeapTuple old, CommandId cid)
 	return TM_Ok;
 }
 
+/* The 'act' of UPDATE.  'settled' is as for delete_version(). */
 static TM_Result
 update_version(RowCall *call, HeapTuple old, bool settled)
 {
@@ -278,6 +294,7 @@ update_row(Relation rel, ItemPointer tid, TupleTableSlot *slot, CommandId cid, S
 	return run(&call);
 }
 
+/* The 'act' of a row lock.  With 'settled' the lock is held, and only the slot is left to fill. */
 static TM_Result
 lock_version(RowCall *call, HeapTuple row, bool settled)
 {

@@ -8,7 +8,10 @@
 #include "executor/tuptable.h"
 #include "utils/relcache.h"
 
-/* Get a table with a key ready for heap to write the row in 'slot'. */
+/*
+ * Prepare a table with a key for heap to write the row in 'slot': take the gate in row mode, which
+ * may wait for commits, fill in the meta columns, and wrap the indexes.
+ */
 extern void hm_before_heap_write(Relation rel, TupleTableSlot *slot, CommandId cid);
 
 #endif

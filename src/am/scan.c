@@ -25,6 +25,10 @@ rewind_scan(HmScan *scan)
 	scan->sample_page = InvalidBlockNumber;
 }
 
+/*
+ * scan_begin.  Returns heap's own descriptor if there is nothing to merge, and also for ANALYZE,
+ * which samples only the base, and for TID scans, which merge in fetch.c.
+ */
 static TableScanDesc
 begin_scan(Relation rel, Snapshot snapshot, int nkeys, ScanKey keys, ParallelTableScanDesc parallel,
 		   uint32 flags)
@@ -127,7 +131,11 @@ rescan(TableScanDesc desc, ScanKey keys, bool set_params, bool allow_strategy, b
 	rewind_scan(scan);
 }
 
-/* The scans of a partitioned table all stay open, so each gives up its hashed delta here. */
+/*
+ * Move on to the rows that follow the base.  With a hashed delta, collect the rows of the keys that
+ * no base row had, and then free the hash table unless the scan is being repeated: the scans of all
+ * of a table's partitions stay open together, and share one memory budget.
+ */
 static void
 finish_base(HmScan *scan)
 {
@@ -167,9 +175,9 @@ hm_scan_row_count(HmScan *scan)
 }
 
 /*
- * Screening reads a whole page at once, and would wait for memory.  So the next page is brought
- * into the processor's cache while the executor works on this one's rows.  That needs no pin: a
- * buffer that gets another page meanwhile is never read.
+ * Set up the prefetching of the next page into the CPU cache, which is_flagged() spreads over this
+ * page's rows.  Screening reads a whole page at once, and would otherwise stall on memory.  No pin
+ * is needed, as the memory is only prefetched and never read.
  */
 static void
 look_ahead(HmScan *scan, BlockNumber block)
@@ -189,6 +197,7 @@ look_ahead(HmScan *scan, BlockNumber block)
 	scan->lines_per_row = scan->lines_left / (int) base->rs_ntuples + 1;
 }
 
+/* Set scan->flagged for a new page.  With a hashed delta, heap's scan must be on that page. */
 static pg_noinline void
 enter_page(HmScan *scan, BlockNumber block)
 {
@@ -208,6 +217,7 @@ enter_page(HmScan *scan, BlockNumber block)
 		look_ahead(scan, block);
 }
 
+/* Is this base row superseded or, with a hashed delta, might it be? */
 static inline bool
 is_flagged(HmScan *scan, ItemPointer tid)
 {
@@ -234,6 +244,7 @@ hm_scan_store_row(HmScan *scan, int64 position, TupleTableSlot *slot)
 	hm_store_row(slot, &row, RelationGetRelid(scan->desc.rs_rd));
 }
 
+/* Apply the scan's TID range or scan keys to a merged row, as heap does to base rows. */
 static bool
 is_in_scan(HmScan *scan, TupleTableSlot *slot)
 {
@@ -257,6 +268,7 @@ is_in_scan(HmScan *scan, TupleTableSlot *slot)
 	return true;
 }
 
+/* Fetch the next of the rows that follow the base, by either method. */
 static bool
 next_overlay_row(HmScan *scan, ScanDirection direction, TupleTableSlot *slot)
 {
@@ -284,6 +296,7 @@ next_overlay_row(HmScan *scan, ScanDirection direction, TupleTableSlot *slot)
 	return false;
 }
 
+/* At the first fetch of a pass, when the direction is known, choose how to merge. */
 static void
 start_pass(HmScan *scan, ScanDirection direction)
 {
@@ -302,7 +315,11 @@ start_pass(HmScan *scan, ScanDirection direction)
 	scan->position = scan->past_base ? hm_scan_row_count(scan) : -1;
 }
 
-/* Heap's scan starts from the far end after it has run out, which suits a change of direction. */
+/*
+ * Fetch the next row: forward, the base rows that stand and then the merged rows.  Once heap's scan
+ * has run out, a fetch in the other direction starts from that end, so a scan that turns back into
+ * the base needs no repositioning.
+ */
 static pg_attribute_always_inline bool
 next_merged(HmScan *scan, ScanDirection direction, TupleTableSlot *slot,
 			bool (*next_in_base)(TableScanDesc, ScanDirection, TupleTableSlot *))

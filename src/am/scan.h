@@ -23,12 +23,16 @@ hm_scan_is_merged(TableScanDesc scan)
 	return (scan->rs_flags & HM_SO_MERGED) != 0;
 }
 
-/* Give up the merging, and return heap's own scan. */
+/* Free a merging scan's own state, if it is one, and return heap's scan, still open. */
 extern TableScanDesc hm_scan_unwrap(TableScanDesc desc);
 
 /* How many rows come after the base */
 extern int64 hm_scan_row_count(HmScan *scan);
+
+/* Must this base row be skipped?  Not for a scan that uses a hashed delta. */
 extern bool hm_scan_supersedes(HmScan *scan, ItemPointer tid);
+
+/* Store one of the rows that follow the base, numbered from 0. */
 extern void hm_scan_store_row(HmScan *scan, int64 position, TupleTableSlot *slot);
 
 /* For a query that has started and not yet run. */

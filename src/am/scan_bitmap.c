@@ -108,6 +108,7 @@ hm_install_bitmap_callbacks(TableAmRoutine *routine)
 
 #if PG_VERSION_NUM < 170000
 
+/* Plan walker: make each merging bitmap scan fetch its rows, even on all-visible pages. */
 static bool
 forbid_skipping(PlanState *state, void *unused)
 {

@@ -33,7 +33,7 @@ shared_of(HmScan *scan)
 	return (ParallelScan *) scan->desc.rs_parallel;
 }
 
-/* NULL if the server is out of segments. */
+/* Make the shared bitmap of the keys that were met.  NULL if the server is out of segments. */
 static dsm_segment *
 create_pool(const HmHashedDelta *hashed)
 {
@@ -46,7 +46,7 @@ create_pool(const HmHashedDelta *hashed)
 	return pool;
 }
 
-/* Returns false if another participant has chosen meanwhile. */
+/* Choose the method for all participants.  Returns false if another has chosen meanwhile. */
 static bool
 choose_for_all(HmScan *scan)
 {
@@ -75,6 +75,7 @@ choose_for_all(HmScan *scan)
 	return first;
 }
 
+/* Attach to the pool and count as working.  scan->pool stays NULL if no blocks are left. */
 static void
 join_pool(HmScan *scan)
 {
@@ -96,6 +97,7 @@ hm_parallel_join(HmScan *scan)
 	ParallelScan *shared = shared_of(scan);
 	bool chose;
 
+	Assert(shared != NULL);
 	SpinLockAcquire(&shared->mutex);
 	chose = shared->method == HM_SCAN_UNDECIDED;
 	SpinLockRelease(&shared->mutex);

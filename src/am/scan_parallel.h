@@ -14,10 +14,13 @@
 /* Before the first block is taken: make the scan's method the one that all participants use. */
 extern void hm_parallel_join(HmScan *scan);
 
-/* With a hashed delta, after the last block.  Returns whether the other keys are for this one. */
+/*
+ * With a hashed delta, after the last block: pool the keys that were met.  Returns true in the last
+ * participant to finish, which must return the remaining keys.
+ */
 extern bool hm_parallel_finish_base(HmScan *scan);
 
-/* Needs no shared memory of the executor's, which may be gone. */
+/* Detach from the pool.  Safe after the executor has freed its shared memory. */
 extern void hm_parallel_leave(HmScan *scan);
 
 /* With an overlay: move on to a row that no other participant has, if one of 'count' is left. */

@@ -22,7 +22,10 @@ repeat_choice(SampleScanState *node, BlockNumber nblocks)
 	return chosen_block;
 }
 
-/* Heap would ask the method itself, with the wrong number of pages. */
+/*
+ * Have heap read the block that the sampling method chose.  Heap would ask the method again, with
+ * the base's page count only, so it is given a stand-in that repeats the choice.
+ */
 static bool
 read_chosen_block(HmScan *scan, SampleScanState *node, BlockNumber block)
 {
