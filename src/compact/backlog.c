@@ -50,6 +50,7 @@ is_older_than(TimestampTz time, Interval *age)
 		   GetCurrentTimestamp();
 }
 
+/* Has the pause after a failure passed?  It grows with the number of unfoldable records. */
 static bool
 is_time_to_retry(const HmFailure *failure)
 {
@@ -119,6 +120,7 @@ typedef struct Help
 	int64 nkeys;
 } Help;
 
+/* One compaction step in a writer's backend.  Runs in a subtransaction. */
 static void
 compact_for_others(void *arg)
 {

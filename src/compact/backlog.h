@@ -20,7 +20,7 @@ typedef enum HmUrgency
 /* Set while no background worker can be started, so that writers take over sooner. */
 extern bool hm_compactor_is_missing;
 
-/* As of now.  A table that does not compact by itself has nothing pending. */
+/* Judged under the latest snapshot.  HM_NOTHING_PENDING if auto_compact is off. */
 extern HmUrgency hm_urgency(Relation rel);
 
 /*
@@ -40,7 +40,8 @@ extern bool hm_compaction_is_failing(const HmTable *table);
 extern int64 hm_wait_for_backlog(Relation rel, int64 nrecords);
 
 /*
- * Whatever goes wrong with others' records is kept with the table, and is not the caller's error.
+ * Run one compaction step in a subtransaction, if the compaction lock is free.  An error is logged
+ * and stored with the table; only a cancellation or the like is raised again.
  */
 extern void hm_help_to_compact(Relation rel, int64 nkeys);
 

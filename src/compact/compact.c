@@ -65,7 +65,7 @@ typedef struct Round
 	int64 folded;
 } Round;
 
-/* The instant of the first record that 'snapshot' does not see, if that is below 'limit'. */
+/* The lowest instant of a committed record that 'snapshot' does not see, at most 'limit'. */
 static HmInstant
 first_unseen_instant(const HmStore *store, Snapshot snapshot, HmInstant limit)
 {
@@ -99,6 +99,11 @@ kilobytes_for(double share)
 	return Max((int) (maintenance_work_mem * share), 64);
 }
 
+/*
+ * Switch to the round's memory context and to the table's owner, and open its reader.  The gate is
+ * tried before the snapshot is taken, as HmSweepOptions.holds_gate requires.  The caller holds the
+ * compaction lock.
+ */
 static void
 begin_round(Round *round)
 {
@@ -127,7 +132,10 @@ begin_round(Round *round)
 		elog(ERROR, "table \"%s\" has no delta", RelationGetRelationName(rel));
 }
 
-/* Keys that could not be folded stay on record until a whole round has met none. */
+/*
+ * Store and report the keys that could not be folded.  A stored failure of keys is cleared only
+ * when a later round ends without one; that of a whole attempt, by any success.
+ */
 static void
 record_unfoldable(Round *round)
 {
@@ -151,6 +159,7 @@ record_unfoldable(Round *round)
 		hm_commits_set_failure(store, NULL);
 }
 
+/* Record the compaction in the commits table, and undo begin_round(). */
 static void
 end_round(Round *round)
 {
@@ -176,6 +185,10 @@ run_round(void *arg)
 	end_round(round);
 }
 
+/*
+ * Run the round in a subtransaction.  If it fails in a way that one key could have caused, run it
+ * again carefully (see unfoldable.h).  Any other error is raised again.
+ */
 static void
 run_round_past_errors(Round *round)
 {
@@ -194,6 +207,7 @@ run_round_past_errors(Round *round)
 		run_round(round);
 }
 
+/* Was the scan's current row stored before the round's watermark, if it has one? */
 static bool
 is_in_round(const Round *round, const HmDeltaScan *scan)
 {
@@ -216,6 +230,7 @@ delete_loose(Round *round)
 	hm_delta_end(&scan);
 }
 
+/* Delete the progress row and, with 'runs_too', the round's runs. */
 static void
 delete_from_directory(Round *round, bool runs_too)
 {
@@ -228,6 +243,7 @@ delete_from_directory(Round *round, bool runs_too)
 	hm_delta_end(&scan);
 }
 
+/* Locate callback that selects the keys after the last one that a slice folded. */
 static int
 locate_after_progress(const Datum *key, void *arg)
 {
@@ -236,7 +252,10 @@ locate_after_progress(const Datum *key, void *arg)
 	return hm_key_compare(reader->table->key, key, reader->manifest->folded_through) > 0 ? 0 : -1;
 }
 
-/* Earlier slices may have been another backend's, so their share is told from the runs' fences. */
+/*
+ * Report the round's progress.  Earlier slices may have run in another backend, so estimate their
+ * share from where the progress key falls among the runs' fences.
+ */
 static void
 report_slice(Round *round)
 {
@@ -259,7 +278,7 @@ report_slice(Round *round)
 	hm_progress_set_records(done, total);
 }
 
-/* Returns how many entries the delta has. */
+/* Report the number of entries in the delta as the work to do, and return it. */
 static int64
 report_whole_delta(Round *round)
 {
@@ -284,7 +303,9 @@ allot_memory(Round *round, const HmCursor *cursor)
 }
 
 /*
- * Sweep up to 'limit' of the cursor's keys, and end it.  Returns the last key if it stopped there.
+ * Fold up to 'limit' of the cursor's keys, and end the cursor.  Returns the last key if the limit
+ * was reached, or else NULL.  The caller removes the folded records from the delta, or covers them
+ * with the progress row, in the same transaction.
  */
 static HeapTuple
 sweep_keys(Round *round, HmCursor *cursor, int64 limit)
@@ -320,6 +341,7 @@ sweep_keys(Round *round, HmCursor *cursor, int64 limit)
 	return last_key;
 }
 
+/* Do a whole round in this transaction: fold every key, then delete the round's entries. */
 static void
 sweep_all(Round *round)
 {
@@ -334,7 +356,10 @@ sweep_all(Round *round)
 					false, round->reader.snapshot);
 }
 
-/* Where the key's order can change, a key alone would not tell afterwards what has been folded. */
+/*
+ * Write the progress row after a slice.  If the key's order can change, also store how many entries
+ * of each run are folded: rebuild.c could not tell that from the key in a new order.
+ */
 static void
 add_progress(Round *round, HeapTuple last_key)
 {
@@ -356,6 +381,10 @@ add_progress(Round *round, HeapTuple last_key)
 	hm_delta_add_progress(store, round->options.cid, round->before, &progress);
 }
 
+/*
+ * Do one slice of a long round, whose loose entries are already packed.  The slice that runs out of
+ * keys deletes the round's runs.
+ */
 static void
 sweep_slice(Round *round)
 {
@@ -386,7 +415,10 @@ repack(HmRunWriter *run, HmEntry *entry, uint64 hash)
 	hm_run_writer_add(run, entry, hash);
 }
 
-/* Otherwise every slice would have to sort them all again. */
+/*
+ * Begin a long round: move its loose entries into a run, so that the slices need not each sort
+ * them, and write a progress row that holds the watermark and no key yet.
+ */
 static void
 pack_loose(Round *round)
 {
@@ -397,6 +429,7 @@ pack_loose(Round *round)
 	HmCursor *cursor;
 	HmGroup *group;
 
+	Assert(before != HM_INSTANT_NONE);
 	hm_progress_set_phase(HM_PHASE_PACKING);
 	if (round->options.holds_gate)
 		hm_gate_leave_append_mode(reader->table->relid);
@@ -419,6 +452,7 @@ pack_loose(Round *round)
 	round->more = true;
 }
 
+/* Begin a round in steps: do it all if it fits in one slice, and else pack for slices. */
 static void
 sweep_or_pack(Round *round)
 {
@@ -436,6 +470,7 @@ sweep_at_once(Round *round)
 	sweep_all(round);
 }
 
+/* The watermark of an unfinished long round, or HM_INSTANT_NONE. */
 static HmInstant
 round_under_way(Relation rel)
 {
@@ -450,6 +485,7 @@ round_under_way(Relation rel)
 	return before;
 }
 
+/* Size this backend's next slice to take SLICE_US, at the rate of the one just done. */
 static void
 learn_slice_size(HmTable *table, int64 keys, TimestampTz began)
 {
@@ -490,8 +526,9 @@ hm_compact_step(Relation rel, int64 min_keys)
 }
 
 /*
- * Where the transaction keeps one snapshot, it folds only what that sees.  If it wrote on top of
- * anything newer, it would afterwards see two versions of a row.
+ * Under REPEATABLE READ and SERIALIZABLE, the transaction's snapshot; otherwise NULL.  Such a
+ * transaction folds only what it sees.  If it wrote on top of anything newer, it would afterwards
+ * see two versions of a row.
  */
 static Snapshot
 snapshot_to_stay_within(void)
@@ -499,6 +536,10 @@ snapshot_to_stay_within(void)
 	return IsolationUsesXactSnapshot() ? GetTransactionSnapshot() : NULL;
 }
 
+/*
+ * The work of hm_compact().  Waits for the compaction lock and for commits under way.  Does nothing
+ * if the transaction's snapshot predates another compaction.
+ */
 static int64
 compact_committed(Relation rel)
 {

@@ -22,7 +22,11 @@ extern int64 hm_compact(Relation rel);
  */
 extern void hm_compact_step(Relation rel, int64 min_keys);
 
-/* Fold all records, this transaction's too, or raise an error.  Writers must be kept out. */
+/*
+ * Fold all records, this transaction's too, or raise an error.  The caller keeps writers out.
+ * Waits for the compaction lock, and raises a serialization failure if the transaction's snapshot
+ * predates another compaction.
+ */
 extern void hm_compact_everything(Relation rel);
 
 #endif

@@ -29,6 +29,7 @@ typedef struct ExpiryScan
 	TimestampTz cutoff;
 } ExpiryScan;
 
+/* Scan the marks under the latest snapshot.  Returns false if tombstones never expire. */
 static bool
 begin_scan(ExpiryScan *scan, const HmTable *table)
 {
@@ -74,8 +75,9 @@ hm_has_expired_tombstones(Relation rel)
 }
 
 /*
- * A pending record that the tombstone hides would come to win, at an instant that readers of the
- * history have passed.  Row mode keeps more from arriving.
+ * In a table with history, does the key have pending records?  Its tombstone must then stay: a
+ * record that it hides would come to win, at an instant that readers of the history have passed.
+ * Row mode keeps more records from arriving after this check.
  */
 static bool
 would_change_history(HmClaim *claim, const Datum *key)
@@ -91,6 +93,10 @@ would_change_history(HmClaim *claim, const Datum *key)
 	return group.nrecords > 0;
 }
 
+/*
+ * Lock the scan's current key without waiting, and drop its tombstone if that is still expired.
+ * Returns false if the key was passed over.
+ */
 static bool
 expire_key(ExpiryScan *scan, HmClaim *claim, CommandId cid)
 {

@@ -31,6 +31,7 @@ hm_fold_everything(Relation rel)
 		hm_compact_everything(rel);
 }
 
+/* Delete the runs, loose entries and commits of the table's current generation. */
 static void
 forget_records(Oid relid)
 {
@@ -38,7 +39,7 @@ forget_records(Oid relid)
 	HmDeltaScan scan;
 	CommandId cid;
 
-	/* They are written only to be deleted, but a rollback to a savepoint must bring them back. */
+	/* Store the batches first, so that a rollback to a savepoint brings their records back. */
 	hm_xact_flush(relid, NULL);
 
 	store.id = hm_store_id(relid);

@@ -38,6 +38,7 @@ initialize_slots(void *address)
 	}
 }
 
+/* The array of slots, indexed by PGPROC number, or NULL if there is no shared memory for it. */
 static Slot *
 get_slots(void)
 {

@@ -44,6 +44,7 @@ next_item(Rebuild *rebuild)
 	return MemoryContextSwitchTo(rebuild->per_item);
 }
 
+/* Does the scan's row belong to the table's current generation, and carry its current stamps? */
 static bool
 is_stored_as_now(const Rebuild *rebuild, const HmDeltaScan *scan)
 {
@@ -53,6 +54,7 @@ is_stored_as_now(const Rebuild *rebuild, const HmDeltaScan *scan)
 		   hm_payload_has_stamp(hm_delta_payload(scan), store, store->rule_stamp);
 }
 
+/* An origin that stores an entry again with the instant that it had. */
 static HmOrigin
 origin_of(const Rebuild *rebuild, const HmEntry *entry)
 {
@@ -77,6 +79,10 @@ entries_folded(const Rebuild *rebuild, const HmRun *run)
 	return hm_run_count_through(&rebuild->from, run, key, rebuild->snapshot);
 }
 
+/*
+ * Check a run against the key's present order and hash: the order within each block, the fences,
+ * the filter, and that the progress key still divides folded entries from the rest.
+ */
 static bool
 run_is_in_order(const Rebuild *rebuild, const HmRun *run)
 {
@@ -115,7 +121,8 @@ run_is_in_order(const Rebuild *rebuild, const HmRun *run)
 }
 
 /*
- * The sort's rows have the key, the entry's place in the run, and the entry as items of a payload.
+ * Sort a run's entries in the key's present order, leaving out the records that are folded.  Each
+ * row of the sort has the key, the entry's position in the run, and the serialized entry.
  */
 static HmSort *
 sort_run(const Rebuild *rebuild, const HmRun *run)
@@ -154,7 +161,10 @@ sort_run(const Rebuild *rebuild, const HmRun *run)
 	return sort;
 }
 
-/* A key's entries stay in their order, and the run takes up the steps that it had. */
+/*
+ * Replace a run by a sorted one.  A key's entries keep their order, and the new run numbers its
+ * arrival steps from where the old one did.
+ */
 static void
 rewrite_run(const Rebuild *rebuild, HmDeltaScan *scan, const HmRun *run)
 {
@@ -182,8 +192,11 @@ rewrite_run(const Rebuild *rebuild, HmDeltaScan *scan, const HmRun *run)
 }
 
 /*
- * How far a round has got is a key, which means nothing in a new order.  So if any run is out of
- * order, those of the round lose what it has folded, and it starts again from the first key.
+ * Check the runs, or mend them.  Returns whether any was out of place, as do rebuild_loose() and
+ * rebuild_marks().
+ *
+ * A long round's progress is a key, which means nothing in a new order.  So mending removes the
+ * folded records from the round's runs, and restarts the round from the first key.
  */
 static bool
 rebuild_runs(Rebuild *rebuild)
@@ -259,7 +272,10 @@ rebuild_loose(Rebuild *rebuild)
 	return found;
 }
 
-/* One key can have been given two sets of marks, when the first was not found. */
+/*
+ * Combine two sets of marks for one key; a second is written when the first is not found under its
+ * old hash.  Keep the newer set, with whichever tombstone has the greater ordering value.
+ */
 static List *
 combine_marks(List *older, List *newer, void *arg)
 {
@@ -294,7 +310,11 @@ rebuild_marks(Rebuild *rebuild)
 	return found;
 }
 
-/* Returns whether anything was out of place. */
+/*
+ * Check all that is stored for the table, reading the delta of generation 'store_id', under the
+ * latest snapshot.  Returns whether anything was out of place.  With 'mend', store that again; the
+ * caller must then have shut out writers and compaction.
+ */
 static bool
 go_through(Relation rel, int64 store_id, bool mend)
 {

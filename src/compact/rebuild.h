@@ -15,8 +15,8 @@
 
 /*
  * Rebuild whatever is out of place, and say whether anything was.  The caller has the table locked
- * in any mode, and no batch of it. If there is work to do, this keeps writers out to the end of the
- * transaction.
+ * in any mode.  If there is work to do, this waits for ShareLock and the compaction lock, and keeps
+ * both to the end of the transaction.
  */
 extern bool hm_rebuild_storage(Relation rel);
 
@@ -37,7 +37,8 @@ extern void hm_follow_key_change(Oid relid);
  * commit.
  */
 extern void hm_note_key_reindexed(const HmTable *table);
-/* Returns whether it wrote anything. */
+
+/* Rebuild the tables that were noted so.  Returns whether it wrote anything. */
 extern bool hm_rebuild_reindexed(void);
 
 #endif

@@ -57,7 +57,10 @@ next_item(Repair *repair)
 	return MemoryContextSwitchTo(repair->per_item);
 }
 
-/* Returns false if what 'read' looks at was stored under an earlier definition of the table. */
+/*
+ * Call 'read' in a subtransaction.  If it fails because the data was stored under an earlier
+ * definition of the table, report that and return false; the caller then deletes the data.
+ */
 static bool
 can_read(Repair *repair, void (*read)(void *repair))
 {
@@ -73,6 +76,7 @@ can_read(Repair *repair, void (*read)(void *repair))
 	return false;
 }
 
+/* Was this row of a side table written before the table's last TRUNCATE or rewrite? */
 static bool
 predates_generation(const Repair *repair, HeapTuple row)
 {
@@ -114,7 +118,10 @@ report_marks(void *arg)
 	report_key(repair, key, repair->action);
 }
 
-/* A TRUNCATE since would have removed them, and cannot be told from a rewrite. */
+/*
+ * Report a row of marks that is indexed again.  Delete it if it is unreadable, or predates the
+ * generation: a TRUNCATE would have removed it, and cannot be told from a rewrite.
+ */
 static void
 recover_marks(Repair *repair, HmUnindexed *row)
 {
@@ -134,6 +141,7 @@ recover_marks(Repair *repair, HmUnindexed *row)
 	hm_side_end(&scan);
 }
 
+/* Index the table's unindexed rows, keep only its latest generation row, and check its marks. */
 static void
 index_rows(Repair *repair, List *unindexed)
 {
@@ -207,7 +215,10 @@ report_loose(void *arg)
 	MemoryContextSwitchTo(caller);
 }
 
-/* Was the current row of the delta out of sight, or its transaction's commit? */
+/*
+ * Was the current row of the delta unindexed, or its transaction's commit missing?  Restores such a
+ * commit.
+ */
 static bool
 was_lost(Repair *repair)
 {
@@ -225,6 +236,10 @@ was_lost(Repair *repair)
 					   ItemPointerGetOffsetNumber(tid));
 }
 
+/*
+ * Report the recovered records among a generation's loose entries or runs.  Delete those that are
+ * unreadable or predate a rewrite, and a progress row that a later round has overtaken.
+ */
 static void
 recover_records(Repair *repair, const HmStore *store, bool loose)
 {
@@ -252,7 +267,7 @@ recover_records(Repair *repair, const HmStore *store, bool loose)
 	hm_delta_end(scan);
 }
 
-/* Leaves nothing pending in that generation. */
+/* Recover one generation's records, move them into the current one, and fold them all. */
 static void
 fold_generation(Repair *repair, int64 store_id)
 {
@@ -276,6 +291,10 @@ fold_generation(Repair *repair, int64 store_id)
 	repair->table = hm_table_get(repair->rel);
 }
 
+/*
+ * Make a key's row agree with its marks: column versions need a row, and no row may be older than
+ * its tombstone.
+ */
 static void
 reconcile_key(Repair *repair, HmMarksScan *scan, HmProbe *probe)
 {

@@ -79,6 +79,7 @@ hm_careful_sweep_begin(HmReader *reader, const HmSweepOptions *options)
 	return sweep;
 }
 
+/* Fold one attempt's keys.  Runs in a subtransaction. */
 static void
 sweep_keys(void *arg)
 {
@@ -100,6 +101,7 @@ sweep_keys(void *arg)
 	hm_commits_add_compaction(reader->table->store, attempt->sweep->options.before - 1, 0);
 }
 
+/* Flag a key's records as unfoldable and carry them forward.  The first error is kept. */
 static void
 set_aside(HmCarefulSweep *sweep, HmBulkKey *change, const ErrorData *error)
 {
@@ -118,6 +120,10 @@ set_aside(HmCarefulSweep *sweep, HmBulkKey *change, const ErrorData *error)
 	hm_carry_forward(table, &sweep->options, change, key);
 }
 
+/*
+ * Fold the waiting keys in subtransactions.  An attempt takes a quarter as many keys after an error
+ * and twice as many after a success; a key that fails alone is set aside.
+ */
 static void
 sweep_waiting(HmCarefulSweep *sweep)
 {

@@ -25,6 +25,7 @@ typedef struct HmUnfoldable
  */
 extern bool hm_may_be_fault_of_key(const ErrorData *error);
 
+/* Did an earlier round flag this key's records as unfoldable? */
 extern bool hm_failed_before(const HmGroup *group);
 
 /* It lives in the current memory context, as does the message. */
