@@ -20,9 +20,10 @@ hm_reader_may_have_marks(const HmReader *reader)
 }
 
 /*
- * A registered snapshot for the marks of a key whose row this transaction has written.  Marks that
- * a compaction wrote after the reader's snapshot go with that row.  Those that we have written
- * since, as we may have under an open cursor, do not.  NULL stands for SnapshotSelf.
+ * Return a registered snapshot for reading the marks of a key whose row this transaction has
+ * written, or NULL to use SnapshotSelf.  It must see marks that a compaction wrote after the
+ * reader's snapshot, since our row was built on them.  It must not see those that our later
+ * commands wrote, as they can under an open cursor.
  */
 static Snapshot
 snapshot_for_own_marks(const HmReader *reader)
@@ -73,9 +74,12 @@ hm_key_reader_begin(HmKeyReader *keys, HmReader *reader, bool many)
 }
 
 /*
- * Look at every version.  With 'own', take the one that this transaction wrote, if it left one, and
- * report the others: an ordinary probe would stop at the first visible version of a HOT chain.  Nor
- * does this take a predicate lock on the key's leaf, which has other keys too.
+ * Set keys->base by looking at every version of the key, where an ordinary probe would stop at the
+ * first visible version of a HOT chain.  With 'own', take the one that this transaction wrote, if
+ * any, and report the other visible ones as stale.
+ *
+ * Serializable transactions come here too, because this takes no predicate lock on the index leaf,
+ * which would cover other keys as well.
  */
 static void
 search_versions(HmKeyReader *keys, const Datum *key, bool own)
@@ -128,6 +132,7 @@ hm_merged_set_header(HeapTupleHeader header, const HmGroup *group)
 {
 	const HmEntry *newest = &group->entries[group->nentries - 1];
 
+	Assert(group->nentries > 0);
 	header->t_infomask = (header->t_infomask & ~HEAP_XACT_MASK) | HEAP_XMAX_INVALID;
 	header->t_infomask2 &= ~HEAP2_XACT_MASK;
 	HeapTupleHeaderSetXmin(header, newest->xmin);

@@ -27,7 +27,10 @@ typedef struct KeyProbe
 	const Datum *wanted;
 } KeyProbe;
 
-/* Dropping a key folds everything, but an older snapshot still sees the records. */
+/*
+ * Raise an error if the snapshot sees records of a table that now has no key.  Dropping the key
+ * folded them all, but an older snapshot still sees them, and cannot merge them.
+ */
 static void
 check_never_had_key(Relation rel, Snapshot snapshot)
 {
@@ -131,6 +134,7 @@ hm_reader_read_block(HmReader *reader, const HmRun *run, int number, HmBlock *bl
 	MemoryContextSwitchTo(caller);
 }
 
+/* Does the snapshot see any loose entry?  The answer is cached in the manifest. */
 static bool
 has_loose(HmReader *reader)
 {
@@ -218,6 +222,7 @@ locate_entry(HmEntry *entry, KeyProbe *probe)
 	return locate_key(values, probe);
 }
 
+/* Add copies of the key's entries in one run to 'group'.  They may span several blocks. */
 static void
 lookup_in_run(HmReader *reader, const HmRun *run, KeyProbe *probe, HmGroup *group)
 {
@@ -254,6 +259,7 @@ lookup_in_run(HmReader *reader, const HmRun *run, KeyProbe *probe, HmGroup *grou
 	}
 }
 
+/* Add the key's loose entries to 'group', skipping other keys with the same hash. */
 static void
 lookup_loose(HmReader *reader, uint64 hash, KeyProbe *probe, HmGroup *group)
 {

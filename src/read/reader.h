@@ -52,13 +52,16 @@ typedef struct HmBacklog
 	int64 bytes;
 	TimestampTz oldest; /* when the first was sent, if there is any */
 	TimestampTz newest; /* ... and the last, or the first of its run */
-	bool all_pending;	/* it is certain that there are none of those */
+	bool all_pending;	/* true only if every entry is certainly a pending record */
 } HmBacklog;
 
 /*
- * Returns false, and needs no closing, if the base is all there is to read: the table cannot have a
- * delta, or the snapshot asks about physical tuples.  It first stores those of the transaction's
- * batches that the snapshot should see: see hm_xact_flush().
+ * Open a reader on a table that the caller has locked.  Returns false, and needs no closing, if the
+ * base is all there is to read: the table cannot have a delta, or the snapshot is not an MVCC one.
+ * Raises an error if the table's key has changed since the snapshot.
+ *
+ * It first flushes those of the transaction's batches that the snapshot should see.  That may
+ * write, wait for rows and raise the errors of a fold: see hm_xact_flush().
  */
 extern bool hm_reader_open(HmReader *reader, Relation rel, Snapshot snapshot);
 extern void hm_reader_close(HmReader *reader);
@@ -92,7 +95,7 @@ hm_reader_count_merge(HmReader *reader, const HmGroup *group, bool supersedes)
 	reader->counts->rows_superseded += supersedes;
 }
 
-/* Allocates in the current memory context, and points into 'key'. */
+/* Fill in and finish a key's group, in the current memory context.  It points into 'key'. */
 extern void hm_reader_lookup(HmReader *reader, const Datum *key, HmGroup *group);
 
 /*
@@ -113,6 +116,11 @@ extern bool hm_reader_visit_loose(HmReader *reader, bool keep,
 extern bool hm_reader_measure(HmReader *reader, int64 max_loose, HmBacklog *backlog);
 
 extern void hm_group_add(HmGroup *group, const HmEntry *entry);
+
+/*
+ * Once all of a key's entries are added: drop the records that a compaction's progress covers, sort
+ * the rest by arrival, and take those after the last barrier as pending.
+ */
 extern void hm_group_finish(HmGroup *group, const HmReader *reader);
 
 static inline bool
