@@ -47,7 +47,7 @@ rule_of_options(List *options, TupleDesc desc, Relation rel)
 	return rule;
 }
 
-/* "arrival" names a column of the source.  Takes it out of the options. */
+/* Remove "arrival" from the options, and return the source column that it names, if any. */
 static AttrNumber
 take_arrival(List **options, Relation source)
 {
@@ -59,7 +59,10 @@ take_arrival(List **options, Relation source)
 	return rule_of_options(list_make1(arrival), RelationGetDescr(source), NULL)->arrival_column;
 }
 
-/* A source column that matches one target column exactly is not also another's inexact match. */
+/*
+ * The source column for a target column, or InvalidAttrNumber.  The names must match in both
+ * directions, so that one column's exact match is not also another's inexact match.
+ */
 static AttrNumber
 matching_column(TupleDesc source, TupleDesc target, AttrNumber attnum)
 {
@@ -109,6 +112,7 @@ columns_of_both(TupleDesc target, TupleDesc source)
 	return both;
 }
 
+/* Raise an error unless the rule's key has the primary key's columns, in any order. */
 static void
 check_key_option(const HmRule *rule, const HmRule *by_default, Relation target)
 {
@@ -135,6 +139,7 @@ require_key(const HmRule *rule, Relation target)
 						errhint("Add one with ALTER TABLE.")));
 }
 
+/* Build the rule for an ordinary table from the options and its primary key. */
 static HmRule *
 rule_for_heap(Relation target, Relation source, List *options)
 {
@@ -168,6 +173,7 @@ rule_for_hudimerge(Relation target, List *options)
 	return rule;
 }
 
+/* Raise an error unless both tables have a column that the rule needs as its 'role'. */
 static void
 require_column(const HmUpsert *upsert, AttrNumber attnum, const char *role)
 {
@@ -186,6 +192,7 @@ require_column(const HmUpsert *upsert, AttrNumber attnum, const char *role)
 																			 : upsert->spec.rel))));
 }
 
+/* Map the rule's columns to the source's.  Raises an error if a required one is missing. */
 static void
 match_columns(HmUpsert *upsert)
 {
@@ -221,7 +228,7 @@ match_columns(HmUpsert *upsert)
 		require_column(upsert, rule->delete_column, "delete");
 }
 
-/* Returns whether the source may have more keys. */
+/* Read about work_mem of keys into upsert->keys.  Returns whether the source may have more. */
 static bool
 read_batch(HmUpsert *upsert, HmSource *source)
 {
@@ -256,7 +263,7 @@ read_batch(HmUpsert *upsert, HmSource *source)
 	return true;
 }
 
-/* 'counts' is by HmUpsertAction. */
+/* Write the whole source, and count its keys in 'counts', indexed by HmUpsertAction. */
 static void
 write_batches(HmUpsert *upsert, HmSource *source, int64 *counts)
 {

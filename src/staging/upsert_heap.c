@@ -41,7 +41,7 @@ typedef struct HeapFeed
 	int last_row;
 } HeapFeed;
 
-/* No more than the rule needs, because each takes the SELECT privilege. */
+/* The target columns that the rule reads.  No others, as each needs the SELECT privilege. */
 static List *
 columns_to_read(const HmUpsert *upsert)
 {
@@ -60,6 +60,10 @@ columns_to_read(const HmUpsert *upsert)
 	return read;
 }
 
+/*
+ * Check that the record passed to upsert_action() has the types of the columns in heap->read, and
+ * remember its descriptor.  A trigger could call that function with any record.
+ */
 static void
 check_record_type(HeapFeed *heap, HeapTupleHeader stored)
 {
@@ -103,6 +107,7 @@ widen_stored_row(HeapFeed *heap, HeapTupleHeader stored)
 	return heap_form_tuple(desc, values, nulls);
 }
 
+/* What MERGE must do to turn 'stored', which may be NULL, into the result of the merge. */
 static HmUpsertAction
 action_for(const HmUpsert *upsert, HeapTuple stored, const HmRunningMerge *run)
 {
@@ -119,6 +124,10 @@ action_for(const HmUpsert *upsert, HeapTuple stored, const HmRunningMerge *run)
 	return HM_UPSERT_UPDATE;
 }
 
+/*
+ * The callback of upsert_action(): merge a key's records into the target's row, and leave the
+ * result in feed->rows[0] for the statement to write.  May be called again for the same key.
+ */
 static HmUpsertAction
 decide(HmUpsertFeed *feed, int row, HeapTupleHeader stored_columns)
 {
@@ -143,8 +152,9 @@ decide(HmUpsertFeed *feed, int row, HeapTupleHeader stored_columns)
 }
 
 /*
- * Equal keys can differ, as 1.0 and 1.00 do, so the key is written too unless its bytes say all.
- * Returns false if there is nothing to set.
+ * Append "UPDATE SET ...", or return false if there is nothing to set.  Key columns are set too
+ * unless equal values are identical: 1.0 and 1.00 are not.  With 'reset_lacking', columns that the
+ * source lacks are set to their defaults.
  */
 static bool
 append_assignments(StringInfo sql, const HmUpsert *upsert, bool reset_lacking)
@@ -200,6 +210,10 @@ append_when(StringInfo sql, const char *match, const char *arguments, HmUpsertAc
 					 match, arguments, action);
 }
 
+/*
+ * Build the MERGE.  The first WHEN MATCHED clause makes the decision for a row, and the later ones
+ * pass NULLs to ask for that same decision.
+ */
 static char *
 merge_statement(const HmUpsert *upsert, List *read)
 {

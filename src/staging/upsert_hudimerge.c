@@ -43,7 +43,10 @@ typedef struct Sender
 	bool *carried_nulls;
 } Sender;
 
-/* The row of each key of the batch, or NULL. */
+/*
+ * Select the row of each key of the batch, NULL where there is none.  With 'lock', lock them FOR NO
+ * KEY UPDATE, in key order.
+ */
 static HeapTuple *
 read_rows(HmUpsert *upsert, bool lock)
 {
@@ -106,6 +109,7 @@ insert_statement(const HmUpsert *upsert)
 					hm_relation_in_sql(upsert->target), columns.data, values.data);
 }
 
+/* Run the INSERT for the records collected so far. */
 static void
 flush(Sender *sender)
 {
@@ -135,7 +139,10 @@ send_record(Sender *sender, HeapTuple tuple)
 	sender->bytes += HEAPTUPLESIZE + tuple->t_len;
 }
 
-/* Under event time a delete event can hide the stored row from records that arrived before it. */
+/*
+ * Note whether a record or a delete event lines up after the stored row.  This takes a pass of its
+ * own: under event time, a delete event can hide that row from records that arrived earlier.
+ */
 static void
 look_ahead(const HmRecord *records, int nrecords, void *arg)
 {
@@ -152,6 +159,10 @@ look_ahead(const HmRecord *records, int nrecords, void *arg)
 	}
 }
 
+/*
+ * Choose the current key's values for the columns that the source lacks: the stored row's, or the
+ * defaults if there is no such row or a delete event hides it.
+ */
 static void
 choose_carried_values(Sender *sender)
 {
@@ -189,6 +200,7 @@ zero_of(Form_pg_attribute column)
 	return OidInputFunctionCall(input, "0", input_parameter, -1);
 }
 
+/* Return a copy of a record, with the columns that the source lacks filled in. */
 static HeapTuple
 complete_record(Sender *sender, const HmRecord *record)
 {
@@ -251,7 +263,10 @@ prepare_sender(Sender *sender, HmUpsert *upsert)
 				(Expr *) build_column_default(upsert->target, i + 1), sender->estate);
 }
 
-/* Returns whether one of them lines up after the stored row. */
+/*
+ * Queue a key's records.  Returns whether one that is not a delete event lines up after the stored
+ * row, which counts as an update even if no value changes.  Always false for a custom rule.
+ */
 static bool
 send_key(Sender *sender, HmUpsertKey *key, HeapTuple stored)
 {
