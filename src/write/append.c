@@ -29,6 +29,8 @@ hm_append_entries(const HmTable *table, HmRecordSet *records, CommandId cid, HmI
 					  : MIN_RUN_ENTRIES;
 	HmRunWriter *run = records->count >= least ? hm_run_writer_begin(&origin) : NULL;
 
+	Assert(records->closed);
+
 	table_xact->nothing_pending = false;
 	table_xact->needs_instant |= instant == HM_INSTANT_NONE;
 
@@ -60,7 +62,7 @@ hm_append_barrier(const HmTable *table, const Datum *key, CommandId cid,
 void
 hm_hold_absent_key(const HmTable *table, const Datum *key, CommandId cid)
 {
-	/* The first instant there is puts it before everything, for the one command that sees it. */
+	/* One command can still see it.  The lowest instant keeps it from hiding any record. */
 	HmOrigin origin = {table->store, cid, HM_INSTANT_NONE + 1};
 	ItemPointerData tid = hm_delta_add_barrier(&origin, key, hm_take_steps(1), NULL);
 	HmDeltaScan scan;

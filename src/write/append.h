@@ -3,7 +3,7 @@
  *	  Adding this transaction's entries to a table's delta.
  *
  * Nobody else sees them before the commit, which gives them their instant.  The caller has the
- *table locked for writing.
+ * table locked for writing.
  */
 #ifndef HM_APPEND_H
 #define HM_APPEND_H
@@ -11,7 +11,10 @@
 #include "storage/delta.h"
 #include "write/record_set.h"
 
-/* Write a closed set.  See HmOrigin about 'instant' and 'sender'. */
+/*
+ * Write a closed set as one run or, if it is small, as loose entries.  'instant' is HM_INSTANT_NONE
+ * unless the commit has drawn it.  See HmOrigin about 'sender'.
+ */
 extern void hm_append_entries(const HmTable *table, HmRecordSet *records, CommandId cid,
 							  HmInstant instant, TransactionId sender);
 
@@ -20,8 +23,8 @@ extern void hm_append_barrier(const HmTable *table, const Datum *key, CommandId 
 							  const HmFirstVersion *first);
 
 /*
- * While its transaction is open, a barrier also makes writers wait for a key that has no row.  This
- * writes one for that alone, and deletes it again at once.
+ * Make other writers of a key that has no row wait for this transaction.  They wait for any
+ * uncommitted barrier, so this writes one and deletes it again at once.
  */
 extern void hm_hold_absent_key(const HmTable *table, const Datum *key, CommandId cid);
 

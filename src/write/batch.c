@@ -49,8 +49,9 @@ typedef struct HmBatch
 static MemoryContext spare_context = NULL;
 
 /*
- * Whatever set off the flush, the rights at work are the sender's.  So is the search_path, which
- * may have been changed by another role's function that reads the table.
+ * Merge a batch into the base.  Another role's function may have caused the flush by reading the
+ * table, so the fold runs as the user who sent the records, and with that user's search_path.
+ * After an error, the abort restores both.
  */
 static void
 fold_batch(HmBatch *batch)
@@ -85,6 +86,7 @@ fold_batch(HmBatch *batch)
 	table_close(rel, NoLock);
 }
 
+/* Unlink a batch and free it, keeping one large memory context for the next batch. */
 static void
 free_batch(HmBatch *batch)
 {
@@ -104,6 +106,12 @@ free_batch(HmBatch *batch)
 	MemoryContextReset(spare_context);
 }
 
+/*
+ * Sort and precombine a batch, then append it to the delta or fold it.  The batch is freed, unless
+ * it belongs to an outer subtransaction and may have to be flushed again.
+ *
+ * A fold can wait for rows, run users' functions and raise their errors.
+ */
 static void
 flush_batch(HmBatch *batch, HmInstant instant)
 {
@@ -139,6 +147,7 @@ is_before(const HmBatch *batch, CommandId cid)
 	return batch->cid < cid;
 }
 
+/* Must it be flushed when command 'cid' ends? Only a small batch for the delta can wait. */
 static bool
 is_due_after(const HmBatch *batch, CommandId cid)
 {
@@ -146,7 +155,10 @@ is_due_after(const HmBatch *batch, CommandId cid)
 		   (!hm_transaction_defers(batch->table) || batch->records.bytes > SMALL_BATCH_BYTES);
 }
 
-/* The list can change in any way during a flush, so each search starts afresh. */
+/*
+ * The oldest unflushed batch that matches, of one table or of any.  A flush can change the lists in
+ * any way, so callers search from the start each time.
+ */
 static HmBatch *
 first_unflushed(Oid relid, bool (*matches)(const HmBatch *batch, CommandId cid), CommandId cid)
 {
@@ -175,6 +187,7 @@ hm_batches_flush_at_instant(Oid relid, HmInstant instant)
 		flush_batch(batch, instant);
 }
 
+/* Flush a batch on demand, noting if that happens in a deeper subtransaction than its own. */
 static void
 flush_early(HmBatch *batch)
 {
@@ -204,6 +217,7 @@ hm_batches_at_statement_end(Oid relid, CommandId cid)
 		hm_batches_flush_at_instant(batch->table->relid, HM_INSTANT_NONE);
 }
 
+/* Can a record of this table and command, in the current subtransaction, join the batch? */
 static bool
 can_take(const HmBatch *batch, const HmTable *table, CommandId cid)
 {
@@ -211,6 +225,10 @@ can_take(const HmBatch *batch, const HmTable *table, CommandId cid)
 		   batch->flushed_at == 0 && batch->level == GetCurrentTransactionNestLevel();
 }
 
+/*
+ * Memory for a new batch.  Only a transaction's sole batch gets a new large context: a statement
+ * that writes to many partitions has a batch for each.
+ */
 static MemoryContext
 batch_context(void)
 {
@@ -228,6 +246,7 @@ batch_context(void)
 	return context;
 }
 
+/* Find a batch that can take the command's records, or start one. */
 static HmBatch *
 open_batch(HmTable *table, CommandId cid)
 {
@@ -240,7 +259,7 @@ open_batch(HmTable *table, CommandId cid)
 		if (can_take(dlist_container(HmBatch, in_table, iter.cur), table, cid))
 			return dlist_container(HmBatch, in_table, iter.cur);
 
-	/* The table's earlier records take their steps first. */
+	/* Steps are assigned at the flush, so flush earlier records first to keep their order. */
 	hm_batches_flush_before(table->relid, InvalidCommandId);
 	hm_xact()->batches.flush = hm_batches_flush_before;
 
@@ -270,14 +289,22 @@ hm_batch_add(HmTable *table, const HmRecord *record, CommandId cid)
 		batch = open_batch(table, cid);
 	batches->open_bytes += hm_record_set_add(&batch->records, record);
 	batches->last_added = batch;
+
+	/*
+	 * Flush everything at work_mem.  Also flush each record of a command that a deeper
+	 * subtransaction has interrupted: that is likely to recur, and each rollback there would make
+	 * us flush the whole batch again.
+	 */
 	if (batches->open_bytes > (Size) work_mem * 1024)
 		hm_batches_flush_before(InvalidOid, InvalidCommandId);
-
-	/* What made this command flush early will do so again, and perhaps roll the flush back. */
 	else if (table->relid == batches->interrupted_relid && cid == batches->interrupted_cid)
 		hm_batches_flush_before(table->relid, InvalidCommandId);
 }
 
+/*
+ * On commit, pass the subtransaction's batches and flushes to its parent.  On abort, drop its
+ * batches, and mark outer batches that it flushed as unflushed.
+ */
 void
 hm_batches_at_subtransaction_end(bool commit)
 {

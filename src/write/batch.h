@@ -13,7 +13,7 @@
 #include "storage/entry.h"
 #include "table/table.h"
 
-/* The record is copied. */
+/* Add a copy of the record.  This may flush batches, of other tables too. */
 extern void hm_batch_add(HmTable *table, const HmRecord *record, CommandId cid);
 
 /*

@@ -34,7 +34,10 @@ hm_claim_begin(HmClaim *claim, Relation rel, HmTable *table)
 	hm_probe_begin(&claim->probe, rel, table, &claim->dirty);
 }
 
-/* VACUUM may have freed the candidate's place since, and another key's row may have taken it. */
+/*
+ * Fetch the version at the candidate TID, if there is one and it has this key.  VACUUM may have
+ * freed the TID since it was read from the index, and another key's row may have taken it.
+ */
 static HeapTuple
 follow_candidate(HmClaim *claim, const Datum *key)
 {
@@ -53,7 +56,10 @@ follow_candidate(HmClaim *claim, const Datum *key)
 	return hm_key_compare(claim->table->key, key, found) == 0 ? version : NULL;
 }
 
-/* Returns whether the key has a version, or is about to. */
+/*
+ * Look the key up with the dirty snapshot, setting claim->base and any transaction that is writing
+ * that version.  Returns whether there is a version, committed or not.
+ */
 static bool
 look_at_base(HmClaim *claim, const Datum *key, Obstacle *obstacle)
 {
@@ -85,13 +91,18 @@ scan_missed_a_row(HmClaim *claim, const Datum *key)
 		   hm_probe_once(claim->rel, claim->table, key, hm_latest_snapshot());
 }
 
-/* An open transaction's records are no obstacle: they will arrive after ours, or be folded. */
+/*
+ * Set 'obstacle' to a running transaction that has written a barrier for the key, if any.  Its
+ * uncommitted records need no wait: they will arrive after ours, or be folded.  The caller holds
+ * the key's insertion lock.
+ */
 static void
 look_for_open_barrier(HmClaim *claim, const Datum *key, Obstacle *obstacle)
 {
-
 	SnapshotData dirty;
 	HmDeltaScan scan;
+
+	Assert(claim->insertion_locked);
 
 	InitDirtySnapshot(dirty);
 	hm_delta_scan_hash(&scan, claim->table->store, &dirty, claim->hash);
@@ -105,6 +116,10 @@ look_for_open_barrier(HmClaim *claim, const Datum *key, Obstacle *obstacle)
 	hm_delta_end(&scan);
 }
 
+/*
+ * Release the insertion lock, and wait for the key's writer.  If that would block, it returns false
+ * under SKIP LOCKED and raises an error under NOWAIT.
+ */
 static bool
 wait_out(HmClaim *claim, Obstacle *obstacle, LockWaitPolicy wait)
 {
@@ -141,6 +156,7 @@ hm_claim_key(HmClaim *claim, const Datum *key, LockWaitPolicy wait)
 			hm_claim_release(claim);
 		else if (!claim->insertion_locked)
 		{
+			/* Look again under the lock, since a row may be inserted before we have it. */
 			if (!lock_insertion(claim, key, wait))
 				return false;
 			continue;

@@ -33,8 +33,8 @@ typedef struct HmClaim
 extern void hm_claim_begin(HmClaim *claim, Relation rel, HmTable *table);
 
 /*
- * The next claim's key had this TID in the index, if it is valid, so a search may not be needed.
- * Its row is likely to be replaced by one of 'room' bytes.
+ * Give the next claim a candidate TID from the index, which may save it a search; it may be
+ * invalid.  The row is likely to be replaced by one of 'room' bytes.
  */
 static inline void
 hm_claim_follow(HmClaim *claim, ItemPointerData candidate, Size room)
@@ -43,15 +43,20 @@ hm_claim_follow(HmClaim *claim, ItemPointerData candidate, Size room)
 	claim->room = room;
 }
 
-/* Returns false if it would have to wait.  The key is insertion_locked if it has no row. */
+/*
+ * Wait until no other transaction is writing the key, and set 'base'.  If the key has no row, its
+ * insertion lock is held on return.  Instead of waiting, this returns false under SKIP LOCKED and
+ * raises an error under NOWAIT.
+ */
 extern bool hm_claim_key(HmClaim *claim, const Datum *key, LockWaitPolicy wait);
 
 /*
- * For an insertion that the index itself will check: insertion lock the key whether or not it has a
- * row. Unless 'wait_for_row' is set, a row that is being written is left to the index as well.
+ * For an insertion that the index itself will check: take the key's insertion lock whether or not
+ * it has a row.  Unless 'wait_for_row' is set, waiting for a row's writer is left to the index too.
  */
 extern void hm_claim_for_insertion(HmClaim *claim, const Datum *key, bool wait_for_row);
 
+/* Release the insertion lock, if it is held. */
 extern void hm_claim_release(HmClaim *claim);
 extern void hm_claim_end(HmClaim *claim);
 

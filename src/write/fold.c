@@ -34,7 +34,10 @@ hm_may_be_pending(Relation rel, bool committing)
 			empty = hm_reader_is_empty(&reader);
 			hm_reader_close_latest(&reader);
 		}
-		/* In this order: a key lock that is written after we have looked counts for nothing. */
+		/*
+		 * Look for key locks last.  One that is written later is void, as its writer will look at
+		 * the key again and find nothing pending.
+		 */
 		table_xact->nothing_pending =
 			empty && !table_xact->compacted && !hm_others_have_key_locks(table_xact->relid);
 	}
@@ -97,6 +100,7 @@ hm_is_by_compaction(const HmTable *table, HeapTuple version)
 		   hm_commits_was_compaction(table->store, HeapTupleHeaderGetXmin(version->t_data));
 }
 
+/* Is 'row' the very tuple of one of the entries, and not a combination? */
 static bool
 is_one_of(HeapTuple row, const HmEntry *entries, int count)
 {
@@ -129,17 +133,26 @@ hm_fold_merge(HmFold *fold, const Datum *key, HmEntry *records, int nrecords)
 									.with_events = fold->history != NULL},
 					  &fold->outcome);
 
-	/* What was deferred cannot fail, and a record was checked when it was sent. */
+	/*
+	 * Only a row that new records were combined into needs checking.  Each record was checked when
+	 * it was sent, and records are deferred only where no merge of them can fail.
+	 */
 	fold->row_is_validated = nrecords == 0 || fold->outcome.state.row == NULL ||
 							 fold->outcome.state.row == base ||
 							 is_one_of(fold->outcome.state.row, records, nrecords);
 
 	fold->nnew_records = nrecords;
+
+	/* Folded records stay in the delta behind a barrier, unless the commit deletes them. */
 	fold->needs_barrier = false;
 	for (int i = 0; i < group->nrecords; i++)
 		fold->needs_barrier |= !(fold->ending && hm_entry_is_own(&group->records[i]));
 }
 
+/*
+ * Insert, update or delete the key's base row to match the outcome, and make its index entries.
+ * Returns false if another transaction has changed the claimed version.
+ */
 static bool
 write_row(HmFold *fold, const Datum *key, CommandId cid)
 {
@@ -175,6 +188,7 @@ write_row(HmFold *fold, const Datum *key, CommandId cid)
 	return true;
 }
 
+/* Does the key keep its row and marks, and need no barrier, so that nothing has to be written? */
 static bool
 changes_nothing(const HmFold *fold)
 {
@@ -185,6 +199,7 @@ changes_nothing(const HmFold *fold)
 		   !hm_outcome_changes_key(fold->table, &fold->outcome, base);
 }
 
+/* Is the key's merged row the same under the transaction's snapshot as under the latest? */
 static bool
 has_same_row_as_snapshot(HmFold *fold, const Datum *key)
 {
@@ -198,7 +213,10 @@ has_same_row_as_snapshot(HmFold *fold, const Datum *key)
 	return same;
 }
 
-/* Where there is a row, a change of its marks has replaced it too. */
+/*
+ * Has a transaction other than a compaction written this key's tombstone since our snapshot? Only a
+ * key with no row is checked: otherwise a change of marks has replaced the row too.
+ */
 static bool
 has_newer_tombstone(HmFold *fold, const Datum *key)
 {
@@ -212,9 +230,11 @@ has_newer_tombstone(HmFold *fold, const Datum *key)
 }
 
 /*
- * In a transaction that keeps its snapshot, raise heap's error if another has changed the key's row
- * since.  Compaction is no such change, but the snapshot must not come to see both our version and
- * an older one.  Returns whether it takes a barrier to tell our reads which to believe.
+ * Under REPEATABLE READ or SERIALIZABLE, raise a serialization failure if another transaction has
+ * changed the key's row since our snapshot.  Compaction does not count as a change.
+ *
+ * Returns true if the snapshot sees an older version or records that have been folded since.  The
+ * write must then leave a barrier, which tells our own reads to use only our version.
  */
 static bool
 guard_snapshot(HmFold *fold, const Datum *key)
@@ -240,7 +260,10 @@ guard_snapshot(HmFold *fold, const Datum *key)
 	return newer || saw_pending;
 }
 
-/* Returns false after waiting for the holder of a key lock. */
+/*
+ * Check for conflicting key locks, and write our own if others see the key as pending.  Returns
+ * false after waiting for a holder, with the claim released.
+ */
 static bool
 pass_key_locks(HmFold *fold, const Datum *key)
 {
@@ -255,6 +278,7 @@ pass_key_locks(HmFold *fold, const Datum *key)
 	return false;
 }
 
+/* If the key had no base row, the barrier also names the version that we wrote, for follow.c. */
 static void
 write_barrier(HmFold *fold, const Datum *key, CommandId cid)
 {
@@ -268,6 +292,7 @@ write_barrier(HmFold *fold, const Datum *key, CommandId cid)
 	hm_append_barrier(fold->table, key, cid, fold->claim.base == NULL ? &first : NULL);
 }
 
+/* hm_fold_write(), less the counters and history. */
 static bool
 write_key(HmFold *fold, const Datum *key, CommandId cid)
 {
@@ -281,11 +306,11 @@ write_key(HmFold *fold, const Datum *key, CommandId cid)
 	if (!pass_key_locks(fold, key))
 		return false;
 
-	/* Those who only fold what was pending have compared the row themselves. */
+	/* A caller that sends no records does its own check against the snapshot, if it needs one. */
 	if (sends && (IsolationIsSerializable() || (IsolationUsesXactSnapshot() && !loses)))
 		sees_older = guard_snapshot(fold, key);
 
-	/* A record that loses still keeps the row that it lost to from changing before it commits. */
+	/* Lock the row that the records lost to, so that it cannot change before we commit. */
 	if (loses)
 	{
 		fold->version.tid = base->t_self;
@@ -320,8 +345,8 @@ hm_fold_write(HmFold *fold, const Datum *key, CommandId cid)
 }
 
 /*
- * A tombstone for a key with no row hides later records, so the policy must allow the event
- * itself.
+ * Check that row security lets the records update or delete the key's row.  If it has none, a
+ * delete event is itself checked as the old row, since its tombstone will hide later records.
  */
 static void
 check_policy_before(HmFold *fold, HmEntry *records, int nrecords)
@@ -357,6 +382,7 @@ hm_fold_records(HmFold *fold, const Datum *key, HmEntry *records, int nrecords, 
 		if (fold->policy != NULL && fold->outcome.state.row != base)
 			hm_policy_check_new_row(fold->policy, base, fold->outcome.state.row);
 
+		/* A command cannot update a version that it, or a later command, wrote. */
 		write_with = base != NULL ? hm_own_command(base) : InvalidCommandId;
 		write_with = write_with != InvalidCommandId && write_with >= cid
 						 ? hm_command_above(write_with)

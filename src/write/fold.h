@@ -3,7 +3,7 @@
  *	  Moving one key's pending records, and any new ones, into the base under the key's lock.
  *
  * Merge on write, row-locking statements and commits that find the gate shut all come here.
- *Beginning a fold stores the transaction's batches for the table, and enters row mode.
+ * Beginning a fold stores the transaction's batches for the table, and enters row mode.
  */
 #ifndef HM_FOLD_H
 #define HM_FOLD_H
@@ -29,7 +29,7 @@ typedef struct HmFold
 	HmPolicy *policy;	/* row security for new records */
 	bool ending;		/* the transaction reads no more, and will delete its own records */
 	bool needs_barrier; /* for this key, even if nothing is pending */
-	bool key_only;		/* enter the version in the key's indexes alone, and leave it the rest */
+	bool key_only;		/* index the version by its key only; the caller does the rest */
 
 	/* Of the last key */
 	HmGroup group;
@@ -39,20 +39,29 @@ typedef struct HmFold
 	HmNewVersion version; /* once it is written, if it has a row */
 } HmFold;
 
-/* Can the table have a pending record, or a key lock?  Enters row mode. */
+/*
+ * Can the table have a pending record, or a key lock? This flushes the table's batches and enters
+ * row mode, so it can wait.  A false answer holds until this transaction appends or compacts.
+ */
 extern bool hm_may_be_pending(Relation rel, bool committing);
 
+/* For 'queue_triggers' see HmWriter.  'committing' is for a commit that folds its own records. */
 extern void hm_fold_begin(HmFold *fold, Relation rel, bool queue_triggers, bool committing);
 
 /*
- * The steps of a fold, after hm_claim_key().  They allocate in the current memory context.  The
- * write returns false if the key has changed since the claim, or was waited for; otherwise it is
- * locked.
+ * The two steps of a fold, after hm_claim_key().  They allocate in the current memory context.
+ *
+ * The merge computes 'outcome' from the claimed row, the records pending under the latest snapshot,
+ * and 'records'.  The write stores it and leaves the key locked.  It returns false if the key has
+ * changed since the claim or it had to wait for a key lock; the caller then claims the key again.
  */
 extern void hm_fold_merge(HmFold *fold, const Datum *key, HmEntry *records, int nrecords);
 extern bool hm_fold_write(HmFold *fold, const Datum *key, CommandId cid);
 
-/* All of them, until it succeeds, with new records of command 'cid'. */
+/*
+ * Claim, merge, check and write a key, retrying until that succeeds.  'records' are new ones of
+ * command 'cid'.  Raises the errors of constraints, policies and the isolation level.
+ */
 extern void hm_fold_records(HmFold *fold, const Datum *key, HmEntry *records, int nrecords,
 							CommandId cid);
 
@@ -70,6 +79,7 @@ extern bool hm_transaction_sees_pending(Relation rel, const Datum *key);
 
 /* Is a version newer than the snapshot that this transaction reads with throughout? */
 extern bool hm_is_newer_than_transaction(HeapTuple version);
+/* Did a compaction write this version? */
 extern bool hm_is_by_compaction(const HmTable *table, HeapTuple version);
 
 #endif

@@ -15,6 +15,7 @@
 #include "write/fold.h"
 #include "write/fold_set.h"
 
+/* One key's records in the set, and where its base row probably is */
 typedef struct Turn
 {
 	int64 start; /* of the key's records; the set's count if there is no key left */
@@ -23,7 +24,10 @@ typedef struct Turn
 	Size room;
 } Turn;
 
-/* 'leaves' may be NULL. */
+/*
+ * Find the records of the key at 'start'.  If 'leaves' is given and has exactly one entry for the
+ * key, take that as the candidate TID and prefetch its page.
+ */
 static Turn
 plan_turn(HmFold *fold, HmLeafReader *leaves, HmRecordSet *set, int64 start)
 {
@@ -72,6 +76,8 @@ hm_fold_set(Relation rel, HmRecordSet *set, CommandId cid)
 	HmLeafReader *leaves = NULL;
 	HmFold fold;
 	Turn turn;
+
+	Assert(set->closed);
 
 	hm_fold_begin(&fold, rel, false, false);
 	if (set->count > 1)

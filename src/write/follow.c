@@ -45,6 +45,7 @@ is_committed_since(HeapTuple tuple, Snapshot snapshot)
 		   has_committed(HeapTupleHeaderGetXmin(tuple->t_data));
 }
 
+/* Every version of the key that the primary key still leads to, whether visible or not. */
 static List *
 versions_of(Relation rel, const HmTable *table, const Datum *key, Snapshot snapshot)
 {
@@ -72,6 +73,7 @@ versions_of(Relation rel, const HmTable *table, const Datum *key, Snapshot snaps
 	return versions;
 }
 
+/* A TID can be reused, so the xmin must match too. */
 static Version *
 find_version(List *versions, ItemPointer tid, TransactionId xmin)
 {
@@ -87,6 +89,7 @@ find_version(List *versions, ItemPointer tid, TransactionId xmin)
 	return NULL;
 }
 
+/* Keep in '*first' the earliest fold that is later than 'after'. */
 static void
 consider_fold(FirstFold *first, HmInstant after, FirstFold other)
 {
@@ -94,7 +97,11 @@ consider_fold(FirstFold *first, HmInstant after, FirstFold other)
 		*first = other;
 }
 
-/* Compactions are known by the rows that they wrote, and other folds by their barriers. */
+/*
+ * The earliest fold, later than 'after' and committed since the snapshot, that found the key
+ * without a version.  Compactions are known by the rows that they wrote, and other folds by their
+ * barriers.
+ */
 static FirstFold
 first_fold(const HmTable *table, const Datum *key, List *versions, Snapshot snapshot,
 		   HmInstant after)
@@ -134,6 +141,7 @@ is_deleted(Version *version)
 	return ItemPointerEquals(&version->tid, &version->next);
 }
 
+/* Follow the update chain for as long as it stays among this key's versions. */
 static Version *
 last_with_same_key(List *versions, Version *version)
 {

@@ -26,7 +26,7 @@ hm_state_before_group(HmKeyReader *keys, const HmGroup *group)
 	return (HmReplay){state.row, state.marks};
 }
 
-/* This transaction's events are in the order in which it stores them. */
+/* An event of this transaction has no instant yet, so it gets the next step to order it. */
 static void
 store_event(HmHistoryWriter *history, HmEvent *event, CommandId cid)
 {
@@ -73,6 +73,7 @@ typedef struct Truncation
 	MemoryContext per_key;
 } Truncation;
 
+/* Store an event for each pending record, as a fold would have, since TRUNCATE discards them. */
 static void
 journal_pending(Truncation *truncation, HmReader *reader)
 {

@@ -44,6 +44,10 @@ hm_needs_key_lock(const HmTable *table, const HmGroup *group)
 	return hm_others_see_pending(group) || hm_table_xact(table->relid)->compacted;
 }
 
+/*
+ * Scan the key's locks.  No MVCC snapshot sees them, so this reads every row that is not yet
+ * removable, and counts those whose writer is still running.
+ */
 static Holders
 find_holders(const HmTable *table, const Datum *key, uint64 hash, LockTupleMode mode)
 {
@@ -90,6 +94,7 @@ hm_key_lock_try(HmKeyLock *lock, const Datum *key, LockTupleMode mode, bool writ
 		lock->hash = hm_key_hash(table->key, key);
 		if (write)
 		{
+			/* The insertion lock makes finding no conflict and writing our lock one step. */
 			hm_announce_key_locks(table->relid);
 			hm_lock_key_insertion(table->relid, lock->hash, true);
 		}

@@ -118,6 +118,7 @@ conditions_for(HmPolicy *policy, Check check)
 	return conditions;
 }
 
+/* Replace a reference to the table's row or column with the same of parameter $1. */
 static Node *
 refer_to_parameter(Var *var, replace_rte_variables_context *context)
 {
@@ -146,7 +147,7 @@ refer_to_parameter(Var *var, replace_rte_variables_context *context)
 	return (Node *) column;
 }
 
-/* SELECT WHERE <conditions> */
+/* Plan "SELECT WHERE <conditions>", which returns a row if $1 passes the check. */
 static PlannedStmt *
 plan_check(HmPolicy *policy, Check check)
 {
@@ -163,6 +164,7 @@ plan_check(HmPolicy *policy, Check check)
 	return pg_plan_query(linitial_node(Query, QueryRewrite(query)), "", 0, NULL);
 }
 
+/* Run a check under the active snapshot, planning it on first use. */
 static bool
 passes(HmPolicy *policy, Check check, HeapTuple row)
 {

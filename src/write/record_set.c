@@ -59,6 +59,7 @@ compare_keys(const Record *a, const Record *b, HmKey *key)
 	return result != 0 || key->prefix_decides ? result : compare_full_keys(a, b, key);
 }
 
+/* By key, and within a key by order of arrival. */
 static inline int
 compare_items(const Record *a, const Record *b, HmKey *key)
 {
@@ -84,6 +85,7 @@ hm_record_set_init(HmRecordSet *set, const HmTable *table, MemoryContext context
 	set->entry.arrival.sent_at = GetCurrentTransactionStartTimestamp();
 }
 
+/* Take space from the current arena.  Arenas grow with the set, so a small set stays small. */
 static Record *
 allocate_record(HmRecordSet *set, Size size)
 {
@@ -158,6 +160,7 @@ precombine_key(HmRecordSet *set, const RecordRef *items, int count, RecordRef *k
 	return count;
 }
 
+/* Drop from a sorted set the records that cannot affect their key's row. */
 static void
 precombine(HmRecordSet *set)
 {
@@ -221,12 +224,17 @@ sorted_copy(const RecordRef *items, int64 count, HmKey *key)
 	return sorted;
 }
 
-/* The work is done on a copy, since the error may be caught by a deeper subtransaction. */
+/*
+ * This works on a copy of the set.  A deeper subtransaction may catch an error raised here, and the
+ * set must then still be whole, to be flushed again.
+ */
 void
 hm_record_set_close(HmRecordSet *set)
 {
 	MemoryContext caller = MemoryContextSwitchTo(set->context);
 	HmRecordSet work = *set;
+
+	Assert(!set->closed);
 
 	work.received = work.count;
 	work.items = sorted_copy(set->items, work.count, work.table->key);
@@ -246,6 +254,9 @@ HmEntry *
 hm_record_set_entry(HmRecordSet *set, int64 i)
 {
 	HmEntry *entry = &set->entry;
+
+	Assert(set->closed);
+	Assert(i >= 0 && i < set->count);
 
 	if (i + PREFETCH_DISTANCE < set->count)
 		hm_prefetch_lines(set->items[i + PREFETCH_DISTANCE], 3);

@@ -34,7 +34,7 @@ hm_sender_create(HmTable *table, CommandId cid, HmPolicy *policy)
 	return sender;
 }
 
-/* For RETURNING, and for triggers. */
+/* Fill in the system columns as an insertion would, for RETURNING and for triggers. */
 static void
 set_header(HeapTupleHeader header, CommandId cid)
 {
@@ -45,6 +45,7 @@ set_header(HeapTupleHeader header, CommandId cid)
 	HeapTupleHeaderSetCmin(header, cid);
 }
 
+/* Fold one record at once, after the table's earlier batches. */
 static void
 merge_now(HmSender *sender, Relation rel, const HmRecord *record)
 {
@@ -63,8 +64,8 @@ merge_now(HmSender *sender, Relation rel, const HmRecord *record)
 }
 
 /*
- * A table that merges on write has no pending records to call the compactor, yet needs it for
- * this.
+ * Ask for the compactor, at most once a minute, so that old tombstones expire.  A table that merges
+ * on write has no pending records, which are what normally calls it.
  */
 static void
 ask_for_expiry(const HmTable *table, TimestampTz now)
@@ -94,7 +95,7 @@ hm_send(HmSender *sender, Relation rel, TupleTableSlot *slot, bool end_is_certai
 	sent->t_tableOid = slot->tts_tableOid = table->relid;
 	set_header(sent->t_data, sender->cid);
 
-	/* The record outlives whatever its TOAST pointers point into. */
+	/* Inline TOASTed values: the record can outlive the rows that they belong to. */
 	record = hm_record_accept(
 		table->merger,
 		HeapTupleHasExternal(sent) ? toast_flatten_tuple(sent, table->rule->desc) : sent,

@@ -26,8 +26,12 @@ typedef struct HmSender
 extern HmSender *hm_sender_create(HmTable *table, CommandId cid, HmPolicy *policy);
 
 /*
- * 'end_is_certain' promises a call of hm_batches_at_statement_end().  The slot gets the record's
- * meta columns, and a virtual TID that no index must be given.
+ * Take the slot's row as a record, and add it to a batch or fold it at once.  Either can wait for
+ * rows and raise a constraint's error.
+ *
+ * 'end_is_certain' promises a call of hm_batches_at_statement_end().  'force_delete' makes the
+ * record a delete event.  The slot gets the record's meta columns, and a virtual TID that no index
+ * must be given.
  */
 extern void hm_send(HmSender *sender, Relation rel, TupleTableSlot *slot, bool end_is_certain,
 					bool force_delete);

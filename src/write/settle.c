@@ -59,7 +59,10 @@ hm_row_at(Relation rel, ItemPointer tid, Snapshot snapshot)
 	return hm_merged_row_under(rel, key, snapshot);
 }
 
-/* Returns false, with the group empty, if the table has neither pending records nor key locks. */
+/*
+ * Enter row mode, and read the key's entries under the latest snapshot.  Returns false, with the
+ * group empty, if the table has neither pending records nor key locks.
+ */
 static bool
 look_up_now(Relation rel, const Datum *key, HmGroup *group)
 {
@@ -120,6 +123,7 @@ hm_was_only_folded(const HmRowRequest *request, TM_Result result, const TM_Failu
 		   IsolationUsesXactSnapshot() && hm_commits_was_compaction(store, failure->xmax);
 }
 
+/* Report that this transaction changed the row, in the statement that command 'by' stands for. */
 static TM_Result
 self_modified(TM_FailureData *failure, CommandId by)
 {
@@ -128,6 +132,7 @@ self_modified(TM_FailureData *failure, CommandId by)
 	return TM_SelfModified;
 }
 
+/* Does 'written_by', one of our commands or invalid, stand for command 'cid' or a later one? */
 static bool
 is_own_and_later(CommandId written_by, CommandId cid)
 {
@@ -143,7 +148,10 @@ own_later_entry(const HmGroup *group, CommandId cid)
 	return last != NULL && hm_entry_is_own(last) && is_own_and_later(last->cmin, cid) ? last : NULL;
 }
 
-/* The row was deleted or given another key.  Heap says which, and follows it if it is asked to. */
+/*
+ * The row was deleted or given another key, and 'last' is its last version under the old one.  Let
+ * heap say which; with 'take_latest', heap also locks the newest version, which is then settled.
+ */
 static TM_Result
 follow_moved_row(const HmRowRequest *request, ItemPointer last, HeapTuple *row,
 				 TM_FailureData *failure)
@@ -184,7 +192,10 @@ follow_moved_row(const HmRowRequest *request, ItemPointer last, HeapTuple *row,
 	return result;
 }
 
-/* Mostly it is plain that nobody can have deleted or moved the row that the statement saw. */
+/*
+ * A cheap test that spares most rows hm_row_keeps_key(): is the version or record that the
+ * statement saw still in place, or has this transaction written the key?
+ */
 static bool
 is_surely_same_row(const KeyNow *now, HeapTuple seen)
 {
@@ -198,7 +209,7 @@ is_surely_same_row(const KeyNow *now, HeapTuple seen)
 	return false;
 }
 
-/* Equal snapshots share a manifest. */
+/* Is the snapshot of 'now' still the latest? It is if they share a manifest. */
 static bool
 is_still_latest(const KeyNow *now)
 {
@@ -213,7 +224,10 @@ is_still_latest(const KeyNow *now)
 	return same;
 }
 
-/* See key_lock.h.  On TM_Ok no other transaction has changed the row since 'now', or can. */
+/*
+ * Lock the row with a key lock, heap's lock or both: see key_lock.h.  On TM_Ok no other transaction
+ * has changed the row since 'now', or can.  TM_BeingModified means look again.
+ */
 static TM_Result
 lock_key(const HmRowRequest *request, HmFold *fold, const KeyNow *now)
 {
@@ -233,6 +247,7 @@ lock_key(const HmRowRequest *request, HmFold *fold, const KeyNow *now)
 	return result == TM_Ok || result == TM_WouldBlock ? result : TM_BeingModified;
 }
 
+/* Has the row changed since the statement saw it, or does it differ under 'crosscheck'? */
 static bool
 has_changed(const HmRowRequest *request, const KeyNow *now, HeapTuple seen)
 {
@@ -256,9 +271,10 @@ has_changed(const HmRowRequest *request, const KeyNow *now, HeapTuple seen)
 }
 
 /*
- * After an exclusive lock on a changed row the executor goes on with the TID that it is given,
- * which must then name that row under any snapshot.  And a row that only this transaction's records
- * make is kept from others as any new row is: by being inserted.
+ * Must the locked row be folded into a base version? A write needs one.  So does an exclusive lock
+ * on a changed row: the executor goes on with the TID that it is given, which must name that row
+ * under any snapshot.  And if only our own records make the row, others cannot see it, so it is
+ * inserted to make them wait.
  */
 static bool
 needs_version(const HmRowRequest *request, const KeyNow *now, bool changed)
@@ -300,7 +316,10 @@ make_version(const HmRowRequest *request, HmFold *fold, const KeyNow *now, HeapT
 								 request->mode, request->wait);
 }
 
-/* Returns TM_BeingModified to be called again. */
+/*
+ * One attempt of hm_settle_row(), against the key as 'now' has it.  Returns TM_BeingModified if the
+ * caller must read the key again and retry.
+ */
 static TM_Result
 try_to_settle(const HmRowRequest *request, HmFold *fold, const KeyNow *now, HeapTuple *row,
 			  TM_FailureData *failure)
@@ -355,7 +374,7 @@ hm_settle_row(const HmRowRequest *request, HeapTuple *row, TM_FailureData *failu
 	fold.version.indexes = TU_None;
 	hm_key_extract(fold.table->key, *row, key);
 
-	/* Getting an id changes this transaction's snapshots, which would cost a second look. */
+	/* Get an XID now.  Getting it later would change our manifest, and force a retry. */
 	(void) GetCurrentTransactionId();
 	do
 	{
@@ -390,7 +409,10 @@ hm_index_settled_row(Relation rel, HeapTuple row, const HmNewVersion *unindexed)
 	hm_writer_end(&writer);
 }
 
-/* The key's row under the snapshot that this transaction keeps, which must be 'row' too. */
+/*
+ * The key's row under the transaction's snapshot.  Raises a serialization failure unless it has the
+ * same values as 'row'.
+ */
 static HeapTuple
 row_in_own_snapshot(Relation rel, const Datum *key, HeapTuple row)
 {
@@ -448,6 +470,7 @@ hm_pending_conflict(Relation rel, const Datum *key)
 	return row != NULL && IsolationUsesXactSnapshot() ? row_in_own_snapshot(rel, key, row) : row;
 }
 
+/* Store the history event of a row that a statement wrote directly. */
 static void
 journal_statement(const HmTable *table, const Datum *key, HeapTuple old, HeapTuple row, List *marks,
 				  CommandId cid)

@@ -31,12 +31,15 @@ extern HeapTuple hm_row_at(Relation rel, ItemPointer tid, Snapshot snapshot);
 
 typedef enum HmRowStanding
 {
-	HM_ROW_SETTLED,	  /* heap's view of this base version is the whole truth */
-	HM_ROW_UNSETTLED, /* it takes hm_settle_row() */
+	HM_ROW_SETTLED,	  /* heap can lock or write this base version by itself */
+	HM_ROW_UNSETTLED, /* the caller must use hm_settle_row() */
 	HM_ROW_LOCKED	  /* by a key lock that the request will not wait for */
 } HmRowStanding;
 
-/* For a settled row, this waits out the key locks that remain from before it was folded. */
+/*
+ * Can heap handle the request by itself? If nothing is pending for the key, this first waits out
+ * the conflicting key locks that remain from before it was folded.
+ */
 extern HmRowStanding hm_row_standing(const HmRowRequest *request, HeapTuple row);
 
 /* Did heap refuse a settled row only because a fold or compaction has replaced it? */
@@ -67,7 +70,10 @@ extern void hm_settle_key(Relation rel, const Datum *key, CommandId cid);
  */
 extern HeapTuple hm_pending_conflict(Relation rel, const Datum *key);
 
-/* A statement has replaced a key's past, and its row 'old', by 'row'.  It has the key locked. */
+/*
+ * A statement has replaced 'old' with 'row', bypassing the rule; either may be NULL.  Reset the
+ * key's marks to those of 'row' alone, and store the history event.  The caller has the key locked.
+ */
 extern void hm_forget_past(Relation rel, const Datum *key, HeapTuple old, HeapTuple row,
 						   CommandId cid);
 

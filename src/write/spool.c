@@ -133,6 +133,7 @@ hm_spool_note_replaced(const HmTable *table, const Datum *key)
 	MemoryContextSwitchTo(caller);
 }
 
+/* Has a statement replaced the key since this record was spooled, and not been rolled back? */
 static bool
 was_replaced(const HmTable *table, const Datum *key, ItemPointer tid)
 {

@@ -29,7 +29,10 @@ hm_writer_begin(HmWriter *writer, Relation rel, HmTable *table, bool queue_trigg
 	writer->context = CurrentMemoryContext;
 }
 
-/* Users' triggers see records, not merges. */
+/*
+ * Disable all triggers in our copy but those of foreign keys and deferred constraints.  Users'
+ * triggers fire for the records that are sent, not for the writes that merge them.
+ */
 static void
 keep_constraint_triggers(TriggerDesc *triggers)
 {
@@ -43,6 +46,7 @@ keep_constraint_triggers(TriggerDesc *triggers)
 	}
 }
 
+/* On first use, lock the table for writing, open its indexes and make the executor state. */
 static void
 prepare(HmWriter *writer)
 {
@@ -81,6 +85,7 @@ prepare(HmWriter *writer)
 	MemoryContextSwitchTo(caller);
 }
 
+/* Put a row in the writer's slot.  This frees the previous row's per-tuple memory. */
 static TupleTableSlot *
 load(HmWriter *writer, HeapTuple row)
 {
@@ -136,6 +141,10 @@ hm_writer_insert(HmWriter *writer, HeapTuple row, CommandId cid, HmNewVersion *v
 	ItemPointerSetInvalid(&version->replaces);
 }
 
+/*
+ * Before replacing a version of our own without queuing triggers, spool it, so that a deferred
+ * foreign key check on it still runs.  See hm_spool_note_folded().
+ */
 static void
 keep_queued_checks(HmWriter *writer, ItemPointer old)
 {
@@ -201,7 +210,7 @@ hm_writer_index_key(HmWriter *writer, HeapTuple row, const HmNewVersion *version
 	}
 }
 
-/* Returns the deferred constraints that must be checked again. */
+/* Make the entries in all indexes but the key's.  Returns the deferred constraints to recheck. */
 static List *
 index_others(HmWriter *writer, HeapTuple row, const HmNewVersion *version)
 {
