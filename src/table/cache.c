@@ -72,6 +72,7 @@ hm_table_invalidate(Relation rel)
 	CacheInvalidateRelcache(rel);
 }
 
+/* Free the invalidated entries, which nothing can be using any more. */
 void
 hm_table_at_transaction_end(void)
 {
@@ -108,6 +109,7 @@ describe_key(HmTable *table)
 	index_close(index, NoLock);
 }
 
+/* The primary key's index, or InvalidOid if the table must be treated as a plain heap. */
 static Oid
 usable_key_index(Relation rel)
 {
@@ -122,7 +124,10 @@ usable_key_index(Relation rel)
 	return index;
 }
 
-/* In a context under the transaction's, so that an error leaks nothing. */
+/*
+ * Read a table's rule, key and indexes from the catalogs.  The result is in a context under the
+ * transaction's, so that an error leaks nothing; the caller moves it into the cache.
+ */
 static HmTable *
 build_table(Relation rel)
 {
@@ -168,6 +173,7 @@ hm_table_get(Relation rel)
 	if (found && entry->valid && entry->table != NULL)
 		return entry->table;
 
+	/* Running scans may still use the old table, so it is freed with the transaction. */
 	if (found && entry->table != NULL)
 	{
 		hm_manifests_retire(entry->table);

@@ -22,8 +22,9 @@ extern HmTable *hm_table_peek(Oid relid);
 extern void hm_table_invalidate(Relation rel);
 
 /*
- * Command 'cid' is changing the table, so drop what is cached for snapshots that will see that. The
- * side tables call this by themselves.  For the base, write/writer.c and am/rows.c do.
+ * Command 'cid' is changing the table, so drop what is cached for snapshots that will see that.
+ * 'directory' says that the list of runs may change.  The side tables call this by themselves.  For
+ * the base, write/writer.c and am/rows.c do.
  */
 extern void hm_note_write(Oid relid, CommandId cid, bool directory);
 

@@ -64,7 +64,10 @@ create_extras(void)
 	return hm_xact()->commands = extras;
 }
 
-/* An id above 'floor' that stands for 'origin'.  One statement's rows share one where they can. */
+/*
+ * A command id above 'floor' that stands for 'origin'.  One statement's rows share an id where they
+ * can; otherwise this advances the command counter.
+ */
 static CommandId
 extra_above(CommandId floor, CommandId origin, bool is_fold)
 {

@@ -22,8 +22,8 @@ extern CommandId hm_command_for(CommandId origin, HeapTuple version);
 extern CommandId hm_command_origin(CommandId cid);
 
 /*
- * The query's snapshot sees the ids given out so far, and must not see rows written with them
- * later.
+ * Stop reusing the ids given out so far.  The new query's snapshot sees them, and must not see rows
+ * that are written while it runs.
  */
 extern void hm_commands_at_query_start(void);
 

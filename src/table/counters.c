@@ -99,7 +99,10 @@ find_slot(Oid relid)
 	return shared != NULL ? search_window(window_of(shared, relid), name_of(relid)) : NULL;
 }
 
-/* DROP DATABASE does not load the library, so its slots are freed when they are needed. */
+/*
+ * A free slot in the window, or NULL.  DROP DATABASE does not load the library, so if the window is
+ * full this frees the slots of dropped databases.  It reads the catalogs: hold no LWLock.
+ */
 static Slot *
 find_free_slot(Slot *window)
 {
@@ -125,7 +128,7 @@ zero_slot(Slot *slot)
 		pg_atomic_write_u64(&slot->judged[verdict], 0);
 }
 
-/* NULL if there is no room. */
+/* The table's slot, assigning one if need be.  NULL if there is no room. */
 static Slot *
 find_or_take_slot(Oid relid)
 {
@@ -171,7 +174,10 @@ hm_counters_reset(Oid relid)
 		zero_slot(slot);
 }
 
-/* What is found moves to the end, where the next search begins. */
+/*
+ * Find or add the counts of a table at the innermost subtransaction level.  The entry moves to the
+ * end of the list, where the next search begins.
+ */
 static Unpublished *
 unpublished_at(Oid relid, int level)
 {
@@ -225,6 +231,7 @@ hm_counters_forget(Oid relid)
 	entry->dropped = true;
 }
 
+/* Add committed counts to their slot, or free the slot of a dropped table.  This cannot fail. */
 static void
 publish(const Unpublished *entry)
 {

@@ -74,6 +74,7 @@ columns_of_index(const IndexInfo *index)
 	return columns;
 }
 
+/* Can merging give this column a value that no record had? */
 static bool
 makes_new_values(const HmRule *rule, AttrNumber attnum)
 {
@@ -101,6 +102,7 @@ merging_can_mix(const HmRule *rule, const Bitmapset *columns)
 	return false;
 }
 
+/* Make the table merge on write.  The first reason given is the one that is kept. */
 static void
 require(HmTable *table, bool record_at_a_time, const char *reason)
 {
@@ -118,7 +120,10 @@ stored_expression(Relation index, AttrNumber column)
 	return isnull ? NULL : stringToNode(TextDatumGetCString(stored));
 }
 
-/* BuildIndexInfo() would inline SQL functions, under this session's search_path. */
+/*
+ * An index's columns, expressions and predicate as stored.  BuildIndexInfo() will not do: it would
+ * inline SQL functions, under this session's search_path.
+ */
 static IndexInfo *
 describe_index(Relation index)
 {
@@ -165,6 +170,7 @@ may_fail_to_compare(Relation index)
 	return false;
 }
 
+/* Require merge on write if an index could reject a merged row, and collect index_checks. */
 static void
 consider_indexes(HmTable *table, Relation rel)
 {
@@ -252,7 +258,7 @@ is_published(Relation rel)
 		   publication.pubactions.pubdelete;
 }
 
-/* The most that a column can take up in the base, or 'size' if its value is known. */
+/* The most that a value of 'size' raw bytes can take up in a base row, after TOAST. */
 static Size
 stored_bytes(Form_pg_attribute column, Size size)
 {
@@ -267,6 +273,10 @@ header_bytes(TupleDesc desc)
 	return MAXALIGN(SizeofHeapTupleHeader + BITMAPLEN(desc->natts));
 }
 
+/*
+ * For a rule that combines records: require merge on write if the combined row could fail where no
+ * single record does.
+ */
 static void
 consider_columns(HmTable *table, Relation rel)
 {
@@ -347,7 +357,7 @@ hm_record_check_create(HmTable *table)
 	return check;
 }
 
-/* Most tables never get this far. */
+/* Make the executor state on first use.  Small records with plain btrees never need it. */
 static void
 prepare_check(HmRecordCheck *check)
 {
@@ -376,6 +386,7 @@ raw_bytes(Datum value, int16 length)
 	return length > 0 ? (Size) length : strlen(DatumGetCString(value)) + 1;
 }
 
+/* Evaluate the index's entry for the record in the slot.  Is it surely small enough? */
 static bool
 fits_index(HmRecordCheck *check, IndexInfo *index)
 {
@@ -420,6 +431,7 @@ fits_page(TupleTableSlot *slot)
 	return size <= MaxHeapTupleSize;
 }
 
+/* Every index is evaluated even after one is too small, so that its errors reach the sender. */
 static bool
 fits_everywhere(HmRecordCheck *check, HeapTuple record)
 {
@@ -444,7 +456,10 @@ explain_restrictions(void *rel)
 			   RelationGetRelationName((Relation) rel), HM_OWNERS_SEARCH_PATH);
 }
 
-/* A function can work for the sender and yet fail for the compactor. */
+/*
+ * fits_everywhere() as the table's owner and with the compactor's search_path, since a function can
+ * work for the sender and yet fail there.
+ */
 static bool
 fits_for_compactor(HmRecordCheck *check, HeapTuple record)
 {

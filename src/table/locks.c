@@ -2,7 +2,7 @@
  * locks.c
  *	  The gate, key insertion locks and the lesser locks.
  *
- * In pg_locks a insertion lock or a key's queue is a tuple at an offset that no page has.  The
+ * In pg_locks an insertion lock or a key's queue is a tuple at an offset that no page has.  The
  * others are objects of pg_class, told apart by objsubid.
  */
 #include "postgres.h"
@@ -19,11 +19,11 @@
 typedef enum TableLock
 {
 	LOCK_GATE = 0x6801,
-	LOCK_OPEN_HOLDER, /* taken beside row mode, only to be seen */
+	LOCK_OPEN_HOLDER, /* held with row mode unless committing; others only test it */
 	LOCK_COMPACTION,
 	LOCK_HISTORY,
-	LOCK_ORDER,	   /* of no table */
-	LOCK_KEY_LOCKS /* taken only to be seen */
+	LOCK_ORDER,	   /* one for the database */
+	LOCK_KEY_LOCKS /* held by writers of key locks; others only test it */
 } TableLock;
 
 #define KEY_INSERTION_OFFSET 0x6804

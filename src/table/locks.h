@@ -16,8 +16,8 @@
 #include "storage/commits.h"
 
 /*
- * Waits for the commits under way.  'committing' says that the holder is about to commit too, and
- * so is worth waiting for.
+ * Take row mode, waiting for those in append mode.  'committing' says that we will release it soon,
+ * so other commits should wait for us rather than fold.
  */
 extern void hm_gate_enter_row_mode(Oid relid, bool committing);
 
@@ -31,13 +31,13 @@ extern bool hm_gate_is_wanted(Oid relid); /* by someone, while we hold append mo
 
 extern void hm_gate_wait_for_commits(Oid relid); /* those now in append mode */
 
-/* An instant such that every record that will ever be committed before it already is. */
+/* Draw an instant, and wait until every record with a lower one has committed or aborted. */
 extern HmInstant hm_gate_watermark(Oid relid);
 
 /*
  * The order lock, one for the database, is held from drawing an instant to writing it into the
- * moments of tables with history, but not until the commit.  So below any instant that was drawn
- * under it, every commit has its moments in place, visible or not, on a standby too.
+ * history log, but not until the commit.  So below any instant that was drawn under it, every
+ * commit has its log rows in place, visible or not, on a standby too.
  */
 extern void hm_lock_order(void);
 extern void hm_unlock_order(void);
@@ -61,7 +61,7 @@ extern void hm_unlock_key_insertion(Oid relid, uint64 hash);
 extern void hm_join_key_queue(Oid relid, uint64 hash, LOCKMODE mode);
 extern void hm_leave_key_queue(Oid relid, uint64 hash, LOCKMODE mode);
 
-/* Said before writing a key lock, so that others need not search the delta while there is none. */
+/* Call before writing a key lock.  Others search the delta for key locks only if someone has. */
 extern void hm_announce_key_locks(Oid relid);
 extern bool hm_others_have_key_locks(Oid relid);
 

@@ -52,6 +52,10 @@ same_xids(const TransactionId *a, const TransactionId *b, uint32 count)
 	return count == 0 || memcmp(a, b, count * sizeof(TransactionId)) == 0;
 }
 
+/*
+ * Was the manifest loaded under an equal snapshot? Command ids matter only once the transaction has
+ * an XID, and so may have written something.
+ */
 static bool
 is_manifest_of(const CachedManifest *cached, Snapshot snapshot)
 {
@@ -75,7 +79,10 @@ copy_xids(const TransactionId *xids, uint32 count)
 	return count > 0 ? memcpy(palloc(size), xids, size) : NULL;
 }
 
-/* Runs before the table's own memory goes, if that is the cause. */
+/*
+ * Reset callback of a manifest's context: unlink it, and free the runs that no other uses.  If the
+ * table's context is being deleted, this runs while the table is still there.
+ */
 static void
 on_free(void *arg)
 {
@@ -136,7 +143,10 @@ filter_bytes(const HmRun *run)
 	return hm_filter_size(run->nentries) * sizeof(uint64);
 }
 
-/* 'known' is the run as an earlier manifest has it, or NULL. */
+/*
+ * The header of the run that the scan is on.  'known' is an earlier manifest's copy, or NULL.  It
+ * is reused, unless its filter was dropped and the memory budget has room for it again.
+ */
 static HmRun *
 reuse_or_read_run(HmRun *known, const HmDeltaScan *scan)
 {
@@ -160,6 +170,7 @@ reuse_or_read_run(HmRun *known, const HmDeltaScan *scan)
 	return run;
 }
 
+/* Fill in the manifest's runs and compaction progress, sharing run headers with 'previous'. */
 static void
 read_directory(CachedManifest *cached, const CachedManifest *previous, Snapshot snapshot)
 {
@@ -170,7 +181,7 @@ read_directory(CachedManifest *cached, const CachedManifest *previous, Snapshot 
 	HmDeltaScan scan;
 	MemoryContext caller;
 
-	/* What a scan frees would stay with the manifest. */
+	/* Scan in a temporary context, or the manifest's would keep the memory that the scan used. */
 	manifest->runs = MemoryContextAlloc(manifest->context, capacity * sizeof(HmRun *));
 	caller = MemoryContextSwitchTo(
 		AllocSetContextCreate(manifest->context, "hudimerge directory", ALLOCSET_DEFAULT_SIZES));
@@ -235,6 +246,7 @@ load_manifest(HmTable *table, Snapshot snapshot)
 	return cached;
 }
 
+/* Free the unpinned manifests that are stale, or beyond the newest few. */
 static void
 drop_idle_manifests(HmTable *table)
 {
@@ -252,6 +264,7 @@ drop_idle_manifests(HmTable *table)
 	}
 }
 
+/* A cached manifest for the snapshot, or NULL.  One whose overlay has outdated TIDs goes stale. */
 static CachedManifest *
 find_manifest(const HmTable *table, Snapshot snapshot)
 {
@@ -362,6 +375,7 @@ hm_manifests_note_write(HmTable *table, CommandId cid, bool directory)
 	}
 }
 
+/* The manifests in use may show writes that are being rolled back, so mark them all stale. */
 void
 hm_manifests_at_subtransaction_abort(void)
 {

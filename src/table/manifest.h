@@ -37,14 +37,14 @@ typedef struct HmManifest
 	MemoryContext overlay_context;
 	uint64 overlay_tids; /* from hm_side_hold_tids() */
 	bool overlay_spilled;
-	double searches; /* the work done for want of it, in passes over the delta */
+	double searches; /* the work done without an overlay, in passes over the delta */
 } HmManifest;
 
 typedef struct HmManifestPin HmManifestPin;
 
 /*
- * The manifest stays until its pin is released, the current memory context goes, or the transaction
- * ends. 'snapshot' is an MVCC one.
+ * Find or load the manifest for an MVCC snapshot, and pin it.  It stays until the pin is released,
+ * the current memory context goes, or the transaction ends.
  */
 extern HmManifest *hm_manifest_acquire(HmTable *table, Snapshot snapshot, HmManifestPin **pin);
 extern void hm_manifest_release(HmManifestPin *pin);
@@ -55,7 +55,7 @@ extern void hm_manifests_make_room(void);
 /* This transaction is changing the table in command 'cid'; 'directory' if that includes runs. */
 extern void hm_manifests_note_write(HmTable *table, CommandId cid, bool directory);
 
-/* The table has been looked at afresh, and its old manifests are of no more use. */
+/* The cache is replacing this HmTable: mark its manifests stale, and free the unpinned ones. */
 extern void hm_manifests_retire(HmTable *table);
 
 extern void hm_manifests_at_subtransaction_abort(void);

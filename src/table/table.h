@@ -112,8 +112,8 @@ hm_rows_are_same(const HmTable *table, HeapTuple a, HeapTuple b)
 
 /*
  * Work that no statement asked for runs index expressions as the table's owner, under the
- * restrictions that VACUUM uses, and with a search_path that the session's user has no say in.  An
- * error ends it, too.
+ * restrictions that VACUUM uses, and with a search_path that the session's user has no say in.
+ * After an error, the abort restores the user and the path.
  */
 #define HM_OWNERS_SEARCH_PATH "pg_catalog, pg_temp"
 

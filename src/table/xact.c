@@ -140,6 +140,7 @@ hm_remember_loose(HmTableXact *table_xact, ItemPointerData tid)
 	table_xact->loose_written_in[table_xact->nloose++] = GetCurrentSubTransactionId();
 }
 
+/* Forget the gate, the row in hand and the loose records, as far as the abort may undo them. */
 void
 hm_xact_abort_subtransaction(SubTransactionId aborted)
 {

@@ -5,7 +5,7 @@
  * There is one HmXact, with a part for each table that the transaction has touched and one for each
  * running statement.  It is made on first use in TopTransactionContext, as is whatever it points
  * to.  hooks/xact_end.c ends it, and no other module has transaction callbacks.  A module that
- *needs state for a transaction adds a field here, and needs no code to reset it.
+ * needs state for a transaction adds a field here, and needs no code to reset it.
  *
  * A flag may overstate after a subtransaction has rolled back.  That costs time, never correctness.
  */
@@ -29,7 +29,7 @@ typedef struct HmRowInHand
 	ItemPointerData version;
 	bool entered; /* it is in all of them already; otherwise it has its old version's key */
 
-	/* The exclusion constraint that a record is about to be checked against, for nothing */
+	/* The index whose exclusion check of a record is to be skipped, as the fold has made it */
 	Relation checked_index;
 } HmRowInHand;
 
@@ -44,7 +44,7 @@ typedef struct HmTableXact
 	int64 nrecords;		/* sent to the delta, or to a batch that is bound for it */
 
 	dlist_head batches; /* write/batch.c, the oldest first */
-	bool flushing;		/* one of them is being stored */
+	bool flushing;		/* one of them is being folded */
 
 	/* Its loose records, so that they can be found without reading everyone else's */
 	ItemPointer loose;
@@ -106,6 +106,9 @@ extern List *hm_table_xacts(void);
  * Store those of the transaction's batches for a table that 'snapshot' should see; given NULL, all.
  * Opening a reader and entering a fold do this, so only code that goes around both has to call it.
  * It may fold records, and so wait for rows, run users' functions and raise their errors.
+ *
+ * It does nothing while one of the table's batches is being folded, once the commit has begun to
+ * order its records, or in parallel mode.
  */
 extern void hm_xact_flush(Oid relid, Snapshot snapshot);
 
