@@ -36,6 +36,7 @@
 #define MAX_PATIENCE_US 100000
 #define RETRY_AFTER_US 200
 
+/* A table that the committing transaction has records, barriers or history for */
 typedef struct Participant
 {
 	HmTableXact *table_xact;
@@ -44,6 +45,7 @@ typedef struct Participant
 	int64 keys_to_compact; /* as its share of the table's backlog */
 } Participant;
 
+/* Delete this transaction's loose records and runs from the delta, once they are folded. */
 static void
 delete_own_records(HmReader *reader, HmTableXact *table_xact)
 {
@@ -65,7 +67,11 @@ delete_own_records(HmReader *reader, HmTableXact *table_xact)
 	hm_delta_end(&scan);
 }
 
-/* In key order, so that two transactions that do this cannot deadlock. */
+/*
+ * Take row mode, and fold every key that this transaction has records for, so that it needs no
+ * append mode on this table.  Keys go in order, so two transactions that do this cannot deadlock.
+ * It waits for row locks, and runs as the table's owner.  The caller holds no gate in append mode.
+ */
 static void
 fold_own_records(Participant *participant, bool preparing)
 {
@@ -77,6 +83,8 @@ fold_own_records(Participant *participant, bool preparing)
 	HmCursor *cursor;
 	HmGroup *group;
 	HmFold fold;
+
+	Assert(!participant->appending);
 
 	hm_enter_row_mode(table_xact, !preparing);
 	hm_batches_flush_before(table_xact->relid, InvalidCommandId);
@@ -122,7 +130,10 @@ leave_gates(List *participants)
 	}
 }
 
-/* All or none.  Returns the one that was refused. */
+/*
+ * Take append mode, without waiting, on every table that has records.  Returns NULL on success;
+ * otherwise it releases them all and returns the table that was refused.
+ */
 static Participant *
 try_gates(List *participants)
 {
@@ -145,8 +156,9 @@ try_gates(List *participants)
 }
 
 /*
- * Folding takes row mode, which shuts the gate on the next transaction, and so on for ever.  To end
- * that, holders that are only folding are waited for much longer.
+ * How long to wait for append mode before folding instead.  Normally that is about as long as the
+ * fold would take.  But folding takes row mode, which would make the next commit fold, and so on
+ * for ever.  To end that, holders that are only folding are waited for much longer.
  */
 static int64
 patience_us(const HmTableXact *table_xact)
@@ -177,6 +189,7 @@ await_gates(List *participants, TimestampTz *first_refused, int64 max_patience_u
 	return refused;
 }
 
+/* Get append mode on each table with records, or else fold that table's records. */
 static void
 pass_gates(List *participants)
 {
@@ -187,6 +200,10 @@ pass_gates(List *participants)
 		fold_own_records(refused, false);
 }
 
+/*
+ * Do our share of compaction, then take the gates.  If one stays shut, raise an error so that the
+ * subtransaction rolls back and releases the rows that compaction locked.
+ */
 static void
 compact_and_take_gates(void *participants)
 {
@@ -218,7 +235,10 @@ attempt_helping(void *arg)
 	helping->error = hm_attempt(compact_and_take_gates, helping->participants);
 }
 
-/* Returns false, with nothing done, if a gate is shut. */
+/*
+ * Compact and take the gates in a subtransaction.  Returns false, with nothing done, if a gate is
+ * shut or another lock is not available.  Other errors are raised.
+ */
 static bool
 try_helping(List *participants)
 {
@@ -230,7 +250,8 @@ try_helping(List *participants)
 	leave_gates(participants);
 
 	/*
-	 * PostgreSQL does not expect a rollback to a transaction that is committing, so there are two.
+	 * PostgreSQL does not expect a rollback to a transaction that is committing.  So the work is in
+	 * an inner subtransaction, which can roll back to an outer one.
 	 */
 	error = hm_attempt(attempt_helping, &helping);
 	error = error != NULL ? error : helping.error;
@@ -256,7 +277,10 @@ help_and_pass_gates(List *participants)
 	(void) try_helping(participants); /* it needs no gate now */
 }
 
-/* Those of the tables that still exist, and still are hudimerge tables with a key. */
+/*
+ * Open, in OID order, the tables that the commit has work for.  Any that were dropped, or are no
+ * longer hudimerge tables with a key, are left out.
+ */
 static List *
 open_participants(void)
 {
@@ -287,6 +311,10 @@ open_participants(void)
 	return participants;
 }
 
+/*
+ * Pass the gates, draw the instant, and store it with each table's records.  Append mode stays held
+ * until the transaction ends.  Closes the participants' relations.
+ */
 static void
 order_commit(List *participants, bool preparing)
 {

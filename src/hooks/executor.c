@@ -30,8 +30,8 @@ writes(const QueryDesc *query)
 }
 
 /*
- * Scans flush for themselves, but parallel workers cannot, and a cursor may first be read inside a
- * savepoint.
+ * Flush the batches that a starting query can see.  Scans flush for themselves, but not in parallel
+ * mode; and a cursor that is first read inside a savepoint would flush there, to be rolled back.
  */
 static void
 flush_for(QueryDesc *query)
@@ -47,8 +47,8 @@ flush_for(QueryDesc *query)
 }
 
 /*
- * The rule constraint is always true, yet parsing it anew costs a twentieth of a single-row
- * statement.
+ * If a target's only CHECK is the rule constraint, give the executor an empty expression for it.
+ * It is always true, yet parsing it anew costs a twentieth of a single-row statement.
  */
 static void
 skip_rule_constraints(EState *estate)
@@ -73,6 +73,8 @@ on_start(QueryDesc *query, int flags)
 	if (hm_current_xact != NULL && !dlist_is_empty(&hm_current_xact->batches.all) &&
 		!IsInParallelMode())
 		flush_for(query);
+
+	/* Rebuild storage after a REINDEX of a key, if need be, and let this query see the result. */
 	if (hm_current_ddl() == NULL && !IsInParallelMode() && hm_running_statement() == NULL &&
 		hm_rebuild_reindexed())
 		query->snapshot->curcid = GetCurrentCommandId(false);
@@ -96,6 +98,7 @@ on_start(QueryDesc *query, int flags)
 #define RUN_ARGUMENTS direction, count, once
 #endif
 
+/* Make a writing query the running statement, so that the access method can inspect it. */
 static void
 on_run(QueryDesc *query, RUN_PARAMETERS)
 {

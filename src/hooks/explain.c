@@ -56,7 +56,7 @@ static const CustomExecMethods exec_methods = {.CustomName = "hudimerge Merge on
 											   .EndCustomScan = end_node,
 											   .ExplainCustomScan = explain_node};
 
-/* Of this process alone.  NULL if the scan has not run, or had nothing to merge. */
+/* A scan's counts in this process alone.  NULL if it has not run, or had nothing to merge. */
 static const HmReadCounts *
 counts_of(ScanState *scan)
 {
@@ -96,6 +96,7 @@ make_node(ScanState *scan, const HmTable *table)
 	return state;
 }
 
+/* Give each scan of a table that defers a child node.  A bitmap scan's left child is taken. */
 static bool
 visit(PlanState *state, void *unused)
 {

@@ -43,7 +43,10 @@ hm_statement_leave(HmStatement *statement)
 	hm_current_xact->statement = statement->outer;
 }
 
-/* One node can read what another returns, so they nest. */
+/*
+ * Run a ModifyTable node, noting it as the one that is writing.  One such node can read what
+ * another returns, so these calls nest.
+ */
 static TupleTableSlot *
 run_watched_node(PlanState *node)
 {
@@ -124,7 +127,7 @@ writers_of(const PlannedStmt *statement, Relation rel)
 	return nodes;
 }
 
-/* Through a view, that is the view's owner. */
+/* The user whose rights apply to a range table entry.  Through a view, that is its owner. */
 static Oid
 user_of(const PlannedStmt *statement, RangeTblEntry *entry)
 {
@@ -137,6 +140,7 @@ user_of(const PlannedStmt *statement, RangeTblEntry *entry)
 	return OidIsValid(user) ? user : GetUserId();
 }
 
+/* Check the upsert rights on each view through which the statement inserts into 'named'. */
 static void
 check_views(const PlannedStmt *statement, Relation rel, Oid named)
 {
@@ -165,6 +169,10 @@ sends_records(const ModifyTable *node)
 	return node->operation == CMD_INSERT && node->onConflictAction == ONCONFLICT_NONE;
 }
 
+/*
+ * A sender for the statement's upserts into 'rel', or NULL if it has none.  Raises an error if the
+ * user lacks the rights, or if the statement also has a MERGE into the table.
+ */
 static HmSender *
 sender_for(const PlannedStmt *statement, Relation rel, CommandId cid)
 {
@@ -199,6 +207,7 @@ sender_for(const PlannedStmt *statement, Relation rel, CommandId cid)
 	return upserts > 0 ? hm_sender_create(hm_table_get(rel), cid, policy) : NULL;
 }
 
+/* Set up the statement's state for a table, at its first insertion there. */
 static HmTarget *
 add_target(HmStatement *statement, Relation rel, CommandId cid)
 {
@@ -245,7 +254,10 @@ hm_statement_target(Relation rel, CommandId cid)
 	return target != NULL ? target : add_target(running, rel, cid);
 }
 
-/* For a statement that has a node which sends records to the table. */
+/*
+ * Is the row being inserted a record? The statement has a node that sends records to the table.  If
+ * the running node is unknown and an UPDATE could be moving a row here, this raises an error.
+ */
 static bool
 is_upserting(const EState *estate, Relation rel)
 {

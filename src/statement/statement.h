@@ -51,15 +51,18 @@ extern void hm_watch_writing_nodes(QueryDesc *query);
 /* NULL if no statement is known for the command.  Checks that the user may upsert. */
 extern HmTarget *hm_statement_target(Relation rel, CommandId cid);
 
-/* Is the row that such a statement is inserting a record, and not from MERGE or a moving UPDATE? */
+/*
+ * Is the row that the running statement is inserting a record, and not from MERGE or an UPDATE that
+ * moves it between partitions? Only for a target that has a sender.
+ */
 extern bool hm_statement_is_upserting(Relation rel);
 
 /* Is the running statement looking for a conflict on behalf of ON CONFLICT DO NOTHING? */
 extern bool hm_statement_ignores_conflicts(void);
 
 /*
- * For the others.  It checks rights too, and lives in the current memory context.  NULL if the row
- * is not a record.
+ * A sender for when hm_statement_target() returns NULL.  It checks rights too, and lives in the
+ * current memory context.  NULL if the row is not a record.
  */
 extern HmSender *hm_sender_without_statement(Relation rel, CommandId cid);
 

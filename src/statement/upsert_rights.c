@@ -16,6 +16,7 @@
 #include "statement/upsert_rights.h"
 #include "table/cache.h"
 
+/* Has the user UPDATE on the table, or on each column but the key's and generated ones? */
 static bool
 may_update(const HmRule *rule, Oid named, Oid user)
 {
@@ -36,7 +37,10 @@ may_update(const HmRule *rule, Oid named, Oid user)
 	return true;
 }
 
-/* A custom merge function deletes a row by returning NULL, but only as the owner's rule has it. */
+/*
+ * The name of a privilege that the user lacks for an upsert, or NULL.  A custom merge function can
+ * delete a row by returning NULL, but that is the owner's rule at work, and needs no DELETE.
+ */
 static const char *
 missing_privilege(Relation rel, Oid named, Oid user)
 {

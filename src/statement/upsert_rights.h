@@ -13,7 +13,10 @@ extern void hm_check_upsert_rights(Relation rel, Oid named, Oid user);
 /* The same for a relation that the statement inserts into, if that is a view onto 'named'. */
 extern void hm_check_upsert_rights_on_view(Relation rel, Oid named, Oid view, Oid user);
 
-/* When the statement is unknown: any table that the current user could have named instead. */
+/*
+ * For when the statement is unknown.  Returns 'rel' or an ancestor that the current user may upsert
+ * into, preferring one without row security.  Raises an error if UPDATE or DELETE is lacking.
+ */
 extern Oid hm_find_upsert_rights(Relation rel);
 
 #endif
