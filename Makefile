@@ -61,7 +61,7 @@ SHELL_FILES = .ci/run bench/run scripts/build-deb scripts/demo \
 	$(wildcard scripts/test* scripts/lib/*.sh)
 # PostgreSQL's headers count as the system's, so that findings inside them are not reported.
 CLANG_FLAGS = -isystem $(includedir_server) $(filter-out -I$(includedir_server),$(CPPFLAGS)) \
-	-Wall -fno-strict-aliasing -fwrapv
+	-Wall -Wreserved-identifier -fno-strict-aliasing -fwrapv
 TIDY_TARGETS = $(addprefix tidy/,$(SOURCES))
 
 .PHONY: help test-clients format lint lint-format lint-shell lint-python lint-examples $(TIDY_TARGETS)

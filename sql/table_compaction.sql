@@ -29,7 +29,7 @@ SELECT ts, a, b, count(*) FROM partial GROUP BY 1, 2, 3 ORDER BY 3;
 SELECT count(*) FROM hudimerge.marks WHERE relid = 'partial'::regclass::oid::int8;
 SELECT * FROM hudimerge.verify('partial');
 
--- So many records for so large a base are sorted on disk.  Some keys are new, and some were deleted.
+-- So many records for so large a base take many passes.  Some keys are new, and some were deleted.
 CREATE TABLE large (id int PRIMARY KEY, ts int, filler text)
   USING hudimerge WITH (ordering = 'ts', auto_compact = off, fillfactor = 10);
 INSERT INTO large SELECT generate_series(1, 20000), 1, repeat('x', 60);

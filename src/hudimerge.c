@@ -19,7 +19,7 @@
 PG_MODULE_MAGIC;
 
 #if PG_VERSION_NUM < 160000
-void _PG_init(void);
+void _PG_init(void); /* NOLINT(clang-diagnostic-reserved-identifier) */
 #endif
 
 void

@@ -134,7 +134,7 @@ hm_open_leaves(Relation rel, LOCKMODE lock)
 
 		if (hm_is_table(leaf) && (RelationIsPermanent(leaf) || !RecoveryInProgress()))
 		{
-			hm_xact_flush(RelationGetRelid(leaf), GetActiveSnapshot());
+			hm_xact_flush_to_read(RelationGetRelid(leaf), GetActiveSnapshot()->curcid);
 			leaves = lappend(leaves, leaf);
 		}
 		else

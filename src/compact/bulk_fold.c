@@ -79,6 +79,7 @@ must_leave_to_locker(HmBulkFold *fold, const HmBulkKey *change, const Datum *key
 	return !hm_key_lock_try(&lock, key, LockTupleExclusive, false);
 }
 
+/* Update or delete a row.  Returns false, without waiting, if it is locked or has changed. */
 static bool
 replace_row(HmBulkFold *fold, ItemPointerData old, HeapTuple row, HmNewVersion *version)
 {
@@ -91,6 +92,11 @@ replace_row(HmBulkFold *fold, ItemPointerData old, HeapTuple row, HmNewVersion *
 					   : hm_writer_delete(&fold->writer, &old, cid);
 }
 
+/*
+ * Write the outcome of a key that had no row under our snapshot.  Returns false if another
+ * transaction has written the key since, or is doing so.  Without the gate, the insertion lock is
+ * kept.
+ */
 static bool
 create_key(HmBulkFold *fold, const Datum *key, HeapTuple row, HmNewVersion *version)
 {
@@ -119,7 +125,8 @@ write_marks(HmBulkFold *fold, const Datum *key, List *marks, bool may_have_old)
 	hm_marks_load(fold->marks, key, marks, may_have_old);
 }
 
-/* Keep the row's entry for the key's index, if it fits in place of the records, which are folded.
+/*
+ * Keep the row's entry for the key's index, if it fits in place of the records, which are folded.
  */
 static void
 keep_key_entry(HmBulkFold *fold, HmBulkKey *change, IndexTuple entry)
@@ -217,6 +224,7 @@ hm_carry_forward(const HmTable *table, const HmSweepOptions *options, HmBulkKey 
 	}
 }
 
+/* For DDL, which can leave nothing pending: wait for the key, as a statement would. */
 static void
 fold_when_free(HmBulkFold *fold, const Datum *key)
 {
@@ -253,15 +261,6 @@ hm_bulk_fold_finish(HmBulkFold *fold, HmBulkKey *change)
 	}
 }
 
-void
-hm_bulk_fold_finish_out_of_order(HmBulkFold *fold, HmBulkKey *change)
-{
-	if (change->progress != HM_FOLDED)
-		hm_bulk_fold_finish(fold, change);
-	else if (change->key_entry != NULL)
-		hm_bulk_index_sort_key(fold->indexes, change->key_entry);
-}
-
 HmBulkKey *
 hm_bulk_key_create(const HmTable *table, const HmGroup *group, bool precombine,
 				   MemoryContext context)
@@ -284,7 +283,7 @@ hm_bulk_key_create(const HmTable *table, const HmGroup *group, bool precombine,
 		hm_progress_advance(group->nrecords - count);
 	}
 
-	size = hm_bulk_key_header_size(count);
+	size = MAXALIGN(offsetof(HmBulkKey, records) + count * sizeof(HmEntry));
 	for (int i = 0; i < count; i++)
 		size += MAXALIGN(records[i].tuple->t_len);
 	change = MemoryContextAllocHuge(context, size);

@@ -16,8 +16,7 @@ typedef struct HmSweepOptions
 {
 	HmInstant before; /* fold the records stored before this; HM_INSTANT_NONE: all, and wait */
 	CommandId cid;
-	int64 expected; /* about how many records will come; 0 if few */
-	Size bytes;		/* of memory to stay within */
+	Size bytes; /* of memory to stay within */
 
 	/*
 	 * The caller took the gate in append mode before the reader's snapshot.  Until someone wants
@@ -41,12 +40,6 @@ typedef struct HmBulkKey
 	IndexTuple key_entry; /* yet to be added to the primary key; may overwrite the records */
 	HmEntry records[FLEXIBLE_ARRAY_MEMBER]; /* their tuples follow */
 } HmBulkKey;
-
-static inline Size
-hm_bulk_key_header_size(int nrecords)
-{
-	return MAXALIGN(offsetof(HmBulkKey, records) + nrecords * sizeof(HmEntry));
-}
 
 /* Copy a group's records into 'context'; with 'precombine', only those that can matter. */
 extern HmBulkKey *hm_bulk_key_create(const HmTable *table, const HmGroup *group, bool precombine,
@@ -87,12 +80,8 @@ extern HmBulkKey *hm_bulk_fold_prepare(HmBulkFold *fold, const HmGroup *group);
 /* Fold them, if this encoded TID from the primary key leads to the key's row. */
 extern void hm_bulk_fold_try(HmBulkFold *fold, HmBulkKey *change, int64 candidate);
 
-/*
- * After all its candidates: create the key if none was good, and index it.  Keys come in order or
- * not.
- */
+/* After trying all its candidates: create the key if none had a row, and index it.  Keys ascend. */
 extern void hm_bulk_fold_finish(HmBulkFold *fold, HmBulkKey *change);
-extern void hm_bulk_fold_finish_out_of_order(HmBulkFold *fold, HmBulkKey *change);
 
 extern void hm_bulk_fold_release_gate(HmBulkFold *fold);
 extern void hm_bulk_fold_end(HmBulkFold *fold);

@@ -17,7 +17,6 @@ typedef struct LoadedIndex
 	IndexInfo *info;
 	ExprState *predicate;
 	HmIndexLoader *loader;
-	HmIndexLoader *unordered; /* for the key's entries that come in any order; may be NULL */
 } LoadedIndex;
 
 struct HmBulkIndex
@@ -44,6 +43,9 @@ choose_place(HmBulkIndex *bulk, const HmTable *table, Relation index)
 	return NULL;
 }
 
+/*
+ * Take the key's indexes and the non-unique btrees away from the executor, to fill them in order.
+ */
 static void
 take_over_btrees(HmBulkIndex *bulk, const HmTable *table)
 {
@@ -151,31 +153,10 @@ hm_bulk_index_flush_keys(HmBulkIndex *bulk)
 }
 
 void
-hm_bulk_index_begin_key_sort(HmBulkIndex *bulk, int kilobytes)
-{
-	for (int i = 0; i < bulk->nkeys; i++)
-		bulk->keys[i].unordered = hm_index_loader_create(
-			bulk->result->ri_RelationDesc, bulk->keys[i].index, kilobytes / bulk->nkeys);
-}
-
-void
-hm_bulk_index_sort_key(HmBulkIndex *bulk, IndexTuple entry)
-{
-	Datum values[INDEX_MAX_KEYS];
-	bool isnull[INDEX_MAX_KEYS];
-
-	index_deform_tuple(entry, RelationGetDescr(bulk->keys[0].index), values, isnull);
-	for (int i = 0; i < bulk->nkeys; i++)
-		hm_index_loader_add(bulk->keys[i].unordered, values, isnull, &entry->t_tid);
-}
-
-void
 hm_bulk_index_end(HmBulkIndex *bulk)
 {
 	hm_bulk_index_flush_keys(bulk);
-	for (int i = 0; i < bulk->nkeys; i++)
-		if (bulk->keys[i].unordered != NULL)
-			hm_index_loader_flush(bulk->keys[i].unordered);
+
 	for (int i = 0; i < bulk->nsorted; i++)
 		hm_index_loader_flush(bulk->sorted[i].loader);
 	ExecCloseIndices(bulk->result);

@@ -29,10 +29,6 @@ extern IndexTuple hm_bulk_index_add(HmBulkIndex *bulk, HeapTuple row, const HmNe
 extern void hm_bulk_index_add_key(HmBulkIndex *bulk, IndexTuple entry);
 extern void hm_bulk_index_flush_keys(HmBulkIndex *bulk);
 
-/* For entries that come in any order, and can wait until the end.  This memory is apart. */
-extern void hm_bulk_index_begin_key_sort(HmBulkIndex *bulk, int kilobytes);
-extern void hm_bulk_index_sort_key(HmBulkIndex *bulk, IndexTuple entry);
-
 extern void hm_bulk_index_end(HmBulkIndex *bulk);
 
 #endif

@@ -122,7 +122,6 @@ begin_round(Round *round)
 	hm_set_for_now("work_mem", psprintf("%d", kilobytes_for(WORK_MEM_SHARE)));
 
 	round->options.before = round->before;
-	round->options.expected = 0;
 	round->options.cid = hm_fold_command(GetCurrentCommandId(true), NULL);
 	round->options.holds_gate =
 		snapshot == NULL && !round->careful && hm_gate_try_append_mode(RelationGetRelid(rel));
@@ -462,11 +461,7 @@ sweep_or_pack(Round *round)
 static void
 sweep_at_once(Round *round)
 {
-	int64 entries = report_whole_delta(round);
-
-	/* One that waits for keys takes them in key order, and so cannot sort them on disk. */
-	if (round->before != HM_INSTANT_NONE)
-		round->options.expected = entries;
+	report_whole_delta(round);
 	sweep_all(round);
 }
 

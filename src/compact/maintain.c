@@ -40,7 +40,7 @@ forget_records(Oid relid)
 	CommandId cid;
 
 	/* Store the batches first, so that a rollback to a savepoint brings their records back. */
-	hm_xact_flush(relid, NULL);
+	hm_xact_flush(relid);
 
 	store.id = hm_store_id(relid);
 	cid = GetCurrentCommandId(true);

@@ -330,7 +330,7 @@ go_through(Relation rel, int64 store_id, bool mend)
 	rebuild.per_item = AllocSetContextCreate(context, "hudimerge item", ALLOCSET_DEFAULT_SIZES);
 
 	/* The snapshot sees all earlier records, and none that is written here. */
-	hm_xact_flush(table->relid, NULL);
+	hm_xact_flush(table->relid);
 	CommandCounterIncrement();
 	rebuild.snapshot = RegisterSnapshot(GetLatestSnapshot());
 	rebuild.cid = GetCurrentCommandId(mend);

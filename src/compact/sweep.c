@@ -6,19 +6,14 @@
  * order: look the keys up in the primary key; merge and replace rows in TID order; then add rows,
  * and the primary key's entries, in key order.  In between, others who look for a replaced row find
  * its old version, and wait.  The entries of other btrees and of the marks are added at the end.
- *
- * If that would visit each page of a large base many times, for a row or two, the changes go
- * through one sort on disk instead.
  */
 #include "postgres.h"
 
 #include "catalog/index.h"
 #include "miscadmin.h"
-#include "storage/bufmgr.h"
 #include "utils/memutils.h"
 
 #include "compact/bulk_fold.h"
-#include "compact/place_sort.h"
 #include "compact/progress.h"
 #include "compact/sweep.h"
 #include "storage/leaves.h"
@@ -30,12 +25,6 @@
 
 /* The part of the memory that goes to each of two kinds of sort: other indexes, and marks */
 #define SORT_SHARE 8
-
-/* When it pays to sort on disk */
-#define TYPICAL_CHANGE_BYTES 256
-#define MANY_PASSES 8
-#define FEW_KEYS_PER_PAGE 2
-#define MAX_BYTES_TO_SET_ASIDE BLCKSZ
 
 /* An entry of the primary key, which may lead to a key's row */
 typedef struct Candidate
@@ -67,30 +56,7 @@ struct HmSweep
 	Candidate *candidates;
 	int64 ncandidates;
 	int64 max_candidates;
-	HmPlaceSort *on_disk; /* if set, of changes that are each followed by their candidates' TIDs */
 };
-
-static bool
-should_sort_on_disk(const HmSweep *sweep)
-{
-	int64 keys_per_pass = (int64) (sweep->pass_bytes / TYPICAL_CHANGE_BYTES);
-
-	return sweep->fold.options.expected > keys_per_pass * MANY_PASSES &&
-		   keys_per_pass <
-			   (int64) RelationGetNumberOfBlocks(sweep->fold.reader->rel) * FEW_KEYS_PER_PAGE;
-}
-
-/* The primary key's entries then come in TID order, and their sort shares the memory. */
-static void
-begin_sort_on_disk(HmSweep *sweep)
-{
-	HmBulkFold *fold = &sweep->fold;
-
-	sweep->on_disk = hm_place_sort_begin(RelationGetNumberOfBlocks(fold->reader->rel),
-										 (double) fold->options.expected * TYPICAL_CHANGE_BYTES,
-										 sweep->pass_bytes / 3);
-	hm_bulk_index_begin_key_sort(fold->indexes, (int) (sweep->pass_bytes / 3 * 2 / 1024));
-}
 
 HmSweep *
 hm_sweep_begin(HmReader *reader, const HmSweepOptions *options)
@@ -109,13 +75,12 @@ hm_sweep_begin(HmReader *reader, const HmSweepOptions *options)
 	sweep->pass_bytes = options->bytes / SORT_SHARE *
 						(SORT_SHARE - hm_bulk_index_sorts(sweep->fold.indexes) -
 						 hm_table_may_have_marks(reader->table));
-	if (should_sort_on_disk(sweep))
-		begin_sort_on_disk(sweep);
-	sweep->fold.changes_in = sweep->on_disk != NULL ? sweep->per_key : sweep->pass;
+
+	sweep->fold.changes_in = sweep->pass;
 	return sweep;
 }
 
-/* Once for each key of each pass. */
+/* Between two keys: free the last one's memory, and give up the gate if a statement wants it. */
 static void
 tick(HmSweep *sweep)
 {
@@ -126,6 +91,7 @@ tick(HmSweep *sweep)
 		hm_bulk_fold_release_gate(&sweep->fold);
 }
 
+/* Fold the keys that have a row, in the order of those rows in the base. */
 static void
 replace_rows(HmSweep *sweep)
 {
@@ -141,6 +107,7 @@ replace_rows(HmSweep *sweep)
 	sweep->ncandidates = 0;
 }
 
+/* Fold all the keys that have been collected, and make room for more. */
 static void
 apply_changes(HmSweep *sweep)
 {
@@ -161,60 +128,6 @@ apply_changes(HmSweep *sweep)
 	sweep->nchanges = 0;
 }
 
-/* Of several candidates, the last is the likeliest to be live. */
-static void
-set_aside(HmSweep *sweep, HmBulkKey *change)
-{
-	const HeapTupleData *last = &change->records[change->nrecords - 1].tuple;
-	Size size = (char *) last->t_data + MAXALIGN(last->t_len) - (char *) change;
-
-	if (sweep->ncandidates == 0 || size > MAX_BYTES_TO_SET_ASIDE)
-	{
-		for (int64 i = 0; i < sweep->ncandidates; i++)
-			hm_bulk_fold_try(&sweep->fold, sweep->candidates[i].change, sweep->candidates[i].tid);
-		hm_bulk_fold_finish_out_of_order(&sweep->fold, change);
-		return;
-	}
-	hm_place_sort_put(sweep->on_disk, sweep->candidates[sweep->ncandidates - 1].tid,
-					  size + sweep->ncandidates * sizeof(int64));
-	hm_place_sort_write(sweep->on_disk, change, size);
-	for (int64 i = 0; i < sweep->ncandidates; i++)
-		hm_place_sort_write(sweep->on_disk, &sweep->candidates[i].tid, sizeof(int64));
-}
-
-static void
-take_up(HmSweep *sweep, HmBulkKey *change, Size size)
-{
-	char *space = (char *) change + hm_bulk_key_header_size(change->nrecords);
-
-	for (int i = 0; i < change->nrecords; i++)
-	{
-		change->records[i].tuple.t_data = (HeapTupleHeader) space;
-		space += MAXALIGN(change->records[i].tuple.t_len);
-	}
-	for (int64 *tid = (int64 *) ((char *) change + size); tid > (int64 *) space;)
-		hm_bulk_fold_try(&sweep->fold, change, *--tid);
-	hm_bulk_fold_finish_out_of_order(&sweep->fold, change);
-}
-
-static void
-apply_changes_on_disk(HmSweep *sweep)
-{
-	MemoryContext caller = MemoryContextSwitchTo(sweep->per_key);
-	HmBulkKey *change;
-	Size size;
-
-	hm_progress_set_phase(HM_PHASE_REPLACING);
-	while ((change = hm_place_sort_next(sweep->on_disk, &size)) != NULL)
-	{
-		take_up(sweep, change, size);
-		tick(sweep);
-	}
-	MemoryContextSwitchTo(caller);
-	hm_place_sort_end(sweep->on_disk);
-	hm_progress_set_phase(HM_PHASE_ADDING);
-}
-
 static void
 add_candidate(HmSweep *sweep, ItemPointer tid, HmBulkKey *change)
 {
@@ -224,6 +137,7 @@ add_candidate(HmSweep *sweep, ItemPointer tid, HmBulkKey *change)
 	sweep->candidates[sweep->ncandidates++] = (Candidate){itemptr_encode(tid), change};
 }
 
+/* Note each entry that the primary key has for a key.  All but one lead to dead versions. */
 static void
 look_up(HmSweep *sweep, const Datum *key, HmBulkKey *change)
 {
@@ -266,20 +180,14 @@ hm_sweep_add(HmSweep *sweep, const HmGroup *group)
 	caller = MemoryContextSwitchTo(sweep->per_key);
 	change = hm_bulk_fold_prepare(&sweep->fold, group);
 	look_up(sweep, group->key, change);
-	if (sweep->on_disk == NULL)
-		keep_for_pass(sweep, change);
-	else
-	{
-		set_aside(sweep, change);
-		sweep->ncandidates = 0;
-	}
+	keep_for_pass(sweep, change);
 	MemoryContextSwitchTo(caller);
 }
 
 int64
 hm_sweep_end(HmSweep *sweep)
 {
-	(sweep->on_disk != NULL ? apply_changes_on_disk : apply_changes)(sweep);
+	apply_changes(sweep);
 	hm_bulk_fold_release_gate(&sweep->fold);
 	MemoryContextDelete(sweep->pass);
 	hm_bulk_fold_end(&sweep->fold);

@@ -58,7 +58,8 @@ hm_replay_record(const HmTable *table, HmReplay *state, HmEntry *entry)
 	return event;
 }
 
-/* An event holds the row as its record left it, which takes a merge that stops after each record.
+/*
+ * An event holds the row as its record left it, which takes a merge that stops after each record.
  */
 static void
 list_events(const HmTable *table, const HmKeyInput *input, HmOutcome *outcome)

@@ -3,7 +3,7 @@
  *	  Deciding what a key's records make of it: its row, tombstone, column versions and events.
  *
  * Scans, the fold of one key and compaction all ask hm_decide_outcome(), and differ only in what
- *they do with the answer.  That is why a row does not depend on which of them merged it.
+ * they do with the answer.  That is why a row does not depend on which of them merged it.
  */
 #ifndef HM_OUTCOME_H
 #define HM_OUTCOME_H

@@ -41,10 +41,11 @@ check_never_had_key(Relation rel, Snapshot snapshot)
 bool
 hm_reader_open(HmReader *reader, Relation rel, Snapshot snapshot)
 {
-	hm_xact_flush(RelationGetRelid(rel), snapshot);
+
 	if (snapshot == NULL || snapshot->snapshot_type != SNAPSHOT_MVCC)
 		return false;
 
+	hm_xact_flush_to_read(RelationGetRelid(rel), snapshot->curcid);
 	reader->table = hm_table_get(rel);
 	if (hm_table_has_key(reader->table))
 		hm_check_key_is_unchanged(reader->table, snapshot);
@@ -71,8 +72,11 @@ hm_reader_close(HmReader *reader)
 bool
 hm_reader_open_latest(HmReader *reader, Relation rel)
 {
-	Snapshot snapshot = hm_latest_snapshot();
+	Snapshot snapshot;
 
+	/* A flush can wait for other transactions, and the snapshot must come after that. */
+	hm_xact_flush_to_read(RelationGetRelid(rel), InvalidCommandId);
+	snapshot = hm_latest_snapshot();
 	if (hm_reader_open(reader, rel, snapshot))
 		return true;
 	UnregisterSnapshot(snapshot);

@@ -61,7 +61,7 @@ typedef struct HmBacklog
  * Raises an error if the table's key has changed since the snapshot.
  *
  * It first flushes those of the transaction's batches that the snapshot should see.  That may
- * write, wait for rows and raise the errors of a fold: see hm_xact_flush().
+ * write, wait for rows and raise the errors of a fold: see hm_xact_flush_to_read().
  */
 extern bool hm_reader_open(HmReader *reader, Relation rel, Snapshot snapshot);
 extern void hm_reader_close(HmReader *reader);

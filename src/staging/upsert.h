@@ -106,8 +106,8 @@ extern const char *hm_upsert_column_in_sql(const HmUpsert *upsert, AttrNumber at
 extern void hm_upsert_run(const HmUpsert *upsert, const char *sql, HmUpsertFeed *feed,
 						  bool in_key_order);
 
-/* upsert_leads.c: SPI_execute_plan(), for a MERGE that probes its target in key order */
-extern int hm_upsert_execute_with_leads(Relation target, SPIPlanPtr plan, Datum *values,
-										const char *nulls);
+/* upsert_probe.c: SPI_execute_plan(), for a MERGE that probes its target in key order */
+extern int hm_upsert_execute_in_key_order(Relation target, SPIPlanPtr plan, Datum *values,
+										  const char *nulls);
 
 #endif

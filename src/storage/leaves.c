@@ -5,6 +5,12 @@
  * Only the plainest cases are handled here: a key whose entries are all on one leaf, and an entry
  * that fits between two others as the page stands.  Splits, posting lists and deletion are left to
  * nbtree.
+ *
+ * Filling a leaf means writing nbtree's WAL record by hand, so it has to earn its keep.  With every
+ * entry going through _bt_doinsert() instead, compacting a million records takes 16% longer, and
+ * 32% longer with two more indexes (the benchmark's sustained-indexed).  put_entry() is compared
+ * with each major version's _bt_insertonpg(); within one, the record cannot change, as standbys of
+ * any minor release must replay it.
  */
 #include "postgres.h"
 

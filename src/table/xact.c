@@ -84,22 +84,34 @@ hm_table_xacts(void)
 	return all;
 }
 
-void
-hm_xact_flush(Oid relid, Snapshot snapshot)
+static void
+flush_before(Oid relid, CommandId cid)
 {
 	HmTableXact *table_xact = hm_table_xact_if_any(relid);
 
-	if (table_xact == NULL || dlist_is_empty(&table_xact->batches))
-		return;
-
 	/*
-	 * A flush that folds reads the table, and a later batch must not overtake it.  The commit reads
-	 * it too, but stores the last batches only once it has their instant.  A parallel query cannot
-	 * write, so what it can see was stored before it began.
+	 * A flush that folds comes here again, and a later batch must not overtake it.  A parallel
+	 * query cannot write, so what it can see was stored before it began.
 	 */
-	if (!table_xact->flushing && !hm_current_xact->committing && !IsInParallelMode())
-		hm_current_xact->batches.flush(relid,
-									   snapshot != NULL ? snapshot->curcid : InvalidCommandId);
+	if (table_xact != NULL && !dlist_is_empty(&table_xact->batches) && !table_xact->flushing &&
+		!IsInParallelMode())
+		hm_current_xact->batches.flush(relid, cid);
+}
+
+void
+hm_xact_flush(Oid relid)
+{
+	flush_before(relid, InvalidCommandId);
+}
+
+void
+hm_xact_flush_to_read(Oid relid, CommandId curcid)
+{
+	/*
+	 * The commit reads the table too, but stores the last batches only once it has their instant.
+	 */
+	if (hm_current_xact != NULL && !hm_current_xact->committing)
+		flush_before(relid, curcid);
 }
 
 void
@@ -154,7 +166,7 @@ hm_xact_abort_subtransaction(SubTransactionId aborted)
 	{
 		/* The subtransaction may have taken the gate, and has then released it. */
 		table_xact->row_mode = table_xact->nothing_pending = false;
-		table_xact->in_hand = (HmRowInHand){0};
+		table_xact->in_hand.checked_index = NULL;
 		while (table_xact->nloose > 0 &&
 			   table_xact->loose_written_in[table_xact->nloose - 1] >= aborted)
 			table_xact->nloose--;

@@ -17,11 +17,12 @@
 #include "storage/itemptr.h"
 #include "utils/hsearch.h"
 #include "utils/relcache.h"
-#include "utils/snapshot.h"
 
 /*
  * What one callback of the access method knows about the row in hand, for the index callbacks that
- * the executor calls next.  An error can come in between, so a subtransaction's abort clears it.
+ * the executor calls next.  An error can come in between, so neither field is trusted for long:
+ * 'version' is reset before each write to the base, and 'checked_index' when it is used or when a
+ * subtransaction aborts.
  */
 typedef struct HmRowInHand
 {
@@ -103,14 +104,12 @@ extern HmTableXact *hm_table_xact_if_any(Oid relid);
 extern List *hm_table_xacts(void);
 
 /*
- * Store those of the transaction's batches for a table that 'snapshot' should see; given NULL, all.
- * Opening a reader and entering a fold do this, so only code that goes around both has to call it.
- * It may fold records, and so wait for rows, run users' functions and raise their errors.
- *
- * It does nothing while one of the table's batches is being folded, once the commit has begun to
- * order its records, or in parallel mode.
+ * Store the transaction's batches for a table: all of them, or those that a snapshot with this
+ * command id should see.  Beginning a fold and opening a reader do this, so only code that goes
+ * around both has to.  It may fold records, and so wait for rows and raise the errors of a fold.
  */
-extern void hm_xact_flush(Oid relid, Snapshot snapshot);
+extern void hm_xact_flush(Oid relid);
+extern void hm_xact_flush_to_read(Oid relid, CommandId curcid);
 
 /* Take the table's gate in row mode, unless the transaction has it.  See locks.h. */
 extern void hm_enter_row_mode(HmTableXact *table_xact, bool to_commit);

@@ -23,7 +23,7 @@ hm_may_be_pending(Relation rel, bool committing)
 	HmTableXact *table_xact = hm_table_xact(RelationGetRelid(rel));
 	HmReader reader;
 
-	hm_xact_flush(table_xact->relid, NULL);
+	hm_xact_flush(table_xact->relid);
 	hm_enter_row_mode(table_xact, committing);
 	if (!table_xact->nothing_pending)
 	{

@@ -49,3 +49,17 @@ def test_xmin_is_the_subtransaction_that_sent_the_record(session):
     session.run("BEGIN; SAVEPOINT s; INSERT INTO other VALUES (2); RELEASE s")
     session.run("INSERT INTO other VALUES (3)")
     assert session.rows("SELECT id FROM other WHERE xmin = pg_current_xact_id()::xid") == [(3,)]
+
+
+def test_an_index_function_that_catches_an_error_does_not_make_an_update_an_insert(db):
+    db.run("""
+        CREATE FUNCTION number(v text) RETURNS int IMMUTABLE LANGUAGE plpgsql
+            AS 'BEGIN RETURN v::int; EXCEPTION WHEN OTHERS THEN RETURN NULL; END';
+        CREATE TABLE t (id int, v text) USING hudimerge;
+        CREATE INDEX ON t (number(v));
+        ALTER TABLE t ADD PRIMARY KEY (id), SET (history_retention = '1 day')""")
+    db.run("INSERT INTO t VALUES (1, '1')")
+    db.run("SELECT hudimerge.create_savepoint('t', 'before')")
+    db.run("UPDATE t SET v = 'none'")
+    assert db.value("SELECT count(*) FROM hudimerge.cdc('t', 'before')") == 1
+    assert db.rows("SELECT * FROM hudimerge.as_of(NULL::t, 'before')") == [(1, "1")]

@@ -1,11 +1,14 @@
 /*
- * upsert_leads.c
+ * upsert_probe.c
  *	  Sparing MERGE a descent of the primary key for each row.
  *
- * The statement probes its keys in order, so one walk along the leaves finds each key's *lead*: the
- * TID of its only entry.  The plan's index scan is made to try that first.  A lead is only a hint:
+ * The statement probes its keys in order, so one walk along the leaves finds the TID of each key's
+ * only entry.  The plan's index scan is made to try that first.  That candidate is only a hint:
  * the row must be visible and pass the scan's conditions, or else the scan runs as it always does.
  * So does the copy of the plan that rechecks a row after a concurrent update.
+ *
+ * Without this, upsert() of a million records into a heap takes 19% longer (the benchmark's
+ * upsert).
  */
 #include "postgres.h"
 
@@ -20,21 +23,21 @@
 #include "staging/upsert.h"
 #include "storage/leaves.h"
 
-typedef struct Leads
+typedef struct LeafWalk
 {
 	Relation target;
 	bool started;
 	ExecProcNodeMtd own_scan;
 	HmLeafReader *leaves;
-} Leads;
+} LeafWalk;
 
 /* Of the innermost statement that is running; a trigger may start another. */
-static Leads *current = NULL;
+static LeafWalk *current = NULL;
 static ExecutorStart_hook_type next_start = NULL;
 
 /* Several entries are left to the scan, which alone kills the dead ones. */
 static bool
-find_lead(IndexScanState *scan, ItemPointer lead)
+find_candidate(IndexScanState *scan, ItemPointer candidate)
 {
 	Datum key[INDEX_MAX_KEYS];
 	ItemPointer tids;
@@ -47,18 +50,18 @@ find_lead(IndexScanState *scan, ItemPointer lead)
 	}
 	if (hm_leaf_reader_find(current->leaves, key, &tids) != 1)
 		return false;
-	*lead = *tids;
+	*candidate = *tids;
 	return true;
 }
 
 static bool
-follow_lead(IndexScanState *scan, ItemPointer lead)
+follow_candidate(IndexScanState *scan, ItemPointer candidate)
 {
 	IndexScanDesc desc = scan->iss_ScanDesc;
 	ExprContext *econtext = scan->ss.ps.ps_ExprContext;
 	bool again = false;
 
-	if (!table_index_fetch_tuple(desc->xs_heapfetch, lead, desc->xs_snapshot,
+	if (!table_index_fetch_tuple(desc->xs_heapfetch, candidate, desc->xs_snapshot,
 								 scan->ss.ss_ScanTupleSlot, &again, NULL))
 		return false;
 	ResetExprContext(econtext);
@@ -77,9 +80,10 @@ static TupleTableSlot *
 probe(PlanState *node)
 {
 	IndexScanState *scan = castNode(IndexScanState, node);
-	ItemPointerData lead;
+	ItemPointerData candidate;
 
-	if (scan->iss_ScanDesc == NULL || !find_lead(scan, &lead) || !follow_lead(scan, &lead))
+	if (scan->iss_ScanDesc == NULL || !find_candidate(scan, &candidate) ||
+		!follow_candidate(scan, &candidate))
 		return current->own_scan(node);
 	return node->ps_ProjInfo != NULL ? ExecProject(node->ps_ProjInfo) : scan->ss.ss_ScanTupleSlot;
 }
@@ -119,28 +123,28 @@ plain_probe_of(PlanState *modify, Relation target)
 static void
 on_start(QueryDesc *query, int flags)
 {
-	Leads *leads =
+	LeafWalk *walk =
 		current != NULL && !current->started && query->operation == CMD_MERGE ? current : NULL;
 	IndexScanState *scan;
 
 	(next_start != NULL ? next_start : standard_ExecutorStart)(query, flags);
-	if (leads == NULL || (flags & EXEC_FLAG_EXPLAIN_ONLY))
+	if (walk == NULL || (flags & EXEC_FLAG_EXPLAIN_ONLY))
 		return;
-	leads->started = true;
-	scan = plain_probe_of(query->planstate, leads->target);
+	walk->started = true;
+	scan = plain_probe_of(query->planstate, walk->target);
 	if (scan == NULL)
 		return;
-	leads->leaves = hm_leaf_reader_create(leads->target, scan->iss_RelationDesc);
-	leads->own_scan = scan->ss.ps.ExecProcNodeReal;
+	walk->leaves = hm_leaf_reader_create(walk->target, scan->iss_RelationDesc);
+	walk->own_scan = scan->ss.ps.ExecProcNodeReal;
 	ExecSetExecProcNode(&scan->ss.ps, probe);
 }
 
 int
-hm_upsert_execute_with_leads(Relation target, SPIPlanPtr plan, Datum *values, const char *nulls)
+hm_upsert_execute_in_key_order(Relation target, SPIPlanPtr plan, Datum *values, const char *nulls)
 {
 	static bool hooked = false;
-	Leads leads = {target};
-	Leads *outer = current;
+	LeafWalk walk = {target};
+	LeafWalk *outer = current;
 	int result;
 
 	if (!hooked)
@@ -149,7 +153,7 @@ hm_upsert_execute_with_leads(Relation target, SPIPlanPtr plan, Datum *values, co
 		ExecutorStart_hook = on_start;
 		hooked = true;
 	}
-	current = &leads;
+	current = &walk;
 	PG_TRY();
 	{
 		result = SPI_execute_plan(plan, values, nulls, false, 0);
