@@ -14,7 +14,11 @@
 
 #define HM_SO_MERGED (1U << 30)
 
-/* See scan_bitmap.c.  A page that may not exist could not be prefetched. */
+/*
+ * The page that a bitmap is given so that the scan gets to the overlay: see scan_bitmap.c.  It is
+ * the first, because the executor may prefetch it, and a made-up number would be past the file's
+ * end.
+ */
 #define HM_OVERLAY_PAGE 0
 
 static inline bool

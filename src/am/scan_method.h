@@ -27,7 +27,7 @@ typedef struct HmScan
 	HmScanMethod method;
 	HmOverlay *overlay;
 	HmHashedDelta *hashed;
-	bool keep_hashed; /* after a pass, as there has been more than one */
+	bool keep_hashed; /* the scan was rescanned, so keep the hash table for the next pass */
 	MemoryContext rest_context;
 	HmRowStore *rest;  /* the rows of the hashed keys that are not in the base */
 	dsm_segment *pool; /* see scan_parallel.c */
@@ -40,7 +40,7 @@ typedef struct HmScan
 	const char *ahead;
 	int lines_left;
 	int lines_per_row;
-	int pages_unbuffered; /* for which not to look */
+	int pages_unbuffered; /* pages to go before looking again for the next one in a buffer */
 
 	/* The overlay's rows come after the base. */
 	bool past_base;

@@ -42,7 +42,7 @@ typedef struct Participant
 	HmTableXact *table_xact;
 	Relation rel;
 	bool appending;		   /* holds the gate in append mode */
-	int64 keys_to_compact; /* as its share of the table's backlog */
+	int64 keys_to_compact; /* how much of the table's backlog this commit must compact */
 } Participant;
 
 /* Delete this transaction's loose records and runs from the delta, once they are folded. */
@@ -69,8 +69,9 @@ delete_own_records(HmReader *reader, HmTableXact *table_xact)
 
 /*
  * Take row mode, and fold every key that this transaction has records for, so that it needs no
- * append mode on this table.  Keys go in order, so two transactions that do this cannot deadlock.
- * It waits for row locks, and runs as the table's owner.  The caller holds no gate in append mode.
+ * append mode on this table.  Keys go in order, so two transactions that do this cannot deadlock
+ * within one table. It waits for row locks, and runs as the table's owner.  The caller holds no
+ * gate in append mode.
  */
 static void
 fold_own_records(Participant *participant, bool preparing)

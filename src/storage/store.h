@@ -22,7 +22,7 @@ typedef struct HmStore
 
 	HmKey *key;
 	uint32 key_stamp;	   /* which columns the key has, and how they are hashed */
-	uint32 rule_stamp;	   /* that, and whatever else decides how records merge */
+	uint32 rule_stamp;	   /* that, and how records are ordered and combined */
 	uint32 ordering_stamp; /* the ordering columns alone, which give marks their meaning */
 	const HmRule *rule;
 
