@@ -21,6 +21,7 @@
 #include "table/locks.h"
 #include "util/attempt.h"
 #include "util/setting.h"
+#include "util/worker_settings.h"
 
 /* A table is overdue with this many times its compact_after_records. */
 #define OVERDUE_FACTOR 20
@@ -157,7 +158,7 @@ hm_wait_for_backlog(Relation rel, int64 nrecords)
 	HmTable *table = hm_table_get(rel);
 	TimestampTz give_up_at;
 
-	if (!table->rule->auto_compact)
+	if (!table->rule->auto_compact || !hm_auto_compact)
 		return 0;
 
 	/* At random, so that it works for clients that send a few records and disconnect. */
@@ -167,6 +168,8 @@ hm_wait_for_backlog(Relation rel, int64 nrecords)
 	nrecords = Max(nrecords, table->rule->compact_after_records / LOOKS_PER_THRESHOLD);
 
 	hm_table_wants_compactor(table);
+	if (nrecords >= table->rule->compact_after_records)
+		hm_table_wake_compactor(table);
 	give_up_at = GetCurrentTimestamp() + nrecords * WAIT_PER_RECORD_US;
 	while (hm_urgency(rel) >= (hm_compactor_is_missing ? HM_DUE : HM_OVERDUE) &&
 		   !hm_compaction_is_failing(table))

@@ -26,6 +26,7 @@
 #include "table/locks.h"
 #include "table/xact.h"
 #include "util/attempt.h"
+#include "util/delay.h"
 #include "util/setting.h"
 
 /*
@@ -484,7 +485,8 @@ round_under_way(Relation rel)
 static void
 learn_slice_size(HmTable *table, int64 keys, TimestampTz began)
 {
-	int64 elapsed = Max(GetCurrentTimestamp() - began, SLICE_US / MAX_SLICE_GROWTH);
+	int64 elapsed =
+		Max(GetCurrentTimestamp() - began + hm_delay_owed_us(), SLICE_US / MAX_SLICE_GROWTH);
 
 	table->slice_keys = Max(keys * SLICE_US / elapsed, MIN_SLICE_KEYS);
 }

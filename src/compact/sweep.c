@@ -18,6 +18,7 @@
 #include "compact/sweep.h"
 #include "storage/leaves.h"
 #include "table/locks.h"
+#include "util/delay.h"
 #include "util/prefetch.h"
 
 #define KEYS_BETWEEN_LOOKS_AT_GATE 256
@@ -85,6 +86,7 @@ static void
 tick(HmSweep *sweep)
 {
 	CHECK_FOR_INTERRUPTS();
+	hm_delay_point();
 	MemoryContextReset(sweep->per_key);
 	if (sweep->fold.options.holds_gate && ++sweep->ticks % KEYS_BETWEEN_LOOKS_AT_GATE == 0 &&
 		hm_gate_is_wanted(sweep->fold.reader->table->relid))

@@ -12,7 +12,7 @@
 #include "util/setting.h"
 
 TableAmRoutine hm_routine;
-void (*hm_compactor_wanted_hook)(void) = NULL;
+void (*hm_compactor_wanted_hook)(Oid relid, bool due) = NULL;
 
 bool
 hm_is_table_or_parent(Relation rel)

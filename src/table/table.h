@@ -50,7 +50,7 @@ typedef struct HmTable
 extern TableAmRoutine hm_routine;
 
 /* Called, if set, when a table that compacts by itself may have work for its compactor. */
-extern void (*hm_compactor_wanted_hook)(void);
+extern void (*hm_compactor_wanted_hook)(Oid relid, bool due);
 
 static inline bool
 hm_is_table(Relation rel)
@@ -94,7 +94,18 @@ static inline void
 hm_table_wants_compactor(const HmTable *table)
 {
 	if (table->rule->auto_compact && hm_compactor_wanted_hook != NULL)
-		hm_compactor_wanted_hook();
+		hm_compactor_wanted_hook(table->relid, false);
+}
+
+/*
+ * The table has work due: wake or start a worker now, and again when this transaction has
+ * committed.  Cheap enough for every commit.  The caller holds no LWLock.
+ */
+static inline void
+hm_table_wake_compactor(const HmTable *table)
+{
+	if (table->rule->auto_compact && hm_compactor_wanted_hook != NULL)
+		hm_compactor_wanted_hook(table->relid, true);
 }
 
 static inline bool

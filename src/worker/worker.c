@@ -2,13 +2,13 @@
  * worker.c
  *	  The background worker: when it runs, and which tables it compacts.
  *
- * A database has at most one worker.  Any backend that meets pending records calls for it, and it
- * exits when nothing is pending, or to give another database its turn.  See pool.h.
+ * A worker serves one database, and gives its tables turns in a circle.  Any backend that meets
+ * pending records calls for one, and it exits when nothing is pending, or to give another database
+ * its turn.  See pool.h.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "access/xlog.h"
 #include "catalog/pg_database.h"
 #include "miscadmin.h"
 #include "pgstat.h"
@@ -24,31 +24,39 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
-#include "compact/backlog.h"
 #include "table/table.h"
+#include "util/delay.h"
+#include "util/worker_settings.h"
 #include "worker/autocompact.h"
+#include "worker/call.h"
 #include "worker/pool.h"
+#include "worker/watch.h"
 #include "worker/worker.h"
 
 #define NAP_MS 100
 #define LOOK_EVERY_MS 500
-#define CALL_EVERY_MS 1000
+
+/* Writers may keep waking a worker for a table that it can do nothing about. */
+#define MIN_NAP_US 5000
 
 /* With many tables, a survey of them all is followed by a pause of this many times its length. */
 #define SURVEY_PAUSE_FACTOR 50
 #define MAX_SURVEY_PAUSE_MS 5000
 
-/* Longer than CALL_EVERY_MS, so that a backend that has just called need not call again. */
+/* Longer than a backend lets pass between calls, so that one that has just called need not again.
+ */
 #define EXIT_AFTER_IDLE_MS 3000
+
+/* A table's turn ends with the first step that ends after this long. */
+#define TABLE_TURN_MS 200
 
 /*
  * While other databases wait for a worker: how long a busy database keeps its own, and how soon a
  * quiet one that gave way is due again.
  */
-#define TURN_MS 5000
+#define DATABASE_TURN_MS 2000
 #define REVISIT_AFTER_MS 5000
 
-#define WARN_EVERY_MS 60000
 #define EXPIRE_EVERY_MS 60000
 
 PGDLLEXPORT void hm_worker_main(Datum database);
@@ -61,7 +69,11 @@ typedef struct Survey
 	int64 wasted_us;		  /* time spent on the others */
 } Survey;
 
-static bool is_worker = false;
+static TimestampTz started_at;
+static TimestampTz worked_at; /* when the last turn with work ended, or else started_at */
+
+/* The table that was last worked on, at first by an earlier worker.  A pass begins after it. */
+static Oid last_table;
 
 static bool
 has_passed(TimestampTz since, int milliseconds)
@@ -77,54 +89,31 @@ is_free(LOCKTAG *tag, LOCKMODE mode)
 		   LockRelease(tag, mode, true);
 }
 
-static Oid
-database_owner(void)
-{
-	return GetSysCacheOid1(DATABASEOID, Anum_pg_database_datdba, ObjectIdGetDatum(MyDatabaseId));
-}
-
-/*
- * The hook by which a backend that meets pending records asks for a worker, at most once in
- * CALL_EVERY_MS.  Sets hm_compactor_is_missing, and warns now and then if no slot is free.
- */
-static void
-call_worker(void)
-{
-	static TimestampTz called_at = 0;
-	static TimestampTz warned_at = 0;
-	HmServing serving;
-
-	if (is_worker || !has_passed(called_at, CALL_EVERY_MS) || IsInParallelMode() ||
-		IsBinaryUpgrade || !IsUnderPostmaster || RecoveryInProgress())
-		return;
-	called_at = GetCurrentTimestamp();
-	serving = hm_pool_call(database_owner());
-	hm_compactor_is_missing = serving != HM_SERVED;
-	if (serving == HM_NO_SLOT && has_passed(warned_at, WARN_EVERY_MS))
-	{
-		warned_at = called_at;
-		ereport(
-			WARNING,
-			(errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
-			 errmsg("could not start the hudimerge compactor: no background worker slot is free"),
-			 errdetail("Transactions that write to a table will compact it as they commit."),
-			 errhint("Consider increasing max_worker_processes.")));
-	}
-}
-
 void
 hm_worker_init(void)
 {
-	hm_compactor_wanted_hook = call_worker;
+	hm_define_worker_settings();
+	hm_start_calling_workers();
+}
+
+/* Make hudimerge.worker_mem this process's maintenance_work_mem, or else reset that. */
+static void
+apply_worker_mem(void)
+{
+	char kilobytes[16];
+
+	snprintf(kilobytes, sizeof(kilobytes), "%d", hm_worker_mem);
+	SetConfigOption("maintenance_work_mem", hm_worker_mem >= 0 ? kilobytes : NULL, PGC_SUSET,
+					PGC_S_SESSION);
 }
 
 /*
- * Process interrupts and a pending reload, and say whether a command wants the database to itself.
- * DROP DATABASE, and the commands that copy, move or rename one, lock it and then wait for its
- * other processes to exit.
+ * Process interrupts and a pending reload.  Exit if the settings leave no room for this worker, or
+ * if a command wants the database to itself.  DROP DATABASE, and the commands that copy, move or
+ * rename one, lock it and then wait for its other processes to exit.
  */
-static bool
-should_exit(void)
+static void
+exit_if_unwanted(void)
 {
 	LOCKTAG database;
 
@@ -133,69 +122,146 @@ should_exit(void)
 	{
 		ConfigReloadPending = false;
 		ProcessConfigFile(PGC_SIGHUP);
+		apply_worker_mem();
 	}
 	SET_LOCKTAG_OBJECT(database, InvalidOid, DatabaseRelationId, MyDatabaseId, 0);
-	return !is_free(&database, RowExclusiveLock);
+	if (!is_free(&database, RowExclusiveLock) || hm_pool_leave_if_too_many())
+		proc_exit(0);
 }
 
-/* Sleep in short intervals, and exit the process as soon as should_exit() says so. */
+/* Sleep until it is time to look at the tables again, or a backend wakes this worker. */
 static void
-nap(int milliseconds)
+nap(void)
 {
-	for (int slept = 0; slept < milliseconds; slept += NAP_MS)
+	TimestampTz began = GetCurrentTimestamp();
+
+	pgstat_report_stat(true);
+	pg_usleep(MIN_NAP_US);
+	while (!hm_pool_was_woken() && !has_passed(began, LOOK_EVERY_MS))
 	{
-		if (should_exit())
-			proc_exit(0);
+		exit_if_unwanted();
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, NAP_MS,
 						 PG_WAIT_EXTENSION);
 		ResetLatch(MyLatch);
 	}
 }
 
+/* Take one step on a table, and then sleep off its cost, with no lock held. */
+static HmAutocompactResult
+take_step(Oid relid, bool expire, int workers)
+{
+	HmAutocompactResult outcome;
+
+	exit_if_unwanted();
+	hm_delay_begin(workers);
+	outcome = hm_autocompact_table(relid, expire);
+	while (outcome == HM_WORKED && hm_delay_owed_us() > 0)
+	{
+		hm_delay_pay();
+		exit_if_unwanted();
+	}
+	hm_delay_end();
+	return outcome;
+}
+
+/* Take steps on a table until none is due or its turn is over, unless another worker has it. */
+static HmAutocompactResult
+take_turn(Oid relid, bool expire)
+{
+	TimestampTz began = GetCurrentTimestamp();
+	int workers = hm_pool_claim_table(relid);
+	HmAutocompactResult first;
+	HmAutocompactResult last;
+
+	if (workers == 0)
+		return HM_WAITING;
+	first = last = take_step(relid, expire, workers);
+	while (last == HM_WORKED && !has_passed(began, TABLE_TURN_MS))
+		last = take_step(relid, expire, workers);
+	hm_pool_release_table(first == HM_WORKED);
+	return first;
+}
+
+/* Order OIDs in a circle that begins after last_table.  The subtraction wraps around. */
+static int
+compare_turns(const ListCell *a, const ListCell *b)
+{
+	Oid first = lfirst_oid(a) - last_table - 1;
+	Oid second = lfirst_oid(b) - last_table - 1;
+
+	return (first > second) - (first < second);
+}
+
 /*
- * Take one step for each table in turn, so that a large one does not starve the rest.  Exits the
- * process if should_exit() says so.
+ * Give each table a turn.  Call for another worker if several have work, and so keep each other
+ * waiting.  Exits the process if it gives way to another database.
  */
 static Survey
 survey(List *tables, bool expire)
 {
+	TimestampTz pass_began = GetCurrentTimestamp();
 	Survey result = {HM_NOTHING_TO_DO};
 	ListCell *cell;
 
+	list_sort(tables, compare_turns);
 	foreach (cell, tables)
 	{
 		TimestampTz began = GetCurrentTimestamp();
-		HmAutocompactResult outcome;
+		HmAutocompactResult outcome = take_turn(lfirst_oid(cell), expire);
 
-		if (should_exit())
-			proc_exit(0);
-		outcome = hm_autocompact_table(lfirst_oid(cell), expire);
 		result.most = Max(result.most, outcome);
-		if (outcome == HM_WORKED)
-			result.busy = lappend_oid(result.busy, lfirst_oid(cell));
-		else
+		if (outcome != HM_WORKED)
+		{
 			result.wasted_us += GetCurrentTimestamp() - began;
+			continue;
+		}
+		result.busy = lappend_oid(result.busy, lfirst_oid(cell));
+		last_table = lfirst_oid(cell);
+		worked_at = GetCurrentTimestamp();
+		hm_pool_start_next(list_length(result.busy) > 1 &&
+						   has_passed(pass_began + result.wasted_us, 2 * TABLE_TURN_MS));
+		if (hm_pool_give_way(has_passed(started_at, DATABASE_TURN_MS), worked_at))
+			proc_exit(0);
 	}
 	return result;
 }
 
+/* After a pass without work: exit if another database needs a worker, or this one has enough. */
+static void
+exit_if_spare(void)
+{
+	hm_pool_start_next(false);
+	if (hm_pool_give_way(true,
+						 TimestampTzPlusMilliseconds(GetCurrentTimestamp(), REVISIT_AFTER_MS)) ||
+		(has_passed(worked_at, EXIT_AFTER_IDLE_MS) && hm_pool_leave_to_others()))
+		proc_exit(0);
+}
+
 /*
  * Fill the pause between two surveys of all tables by working on those that the last one found
- * busy.  The pause is in proportion to the time that it spent on idle tables, which bounds the cost
- * of having many.
+ * busy, and those that backends are calling for.  The pause is in proportion to the time that it
+ * spent on idle tables, which bounds the cost of having many.
  */
 static void
 compact_busy_tables(const Survey *all, bool expire)
 {
 	TimestampTz began = GetCurrentTimestamp();
 	int pause = (int) Min(all->wasted_us * SURVEY_PAUSE_FACTOR / 1000, MAX_SURVEY_PAUSE_MS);
+	List *busy = list_copy(all->busy);
 
 	do
 	{
-		if (survey(all->busy, expire).most == HM_WORKED)
+		List *tables = list_concat(hm_watched_tables(), busy);
+
+		list_sort(tables, list_oid_cmp);
+		list_deduplicate_oid(tables);
+		list_free(busy);
+		busy = survey(tables, expire).busy;
+		list_free(tables);
+		if (busy != NIL)
 			continue;
-		pgstat_report_stat(true);
-		nap(LOOK_EVERY_MS);
+		exit_if_spare();
+		nap();
 	} while (!has_passed(began, pause));
 }
 
@@ -210,39 +276,21 @@ answer_to_database_owner(void)
 	MemoryContext caller = CurrentMemoryContext;
 
 	StartTransactionCommand();
-	MyProc->roleId = database_owner();
+	MyProc->roleId =
+		GetSysCacheOid1(DATABASEOID, Anum_pg_database_datdba, ObjectIdGetDatum(MyDatabaseId));
 	CommitTransactionCommand();
 	MemoryContextSwitchTo(caller);
 }
 
-/*
- * Decide after a survey whether to exit: because the database is idle and has left the pool, or
- * because another database's worker has been started in this one's place.  'started_at' is when
- * this worker began, and 'surveyed_at' when the survey did.
- */
-static bool
-is_done(const Survey *all, TimestampTz started_at, TimestampTz surveyed_at)
-{
-	TimestampTz now = GetCurrentTimestamp();
-
-	if (all->most == HM_NOTHING_TO_DO &&
-		hm_pool_retire(TimestampTzPlusMilliseconds(surveyed_at, -EXIT_AFTER_IDLE_MS)))
-		return true;
-	hm_pool_start_next();
-	if (all->most == HM_WORKED)
-		return has_passed(started_at, TURN_MS) && hm_pool_give_way(now);
-	return hm_pool_give_way(TimestampTzPlusMilliseconds(now, REVISIT_AFTER_MS));
-}
-
-/* The main loop.  Returns when the worker no longer claims its database. */
+/* The main loop.  Returns when the database has gone idle. */
 static void
 serve_database(void)
 {
 	MemoryContext per_survey =
 		AllocSetContextCreate(TopMemoryContext, "hudimerge survey", ALLOCSET_DEFAULT_SIZES);
-	TimestampTz started_at = GetCurrentTimestamp();
 	TimestampTz expired_at = 0;
 
+	started_at = worked_at = GetCurrentTimestamp();
 	for (;;)
 	{
 		TimestampTz surveyed_at = GetCurrentTimestamp();
@@ -251,11 +299,13 @@ serve_database(void)
 
 		MemoryContextReset(per_survey);
 		MemoryContextSwitchTo(per_survey);
+		exit_if_unwanted();
 		answer_to_database_owner();
 		all = survey(hm_tables_to_autocompact(), expire);
 		if (expire && all.most != HM_WORKED)
 			expired_at = GetCurrentTimestamp();
-		if (is_done(&all, started_at, surveyed_at))
+		if (all.most == HM_NOTHING_TO_DO &&
+			hm_pool_retire(TimestampTzPlusMilliseconds(surveyed_at, -EXIT_AFTER_IDLE_MS)))
 			return;
 		compact_busy_tables(&all, expire);
 	}
@@ -271,6 +321,7 @@ hm_worker_main(Datum database)
 		{"default_transaction_read_only", "off"},
 		{"search_path", HM_OWNERS_SEARCH_PATH},
 		{"synchronous_commit", "local"},
+		{"vacuum_cost_delay", "0"},
 		{"zero_damaged_pages", "off"},
 		{"statement_timeout", "0"},
 #if PG_VERSION_NUM >= 170000
@@ -279,16 +330,17 @@ hm_worker_main(Datum database)
 		{"lock_timeout", "0"}
 	};
 
-	is_worker = true;
+	hm_stop_calling_workers();
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
-	if (!hm_pool_join(DatumGetObjectId(database), &MyProc->roleId))
+	if (!hm_pool_join(DatumGetObjectId(database), &MyProc->roleId, &last_table))
 		proc_exit(0);
 
 	for (int i = 0; i < lengthof(settings); i++)
 		SetConfigOption(settings[i][0], settings[i][1], PGC_SUSET, PGC_S_OVERRIDE);
 	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(database), InvalidOid, 0);
+	apply_worker_mem();
 	serve_database();
 	proc_exit(0);
 }

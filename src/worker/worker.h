@@ -5,7 +5,7 @@
 #ifndef HM_WORKER_H
 #define HM_WORKER_H
 
-/* From now on, this backend calls for the worker when it meets pending records. */
+/* Define the settings.  From now on, this backend calls for a worker when it needs one. */
 extern void hm_worker_init(void);
 
 #endif
