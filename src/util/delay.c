@@ -21,8 +21,8 @@
 
 #define MAX_SLEEP_AT_ONCE_US 100000
 
-static int sharers = 0;		   /* of the cost limit; 0 while nothing is counted */
-static int64 allowance_us = 0; /* how much longer the step may sleep */
+static int sharers = 0;			/* of the cost limit; 0 while nothing is counted */
+static int64 sleep_left_us = 0; /* how much longer the step may sleep */
 
 static double
 microseconds_per_cost(void)
@@ -59,9 +59,9 @@ sleep_off(int64 most_us)
 void
 hm_delay_point(void)
 {
-	if (allowance_us > 0 && (int64) VacuumCostBalance * sharers >= hm_cost_limit &&
+	if (sleep_left_us > 0 && (int64) VacuumCostBalance * sharers >= hm_cost_limit &&
 		INTERRUPTS_CAN_BE_PROCESSED())
-		allowance_us -= sleep_off(allowance_us);
+		sleep_left_us -= sleep_off(sleep_left_us);
 }
 
 void
@@ -70,7 +70,7 @@ hm_delay_begin(int workers)
 	VacuumCostActive = hm_cost_delay > 0;
 	VacuumCostBalance = 0;
 	sharers = VacuumCostActive ? workers : 0;
-	allowance_us = VacuumCostActive ? MAX_SLEEP_IN_STEP_US : 0;
+	sleep_left_us = VacuumCostActive ? MAX_SLEEP_IN_STEP_US : 0;
 }
 
 void
@@ -85,5 +85,5 @@ hm_delay_end(void)
 	VacuumCostActive = false;
 	VacuumCostBalance = 0;
 	sharers = 0;
-	allowance_us = 0;
+	sleep_left_us = 0;
 }

@@ -43,8 +43,7 @@
 #define SURVEY_PAUSE_FACTOR 50
 #define MAX_SURVEY_PAUSE_MS 5000
 
-/* Longer than a backend lets pass between calls, so that one that has just called need not again.
- */
+/* Longer than the time between a backend's calls, so that a worker outlasts each of them. */
 #define EXIT_AFTER_IDLE_MS 3000
 
 /* A table's turn ends with the first step that ends after this long. */
