@@ -129,8 +129,15 @@ vacate(Worker *worker)
 
 	database->nworkers--;
 	*worker = (Worker){FREE};
-	if (worker == me)
-		me = NULL;
+	return database;
+}
+
+static Database *
+vacate_own_place(void)
+{
+	Database *database = vacate(me);
+
+	me = NULL;
 	return database;
 }
 
@@ -352,7 +359,7 @@ leave_pool(int code, Datum arg)
 	SpinLockAcquire(&pool->mutex);
 	if (me != NULL)
 	{
-		Database *database = vacate(me);
+		Database *database = vacate_own_place();
 
 		if (database->nworkers == 0)
 			remove_database(database);
@@ -444,7 +451,7 @@ hm_pool_retire(TimestampTz quiet_since)
 
 	SpinLockAcquire(&pool->mutex);
 	database = find_database(me->database);
-	if (database->called_at < quiet_since && vacate(me)->nworkers == 0)
+	if (database->called_at < quiet_since && vacate_own_place()->nworkers == 0)
 		remove_database(database);
 	SpinLockRelease(&pool->mutex);
 	return me == NULL;
@@ -455,7 +462,7 @@ hm_pool_leave_to_others(void)
 {
 	SpinLockAcquire(&pool->mutex);
 	if (find_database(me->database)->nworkers > 1)
-		vacate(me);
+		vacate_own_place();
 	SpinLockRelease(&pool->mutex);
 	return me == NULL;
 }
@@ -467,7 +474,7 @@ hm_pool_leave_if_too_many(void)
 
 	SpinLockAcquire(&pool->mutex);
 	if (count_workers(now) > hm_worker_limit())
-		vacate(me)->due_at = now;
+		vacate_own_place()->due_at = now;
 	SpinLockRelease(&pool->mutex);
 	return me == NULL;
 }
@@ -494,7 +501,7 @@ hm_pool_give_way(bool turn_is_over, TimestampTz come_back_at)
 	start = start_next(InvalidOid);
 	SpinLockAcquire(&pool->mutex);
 	if (start == STARTED || (start == REFUSED && count_workers(now) > 0))
-		vacate(me)->due_at = come_back_at;
+		vacate_own_place()->due_at = come_back_at;
 	else
 		me->state = RUNNING;
 	SpinLockRelease(&pool->mutex);
