@@ -20,6 +20,7 @@
 
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
+#define HM_PGSTAT_COUNTER(status, name) ((status)->counts.name)
 #define hm_function_aclcheck(function, role)                                                       \
 	object_aclcheck(ProcedureRelationId, function, role, ACL_EXECUTE)
 #define hm_owns_relation(relid, role) object_ownercheck(RelationRelationId, relid, role)
@@ -30,6 +31,7 @@
 typedef bool TU_UpdateIndexes;
 #define TU_None false
 #define TU_All true
+#define HM_PGSTAT_COUNTER(status, name) ((status)->t_counts.t_##name)
 #define RelFileLocator RelFileNode
 #define RelFileLocatorEquals RelFileNodeEquals
 #define rd_locator rd_node

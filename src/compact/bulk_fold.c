@@ -171,6 +171,8 @@ fold_change(HmBulkFold *fold, HmBulkKey *change, const Datum *key, HeapTuple bas
 			change->progress = HM_BLOCKED;
 			return;
 		}
+		if (base != NULL || row != NULL)
+			hm_count_changes(table->relid, -1);
 	}
 	change->progress = HM_FOLDED;
 	hm_count_verdicts(table->relid, &outcome.state.tally);

@@ -8,14 +8,17 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "access/xact.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
+#include "pgstat.h"
 #include "port/atomics.h"
 #include "storage/lwlock.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
+#include "compat.h"
 #include "table/counters.h"
 #include "table/xact.h"
 #include "util/shared_area.h"
@@ -44,7 +47,11 @@ typedef struct Unpublished
 	int level;
 	bool dropped;
 	HmCounters counts;
-	Slot *slot; /* set just before the commit */
+	int64 changes;
+
+	/* Set just before the commit */
+	Slot *slot;
+	PgStat_TableStatus *statistics;
 } Unpublished;
 
 static void
@@ -221,6 +228,12 @@ hm_count_verdicts(Oid relid, const HmTally *tally)
 }
 
 void
+hm_count_changes(Oid relid, int64 count)
+{
+	unpublished_at(relid, GetCurrentTransactionNestLevel())->changes += count;
+}
+
+void
 hm_counters_forget(Oid relid)
 {
 	Slot *slot = find_slot(relid);
@@ -237,6 +250,8 @@ publish(const Unpublished *entry)
 {
 	Slot *slot = entry->slot;
 
+	if (entry->statistics != NULL)
+		HM_PGSTAT_COUNTER(entry->statistics, changed_tuples) += entry->changes;
 	if (slot == NULL)
 		return;
 	if (entry->dropped)
@@ -250,6 +265,20 @@ publish(const Unpublished *entry)
 			pg_atomic_fetch_add_u64(&slot->judged[verdict], entry->counts.judged[verdict]);
 }
 
+/* This backend's unreported statistics of a table, or NULL.  They last until the commit is over. */
+static PgStat_TableStatus *
+find_statistics(Oid relid)
+{
+	Relation rel = try_relation_open(relid, AccessShareLock);
+	PgStat_TableStatus *statistics;
+
+	if (rel == NULL)
+		return NULL;
+	statistics = pgstat_should_count_relation(rel) ? rel->pgstat_info : NULL;
+	relation_close(rel, NoLock);
+	return statistics;
+}
+
 void
 hm_counters_before_commit(void)
 {
@@ -260,6 +289,8 @@ hm_counters_before_commit(void)
 		Unpublished *entry = lfirst(cell);
 
 		entry->slot = entry->dropped ? find_slot(entry->relid) : find_or_take_slot(entry->relid);
+		if (entry->changes != 0 && !entry->dropped)
+			entry->statistics = find_statistics(entry->relid);
 	}
 }
 
@@ -278,6 +309,7 @@ pass_to_parent(const Unpublished *child)
 	Unpublished *parent = unpublished_at(child->relid, child->level - 1);
 
 	parent->dropped |= child->dropped;
+	parent->changes += child->changes;
 	parent->counts.received += child->counts.received;
 	for (int verdict = 0; verdict < HM_NUM_VERDICTS; verdict++)
 		parent->counts.judged[verdict] += child->counts.judged[verdict];

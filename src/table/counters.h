@@ -21,6 +21,12 @@ extern void hm_count_received(Oid relid, int64 count);
 /* For records that are now no longer pending. */
 extern void hm_count_verdicts(Oid relid, const HmTally *tally);
 
+/*
+ * Adjust PostgreSQL's count of changes since the last ANALYZE, in which heap counts each row that
+ * is written.  A record counts when it becomes pending, so the write that folds it is taken off.
+ */
+extern void hm_count_changes(Oid relid, int64 count);
+
 /* Add a table's published counts to 'sum'.  False if there is no memory to count it in. */
 extern bool hm_counters_read(Oid relid, HmCounters *sum);
 

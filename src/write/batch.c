@@ -129,9 +129,12 @@ flush_batch(HmBatch *batch, HmInstant instant)
 	hm_count_received(batch->table->relid, batch->records.received);
 	hm_count_verdicts(batch->table->relid, &batch->records.dropped);
 	if (hm_transaction_defers(batch->table))
+	{
+		hm_count_changes(batch->table->relid, batch->records.received);
 		hm_append_entries(batch->table, &batch->records, batch->cid, instant,
 						  batch->xid != GetCurrentTransactionId() ? batch->xid
 																  : InvalidTransactionId);
+	}
 	else
 		fold_batch(batch);
 

@@ -321,6 +321,8 @@ write_key(HmFold *fold, const Datum *key, CommandId cid)
 	fold->needs_barrier |= sees_older;
 	if (!write_row(fold, key, cid))
 		return false;
+	if (!sends && (base != NULL || fold->outcome.state.row != NULL))
+		hm_count_changes(fold->table->relid, -1);
 	if (fold->outcome.state.marks_changed)
 		hm_marks_set(fold->table->store, key, fold->outcome.state.marks, cid);
 	if (fold->needs_barrier)
