@@ -19,6 +19,10 @@ extern void hm_install_insert_callbacks(TableAmRoutine *routine);
 extern void hm_install_fetch_callbacks(TableAmRoutine *routine);
 extern void hm_install_row_callbacks(TableAmRoutine *routine);
 extern void hm_install_planner_callbacks(TableAmRoutine *routine);
+extern void hm_install_vacuum_callbacks(TableAmRoutine *routine);
+
+/* This one wraps the callbacks that begin and end a scan, so it comes after those. */
+extern void hm_install_analyze_callbacks(TableAmRoutine *routine);
 
 static inline const TableAmRoutine *
 hm_heap(void)

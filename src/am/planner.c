@@ -4,17 +4,22 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/xact.h"
 #include "catalog/pg_am.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
 #include "optimizer/plancat.h"
+#include "storage/bufmgr.h"
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "am/callbacks.h"
+#include "am/census.h"
+#include "am/planner.h"
 #include "read/key_change.h"
 #include "read/reader.h"
 #include "table/cache.h"
@@ -30,13 +35,16 @@ static set_rel_pathlist_hook_type next_pathlist = NULL;
 /*
  * Estimate the number of entries in the delta, and note it in the table's cache entry for the hooks
  * below.  Counting many loose entries is slow, so such a count is reused for ESTIMATE_LIFETIME_MS.
+ * '*oldest' is when the first of them was sent.
  */
 static double
-estimate_pending(Relation rel)
+estimate_pending(Relation rel, TimestampTz *oldest)
 {
 	HmReader reader;
 	HmBacklog backlog;
 	HmTable *table;
+
+	*oldest = DT_NOEND;
 
 	/* The REINDEX that mends such a table is planned too. */
 	table = hm_table_get(rel);
@@ -55,6 +63,7 @@ estimate_pending(Relation rel)
 	if (hm_reader_measure(&reader, LOOSE_COUNTED_EVERY_TIME, &backlog))
 	{
 		table->estimated_pending = (double) backlog.entries;
+		table->estimated_oldest = backlog.oldest;
 		table->estimated_at = 0;
 	}
 	else if (table->estimated_at == 0 ||
@@ -63,26 +72,95 @@ estimate_pending(Relation rel)
 	{
 		hm_reader_measure(&reader, PG_INT64_MAX, &backlog);
 		table->estimated_pending = (double) backlog.entries;
+		table->estimated_oldest = backlog.oldest;
 		table->estimated_at = GetCurrentTimestamp();
 	}
 	(IsInParallelMode() ? hm_reader_close : hm_reader_close_latest)(&reader);
+	*oldest = table->estimated_oldest;
 	return Max(table->estimated_pending, (double) backlog.entries);
 }
 
-/* Every pending record is taken for a new key: too many rows do less harm than too few. */
+/* How many of the 'blocks' of the table's main fork are not the heap's, and so hold no rows */
+static BlockNumber
+pages_without_rows(Relation rel, BlockNumber blocks)
+{
+	return 0;
+}
+
+BlockNumber
+hm_heap_pages(Relation rel, BlockNumber blocks)
+{
+	BlockNumber others = pages_without_rows(rel, blocks);
+
+	return blocks - Min(others, blocks);
+}
+
+double
+hm_rows_per_page(Relation rel, double length)
+{
+	double room = BLCKSZ - SizeOfPageHeaderData -
+				  RelationGetTargetPageFreeSpace(rel, HEAP_DEFAULT_FILLFACTOR);
+
+	return Max(floor(room / (length + sizeof(ItemIdData))), 1);
+}
+
+/*
+ * The base's rows, when reltuples does not include pending keys.  'density' is for when pg_class
+ * cannot tell.  An index build or a rewrite counts the pages without rows in relpages.
+ */
+static double
+rows_of_base(Relation rel, BlockNumber blocks, BlockNumber heap_pages, double density)
+{
+	BlockNumber pages_then = (BlockNumber) rel->rd_rel->relpages;
+
+	if (heap_pages < blocks)
+		pages_then = Min(pages_then, heap_pages);
+	if (rel->rd_rel->reltuples > 0 && pages_then > 0)
+		density = (double) rel->rd_rel->reltuples / pages_then;
+	return density * heap_pages;
+}
+
+/*
+ * relation_estimate_size.  The records that the last ANALYZE saw add as many rows as it found them
+ * to.  Each later one is taken for a new key: too many rows do less harm than too few.
+ */
 static void
 estimate_size(Relation rel, int32 *widths, BlockNumber *pages, double *tuples, double *all_visible)
 {
-	double pending = estimate_pending(rel);
+	TimestampTz oldest;
+	double pending = estimate_pending(rel, &oldest);
+	BlockNumber blocks = RelationGetNumberOfBlocks(rel);
+	BlockNumber heap_pages = hm_heap_pages(rel, blocks);
+	HmCensus census;
+	double analyzed;
+	double density;
+	double least;
+	double rows;
 
 	hm_heap()->relation_estimate_size(rel, widths, pages, tuples, all_visible);
-	if (pending > 0)
-	{
-		*tuples += pending;
-		*pages +=
-			(BlockNumber) (pending * (get_rel_data_width(rel, widths) + SizeofHeapTupleHeader) /
-						   BLCKSZ);
-	}
+	if (!hm_census_read(rel, &census) && pending == 0 && heap_pages == blocks)
+		return;
+
+	/* Heap takes a table that has never been counted to have at least a few pages. */
+	least = *pages > blocks && rel->rd_rel->reltuples < 0 ? *tuples : 0;
+
+	density = hm_census_density(&census);
+	if (density == 0)
+		density = hm_rows_per_page(rel, (double) (MAXALIGN(SizeofHeapTupleHeader) +
+												  MAXALIGN(get_rel_data_width(rel, widths))));
+	analyzed = (double) oldest == census.oldest ? Min(pending, census.entries) : 0;
+
+	/* Folding the records that reltuples includes makes the heap grow, but adds no rows. */
+	if (hm_census_is_current(rel, &census))
+		rows = census.rows + Max(heap_pages - census.heap_pages - census.fold_pages, 0) * density;
+	else
+		rows = rows_of_base(rel, blocks, heap_pages, density) +
+			   census.added_rows * analyzed / Max(census.entries, 1);
+
+	*tuples = rint(Max(rows + pending - analyzed, least));
+	*pages = Max(*pages, (BlockNumber) Min(heap_pages + ceil(pending / density), MaxBlockNumber));
+	if (heap_pages > 0 && heap_pages < blocks)
+		*all_visible = Min(*all_visible * blocks / heap_pages, 1);
 }
 
 /* NULL unless it is a hudimerge table with a key, which the planner has just looked at. */

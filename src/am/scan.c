@@ -27,7 +27,7 @@ rewind_scan(HmScan *scan)
 
 /*
  * scan_begin.  Returns heap's own descriptor if there is nothing to merge, and also for ANALYZE,
- * which samples only the base, and for TID scans, which merge in fetch.c.
+ * which merges in analyze.c, and for TID scans, which merge in fetch.c.
  */
 static TableScanDesc
 begin_scan(Relation rel, Snapshot snapshot, int nkeys, ScanKey keys, ParallelTableScanDesc parallel,

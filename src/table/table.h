@@ -43,6 +43,7 @@ typedef struct HmTable
 
 	/* For the planner, which cannot count many loose entries for every query */
 	double estimated_pending;
+	TimestampTz estimated_oldest;
 	TimestampTz estimated_at;
 } HmTable;
 
