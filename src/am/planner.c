@@ -105,6 +105,16 @@ hm_rows_per_page(Relation rel, double length)
 }
 
 /*
+ * Does pg_class claim more rows than its pages can hold?  Then it includes pending keys, even if no
+ * census says so: ANALYZE's count outlasts a rollback, and its census does not.
+ */
+static bool
+is_overfull(Relation rel)
+{
+	return rel->rd_rel->reltuples > (double) rel->rd_rel->relpages * (int) MaxHeapTuplesPerPage;
+}
+
+/*
  * The base's rows, when reltuples does not include pending keys.  'density' is for when pg_class
  * cannot tell.  An index build or a rewrite counts the pages without rows in relpages.
  */
@@ -115,7 +125,7 @@ rows_of_base(Relation rel, BlockNumber blocks, BlockNumber heap_pages, double de
 
 	if (heap_pages < blocks)
 		pages_then = Min(pages_then, heap_pages);
-	if (rel->rd_rel->reltuples > 0 && pages_then > 0)
+	if (rel->rd_rel->reltuples > 0 && pages_then > 0 && !is_overfull(rel))
 		density = (double) rel->rd_rel->reltuples / pages_then;
 	return density * heap_pages;
 }
@@ -138,7 +148,7 @@ estimate_size(Relation rel, int32 *widths, BlockNumber *pages, double *tuples, d
 	double rows;
 
 	hm_heap()->relation_estimate_size(rel, widths, pages, tuples, all_visible);
-	if (!hm_census_read(rel, &census) && pending == 0 && heap_pages == blocks)
+	if (!hm_census_read(rel, &census) && pending == 0 && heap_pages == blocks && !is_overfull(rel))
 		return;
 
 	/* Heap takes a table that has never been counted to have at least a few pages. */
