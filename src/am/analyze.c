@@ -18,7 +18,6 @@
 #include "access/heapam.h"
 #include "access/heaptoast.h"
 #include "commands/vacuum.h"
-#include "pgstat.h"
 #include "storage/bufmgr.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -31,6 +30,7 @@
 #include "read/key_change.h"
 #include "read/overlay.h"
 #include "table/cache.h"
+#include "table/counters.h"
 
 /* The memory context in which do_analyze_rel() takes its sample */
 #define ANALYZE_CONTEXT_NAME "Analyze"
@@ -462,19 +462,6 @@ next_tuple(TableScanDesc desc, TransactionId oldest_xmin, double *live_rows, dou
 	return true;
 }
 
-/*
- * ANALYZE is about to set n_live_tup to the merged count, and folding would then add the new keys
- * again.  Take them off, so that it goes on counting the base.
- */
-static void
-discount_live_rows(Relation rel, double added_rows)
-{
-	if (!pgstat_should_count_relation(rel))
-		return;
-	HM_PGSTAT_COUNTER(rel->pgstat_info, delta_live_tuples) -= (PgStat_Counter) added_rows;
-	pgstat_force_next_flush();
-}
-
 static void
 end_scan(TableScanDesc desc)
 {
@@ -495,7 +482,9 @@ end_scan(TableScanDesc desc)
 		layout->census.rows =
 			floor(sample->rows_found / Max(sample->blocks_done, 1) * blocks + 0.5);
 		hm_census_write(desc->rs_rd, &layout->census);
-		discount_live_rows(desc->rs_rd, layout->census.added_rows);
+
+		/* n_live_tup is about to be the merged count, and folding would add the new keys again. */
+		hm_discount_live_rows(desc->rs_rd, layout->census.added_rows);
 	}
 	leave_page(sample);
 	hm_reader_close(&layout->reader);

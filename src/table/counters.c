@@ -234,6 +234,15 @@ hm_count_changes(Oid relid, int64 count)
 }
 
 void
+hm_discount_live_rows(Relation rel, double rows)
+{
+	if (!pgstat_should_count_relation(rel))
+		return;
+	HM_PGSTAT_COUNTER(rel->pgstat_info, delta_live_tuples) -= (PgStat_Counter) rows;
+	pgstat_force_next_flush();
+}
+
+void
 hm_counters_forget(Oid relid)
 {
 	Slot *slot = find_slot(relid);

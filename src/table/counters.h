@@ -8,6 +8,8 @@
 #ifndef HM_COUNTERS_H
 #define HM_COUNTERS_H
 
+#include "utils/relcache.h"
+
 #include "merge/merge.h"
 
 typedef struct HmCounters
@@ -26,6 +28,9 @@ extern void hm_count_verdicts(Oid relid, const HmTally *tally);
  * is written.  A record counts when it becomes pending, so the write that folds it is taken off.
  */
 extern void hm_count_changes(Oid relid, int64 count);
+
+/* Take rows off the n_live_tup that the ANALYZE or VACUUM under way reports. */
+extern void hm_discount_live_rows(Relation rel, double rows);
 
 /* Add a table's published counts to 'sum'.  False if there is no memory to count it in. */
 extern bool hm_counters_read(Oid relid, HmCounters *sum);
