@@ -21,15 +21,18 @@ EXCEPTION WHEN OTHERS THEN
     reading := coalesce(reading, SQLSTATE);
 END $$;
 
-SELECT * FROM after_damage('UPDATE hudimerge.blocks SET payload = set_byte(payload, 100, 255) WHERE part = 1');
-SELECT * FROM after_damage('UPDATE hudimerge.blocks SET payload = substr(payload, 1, 3)');
-SELECT * FROM after_damage('DELETE FROM hudimerge.blocks WHERE part = 2');
-SELECT * FROM after_damage('UPDATE hudimerge.blocks SET part = 1 - part WHERE part < 2');
-SELECT * FROM after_damage($$UPDATE hudimerge.delta SET payload = payload || '\x00'$$);
+-- A run's header, the list of epochs, and then every row.
+SELECT * FROM after_damage('UPDATE hudimerge.delta SET payload = set_byte(payload, 100, 255) WHERE tag >> 60 = 2');
+SELECT * FROM after_damage('UPDATE hudimerge.delta SET payload = substr(payload, 1, 3) WHERE tag >> 60 = 2');
+SELECT reading, regexp_replace(verify, '[0-9]+', 'N', 'g') AS verify
+FROM after_damage('UPDATE hudimerge.delta SET step = step + 1 WHERE tag >> 60 = 2');
+SELECT verify ~ 'belong to none' AS leaked FROM after_damage('DELETE FROM hudimerge.delta WHERE tag >> 60 = 2');
+SELECT verify FROM after_damage('UPDATE hudimerge.delta SET step = step + 5 WHERE tag >> 59 = 0');
+SELECT reading FROM after_damage($$UPDATE hudimerge.delta SET payload = payload || '\x00'$$);
 SELECT verify FROM after_damage('DELETE FROM hudimerge.commits WHERE action = 1');
 SELECT * FROM after_damage('UPDATE hudimerge.marks SET payload = set_bit(payload, 0, 1 - get_bit(payload, 0))');
 SELECT verify FROM after_damage('UPDATE hudimerge.marks SET hash = hash # 4');
-SELECT verify FROM after_damage('UPDATE hudimerge.delta SET tag = tag # 1 WHERE instant <> 0');
+SELECT verify FROM after_damage('UPDATE hudimerge.delta SET tag = tag # 1 WHERE tag >> 60 = 3');
 
 SELECT count(*) FROM t;
 DROP TABLE t;

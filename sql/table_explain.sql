@@ -67,8 +67,7 @@ SELECT * FROM work_of('SELECT k FROM t WHERE k BETWEEN 551 AND 560');
 SELECT * FROM work_of('SELECT * FROM t ORDER BY k LIMIT 3');
 SELECT * FROM work_of('SELECT * FROM t ORDER BY k DESC LIMIT 3');
 
--- A search by another index digests the runs.  From then on, those with no match are skipped.
-SELECT * FROM work_of('SELECT * FROM t WHERE ts = 10500');
+-- A search by another index reads the runs that are too small to have a part for it.
 SELECT * FROM work_of('SELECT * FROM t WHERE ts = 10500');
 RESET ALL;
 

@@ -116,7 +116,8 @@ FROM hudimerge.tables WHERE table_name IN ('parted'::regclass, 'high') ORDER BY 
 
 CREATE VIEW sizes AS
 SELECT name, total_bytes = base_bytes + delta_bytes + marks_bytes + history_bytes AS adds_up,
-       base_bytes = (SELECT sum(pg_total_relation_size(relid)) FROM pg_partition_tree(name)) AS base,
+       base_bytes + (SELECT run_bytes FROM hudimerge.tables WHERE table_name = name) =
+           (SELECT sum(pg_total_relation_size(relid)) FROM pg_partition_tree(name)) AS base,
        delta_bytes > 0 AS has_delta, delta_bytes BETWEEN 20000 AND 60000 AS of_1000_records,
        marks_bytes > 0 AS has_marks
 FROM unnest('{parted,low,high}'::regclass[]) name, hudimerge.table_size(name);

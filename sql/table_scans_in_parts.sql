@@ -64,11 +64,9 @@ RESET ALL;
 DROP VIEW memory;
 DROP TABLE t;
 
--- A run's filter that does not fit is done without, until there is room.
+-- A run's filter is read from its pages, however little memory there is.
 CREATE TABLE t (k int PRIMARY KEY) USING hudimerge WITH (auto_compact = off);
-CREATE TABLE u (k int PRIMARY KEY) USING hudimerge WITH (auto_compact = off);
 INSERT INTO t SELECT 2 * k FROM generate_series(1, 30000) k;
-INSERT INTO u SELECT 2 * k FROM generate_series(1, 30000) k;
 CREATE FUNCTION look_up(name regclass, OUT key int, OUT filtered boolean) LANGUAGE plpgsql AS $$
 DECLARE
     plan jsonb;
@@ -76,22 +74,14 @@ BEGIN
     EXECUTE format('SELECT k FROM %s WHERE k = 1000', name) INTO key;
     EXECUTE format('EXPLAIN (ANALYZE, FORMAT json) SELECT FROM %s WHERE k = 1001', name) INTO plan;
     filtered := plan #> '{0,Plan,Plans,0,Pending Records Read}' = '0';
-    PERFORM pg_current_xact_id();
 END $$;
 SET enable_seqscan = off;
 SET enable_bitmapscan = off;
 SET work_mem = '64kB';
 SELECT * FROM look_up('t');
-SET work_mem = '128kB';
-SELECT * FROM look_up('t');
-
--- There is room for one, and the one that has been idle gives way.
-SELECT pg_sleep(1.1);
-SELECT * FROM look_up('u');
-SELECT key FROM look_up('t');
 RESET ALL;
 DROP FUNCTION look_up;
-DROP TABLE t, u;
+DROP TABLE t;
 
 -- A sequential scan with much pending hashes keys of any type, wherever they are in the row.
 -- Keys 1 to 600 are in the base, and 301 to 900 are pending: 900 rows, 600 of them new.

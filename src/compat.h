@@ -33,6 +33,8 @@ typedef bool TU_UpdateIndexes;
 #define TU_All true
 #define HM_PGSTAT_COUNTER(status, name) ((status)->t_counts.t_##name)
 #define RelFileLocator RelFileNode
+#define relNumber relNode
+#define HeapTupleHeaderAdvanceConflictHorizon HeapTupleHeaderAdvanceLatestRemovedXid
 #define RelFileLocatorEquals RelFileNodeEquals
 #define rd_locator rd_node
 #define relation_set_new_filelocator relation_set_new_filenode
@@ -43,7 +45,14 @@ typedef bool TU_UpdateIndexes;
 	ExecInsertIndexTuples(result, slot, estate, false, false, NULL, NIL)
 #endif
 
+#if PG_VERSION_NUM >= 170000
+#define hm_lock_is_held_by_me(tag, mode) LockHeldByMe(tag, mode, false)
+#else
+#define hm_lock_is_held_by_me(tag, mode) LockHeldByMe(tag, mode)
+#endif
+
 #if PG_VERSION_NUM >= 180000
+#define hm_vacuum_delay_point() vacuum_delay_point(false)
 #define HM_NORETURN pg_noreturn
 #define hm_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0)
 #define hm_try_wait_for_xact(xid) ConditionalXactLockTableWait(xid, false)
@@ -57,6 +66,7 @@ typedef bool TU_UpdateIndexes;
 	PrepareSortSupportFromIndexRel(                                                                \
 		index, (reverse) ? BTGreaterStrategyNumber : BTLessStrategyNumber, sort)
 #define HM_NORETURN pg_attribute_noreturn()
+#define hm_vacuum_delay_point() vacuum_delay_point()
 #define ri_CheckConstraintExprs ri_ConstraintExprs
 #define hm_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0, true)
 #define hm_try_wait_for_xact(xid) ConditionalXactLockTableWait(xid)

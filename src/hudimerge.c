@@ -14,6 +14,7 @@
 #include "statement/statement.h"
 #include "storage/side_table.h"
 #include "table/cache.h"
+#include "util/tuning.h"
 #include "worker/worker.h"
 
 PG_MODULE_MAGIC;
@@ -31,6 +32,7 @@ _PG_init(void)
 	hm_access_method_init();
 	hm_statement_init();
 	hm_install_executor_hooks();
+	hm_tuning_init();
 	hm_worker_init();
 	hm_latest_init();
 }

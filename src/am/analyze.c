@@ -29,6 +29,7 @@
 #include "compat.h"
 #include "read/key_change.h"
 #include "read/overlay.h"
+#include "storage/space.h"
 #include "table/cache.h"
 #include "table/counters.h"
 
@@ -164,7 +165,7 @@ lay_out(Layout *layout, Relation rel)
 		return;
 
 	layout->file_blocks = (BlockNumber) (inner.relation_size(rel, MAIN_FORKNUM) / BLCKSZ);
-	census->heap_pages = hm_heap_pages(rel, layout->file_blocks);
+	census->heap_pages = hm_space_measure_heap(rel, layout->file_blocks).pages;
 	if (hm_reader_is_empty(reader) && census->heap_pages == layout->file_blocks)
 	{
 		hm_reader_close_latest(reader);

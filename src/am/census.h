@@ -17,7 +17,7 @@ typedef struct HmCensus
 	double file; /* the table's relfilenode */
 	double rows; /* merged */
 
-	double heap_pages; /* see hm_heap_pages() */
+	double heap_pages; /* see HmHeapSize */
 
 	double entries;		/* in the delta */
 	double oldest;		/* when the first of those was sent, which changes once it is compacted */

@@ -8,6 +8,7 @@
 
 #include "access/xact.h"
 #include "catalog/pg_am.h"
+#include "miscadmin.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
@@ -22,6 +23,7 @@
 #include "am/planner.h"
 #include "read/key_change.h"
 #include "read/reader.h"
+#include "storage/space.h"
 #include "table/cache.h"
 #include "util/setting.h"
 
@@ -38,13 +40,14 @@ static set_rel_pathlist_hook_type next_pathlist = NULL;
  * '*oldest' is when the first of them was sent.
  */
 static double
-estimate_pending(Relation rel, TimestampTz *oldest)
+estimate_pending(Relation rel, TimestampTz *oldest, int64 *pages_in_runs)
 {
 	HmReader reader;
 	HmBacklog backlog;
 	HmTable *table;
 
 	*oldest = DT_NOEND;
+	*pages_in_runs = 0;
 
 	/* The REINDEX that mends such a table is planned too. */
 	table = hm_table_get(rel);
@@ -60,6 +63,8 @@ estimate_pending(Relation rel, TimestampTz *oldest)
 							 : hm_reader_open_latest(&reader, rel)))
 		return 0;
 	table = reader.table;
+	for (int i = 0; i < reader.manifest->nruns; i++)
+		*pages_in_runs += reader.manifest->runs[i]->pages.count;
 	if (hm_reader_measure(&reader, LOOSE_COUNTED_EVERY_TIME, &backlog))
 	{
 		table->estimated_pending = (double) backlog.entries;
@@ -80,21 +85,6 @@ estimate_pending(Relation rel, TimestampTz *oldest)
 	return Max(table->estimated_pending, (double) backlog.entries);
 }
 
-/* How many of the 'blocks' of the table's main fork are not the heap's, and so hold no rows */
-static BlockNumber
-pages_without_rows(Relation rel, BlockNumber blocks)
-{
-	return 0;
-}
-
-BlockNumber
-hm_heap_pages(Relation rel, BlockNumber blocks)
-{
-	BlockNumber others = pages_without_rows(rel, blocks);
-
-	return blocks - Min(others, blocks);
-}
-
 double
 hm_rows_per_page(Relation rel, double length)
 {
@@ -109,25 +99,18 @@ hm_rows_per_page(Relation rel, double length)
  * census says so: ANALYZE's count outlasts a rollback, and its census does not.
  */
 static bool
-is_overfull(Relation rel)
+is_overfull(Relation rel, HmHeapSize heap)
 {
-	return rel->rd_rel->reltuples > (double) rel->rd_rel->relpages * (int) MaxHeapTuplesPerPage;
+	return rel->rd_rel->reltuples > (double) heap.relpages * (int) MaxHeapTuplesPerPage;
 }
 
-/*
- * The base's rows, when reltuples does not include pending keys.  'density' is for when pg_class
- * cannot tell.  An index build or a rewrite counts the pages without rows in relpages.
- */
+/* The base's rows, when reltuples has no pending keys.  'density' is for when it cannot tell. */
 static double
-rows_of_base(Relation rel, BlockNumber blocks, BlockNumber heap_pages, double density)
+rows_of_base(Relation rel, HmHeapSize heap, double density)
 {
-	BlockNumber pages_then = (BlockNumber) rel->rd_rel->relpages;
-
-	if (heap_pages < blocks)
-		pages_then = Min(pages_then, heap_pages);
-	if (rel->rd_rel->reltuples > 0 && pages_then > 0 && !is_overfull(rel))
-		density = (double) rel->rd_rel->reltuples / pages_then;
-	return density * heap_pages;
+	if (rel->rd_rel->reltuples > 0 && heap.relpages > 0 && !is_overfull(rel, heap))
+		density = (double) rel->rd_rel->reltuples / heap.relpages;
+	return density * heap.pages;
 }
 
 /*
@@ -138,9 +121,11 @@ static void
 estimate_size(Relation rel, int32 *widths, BlockNumber *pages, double *tuples, double *all_visible)
 {
 	TimestampTz oldest;
-	double pending = estimate_pending(rel, &oldest);
+	int64 pages_in_runs;
+	double pending = estimate_pending(rel, &oldest, &pages_in_runs);
 	BlockNumber blocks = RelationGetNumberOfBlocks(rel);
-	BlockNumber heap_pages = hm_heap_pages(rel, blocks);
+	HmHeapSize heap = hm_space_heap_size(rel, blocks, pages_in_runs);
+	BlockNumber heap_pages = heap.pages;
 	HmCensus census;
 	double analyzed;
 	double density;
@@ -148,7 +133,8 @@ estimate_size(Relation rel, int32 *widths, BlockNumber *pages, double *tuples, d
 	double rows;
 
 	hm_heap()->relation_estimate_size(rel, widths, pages, tuples, all_visible);
-	if (!hm_census_read(rel, &census) && pending == 0 && heap_pages == blocks && !is_overfull(rel))
+	if (!hm_census_read(rel, &census) && pending == 0 && heap_pages == blocks &&
+		!is_overfull(rel, heap))
 		return;
 
 	/* Heap takes a table that has never been counted to have at least a few pages. */
@@ -164,7 +150,7 @@ estimate_size(Relation rel, int32 *widths, BlockNumber *pages, double *tuples, d
 	if (hm_census_is_current(rel, &census))
 		rows = census.rows + Max(heap_pages - census.heap_pages - census.fold_pages, 0) * density;
 	else
-		rows = rows_of_base(rel, blocks, heap_pages, density) +
+		rows = rows_of_base(rel, heap, density) +
 			   census.added_rows * analyzed / Max(census.entries, 1);
 
 	*tuples = rint(Max(rows + pending - analyzed, least));

@@ -69,12 +69,19 @@ free_hashed(HmScan *scan)
 }
 
 static void
-free_rest(HmScan *scan)
+end_stream(HmScan *scan)
 {
-	if (scan->rest_context != NULL)
-		MemoryContextDelete(scan->rest_context);
-	scan->rest_context = NULL;
-	scan->rest = NULL;
+	if (scan->stream != NULL)
+		hm_row_stream_end(scan->stream);
+	scan->stream = NULL;
+}
+
+static void
+free_superseded(HmScan *scan)
+{
+	if (scan->superseded != NULL)
+		MemoryContextDelete(scan->superseded->context);
+	scan->superseded = NULL;
 }
 
 TableScanDesc
@@ -91,7 +98,10 @@ hm_scan_unwrap(TableScanDesc desc)
 	desc = scan->base;
 	hm_parallel_leave(scan);
 	free_hashed(scan);
-	free_rest(scan);
+	end_stream(scan);
+	free_superseded(scan);
+	if (scan->met != NULL)
+		pfree(scan->met);
 	bms_free(scan->counts.runs_read);
 	hm_reader_close(&scan->reader);
 	pfree(scan);
@@ -120,58 +130,48 @@ rescan(TableScanDesc desc, ScanKey keys, bool set_params, bool allow_strategy, b
 	if (!hm_scan_is_merged(desc))
 		return;
 	if (desc->rs_parallel == NULL)
-		scan->keep_hashed |= scan->started;
+		scan->is_repeated |= scan->started;
 	else
 	{
 		/* The keys that were met in one pass must not be pooled in the next. */
 		hm_parallel_leave(scan);
 		free_hashed(scan);
-		free_rest(scan);
 	}
+	end_stream(scan);
 	rewind_scan(scan);
 }
 
-/*
- * Move on to the rows that follow the base.  With a hashed delta, collect the rows of the keys that
- * no base row had, and then free the hash table unless the scan is being repeated: the scans of all
- * of a table's partitions stay open together, and share one memory budget.
- */
+/* Move on to the rows that follow the base. */
 static void
 finish_base(HmScan *scan)
 {
 	scan->past_base = true;
 	scan->position = -1;
 	scan->block = InvalidBlockNumber;
-	if (scan->method != HM_SCAN_HASHED)
-		return;
-	if (scan->rest == NULL)
-	{
-		MemoryContext caller;
-
-		scan->rest_context = AllocSetContextCreate(GetMemoryChunkContext(scan),
-												   "hudimerge new rows", ALLOCSET_SMALL_SIZES);
-		caller = MemoryContextSwitchTo(scan->rest_context);
-		scan->rest = hm_row_store_create();
-		MemoryContextSwitchTo(caller);
-		if (scan->desc.rs_parallel == NULL || hm_parallel_finish_base(scan))
-			hm_hashed_delta_rest(hm_scan_hashed(scan), scan->rest);
-	}
-	else
-		scan->keep_hashed = true;
-	if (!scan->keep_hashed)
-		free_hashed(scan);
+	scan->has_rest = scan->method == HM_SCAN_HASHED &&
+					 (scan->desc.rs_parallel == NULL || hm_parallel_finish_base(scan));
 }
 
-static HmRowStore *
-rows_after_base(HmScan *scan)
+/*
+ * At the end of a pass, free what the method took, unless the scan is being repeated: the scans of
+ * all of a table's partitions stay open together, and share one memory budget.
+ */
+static void
+finish_pass(HmScan *scan)
 {
-	return scan->method == HM_SCAN_HASHED ? scan->rest : hm_scan_overlay(scan)->rows;
+	end_stream(scan);
+	if (scan->is_repeated)
+		return;
+	free_superseded(scan);
+	if (scan->hashed != NULL && scan->desc.rs_parallel == NULL)
+		scan->met = hm_hashed_delta_save_met(scan->hashed, GetMemoryChunkContext(scan));
+	free_hashed(scan);
 }
 
 int64
 hm_scan_row_count(HmScan *scan)
 {
-	return hm_row_store_count(rows_after_base(scan));
+	return hm_row_store_count(hm_scan_overlay(scan)->rows);
 }
 
 /*
@@ -206,7 +206,7 @@ enter_page(HmScan *scan, BlockNumber block)
 		scan->method == HM_SCAN_HASHED
 			? hm_hashed_delta_screen(hm_scan_hashed(scan), BufferGetPage(base->rs_cbuf),
 									 base->rs_vistuples, (int) base->rs_ntuples)
-			: hm_overlay_page(hm_scan_overlay(scan), block);
+			: hm_overlay_page(hm_scan_superseded(scan), block);
 
 	if (flagged != NULL)
 		memcpy(scan->flagged, flagged, sizeof(scan->flagged));
@@ -240,7 +240,7 @@ hm_scan_store_row(HmScan *scan, int64 position, TupleTableSlot *slot)
 {
 	HeapTupleData row;
 
-	hm_row_store_get(rows_after_base(scan), position, &row);
+	hm_row_store_get(hm_scan_overlay(scan)->rows, position, &row);
 	hm_store_row(slot, &row, RelationGetRelid(scan->desc.rs_rd));
 }
 
@@ -268,7 +268,6 @@ is_in_scan(HmScan *scan, TupleTableSlot *slot)
 	return true;
 }
 
-/* Fetch the next of the rows that follow the base, by either method. */
 static bool
 next_overlay_row(HmScan *scan, ScanDirection direction, TupleTableSlot *slot)
 {
@@ -277,7 +276,7 @@ next_overlay_row(HmScan *scan, ScanDirection direction, TupleTableSlot *slot)
 	for (;;)
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (scan->desc.rs_parallel != NULL && scan->method == HM_SCAN_OVERLAY)
+		if (scan->desc.rs_parallel != NULL)
 		{
 			if (!hm_parallel_next_row(scan, count))
 				break;
@@ -292,6 +291,61 @@ next_overlay_row(HmScan *scan, ScanDirection direction, TupleTableSlot *slot)
 		if (is_in_scan(scan, slot))
 			return true;
 	}
+	return false;
+}
+
+/* Begin on the next range of keys that no participant has taken, if there is one. */
+static bool
+begin_stream(HmScan *scan)
+{
+	int shares = scan->desc.rs_parallel != NULL ? HM_PARALLEL_SHARES : 1;
+	int64 share = shares > 1 ? hm_parallel_next_share(scan) : scan->limit++;
+	MemoryContext caller;
+
+	if (share >= shares)
+		return false;
+	caller = MemoryContextSwitchTo(GetMemoryChunkContext(scan));
+	scan->stream = hm_row_stream_begin(&scan->reader, scan->base_is_empty, (int) share, shares);
+	MemoryContextSwitchTo(caller);
+	return true;
+}
+
+/* The position counts as it would in the overlay, which takes over if the scan turns back. */
+static bool
+next_streamed_row(HmScan *scan, TupleTableSlot *slot)
+{
+	while (scan->stream != NULL || begin_stream(scan))
+	{
+		scan->position++;
+		if (!hm_row_stream_next(scan->stream, slot))
+			end_stream(scan);
+		else if (is_in_scan(scan, slot))
+			return true;
+	}
+	return false;
+}
+
+static bool
+next_row_after_base(HmScan *scan, ScanDirection direction, TupleTableSlot *slot)
+{
+	bool found;
+
+	if (scan->method == HM_SCAN_STREAMED && ScanDirectionIsBackward(direction))
+	{
+		end_stream(scan);
+		scan->method = HM_SCAN_OVERLAY;
+	}
+	if (scan->method == HM_SCAN_STREAMED)
+		found = next_streamed_row(scan, slot);
+	else if (scan->method == HM_SCAN_OVERLAY)
+		found = next_overlay_row(scan, direction, slot);
+	else
+		found = scan->has_rest &&
+				hm_hashed_delta_rest(hm_scan_hashed(scan), &scan->position, direction, slot);
+	if (found)
+		return true;
+	if (ScanDirectionIsForward(direction))
+		finish_pass(scan);
 	ExecClearTuple(slot);
 	return false;
 }
@@ -304,13 +358,13 @@ start_pass(HmScan *scan, ScanDirection direction)
 	scan->past_base = ScanDirectionIsBackward(direction);
 
 	/* A hashed delta knows which keys are new only after it has seen every row of the base. */
-	if (scan->past_base && scan->rest == NULL)
+	if (scan->past_base)
 		scan->method = HM_SCAN_OVERLAY;
 	else if (scan->desc.rs_parallel != NULL)
 		hm_parallel_join(scan);
 	else if (scan->method == HM_SCAN_UNDECIDED)
 		hm_scan_choose_method(scan);
-	if (scan->method == HM_SCAN_OVERLAY)
+	if (scan->method != HM_SCAN_HASHED)
 		free_hashed(scan);
 	scan->position = scan->past_base ? hm_scan_row_count(scan) : -1;
 }
@@ -328,20 +382,20 @@ next_merged(HmScan *scan, ScanDirection direction, TupleTableSlot *slot,
 		start_pass(scan, direction);
 	if (scan->past_base)
 	{
-		if (next_overlay_row(scan, direction, slot))
+		if (next_row_after_base(scan, direction, slot))
 			return true;
 		if (ScanDirectionIsForward(direction))
 			return false;
 		scan->past_base = false;
 	}
-	while (next_in_base(scan->base, direction, slot))
+	while (!scan->base_is_empty && next_in_base(scan->base, direction, slot))
 		if (!is_flagged(scan, &slot->tts_tid) ||
 			(scan->hashed != NULL && hm_hashed_delta_merge(scan->hashed, slot)))
 			return true;
 	if (ScanDirectionIsBackward(direction))
 		return false;
 	finish_base(scan);
-	return next_overlay_row(scan, direction, slot);
+	return next_row_after_base(scan, direction, slot);
 }
 
 static pg_noinline bool

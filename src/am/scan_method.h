@@ -1,6 +1,6 @@
 /*
  * scan_method.h
- *	  The state of a table scan that merges, and the two methods by which it can.
+ *	  The state of a table scan that merges, and the methods by which it can.
  */
 #ifndef HM_SCAN_METHOD_H
 #define HM_SCAN_METHOD_H
@@ -8,12 +8,16 @@
 #include "access/heapam.h"
 
 #include "read/hashed_delta.h"
+#include "read/stream.h"
 
 typedef enum HmScanMethod
 {
 	HM_SCAN_UNDECIDED,
 	HM_SCAN_OVERLAY,
-	HM_SCAN_HASHED /* only for a sequential scan that starts forward */
+
+	/* Only for a sequential scan that starts forward */
+	HM_SCAN_HASHED,
+	HM_SCAN_STREAMED /* the same rows as with an overlay, which are made as they are returned */
 } HmScanMethod;
 
 typedef struct HmScan
@@ -27,9 +31,12 @@ typedef struct HmScan
 	HmScanMethod method;
 	HmOverlay *overlay;
 	HmHashedDelta *hashed;
-	bool keep_hashed; /* the scan was rescanned, so keep the hash table for the next pass */
-	MemoryContext rest_context;
-	HmRowStore *rest;  /* the rows of the hashed keys that are not in the base */
+	uint32 *met;	  /* what it knew when it was freed, should the scan turn back */
+	bool is_repeated; /* so what a pass has made is kept for the next */
+	bool has_rest;	  /* this process returns the hashed keys that are not in the base */
+	bool base_is_empty;
+	HmOverlay *superseded;
+	HmRowStream *stream;
 	dsm_segment *pool; /* see scan_parallel.c */
 
 	/* The rows of this page that are superseded or, with a hashed delta, may be */
@@ -58,5 +65,6 @@ extern void hm_scan_choose_method(HmScan *scan);
 /* These read the delta at their first call, and keep the result with the scan. */
 extern HmOverlay *hm_scan_overlay(HmScan *scan);
 extern HmHashedDelta *hm_scan_hashed(HmScan *scan);
+extern HmOverlay *hm_scan_superseded(HmScan *scan); /* by any method but the hashed one */
 
 #endif

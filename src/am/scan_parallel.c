@@ -22,6 +22,7 @@ typedef struct ParallelScan
 
 	slock_t mutex;
 	HmScanMethod method;
+	bool base_is_empty;
 	dsm_handle pool;
 	int working;
 	bool blocks_are_out; /* someone has found none left, so a newcomer has nothing to add */
@@ -65,7 +66,9 @@ choose_for_all(HmScan *scan)
 	first = shared->method == HM_SCAN_UNDECIDED;
 	if (first)
 	{
-		shared->method = scan->pool != NULL ? HM_SCAN_HASHED : HM_SCAN_OVERLAY;
+		shared->method =
+			scan->method == HM_SCAN_HASHED && scan->pool == NULL ? HM_SCAN_STREAMED : scan->method;
+		shared->base_is_empty = scan->base_is_empty;
 		shared->pool = pool;
 		shared->working = 1;
 	}
@@ -105,6 +108,7 @@ hm_parallel_join(HmScan *scan)
 
 	/* The method and the handle no longer change. */
 	scan->method = shared->method;
+	scan->base_is_empty = shared->base_is_empty;
 	if (!chose && scan->method == HM_SCAN_HASHED)
 		join_pool(scan);
 }
@@ -149,6 +153,12 @@ hm_parallel_next_row(HmScan *scan, int64 count)
 		scan->limit = Min(scan->position + ROWS_PER_CLAIM, count);
 	}
 	return scan->position < count;
+}
+
+int64
+hm_parallel_next_share(HmScan *scan)
+{
+	return (int64) pg_atomic_fetch_add_u64(&shared_of(scan)->rows_taken, 1);
 }
 
 static Size

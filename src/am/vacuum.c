@@ -11,13 +11,16 @@
 #include "access/table.h"
 #include "access/visibilitymap.h"
 #include "commands/vacuum.h"
+#include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
+#include "utils/snapmgr.h"
 
 #include "am/callbacks.h"
 #include "am/census.h"
-#include "am/planner.h"
+#include "am/truncate.h"
+#include "storage/space.h"
 #include "table/counters.h"
 
 /* VACUUM skips no shorter stretch of pages. */
@@ -29,7 +32,7 @@
  * entry so that this is true of the base.  Returns that density, or zero if there is none.
  */
 static double
-show_density_of_base(Relation rel, BlockNumber blocks, BlockNumber heap_pages)
+show_density_of_base(Relation rel, HmHeapSize heap)
 {
 	int32 pages = rel->rd_rel->relpages;
 	HmCensus census;
@@ -42,8 +45,8 @@ show_density_of_base(Relation rel, BlockNumber blocks, BlockNumber heap_pages)
 
 		pages = density > 0 ? (int32) Min(ceil(census.rows / density), PG_INT32_MAX) : PG_INT32_MAX;
 	}
-	else if (heap_pages < blocks)
-		pages = (int32) Min((BlockNumber) pages, heap_pages);
+	else
+		pages = (int32) heap.relpages;
 
 	if (pages != rel->rd_rel->relpages)
 	{
@@ -98,25 +101,59 @@ recount(Relation rel, BlockNumber pages, BlockNumber skippable, double density, 
 		row.relhasindex, InvalidTransactionId, InvalidMultiXactId, NULL, NULL, true);
 }
 
+/*
+ * Vacuum the heap, and release the pages of dead runs.  Only a logged table can have runs, and then
+ * heap must not truncate it.  Returns whether we did.
+ */
+static bool
+vacuum_pages(Relation rel, VacuumParams *params, BufferAccessStrategy strategy)
+{
+	VacuumParams for_heap = *params;
+
+	if (RelationIsPermanent(rel))
+		for_heap.truncate = VACOPTVALUE_DISABLED;
+	hm_heap()->relation_vacuum(rel, &for_heap, strategy);
+	if (!RelationIsPermanent(rel) || IsBinaryUpgrade)
+		return false;
+	hm_space_sweep(rel, strategy, (params->options & VACOPT_DISABLE_PAGE_SKIPPING) != 0);
+	return params->truncate == VACOPTVALUE_ENABLED && hm_truncate_empty_end(rel, strategy);
+}
+
+/* relation_copy_for_cluster.  The new file gets the rows, and then the runs. */
+static void
+copy_for_cluster(Relation from, Relation to, Relation index, bool use_sort,
+				 TransactionId oldest_xmin, TransactionId *xid_cutoff, MultiXactId *multi_cutoff,
+				 double *rows, double *removed, double *recently_dead)
+{
+	hm_heap()->relation_copy_for_cluster(from, to, index, use_sort, oldest_xmin, xid_cutoff,
+										 multi_cutoff, rows, removed, recently_dead);
+	if (RelationIsPermanent(from))
+		hm_space_copy_runs(&(HmStore){hm_store_id(RelationGetRelid(from)), RelationGetRelid(from),
+									  .file = from->rd_locator.relNumber},
+						   to);
+}
+
 /* relation_vacuum.  It leaves the base's rows and the heap's own pages in pg_class. */
 static void
 vacuum_table(Relation rel, VacuumParams *params, BufferAccessStrategy strategy)
 {
 	BlockNumber blocks = RelationGetNumberOfBlocks(rel);
-	BlockNumber heap_pages = hm_heap_pages(rel, blocks);
+	HmHeapSize heap = hm_space_measure_heap(rel, blocks);
+	BlockNumber heap_pages = heap.pages;
 	BlockNumber all_visible = 0;
 	float4 rows_before;
 	double density;
+	bool truncated;
 
 	if (heap_pages < blocks && (params->options & VACOPT_DISABLE_PAGE_SKIPPING) == 0)
 		visibilitymap_count(rel, &all_visible, NULL);
-	density = show_density_of_base(rel, blocks, heap_pages);
+	density = show_density_of_base(rel, heap);
 	rows_before = rel->rd_rel->reltuples;
-	hm_heap()->relation_vacuum(rel, params, strategy);
+	truncated = vacuum_pages(rel, params, strategy);
 
 	blocks = RelationGetNumberOfBlocks(rel);
-	heap_pages = hm_heap_pages(rel, blocks);
-	if (heap_pages < blocks)
+	heap_pages = hm_space_measure_heap(rel, blocks).pages;
+	if (heap_pages < blocks || truncated)
 		recount(rel, heap_pages, Min(all_visible, blocks - heap_pages), density, rows_before);
 }
 
@@ -124,4 +161,5 @@ void
 hm_install_vacuum_callbacks(TableAmRoutine *routine)
 {
 	routine->relation_vacuum = vacuum_table;
+	routine->relation_copy_for_cluster = copy_for_cluster;
 }

@@ -11,6 +11,7 @@
 
 #include "api/named_table.h"
 #include "read/contents.h"
+#include "storage/space.h"
 #include "table/cache.h"
 
 enum
@@ -30,6 +31,9 @@ add_sizes(int64 *bytes, Relation rel)
 		DirectFunctionCall1(pg_total_relation_size, ObjectIdGetDatum(RelationGetRelid(rel))));
 	if (!hm_table_has_key(hm_table_get(rel)))
 		return;
+
+	/* The runs are in the table's own file. */
+	bytes[SIZE_BASE] -= hm_space_in_runs(hm_table_get(rel)->store) * BLCKSZ;
 	bytes[SIZE_DELTA] += hm_delta_size(rel, GetActiveSnapshot());
 	bytes[SIZE_MARKS] += hm_marks_size(rel, GetActiveSnapshot());
 	bytes[SIZE_HISTORY] += hm_history_size(rel, GetActiveSnapshot());

@@ -15,7 +15,9 @@
 #include "utils/timestamp.h"
 
 #include "api/named_table.h"
+#include "compact/backlog.h"
 #include "read/contents.h"
+#include "read/reader.h"
 #include "storage/commits.h"
 #include "storage/marks.h"
 #include "table/cache.h"
@@ -138,6 +140,102 @@ hm_sql_table_status(PG_FUNCTION_ARGS)
 	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
 		elog(ERROR, "return type must be a row type");
 	return HeapTupleGetDatum(heap_form_tuple(desc, values, isnull));
+}
+
+enum
+{
+	LEVELS_RUNS,
+	LEVELS_LEVELS,
+	LEVELS_BYTES,
+	LEVELS_AMPLIFICATION,
+	LEVELS_SLOWED,
+	LEVELS_COLUMNS
+};
+
+typedef struct Levels
+{
+	int64 runs;
+	Bitmapset *levels;
+	int64 bytes;
+} Levels;
+
+static void
+add_levels(Levels *sum, Relation rel)
+{
+	HmReader reader;
+
+	if (!hm_reader_open(&reader, rel, GetActiveSnapshot()))
+		return;
+	sum->runs += reader.manifest->nruns;
+	for (int i = 0; i < reader.manifest->nruns; i++)
+	{
+		sum->levels = bms_add_member(sum->levels, reader.manifest->runs[i]->level);
+		sum->bytes += reader.manifest->runs[i]->nbytes;
+	}
+	hm_reader_close(&reader);
+}
+
+PG_FUNCTION_INFO_V1(hm_sql_table_levels);
+
+Datum
+hm_sql_table_levels(PG_FUNCTION_ARGS)
+{
+	Datum values[LEVELS_COLUMNS];
+	bool isnull[LEVELS_COLUMNS] = {0};
+	Interval *slowed = palloc0(sizeof(Interval));
+	HmCounters counters = {0};
+	const int64 *work = counters.work;
+	bool counted = true;
+	Levels sum = {0};
+	TupleDesc desc;
+	List *leaves;
+	ListCell *cell;
+
+	if (!hm_may_read_whole_table(PG_GETARG_OID(0)))
+		PG_RETURN_NULL();
+	leaves = open_leaves(PG_GETARG_OID(0));
+	foreach (cell, leaves)
+	{
+		add_levels(&sum, lfirst(cell));
+		counted &= hm_counters_read(RelationGetRelid((Relation) lfirst(cell)), &counters);
+	}
+	hm_close_leaves(leaves);
+
+	values[LEVELS_RUNS] = Int64GetDatum(sum.runs);
+	values[LEVELS_LEVELS] = Int32GetDatum(bms_num_members(sum.levels));
+	values[LEVELS_BYTES] = Int64GetDatum(sum.bytes);
+	isnull[LEVELS_AMPLIFICATION] = !counted || work[HM_BYTES_SENT] == 0;
+	values[LEVELS_AMPLIFICATION] =
+		Float8GetDatum(1 + (double) work[HM_BYTES_MERGED] / (double) Max(work[HM_BYTES_SENT], 1));
+	isnull[LEVELS_SLOWED] = !counted;
+	slowed->time = work[HM_MICROSECONDS_SLOWED];
+	values[LEVELS_SLOWED] = IntervalPGetDatum(slowed);
+	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
+		elog(ERROR, "return type must be a row type");
+	return HeapTupleGetDatum(heap_form_tuple(desc, values, isnull));
+}
+
+PG_FUNCTION_INFO_V1(hm_sql_compaction_due);
+
+/* Has the worker a step to take?  It is judged as the worker does, under the latest snapshot. */
+Datum
+hm_sql_compaction_due(PG_FUNCTION_ARGS)
+{
+	bool due = false;
+	List *leaves;
+	ListCell *cell;
+
+	if (!hm_may_read_whole_table(PG_GETARG_OID(0)))
+		PG_RETURN_NULL();
+	leaves = open_leaves(PG_GETARG_OID(0));
+	foreach (cell, leaves)
+	{
+		HmUrgency urgency = hm_urgency(lfirst(cell));
+
+		due |= hm_is_due(&urgency);
+	}
+	hm_close_leaves(leaves);
+	PG_RETURN_BOOL(due);
 }
 
 static void

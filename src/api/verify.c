@@ -15,6 +15,8 @@
 #include "api/named_table.h"
 #include "read/merged.h"
 #include "storage/marks.h"
+#include "storage/run_walk.h"
+#include "storage/space.h"
 #include "storage/unindexed.h"
 #include "table/cache.h"
 #include "util/attempt.h"
@@ -77,29 +79,26 @@ next_item(Verifier *verifier)
 	return MemoryContextSwitchTo(verifier->per_item);
 }
 
-/* The entries must be in key order, within the block's fences, and in the run's filter. */
+/* The entries must be in key order, in the run's filter, and where a search would look. */
 static void
-check_block(Verifier *verifier, const HmRun *run, int number, const HmBlock *block)
+check_entries(Verifier *verifier, const HmRun *run)
 {
-	const HmStore *store = verifier->table->store;
-	Datum previous[INDEX_MAX_KEYS];
+	HmRunWalk walk;
 
-	memcpy(previous, hm_run_fence(store, run, number), store->key->ncolumns * sizeof(Datum));
-	for (int i = 0; i < block->nentries; i++)
+	hm_run_walk_begin(&walk, verifier->table->store, run, verifier->snapshot);
+	while (hm_run_walk_next(&walk))
 	{
-		Datum key[INDEX_MAX_KEYS];
-		int order;
-
-		hm_key_extract(store->key, &block->entries[i].tuple, key);
-		order = hm_key_compare(store->key, previous, key);
-		if (order > 0 || (i == 0 && order != 0) ||
-			hm_key_compare(store->key, key, hm_run_fence(store, run, number + 1)) > 0)
-			report(verifier, "Entry %d of block %d of a run is out of order.", i, number);
-		if (!hm_run_may_have(run, hm_key_hash(store->key, key)))
-			report(verifier, "Entry %d of block %d of a run is not in the run's filter.", i,
-				   number);
-		memcpy(previous, key, store->key->ncolumns * sizeof(Datum));
+		if (!walk.in_order || (walk.index == 0 && !hm_run_walk_is_found(&walk)))
+			report(verifier, "Entry %d of block %u of a run is out of order.", walk.index,
+				   walk.block.node.page);
+		if (!hm_run_walk_is_in_filter(&walk))
+			report(verifier, "Entry %d of block %u of a run is not in the run's filter.",
+				   walk.index, walk.block.node.page);
 	}
+	if (walk.place + 1 != run->nentries)
+		report(verifier,
+			   "A run has " INT64_FORMAT " entries, but its header says " INT64_FORMAT ".",
+			   walk.place + 1, run->nentries);
 }
 
 /* Read the progress row, or a whole run, which also verifies checksums and stamps. */
@@ -108,7 +107,7 @@ check_directory_row(void *arg)
 {
 	Verifier *verifier = arg;
 	const HmDeltaScan *scan = &verifier->directory;
-	int64 nentries = 0;
+	MemoryContext caller;
 	HmRun *run;
 
 	if (hm_delta_id(scan) == HM_PROGRESS_ID)
@@ -116,27 +115,63 @@ check_directory_row(void *arg)
 		hm_delta_read_progress(scan);
 		return;
 	}
+	caller = next_item(verifier);
 	run = hm_run_read_header(scan, CurrentMemoryContext);
-	for (int number = 0; number < run->nblocks; number++)
-	{
-		MemoryContext caller = next_item(verifier);
-		HmBlock block;
 
-		hm_run_read_block(verifier->table->store, run, number, verifier->snapshot, &block);
-		check_block(verifier, run, number, &block);
-		nentries += block.nentries;
-		MemoryContextSwitchTo(caller);
+	/* A page has one stamp, so this also shows that no page is in two runs. */
+	for (uint32 number = 0; number < run->pages.count; number++)
+		hm_pages_read(scan->store, &run->pages, number, 0, &(char){0}, 0);
+	check_entries(verifier, run);
+	MemoryContextSwitchTo(caller);
+}
+
+static int64
+count_rows(HmDeltaScan *scan)
+{
+	int64 count = 0;
+
+	while (hm_delta_next(scan))
+		count++;
+	hm_delta_end(scan);
+	return count;
+}
+
+/* Readers look only in the listed epochs. */
+static void
+check_epochs(void *arg)
+{
+	Verifier *verifier = arg;
+	const HmStore *store = verifier->table->store;
+	int64 unlisted = 0;
+	HmDeltaScan scan;
+
+	for (int loose = 0; loose <= 1; loose++)
+	{
+		hm_delta_scan_all(&scan, store, verifier->snapshot, loose);
+		unlisted += count_rows(&scan);
+		(loose ? hm_delta_scan_loose : hm_delta_scan_directory)(&scan, store, verifier->snapshot);
+		unlisted -= count_rows(&scan);
 	}
-	if (nentries != run->nentries)
-		report(verifier,
-			   "A run has " INT64_FORMAT " entries, but its header says " INT64_FORMAT ".",
-			   nentries, run->nentries);
-	hm_run_free(run);
+	if (unlisted > 0)
+		report(verifier, "Rows of the delta are in epochs that nobody reads: " INT64_FORMAT ".",
+			   unlisted);
 }
 
 static void
-check_runs(Verifier *verifier)
+check_pages(void *arg)
 {
+	Verifier *verifier = arg;
+	int64 leaked = hm_space_leaked(verifier->rel, verifier->table->store);
+
+	if (leaked > 0)
+		report(verifier, "Pages of committed runs belong to none any more: " INT64_FORMAT ".",
+			   leaked);
+}
+
+static void
+check_runs(void *arg)
+{
+	Verifier *verifier = arg;
 	HmDeltaScan *scan = &verifier->directory;
 	int rounds = 0;
 
@@ -343,7 +378,9 @@ hm_sql_verify(PG_FUNCTION_ARGS)
 			continue;
 		check_indexed(&verifier, unindexed);
 		check_generation(&verifier);
-		check_runs(&verifier);
+		attempt(&verifier, "delta", check_runs);
+		attempt(&verifier, "delta", check_epochs);
+		attempt(&verifier, "delta", check_pages);
 		attempt(&verifier, "delta", check_loose);
 		attempt(&verifier, "base", check_base);
 		attempt(&verifier, "marks", check_marks);

@@ -15,19 +15,42 @@
 
 #include "compact/backlog.h"
 #include "compact/compact.h"
+#include "compact/levels.h"
+#include "index/part.h"
 #include "read/key_change.h"
 #include "read/reader.h"
+#include "storage/space.h"
 #include "table/cache.h"
+#include "table/counters.h"
 #include "table/locks.h"
 #include "util/attempt.h"
 #include "util/setting.h"
 #include "util/worker_settings.h"
 
-/* A table is overdue with this many times its compact_after_records. */
+/* A table is overdue with this many times the compact_after_records that a user has set. */
 #define OVERDUE_FACTOR 20
+
+/* Left unset, the threshold and the bound grow with the table, as each round passes over it. */
+#define ROWS_PER_DUE_RECORD 12
+#define ROWS_PER_OVERDUE_RECORD 7
+#define DEFAULT_OVERDUE_FACTOR 4
+
+/* ... and the threshold is this where an index scan has to read every pending record. */
+#define THRESHOLD_WITHOUT_PARTS 2000
+
+/* A table is overdue too with so many runs, or loose entries, that a merge is due for. */
+#define MAX_RUNS 256
+#define MAX_LOOSE 50000
+
+/* Writers compact by themselves at this many times the bound. */
+#define HELP_AT_LOAD 2
+
+/* With this many runs, merges go before the slices of a round. */
+#define MANY_RUNS 32
 
 /* Counting is not free, so a writer looks only after sending this part of the threshold. */
 #define LOOKS_PER_THRESHOLD 10
+#define MAX_RECORDS_BETWEEN_LOOKS 10000
 
 /* The most that a writer waits for each record: several times what it takes to fold one. */
 #define WAIT_PER_RECORD_US 30
@@ -60,36 +83,94 @@ is_time_to_retry(const HmFailure *failure)
 	return TimestampTzPlusMilliseconds(failure->at, pause) <= GetCurrentTimestamp();
 }
 
+static int64
+threshold_of(Relation rel, const HmRule *rule)
+{
+	if (rule->threshold_is_set)
+		return rule->compact_after_records;
+	return Max(rule->compact_after_records, (int64) rel->rd_rel->reltuples / ROWS_PER_DUE_RECORD);
+}
+
+static double
+bound_of(Relation rel, const HmRule *rule)
+{
+	if (rule->threshold_is_set)
+		return (double) rule->compact_after_records * OVERDUE_FACTOR;
+	return Max((double) rule->compact_after_records * DEFAULT_OVERDUE_FACTOR,
+			   rel->rd_rel->reltuples / ROWS_PER_OVERDUE_RECORD);
+}
+
+static bool
+is_over_threshold(HmReader *reader, int64 pending)
+{
+	const HmRule *rule = reader->table->rule;
+
+	return pending >= threshold_of(reader->rel, rule) ||
+		   (!rule->threshold_is_set && pending >= THRESHOLD_WITHOUT_PARTS &&
+			hm_survey_parts(reader->rel, reader->table, reader->manifest->runs,
+							reader->manifest->nruns)
+				.has_others);
+}
+
 HmUrgency
 hm_urgency(Relation rel)
 {
 	const HmRule *rule = hm_table_get(rel)->rule;
+	HmUrgency urgency = {0};
 	HmReader reader;
 	HmBacklog backlog;
 	HmFailure failure;
-	bool under_way;
+	HmRetired retired;
+	int64 pending;
 
 	if (rule == NULL || !rule->auto_compact || !hm_reader_open_latest(&reader, rel))
-		return HM_NOTHING_PENDING;
+		return urgency;
 	hm_reader_measure(&reader, PG_INT64_MAX, &backlog);
-	under_way = reader.manifest->folded_before != HM_INSTANT_NONE;
-	failure = hm_commits_failure(reader.table->store, reader.snapshot);
-	hm_reader_close_latest(&reader);
+	pending = backlog.entries - backlog.folded;
+	urgency.fold = reader.manifest->folded_before != HM_INSTANT_NONE;
 
 	/* Records that cannot be folded neither slow writers down nor keep the table due. */
+	failure = hm_commits_failure(reader.table->store, reader.snapshot);
 	if (failure.records > 0)
 	{
-		backlog.entries -= failure.records;
+		pending -= failure.records;
 		backlog.oldest = Max(backlog.oldest, failure.at);
-		under_way |= is_time_to_retry(&failure);
+		urgency.fold |= is_time_to_retry(&failure);
 	}
+	urgency.fold |= is_over_threshold(&reader, pending) ||
+					(pending > 0 && is_older_than(backlog.oldest, rule->compact_after));
+	urgency.load = (double) pending / bound_of(rel, rule);
 
-	if (backlog.entries / OVERDUE_FACTOR >= rule->compact_after_records)
-		return HM_OVERDUE;
-	if (under_way || backlog.entries >= rule->compact_after_records ||
-		(backlog.entries > 0 && is_older_than(backlog.oldest, rule->compact_after)))
-		return HM_DUE;
-	return backlog.entries > 0 || failure.records > 0 ? HM_NOT_YET_DUE : HM_NOTHING_PENDING;
+	urgency.merge = hm_plan_merge(&reader, HM_INSTANT_OWN).is_due;
+	urgency.merge_first = urgency.merge && reader.manifest->nruns >= MANY_RUNS;
+	if (urgency.merge)
+		urgency.load = Max(urgency.load, Max((double) reader.manifest->nruns / MAX_RUNS,
+											 (double) backlog.loose / MAX_LOOSE));
+
+	urgency.close_epoch = hm_epochs_linger(reader.table->store, reader.snapshot);
+	retired = hm_space_retired(rel, reader.table->store);
+	urgency.release = retired == HM_RETIRED_TO_RELEASE;
+	urgency.waiting = pending > 0 || failure.records > 0 || retired != HM_NONE_RETIRED;
+	hm_reader_close_latest(&reader);
+	return urgency;
+}
+
+/* Merges and folds take turns, so that a stream starves neither. */
+void
+hm_take_step(Relation rel, const HmUrgency *urgency, int64 min_keys)
+{
+	HmTable *table = hm_table_get(rel);
+
+	if (urgency->release)
+		hm_space_release(rel, table->store);
+	table->merged_last =
+		urgency->merge && (urgency->merge_first || !urgency->fold || !table->merged_last);
+	if (table->merged_last)
+		hm_merge_step(rel, true);
+	else if (urgency->fold)
+		hm_compact_step(rel, min_keys);
+	else if (urgency->close_epoch)
+		hm_merge_step(rel, false);
 }
 
 bool
@@ -126,22 +207,25 @@ static void
 compact_for_others(void *arg)
 {
 	Help *help = arg;
+	HmUrgency urgency = hm_urgency(help->rel);
 	int guc_level = NewGUCNestLevel();
 
 	/* The owner's functions may have things to say about rows that this client cannot read. */
 	hm_set_for_now("client_min_messages", "error");
-	hm_compact_step(help->rel, help->nkeys);
+	hm_take_step(help->rel, &urgency, help->nkeys);
 	AtEOXact_GUC(false, guc_level);
 }
 
 void
 hm_help_to_compact(Relation rel, int64 nkeys)
 {
+	TimestampTz began = GetCurrentTimestamp();
 	ErrorData *error;
 
 	if (!hm_lock_compaction(RelationGetRelid(rel), false))
 		return;
 	error = hm_attempt(compact_for_others, &(Help){rel, nkeys});
+	hm_count_work(RelationGetRelid(rel), HM_MICROSECONDS_SLOWED, GetCurrentTimestamp() - began);
 	if (error == NULL)
 		return;
 	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION)
@@ -152,36 +236,55 @@ hm_help_to_compact(Relation rel, int64 nkeys)
 	hm_commits_set_failure(hm_table_get(rel)->store, &(HmFailure){.message = error->message});
 }
 
+/*
+ * Wait while the table is over its bound, for some time at most.  Returns true if the caller should
+ * compact it instead: nobody does, and either no worker can or the workers are far behind.
+ */
+static bool
+await_compaction(Relation rel, HmTable *table, TimestampTz give_up_at)
+{
+	for (bool woken = false;; woken = true)
+	{
+		HmUrgency urgency = hm_urgency(rel);
+
+		if (!(urgency.fold || urgency.merge) || hm_compaction_is_failing(table))
+			return false;
+		if (!hm_others_are_compacting(table->relid))
+		{
+			if (hm_compactor_is_missing || urgency.load >= HELP_AT_LOAD)
+				return true;
+			if (!woken)
+				hm_table_wake_compactor(table);
+		}
+		if (urgency.load < 1 || GetCurrentTimestamp() >= give_up_at)
+			return false;
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, WAIT_STEP_MS,
+						 PG_WAIT_EXTENSION);
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+		hm_count_work(table->relid, HM_MICROSECONDS_SLOWED, (int64) WAIT_STEP_MS * 1000);
+	}
+}
+
 int64
 hm_wait_for_backlog(Relation rel, int64 nrecords)
 {
 	HmTable *table = hm_table_get(rel);
-	TimestampTz give_up_at;
+	int64 between_looks =
+		Min(table->rule->compact_after_records / LOOKS_PER_THRESHOLD, MAX_RECORDS_BETWEEN_LOOKS);
 
 	if (!table->rule->auto_compact || !hm_auto_compact)
 		return 0;
 
 	/* At random, so that it works for clients that send a few records and disconnect. */
-	if (pg_prng_double(&pg_global_prng_state) * (double) table->rule->compact_after_records >
-		(double) nrecords * LOOKS_PER_THRESHOLD)
+	if (pg_prng_double(&pg_global_prng_state) * (double) between_looks > (double) nrecords)
 		return 0;
-	nrecords = Max(nrecords, table->rule->compact_after_records / LOOKS_PER_THRESHOLD);
+	nrecords = Max(nrecords, between_looks);
 
 	hm_table_wants_compactor(table);
 	if (nrecords >= table->rule->compact_after_records)
 		hm_table_wake_compactor(table);
-	give_up_at = GetCurrentTimestamp() + nrecords * WAIT_PER_RECORD_US;
-	while (hm_urgency(rel) >= (hm_compactor_is_missing ? HM_DUE : HM_OVERDUE) &&
-		   !hm_compaction_is_failing(table))
-	{
-		if (!hm_others_are_compacting(table->relid))
-			return nrecords * HELP_FACTOR;
-		if (GetCurrentTimestamp() >= give_up_at)
-			break;
-		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, WAIT_STEP_MS,
-						 PG_WAIT_EXTENSION);
-		ResetLatch(MyLatch);
-		CHECK_FOR_INTERRUPTS();
-	}
-	return 0;
+	return await_compaction(rel, table, GetCurrentTimestamp() + nrecords * WAIT_PER_RECORD_US)
+			   ? nrecords * HELP_FACTOR
+			   : 0;
 }

@@ -9,19 +9,33 @@
 
 #include "table/table.h"
 
-typedef enum HmUrgency
+typedef struct HmUrgency
 {
-	HM_NOTHING_PENDING,
-	HM_NOT_YET_DUE,
-	HM_DUE,
-	HM_OVERDUE
+	/* What is due */
+	bool fold;
+	bool merge;
+	bool merge_first;
+	bool release;
+	bool close_epoch;
+
+	bool waiting; /* something may come to be due with time alone */
+	double load;  /* the backlog over its bound, at which writers are slowed */
 } HmUrgency;
 
 /* Set while no background worker can be started, so that writers take over sooner. */
 extern bool hm_compactor_is_missing;
 
-/* Judged under the latest snapshot.  HM_NOTHING_PENDING if auto_compact is off. */
+/* Judged under the latest snapshot.  Zeroes if auto_compact is off. */
 extern HmUrgency hm_urgency(Relation rel);
+
+static inline bool
+hm_is_due(const HmUrgency *urgency)
+{
+	return urgency->fold || urgency->merge || urgency->release || urgency->close_epoch;
+}
+
+/* Take a step that is due.  The caller holds the compaction lock.  See hm_compact_step(). */
+extern void hm_take_step(Relation rel, const HmUrgency *urgency, int64 min_keys);
 
 /*
  * After a collation upgrade, nothing may be written through the key's index until it is rebuilt.

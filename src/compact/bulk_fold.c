@@ -48,7 +48,7 @@ has_newer_barrier(HmBulkFold *fold)
 	HmDeltaScan scan;
 	bool found = false;
 
-	hm_delta_scan_hash(&scan, fold->reader->table->store, SnapshotSelf, fold->claim.hash);
+	hm_delta_scan_hash(&scan, fold->reader->table->store, SnapshotSelf, NULL, fold->claim.hash);
 	while (!found && hm_delta_next(&scan))
 	{
 		HmEntry entry;
@@ -307,7 +307,9 @@ hm_bulk_key_create(const HmTable *table, const HmGroup *group, bool precombine,
 HmBulkKey *
 hm_bulk_fold_prepare(HmBulkFold *fold, const HmGroup *group)
 {
-	fold->folded += group->nrecords;
+	fold->folded += group->nrecords + group->ndropped;
+	if (group->ndropped > 0 && fold->options.before != HM_INSTANT_NONE)
+		hm_count_verdicts(fold->reader->table->relid, &group->dropped);
 	return hm_bulk_key_create(fold->reader->table, group, fold->options.before != HM_INSTANT_NONE,
 							  fold->changes_in);
 }

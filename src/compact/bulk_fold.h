@@ -8,7 +8,7 @@
 #define HM_BULK_FOLD_H
 
 #include "compact/bulk_index.h"
-#include "read/reader.h"
+#include "read/group.h"
 #include "storage/history.h"
 #include "write/claim.h"
 

@@ -10,6 +10,7 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -17,10 +18,12 @@
 
 #include "compact/compact.h"
 #include "compact/expire.h"
+#include "compact/merge_runs.h"
 #include "compact/progress.h"
 #include "compact/sweep.h"
 #include "compact/unfoldable.h"
 #include "read/cursor.h"
+#include "storage/space.h"
 #include "table/cache.h"
 #include "table/commands.h"
 #include "table/locks.h"
@@ -56,6 +59,7 @@ typedef struct Round
 	int elevel;	 /* for telling of keys that cannot be folded */
 
 	bool careful; /* see unfoldable.h */
+	bool merged;  /* it has only merged runs */
 	bool more;	  /* the round goes on in another transaction */
 	HmUnfoldable unfoldable;
 	HmSavedUser saved;
@@ -63,6 +67,7 @@ typedef struct Round
 	MemoryContext caller;
 	HmSweepOptions options;
 	HmReader reader;
+	HmHeapSize heap_before;
 	int64 folded;
 } Round;
 
@@ -112,7 +117,7 @@ begin_round(Round *round)
 	Snapshot snapshot = round->snapshot;
 
 	round->folded = 0;
-	round->more = false;
+	round->more = round->merged = false;
 	round->unfoldable = (HmUnfoldable){0};
 	round->context =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge compaction", ALLOCSET_DEFAULT_SIZES);
@@ -122,6 +127,7 @@ begin_round(Round *round)
 	hm_become_owner(rel, &round->saved);
 	hm_set_for_now("work_mem", psprintf("%d", kilobytes_for(WORK_MEM_SHARE)));
 
+	round->heap_before = hm_space_measure_heap(rel, RelationGetNumberOfBlocks(rel));
 	round->options.before = round->before;
 	round->options.cid = hm_fold_command(GetCurrentCommandId(true), NULL);
 	round->options.holds_gate =
@@ -165,11 +171,15 @@ end_round(Round *round)
 {
 	HmInstant before = round->options.before != HM_INSTANT_NONE ? round->options.before
 																: hm_draw_instant_in_order();
+	const HmStore *store = round->reader.table->store;
 
-	hm_commits_add_compaction(round->reader.table->store, before - 1, round->folded);
-	record_unfoldable(round);
+	if (!round->merged)
+	{
+		hm_commits_add_compaction(store, before - 1, round->folded);
+		record_unfoldable(round);
+	}
 	hm_reader_close_latest(&round->reader);
-	CommandCounterIncrement();
+	hm_epochs_close(store, hm_space_count_pages(round->rel, round->heap_before));
 	hm_stop_being_owner(&round->saved);
 	MemoryContextSwitchTo(round->caller);
 	MemoryContextDelete(round->context);
@@ -243,39 +253,17 @@ delete_from_directory(Round *round, bool runs_too)
 	hm_delta_end(&scan);
 }
 
-/* Locate callback that selects the keys after the last one that a slice folded. */
-static int
-locate_after_progress(const Datum *key, void *arg)
-{
-	HmReader *reader = arg;
-
-	return hm_key_compare(reader->table->key, key, reader->manifest->folded_through) > 0 ? 0 : -1;
-}
-
-/*
- * Report the round's progress.  Earlier slices may have run in another backend, so estimate their
- * share from where the progress key falls among the runs' fences.
- */
+/* Report the round's progress, which earlier slices may have made in another backend. */
 static void
 report_slice(Round *round)
 {
-	HmReader *reader = &round->reader;
-	int64 done = 0;
+	const HmManifest *manifest = round->reader.manifest;
 	int64 total = 0;
 
-	for (int i = 0; i < reader->manifest->nruns; i++)
-	{
-		const HmRun *run = reader->manifest->runs[i];
-
-		if (run->shared.stored_at >= round->options.before)
-			continue;
-		total += run->nentries;
-		if (reader->manifest->folded_through != NULL)
-			done += run->nentries *
-					hm_run_seek(reader->table->store, run, locate_after_progress, reader) /
-					run->nblocks;
-	}
-	hm_progress_set_records(done, total);
+	for (int i = 0; i < manifest->nruns; i++)
+		if (manifest->runs[i]->shared.stored_at < round->options.before)
+			total += manifest->runs[i]->nentries;
+	hm_progress_set_records(manifest->folded_entries, total);
 }
 
 /* Report the number of entries in the delta as the work to do, and return it. */
@@ -357,8 +345,8 @@ sweep_all(Round *round)
 }
 
 /*
- * Write the progress row after a slice.  If the key's order can change, also store how many entries
- * of each run are folded: rebuild.c could not tell that from the key in a new order.
+ * Write the progress row after a slice, with how many entries of each run are folded.  That gives
+ * the backlog, and rebuild.c could not tell it from the key in a new order.
  */
 static void
 add_progress(Round *round, HeapTuple last_key)
@@ -370,7 +358,7 @@ add_progress(Round *round, HeapTuple last_key)
 	Datum key[INDEX_MAX_KEYS];
 
 	hm_key_extract(store->key, last_key, key);
-	for (int i = 0; i < reader->manifest->nruns && hm_key_can_change(store->key); i++)
+	for (int i = 0; i < reader->manifest->nruns; i++)
 	{
 		const HmRun *run = reader->manifest->runs[i];
 
@@ -392,7 +380,7 @@ sweep_slice(Round *round)
 	const HmStore *store = reader->table->store;
 	HmCursor *cursor = hm_cursor_begin(
 		reader, &(HmCursorOptions){
-					.locate = reader->manifest->folded_through ? locate_after_progress : NULL,
+					.locate = reader->manifest->folded_through ? hm_reader_locate_unfolded : NULL,
 					.locate_arg = reader,
 					.stored_before = round->options.before,
 					.runs_kb = kilobytes_for(RUNS_SHARE)});
@@ -404,52 +392,47 @@ sweep_slice(Round *round)
 	if (last_key != NULL)
 		add_progress(round, last_key);
 	else
+	{
 		hm_commits_trim(store, round->options.before, true, reader->snapshot);
+		hm_epoch_leave(store);
+	}
 	round->more = last_key != NULL;
 }
 
 static void
-repack(HmRunWriter *run, HmEntry *entry, uint64 hash)
+carry_out(Round *round, const HmMergePlan *plan)
 {
-	entry->flags |= HM_ENTRY_REPACKED;
-	hm_run_writer_add(run, entry, hash);
+	if (round->options.holds_gate)
+		hm_gate_leave_append_mode(round->reader.table->relid);
+	hm_merge_runs(&round->reader, plan, round->options.before, round->options.cid, !round->careful);
+	round->more = round->merged = true;
+}
+
+static void
+merge_runs(Round *round)
+{
+	HmMergePlan plan = hm_plan_merge(&round->reader, round->options.before);
+
+	carry_out(round, &plan);
 }
 
 /*
  * Begin a long round: move its loose entries into a run, so that the slices need not each sort
- * them, and write a progress row that holds the watermark and no key yet.
+ * them, and write a progress row that holds the watermark and no key yet.  If there are too many to
+ * move at once, the round begins in a later step.
  */
 static void
 pack_loose(Round *round)
 {
-	HmReader *reader = &round->reader;
-	HmInstant before = round->options.before;
-	HmOrigin origin = {reader->table->store, round->options.cid, before - 1};
-	HmRunWriter *run = hm_run_writer_begin(&origin);
-	HmCursor *cursor;
-	HmGroup *group;
+	const HmStore *store = round->reader.table->store;
+	HmMergePlan plan = hm_plan_merge(&round->reader, round->options.before);
 
-	Assert(before != HM_INSTANT_NONE);
-	hm_progress_set_phase(HM_PHASE_PACKING);
-	if (round->options.holds_gate)
-		hm_gate_leave_append_mode(reader->table->relid);
-	cursor =
-		hm_cursor_begin(reader, &(HmCursorOptions){.stored_before = before, .loose_only = true});
-	while ((group = hm_cursor_next(cursor)) != NULL)
-	{
-		uint64 hash = hm_key_hash(reader->table->key, group->key);
-
-		if (group->barrier != NULL && group->barrier->stored_at < before)
-			repack(run, group->barrier, hash);
-		for (int i = 0; i < group->nrecords; i++)
-			repack(run, &group->records[i], hash);
-	}
-	hm_cursor_end(cursor);
-	hm_run_writer_end(run);
-
-	delete_loose(round);
-	hm_delta_add_progress(origin.store, origin.cid, before, &(HmSliceProgress){0});
-	round->more = true;
+	plan.runs = NIL;
+	carry_out(round, &plan);
+	if (!plan.all_loose)
+		return;
+	hm_commits_trim_ungated(store, round->options.before, round->reader.snapshot);
+	hm_delta_add_progress(store, round->options.cid, round->options.before, &(HmSliceProgress){0});
 }
 
 /* Begin a round in steps: do it all if it fits in one slice, and else pack for slices. */
@@ -491,6 +474,29 @@ learn_slice_size(HmTable *table, int64 keys, TimestampTz began)
 	table->slice_keys = Max(keys * SLICE_US / elapsed, MIN_SLICE_KEYS);
 }
 
+/*
+ * Release the pages that earlier steps retired, send writers on to the next epoch, and draw a
+ * watermark.  In this order, all that they wrote in the last one lies below it.
+ */
+static HmInstant
+draw_watermark(Relation rel, bool next_epoch)
+{
+	const HmStore *store = hm_table_get(rel)->store;
+
+	hm_space_release(rel, store);
+	if (next_epoch)
+		hm_epoch_leave(store);
+	return hm_gate_watermark(store->relid);
+}
+
+void
+hm_merge_step(Relation rel, bool next_epoch)
+{
+	hm_progress_begin(RelationGetRelid(rel));
+	run_round_past_errors(&(Round){rel, draw_watermark(rel, next_epoch), .work = merge_runs});
+	hm_progress_end();
+}
+
 void
 hm_compact_step(Relation rel, int64 min_keys)
 {
@@ -509,7 +515,7 @@ hm_compact_step(Relation rel, int64 min_keys)
 	round.before = round_under_way(rel);
 	if (round.before == HM_INSTANT_NONE)
 	{
-		round.before = hm_gate_watermark(table->relid);
+		round.before = draw_watermark(rel, true);
 		round.work = sweep_or_pack;
 	}
 	began = GetCurrentTimestamp();
@@ -545,18 +551,18 @@ compact_committed(Relation rel)
 	int64 folded = 0;
 
 	hm_lock_compaction(store->relid, true);
-	if (snapshot != NULL && hm_commits_compacted_since(store, snapshot))
+	if (snapshot != NULL && hm_compacted_since(store, snapshot))
 		return 0;
 
 	if (RelationIsPermanent(rel))
 	{
-		Round round = {rel, hm_gate_watermark(store->relid), snapshot, sweep_at_once,
-					   .elevel = WARNING};
+		Round round = {rel, draw_watermark(rel, true), snapshot, sweep_at_once, .elevel = WARNING};
 
 		if (snapshot != NULL)
 			round.before = first_unseen_instant(store, snapshot, round.before);
 		run_round_past_errors(&round);
 		folded = round.folded;
+		hm_table_wants_compactor(hm_table_get(rel)); /* to release the runs' pages */
 	}
 	hm_progress_set_phase(HM_PHASE_CLEANING);
 	hm_expire_tombstones(rel, PG_INT64_MAX);
@@ -598,9 +604,10 @@ hm_compact_everything(Relation rel)
 		return;
 	hm_progress_begin(store->relid);
 	hm_lock_compaction(store->relid, true);
-	if (snapshot != NULL && hm_commits_compacted_since(store, snapshot))
+	if (snapshot != NULL && hm_compacted_since(store, snapshot))
 		hm_report_concurrent_update();
 
+	hm_epoch_leave(store);
 	run_round(&(Round){.rel = rel, .before = HM_INSTANT_NONE, .work = sweep_at_once});
 	hm_progress_end();
 }

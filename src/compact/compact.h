@@ -23,6 +23,12 @@ extern int64 hm_compact(Relation rel);
 extern void hm_compact_step(Relation rel, int64 min_keys);
 
 /*
+ * A step that folds nothing: release retired pages, pack the loose entries, and merge runs if
+ * enough are of a size.  The caller holds the compaction lock, and the table is logged.
+ */
+extern void hm_merge_step(Relation rel, bool next_epoch);
+
+/*
  * Fold all records, this transaction's too, or raise an error.  The caller keeps writers out.
  * Waits for the compaction lock, and raises a serialization failure if the transaction's snapshot
  * predates another compaction.

@@ -12,6 +12,7 @@
 #include "compact/compact.h"
 #include "compact/maintain.h"
 #include "storage/marks.h"
+#include "storage/space.h"
 #include "table/activity.h"
 #include "table/cache.h"
 #include "table/xact.h"
@@ -36,20 +37,12 @@ static void
 forget_records(Oid relid)
 {
 	HmStore store = {.relid = relid};
-	HmDeltaScan scan;
-	CommandId cid;
 
 	/* Store the batches first, so that a rollback to a savepoint brings their records back. */
 	hm_xact_flush(relid);
 
 	store.id = hm_store_id(relid);
-	cid = GetCurrentCommandId(true);
-	hm_delta_scan_directory(&scan, &store, SnapshotSelf);
-	while (hm_delta_next(&scan))
-		hm_run_delete(&scan, cid);
-	hm_delta_end(&scan);
-	hm_delta_scan_loose(&scan, &store, SnapshotSelf);
-	hm_side_delete_all(&scan.rows, cid);
+	hm_space_forget_generation(&store, GetCurrentCommandId(true));
 	hm_commits_forget(store.id, SnapshotSelf);
 }
 
@@ -93,6 +86,7 @@ hm_forget_table(Oid relid)
 {
 	if (IsBinaryUpgrade || !hm_side_tables_exist())
 		return;
+	hm_space_forget_table(relid);
 	forget_records(relid);
 	hm_marks_forget(relid);
 	hm_forget_history(relid);

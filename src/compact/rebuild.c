@@ -11,13 +11,15 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "storage/run_walk.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "compact/rebuild.h"
 #include "storage/history.h"
 #include "storage/marks.h"
-#include "storage/run.h"
+#include "storage/run_writer.h"
+#include "storage/space.h"
 #include "table/cache.h"
 #include "table/locks.h"
 #include "table/xact.h"
@@ -79,50 +81,39 @@ entries_folded(const Rebuild *rebuild, const HmRun *run)
 	return hm_run_count_through(&rebuild->from, run, key, rebuild->snapshot);
 }
 
+/* Is an entry of the run on the side of the progress key that it was on? */
+static bool
+is_on_its_side(const Rebuild *rebuild, const HmRun *run, const Datum *key, bool was_folded)
+{
+	Datum through[INDEX_MAX_KEYS];
+
+	if (rebuild->progress.key == NULL || run->shared.stored_at >= rebuild->round)
+		return true;
+	hm_key_extract(rebuild->from.key, rebuild->progress.key, through);
+	return (hm_key_compare(rebuild->from.key, key, through) <= 0) == was_folded;
+}
+
 /*
- * Check a run against the key's present order and hash: the order within each block, the fences,
- * the filter, and that the progress key still divides folded entries from the rest.
+ * Check a run against the key's present order and hash: the order of its entries, the filter, and
+ * that the progress key still divides folded entries from the rest.
  */
 static bool
 run_is_in_order(const Rebuild *rebuild, const HmRun *run)
 {
-	HmKey *definition = rebuild->from.key;
-	bool in_round = rebuild->progress.key != NULL && run->shared.stored_at < rebuild->round;
 	int64 folded = entries_folded(rebuild, run);
-	Datum through[INDEX_MAX_KEYS];
+	HmRunWalk walk;
 	bool sound = true;
 
-	if (in_round)
-		hm_key_extract(definition, rebuild->progress.key, through);
-	for (int number = 0; sound && number < run->nblocks; number++)
-	{
-		Datum keys[2][INDEX_MAX_KEYS];
-		const Datum *previous = NULL;
-		HmBlock block;
-
-		CHECK_FOR_INTERRUPTS();
-		hm_run_read_block(&rebuild->from, run, number, rebuild->snapshot, &block);
-		for (int i = 0; sound && i < block.nentries; i++)
-		{
-			Datum *key = keys[i % 2];
-
-			hm_key_extract(definition, &block.entries[i].tuple, key);
-			sound = (previous == NULL || hm_key_compare(definition, previous, key) <= 0) &&
-					hm_key_compare(definition, key,
-								   hm_run_fence(&rebuild->from, run, number + 1)) <= 0 &&
-					hm_run_may_have(run, hm_key_hash(definition, key)) &&
-					(!in_round || (hm_key_compare(definition, key, through) <= 0) ==
-									  (block.first_entry + i < folded));
-			previous = key;
-		}
-		hm_block_free(&block);
-	}
+	hm_run_walk_begin(&walk, &rebuild->from, run, rebuild->snapshot);
+	while (sound && hm_run_walk_next(&walk))
+		sound = walk.in_order && hm_run_walk_is_in_filter(&walk) &&
+				is_on_its_side(rebuild, run, walk.key, walk.place < folded);
 	return sound;
 }
 
 /*
  * Sort a run's entries in the key's present order, leaving out the records that are folded.  Each
- * row of the sort has the key, the entry's position in the run, and the serialized entry.
+ * row of the sort has the key, the entry's position in the run, and its xmin and stored form.
  */
 static HmSort *
 sort_run(const Rebuild *rebuild, const HmRun *run)
@@ -132,31 +123,26 @@ sort_run(const Rebuild *rebuild, const HmRun *run)
 									 maintenance_work_mem / 2);
 	int64 folded = entries_folded(rebuild, run);
 	StringInfoData packed;
+	HmRunWalk walk;
 
 	initStringInfo(&packed);
-	for (int number = 0; number < run->nblocks; number++)
+	hm_run_walk_begin(&walk, &rebuild->from, run, rebuild->snapshot);
+	while (hm_run_walk_next(&walk))
 	{
-		HmBlock block;
+		Datum values[INDEX_MAX_KEYS + 2];
 
-		hm_run_read_block(&rebuild->from, run, number, rebuild->snapshot, &block);
-		for (int i = 0; i < block.nentries; i++)
-		{
-			HmEntry *entry = &block.entries[i];
-			Datum values[INDEX_MAX_KEYS + 2];
-
-			/* A barrier stays, for the records that compaction had to carry forward. */
-			if (block.first_entry + i < folded && !(entry->flags & HM_ENTRY_BARRIER))
-				continue;
-			resetStringInfo(&packed);
-			appendStringInfoSpaces(&packed, MAXIMUM_ALIGNOF);
-			hm_entry_put(&packed, entry);
-			SET_VARSIZE(packed.data, packed.len);
-			hm_key_extract(definition, &entry->tuple, values);
-			values[definition->ncolumns] = Int64GetDatum(block.first_entry + i);
-			values[definition->ncolumns + 1] = PointerGetDatum(packed.data);
-			hm_sort_put(sort, values, NULL);
-		}
-		hm_block_free(&block);
+		/* A barrier stays, for the records that compaction had to carry forward. */
+		if (walk.place < folded && !(walk.entry.flags & HM_ENTRY_BARRIER))
+			continue;
+		resetStringInfo(&packed);
+		appendStringInfoSpaces(&packed, MAXIMUM_ALIGNOF);
+		hm_payload_put(&packed, &walk.entry.xmin, sizeof(TransactionId));
+		hm_entry_put(&packed, &walk.entry);
+		SET_VARSIZE(packed.data, packed.len);
+		memcpy(values, walk.key, definition->ncolumns * sizeof(Datum));
+		values[definition->ncolumns] = Int64GetDatum(walk.place);
+		values[definition->ncolumns + 1] = PointerGetDatum(packed.data);
+		hm_sort_put(sort, values, NULL);
 	}
 	return sort;
 }
@@ -170,7 +156,7 @@ rewrite_run(const Rebuild *rebuild, HmDeltaScan *scan, const HmRun *run)
 {
 	HmKey *definition = rebuild->from.key;
 	HmOrigin origin = origin_of(rebuild, &run->shared);
-	HmRunWriter *writer = hm_run_writer_begin(&origin);
+	HmRunWriter *writer = hm_run_writer_begin(&origin, run->level, NULL);
 	HmSort *sort = sort_run(rebuild, run);
 	TupleTableSlot *row;
 
@@ -182,51 +168,67 @@ rewrite_run(const Rebuild *rebuild, HmDeltaScan *scan, const HmRun *run)
 		HmEntry entry = run->shared;
 
 		entry.arrival.step += count;
+		entry.xmin = *(TransactionId *) hm_payload_get(&reader, sizeof(TransactionId));
 		hm_entry_get(&reader, &entry);
 		hm_run_writer_add(writer, &entry, hm_key_hash(definition, row->tts_values));
 		pfree(packed);
 	}
 	hm_sort_end(sort);
+	if (run->repacked)
+		hm_visit_commits_of_row(scan, false, hm_run_writer_add_commit, writer);
 	hm_run_writer_end(writer);
 	hm_run_delete(scan, rebuild->cid);
 }
 
 /*
- * Check the runs, or mend them.  Returns whether any was out of place, as do rebuild_loose() and
- * rebuild_marks().
+ * Read the progress row, and check or mend it.  Returns whether it was out of place, as do the
+ * other functions that rebuild something.
  *
- * A long round's progress is a key, which means nothing in a new order.  So mending removes the
- * folded records from the round's runs, and restarts the round from the first key.
+ * A long round's progress is a key, which means nothing in a new order.  So mending restarts the
+ * round from the first key, and removes the folded records from the round's runs.
  */
+static bool
+rebuild_progress(Rebuild *rebuild)
+{
+	bool found = false;
+	HmDeltaScan scan;
+
+	hm_delta_scan_directory(&scan, &rebuild->from, rebuild->snapshot);
+	while (hm_delta_next(&scan))
+	{
+		if (hm_delta_id(&scan) != HM_PROGRESS_ID)
+			continue;
+		rebuild->round = hm_delta_instant(&scan);
+		rebuild->progress = hm_delta_read_progress(&scan);
+		found |= !is_stored_as_now(rebuild, &scan);
+		if (!rebuild->mend)
+			continue;
+		hm_side_delete(&scan.rows, rebuild->cid);
+		hm_delta_add_progress(rebuild->table->store, rebuild->cid, rebuild->round,
+							  &(HmSliceProgress){0});
+	}
+	hm_delta_end(&scan);
+	return found;
+}
+
 static bool
 rebuild_runs(Rebuild *rebuild)
 {
-	MemoryContext caller = CurrentMemoryContext;
 	bool found = false;
 	HmDeltaScan scan;
 
 	hm_delta_scan_directory(&scan, &rebuild->from, rebuild->snapshot);
 	while ((rebuild->mend || !found) && hm_delta_next(&scan))
 	{
-		bool sound = is_stored_as_now(rebuild, &scan);
+		MemoryContext caller;
 		HmRun *run;
+		bool sound;
 
 		if (hm_delta_id(&scan) == HM_PROGRESS_ID)
-		{
-			rebuild->round = hm_delta_instant(&scan);
-			rebuild->progress = hm_delta_read_progress(&scan);
-			found |= !sound;
-			if (!rebuild->mend)
-				continue;
-			hm_side_delete(&scan.rows, rebuild->cid);
-			hm_delta_add_progress(rebuild->table->store, rebuild->cid, rebuild->round,
-								  &(HmSliceProgress){0});
 			continue;
-		}
-
-		next_item(rebuild);
+		caller = next_item(rebuild);
 		run = hm_run_read_header(&scan, CurrentMemoryContext);
-		sound = sound && run_is_in_order(rebuild, run);
+		sound = is_stored_as_now(rebuild, &scan) && run_is_in_order(rebuild, run);
 		found |= !sound;
 		if (rebuild->mend && (!sound || entries_folded(rebuild, run) > 0))
 			rewrite_run(rebuild, &scan, run);
@@ -336,7 +338,8 @@ go_through(Relation rel, int64 store_id, bool mend)
 	rebuild.cid = GetCurrentCommandId(mend);
 	PushActiveSnapshot(rebuild.snapshot);
 
-	found = rebuild_runs(&rebuild);
+	found = rebuild_progress(&rebuild);
+	found |= rebuild_runs(&rebuild);
 	found |= rebuild_loose(&rebuild);
 	found |= rebuild_marks(&rebuild);
 	found |= hm_history_rehash(&rebuild.from, rebuild.snapshot, mend);
@@ -345,6 +348,8 @@ go_through(Relation rel, int64 store_id, bool mend)
 	UnregisterSnapshot(rebuild.snapshot);
 	if (mend)
 	{
+		if (table->store->logged)
+			hm_epochs_close(table->store, hm_page_counts(table->relid));
 		hm_table_invalidate(rel);
 		CommandCounterIncrement();
 	}

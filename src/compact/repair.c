@@ -15,6 +15,7 @@
 #include "read/probe.h"
 #include "storage/marks.h"
 #include "storage/run.h"
+#include "storage/space.h"
 #include "storage/unindexed.h"
 #include "table/cache.h"
 #include "util/attempt.h"
@@ -187,16 +188,21 @@ report_run(void *arg)
 {
 	Repair *repair = arg;
 	HmRun *run = hm_run_read_header(&repair->delta, CurrentMemoryContext);
+	HmBlock block;
 
-	for (int number = 0; number < run->nblocks; number++)
+	for (int number = 0; number < run->nblocks; number = (int) block.node.end)
 	{
 		MemoryContext caller = next_item(repair);
-		HmBlock block;
 
 		hm_run_read_block(repair->delta.store, run, number, repair->delta.snapshot, &block);
-		for (int i = 0; i < block.nentries; i++)
-			if (!(block.entries[i].flags & HM_ENTRY_BARRIER))
-				report_key(repair, &block.entries[i].tuple, repair->action);
+		for (int i = 0; i < block.node.nitems; i++)
+		{
+			HmEntry entry;
+
+			hm_block_entry(&block, i, &entry);
+			if (!(entry.flags & HM_ENTRY_BARRIER))
+				report_key(repair, &entry.tuple, repair->action);
+		}
 		MemoryContextSwitchTo(caller);
 	}
 	hm_run_free(run);
@@ -267,6 +273,28 @@ recover_records(Repair *repair, const HmStore *store, bool loose)
 	hm_delta_end(scan);
 }
 
+/* Of several progress rows, the last is of the latest round, and has got furthest in it. */
+static void
+keep_last_progress(const HmStore *store)
+{
+	TimestampTz last = DT_NOBEGIN;
+	HmDeltaScan scan;
+
+	for (int pass = 0; pass < 2; pass++)
+	{
+		hm_delta_scan_directory(&scan, store, SnapshotSelf);
+		while (hm_delta_next(&scan))
+		{
+			if (hm_delta_id(&scan) != HM_PROGRESS_ID)
+				continue;
+			if (pass == 1 && hm_delta_sent_at(&scan) < last)
+				hm_side_delete(&scan.rows, GetCurrentCommandId(true));
+			last = Max(last, hm_delta_sent_at(&scan));
+		}
+		hm_delta_end(&scan);
+	}
+}
+
 /* Recover one generation's records, move them into the current one, and fold them all. */
 static void
 fold_generation(Repair *repair, int64 store_id)
@@ -274,7 +302,7 @@ fold_generation(Repair *repair, int64 store_id)
 	HmStore store = *repair->table->store;
 
 	store.id = store_id;
-	keep_last(HM_DELTA, 2, (int64[]){store_id, HM_PROGRESS_ID});
+	keep_last_progress(&store);
 	recover_records(repair, &store, false);
 	recover_records(repair, &store, true);
 	CommandCounterIncrement();
@@ -358,6 +386,7 @@ hm_repair(Relation rel, List *unindexed, HmRepairReport report, void *arg)
 
 	repair.per_item = AllocSetContextCreate(context, "hudimerge item", ALLOCSET_DEFAULT_SIZES);
 	index_rows(&repair, unindexed);
+	hm_epochs_reopen(repair.table->store);
 	fold_generation(&repair, repair.table->store->id);
 	while (hm_delta_other_generation(repair.table->store, SnapshotSelf, &other))
 		fold_generation(&repair, other);

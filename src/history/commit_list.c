@@ -46,28 +46,11 @@ add_commits(HmSort *sort, Oid relid, Snapshot snapshot)
 	hm_side_end(&scan);
 }
 
-/*
- * The number of records that were sent in the current row.  A loose barrier, the progress row and
- * entries that compaction has moved count as none.
- */
-static int64
-records_sent(const HmDeltaScan *scan, bool loose)
+static void
+add_commit(const HmRunCommit *commit, void *sort)
 {
-	HmEntry entry;
-	HmRun *run;
-	int64 count;
-
-	if (loose)
-	{
-		pfree(hm_delta_read_tuple(scan, &entry));
-		return (entry.flags & (HM_ENTRY_BARRIER | HM_ENTRY_REPACKED)) == 0;
-	}
-	if (hm_delta_id(scan) == HM_PROGRESS_ID)
-		return 0;
-	run = hm_run_read_header(scan, CurrentMemoryContext);
-	count = run->repacked ? 0 : run->nentries;
-	hm_run_free(run);
-	return count;
+	if (commit->instant != HM_INSTANT_OWN)
+		add_log_row(sort, commit->instant, commit->at, HM_ACTION_WRITE, commit->records);
 }
 
 /* Without a history log, work out the commits from the rows that are still in the delta. */
@@ -80,15 +63,7 @@ add_pending_commits(HmSort *sort, const HmStore *store, Snapshot snapshot)
 
 		(loose ? hm_delta_scan_loose : hm_delta_scan_directory)(&scan, store, snapshot);
 		while (hm_delta_next(&scan))
-		{
-			int64 records = records_sent(&scan, loose);
-			TimestampTz at;
-			HmInstant instant = hm_delta_commit(&scan, &at);
-
-			CHECK_FOR_INTERRUPTS();
-			if (records > 0 && instant != HM_INSTANT_OWN)
-				add_log_row(sort, instant, at, HM_ACTION_WRITE, records);
-		}
+			hm_visit_commits_of_row(&scan, loose, add_commit, sort);
 		hm_delta_end(&scan);
 	}
 }

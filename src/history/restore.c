@@ -175,7 +175,7 @@ check_sees_latest(Relation rel)
 	const HmStore *store = hm_table_get(rel)->store;
 	Snapshot snapshot = GetTransactionSnapshot();
 
-	if (hm_commits_compacted_since(store, snapshot) ||
+	if (hm_compacted_since(store, snapshot) ||
 		hm_first_unseen_commit(list_make1_oid(store->relid), snapshot).instant != HM_INSTANT_OWN)
 		hm_report_concurrent_update();
 }

@@ -23,6 +23,7 @@
 #include "compact/rebuild.h"
 #include "hooks/commit.h"
 #include "read/cursor.h"
+#include "storage/space.h"
 #include "table/activity.h"
 #include "table/cache.h"
 #include "table/locks.h"

@@ -1,112 +1,372 @@
 /*
  * candidates.c
- *	  Collecting the keys that a scan of a secondary btree needs an overlay for.
+ *	  Merging the runs' parts for an index, and the records that are in none.
  */
 #include "postgres.h"
 
+#include "access/itup.h"
+#include "lib/binaryheap.h"
+#include "miscadmin.h"
+#include "utils/datum.h"
+#include "utils/memutils.h"
+
 #include "index/candidates.h"
-#include "index/digest.h"
-#include "read/probe.h"
+#include "index/part.h"
+#include "read/merged.h"
 
-/* Each candidate costs a lookup in the delta; with more, the whole table's overlay is cheaper. */
-#define MAX_CANDIDATES 1000
-
-typedef struct Search
+typedef struct Sorted
 {
-	const HmTable *table;
-	Relation index;
-	HmIndexKeys *conditions;
-	Datum *keys;
+	HeapTuple key;
+	Datum *values;
+	bool *isnull;
+} Sorted;
+
+struct HmUnsorted
+{
+	HmReader *reader;
+	HmIndexer *indexer;
+	HmIndexKeys *keys;
+	MemoryContext context;
+	MemoryContext per_entry;
+	bool merges_first; /* see add_entry() */
+	Size limit;
+	bool overflowed;
+
+	Sorted *items;
 	int64 count;
-} Search;
+	int64 capacity;
+};
 
-/* Add a copy of the tuple's key to the candidates.  Returns false if there are too many. */
-static bool
-add_key_of(Search *search, HeapTuple tuple)
+/* One input of the merge: a run's part, or the sorted items */
+typedef struct Source
 {
-	HmKey *key = search->table->key;
-	Datum *values = &search->keys[search->count * key->ncolumns];
+	const HmRun *run; /* NULL for the items */
+	const HmTree *tree;
+	HmNode node;
+	int64 position; /* in the node, or among the items */
 
-	if (search->count == MAX_CANDIDATES)
-		return false;
-	hm_key_extract(key, tuple, values);
+	ItemPointerData place;
+	Datum *values;
+	bool *isnull;
+} Source;
 
-	/* The values point into the caller's tuple, so take them again from a copy. */
-	hm_key_extract(key, hm_key_tuple(key, values), values);
-	search->count++;
-	return true;
+struct HmCandidates
+{
+	HmReader *reader;
+	Relation index;
+	HmIndexKeys *keys;
+	const HmUnsorted *unsorted;
+	int step; /* 1 or -1 */
+	MemoryContext context;
+	binaryheap *heap; /* of the sources that have not ended */
+};
+
+static void
+add_item(HmUnsorted *unsorted, HeapTuple row)
+{
+	HmIndexer *indexer = unsorted->indexer;
+	HmKey *definition = unsorted->reader->table->key;
+	int count = IndexRelationGetNumberOfKeyAttributes(indexer->index);
+	Datum values[INDEX_MAX_KEYS];
+	bool isnull[INDEX_MAX_KEYS];
+	Sorted *item;
+
+	if (!hm_indexer_admits(indexer, row))
+		return;
+	hm_indexer_columns(indexer, row, values, isnull);
+	if (unsorted->keys != NULL && !hm_index_keys_match(unsorted->keys, values, isnull))
+		return;
+
+	MemoryContextSwitchTo(unsorted->context);
+	if (unsorted->count == unsorted->capacity)
+		unsorted->items =
+			repalloc_huge(unsorted->items, sizeof(Sorted) * (unsorted->capacity *= 2));
+	item = &unsorted->items[unsorted->count++];
+	item->values = palloc(count * (sizeof(Datum) + sizeof(bool)));
+	item->isnull = memcpy(item->values + count, isnull, count * sizeof(bool));
+	for (int i = 0; i < count; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(indexer->index), i);
+
+		item->values[i] =
+			isnull[i] ? (Datum) 0 : datumCopy(values[i], column->attbyval, column->attlen);
+	}
+	hm_key_extract(definition, row, values);
+	item->key = hm_key_tuple(definition, values);
+	unsorted->overflowed = MemoryContextMemAllocated(unsorted->context, false) > unsorted->limit;
 }
 
 /*
- * Add the keys of the base rows that match: pending records may change or delete those rows.
- * Returns false if there are too many.
+ * An index's expressions may fail on a record that was folded before the index was made.  For them,
+ * and for an entry that can give its row any values, the key's row stands in for the entry.
  */
-static bool
-search_base(Search *search, HmReader *reader, ScanKey scan_keys, int nscan_keys)
+static void
+add_entry(HmEntry *entry, void *arg)
 {
-	TupleTableSlot *slot =
-		MakeSingleTupleTableSlot(RelationGetDescr(reader->rel), &TTSOpsBufferHeapTuple);
-	IndexScanDesc scan =
-		hm_base_index_scan(reader->rel, search->index, reader->snapshot, nscan_keys);
-	bool room = true;
+	HmUnsorted *unsorted = arg;
+	const HmTable *table = unsorted->reader->table;
+	bool matches_anything = hm_entry_matches_anything(table, entry);
+	HeapTuple row = &entry->tuple;
+	MemoryContext caller;
 
-	index_rescan(scan, scan_keys, nscan_keys, NULL, 0);
-	while (room && hm_base_index_next_tid(scan) != NULL)
-		if (hm_base_index_fetch(scan, slot))
-			room = add_key_of(search, ExecFetchSlotHeapTuple(slot, false, NULL));
-	ExecDropSingleTupleTableSlot(slot);
-	index_endscan(scan);
-	return room;
+	if (unsorted->overflowed || (!matches_anything && !hm_entry_has_values(entry)))
+		return;
+	MemoryContextReset(unsorted->per_entry);
+	caller = MemoryContextSwitchTo(unsorted->per_entry);
+	if (matches_anything || unsorted->merges_first)
+	{
+		Datum key[INDEX_MAX_KEYS];
+
+		hm_key_extract(table->key, row, key);
+		row = hm_merged_row(unsorted->reader, key);
+	}
+	if (row != NULL)
+		add_item(unsorted, row);
+	MemoryContextSwitchTo(caller);
 }
 
-/* Visitor that adds an entry's key if the entry could make the key's row match. */
-static bool
-consider_entry(HmEntry *entry, void *arg)
+static int
+compare_items(const void *first, const void *second, void *index)
 {
-	Search *search = arg;
+	const Sorted *a = first;
+	const Sorted *b = second;
+
+	return hm_compare_in_index(index, a->values, a->isnull, b->values, b->isnull);
+}
+
+HmUnsorted *
+hm_sort_unsorted(HmReader *reader, HmIndexer *indexer, HmIndexKeys *keys)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge unsorted", ALLOCSET_SMALL_SIZES);
+	HmUnsorted *unsorted = MemoryContextAlloc(context, sizeof(HmUnsorted));
+	const HmManifest *manifest = reader->manifest;
+	Size limit = Max((Size) work_mem * 1024, (Size) 256 * 1024);
+
+	*unsorted = (HmUnsorted){
+		reader,
+		indexer,
+		keys,
+		context,
+		AllocSetContextCreate(context, "hudimerge entry", ALLOCSET_DEFAULT_SIZES),
+		.merges_first = indexer->info->ii_Expressions != NIL || indexer->predicate != NULL,
+		.limit = limit,
+		.overflowed = (Size) manifest->nruns * BLCKSZ > limit,
+		.items = MemoryContextAlloc(context, 16 * sizeof(Sorted)),
+		.capacity = 16};
+	for (int i = 0; i < manifest->nruns && !unsorted->overflowed; i++)
+		if (hm_run_part(manifest->runs[i], indexer->index) == NULL)
+			hm_reader_visit_run(reader, manifest->runs[i], add_entry, unsorted);
+	if (!unsorted->overflowed)
+		hm_reader_visit_loose(reader, add_entry, unsorted);
+	if (unsorted->overflowed)
+	{
+		MemoryContextDelete(context);
+		return NULL;
+	}
+	MemoryContextDelete(unsorted->per_entry);
+	qsort_interruptible(unsorted->items, unsorted->count, sizeof(Sorted), compare_items,
+						indexer->index);
+	return unsorted;
+}
+
+/* An HmLocateSeparator, for items and separators alike */
+static int
+locate_tuple(char *item, void *arg)
+{
+	HmCandidates *candidates = arg;
 	Datum values[INDEX_MAX_KEYS];
 	bool isnull[INDEX_MAX_KEYS];
 
-	if (hm_entry_matches_anything(search->table, entry))
-		return add_key_of(search, &entry->tuple);
-	if (!hm_entry_has_values(entry))
-		return true;
-	hm_index_values(search->table, search->index, &entry->tuple, values, isnull);
-	return !hm_index_keys_match(search->conditions, values, isnull) ||
-		   add_key_of(search, &entry->tuple);
+	index_deform_tuple((IndexTuple) item, RelationGetDescr(candidates->index), values, isnull);
+	return hm_index_keys_locate(candidates->keys, values, isnull);
 }
 
-/* Add the keys of the entries that match.  Returns false if there are too many. */
 static bool
-search_delta(Search *search, HmReader *reader)
+read_node(HmCandidates *candidates, Source *source, int64 page)
 {
-	const HmDigestKind *kind = hm_digest_kind(search->table, search->index, search->conditions);
+	MemoryContext caller;
 
-	for (int i = 0; i < reader->manifest->nruns; i++)
-	{
-		HmRun *run = reader->manifest->runs[i];
-		Bitmapset *blocks = hm_digest_blocks(reader, run, search->index, kind, search->conditions);
-
-		for (int number = -1; (number = bms_next_member(blocks, number)) >= 0;)
-			if (!hm_reader_visit_block(reader, run, number, false, consider_entry, search))
-				return false;
-		bms_free(blocks);
-	}
-	return hm_reader_visit_loose(reader, false, consider_entry, search);
+	if (source->node.memory != NULL)
+		pfree(source->node.memory);
+	source->node.memory = NULL;
+	if (page < source->tree->first || page >= source->tree->end)
+		return false;
+	CHECK_FOR_INTERRUPTS();
+	caller = MemoryContextSwitchTo(candidates->context);
+	hm_tree_read(candidates->reader->table->store, &source->run->pages, page, &source->node);
+	MemoryContextSwitchTo(caller);
+	source->position = candidates->step > 0 ? 0 : source->node.nitems - 1;
+	return true;
 }
 
-int64
-hm_index_candidates(HmReader *reader, Relation index, ScanKey scan_keys, int nscan_keys,
-					HmIndexKeys *conditions, Datum **candidates)
+/* Load the values at the source's position.  Returns false if that is past its end. */
+static bool
+load_values(HmCandidates *candidates, Source *source)
 {
-	Search search = {reader->table, index, conditions};
+	const HmNode *node = &source->node;
+	IndexTuple item;
 
-	if (!hm_table_defers(reader->table) || RelationGetIndexExpressions(index) != NIL ||
-		RelationGetIndexPredicate(index) != NIL)
-		return -1;
-	*candidates = search.keys =
-		palloc(sizeof(Datum) * MAX_CANDIDATES * reader->table->key->ncolumns);
-	if (!search_base(&search, reader, scan_keys, nscan_keys) || !search_delta(&search, reader))
-		return -1;
-	return hm_key_sort_distinct(reader->table->key, search.keys, search.count);
+	if (source->run == NULL)
+	{
+		if (source->position < 0 || source->position >= candidates->unsorted->count)
+			return false;
+		source->values = candidates->unsorted->items[source->position].values;
+		source->isnull = candidates->unsorted->items[source->position].isnull;
+		return true;
+	}
+	if ((source->position < 0 || source->position >= node->nitems) &&
+		!read_node(candidates, source, candidates->step > 0 ? node->end : (int64) node->page - 1))
+		return false;
+	item = (IndexTuple) hm_node_item(node, (int) source->position);
+	index_deform_tuple(item, RelationGetDescr(candidates->index), source->values, source->isnull);
+	source->place = item->t_tid;
+	return true;
+}
+
+/* Move on to the first match at or after the source's position.  Returns false if there is none. */
+static bool
+find_match(HmCandidates *candidates, Source *source)
+{
+	for (; load_values(candidates, source); source->position += candidates->step)
+	{
+		int side = hm_index_keys_locate(candidates->keys, source->values, source->isnull);
+
+		if (side != 0 && (side > 0) == (candidates->step > 0))
+			return false;
+		if (side == 0 && hm_index_keys_match(candidates->keys, source->values, source->isnull))
+			return true;
+	}
+	return false;
+}
+
+static void
+add_source(HmCandidates *candidates, Source *source)
+{
+	if (find_match(candidates, source))
+		binaryheap_add_unordered(candidates->heap, PointerGetDatum(source));
+	else if (source->node.memory != NULL)
+		pfree(source->node.memory);
+}
+
+static void
+add_part(HmCandidates *candidates, const HmRun *run, const HmTree *tree)
+{
+	int ncolumns = IndexRelationGetNumberOfAttributes(candidates->index);
+	bool descending = candidates->step < 0;
+	Source *source = palloc(sizeof(Source));
+
+	*source = (Source){run, tree, .values = palloc(ncolumns * sizeof(Datum)),
+					   .isnull = palloc(ncolumns * sizeof(bool))};
+	read_node(candidates, source,
+			  hm_tree_seek(candidates->reader->table->store, &run->pages, tree, descending,
+						   locate_tuple, candidates));
+	source->position =
+		hm_node_search(&source->node, descending, locate_tuple, candidates) - descending;
+	add_source(candidates, source);
+}
+
+static void
+add_items(HmCandidates *candidates)
+{
+	const HmUnsorted *unsorted = candidates->unsorted;
+	bool descending = candidates->step < 0;
+	Source *source = palloc0(sizeof(Source));
+	int64 low = 0;
+
+	for (int64 high = unsorted->count; low < high;)
+	{
+		int64 middle = low + (high - low) / 2;
+		int side = hm_index_keys_locate(candidates->keys, unsorted->items[middle].values,
+										unsorted->items[middle].isnull);
+
+		if (side < 0 || (side == 0 && descending))
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	source->position = low - descending;
+	add_source(candidates, source);
+}
+
+/* The heap has its greatest element first. */
+static int
+compare_sources(Datum first, Datum second, void *arg)
+{
+	HmCandidates *candidates = arg;
+	const Source *a = (Source *) DatumGetPointer(candidates->step > 0 ? second : first);
+	const Source *b = (Source *) DatumGetPointer(candidates->step > 0 ? first : second);
+
+	return hm_compare_in_index(candidates->index, a->values, a->isnull, b->values, b->isnull);
+}
+
+HmCandidates *
+hm_candidates_begin(HmReader *reader, Relation index, HmIndexKeys *keys, const HmUnsorted *unsorted,
+					bool descending)
+{
+	const HmManifest *manifest = reader->manifest;
+	HmCandidates *candidates = palloc(sizeof(HmCandidates));
+
+	*candidates =
+		(HmCandidates){reader, index, keys, unsorted, descending ? -1 : 1, CurrentMemoryContext};
+	candidates->heap = binaryheap_allocate(manifest->nruns + 1, compare_sources, candidates);
+	for (int i = 0; i < manifest->nruns; i++)
+	{
+		const HmTree *tree = hm_run_part(manifest->runs[i], index);
+
+		if (tree != NULL && tree->first < tree->end)
+			add_part(candidates, manifest->runs[i], tree);
+	}
+	add_items(candidates);
+	binaryheap_build(candidates->heap);
+	return candidates;
+}
+
+static Source *
+top(HmCandidates *candidates)
+{
+	return (Source *) DatumGetPointer(binaryheap_first(candidates->heap));
+}
+
+bool
+hm_candidates_peek(HmCandidates *candidates, const Datum **values, const bool **isnull)
+{
+	if (binaryheap_empty(candidates->heap))
+		return false;
+	*values = top(candidates)->values;
+	*isnull = top(candidates)->isnull;
+	return true;
+}
+
+bool
+hm_candidates_key(HmCandidates *candidates, Datum *key)
+{
+	HmReader *reader = candidates->reader;
+	Source *source = top(candidates);
+	int index = ItemPointerGetOffsetNumberNoCheck(&source->place) - 1;
+	HmBlock block;
+	HmEntry entry;
+
+	if (source->run == NULL)
+	{
+		hm_key_extract(reader->table->key, candidates->unsorted->items[source->position].key, key);
+		return true;
+	}
+	hm_reader_read_block(reader, source->run, (int) ItemPointerGetBlockNumber(&source->place),
+						 &block);
+	hm_block_entry(&block, index, &entry);
+	hm_key_extract(reader->table->key, &entry.tuple, key);
+	return entry.stored_at >= reader->manifest->folded_before || !hm_reader_has_folded(reader, key);
+}
+
+void
+hm_candidates_take(HmCandidates *candidates)
+{
+	Source *source = top(candidates);
+
+	source->position += candidates->step;
+	if (find_match(candidates, source))
+		binaryheap_replace_first(candidates->heap, PointerGetDatum(source));
+	else
+		(void) binaryheap_remove_first(candidates->heap);
 }

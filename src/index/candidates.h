@@ -1,28 +1,39 @@
 /*
  * candidates.h
- *	  The keys that a selective scan of a secondary btree can meet.
+ *	  The delta's records that match a scan of a secondary btree, in that index's order.
  *
- * Whatever value a merged row has in an index, its base row or one of its records has too; where
- * merging could make up another, the table merges on write.  So the scan needs an overlay for the
- * keys of matching base rows and records only.  Finding those reads the loose entries and the
- * blocks that no digest rules out, and neither sorts nor merges them.
+ * A candidate is a record, which may have lost to another or been folded.  Only merging its key
+ * tells whether the key's row has its values.
  */
 #ifndef HM_INDEX_CANDIDATES_H
 #define HM_INDEX_CANDIDATES_H
 
 #include "index/keys.h"
-#include "read/reader.h"
+#include "index/rows.h"
+
+/* The records that no part has, sorted: those that are loose, or in small runs. */
+typedef struct HmUnsorted HmUnsorted;
 
 /*
- * Find the keys whose base row or whose records match the scan, under the reader's snapshot.
- * 'conditions' is 'scan_keys' as prepared by hm_index_keys_prepare().  The caller has the index
- * open.
- *
- * Returns their number and sets '*candidates' to them, sorted and distinct, in the current memory
- * context.  Returns -1 if the scan needs the whole table's overlay instead: there are too many, the
- * index has expressions or a predicate, or the table merges on write.
+ * Read and sort those that match 'keys', or all if that is NULL, in a child of the current memory
+ * context.  Returns NULL if they, and a page of each run's part, would not fit in work_mem.
  */
-extern int64 hm_index_candidates(HmReader *reader, Relation index, ScanKey scan_keys,
-								 int nscan_keys, HmIndexKeys *conditions, Datum **candidates);
+extern HmUnsorted *hm_sort_unsorted(HmReader *reader, HmIndexer *indexer, HmIndexKeys *keys);
+
+typedef struct HmCandidates HmCandidates;
+
+/* They live in the current memory context, and need no ending. */
+extern HmCandidates *hm_candidates_begin(HmReader *reader, Relation index, HmIndexKeys *keys,
+										 const HmUnsorted *unsorted, bool descending);
+
+/* Point at the next candidate's index values, which last until it is taken.  False at the end. */
+extern bool hm_candidates_peek(HmCandidates *candidates, const Datum **values, const bool **isnull);
+
+/*
+ * Copy the next candidate's key into the current memory context.  Returns false if compaction is
+ * known to have folded it.
+ */
+extern bool hm_candidates_key(HmCandidates *candidates, Datum *key);
+extern void hm_candidates_take(HmCandidates *candidates);
 
 #endif

@@ -380,20 +380,16 @@ values_of_column(Relation index, ScanKey keys, int nkeys, int column, Datum **va
 }
 
 int
-hm_index_keys_first_values(HmIndexKeys *keys, Datum **values)
+hm_compare_in_index(Relation index, const Datum *a, const bool *a_isnull, const Datum *b,
+					const bool *b_isnull)
 {
-	if (keys->count != 1)
-		return -1;
-	if (keys->first_values == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(keys));
+	int result = 0;
 
-		keys->nfirst_values =
-			values_of_column(keys->index, keys->conditions[0].key, 1, 0, &keys->first_values);
-		MemoryContextSwitchTo(caller);
-	}
-	*values = keys->first_values;
-	return keys->nfirst_values;
+	for (int i = 0; result == 0 && i < IndexRelationGetNumberOfKeyAttributes(index); i++)
+		result = hm_compare_in_order(index_getprocinfo(index, (AttrNumber) (i + 1), BTORDER_PROC),
+									 index->rd_indcollation[i], index->rd_indoption[i], a[i],
+									 a_isnull[i], b[i], b_isnull[i]);
+	return result;
 }
 
 int64

@@ -40,11 +40,9 @@ extern bool hm_index_keys_keep_order(const HmIndexKeys *keys);
 extern int hm_compare_in_order(FmgrInfo *compare, Oid collation, int16 options, Datum a,
 							   bool a_isnull, Datum b, bool b_isnull);
 
-/*
- * If the only condition names values for the first column, return how many, and set '*values' to
- * them, in the column's own type.  Otherwise return -1.
- */
-extern int hm_index_keys_first_values(HmIndexKeys *keys, Datum **values);
+/* Compare two rows in the order of a btree. */
+extern int hm_compare_in_index(Relation index, const Datum *a, const bool *a_isnull, const Datum *b,
+							   const bool *b_isnull);
 
 /*
  * If equality conditions on a primary key name at most 'limit' whole keys, return how many, and set

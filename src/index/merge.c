@@ -2,14 +2,16 @@
  * merge.c
  *	  Merging two ordered streams: the index's entries ("base") and the overlay's.
  *
- * The index is read one entry ahead.  Where two compare equal, the index's comes first.  An index
+ * The index is read one entry ahead.  Where two compare equal, the index's comes first, in the
+ * direction of growth.  An index
  * that has run out starts from that end when it is asked for the other direction, so after a change
  * of direction its next entry is always the right one.
  *
  * An overlay that grows does so in the direction of the first fetch, and only far enough to decide
  * which stream comes next.  Growth never renumbers the overlay's entries: they count up from 0 in a
  * forward scan, and down from -1 in a backward one.  The overlay covers every key that the scan has
- * passed, so going the other way needs no growth.
+ * passed, so going the other way needs no growth.  But a long scan of the primary key forgets what
+ * it has passed, and if it does go back, has to grow the overlay again.
  */
 #include "postgres.h"
 
@@ -21,6 +23,9 @@
 #include "utils/typcache.h"
 
 #include "index/merge.h"
+
+/* A scan of the primary key forgets its overlay after this many keys. */
+#define WINDOW_KEYS 256
 
 /* The fields in which an index returns an entry */
 typedef struct Output
@@ -49,6 +54,7 @@ typedef struct Position
 	Output ahead;
 	int64 next; /* the overlay's first entry after the current one */
 	int64 previous;
+	int64 window_start;
 } Position;
 
 struct HmIndexMerge
@@ -64,6 +70,11 @@ struct HmIndexMerge
 
 	HmReader *reader; /* if set, the overlay grows */
 	HmGrowth *growth; /* from the first fetch on */
+	bool remembers;	  /* it has gone back once, and forgets no more */
+
+	HmSearcher *searcher; /* the same for a secondary btree */
+	const HmUnsorted *unsorted;
+	HmSearch *search;
 
 	Position now;
 	Position mark;
@@ -160,6 +171,13 @@ hm_index_merge_grow_from(HmIndexMerge *merge, HmReader *reader)
 	merge->reader = reader;
 }
 
+void
+hm_index_merge_search_with(HmIndexMerge *merge, HmSearcher *searcher, const HmUnsorted *unsorted)
+{
+	merge->searcher = searcher;
+	merge->unsorted = unsorted;
+}
+
 static int
 locate_key(const Datum *key, void *keys)
 {
@@ -172,7 +190,7 @@ note_growth(HmIndexMerge *merge)
 {
 	HmIndexRows *rows = merge->rows;
 
-	rows->count = hm_row_store_count(rows->overlay->rows);
+	rows->count = rows->forgotten + hm_row_store_count(rows->overlay->rows);
 	merge->first = rows->descending ? -rows->count : 0;
 	merge->end = merge->first + rows->count;
 }
@@ -194,6 +212,44 @@ begin_growth(HmIndexMerge *merge, ScanDirection direction)
 	note_growth(merge);
 }
 
+static void
+begin_search(HmIndexMerge *merge, ScanDirection direction)
+{
+	MemoryContext caller = MemoryContextSwitchTo(merge->rows->overlay->context);
+
+	merge->rows->descending = ScanDirectionIsBackward(direction);
+	merge->search = hm_search_begin(merge->searcher, merge->rows, merge->keys, merge->unsorted);
+	while (!hm_index_keys_keep_order(merge->keys) && hm_search_step(merge->search, NULL, NULL))
+		CHECK_FOR_INTERRUPTS();
+	MemoryContextSwitchTo(caller);
+	note_growth(merge);
+}
+
+static bool
+goes_with_growth(const HmIndexMerge *merge, ScanDirection direction)
+{
+	return ScanDirectionIsBackward(direction) == merge->rows->descending;
+}
+
+/* Bring back what the overlay has forgotten.  Its entries get the numbers that they had. */
+static void
+remember(HmIndexMerge *merge)
+{
+	HmIndexRows *rows = merge->rows;
+	int64 nkeys = hm_growth_keys(merge->growth);
+
+	merge->remembers = true;
+	if (merge->now.window_start == 0)
+		return;
+	hm_growth_end(merge->growth);
+	hm_overlay_forget(rows->overlay);
+	rows->forgotten = merge->now.window_start = merge->mark.window_start = 0;
+	begin_growth(merge, rows->descending ? BackwardScanDirection : ForwardScanDirection);
+	while (hm_growth_keys(merge->growth) < nkeys)
+		hm_growth_step(merge->growth);
+	note_growth(merge);
+}
+
 /* Could a key that the overlay lacks come before the index's next entry, or be that entry's? */
 static bool
 must_grow(HmIndexMerge *merge, ScanDirection direction)
@@ -201,7 +257,7 @@ must_grow(HmIndexMerge *merge, ScanDirection direction)
 	Datum key[INDEX_MAX_KEYS];
 	bool isnull;
 
-	if (merge->growth == NULL || ScanDirectionIsBackward(direction) != merge->rows->descending ||
+	if (merge->growth == NULL || !goes_with_growth(merge, direction) ||
 		hm_growth_covers(merge->growth, NULL))
 		return false;
 	if (merge->now.base == BASE_ENDED)
@@ -210,6 +266,47 @@ must_grow(HmIndexMerge *merge, ScanDirection direction)
 		key[i] =
 			index_getattr(merge->now.ahead.index_tuple, i + 1, merge->scan->xs_itupdesc, &isnull);
 	return !hm_growth_covers(merge->growth, key);
+}
+
+/*
+ * Take a step of growth, if the overlay may lack a row that comes before the index's next entry.
+ * The scan has passed all that the overlay has.
+ */
+static bool
+grow(HmIndexMerge *merge, ScanDirection direction)
+{
+	Datum values[INDEX_MAX_KEYS];
+	bool isnull[INDEX_MAX_KEYS];
+
+	if (must_grow(merge, direction))
+	{
+		if (!merge->remembers &&
+			hm_growth_keys(merge->growth) >= merge->now.window_start + WINDOW_KEYS)
+		{
+			merge->rows->forgotten += hm_overlay_forget(merge->rows->overlay);
+			merge->now.window_start = hm_growth_keys(merge->growth);
+		}
+		hm_growth_step(merge->growth);
+		return true;
+	}
+	if (merge->search == NULL || !goes_with_growth(merge, direction))
+		return false;
+	if (merge->now.base == BASE_ENDED)
+		return hm_search_step(merge->search, NULL, NULL);
+	index_deform_tuple(merge->now.ahead.index_tuple, merge->scan->xs_itupdesc, values, isnull);
+	return hm_search_step(merge->search, values, isnull);
+}
+
+static void
+cover_entry(HmIndexMerge *merge)
+{
+	MemoryContext caller;
+
+	MemoryContextReset(merge->per_entry);
+	caller = MemoryContextSwitchTo(merge->per_entry);
+	hm_search_cover_entry(merge->search, merge->scan);
+	MemoryContextSwitchTo(caller);
+	note_growth(merge);
 }
 
 /*
@@ -226,6 +323,9 @@ read_ahead(HmIndexMerge *merge, ScanDirection direction)
 	{
 		merge->now.base = merge->index->amgettuple(scan, direction) ? BASE_AHEAD : BASE_ENDED;
 		scan->kill_prior_tuple = false;
+		if (merge->now.base == BASE_AHEAD && merge->search != NULL &&
+			goes_with_growth(merge, direction))
+			cover_entry(merge);
 		if (merge->now.base == BASE_ENDED ||
 			!hm_overlay_supersedes(merge->rows->overlay, &scan->xs_heaptid))
 			break;
@@ -257,20 +357,12 @@ next_match(HmIndexMerge *merge, ScanDirection direction)
 static int
 compare_in_btree(HmIndexMerge *merge)
 {
-	Relation index = merge->scan->indexRelation;
-	int result = 0;
+	Datum values[INDEX_MAX_KEYS];
+	bool isnull[INDEX_MAX_KEYS];
 
-	for (int i = 0; result == 0 && i < merge->rows->nvalues; i++)
-	{
-		bool isnull;
-		Datum value =
-			index_getattr(merge->now.ahead.index_tuple, i + 1, merge->scan->xs_itupdesc, &isnull);
-
-		result = hm_compare_in_order(index_getprocinfo(index, (AttrNumber) (i + 1), BTORDER_PROC),
-									 index->rd_indcollation[i], index->rd_indoption[i], value,
-									 isnull, merge->values[i], merge->isnull[i]);
-	}
-	return result;
+	index_deform_tuple(merge->now.ahead.index_tuple, merge->scan->xs_itupdesc, values, isnull);
+	return hm_compare_in_index(merge->scan->indexRelation, values, isnull, merge->values,
+							   merge->isnull);
 }
 
 /*
@@ -338,7 +430,8 @@ base_comes_first(HmIndexMerge *merge, ScanDirection direction)
 		result = compare_by_distance(merge);
 	else if (merge->keys != NULL && hm_index_keys_keep_order(merge->keys))
 		result = compare_in_btree(merge);
-	return (result <= 0) == ScanDirectionIsForward(direction);
+	return (result < 0 || (result == 0 && !merge->rows->descending)) ==
+		   ScanDirectionIsForward(direction);
 }
 
 /* Form the tuple that an index-only scan reads: an index tuple for a btree, else a heap tuple. */
@@ -393,10 +486,10 @@ try_overlay(HmIndexMerge *merge, ScanDirection direction, int64 *match)
 	MemoryContextReset(merge->per_entry);
 	caller = MemoryContextSwitchTo(merge->per_entry);
 	*match = next_match(merge, direction);
-	while ((*match < merge->first || *match >= merge->end) && must_grow(merge, direction))
+	while ((*match < merge->first || *match >= merge->end) && grow(merge, direction))
 	{
 		*(ScanDirectionIsForward(direction) ? &merge->now.next : &merge->now.previous) = *match;
-		hm_growth_step(merge->growth);
+		CHECK_FOR_INTERRUPTS();
 		note_growth(merge);
 		MemoryContextReset(merge->per_entry);
 		*match = next_match(merge, direction);
@@ -418,6 +511,10 @@ hm_index_merge_next(HmIndexMerge *merge, ScanDirection direction)
 
 	if (merge->reader != NULL && merge->growth == NULL)
 		begin_growth(merge, direction);
+	else if (merge->searcher != NULL && merge->search == NULL)
+		begin_search(merge, direction);
+	else if (merge->growth != NULL && !goes_with_growth(merge, direction))
+		remember(merge);
 	if (now->base == BASE_TAKEN || direction != now->direction)
 		read_ahead(merge, direction);
 	now->direction = direction;
@@ -450,6 +547,8 @@ void
 hm_index_merge_restore(HmIndexMerge *merge)
 {
 	put_back_output(merge);
+	if (merge->mark.window_start != merge->now.window_start)
+		remember(merge);
 	merge->index->amrestrpos(merge->scan);
 	merge->now = merge->mark;
 	merge->overwritten = true;

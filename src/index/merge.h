@@ -7,8 +7,7 @@
 
 #include "access/amapi.h"
 
-#include "index/keys.h"
-#include "index/rows.h"
+#include "index/search.h"
 
 typedef struct HmIndexMerge HmIndexMerge;
 
@@ -26,6 +25,10 @@ extern HmIndexMerge *hm_index_merge_begin(IndexScanDesc scan, const IndexAmRouti
  * 'reader' as the scan advances.  Call it before the first fetch.
  */
 extern void hm_index_merge_grow_from(HmIndexMerge *merge, HmReader *reader);
+
+/* The same for a secondary btree, begun with hm_index_rows_to_grow(). */
+extern void hm_index_merge_search_with(HmIndexMerge *merge, HmSearcher *searcher,
+									   const HmUnsorted *unsorted);
 
 /*
  * These stand in for amgettuple, ammarkpos and amrestrpos.  A merged row is returned under its

@@ -12,7 +12,6 @@
 #include "catalog/pg_am.h"
 #include "utils/memutils.h"
 
-#include "index/candidates.h"
 #include "index/pass.h"
 #include "read/serializable.h"
 #include "table/key_index.h"
@@ -26,7 +25,13 @@
 /* Costs, in entries read */
 #define COST_OF_MERGE 16		 /* of a record */
 #define COST_OF_INDEXED_MERGE 64 /* the same, and sorting its row for another index */
-#define COST_OF_SEARCH 200
+#define COST_OF_SEARCH 32		 /* of one run */
+
+/* A search decodes few of the entries in the blocks that it reads. */
+#define ENTRIES_READ_PER_COST 8
+
+/* Loose entries are not counted, so a delta is taken to have at least this many. */
+#define FREE_SEARCH_ENTRIES 64
 
 HmIndexScan *
 hm_index_scan_create(IndexScanDesc scan, const IndexAmRoutine *index)
@@ -64,7 +69,8 @@ indexer_of(HmIndexScan *state, IndexScanDesc scan)
 		MemoryContext caller = MemoryContextSwitchTo(
 			AllocSetContextCreate(state->context, "hudimerge indexer", ALLOCSET_SMALL_SIZES));
 
-		state->indexer = hm_indexer_create(scan->indexRelation, &state->reader);
+		state->indexer =
+			hm_indexer_create(scan->indexRelation, state->reader.rel, state->reader.table);
 		state->indexer->distances = state->distances;
 		state->indexer->ndistances = scan->numberOfOrderBys;
 		MemoryContextSwitchTo(caller);
@@ -126,39 +132,51 @@ overlay_for_primary_key(HmIndexScan *state, IndexScanDesc scan, bool *grows)
 }
 
 /*
- * Choose the overlay for a pass over a secondary btree: one for the candidate keys if they are few,
- * else the whole table's.  The cost of each search is added up in the manifest, so that repeated
- * searches under equal snapshots end up building the whole table's.
- *
- * Returns NULL if nothing that the pass can meet is pending.  Call it in the pass's memory context.
+ * Add the work of the scan's earlier passes to the manifest, and say whether searches under equal
+ * snapshots have still cost less than an overlay of the whole table, sorted for the index.
  */
-static HmOverlay *
-overlay_for_btree(HmIndexScan *state, IndexScanDesc scan, HmIndexKeys *keys)
+static bool
+searches_still_pay(HmIndexScan *state)
 {
 	HmManifest *manifest = state->reader.manifest;
-	int64 cost = COST_OF_SEARCH - state->counts.records_read;
-	HmOverlay *overlay = NULL;
-	MemoryContext search;
-	Datum *candidates;
-	int64 count;
+	int64 work = state->counts.records_read / ENTRIES_READ_PER_COST +
+				 COST_OF_MERGE * (state->counts.records_merged + state->searcher.rows_looked_up);
 
-	if (manifest->overlay != NULL || scan->numberOfKeys == 0 ||
-		manifest->searches >= COST_OF_INDEXED_MERGE)
-		return whole_overlay(state);
-	search = AllocSetContextCreate(state->pass, "hudimerge search", ALLOCSET_DEFAULT_SIZES);
-	MemoryContextSwitchTo(search);
-	count = hm_index_candidates(&state->reader, scan->indexRelation, state->keys,
-								scan->numberOfKeys, keys, &candidates);
-	MemoryContextSwitchTo(state->pass);
-	if (count >= 0)
+	manifest->searches += work - state->work_charged + COST_OF_SEARCH * (1 + manifest->nruns);
+	state->work_charged = work;
+	return manifest->searches <
+		   COST_OF_INDEXED_MERGE * Max(hm_manifest_entries_in_runs(manifest), FREE_SEARCH_ENTRIES);
+}
+
+/*
+ * Prepare a pass over a secondary btree, and return the records that no part has.  A scan's first
+ * pass sorts only those that match, and its second all of them, for the passes that follow.
+ * Returns NULL if the pass should use the whole table's overlay.
+ */
+static const HmUnsorted *
+prepare_search(HmIndexScan *state, IndexScanDesc scan, HmIndexKeys *keys)
+{
+	HmIndexer *indexer = indexer_of(state, scan);
+
+	if (state->reader.manifest->overlay != NULL || !hm_table_defers(state->reader.table) ||
+		!searches_still_pay(state))
+		return NULL;
+	if (state->searcher.reader == NULL)
 	{
-		cost += state->counts.records_read + COST_OF_MERGE * count;
-		manifest->searches +=
-			(double) cost / (double) Max(cost, hm_manifest_entries_in_runs(manifest));
-		overlay = hm_overlay_of_keys(&state->reader, candidates, count);
+		MemoryContextSwitchTo(GetMemoryChunkContext(indexer));
+		state->searcher = (HmSearcher){
+			&state->reader, indexer, CurrentMemoryContext,
+			MakeSingleTupleTableSlot(state->reader.table->rule->desc, &TTSOpsBufferHeapTuple)};
+		MemoryContextSwitchTo(state->pass);
+		return hm_sort_unsorted(&state->reader, indexer, keys);
 	}
-	MemoryContextDelete(search);
-	return count >= 0 ? overlay : whole_overlay(state);
+	if (state->unsorted == NULL)
+	{
+		MemoryContextSwitchTo(state->searcher.context);
+		state->unsorted = hm_sort_unsorted(&state->reader, indexer, NULL);
+		MemoryContextSwitchTo(state->pass);
+	}
+	return state->unsorted;
 }
 
 /*
@@ -192,6 +210,7 @@ begin_merge(HmIndexScan *state, IndexScanDesc scan)
 {
 	Relation index = scan->indexRelation;
 	HmIndexKeys *keys = NULL;
+	const HmUnsorted *unsorted = NULL;
 	HmIndexRows *rows;
 	HmIndexMerge *merge;
 	bool grows = false;
@@ -213,13 +232,10 @@ begin_merge(HmIndexScan *state, IndexScanDesc scan)
 		rows = hm_index_rows(whole_overlay(state), indexer_of(state, scan));
 	else
 	{
-		HmOverlay *overlay;
-
 		keys = hm_index_keys_prepare(index, state->keys, scan->numberOfKeys);
-		overlay = overlay_for_btree(state, scan, keys);
-		if (overlay == NULL)
-			return NULL;
-		rows = hm_index_rows(overlay, indexer_of(state, scan));
+		unsorted = prepare_search(state, scan, keys);
+		rows = unsorted != NULL ? hm_index_rows_to_grow(state->indexer)
+								: hm_index_rows(whole_overlay(state), state->indexer);
 	}
 
 	/*
@@ -240,6 +256,8 @@ begin_merge(HmIndexScan *state, IndexScanDesc scan)
 								 state->index_only);
 	if (grows)
 		hm_index_merge_grow_from(merge, &state->reader);
+	if (unsorted != NULL)
+		hm_index_merge_search_with(merge, &state->searcher, unsorted);
 	return merge;
 }
 

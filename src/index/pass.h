@@ -20,6 +20,9 @@ typedef struct HmIndexScan
 	HmIndexer *indexer;
 	int64 keys_looked_up;
 	int64 ranges_read;
+	HmSearcher searcher; /* in the indexer's memory context, as is the next */
+	HmUnsorted *unsorted;
+	int64 work_charged;
 	HmOverlay *whole; /* the table's, once a pass has used it */
 
 	MemoryContext pass;

@@ -46,12 +46,12 @@ leave_expressions(HmIndexer *indexer, const HmSavedUser *saved)
 }
 
 HmIndexer *
-hm_indexer_create(Relation index, const HmReader *reader)
+hm_indexer_create(Relation index, Relation rel, const HmTable *table)
 {
 	HmIndexer *indexer = palloc0(sizeof(HmIndexer));
 	HmSavedUser saved;
 
-	indexer->run_as_owner_of = reader->table->indexes_run_user_code ? reader->rel : NULL;
+	indexer->run_as_owner_of = table->indexes_run_user_code ? rel : NULL;
 	enter_expressions(indexer, &saved);
 
 	indexer->index = index;
@@ -59,7 +59,7 @@ hm_indexer_create(Relation index, const HmReader *reader)
 	indexer->estate = CreateExecutorState();
 	indexer->predicate = ExecPrepareQual(indexer->info->ii_Predicate, indexer->estate);
 	leave_expressions(indexer, &saved);
-	indexer->slot = MakeSingleTupleTableSlot(reader->table->rule->desc, &TTSOpsHeapTuple);
+	indexer->slot = MakeSingleTupleTableSlot(table->rule->desc, &TTSOpsHeapTuple);
 	GetPerTupleExprContext(indexer->estate)->ecxt_scantuple = indexer->slot;
 	return indexer;
 }
@@ -71,9 +71,8 @@ load_row(HmIndexer *indexer, HeapTuple row)
 	ExecStoreHeapTuple(row, indexer->slot, false);
 }
 
-/* Does the row satisfy the index's predicate, if it has one? */
-static bool
-belongs_in_index(HmIndexer *indexer, HeapTuple row)
+bool
+hm_indexer_admits(HmIndexer *indexer, HeapTuple row)
 {
 	HmSavedUser saved;
 	bool belongs;
@@ -202,7 +201,7 @@ sort_rows(HmOverlay *overlay, HmIndexer *indexer, SortOrder *order,
 
 		CHECK_FOR_INTERRUPTS();
 		hm_row_store_get(overlay->rows, position, &row);
-		if (!belongs_in_index(indexer, &row))
+		if (!hm_indexer_admits(indexer, &row))
 			continue;
 		if (last > 0)
 			values_of(indexer, &row, values, isnull);
@@ -228,6 +227,33 @@ hm_index_rows_of_key(HmOverlay *overlay, HmKey *key)
 	rows->nvalues = key->ncolumns;
 	rows->key = key;
 	return rows;
+}
+
+HmIndexRows *
+hm_index_rows_to_grow(HmIndexer *indexer)
+{
+	HmIndexRows *rows = palloc0(sizeof(HmIndexRows));
+	SortOrder order = {0};
+
+	order_of_btree(indexer, &order);
+	order.types[order.count] = INT8OID;
+	rows->overlay = hm_overlay_create();
+	rows->nvalues = order.count;
+	rows->entries = hm_row_store_create();
+	rows->desc = hm_sort_desc(NULL, order.count + 1, order.types);
+	return rows;
+}
+
+void
+hm_index_rows_append(HmIndexRows *rows, HmIndexer *indexer, HeapTuple row)
+{
+	Datum values[HM_MAX_ORDER_VALUES];
+	bool isnull[HM_MAX_ORDER_VALUES];
+
+	hm_indexer_columns(indexer, row, values, isnull);
+	values[rows->nvalues] = Int64GetDatum(rows->count++);
+	isnull[rows->nvalues] = false;
+	hm_row_store_add(rows->entries, heap_form_tuple(rows->desc, values, isnull));
 }
 
 HmIndexRows *
@@ -274,19 +300,17 @@ hm_index_rows(HmOverlay *overlay, HmIndexer *indexer)
 int64
 hm_index_rows_get(HmIndexRows *rows, int64 i, Datum *values, bool *isnull)
 {
+	int64 position = (rows->descending ? -1 - i : i) - rows->forgotten;
 	HeapTupleData tuple;
 
 	if (rows->key != NULL)
 	{
-		int64 position = rows->descending ? -1 - i : i;
-
 		hm_row_store_get(rows->overlay->rows, position, &tuple);
 		hm_key_extract(rows->key, &tuple, values);
 		memset(isnull, false, rows->nvalues * sizeof(bool));
 		return position;
 	}
-	Assert(i >= 0 && i < rows->count);
-	hm_row_store_get(rows->entries, i, &tuple);
+	hm_row_store_get(rows->entries, position, &tuple);
 	heap_deform_tuple(&tuple, rows->desc, values, isnull);
 	return DatumGetInt64(values[rows->nvalues]);
 }

@@ -35,14 +35,19 @@ typedef struct HmIndexRows
 	int64 count;
 	int nvalues;
 
+	bool descending; /* they grew backward, and are numbered down from -1 */
+
 	HmKey *key;			 /* if set, the entries are the overlay's rows themselves */
-	bool descending;	 /* ... last first, and numbered down from -1 */
+	int64 forgotten;	 /* ... of which it has dropped so many */
 	HmRowStore *entries; /* otherwise: tuples of the values and the row's position */
 	TupleDesc desc;
 } HmIndexRows;
 
 /* Create an indexer in the current memory context.  The index must stay open while it is used. */
-extern HmIndexer *hm_indexer_create(Relation index, const HmReader *reader);
+extern HmIndexer *hm_indexer_create(Relation index, Relation rel, const HmTable *table);
+
+/* Does the row satisfy the index's predicate, if it has one? */
+extern bool hm_indexer_admits(HmIndexer *indexer, HeapTuple row);
 
 /*
  * Compute a row's index columns, or its distances for the scan's ORDER BY.  The values are valid
@@ -56,6 +61,13 @@ extern void hm_indexer_distances(HmIndexer *indexer, HeapTuple row, Datum *value
  * already.
  */
 extern HmIndexRows *hm_index_rows_of_key(HmOverlay *overlay, HmKey *key);
+
+/*
+ * No entries yet, for a secondary btree, with an empty overlay.  Append one for each row that is
+ * about to be added to that, in the order of the scan.
+ */
+extern HmIndexRows *hm_index_rows_to_grow(HmIndexer *indexer);
+extern void hm_index_rows_append(HmIndexRows *rows, HmIndexer *indexer, HeapTuple row);
 
 /* Entries sorted by the scan's distances, in the current memory context. */
 extern HmIndexRows *hm_index_rows_by_distance(HmOverlay *overlay, HmIndexer *indexer);

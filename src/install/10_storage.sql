@@ -29,7 +29,7 @@ CREATE TABLE hudimerge.blocks (
     payload bytea NOT NULL
 ) USING heap;
 CREATE INDEX blocks_index ON hudimerge.blocks (run, part);
-COMMENT ON TABLE hudimerge.blocks IS 'internal: the pending records of runs';
+COMMENT ON TABLE hudimerge.blocks IS 'internal: the runs that release 1.0 wrote';
 
 CREATE TABLE hudimerge.commits (
     store int8 NOT NULL,
@@ -98,11 +98,13 @@ DECLARE
     name text;
     grantee text;
 BEGIN
-    -- Everything in the delta dies young, and dead index entries slow every reader.
+    -- Everything in the delta dies young, and dead index entries slow every reader.  Cutting a
+    -- relation short takes a lock that would cancel standbys' queries on every table.
     FOREACH name IN ARRAY '{generations,delta,blocks,commits,marks,unlogged_marks}'::text[] LOOP
         EXECUTE pg_catalog.format(
             'ALTER TABLE hudimerge.%I SET (toast_tuple_target = %s, autovacuum_vacuum_threshold = 500,
-                 autovacuum_vacuum_scale_factor = 0.05)',
+                 autovacuum_vacuum_scale_factor = 0.05, vacuum_truncate = off,
+                 toast.vacuum_truncate = off)',
             name, pg_catalog.current_setting('block_size')::int - 32);
     END LOOP;
 

@@ -39,6 +39,17 @@ CREATE FUNCTION hudimerge.count_tombstones(tbl regclass) RETURNS bigint
     LANGUAGE c STABLE STRICT COST 10000 AS 'MODULE_PATHNAME', 'hm_sql_tombstones';
 COMMENT ON FUNCTION hudimerge.count_tombstones(regclass) IS 'internal: part of the view hudimerge.tables';
 
+CREATE FUNCTION hudimerge.table_levels(
+        tbl regclass, OUT runs bigint, OUT levels integer, OUT run_bytes bigint,
+        OUT write_amplification double precision, OUT writers_slowed interval)
+    LANGUAGE c STABLE STRICT COST 10000 AS 'MODULE_PATHNAME', 'hm_sql_table_levels';
+COMMENT ON FUNCTION hudimerge.table_levels(regclass) IS 'internal: part of the view hudimerge.tables';
+
+CREATE FUNCTION hudimerge.compaction_due(tbl regclass) RETURNS boolean
+    LANGUAGE c STRICT COST 10000 AS 'MODULE_PATHNAME', 'hm_sql_compaction_due';
+COMMENT ON FUNCTION hudimerge.compaction_due(regclass) IS
+    'whether background compaction has work to do on a table now';
+
 CREATE VIEW hudimerge.tables AS
 SELECT c.oid::regclass AS table_name,
        options ->> 'primary_key' AS primary_key,
@@ -65,8 +76,9 @@ SELECT c.oid::regclass AS table_name,
        s.merges_on_write_because, s.pending_records, s.pending_bytes,
        hudimerge.count_tombstones(c.oid) AS tombstones, s.last_compaction, s.last_error,
        s.oldest_pending_age, s.records_received, s.records_won, s.records_late, s.records_deleted,
-       s.records_superseded
-FROM pg_catalog.pg_class c, hudimerge.options(c.oid) options, hudimerge.table_status(c.oid) s
+       s.records_superseded, l.runs, l.levels, l.run_bytes, l.write_amplification, l.writers_slowed
+FROM pg_catalog.pg_class c, hudimerge.options(c.oid) options, hudimerge.table_status(c.oid) s,
+     hudimerge.table_levels(c.oid) l
 WHERE (c.relkind = 'r' AND c.relam = (SELECT oid FROM pg_catalog.pg_am WHERE amname = 'hudimerge')
        OR c.relkind = 'p' AND EXISTS (SELECT FROM pg_catalog.pg_constraint
                                       WHERE conrelid = c.oid AND conname = 'hudimerge_rule'))

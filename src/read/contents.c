@@ -40,7 +40,7 @@ hm_count_pending(Relation rel, Snapshot snapshot)
 		cursor = hm_cursor_begin(&reader, &(HmCursorOptions){0});
 		while ((group = hm_cursor_next(cursor)) != NULL)
 		{
-			pending.records += group->nrecords;
+			pending.records += group->nrecords + group->ndropped;
 			for (int i = 0; i < group->nrecords; i++)
 				pending.oldest = Min(pending.oldest, group->records[i].arrival.sent_at);
 		}
@@ -64,10 +64,7 @@ hm_delta_size(Relation rel, Snapshot snapshot)
 		return 0;
 	hm_reader_measure(&reader, PG_INT64_MAX, &backlog);
 
-	/* A loose entry is a row.  A run has one for its header and one for each block. */
-	rows = backlog.entries;
-	for (int i = 0; i < reader.manifest->nruns; i++)
-		rows += 1 + reader.manifest->runs[i]->nblocks - reader.manifest->runs[i]->nentries;
+	rows = backlog.loose + reader.manifest->nruns;
 	hm_reader_close(&reader);
 	return backlog.bytes + rows * ROW_OVERHEAD_BYTES;
 }

@@ -4,7 +4,7 @@
  *
  * Each run is a source with one block in memory.  Loose entries, and the runs for which there
  * is no room, go through a tuplesort, which is one more source.  A run is not read until the
- * stream reaches its fence, which stands in for its first key.
+ * stream reaches its first key, which its header has.
  */
 #include "postgres.h"
 
@@ -18,18 +18,25 @@
 #include "util/prefetch.h"
 #include "util/sort.h"
 
-/* Memory that a run takes while it is merged: one block, and the array of its entries */
-#define BYTES_PER_RUN (3 * BLCKSZ)
+/* Memory that a run takes while it is merged, beside a block */
+#define BYTES_PER_SOURCE 512
+
+/* So many runs are read in place, however large their values. */
+#define MIN_SOURCES 4
+
+#define NOT_SOUGHT (-2)
 
 /* One input of the merge, in key order: a run, or the sort */
 typedef struct Source
 {
 	const HmRun *run; /* NULL for the sort */
-	int next_block;
-	HmBlock block; /* 'memory' is NULL if there is none */
-	int entries_left;
+	int next_block;	  /* or NOT_SOUGHT */
+	HmBlock block;	  /* its node's 'memory' is NULL if there is none */
+	int next_entry;
 
-	HmEntry *entry; /* NULL while 'key' is a fence */
+	bool has_entry; /* false while 'key' is from the run's header */
+	HmEntry entry;
+	void *sorted; /* the memory of an entry from the sort */
 	Datum key[FLEXIBLE_ARRAY_MEMBER];
 } Source;
 
@@ -49,7 +56,8 @@ struct HmCursor
 	HmSort *sort; /* of the key columns and a bytea with the entry and its tuple */
 
 	HmGroup group;
-	List *spent; /* memory that the group points into, and no source does any more */
+	HeapTuple key_copy; /* of the group's key, once it has been thinned */
+	List *spent;		/* memory that the group points into, and no source does any more */
 };
 
 /* Negative if the key is below the cursor's range, positive if above it, else zero. */
@@ -70,12 +78,6 @@ first_block(HmCursor *cursor, const HmRun *run)
 		return options->descending ? run->nblocks - 1 : 0;
 	return (options->descending ? hm_run_seek_last : hm_run_seek)(
 		cursor->reader->table->store, run, options->locate, options->locate_arg);
-}
-
-static bool
-has_next_block(const Source *source)
-{
-	return source->next_block >= 0 && source->next_block < source->run->nblocks;
 }
 
 /*
@@ -150,8 +152,10 @@ sort_loose(HmCursor *cursor)
 	}
 	else if (reader->manifest->loose != HM_LOOSE_NONE)
 	{
-		hm_delta_scan_loose(&scan, reader->table->store, reader->snapshot);
-		while (hm_delta_next(&scan))
+		int64 left = cursor->options.these_runs ? cursor->options.max_loose : PG_INT64_MAX;
+
+		hm_reader_scan_loose(reader, &scan);
+		while (left-- > 0 && hm_delta_next(&scan))
 			sort_loose_row(cursor, &scan);
 		hm_delta_end(&scan);
 	}
@@ -167,55 +171,69 @@ advance_sort(HmCursor *cursor, Source *source)
 	TupleTableSlot *row;
 	char *packed;
 
-	if (source->entry != NULL)
-		cursor->spent = lappend(cursor->spent, source->entry);
-	source->entry = NULL;
+	if (source->sorted != NULL)
+		cursor->spent = lappend(cursor->spent, source->sorted);
+	source->sorted = NULL;
 	row = hm_sort_next(cursor->sort);
 	if (row == NULL)
 		return false;
 
 	packed = DatumGetPointer(row->tts_values[cursor->key->ncolumns]);
-	source->entry =
+	source->sorted =
 		memcpy(palloc(VARSIZE_ANY_EXHDR(packed)), VARDATA_ANY(packed), VARSIZE_ANY_EXHDR(packed));
-	source->entry->tuple.t_data =
-		(HeapTupleHeader) ((char *) source->entry + MAXALIGN(sizeof(HmEntry)));
-	hm_key_extract(cursor->key, &source->entry->tuple, source->key);
+	source->entry = *(HmEntry *) source->sorted;
+	source->entry.tuple.t_data =
+		(HeapTupleHeader) ((char *) source->sorted + MAXALIGN(sizeof(HmEntry)));
+	source->has_entry = true;
+	hm_key_extract(cursor->key, &source->entry.tuple, source->key);
 	return true;
 }
 
-/*
- * Move to the run's next entry within the range, reading blocks as needed.  Returns false at the
- * end of the run or of the range.  A finished block goes on the 'spent' list.
- */
+/* Read the run's next block, or return false.  The one before goes on the 'spent' list. */
+static bool
+enter_block(HmCursor *cursor, Source *source)
+{
+	const HmCursorOptions *options = &cursor->options;
+	HmNode *node = &source->block.node;
+	bool is_first = source->next_block == NOT_SOUGHT;
+
+	if (node->memory != NULL)
+		cursor->spent = lappend(cursor->spent, node->memory);
+	node->memory = NULL;
+	if (is_first)
+		source->next_block = first_block(cursor, source->run);
+	if (source->next_block < 0 || source->next_block >= source->run->nblocks)
+		return false;
+	hm_reader_read_block(cursor->reader, source->run, source->next_block, &source->block);
+	source->next_block = options->descending ? (int) node->page - 1 : (int) node->end;
+	source->next_entry = options->descending ? node->nitems - 1 : 0;
+	if (is_first && options->locate != NULL)
+		source->next_entry =
+			hm_block_search(cursor->reader->table->store, &source->block, options->descending,
+							options->locate, options->locate_arg) -
+			options->descending;
+	return true;
+}
+
+/* Move to the run's next entry within the range.  Returns false at the end of either. */
 static bool
 advance_run(HmCursor *cursor, Source *source)
 {
+	const HmNode *node = &source->block.node;
+
 	for (;;)
 	{
 		int side;
 
-		if (source->entries_left == 0)
-		{
-			if (source->block.memory != NULL)
-				cursor->spent =
-					lappend(lappend(cursor->spent, source->block.memory), source->block.entries);
-			source->block.memory = NULL;
-			if (!has_next_block(source))
+		while (source->next_entry < 0 || source->next_entry >= node->nitems)
+			if (!enter_block(cursor, source))
 				return false;
-			hm_reader_read_block(cursor->reader, source->run, source->next_block, &source->block);
-			source->next_block += cursor->step;
-			source->entries_left = source->block.nentries;
-			continue;
-		}
-		source->entry =
-			&source->block.entries[cursor->step > 0 ? source->block.nentries - source->entries_left
-													: source->entries_left - 1];
-		if (--source->entries_left > 1)
-		{
-			hm_prefetch(&source->entry[cursor->step] + cursor->step);
-			hm_prefetch(source->entry[cursor->step].tuple.t_data + 1);
-		}
-		hm_key_extract(cursor->key, &source->entry->tuple, source->key);
+		hm_block_entry(&source->block, source->next_entry, &source->entry);
+		source->has_entry = true;
+		source->next_entry += cursor->step;
+		if (source->next_entry >= 0 && source->next_entry < node->nitems)
+			hm_prefetch_lines(hm_node_item(node, source->next_entry), 2);
+		hm_key_extract(cursor->key, &source->entry.tuple, source->key);
 		side = locate(cursor, source->key);
 
 		/* Stop at a key in the range or beyond it; skip those that come before it. */
@@ -233,6 +251,8 @@ advance(HmCursor *cursor, Source *source)
 static void
 free_spent(HmCursor *cursor)
 {
+	if (likely(cursor->spent == NIL))
+		return;
 	list_free_deep(cursor->spent);
 	cursor->spent = NIL;
 }
@@ -243,21 +263,17 @@ make_source(HmCursor *cursor, const HmRun *run)
 	Source *source = palloc0(offsetof(Source, key) + cursor->key->ncolumns * sizeof(Datum));
 
 	source->run = run;
-	source->next_block = run != NULL ? first_block(cursor, run) : 0;
+	source->next_block = NOT_SOUGHT;
 	return source;
 }
 
-/* Make a run a source without reading a block: a fence stands in for its first key. */
+/* Make a run a source without reading a block. */
 static void
 add_run(HmCursor *cursor, const HmRun *run)
 {
 	Source *source = make_source(cursor, run);
 
-	if (!has_next_block(source))
-		return;
-	memcpy(source->key,
-		   hm_run_fence(cursor->reader->table->store, run,
-						source->next_block + cursor->options.descending),
+	memcpy(source->key, cursor->options.descending ? run->last_key : run->first_key,
 		   cursor->key->ncolumns * sizeof(Datum));
 	cursor->sources[cursor->nsources++] = source;
 }
@@ -280,9 +296,9 @@ sort_run(HmCursor *cursor, const HmRun *run)
 	while (advance(cursor, source))
 	{
 		free_spent(cursor);
-		sort_entry(cursor, source->entry);
+		sort_entry(cursor, &source->entry);
 	}
-	if (source->block.memory != NULL)
+	if (source->block.node.memory != NULL)
 		hm_block_free(&source->block);
 	pfree(source);
 }
@@ -318,6 +334,20 @@ longest_first(const void *a, const void *b)
 	return (*(HmRun *const *) b)->nblocks - (*(HmRun *const *) a)->nblocks;
 }
 
+static bool
+wants_run(HmCursor *cursor, const HmRun *run)
+{
+	return (cursor->options.these_runs ? list_member_ptr(cursor->options.runs, run)
+									   : is_wanted(cursor, &run->shared, run->has_barriers)) &&
+		   locate(cursor, run->first_key) <= 0 && locate(cursor, run->last_key) >= 0;
+}
+
+Size
+hm_cursor_bytes_for(const HmRun *run)
+{
+	return run->block_bytes + BYTES_PER_SOURCE;
+}
+
 HmCursor *
 hm_cursor_begin(HmReader *reader, const HmCursorOptions *options)
 {
@@ -327,8 +357,8 @@ hm_cursor_begin(HmReader *reader, const HmCursorOptions *options)
 	HmCursor *cursor = palloc0(sizeof(HmCursor));
 	const HmManifest *manifest = reader->manifest;
 	HmRun **runs = palloc((manifest->nruns + 1) * sizeof(HmRun *));
-	int64 room =
-		(int64) (options->runs_kb > 0 ? options->runs_kb : work_mem) * 1024 / BYTES_PER_RUN;
+	Size room = (Size) (options->runs_kb > 0 ? options->runs_kb : work_mem) * 1024;
+	Size needed = 0;
 	int nruns = 0;
 
 	cursor->reader = reader;
@@ -337,34 +367,53 @@ hm_cursor_begin(HmReader *reader, const HmCursorOptions *options)
 	cursor->context = context;
 	cursor->step = options->descending ? -1 : 1;
 
-	for (int i = 0; i < manifest->nruns && !options->loose_only; i++)
-		if (is_wanted(cursor, &manifest->runs[i]->shared, manifest->runs[i]->has_barriers))
-			runs[nruns++] = manifest->runs[i];
+	for (int i = 0; i < manifest->nruns; i++)
+		if (wants_run(cursor, manifest->runs[i]))
+			needed += hm_cursor_bytes_for(runs[nruns++] = manifest->runs[i]);
 
 	/*
 	 * If not all runs can be sources, prefer the longest, so that the least goes through the sort.
 	 * Otherwise keep the manifest's order: a key's entries then mostly come out in arrival order,
 	 * which makes them cheap to sort.
 	 */
-	if (nruns > room)
+	if (needed > room)
 		qsort(runs, nruns, sizeof(HmRun *), longest_first);
 
 	cursor->sources = palloc((nruns + 1) * sizeof(Source *));
 	for (int i = 0; i < nruns; i++)
 	{
-		if (i < room)
+		if (i < MIN_SOURCES || cursor->size + hm_cursor_bytes_for(runs[i]) <= room)
+		{
 			add_run(cursor, runs[i]);
+			cursor->size += hm_cursor_bytes_for(runs[i]);
+		}
 		else
 			sort_run(cursor, runs[i]);
 	}
 	sort_loose(cursor);
-	cursor->size = (Size) cursor->nsources * BYTES_PER_RUN;
 	if (cursor->sort != NULL)
 		add_sort(cursor);
 	cursor->size += MemoryContextMemAllocated(context, true);
 	start_merging(cursor);
 	MemoryContextSwitchTo(caller);
 	return cursor;
+}
+
+/* Add a source's entry to the group.  If that is thinned, free the blocks that it came from. */
+static void
+gather(HmCursor *cursor, const Source *source)
+{
+	HmGroup *group = &cursor->group;
+
+	hm_group_add(group, &source->entry);
+	if (group->nentries == 1 || !hm_group_thin(group, cursor->reader))
+		return;
+	if (cursor->key_copy == NULL)
+	{
+		cursor->key_copy = hm_key_tuple(cursor->key, group->key);
+		hm_key_extract(cursor->key, cursor->key_copy, group->key);
+	}
+	free_spent(cursor);
 }
 
 HmGroup *
@@ -375,20 +424,23 @@ hm_cursor_next(HmCursor *cursor)
 	HmGroup *group = NULL;
 
 	free_spent(cursor);
+	if (cursor->key_copy != NULL)
+		heap_freetuple(cursor->key_copy);
+	cursor->key_copy = NULL;
 	CHECK_FOR_INTERRUPTS();
 
-	/* A fence is not an entry.  Open each run whose fence is next, until a real key is. */
-	while (source != NULL && source->entry == NULL)
+	/* Open each run whose header has the next key, until an entry does. */
+	while (source != NULL && !source->has_entry)
 		source = advance_top(cursor);
 	if (source != NULL)
 	{
 		group = &cursor->group;
 		memcpy(group->key, source->key, cursor->key->ncolumns * sizeof(Datum));
-		group->nentries = 0;
+		hm_group_reset(group);
 		do
 		{
-			if (source->entry != NULL)
-				hm_group_add(group, source->entry);
+			if (source->has_entry)
+				gather(cursor, source);
 			source = advance_top(cursor);
 		} while (source != NULL && hm_tournament_repeats(cursor->tournament, group->key));
 		hm_group_finish(group, cursor->reader);

@@ -5,7 +5,7 @@
 #ifndef HM_CURSOR_H
 #define HM_CURSOR_H
 
-#include "read/reader.h"
+#include "read/group.h"
 
 typedef struct HmCursor HmCursor;
 
@@ -16,7 +16,9 @@ typedef struct HmCursorOptions
 	void *locate_arg;
 	HmInstant stored_before; /* only the records stored before this, but every barrier */
 	HmInstant stored_after;	 /* only the records stored after this, but every barrier */
-	bool loose_only;
+	bool these_runs;		 /* only those in 'runs', and the first 'max_loose' loose entries */
+	List *runs;
+	int64 max_loose;
 	bool descending;
 
 	/* Kilobytes for a block of each run, and for sorting all else.  Zero means work_mem. */
@@ -41,6 +43,9 @@ extern HmCursor *hm_cursor_begin(HmReader *reader, const HmCursorOptions *option
  * may have no pending record.  Checks for interrupts, and raises an error on a damaged block.
  */
 extern HmGroup *hm_cursor_next(HmCursor *cursor);
+
+/* The memory that a cursor needs to read a run in place */
+extern Size hm_cursor_bytes_for(const HmRun *run);
 
 /* Estimate the cursor's peak memory, for the memory budget. */
 extern Size hm_cursor_size(const HmCursor *cursor);

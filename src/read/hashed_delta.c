@@ -5,12 +5,12 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 
 #include "read/hashed_delta.h"
 #include "read/merged.h"
-#include "storage/virtual_tid.h"
+#include "read/shelf.h"
+#include "storage/filter.h"
 #include "util/budget.h"
 #include "util/prefetch.h"
 
@@ -22,23 +22,20 @@
 
 #define NO_LINK (-1)
 
-/*
- * An entry in a hash chain.  To save memory, the fields that the entries of a block share are kept
- * once, in a full HmEntry called a pattern, and a link holds only what differs from that.
- */
+/* An entry in a hash chain, under its number on the shelf.  It is packed into six bytes. */
 typedef struct Link
 {
-	HeapTupleHeader data;
-	uint32 length;
-	uint32 hash_bits; /* those that do not choose the bucket */
-	int32 next;
-	int32 pattern;
-	uint8 distance; /* from the pattern: add it to the arrival step and TID number */
-	uint8 flags;
+	uint16 hash_bits; /* some that do not choose the bucket */
+	uint16 next[2];
 } Link;
 
-#define BYTES_PER_ENTRY (sizeof(Link) + 2 * sizeof(int32) + 3)
+/* A link, the filter's share, and half a bucket.  With room to spare there are four times as many.
+ */
+#define BYTES_PER_ENTRY (sizeof(Link) + 2 + sizeof(int32) / 2)
 #define MAX_BLOCK_BYTES ((Size) 256 * 1024)
+
+/* Entries are chained so many at a time, so that the cache misses overlap. */
+#define CHAINED_AT_ONCE 64
 
 struct HmHashedDelta
 {
@@ -47,20 +44,19 @@ struct HmHashedDelta
 	MemoryContext context;
 	MemoryContext per_key;
 	bool may_have_marks;
-	Size limit;
+	bool has_own_barrier;
 	HmShare share;
 
+	HmShelf *shelf;
 	int32 count;
 	int32 capacity;
 	Link *links;
-	HmEntry *patterns;
-	int32 npatterns;
-	int32 max_patterns;
-	uint32 *met; /* a bit for each link whose key has been merged */
-	uint32 bucket_mask;
+	uint32 *met; /* a bit for each link that leads to no row after the base */
+	uint32 nbuckets;
 	int32 *buckets;
 	uint32 filter_words;
 	uint64 *filter;
+	uint64 unchained[CHAINED_AT_ONCE];
 
 	uint64 suspects[HM_PAGE_WORDS];
 	int32 suspect_links[MaxHeapTuplesPerPage + 1]; /* by offset: the first with the row's hash */
@@ -73,82 +69,77 @@ was_met(const HmHashedDelta *delta, int32 link)
 	return (delta->met[link / 32] >> (link % 32) & 1) != 0;
 }
 
-/* Rebuild the full entry from a link and its pattern. */
-static HmEntry
-entry_of(const HmHashedDelta *delta, const Link *link)
+static void
+set_met(HmHashedDelta *delta, int32 link)
 {
-	HmEntry entry = delta->patterns[link->pattern];
-
-	entry.tuple.t_data = link->data;
-	entry.tuple.t_len = link->length;
-	entry.tuple.t_self = hm_tid_make(hm_tid_kind(&entry.tuple.t_self),
-									 hm_tid_number(&entry.tuple.t_self) + link->distance);
-	entry.arrival.step += link->distance;
-	entry.flags = link->flags;
-	return entry;
+	delta->met[link / 32] |= 1U << (link % 32);
 }
 
-/* Start a new pattern.  Returns false if the hashed delta has outgrown its memory limit. */
-static bool
-add_pattern(HmHashedDelta *delta, const HmEntry *entry)
+static inline int32
+next_link(const HmHashedDelta *delta, int32 link)
 {
-	if (delta->npatterns == delta->max_patterns)
+	int32 next;
+
+	memcpy(&next, delta->links[link].next, sizeof(next));
+	return next;
+}
+
+static inline int32 *
+bucket_of(const HmHashedDelta *delta, uint64 hash)
+{
+	return &delta->buckets[(uint64) (uint32) hash * delta->nbuckets >> 32];
+}
+
+static inline uint16
+hash_bits_of(uint64 hash)
+{
+	return (uint16) (hash >> 32);
+}
+
+/* The first link, from this one on, that has these bits of the hash */
+static inline int32
+find_link(const HmHashedDelta *delta, int32 link, uint16 hash_bits)
+{
+	while (link != NO_LINK && delta->links[link].hash_bits != hash_bits)
+		link = next_link(delta, link);
+	return link;
+}
+
+/* Put the last 'count' entries at the heads of their chains. */
+static void
+chain_links(HmHashedDelta *delta, int count)
+{
+	for (int i = 0; i < count; i++)
 	{
-		delta->max_patterns *= 2;
-		delta->patterns = repalloc_huge(delta->patterns, delta->max_patterns * sizeof(HmEntry));
+		int32 number = delta->count - count + i;
+		uint64 hash = delta->unchained[i];
+		int32 *bucket = bucket_of(delta, hash);
+
+		hm_filter_add(delta->filter, delta->filter_words, hash);
+		delta->links[number].hash_bits = hash_bits_of(hash);
+		memcpy(delta->links[number].next, bucket, sizeof(int32));
+		*bucket = number;
 	}
-	delta->patterns[delta->npatterns++] = *entry;
-	return MemoryContextMemAllocated(delta->context, false) <= delta->limit;
 }
 
-/*
- * Visitor that adds one entry.  Returns false, which abandons the load, when there is no room or
- * the entry is a barrier of this transaction.  Such a key can have two visible versions in the
- * base, and choosing between them takes the probe that an overlay makes.
- */
-static bool
+static void
 add_entry(HmEntry *entry, void *arg)
 {
 	HmHashedDelta *delta = arg;
-	ItemPointerData row;
-	bool is_repacked = (entry->flags & HM_ENTRY_REPACKED) != 0;
-	int distance = is_repacked ? 0 : hm_tid_locate_record(&entry->tuple.t_self, &row);
-	uint64 hash;
+	uint64 *hash = &delta->unchained[delta->count % CHAINED_AT_ONCE];
+	MemoryContext caller = MemoryContextSwitchTo(delta->per_key); /* hashing may allocate */
 
-	if (delta->count == delta->capacity ||
-		((entry->flags & HM_ENTRY_BARRIER) && hm_entry_is_own(entry)))
-		return false;
-
-	/* A block is visited from its first entry on, and is either all repacked or not at all. */
-	if (distance == 0 && !add_pattern(delta, entry))
-		return false;
-	hm_key_quick_hashes(delta->key, &entry->tuple.t_data, 1, &hash);
-	hm_filter_add(delta->filter, delta->filter_words, hash);
-	delta->links[delta->count++] = (Link){.data = entry->tuple.t_data,
-										  .length = entry->tuple.t_len,
-										  .hash_bits = (uint32) (hash >> 32),
-										  .next = (int32) (hash & delta->bucket_mask),
-										  .pattern = delta->npatterns - 1,
-										  .distance = distance,
-										  .flags = entry->flags};
-	return true;
-}
-
-/*
- * Build the hash chains, each in the order in which its links were added.  On entry a link's 'next'
- * holds its bucket number.  This is a separate pass because in so short a loop the cache misses
- * overlap.
- */
-static void
-chain_links(HmHashedDelta *delta)
-{
-	for (int32 i = delta->count - 1; i >= 0; i--)
-	{
-		int32 *bucket = &delta->buckets[delta->links[i].next];
-
-		delta->links[i].next = *bucket;
-		*bucket = i;
-	}
+	if (delta->count++ == delta->capacity)
+		elog(ERROR, "pending records changed under one snapshot");
+	delta->has_own_barrier |= (entry->flags & HM_ENTRY_BARRIER) && hm_entry_is_own(entry);
+	hm_key_quick_hashes(delta->key, &entry->tuple.t_data, 1, hash);
+	hm_prefetch(bucket_of(delta, *hash));
+	hm_prefetch(&delta->filter[hm_filter_word(*hash, delta->filter_words)]);
+	MemoryContextSwitchTo(caller);
+	if (delta->count % CHAINED_AT_ONCE != 0)
+		return;
+	chain_links(delta, CHAINED_AT_ONCE);
+	MemoryContextReset(delta->per_key);
 }
 
 int
@@ -157,20 +148,41 @@ hm_hashed_delta_met_words(const HmHashedDelta *delta)
 	return delta->capacity / 32 + 1;
 }
 
-/*
- * Read at most 'entries' entries into 'limit' bytes, and charge them to the memory budget.  Returns
- * NULL if add_entry() gives up.
+/* How many entries a shelf will have, at most: it leaves out the whole blocks that are folded. */
+static int64
+entries_to_load(HmReader *reader, const HmBacklog *backlog)
+{
+	int64 count = backlog->loose;
+
+	for (int i = 0; i < reader->manifest->nruns; i++)
+	{
+		const HmRun *run = reader->manifest->runs[i];
+		int first = hm_reader_first_block(reader, run);
+		HmBlock block;
+
+		if (first < run->nblocks)
+			count += run->nentries;
+		if (first == 0 || first == run->nblocks)
+			continue;
+		hm_run_read_block(reader->table->store, run, first, reader->snapshot, &block);
+		count -= block.node.first_item;
+		hm_block_free(&block);
+	}
+	return count;
+}
+
+/* Read the delta, with 'spare' bytes beyond the least that it needs, and charge the memory budget.
  */
 static HmHashedDelta *
-load(HmReader *reader, int64 entries, Size limit)
+load(HmReader *reader, int64 entries, Size spare)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge hashed delta",
 							  ALLOCSET_DEFAULT_MINSIZE, ALLOCSET_DEFAULT_INITSIZE, MAX_BLOCK_BYTES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	HmHashedDelta *delta = palloc0(sizeof(HmHashedDelta));
+	Size more_buckets = Min(spare / sizeof(int32), (Size) entries * 3 / 2);
 	Size buckets_size;
-	bool loaded;
 
 	hm_share_begin(&delta->share);
 	delta->reader = reader;
@@ -178,105 +190,119 @@ load(HmReader *reader, int64 entries, Size limit)
 	delta->context = context;
 	delta->per_key = AllocSetContextCreate(context, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
 	delta->may_have_marks = hm_reader_may_have_marks(reader);
-	delta->limit = limit;
 
 	delta->capacity = (int32) entries;
 	delta->links = palloc(delta->capacity * sizeof(Link));
-	delta->max_patterns = 16;
-	delta->patterns = palloc(delta->max_patterns * sizeof(HmEntry));
 	delta->met = palloc0(hm_hashed_delta_met_words(delta) * sizeof(uint32));
-	delta->bucket_mask = pg_nextpower2_32(delta->capacity + 1) - 1;
-	buckets_size = (delta->bucket_mask + 1) * sizeof(int32);
+	delta->nbuckets = (uint32) (entries / 2 + 1 + more_buckets);
+	buckets_size = delta->nbuckets * sizeof(int32);
 	delta->buckets = memset(palloc(buckets_size), NO_LINK, buckets_size);
 	delta->filter_words = hm_filter_size(delta->capacity);
 	delta->filter = palloc0(delta->filter_words * sizeof(uint64));
 	delta->group.capacity = 1;
 	delta->group.entries = palloc(sizeof(HmEntry));
 
-	loaded = hm_reader_visit(reader, true, add_entry, delta);
+	delta->shelf = hm_shelf_load(reader, spare - more_buckets * sizeof(int32), add_entry, delta);
+	chain_links(delta, delta->count % CHAINED_AT_ONCE);
 	MemoryContextSwitchTo(caller);
-	if (!loaded)
-	{
-		MemoryContextDelete(context);
-		return NULL;
-	}
-	chain_links(delta);
 	hm_share_add(&delta->share, MemoryContextMemAllocated(context, false));
 	return delta;
+}
+
+/* The memory that a hashed delta can have beyond what it needs; negative if that is too much. */
+static int64
+spare_bytes(HmReader *reader, const HmBacklog *backlog, int64 entries)
+{
+	hm_manifests_make_room();
+	return (int64) Min(get_hash_memory_limit(), MaxAllocSize) - (int64) hm_shares_total() -
+		   (int64) (hm_shelf_size(reader, backlog) + entries * BYTES_PER_ENTRY);
 }
 
 HmHashedDelta *
 hm_hashed_delta_create(HmReader *reader, BlockNumber base_pages)
 {
-	Size limit = Min(get_hash_memory_limit(), MaxAllocSize);
+	HmHashedDelta *delta;
 	HmBacklog backlog;
+	int64 entries;
+	int64 spare;
 
 	if (!hm_key_hashes_well(reader->table->key) ||
-		!hm_reader_measure(reader, (int64) (limit / BYTES_PER_ENTRY), &backlog) ||
-		backlog.entries < Max(base_pages / PAGES_PER_PROBE, MIN_ENTRIES))
+		!hm_reader_measure(reader, (int64) (get_hash_memory_limit() / sizeof(HmEntry)), &backlog))
 		return NULL;
-	hm_manifests_make_room();
-	if (hm_shares_total() + backlog.bytes + backlog.entries * BYTES_PER_ENTRY > limit)
+	entries = entries_to_load(reader, &backlog);
+	if (entries < Max(base_pages / PAGES_PER_PROBE, MIN_ENTRIES) ||
+		(spare = spare_bytes(reader, &backlog, entries)) < 0)
 		return NULL;
-	return load(reader, backlog.entries, limit - hm_shares_total());
+
+	/*
+	 * A key with a barrier of this transaction can have two visible versions in the base, and
+	 * choosing between them takes the probe that an overlay makes.
+	 */
+	delta = load(reader, entries, spare);
+	if (!delta->has_own_barrier)
+		return delta;
+	hm_hashed_delta_free(delta);
+	return NULL;
 }
 
 HmHashedDelta *
 hm_hashed_delta_recreate(HmReader *reader)
 {
-	HmHashedDelta *delta;
 	HmBacklog backlog;
+	int64 entries;
+	int64 spare;
 
 	hm_reader_measure(reader, PG_INT64_MAX, &backlog);
-	delta = load(reader, backlog.entries, SIZE_MAX);
-	if (delta == NULL)
-		elog(ERROR, "pending records changed under one snapshot");
-	return delta;
+	entries = entries_to_load(reader, &backlog);
+	spare = spare_bytes(reader, &backlog, entries);
+	return load(reader, entries, Max(spare, 0));
+}
+
+/* Start on another key, in delta->per_key.  Returns the memory context to go back to. */
+static MemoryContext
+next_key(HmHashedDelta *delta)
+{
+	hm_group_reset(&delta->group);
+	MemoryContextReset(delta->per_key);
+	return MemoryContextSwitchTo(delta->per_key);
 }
 
 /*
  * Gather the entries of the key in delta->group.key, following the chain from link 'first', mark
- * them as met, and merge them into 'base', which may be NULL.  No entry of the key may precede
- * 'first'.
- *
- * Returns false, without setting '*state', if the key has no pending record.  The result is valid
- * until delta->per_key is next reset.
+ * them as met, except 'keep', and merge them into 'base', which may be NULL.  No entry of the key
+ * may precede 'first'.  Returns false, without setting '*state', if the key has no pending record.
  */
 static bool
-merge_key(HmHashedDelta *delta, int32 first, HeapTuple base, HmKeyState *state)
+merge_key(HmHashedDelta *delta, int32 first, int32 keep, HeapTuple base, HmKeyState *state)
 {
 	HmGroup *group = &delta->group;
-	uint32 hash_bits = delta->links[first].hash_bits;
-	MemoryContext caller;
+	uint16 hash_bits = delta->links[first].hash_bits;
 	bool first_time = false;
 
-	MemoryContextReset(delta->per_key);
-	caller = MemoryContextSwitchTo(delta->per_key);
-	group->nentries = 0;
-	for (int32 i = first; i != NO_LINK; i = delta->links[i].next)
+	for (int32 i = first, next; i != NO_LINK; i = next)
 	{
 		Datum key[INDEX_MAX_KEYS];
 		HmEntry entry;
+		bool lasts = hm_shelf_get(delta->shelf, i, &entry);
 
-		if (delta->links[i].hash_bits != hash_bits)
-			continue;
-		entry = entry_of(delta, &delta->links[i]);
+		next = find_link(delta, next_link(delta, i), hash_bits);
 		hm_key_extract(delta->key, &entry.tuple, key);
 		if (hm_key_compare(delta->key, key, group->key) != 0)
 			continue;
-		hm_group_add(group, &entry);
-		first_time = !was_met(delta, i);
-		delta->met[i / 32] |= 1U << (i % 32);
+		(lasts || next == NO_LINK ? hm_group_add : hm_group_add_copy)(group, &entry);
+		if (next != NO_LINK)
+			hm_group_thin(group, delta->reader);
+		first_time |= !was_met(delta, i);
+		if (i != keep)
+			set_met(delta, i);
 	}
 	hm_group_finish(group, delta->reader);
-	if (group->nrecords > 0)
-	{
-		hm_merge_group(delta->reader, group, base, delta->may_have_marks, false, state);
-		if (first_time)
-			hm_reader_count_merge(delta->reader, group, base != NULL && state->row != base);
-	}
-	MemoryContextSwitchTo(caller);
-	return group->nrecords > 0;
+	if (group->nrecords == 0)
+		return false;
+	hm_merge_group(delta->reader, group, base, delta->may_have_marks, false, state);
+	if (first_time)
+		hm_reader_count_merge(delta->reader, group, base != NULL && state->row != base);
+	return true;
 }
 
 /*
@@ -291,7 +317,7 @@ hm_hashed_delta_screen(HmHashedDelta *delta, Page page, const OffsetNumber *offs
 	OffsetNumber suspects[MaxHeapTuplesPerPage] = {0};
 	int32 links[MaxHeapTuplesPerPage];
 	int nsuspects = 0;
-	MemoryContext caller = MemoryContextSwitchTo(delta->per_key); /* hashing may allocate */
+	MemoryContext caller = next_key(delta); /* hashing may allocate */
 
 	Assert(count <= MaxHeapTuplesPerPage);
 
@@ -300,7 +326,6 @@ hm_hashed_delta_screen(HmHashedDelta *delta, Page page, const OffsetNumber *offs
 	if (count > 0)
 		hm_key_quick_hashes(delta->key, rows, count, hashes);
 	MemoryContextSwitchTo(caller);
-	MemoryContextReset(delta->per_key);
 
 	memset(delta->suspects, 0, sizeof(delta->suspects));
 	for (int i = 0; i < count; i++)
@@ -315,27 +340,21 @@ hm_hashed_delta_screen(HmHashedDelta *delta, Page page, const OffsetNumber *offs
 		nsuspects += hm_filter_has(delta->filter, delta->filter_words, hash);
 	}
 	for (int i = 0; i < nsuspects; i++)
-		hm_prefetch(&delta->buckets[hashes[i] & delta->bucket_mask]);
+		hm_prefetch(bucket_of(delta, hashes[i]));
 	for (int i = 0; i < nsuspects; i++)
-		if ((links[i] = delta->buckets[hashes[i] & delta->bucket_mask]) != NO_LINK)
+		if ((links[i] = *bucket_of(delta, hashes[i])) != NO_LINK)
 			hm_prefetch(&delta->links[links[i]]);
 	for (int i = 0; i < nsuspects; i++)
 	{
-		int32 first = links[i];
-		const Link *link;
+		int32 first = find_link(delta, links[i], hash_bits_of(hashes[i]));
 
-		while (first != NO_LINK && delta->links[first].hash_bits != (uint32) (hashes[i] >> 32))
-			first = delta->links[first].next;
 		if (first == NO_LINK)
 			continue;
 		hm_page_add(delta->suspects, suspects[i]);
 		delta->suspect_links[suspects[i]] = first;
-		link = &delta->links[first];
-		hm_prefetch((char *) link->data + SizeofHeapTupleHeader);
-		hm_prefetch((char *) link->data + link->length - 1);
-		hm_prefetch(&delta->patterns[link->pattern]);
-		if (link->next != NO_LINK)
-			hm_prefetch(&delta->links[link->next]);
+		hm_shelf_prefetch(delta->shelf, first);
+		if (next_link(delta, first) != NO_LINK)
+			hm_prefetch(&delta->links[next_link(delta, first)]);
 	}
 	return delta->suspects;
 }
@@ -345,40 +364,59 @@ hm_hashed_delta_merge(HmHashedDelta *delta, TupleTableSlot *slot)
 {
 	HeapTuple base = ((BufferHeapTupleTableSlot *) slot)->base.tuple;
 	int32 first = delta->suspect_links[ItemPointerGetOffsetNumber(&base->t_self)];
-	HeapTupleData row;
+	MemoryContext caller = next_key(delta);
 	HmKeyState state;
+	bool pending;
 
 	Assert(TTS_IS_BUFFERTUPLE(slot));
 
 	hm_key_extract(delta->key, base, delta->group.key);
-	if (!merge_key(delta, first, base, &state) || state.row == base)
+	pending = merge_key(delta, first, NO_LINK, base, &state);
+	MemoryContextSwitchTo(caller);
+	if (!pending || state.row == base)
 		return true;
-	if (state.row == NULL)
-		return false;
-
-	row = *state.row;
-	row.t_self = hm_merged_tid(&delta->group);
-	hm_store_row(slot, &row, delta->reader->table->relid);
-	hm_merged_set_header(((BufferHeapTupleTableSlot *) slot)->base.tuple->t_data, &delta->group);
-	return true;
+	if (state.row != NULL)
+		hm_store_merged_row(slot, state.row, &delta->group, delta->reader->table->relid);
+	return state.row != NULL;
 }
 
-void
-hm_hashed_delta_rest(HmHashedDelta *delta, HmRowStore *rows)
+/*
+ * Merging a key leaves unmet only the entry by which it was found, and that only if it has a row.
+ * So the same entries lead to the same rows when the scan turns back, or is repeated.
+ */
+bool
+hm_hashed_delta_rest(HmHashedDelta *delta, int64 *position, ScanDirection direction,
+					 TupleTableSlot *slot)
 {
-	for (int32 i = 0; i < delta->count; i++)
+	while ((*position = Min(*position + direction, delta->count)) >= 0 && *position < delta->count)
 	{
+		int32 link = (int32) *position;
+		MemoryContext caller;
 		HmKeyState state;
 		HmEntry entry;
+		uint64 hash;
+		bool found;
 
-		if (was_met(delta, i))
+		if (was_met(delta, link))
 			continue;
 		CHECK_FOR_INTERRUPTS();
-		entry = entry_of(delta, &delta->links[i]);
+		caller = next_key(delta);
+		if (!hm_shelf_get(delta->shelf, link, &entry))
+			entry.tuple = *heap_copytuple(&entry.tuple);
 		hm_key_extract(delta->key, &entry.tuple, delta->group.key);
-		if (merge_key(delta, i, NULL, &state) && state.row != NULL)
-			hm_add_merged_row(rows, state.row, &delta->group);
+		hm_key_quick_hashes(delta->key, &entry.tuple.t_data, 1, &hash);
+		found = merge_key(delta, find_link(delta, *bucket_of(delta, hash), hash_bits_of(hash)),
+						  link, NULL, &state) &&
+				state.row != NULL;
+		MemoryContextSwitchTo(caller);
+		if (found)
+		{
+			hm_store_merged_row(slot, state.row, &delta->group, delta->reader->table->relid);
+			return true;
+		}
+		set_met(delta, link);
 	}
+	return false;
 }
 
 void
@@ -393,6 +431,21 @@ hm_hashed_delta_learn_met(HmHashedDelta *delta, pg_atomic_uint32 *words)
 {
 	for (int i = 0; i < hm_hashed_delta_met_words(delta); i++)
 		delta->met[i] |= pg_atomic_read_u32(&words[i]);
+}
+
+uint32 *
+hm_hashed_delta_save_met(const HmHashedDelta *delta, MemoryContext context)
+{
+	Size size = hm_hashed_delta_met_words(delta) * sizeof(uint32);
+
+	return memcpy(MemoryContextAlloc(context, size), delta->met, size);
+}
+
+void
+hm_hashed_delta_restore_met(HmHashedDelta *delta, uint32 *met)
+{
+	memcpy(delta->met, met, hm_hashed_delta_met_words(delta) * sizeof(uint32));
+	pfree(met);
 }
 
 void

@@ -1,9 +1,10 @@
 /*
  * hashed_delta.h
- *	  A whole delta in memory, for merging base rows as a scan comes by them.
+ *	  A hash table of a whole delta, for merging base rows as a scan comes by them.
  *
  * An overlay costs a probe of the primary key for each pending key.  With many pending, it is
- * cheaper to hash the key of every base row.
+ * cheaper to hash the key of every base row.  The table takes ten bytes for an entry, which stays
+ *on its page unless there is memory to spare.
  */
 #ifndef HM_HASHED_DELTA_H
 #define HM_HASHED_DELTA_H
@@ -45,10 +46,12 @@ extern const uint64 *hm_hashed_delta_screen(HmHashedDelta *delta, Page page,
 extern bool hm_hashed_delta_merge(HmHashedDelta *delta, TupleTableSlot *slot);
 
 /*
- * Add to 'rows' the merged rows of the keys that have no base row.  Call it only once the whole
- * base has been scanned: any key that was not met is taken to be new.
+ * Move '*position', which starts at -1, to the next key that has a row but no base row, and put
+ * that in 'slot'.  Call it only once the whole base has been scanned: any key that was not met is
+ * taken to be new.
  */
-extern void hm_hashed_delta_rest(HmHashedDelta *delta, HmRowStore *rows);
+extern bool hm_hashed_delta_rest(HmHashedDelta *delta, int64 *position, ScanDirection direction,
+								 TupleTableSlot *slot);
 
 /*
  * The participants of a parallel scan each meet only some keys.  They pool those in a shared bitmap
@@ -58,6 +61,10 @@ extern void hm_hashed_delta_rest(HmHashedDelta *delta, HmRowStore *rows);
 extern int hm_hashed_delta_met_words(const HmHashedDelta *delta);
 extern void hm_hashed_delta_tell_met(const HmHashedDelta *delta, pg_atomic_uint32 *words);
 extern void hm_hashed_delta_learn_met(HmHashedDelta *delta, pg_atomic_uint32 *words);
+
+/* The same knowledge, to outlast the hash table.  Restoring it frees it. */
+extern uint32 *hm_hashed_delta_save_met(const HmHashedDelta *delta, MemoryContext context);
+extern void hm_hashed_delta_restore_met(HmHashedDelta *delta, uint32 *met);
 
 extern void hm_hashed_delta_free(HmHashedDelta *delta);
 

@@ -5,9 +5,9 @@
 #ifndef HM_MERGED_H
 #define HM_MERGED_H
 
+#include "read/group.h"
 #include "read/outcome.h"
 #include "read/probe.h"
-#include "read/reader.h"
 #include "util/row_store.h"
 
 extern bool hm_reader_may_have_marks(const HmReader *reader);

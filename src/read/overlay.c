@@ -27,6 +27,7 @@ struct HmGrowth
 	HmReader *reader;
 	bool descending;
 	int step;
+	int64 nkeys;
 
 	MemoryContext context; /* of the cursor and its share; NULL once that has ended */
 	HmCursor *cursor;
@@ -40,6 +41,8 @@ typedef struct Builder
 	HmKeyReader keys;
 	MemoryContext context;
 	MemoryContext per_key;
+	HmRowFilter filter;
+	void *filter_arg;
 } Builder;
 
 HmOverlay *
@@ -74,6 +77,7 @@ begin_build(Builder *builder, HmOverlay *overlay, HmReader *reader, bool many)
 	MemoryContext caller;
 
 	builder->overlay = overlay;
+	builder->filter = NULL;
 	builder->context =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge probe", ALLOCSET_DEFAULT_SIZES);
 	builder->per_key =
@@ -100,9 +104,14 @@ add_group(Builder *builder, const HmGroup *group)
 	hm_key_reader_merge(keys, group, false, &state);
 	if (!hm_base_row_stands(keys, &state))
 	{
+		ItemPointerData tid = hm_merged_tid(group);
+
 		if (keys->base != NULL)
 			supersede(overlay, &keys->base_root, &keys->base->t_self);
-		if (state.row != NULL)
+		if (state.row != NULL && overlay->rows != NULL &&
+			(builder->filter == NULL ||
+			 builder->filter(state.row, &tid, keys->base != NULL ? &keys->base->t_self : NULL,
+							 builder->filter_arg)))
 			hm_add_merged_row(overlay->rows, state.row, group);
 	}
 	MemoryContextSwitchTo(caller);
@@ -191,10 +200,34 @@ hm_growth_step(HmGrowth *growth)
 	{
 		if (hm_group_matters(growth->next))
 			add_group(&builder, growth->next);
+		growth->nkeys++;
 		read_next_key(growth);
 	}
 	end_build(&builder);
 	growth->step = Min(growth->step * 2, LONGEST_STEP);
+}
+
+int64
+hm_growth_keys(const HmGrowth *growth)
+{
+	return growth->nkeys;
+}
+
+int64
+hm_overlay_forget(HmOverlay *overlay)
+{
+	int64 count = hm_row_store_count(overlay->rows);
+	MemoryContext caller;
+
+	if (overlay->contents != NULL)
+		MemoryContextDelete(overlay->contents);
+	overlay->contents =
+		AllocSetContextCreate(overlay->context, "hudimerge window", ALLOCSET_SMALL_SIZES);
+	caller = MemoryContextSwitchTo(overlay->contents);
+	overlay->rows = hm_row_store_create();
+	overlay->superseded = hm_tid_set_create();
+	MemoryContextSwitchTo(caller);
+	return count;
 }
 
 void
@@ -232,6 +265,36 @@ hm_overlay_of_keys(HmReader *reader, const Datum *keys, int64 nkeys)
 	}
 	MemoryContextDelete(lookup);
 	return builder.overlay != NULL ? end_build(&builder) : NULL;
+}
+
+void
+hm_overlay_add_key(HmOverlay *overlay, HmReader *reader, const Datum *key, HmRowFilter filter,
+				   void *arg)
+{
+	Builder builder;
+	HmGroup group;
+
+	hm_reader_lookup(reader, key, &group);
+	if (!hm_group_matters(&group))
+		return;
+	begin_build(&builder, overlay, reader, false);
+	builder.filter = filter;
+	builder.filter_arg = arg;
+	add_group(&builder, &group);
+	end_build(&builder);
+}
+
+HmOverlay *
+hm_overlay_of_superseded(HmReader *reader)
+{
+	HmOverlay *overlay = palloc(sizeof(HmOverlay));
+	HmReader uncounted = *reader;
+
+	*overlay = (HmOverlay){.context = CurrentMemoryContext, .superseded = hm_tid_set_create()};
+	uncounted.counts = NULL;
+	hm_manifests_make_room();
+	finish_growth(hm_growth_begin(overlay, &uncounted, NULL, NULL, false));
+	return overlay;
 }
 
 /*
@@ -276,4 +339,15 @@ hm_store_row(TupleTableSlot *slot, HeapTuple row, Oid relid)
 	ExecForceStoreHeapTuple(row, slot, false);
 	slot->tts_tid = row->t_self;
 	slot->tts_tableOid = relid;
+}
+
+void
+hm_store_merged_row(TupleTableSlot *slot, HeapTuple row, const HmGroup *group, Oid relid)
+{
+	HeapTupleData named = *row;
+
+	named.t_self = hm_merged_tid(group);
+	hm_store_row(slot, &named, relid);
+	if (TTS_IS_BUFFERTUPLE(slot) || TTS_IS_HEAPTUPLE(slot))
+		hm_merged_set_header(((HeapTupleTableSlot *) slot)->tuple->t_data, group);
 }

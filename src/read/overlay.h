@@ -19,7 +19,8 @@
 typedef struct HmOverlay
 {
 	MemoryContext context;
-	HmRowStore *rows; /* in key order, under virtual TIDs */
+	MemoryContext contents; /* of the next two, once hm_overlay_forget() has made them anew */
+	HmRowStore *rows;		/* under virtual TIDs, and in key order unless added key by key */
 	HmTidSet *superseded;
 	HmReadCounts counts; /* the work of building it, if it is of the whole table */
 	List *by_index;		 /* its rows as sorted for each index; see index/rows.c */
@@ -47,6 +48,17 @@ extern HmOverlay *hm_overlay_of_table(HmReader *reader);
  */
 extern HmOverlay *hm_overlay_of_keys(HmReader *reader, const Datum *keys, int64 nkeys);
 
+/* The same as that of the whole table, but with NULL for its rows, in the current memory context.
+ */
+extern HmOverlay *hm_overlay_of_superseded(HmReader *reader);
+
+/* Says whether to add a merged row.  'base' is the TID of the row that it supersedes, or NULL. */
+typedef bool (*HmRowFilter)(HeapTuple row, ItemPointer tid, ItemPointer base, void *arg);
+
+/* Merge one more key, perhaps again.  It leaves garbage in the current memory context. */
+extern void hm_overlay_add_key(HmOverlay *overlay, HmReader *reader, const Datum *key,
+							   HmRowFilter filter, void *arg);
+
 /*
  * An overlay of a range that is made as a scan goes along it, so that one that stops early pays for
  * no more.  Its rows are in the order of that scan.
@@ -70,6 +82,12 @@ extern bool hm_growth_covers(const HmGrowth *growth, const Datum *key);
 /* Add the next few keys, more with each call.  The range must not be complete yet. */
 extern void hm_growth_step(HmGrowth *growth);
 
+/* How many keys it has gone past */
+extern int64 hm_growth_keys(const HmGrowth *growth);
+
+/* Empty the overlay, which the scan has left behind.  Returns how many rows it had. */
+extern int64 hm_overlay_forget(HmOverlay *overlay);
+
 /* Free the cursor, and keep the overlay.  It is safe to call this twice. */
 extern void hm_growth_end(HmGrowth *growth);
 
@@ -90,5 +108,9 @@ hm_overlay_supersedes(HmOverlay *overlay, ItemPointer tid)
 
 /* Put a copy of a tuple that is in no buffer into a slot of the table. */
 extern void hm_store_row(TupleTableSlot *slot, HeapTuple row, Oid relid);
+
+/* The same for a group's merged row, which gets its header and virtual TID. */
+extern void hm_store_merged_row(TupleTableSlot *slot, HeapTuple row, const HmGroup *group,
+								Oid relid);
 
 #endif

@@ -1,6 +1,6 @@
 /*
  * reader.c
- *	  Key lookups in the delta.
+ *	  Visiting the entries of a key, of a run, and the loose ones.
  */
 #include "postgres.h"
 
@@ -25,6 +25,8 @@ typedef struct KeyProbe
 {
 	HmKey *key;
 	const Datum *wanted;
+	HmEntryVisitor visit;
+	void *arg;
 } KeyProbe;
 
 /*
@@ -41,7 +43,6 @@ check_never_had_key(Relation rel, Snapshot snapshot)
 bool
 hm_reader_open(HmReader *reader, Relation rel, Snapshot snapshot)
 {
-
 	if (snapshot == NULL || snapshot->snapshot_type != SNAPSHOT_MVCC)
 		return false;
 
@@ -110,32 +111,29 @@ hm_read_counts_add(HmReadCounts *counts, const HmReadCounts *more)
 	MemoryContextSwitchTo(caller);
 }
 
-static int
-compare_with_id(const void *id, const void *run)
-{
-	int64 a = *(const int64 *) id;
-	int64 b = (*(HmRun *const *) run)->id;
-
-	return (a > b) - (a < b);
-}
-
 void
 hm_reader_read_block(HmReader *reader, const HmRun *run, int number, HmBlock *block)
 {
 	HmReadCounts *counts = reader->counts;
-	HmManifest *manifest = reader->manifest;
 	MemoryContext caller;
-	HmRun **place;
 
 	CHECK_FOR_INTERRUPTS();
 	hm_run_read_block(reader->table->store, run, number, reader->snapshot, block);
 	if (counts == NULL)
 		return;
-	place = bsearch(&run->id, manifest->runs, manifest->nruns, sizeof(HmRun *), compare_with_id);
 	caller = MemoryContextSwitchTo(counts->context);
-	counts->runs_read = bms_add_member(counts->runs_read, (int) (place - manifest->runs));
-	counts->records_read += block->nentries;
+	counts->runs_read =
+		bms_add_member(counts->runs_read, hm_manifest_find(reader->manifest, run->id));
+	counts->records_read += block->node.nitems;
 	MemoryContextSwitchTo(caller);
+}
+
+void
+hm_reader_scan_loose(const HmReader *reader, HmDeltaScan *scan)
+{
+	Assert(reader->manifest->loose != HM_LOOSE_NONE);
+	hm_delta_scan(scan, reader->table->store, reader->snapshot, reader->manifest->epochs,
+				  HM_SCAN_LOOSE, 0);
 }
 
 /* Does the snapshot see any loose entry?  The answer is cached in the manifest. */
@@ -148,7 +146,7 @@ has_loose(HmReader *reader)
 	{
 		HmDeltaScan scan;
 
-		hm_delta_scan_loose(&scan, reader->table->store, reader->snapshot);
+		hm_reader_scan_loose(reader, &scan);
 		manifest->loose = hm_delta_next(&scan) ? HM_LOOSE_SOME : HM_LOOSE_NONE;
 		hm_delta_end(&scan);
 		if (manifest->loose == HM_LOOSE_SOME)
@@ -163,52 +161,6 @@ hm_reader_is_empty(HmReader *reader)
 	return reader->manifest->nruns == 0 && !has_loose(reader);
 }
 
-void
-hm_group_add(HmGroup *group, const HmEntry *entry)
-{
-	if (group->capacity == 0)
-		group->entries = palloc((group->capacity = 4) * sizeof(HmEntry));
-	else if (group->nentries == group->capacity)
-		group->entries = repalloc_huge(group->entries, sizeof(HmEntry) * (group->capacity *= 2));
-	group->entries[group->nentries++] = *entry;
-}
-
-#define ST_SORT sort_by_arrival
-#define ST_ELEMENT_TYPE HmEntry
-#define ST_COMPARE(a, b) hm_arrival_compare(&(a)->arrival, &(b)->arrival)
-#define ST_SCOPE static
-#define ST_DEFINE
-#include "lib/sort_template.h"
-
-void
-hm_group_finish(HmGroup *group, const HmReader *reader)
-{
-	const HmManifest *manifest = reader->manifest;
-	int first = 0;
-
-	if (manifest->folded_through != NULL && group->nentries > 0 &&
-		hm_key_compare(reader->table->key, group->key, manifest->folded_through) <= 0)
-	{
-		int kept = 0;
-
-		/* A barrier stays, for the records that compaction had to carry forward. */
-		for (int i = 0; i < group->nentries; i++)
-			if (group->entries[i].stored_at >= manifest->folded_before ||
-				(group->entries[i].flags & HM_ENTRY_BARRIER))
-				group->entries[kept++] = group->entries[i];
-		group->nentries = kept;
-	}
-	if (group->nentries > 1)
-		sort_by_arrival(group->entries, group->nentries);
-
-	for (int i = 0; i < group->nentries; i++)
-		if (group->entries[i].flags & HM_ENTRY_BARRIER)
-			first = i + 1;
-	group->barrier = first > 0 ? &group->entries[first - 1] : NULL;
-	group->nrecords = group->nentries - first;
-	group->records = group->nrecords > 0 ? &group->entries[first] : NULL;
-}
-
 static int
 locate_key(const Datum *values, void *arg)
 {
@@ -217,59 +169,51 @@ locate_key(const Datum *values, void *arg)
 	return hm_key_compare(probe->key, values, probe->wanted);
 }
 
-static int
-locate_entry(HmEntry *entry, KeyProbe *probe)
+static bool
+has_key(HmEntry *entry, KeyProbe *probe)
 {
 	Datum values[INDEX_MAX_KEYS];
 
 	hm_key_extract(probe->key, &entry->tuple, values);
-	return locate_key(values, probe);
+	return locate_key(values, probe) == 0;
 }
 
-/* Add copies of the key's entries in one run to 'group'.  They may span several blocks. */
+/* A key's entries in one run may span several blocks. */
 static void
-lookup_in_run(HmReader *reader, const HmRun *run, KeyProbe *probe, HmGroup *group)
+visit_in_run(HmReader *reader, const HmRun *run, KeyProbe *probe)
 {
 	const HmStore *store = reader->table->store;
+	int number = hm_run_seek(store, run, locate_key, probe);
 
-	for (int number = hm_run_seek(store, run, locate_key, probe);
-		 number < run->nblocks && locate_key(hm_run_fence(store, run, number), probe) <= 0;
-		 number++)
+	while (number < run->nblocks)
 	{
 		HmBlock block;
-		int low = 0;
-		int high;
 		int next;
 
 		hm_reader_read_block(reader, run, number, &block);
-		for (high = block.nentries; low < high;)
+		for (next = hm_block_search(store, &block, false, locate_key, probe);
+			 next < block.node.nitems; next++)
 		{
-			int middle = low + (high - low) / 2;
+			HmEntry entry;
 
-			if (locate_entry(&block.entries[middle], probe) < 0)
-				low = middle + 1;
-			else
-				high = middle;
+			hm_block_entry(&block, next, &entry);
+			if (!has_key(&entry, probe))
+				break;
+			probe->visit(&entry, probe->arg);
 		}
-		for (next = low; next < block.nentries && locate_entry(&block.entries[next], probe) == 0;
-			 next++)
-		{
-			HmEntry *entry = &block.entries[next];
-
-			entry->tuple.t_data = heap_copytuple(&entry->tuple)->t_data;
-			hm_group_add(group, entry);
-		}
+		number = next == block.node.nitems ? (int) block.node.end : run->nblocks;
 		hm_block_free(&block);
 	}
 }
 
-/* Add the key's loose entries to 'group', skipping other keys with the same hash. */
+/* Other keys can have the same hash. */
 static void
-lookup_loose(HmReader *reader, uint64 hash, KeyProbe *probe, HmGroup *group)
+visit_under_hash(HmReader *reader, uint64 hash, KeyProbe *probe)
 {
 	HmDeltaScan scan;
 
-	hm_delta_scan_hash(&scan, reader->table->store, reader->snapshot, hash);
+	hm_delta_scan(&scan, reader->table->store, reader->snapshot, reader->manifest->epochs,
+				  HM_SCAN_HASH, hash);
 	while (hm_delta_next(&scan))
 	{
 		HmEntry entry;
@@ -277,95 +221,108 @@ lookup_loose(HmReader *reader, uint64 hash, KeyProbe *probe, HmGroup *group)
 
 		CHECK_FOR_INTERRUPTS();
 		hm_reader_count_loose(reader);
-		if (locate_entry(&entry, probe) == 0)
-			hm_group_add(group, &entry);
-		else
-			pfree(memory);
+		if (has_key(&entry, probe))
+			probe->visit(&entry, probe->arg);
+		pfree(memory);
 	}
 	hm_delta_end(&scan);
 }
 
+/* Comparing with a run's ends costs less than a look at its filter, if that is on a page. */
+static bool
+run_may_have(const HmStore *store, const HmRun *run, KeyProbe *probe, uint64 hash)
+{
+	return (run->filter != NULL ||
+			(locate_key(run->first_key, probe) <= 0 && locate_key(run->last_key, probe) >= 0)) &&
+		   hm_run_may_have(store, run, hash);
+}
+
 void
-hm_reader_lookup(HmReader *reader, const Datum *key, HmGroup *group)
+hm_reader_visit_key(HmReader *reader, const Datum *key, bool for_barriers, HmEntryVisitor visit,
+					void *arg)
 {
 	HmManifest *manifest = reader->manifest;
-	KeyProbe probe = {reader->table->key, key};
-
-	memcpy(group->key, key, probe.key->ncolumns * sizeof(Datum));
-	group->nentries = group->capacity = 0;
+	KeyProbe probe = {reader->table->key, key, visit, arg};
+	bool is_folded = hm_reader_has_folded(reader, key);
+	uint64 hash;
 
 	if (manifest->loose == HM_LOOSE_UNKNOWN && ++manifest->lookups > LOOKUPS_BEFORE_SURVEY)
 		has_loose(reader);
-	if (!hm_manifest_is_known_empty(manifest))
+	if (hm_manifest_is_known_empty(manifest))
+		return;
+	hash = hm_key_hash(probe.key, key);
+	for (int i = 0; i < manifest->nruns; i++)
 	{
-		uint64 hash = hm_key_hash(probe.key, key);
+		const HmRun *run = manifest->runs[i];
+		bool has_records =
+			!for_barriers && !(is_folded && run->shared.stored_at < manifest->folded_before);
 
-		for (int i = 0; i < manifest->nruns; i++)
-			if (hm_run_may_have(manifest->runs[i], hash))
-				lookup_in_run(reader, manifest->runs[i], &probe, group);
-		if (manifest->loose != HM_LOOSE_NONE)
-			lookup_loose(reader, hash, &probe, group);
+		if ((has_records || run->has_barriers) &&
+			run_may_have(reader->table->store, run, &probe, hash))
+			visit_in_run(reader, run, &probe);
 	}
-	hm_group_finish(group, reader);
+	if (manifest->loose != HM_LOOSE_NONE)
+		visit_under_hash(reader, hash, &probe);
 }
 
-bool
-hm_reader_visit_block(HmReader *reader, const HmRun *run, int number, bool keep,
-					  bool (*visit)(HmEntry *entry, void *arg), void *arg)
+int
+hm_reader_locate_unfolded(const Datum *key, void *reader)
 {
-	bool more = true;
+	return hm_reader_has_folded(reader, key) ? -1 : 0;
+}
+
+int
+hm_reader_first_block(HmReader *reader, const HmRun *run)
+{
+	if (reader->manifest->folded_through == NULL || run->has_barriers ||
+		run->shared.stored_at >= reader->manifest->folded_before)
+		return 0;
+	return hm_run_seek(reader->table->store, run, hm_reader_locate_unfolded, reader);
+}
+
+void
+hm_reader_visit_run(HmReader *reader, const HmRun *run, HmEntryVisitor visit, void *arg)
+{
 	HmBlock block;
 
-	hm_reader_read_block(reader, run, number, &block);
-	for (int i = 0; more && i < block.nentries; i++)
-		more = visit(&block.entries[i], arg);
-	if (keep)
-		pfree(block.entries);
-	else
+	for (int number = hm_reader_first_block(reader, run); number < run->nblocks;
+		 number = (int) block.node.end)
+	{
+		hm_reader_read_block(reader, run, number, &block);
+		for (int i = 0; i < block.node.nitems; i++)
+		{
+			HmEntry entry;
+
+			hm_block_entry(&block, i, &entry);
+			visit(&entry, arg);
+		}
 		hm_block_free(&block);
-	return more;
+	}
 }
 
-bool
-hm_reader_visit_loose(HmReader *reader, bool keep, bool (*visit)(HmEntry *entry, void *arg),
-					  void *arg)
+void
+hm_reader_visit_loose(HmReader *reader, HmEntryVisitor visit, void *arg)
 {
 	HmDeltaScan scan;
-	bool more = true;
 	bool any = false;
 
 	if (reader->manifest->loose == HM_LOOSE_NONE)
-		return true;
-	hm_delta_scan_loose(&scan, reader->table->store, reader->snapshot);
-	while (more && hm_delta_next(&scan))
+		return;
+	hm_reader_scan_loose(reader, &scan);
+	while (hm_delta_next(&scan))
 	{
 		HmEntry entry;
-		void *memory =
-			keep ? hm_delta_read_loose(&scan, &entry) : hm_delta_read_tuple(&scan, &entry);
+		void *memory = hm_delta_read_loose(&scan, &entry);
 
 		CHECK_FOR_INTERRUPTS();
 		hm_reader_count_loose(reader);
 		any = true;
-		more = visit(&entry, arg);
-		if (!keep)
-			pfree(memory);
+		visit(&entry, arg);
+		pfree(memory);
 	}
 	hm_delta_end(&scan);
 	if (!any)
 		reader->manifest->loose = HM_LOOSE_NONE;
-	return more;
-}
-
-bool
-hm_reader_visit(HmReader *reader, bool keep, bool (*visit)(HmEntry *entry, void *arg), void *arg)
-{
-	const HmManifest *manifest = reader->manifest;
-
-	for (int i = 0; i < manifest->nruns; i++)
-		for (int number = 0; number < manifest->runs[i]->nblocks; number++)
-			if (!hm_reader_visit_block(reader, manifest->runs[i], number, keep, visit, arg))
-				return false;
-	return hm_reader_visit_loose(reader, keep, visit, arg);
 }
 
 bool
@@ -373,10 +330,11 @@ hm_reader_measure(HmReader *reader, int64 max_loose, HmBacklog *backlog)
 {
 	const HmManifest *manifest = reader->manifest;
 	HmDeltaScan scan;
-	int64 nloose = 0;
 
-	*backlog = (HmBacklog){
-		.oldest = DT_NOEND, .newest = DT_NOBEGIN, .all_pending = manifest->folded_through == NULL};
+	*backlog = (HmBacklog){.folded = manifest->folded_entries,
+						   .oldest = DT_NOEND,
+						   .newest = DT_NOBEGIN,
+						   .all_pending = manifest->folded_through == NULL};
 	for (int i = 0; i < manifest->nruns; i++)
 	{
 		backlog->entries += manifest->runs[i]->nentries;
@@ -389,15 +347,16 @@ hm_reader_measure(HmReader *reader, int64 max_loose, HmBacklog *backlog)
 		return true;
 
 	backlog->all_pending = false; /* not worth opening them to see */
-	hm_delta_scan_loose(&scan, reader->table->store, reader->snapshot);
-	for (; nloose < max_loose && hm_delta_next(&scan); nloose++)
+	hm_reader_scan_loose(reader, &scan);
+	for (; backlog->loose < max_loose && hm_delta_next(&scan); backlog->loose++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		backlog->bytes += (int64) toast_datum_size(hm_delta_payload(&scan));
+		backlog->loose_bytes += (int64) toast_datum_size(hm_delta_payload(&scan));
 		backlog->oldest = Min(backlog->oldest, hm_delta_sent_at(&scan));
 		backlog->newest = Max(backlog->newest, hm_delta_sent_at(&scan));
 	}
 	hm_delta_end(&scan);
-	backlog->entries += nloose;
-	return nloose < max_loose;
+	backlog->entries += backlog->loose;
+	backlog->bytes += backlog->loose_bytes;
+	return backlog->loose < max_loose;
 }

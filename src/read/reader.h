@@ -32,24 +32,16 @@ typedef struct HmReader
 	HmReadCounts *counts; /* NULL unless hm_reader_count() was called */
 } HmReader;
 
-/* One key's entries. */
-typedef struct HmGroup
-{
-	Datum key[INDEX_MAX_KEYS];
-	HmEntry *entries;
-	int nentries;
-	int capacity;
-
-	/* Set by hm_group_finish() */
-	HmEntry *barrier; /* the last one, or NULL */
-	HmEntry *records; /* the pending ones, in arrival order */
-	int nrecords;
-} HmGroup;
+/* The entry and its tuple last only until it returns. */
+typedef void (*HmEntryVisitor)(HmEntry *entry, void *arg);
 
 typedef struct HmBacklog
 {
 	int64 entries; /* including barriers, and records that the base already accounts for */
 	int64 bytes;
+	int64 folded; /* of the entries, those that a round under way is done with */
+	int64 loose;
+	int64 loose_bytes;
 	TimestampTz oldest; /* when the first was sent, if there is any */
 	TimestampTz newest; /* ... and the last, or the first of its run */
 	bool all_pending;	/* true only if every entry is certainly a pending record */
@@ -86,64 +78,40 @@ hm_reader_count_loose(HmReader *reader)
 		reader->counts->records_read++;
 }
 
-static inline void
-hm_reader_count_merge(HmReader *reader, const HmGroup *group, bool supersedes)
+/* Has a round under way gone past this key? */
+static inline bool
+hm_reader_has_folded(const HmReader *reader, const Datum *key)
 {
-	if (reader->counts == NULL)
-		return;
-	reader->counts->records_merged += group->nrecords;
-	reader->counts->rows_superseded += supersedes;
+	return reader->manifest->folded_through != NULL &&
+		   hm_key_compare(reader->table->key, key, reader->manifest->folded_through) <= 0;
 }
 
-/* Fill in and finish a key's group, in the current memory context.  It points into 'key'. */
-extern void hm_reader_lookup(HmReader *reader, const Datum *key, HmGroup *group);
+/* An HmKeyLocator for the other keys */
+extern int hm_reader_locate_unfolded(const Datum *key, void *reader);
+
+/* The run's first block that can have an entry that still counts */
+extern int hm_reader_first_block(HmReader *reader, const HmRun *run);
 
 /*
- * Show 'visit' every entry, block by block, whether or not it is still pending.  Stops, and returns
- * false, when that does.  With 'keep' the tuples' data last as long as the current memory context;
- * without, only an entry's tuple and flags are set.
+ * Visit entries, in no order.  They include all that are pending, and may include others.  With
+ * 'for_barriers', records may be left out.
  */
-extern bool hm_reader_visit(HmReader *reader, bool keep, bool (*visit)(HmEntry *entry, void *arg),
-							void *arg);
+extern void hm_reader_visit_key(HmReader *reader, const Datum *key, bool for_barriers,
+								HmEntryVisitor visit, void *arg);
+extern void hm_reader_visit_run(HmReader *reader, const HmRun *run, HmEntryVisitor visit,
+								void *arg);
+extern void hm_reader_visit_loose(HmReader *reader, HmEntryVisitor visit, void *arg);
 
-/* The same for one block, and for the loose entries. */
-extern bool hm_reader_visit_block(HmReader *reader, const HmRun *run, int number, bool keep,
-								  bool (*visit)(HmEntry *entry, void *arg), void *arg);
-extern bool hm_reader_visit_loose(HmReader *reader, bool keep,
-								  bool (*visit)(HmEntry *entry, void *arg), void *arg);
+/* Begin a scan of the loose entries, unless the manifest knows that there is none. */
+extern void hm_reader_scan_loose(const HmReader *reader, HmDeltaScan *scan);
 
 /* Counts at most 'max_loose' loose entries, and says whether that was all of them. */
 extern bool hm_reader_measure(HmReader *reader, int64 max_loose, HmBacklog *backlog);
-
-extern void hm_group_add(HmGroup *group, const HmEntry *entry);
-
-/*
- * Once all of a key's entries are added: drop the records that a compaction's progress covers, sort
- * the rest by arrival, and take those after the last barrier as pending.
- */
-extern void hm_group_finish(HmGroup *group, const HmReader *reader);
 
 static inline bool
 hm_entry_is_own(const HmEntry *entry)
 {
 	return entry->arrival.instant == HM_INSTANT_OWN;
-}
-
-/*
- * Has this transaction written the key's row?  An older snapshot can then see two versions of it in
- * the base, if compaction came between, and only this transaction's counts.
- */
-static inline bool
-hm_group_has_own_barrier(const HmGroup *group)
-{
-	return group->barrier != NULL && hm_entry_is_own(group->barrier);
-}
-
-/* Can the key's row be other than what the base shows? */
-static inline bool
-hm_group_matters(const HmGroup *group)
-{
-	return group->nrecords > 0 || hm_group_has_own_barrier(group);
 }
 
 #endif

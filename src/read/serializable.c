@@ -90,7 +90,8 @@ hm_note_read_of_key(const HmReader *reader, const Datum *key)
 	hm_probe_end(&probe);
 
 	/* A delete event for a key with no version leaves nothing but its barrier. */
-	hm_delta_scan_hash(&scan, table->store, SnapshotAny, hm_key_hash(table->key, key));
+	hm_delta_scan_hash(&scan, table->store, SnapshotAny, reader->snapshot,
+					   hm_key_hash(table->key, key));
 	while (hm_delta_next(&scan))
 		if (hm_committed_since(scan.rows.row, reader->snapshot))
 			note_writer(reader, HeapTupleHeaderGetXmin(scan.rows.row->t_data));

@@ -115,6 +115,7 @@ typedef struct HmRule
 	Interval *tombstone_retention; /* NULL: for ever */
 	Interval *history_retention;   /* NULL: no history */
 	bool auto_compact;
+	bool threshold_is_set;		 /* or else compact_after_records is only a start */
 	int64 compact_after_records; /* compact when this many records are pending ... */
 	Interval *compact_after;	 /* ... or when the oldest is this old */
 } HmRule;

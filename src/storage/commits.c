@@ -102,6 +102,14 @@ scan_action(HmSideScan *scan, const HmStore *store, Action action, Snapshot snap
 	hm_side_scan(scan, HM_COMMITS, snapshot, 2, (int64[]){store->id, action});
 }
 
+/* Find the table's one row of a kind.  Going backward steps over none that it replaced. */
+static bool
+find_action(HmSideScan *scan, const HmStore *store, Action action, Snapshot snapshot)
+{
+	scan_action(scan, store, action, snapshot);
+	return hm_side_previous(scan);
+}
+
 void
 hm_commits_add_commit(const HmStore *store, HmInstant instant, bool ungated)
 {
@@ -125,17 +133,29 @@ hm_commits_instant(const HmStore *store, int64 xid, Snapshot snapshot, Timestamp
 	return instant;
 }
 
-void
-hm_commits_trim(const HmStore *store, HmInstant before, bool keep_ungated, Snapshot snapshot)
+static void
+trim(const HmStore *store, HmInstant before, bool gated, bool ungated, Snapshot snapshot)
 {
 	HmSideScan scan;
 
 	scan_action(&scan, store, ACTION_WRITE, snapshot);
 	while (hm_side_next(&scan))
 		if (DatumGetInt64(scan.values[COMMITS_INSTANT]) < before &&
-			!(keep_ungated && DatumGetBool(scan.values[COMMITS_UNGATED])))
+			(DatumGetBool(scan.values[COMMITS_UNGATED]) ? ungated : gated))
 			hm_side_delete(&scan, GetCurrentCommandId(true));
 	hm_side_end(&scan);
+}
+
+void
+hm_commits_trim(const HmStore *store, HmInstant before, bool keep_ungated, Snapshot snapshot)
+{
+	trim(store, before, true, !keep_ungated, snapshot);
+}
+
+void
+hm_commits_trim_ungated(const HmStore *store, HmInstant before, Snapshot snapshot)
+{
+	trim(store, before, false, true, snapshot);
 }
 
 /* Delete the table's row of this kind, whether committed or our own. */
@@ -144,8 +164,9 @@ delete_action(const HmStore *store, Action action)
 {
 	HmSideScan scan;
 
-	scan_action(&scan, store, action, SnapshotSelf);
-	hm_side_delete_all(&scan, GetCurrentCommandId(true));
+	if (find_action(&scan, store, action, SnapshotSelf))
+		hm_side_delete(&scan, GetCurrentCommandId(true));
+	hm_side_end(&scan);
 }
 
 void
@@ -182,33 +203,16 @@ hm_commits_compaction_by(const HmStore *store, TransactionId xid)
 	return instant;
 }
 
-bool
-hm_commits_compacted_since(const HmStore *store, Snapshot snapshot)
-{
-	Snapshot latest = hm_latest_snapshot();
-	HmSideScan scan;
-	bool found = false;
-
-	scan_action(&scan, store, ACTION_COMPACTION, latest);
-	while (!found && hm_side_next(&scan))
-		found = hm_committed_since(scan.row, snapshot);
-	hm_side_end(&scan);
-	UnregisterSnapshot(latest);
-	return found;
-}
-
 HmCompaction
 hm_commits_compaction(const HmStore *store, Snapshot snapshot)
 {
 	HmSideScan scan;
 	HmCompaction last = {0};
 
-	scan_action(&scan, store, ACTION_COMPACTION, snapshot);
-	while (hm_side_next(&scan))
-		if (DatumGetInt64(scan.values[COMMITS_INSTANT]) >= last.instant)
-			last = (HmCompaction){DatumGetInt64(scan.values[COMMITS_INSTANT]),
-								  DatumGetTimestampTz(scan.values[COMMITS_COMMITTED_AT]),
-								  DatumGetInt64(scan.values[COMMITS_RECORDS])};
+	if (find_action(&scan, store, ACTION_COMPACTION, snapshot))
+		last = (HmCompaction){DatumGetInt64(scan.values[COMMITS_INSTANT]),
+							  DatumGetTimestampTz(scan.values[COMMITS_COMMITTED_AT]),
+							  DatumGetInt64(scan.values[COMMITS_RECORDS])};
 	hm_side_end(&scan);
 	return last;
 }
@@ -219,8 +223,7 @@ hm_commits_failure(const HmStore *store, Snapshot snapshot)
 	HmFailure failure = {HM_INSTANT_NONE};
 	HmSideScan scan;
 
-	scan_action(&scan, store, ACTION_FAILURE, snapshot);
-	if (hm_side_next(&scan) && !scan.isnull[COMMITS_MESSAGE])
+	if (find_action(&scan, store, ACTION_FAILURE, snapshot) && !scan.isnull[COMMITS_MESSAGE])
 		failure = (HmFailure){DatumGetInt64(scan.values[COMMITS_INSTANT]),
 							  DatumGetInt64(scan.values[COMMITS_RECORDS]),
 							  TextDatumGetCString(scan.values[COMMITS_MESSAGE]),

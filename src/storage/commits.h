@@ -61,6 +61,9 @@ extern HmInstant hm_commits_instant(const HmStore *store, int64 xid, Snapshot sn
 extern void hm_commits_trim(const HmStore *store, HmInstant before, bool keep_ungated,
 							Snapshot snapshot);
 
+/* Delete the ungated commits before an instant, once their barriers have been packed. */
+extern void hm_commits_trim_ungated(const HmStore *store, HmInstant before, Snapshot snapshot);
+
 /*
  * Record that the current subtransaction compacts the table, replacing the last compaction.  The
  * slices of one round share an instant, and their record counts add up.  The caller holds the
@@ -79,9 +82,6 @@ hm_commits_was_compaction(const HmStore *store, TransactionId xid)
 {
 	return hm_commits_compaction_by(store, xid) != HM_INSTANT_NONE;
 }
-
-/* Has another transaction compacted the table since 'snapshot'? */
-extern bool hm_commits_compacted_since(const HmStore *store, Snapshot snapshot);
 
 typedef struct HmCompaction
 {

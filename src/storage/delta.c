@@ -8,26 +8,17 @@
  */
 #include "postgres.h"
 
+#include "access/relscan.h"
+#include "access/table.h"
+#include "access/tableam.h"
 #include "access/xact.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "storage/delta.h"
+#include "storage/delta_row.h"
 #include "storage/payload.h"
 #include "storage/virtual_tid.h"
-
-enum
-{
-	DELTA_STORE,
-	DELTA_TAG, /* an id in the directory, or HM_LOOSE_TAG plus bits of a key's hash */
-	DELTA_XID,
-	DELTA_INSTANT,
-	DELTA_STEP,
-	DELTA_SENT_AT,
-	DELTA_WRITTEN_AT,
-	DELTA_PAYLOAD,
-	DELTA_COLUMNS
-};
 
 /*
  * Key locks are written and deleted under the last two valid command ids, so every snapshot of
@@ -35,44 +26,138 @@ enum
  */
 #define LOCK_COMMAND (InvalidCommandId - 2)
 
-/*
- * Key locks are stored under the table's highest possible generation, so that scans of its entries
- * never have to step over dead locks.
- */
-static int64
-store_of_locks(const HmStore *store)
+/* The tags that a scan wants in one of its epochs */
+static HmTagRange
+tags_at(const HmDeltaScan *scan, int position)
 {
-	return store->id | PG_UINT32_MAX;
+	int64 epoch = scan->epochs.numbers[position];
+	int64 tag = hm_tag_of_hash(epoch, scan->hash);
+
+	return scan->kind == HM_SCAN_HASH ? (HmTagRange){tag, tag}
+									  : hm_tags_of_epoch(epoch, scan->kind == HM_SCAN_LOOSE);
 }
 
-/* The top 62 bits of the hash, placed above every run id and still positive as an int8. */
-static int64
-tag_of_hash(uint64 hash)
+/* The scan's next range of tags.  Unless it is for a hash, consecutive epochs make one. */
+static HmTagRange
+next_range(HmDeltaScan *scan)
 {
-	return HM_LOOSE_TAG | (int64) (hash >> 2);
+	HmTagRange range = tags_at(scan, scan->next_epoch++);
+
+	while (scan->next_epoch < scan->epochs.count && scan->kind != HM_SCAN_HASH &&
+		   range.high == tags_at(scan, scan->next_epoch).low - 1)
+		range.high = tags_at(scan, scan->next_epoch++).high;
+	return range;
+}
+
+static void
+begin_range(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot, int64 id, HmTagRange range)
+{
+	scan->store = store;
+	scan->snapshot = snapshot;
+	hm_side_scan_range(&scan->rows, HM_DELTA, snapshot, 1, &id, range.low, range.high);
+}
+
+static void
+begin_one_range(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot, int64 id,
+				HmTagRange range)
+{
+	scan->epochs = (HmEpochs){0};
+	scan->next_epoch = 0;
+	scan->owns_epochs = false;
+	begin_range(scan, store, snapshot, id, range);
+}
+
+void
+hm_delta_scan(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot, HmEpochs epochs,
+			  HmScanKind kind, uint64 hash)
+{
+	scan->epochs = epochs;
+	scan->next_epoch = 0;
+	scan->owns_epochs = false;
+	scan->kind = kind;
+	scan->hash = hash;
+	begin_range(scan, store, snapshot, store->id, next_range(scan));
+}
+
+void
+hm_delta_scan_all(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot, bool loose)
+{
+	begin_one_range(scan, store, snapshot, store->id,
+					loose ? (HmTagRange){HM_LOOSE_TAG, PG_INT64_MAX}
+						  : (HmTagRange){0, HM_LOOSE_TAG - 1});
+}
+
+static void
+scan_listed(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot, HmScanKind kind)
+{
+	hm_delta_scan(scan, store, snapshot,
+				  IsMVCCSnapshot(snapshot) ? hm_epochs_of(store, snapshot) : hm_epochs_now(store),
+				  kind, 0);
+	scan->owns_epochs = true;
 }
 
 void
 hm_delta_scan_directory(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot)
 {
-	scan->store = store;
-	scan->snapshot = snapshot;
-	hm_side_scan_range(&scan->rows, HM_DELTA, snapshot, 1, &store->id, 0, HM_LOOSE_TAG - 1);
+	scan_listed(scan, store, snapshot, HM_SCAN_DIRECTORY);
 }
 
 void
 hm_delta_scan_loose(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot)
 {
-	scan->store = store;
-	scan->snapshot = snapshot;
-	hm_side_scan_range(&scan->rows, HM_DELTA, snapshot, 1, &store->id, HM_LOOSE_TAG, PG_INT64_MAX);
+	scan_listed(scan, store, snapshot, HM_SCAN_LOOSE);
+}
+
+void
+hm_delta_scan_hash(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot, Snapshot since,
+				   uint64 hash)
+{
+	hm_delta_scan(scan, store, snapshot,
+				  since != NULL ? hm_epochs_since(store, since) : hm_epochs_now(store),
+				  HM_SCAN_HASH, hash);
+	scan->owns_epochs = true;
+}
+
+void
+hm_delta_scan_undead_runs(HmDeltaScan *scan, const HmStore *store, SnapshotData *snapshot)
+{
+	Relation delta = hm_side_open_heap(HM_DELTA);
+
+	InitNonVacuumableSnapshot(*snapshot, GlobalVisTestFor(delta));
+	table_close(delta, NoLock);
+	begin_one_range(scan, store, snapshot, store->id,
+					(HmTagRange){HM_DIRECTORY_TAG, HM_LOOSE_TAG - 1});
+}
+
+bool
+hm_delta_next(HmDeltaScan *scan)
+{
+	while (!hm_side_next(&scan->rows))
+	{
+		HmTagRange range;
+
+		if (scan->next_epoch == scan->epochs.count)
+			return false;
+		range = next_range(scan);
+		hm_side_rescan_range(&scan->rows, range.low, range.high);
+	}
+	return true;
+}
+
+void
+hm_delta_end(HmDeltaScan *scan)
+{
+	hm_side_end(&scan->rows);
+	if (scan->owns_epochs)
+		pfree(scan->epochs.numbers);
 }
 
 bool
 hm_delta_other_generation(const HmStore *store, Snapshot snapshot, int64 *store_id)
 {
 	int64 first = (int64) ((uint64) store->relid << 32);
-	const int64 ranges[][2] = {{first, store->id - 1}, {store->id + 1, first + PG_UINT32_MAX}};
+	const int64 ranges[][2] = {{first, store->id - 1},
+							   {store->id + 1, hm_upkeep_id(store->relid) - 1}};
 	bool found = false;
 
 	for (int i = 0; i < lengthof(ranges) && !found; i++)
@@ -86,14 +171,6 @@ hm_delta_other_generation(const HmStore *store, Snapshot snapshot, int64 *store_
 		hm_side_end(&scan);
 	}
 	return found;
-}
-
-void
-hm_delta_scan_hash(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot, uint64 hash)
-{
-	scan->store = store;
-	scan->snapshot = snapshot;
-	hm_side_scan(&scan->rows, HM_DELTA, snapshot, 2, (int64[]){store->id, tag_of_hash(hash)});
 }
 
 bool
@@ -119,21 +196,40 @@ hm_delta_fetch_loose(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot,
 {
 	scan->store = store;
 	scan->snapshot = snapshot;
+	scan->owns_epochs = false;
 	return hm_side_fetch(&scan->rows, HM_DELTA, snapshot, tid) &&
 		   DatumGetInt64(scan->rows.values[DELTA_STORE]) == store->id &&
-		   hm_delta_id(scan) >= HM_LOOSE_TAG;
+		   hm_delta_column(&scan->rows, DELTA_TAG) >= HM_LOOSE_TAG;
+}
+
+static int64
+epoch_of(const HmDeltaScan *scan)
+{
+	return hm_epoch_of_tag(hm_delta_column(&scan->rows, DELTA_TAG));
+}
+
+bool
+hm_delta_is_old(const HmDeltaScan *scan)
+{
+	return epoch_of(scan) == 0;
+}
+
+bool
+hm_delta_is_live(const HmDeltaScan *scan)
+{
+	return table_tuple_satisfies_snapshot(scan->rows.rel, scan->rows.scan->slot, SnapshotSelf);
 }
 
 int64
 hm_delta_id(const HmDeltaScan *scan)
 {
-	return DatumGetInt64(scan->rows.values[DELTA_TAG]);
+	return hm_delta_column(&scan->rows, hm_delta_is_old(scan) ? DELTA_TAG : DELTA_STEP);
 }
 
 bool
 hm_delta_is_under_hash(const HmDeltaScan *scan, uint64 hash)
 {
-	return hm_delta_id(scan) == tag_of_hash(hash);
+	return hm_delta_column(&scan->rows, DELTA_TAG) == hm_tag_of_hash(epoch_of(scan), hash);
 }
 
 Datum
@@ -181,12 +277,18 @@ hm_delta_sent_at(const HmDeltaScan *scan)
 void
 hm_delta_describe(const HmDeltaScan *scan, HmEntry *entry)
 {
+	entry->is_copy = false;
 	entry->stored_at = hm_delta_instant(scan);
 	entry->arrival.instant = entry->stored_at;
 	entry->arrival.step = DatumGetInt64(scan->rows.values[DELTA_STEP]);
 	entry->arrival.sent_at = hm_delta_sent_at(scan);
 	entry->xmin = HeapTupleHeaderGetXmin(scan->rows.row->t_data);
 	entry->cmin = hm_own_command(scan->rows.row);
+
+	/* A header that this transaction only moved keeps its sender's id. */
+	if (entry->cmin != InvalidCommandId &&
+		hm_delta_column(&scan->rows, DELTA_XID) != hm_own_full_xid())
+		entry->cmin = InvalidCommandId;
 }
 
 void
@@ -251,26 +353,12 @@ hm_delta_read_barrier(const HmDeltaScan *scan, const Datum *key, HmFirstVersion 
 	return found;
 }
 
-static ItemPointerData
-add_row(const HmOrigin *origin, int64 tag, const HmArrival *arrival, Datum payload)
-{
-	Datum values[DELTA_COLUMNS];
-
-	values[DELTA_STORE] = Int64GetDatum(origin->store->id);
-	values[DELTA_TAG] = Int64GetDatum(tag);
-	values[DELTA_XID] = Int64GetDatum(hm_own_full_xid());
-	values[DELTA_INSTANT] = Int64GetDatum(origin->instant);
-	values[DELTA_STEP] = Int64GetDatum(arrival->step);
-	values[DELTA_SENT_AT] = TimestampTzGetDatum(arrival->sent_at);
-	values[DELTA_WRITTEN_AT] = TimestampTzGetDatum(GetCurrentTimestamp());
-	values[DELTA_PAYLOAD] = payload;
-	return hm_side_insert(HM_DELTA, values, NULL, origin->cid);
-}
-
 /* Store a loose entry, followed by 'size' bytes of 'more' as a last item. */
 static ItemPointerData
 add_loose(const HmOrigin *origin, const HmEntry *entry, uint64 hash, const void *more, Size size)
 {
+	const HmStore *store = origin->store;
+	int64 tag = hm_tag_of_hash(hm_epoch_to_write(store, origin->cid), hash);
 	StringInfoData payload;
 	ItemPointerData tid;
 
@@ -279,8 +367,10 @@ add_loose(const HmOrigin *origin, const HmEntry *entry, uint64 hash, const void 
 	hm_entry_put(&payload, entry);
 	if (size > 0)
 		hm_payload_put(&payload, more, size);
-	tid = add_row(origin, tag_of_hash(hash), &entry->arrival,
-				  hm_payload_finish(&payload, origin->store, origin->store->rule_stamp));
+	tid = hm_delta_insert(&(HmDeltaRow){store->id, tag, origin->instant, entry->arrival.step,
+										entry->arrival.sent_at,
+										hm_payload_finish_paged(&payload, store)},
+						  origin->cid);
 	pfree(payload.data);
 
 	/* A row that no virtual TID can name must fail here, and not when it is read. */
@@ -310,17 +400,17 @@ hm_delta_add_barrier(const HmOrigin *origin, const Datum *key, int64 step,
 void
 hm_delta_add_lock(const HmStore *store, const Datum *key, uint64 hash, LockTupleMode mode)
 {
-	HmStore locks = *store;
 	HmSideScan row;
 	StringInfoData payload;
 	ItemPointerData tid;
 
-	locks.id = store_of_locks(store);
 	initStringInfo(&payload);
 	hm_payload_start(&payload);
 	hm_payload_put_tuple(&payload, hm_key_tuple(store->key, key), (uint8) mode);
-	tid = add_row(&(HmOrigin){&locks, LOCK_COMMAND}, tag_of_hash(hash), &(HmArrival){0},
-				  hm_payload_finish(&payload, store, store->key_stamp));
+	tid = hm_delta_insert(
+		&(HmDeltaRow){hm_upkeep_id(store->relid), hm_tag_of_hash(0, hash),
+					  .payload = hm_payload_finish(&payload, store, store->key_stamp)},
+		LOCK_COMMAND);
 	pfree(payload.data);
 	if (hm_side_fetch(&row, HM_DELTA, SnapshotAny, &tid))
 		hm_side_delete(&row, LOCK_COMMAND + 1);
@@ -330,10 +420,9 @@ hm_delta_add_lock(const HmStore *store, const Datum *key, uint64 hash, LockTuple
 void
 hm_delta_scan_locks(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot, uint64 hash)
 {
-	scan->store = store;
-	scan->snapshot = snapshot;
-	hm_side_scan(&scan->rows, HM_DELTA, snapshot, 2,
-				 (int64[]){store_of_locks(store), tag_of_hash(hash)});
+	int64 tag = hm_tag_of_hash(0, hash);
+
+	begin_one_range(scan, store, snapshot, hm_upkeep_id(store->relid), (HmTagRange){tag, tag});
 }
 
 /*
@@ -358,10 +447,12 @@ hm_delta_read_lock(const HmDeltaScan *scan, const Datum *key, LockTupleMode *mod
 }
 
 void
-hm_delta_add_to_directory(const HmOrigin *origin, int64 id, const HmArrival *arrival, Datum payload)
+hm_delta_add_to_directory(const HmOrigin *origin, int64 id, TimestampTz sent_at, Datum payload)
 {
-	Assert(id > HM_PROGRESS_ID && id < HM_LOOSE_TAG);
-	add_row(origin, id, arrival, payload);
+	int64 tag = hm_tags_of_epoch(hm_epoch_to_write(origin->store, origin->cid), false).low;
+
+	hm_delta_insert(&(HmDeltaRow){origin->store->id, tag, origin->instant, id, sent_at, payload},
+					origin->cid);
 }
 
 void
@@ -369,7 +460,6 @@ hm_delta_add_progress(const HmStore *store, CommandId cid, HmInstant instant,
 					  const HmSliceProgress *progress)
 {
 	HmOrigin origin = {store, cid, instant};
-	HmArrival arrival = {.sent_at = GetCurrentTimestamp()};
 	StringInfoData payload;
 
 	initStringInfo(&payload);
@@ -378,8 +468,8 @@ hm_delta_add_progress(const HmStore *store, CommandId cid, HmInstant instant,
 		hm_payload_put_tuple(&payload, progress->key, 0);
 	if (progress->nruns > 0)
 		hm_payload_put(&payload, progress->runs, progress->nruns * sizeof(HmRunProgress));
-	add_row(&origin, HM_PROGRESS_ID, &arrival,
-			hm_payload_finish(&payload, store, store->rule_stamp));
+	hm_delta_add_to_directory(&origin, HM_PROGRESS_ID, GetCurrentTimestamp(),
+							  hm_payload_finish_paged(&payload, store));
 	pfree(payload.data);
 }
 

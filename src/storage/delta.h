@@ -12,6 +12,7 @@
 #include "nodes/lockoptions.h"
 
 #include "storage/entry.h"
+#include "storage/epoch.h"
 #include "storage/side_table.h"
 
 /*
@@ -34,24 +35,49 @@ typedef struct HmFirstVersion
 	uint16 unused;
 } HmFirstVersion;
 
+typedef enum HmScanKind
+{
+	HM_SCAN_DIRECTORY,
+	HM_SCAN_LOOSE,
+	HM_SCAN_HASH /* the loose entries under one hash, which may belong to several keys */
+} HmScanKind;
+
 typedef struct HmDeltaScan
 {
 	const HmStore *store;
 	Snapshot snapshot;
 	HmSideScan rows;
+
+	HmScanKind kind;
+	uint64 hash;
+	HmEpochs epochs;
+	int next_epoch;
+	bool owns_epochs;
 } HmDeltaScan;
 
-/* The directory has the runs in order of id, after at most one progress row. */
+/* The directory has the runs and at most one progress row, in no order. */
 #define HM_PROGRESS_ID 0
 
-/*
- * Begin a scan of the directory, of all loose entries, or of those under one hash, which may belong
- * to several keys.  The store and the snapshot must last until hm_delta_end().
- */
+/* Begin a scan of these epochs.  They, the store and the snapshot must last until it ends. */
+extern void hm_delta_scan(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot,
+						  HmEpochs epochs, HmScanKind kind, uint64 hash);
+
+/* The same in the snapshot's epochs, or in the present ones if it is not an MVCC snapshot. */
 extern void hm_delta_scan_directory(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot);
 extern void hm_delta_scan_loose(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot);
+
+/* One hash, in the present epochs or, if 'since' is not NULL, in all since that snapshot. */
 extern void hm_delta_scan_hash(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot,
-							   uint64 hash);
+							   Snapshot since, uint64 hash);
+
+/* The directory or the loose entries of every epoch, listed or not.  It steps over all dead rows.
+ */
+extern void hm_delta_scan_all(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot,
+							  bool loose);
+
+/* Each directory row of format 2 that some snapshot may see.  It fills in and uses 'snapshot'. */
+extern void hm_delta_scan_undead_runs(HmDeltaScan *scan, const HmStore *store,
+									  SnapshotData *snapshot);
 
 /* A cheap test on the index.  False means that no snapshot taken before the call sees a row. */
 extern bool hm_delta_may_have_rows(const HmStore *store);
@@ -72,24 +98,17 @@ extern bool hm_delta_other_generation(const HmStore *store, Snapshot snapshot, i
 extern bool hm_delta_fetch_loose(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot,
 								 ItemPointer tid);
 
-static inline bool
-hm_delta_next(HmDeltaScan *scan)
-{
-	return hm_side_next(&scan->rows);
-}
-
-static inline void
-hm_delta_end(HmDeltaScan *scan)
-{
-	hm_side_end(&scan->rows);
-}
+extern bool hm_delta_next(HmDeltaScan *scan);
+extern void hm_delta_end(HmDeltaScan *scan);
 
 /*
- * Fields of the current row.  The id is a run's id, HM_PROGRESS_ID, or a loose entry's tag.  A row
+ * Fields of the current row.  In the directory, the id is a run's or HM_PROGRESS_ID.  A row
  * that has no instant of its own gets it from "commits", or HM_INSTANT_OWN if this transaction
  * wrote it.
  */
 extern int64 hm_delta_id(const HmDeltaScan *scan);
+extern bool hm_delta_is_old(const HmDeltaScan *scan); /* of format 1 */
+extern bool hm_delta_is_live(const HmDeltaScan *scan);
 extern bool hm_delta_is_under_hash(const HmDeltaScan *scan, uint64 hash);
 extern Datum hm_delta_payload(const HmDeltaScan *scan);
 extern HmInstant hm_delta_instant(const HmDeltaScan *scan);
@@ -123,7 +142,7 @@ extern ItemPointerData hm_delta_add_barrier(const HmOrigin *origin, const Datum 
 											const HmFirstVersion *first);
 
 /* Store the header of run 'id'. */
-extern void hm_delta_add_to_directory(const HmOrigin *origin, int64 id, const HmArrival *arrival,
+extern void hm_delta_add_to_directory(const HmOrigin *origin, int64 id, TimestampTz sent_at,
 									  Datum payload);
 
 /*

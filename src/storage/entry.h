@@ -28,6 +28,7 @@ typedef struct HmEntry
 	HeapTupleData tuple; /* t_self is its virtual TID; a barrier has the key columns only */
 	HmArrival arrival;
 	uint8 flags;
+	bool is_copy; /* the tuple's data is a chunk of its own, in a group */
 
 	/* About the row of the delta that it was read from */
 	HmInstant stored_at; /* arrival.instant, unless it was repacked */

@@ -74,18 +74,36 @@ hm_payload_put_tuple(StringInfo payload, const HeapTupleData *tuple, uint8 flags
 	item->t_infomask2 &= ~HEAP2_XACT_MASK;
 }
 
-Datum
-hm_payload_finish(StringInfo payload, const HmStore *store, uint32 stamp)
+static Datum
+finish(StringInfo payload, uint16 version, const HmStore *store, uint32 stamp)
 {
 	PayloadHeader *header = (PayloadHeader *) payload->data;
 
 	Assert(payload->len >= (int) sizeof(PayloadHeader));
 	SET_VARSIZE(header, payload->len);
-	header->version = HM_FORMAT_VERSION;
-	header->natts = store->key->desc->natts;
-	header->stamp = stamp ^ store->column_stamps[header->natts];
+	header->version = version;
+	header->natts = store != NULL ? store->key->desc->natts : 0;
+	header->stamp = store != NULL ? stamp ^ store->column_stamps[header->natts] : 0;
 	header->checksum = checksum(payload->data, payload->len);
 	return PointerGetDatum(header);
+}
+
+Datum
+hm_payload_finish(StringInfo payload, const HmStore *store, uint32 stamp)
+{
+	return finish(payload, HM_FORMAT_FIRST, store, stamp);
+}
+
+Datum
+hm_payload_finish_paged(StringInfo payload, const HmStore *store)
+{
+	return finish(payload, HM_FORMAT_PAGED, store, store->rule_stamp);
+}
+
+Datum
+hm_payload_finish_plain(StringInfo payload)
+{
+	return finish(payload, HM_FORMAT_PAGED, NULL, 0);
 }
 
 void
@@ -118,8 +136,8 @@ hm_report_other_hashing(Oid relid)
 			 errhint("Run REINDEX on the table.")));
 }
 
-bool
-hm_payload_try_open(HmPayloadReader *reader, Datum payload, const HmStore *store, uint32 stamp)
+void
+hm_payload_open_plain(HmPayloadReader *reader, Datum payload, const HmStore *store)
 {
 	PayloadHeader *header = (PayloadHeader *) PG_DETOAST_DATUM_COPY(payload);
 	Size size = VARSIZE(header);
@@ -127,7 +145,7 @@ hm_payload_try_open(HmPayloadReader *reader, Datum payload, const HmStore *store
 	if (size < sizeof(PayloadHeader) ||
 		!EQ_CRC32C(header->checksum, checksum((char *) header, size)))
 		hm_report_damage(store, "A checksum does not match.");
-	if (header->version != HM_FORMAT_VERSION)
+	if (header->version != HM_FORMAT_FIRST && header->version != HM_FORMAT_PAGED)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("table \"%s\" has records in format %u, which this version of "
 							   "hudimerge cannot read",
@@ -136,6 +154,15 @@ hm_payload_try_open(HmPayloadReader *reader, Datum payload, const HmStore *store
 	reader->data = (char *) header;
 	reader->next = reader->data + MAXALIGN(sizeof(PayloadHeader));
 	reader->end = reader->data + size;
+}
+
+bool
+hm_payload_try_open(HmPayloadReader *reader, Datum payload, const HmStore *store, uint32 stamp)
+{
+	PayloadHeader *header;
+
+	hm_payload_open_plain(reader, payload, store);
+	header = (PayloadHeader *) reader->data;
 	return header->natts <= store->key->desc->natts &&
 		   header->stamp == (stamp ^ store->column_stamps[header->natts]);
 }
@@ -201,9 +228,5 @@ hm_payload_get_tuple(HmPayloadReader *reader, HeapTuple tuple)
 
 	reader->next = (char *) item;
 	hm_payload_get(reader, Max(item->t_len, SizeofMinimalTupleHeader));
-	tuple->t_len = item->t_len + MINIMAL_TUPLE_OFFSET;
-	tuple->t_data = (HeapTupleHeader) ((char *) item - MINIMAL_TUPLE_OFFSET);
-	ItemPointerSetInvalid(&tuple->t_self);
-	tuple->t_tableOid = InvalidOid;
-	return (uint8) item->mt_padding[0];
+	return hm_payload_item_tuple(item, tuple);
 }

@@ -15,7 +15,9 @@
 #include "compat.h"
 #include "storage/store.h"
 
-#define HM_FORMAT_VERSION 1
+/* Format 2 is that of the delta's rows and the runs' pages.  All else is as it was in format 1. */
+#define HM_FORMAT_FIRST 1
+#define HM_FORMAT_PAGED 2
 
 typedef struct HmPayloadReader
 {
@@ -36,6 +38,13 @@ extern void hm_payload_put_tuple(StringInfo payload, const HeapTupleData *tuple,
  * 'payload'.
  */
 extern Datum hm_payload_finish(StringInfo payload, const HmStore *store, uint32 stamp);
+
+/* The same in format 2: with the rule's stamp, or with none for a payload without users' values. */
+extern Datum hm_payload_finish_paged(StringInfo payload, const HmStore *store);
+extern Datum hm_payload_finish_plain(StringInfo payload);
+
+/* hm_payload_open() without a look at the stamps.  Of 'store', only the table's OID is used. */
+extern void hm_payload_open_plain(HmPayloadReader *reader, Datum payload, const HmStore *store);
 
 /*
  * Copy a payload into the current memory context, check it, and position the reader at its first
@@ -75,6 +84,23 @@ static inline bool
 hm_payload_has_more(const HmPayloadReader *reader)
 {
 	return reader->next < reader->end;
+}
+
+/* Point 'tuple' at an item that is known to be whole, and return its flags. */
+static inline uint8
+hm_payload_item_tuple(MinimalTuple item, HeapTuple tuple)
+{
+	tuple->t_len = item->t_len + MINIMAL_TUPLE_OFFSET;
+	tuple->t_data = (HeapTupleHeader) ((char *) item - MINIMAL_TUPLE_OFFSET);
+	ItemPointerSetInvalid(&tuple->t_self);
+	tuple->t_tableOid = InvalidOid;
+	return (uint8) item->mt_padding[0];
+}
+
+static inline HeapTuple
+hm_payload_copy_tuple(char *item)
+{
+	return heap_tuple_from_minimal_tuple((MinimalTuple) item);
 }
 
 /* The bytes that hm_payload_put_tuple() adds. */

@@ -1,274 +1,87 @@
 /*
  * run.c
- *	  Writing and reading runs.
- *
- * header payload:	RunHeader, the filter, nblocks + 1 key tuples
- * block payload:	BlockHeader, entries
+ *	  Reading runs.
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "miscadmin.h"
-#include "utils/datum.h"
+#include "storage/bufmgr.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "storage/payload.h"
-#include "storage/run.h"
-#include "storage/virtual_tid.h"
+#include "storage/filter.h"
+#include "storage/moved.h"
+#include "storage/old_run.h"
+#include "storage/run_header.h"
 
-enum
+#define WORDS_PER_PAGE (HM_PAGE_BYTES / sizeof(uint64))
+
+StaticAssertDecl(HM_MAX_NODE_ITEMS <= 1 << HM_TID_PAGED_INDEX_BITS, "a TID names every entry");
+
+/* The extents follow the header in the payload, and the result points to them. */
+static HmPages
+decode_pages(const HmDeltaScan *scan, const HmRunHeader *header, HmPayloadReader *reader)
 {
-	BLOCKS_RUN,
-	BLOCKS_PART,
-	BLOCKS_STORE,
-	BLOCKS_PAYLOAD,
-	BLOCKS_COLUMNS
-};
+	HmPages pages = {hm_delta_id(scan), header->npages, header->nextents,
+					 hm_payload_get(reader, header->nextents * sizeof(HmExtent))};
 
-typedef struct RunHeader
-{
-	int64 nentries;
-	int64 nbytes;
-	uint32 nblocks;
-	uint32 filter_words;
-	uint32 entry_flags;	  /* of all its entries together */
-	TransactionId sender; /* see HmOrigin */
-} RunHeader;
-
-typedef struct BlockHeader
-{
-	int64 run;
-	uint32 number;
-	uint32 first_entry; /* its place in the run */
-	uint32 nentries;
-	uint32 unused;
-} BlockHeader;
-
-/* What is left of a heap page beside the row's header and other columns */
-#define MAX_BLOCK_BYTES (MaxHeapTupleSize - MAXALIGN(SizeofHeapTupleHeader) - 4 * sizeof(int64))
-#define MAX_BLOCK_ENTRIES (1 << HM_TID_INDEX_BITS)
-
-/* These bound the size of a header, and the writer's memory. */
-#define MAX_RUN_ENTRIES (1 << 19)
-#define MAX_FENCE_BYTES (4 << 20)
-
-struct HmRunWriter
-{
-	HmOrigin origin;
-	MemoryContext context;
-	MemoryContext scratch;
-
-	int64 id; /* 0 between runs */
-	HmArrival arrival;
-	RunHeader header;
-	uint64 *hashes;
-	int64 max_hashes;
-	StringInfoData fences;
-
-	StringInfoData block;
-	int block_header_at;
-	uint32 block_entries;
-	int last_entry_at;
-};
-
-HmRunWriter *
-hm_run_writer_begin(const HmOrigin *origin)
-{
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "hudimerge run writer", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(context);
-	HmRunWriter *writer = palloc0(sizeof(HmRunWriter));
-
-	writer->origin = *origin;
-	writer->context = context;
-	writer->scratch = AllocSetContextCreate(context, "hudimerge block", ALLOCSET_DEFAULT_SIZES);
-	writer->max_hashes = 1024;
-	writer->hashes = palloc(writer->max_hashes * sizeof(uint64));
-	initStringInfo(&writer->fences);
-	initStringInfo(&writer->block);
-	MemoryContextSwitchTo(caller);
-	return writer;
+	if (header->file != scan->store->file)
+		hm_moved_follow(scan->store, &pages);
+	return pages;
 }
 
-/* Append the tuple's key to the fences of the run being written. */
-static void
-add_fence(HmRunWriter *writer, HeapTupleData tuple)
+static Datum *
+decode_key(const HmStore *store, HmPayloadReader *reader)
 {
-	HmKey *key = writer->origin.store->key;
-	MemoryContext caller = MemoryContextSwitchTo(writer->scratch);
-	Datum values[INDEX_MAX_KEYS];
+	Datum *values = palloc(store->key->ncolumns * sizeof(Datum));
+	HeapTupleData tuple;
 
-	hm_key_extract(key, &tuple, values);
-	hm_payload_put_tuple(&writer->fences, hm_key_tuple(key, values), 0);
-	MemoryContextSwitchTo(caller);
-}
-
-/* Store the block being filled as a row of "blocks". */
-static void
-write_block(HmRunWriter *writer)
-{
-	const HmStore *store = writer->origin.store;
-	MemoryContext caller = MemoryContextSwitchTo(writer->scratch);
-	BlockHeader *header = (BlockHeader *) (writer->block.data + writer->block_header_at);
-	Datum values[BLOCKS_COLUMNS];
-	ItemPointerData tid;
-
-	Assert(writer->block_entries > 0);
-	header->nentries = writer->block_entries;
-	values[BLOCKS_RUN] = Int64GetDatum(writer->id);
-	values[BLOCKS_PART] = Int64GetDatum(header->number);
-	values[BLOCKS_STORE] = Int64GetDatum(store->id);
-	values[BLOCKS_PAYLOAD] = hm_payload_finish(&writer->block, store, store->rule_stamp);
-	tid = hm_side_insert(HM_BLOCKS, values, NULL, writer->origin.cid);
-
-	/* A row that no virtual TID can name must fail here, and not when it is read. */
-	(void) hm_tid_of_record(HM_TID_IN_RUN, &tid, 0);
-
-	writer->header.nblocks++;
-	writer->header.nbytes += writer->block.len;
-	writer->block_entries = 0;
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(writer->scratch);
-	CHECK_FOR_INTERRUPTS();
-}
-
-/* Add the run's last key as its closing fence, then store its last block and its header. */
-static void
-finish_run(HmRunWriter *writer)
-{
-	const HmStore *store = writer->origin.store;
-	RunHeader *header = &writer->header;
-	HmPayloadReader last = {.next = writer->block.data + writer->last_entry_at,
-							.end = writer->block.data + writer->block.len};
-	HeapTupleData last_tuple;
-	MemoryContext caller;
-	StringInfoData payload;
-	uint64 *filter;
-
-	Assert(writer->id != 0 && writer->block_entries > 0);
-	hm_payload_get_tuple(&last, &last_tuple);
-	add_fence(writer, last_tuple);
-	write_block(writer);
-
-	caller = MemoryContextSwitchTo(writer->scratch);
-	header->sender = writer->origin.sender;
-	header->filter_words = hm_filter_size(header->nentries);
-	filter = palloc0(header->filter_words * sizeof(uint64));
-	for (int64 i = 0; i < header->nentries; i++)
-		hm_filter_add(filter, header->filter_words, writer->hashes[i]);
-
-	initStringInfo(&payload);
-	hm_payload_start(&payload);
-	hm_payload_put(&payload, header, sizeof(RunHeader));
-	hm_payload_put(&payload, filter, header->filter_words * sizeof(uint64));
-	hm_payload_put(&payload, writer->fences.data, writer->fences.len);
-	hm_delta_add_to_directory(&writer->origin, writer->id, &writer->arrival,
-							  hm_payload_finish(&payload, store, store->rule_stamp));
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(writer->scratch);
-	writer->id = 0;
+	hm_payload_get_tuple(reader, &tuple);
+	hm_key_extract(store->key, &tuple, values);
+	return values;
 }
 
 static void
-start_block(HmRunWriter *writer, const HmEntry *first)
+decode_header(const HmDeltaScan *scan, HmPayloadReader *reader, HmRun *run)
 {
-	BlockHeader header = {writer->id, writer->header.nblocks, (uint32) writer->header.nentries};
+	HmRunHeader *header = hm_payload_get(reader, sizeof(HmRunHeader));
 
-	hm_payload_start(&writer->block);
-	writer->block_header_at = writer->block.len;
-	hm_payload_put(&writer->block, &header, sizeof(header));
-	add_fence(writer, first->tuple);
-}
-
-void
-hm_run_writer_add(HmRunWriter *writer, const HmEntry *entry, uint64 hash)
-{
-	Size size = hm_payload_tuple_size(&entry->tuple) +
-				(entry->flags & HM_ENTRY_REPACKED ? sizeof(HmArrival) : 0);
-
-	if (writer->block_entries == MAX_BLOCK_ENTRIES ||
-		(writer->block_entries > 0 && writer->block.len + size > MAX_BLOCK_BYTES))
-	{
-		if (writer->header.nentries >= MAX_RUN_ENTRIES || writer->fences.len >= MAX_FENCE_BYTES)
-			finish_run(writer);
-		else
-			write_block(writer);
-	}
-	if (writer->id == 0)
-	{
-		writer->id = hm_draw_instant();
-		writer->arrival = entry->arrival;
-		memset(&writer->header, 0, sizeof(RunHeader));
-		resetStringInfo(&writer->fences);
-	}
-	if (writer->block_entries == 0)
-		start_block(writer, entry);
-
-	writer->last_entry_at = writer->block.len;
-	hm_entry_put(&writer->block, entry);
-	writer->block_entries++;
-
-	if (writer->header.nentries == writer->max_hashes)
-	{
-		writer->max_hashes *= 2;
-		writer->hashes = repalloc(writer->hashes, writer->max_hashes * sizeof(uint64));
-	}
-	writer->hashes[writer->header.nentries++] = hash;
-	writer->header.entry_flags |= entry->flags;
-	writer->arrival.sent_at = Min(writer->arrival.sent_at, entry->arrival.sent_at);
-}
-
-void
-hm_run_writer_end(HmRunWriter *writer)
-{
-	if (writer->id != 0)
-		finish_run(writer);
-	MemoryContextDelete(writer->context);
-}
-
-/*
- * Copy the fences' by-reference values into the run's context, so that the payload can be freed.
- * Keeping the tuples would cost a null bit for every column of the table in each fence.
- */
-static void
-copy_fences(const HmKey *key, HmRun *run)
-{
-	for (int column = 0; column < key->ncolumns; column++)
-	{
-		Form_pg_attribute attr = TupleDescAttr(key->desc, key->columns[column].attnum - 1);
-		Datum *first = &run->fences[column];
-		Datum *end = first + (Size) (run->nblocks + 1) * key->ncolumns;
-		Size total = 0;
-		char *copy;
-
-		if (attr->attbyval)
-			continue;
-		for (Datum *value = first; value < end; value += key->ncolumns)
-			total += MAXALIGN(datumGetSize(*value, false, attr->attlen));
-		copy = MemoryContextAlloc(run->context, total);
-		for (Datum *value = first; value < end; value += key->ncolumns)
-		{
-			Size size = datumGetSize(*value, false, attr->attlen);
-
-			*value = PointerGetDatum(memcpy(copy, DatumGetPointer(*value), size));
-			copy += MAXALIGN(size);
-		}
-	}
+	run->shared.xmin = header->sender;
+	run->shared.arrival.step = header->first_step;
+	run->nentries = header->nentries;
+	run->nbytes = (int64) header->npages * BLCKSZ;
+	run->block_bytes = hm_tree_node_bytes(header->largest_entry);
+	run->level = (int) header->level;
+	run->has_barriers = (header->entry_flags & HM_ENTRY_BARRIER) != 0;
+	run->repacked = (header->entry_flags & HM_ENTRY_REPACKED) != 0;
+	run->first_arrival = run->repacked ? header->first_arrival : run->shared.stored_at;
+	run->entries = header->entries;
+	run->commits = header->commits;
+	run->nblocks = (int) header->entries.end;
+	run->pages = decode_pages(scan, header, reader);
+	run->pages.checked = palloc0(header->npages / BITS_PER_BYTE + 1);
+	run->nparts = (int) header->nparts;
+	run->parts = hm_payload_get(reader, header->nparts * sizeof(HmRunPart));
+	run->filter_words = header->filter_words;
+	run->filter_page = header->filter_page;
+	if (header->filter_page == 0)
+		run->filter = hm_payload_get(reader, header->filter_words * sizeof(uint64));
+	run->first_key = decode_key(scan->store, reader);
+	run->last_key = decode_key(scan->store, reader);
 }
 
 HmRun *
 hm_run_read_header(const HmDeltaScan *scan, MemoryContext context)
 {
-	HmKey *key = scan->store->key;
 	HmEntry shared = {0};
 	MemoryContext caller;
 	HmPayloadReader reader;
-	RunHeader *header;
-	Size filter_size;
+	HmPayloadReader opened;
 	HmRun *run;
 
 	hm_delta_describe(scan, &shared);
-	hm_payload_open(&reader, hm_delta_payload(scan), scan->store, scan->store->rule_stamp);
+	hm_payload_open(&opened, hm_delta_payload(scan), scan->store, scan->store->rule_stamp);
 	caller = MemoryContextSwitchTo(
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge run", ALLOCSET_SMALL_SIZES));
 	run = palloc0(sizeof(HmRun));
@@ -276,27 +89,15 @@ hm_run_read_header(const HmDeltaScan *scan, MemoryContext context)
 	run->id = hm_delta_id(scan);
 	run->shared = shared;
 
-	header = hm_payload_get(&reader, sizeof(RunHeader));
-	if (TransactionIdIsValid(header->sender))
-		run->shared.xmin = header->sender;
-	run->nentries = header->nentries;
-	run->nbytes = header->nbytes + (reader.end - reader.data);
-	run->has_barriers = (header->entry_flags & HM_ENTRY_BARRIER) != 0;
-	run->repacked = (header->entry_flags & HM_ENTRY_REPACKED) != 0;
-	run->nblocks = (int) header->nblocks;
-	run->filter_words = header->filter_words;
-	filter_size = header->filter_words * sizeof(uint64);
-	run->filter = memcpy(palloc(filter_size), hm_payload_get(&reader, filter_size), filter_size);
-	run->fences = palloc(sizeof(Datum) * (run->nblocks + 1) * key->ncolumns);
-	for (int i = 0; i <= run->nblocks; i++)
-	{
-		HeapTupleData fence;
-
-		hm_payload_get_tuple(&reader, &fence);
-		hm_key_extract(key, &fence, hm_run_fence(scan->store, run, i));
-	}
-	copy_fences(key, run);
-	pfree(reader.data);
+	/* The run points into a copy, so that its context keeps nothing that detoasting left. */
+	reader.data = memcpy(palloc(opened.end - opened.data), opened.data, opened.end - opened.data);
+	reader.next = reader.data + (opened.next - opened.data);
+	reader.end = reader.data + (opened.end - opened.data);
+	pfree(opened.data);
+	if (hm_delta_is_old(scan))
+		hm_old_run_decode(scan->store, &reader, run);
+	else
+		decode_header(scan, &reader, run);
 	MemoryContextSwitchTo(caller);
 	MemoryContextSetParent(run->context, context);
 	return run;
@@ -308,109 +109,99 @@ hm_run_free(HmRun *run)
 	MemoryContextDelete(run->context);
 }
 
-void
-hm_run_drop_filter(HmRun *run)
+HmPages
+hm_run_read_pages(const HmDeltaScan *scan)
 {
-	static const uint64 everything = PG_UINT64_MAX;
+	HmPayloadReader reader;
 
-	Assert(run->filter != &everything);
-	pfree(unconstify(uint64 *, run->filter));
-	run->filter = &everything;
-	run->filter_words = 1;
+	if (hm_delta_is_old(scan))
+		return (HmPages){0};
+	hm_payload_open_plain(&reader, hm_delta_payload(scan), scan->store);
+	return decode_pages(scan, hm_payload_get(&reader, sizeof(HmRunHeader)), &reader);
+}
+
+bool
+hm_run_may_have(const HmStore *store, const HmRun *run, uint64 hash)
+{
+	uint32 number = hm_filter_word(hash, run->filter_words);
+	uint64 word;
+
+	if (run->filter != NULL)
+		word = run->filter[number];
+	else
+		hm_pages_read(store, &run->pages, run->filter_page + number / WORDS_PER_PAGE,
+					  number % WORDS_PER_PAGE * sizeof(uint64), &word, sizeof(word));
+	return (word & hm_filter_bits(hash)) == hm_filter_bits(hash);
+}
+
+typedef struct Search
+{
+	const HmKey *key;
+	HmKeyLocator locate;
+	void *arg;
+} Search;
+
+/* An HmLocateSeparator.  It serves for entries too, as both begin with a tuple. */
+static int
+locate_item(char *item, void *arg)
+{
+	Search *search = arg;
+	Datum values[INDEX_MAX_KEYS];
+	HeapTupleData tuple;
+
+	hm_payload_item_tuple((MinimalTuple) item, &tuple);
+	hm_key_extract(search->key, &tuple, values);
+	return search->locate(values, search->arg);
+}
+
+static int
+seek(const HmStore *store, const HmRun *run, bool last, HmKeyLocator locate, void *arg)
+{
+	int first_side = locate(run->first_key, arg);
+	int last_side = locate(run->last_key, arg);
+
+	if (first_side > 0 || last_side < 0)
+		return last ? -1 : run->nblocks;
+	if ((last ? last_side : first_side) == 0)
+		return last ? run->nblocks - 1 : 0;
+	if (run->fences != NULL)
+		return hm_old_run_seek(store, run, last, locate, arg);
+	return (int) hm_tree_seek(store, &run->pages, &run->entries, last, locate_item,
+							  &(Search){store->key, locate, arg});
 }
 
 int
 hm_run_seek(const HmStore *store, const HmRun *run, HmKeyLocator locate, void *arg)
 {
-	int low = 0;
-	int high = run->nblocks;
-
-	/* A block's keys go up to and including the fence that follows it. */
-	while (low < high)
-	{
-		int middle = low + (high - low) / 2;
-
-		if (locate(hm_run_fence(store, run, middle + 1), arg) < 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	if (low < run->nblocks && locate(hm_run_fence(store, run, low), arg) > 0)
-		return run->nblocks;
-	return low;
+	return seek(store, run, false, locate, arg);
 }
 
 int
 hm_run_seek_last(const HmStore *store, const HmRun *run, HmKeyLocator locate, void *arg)
 {
-	int low = 0;
-	int high = run->nblocks;
-
-	while (low < high)
-	{
-		int middle = low + (high - low) / 2;
-
-		if (locate(hm_run_fence(store, run, middle), arg) <= 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	if (low > 0 && locate(hm_run_fence(store, run, low), arg) < 0)
-		return -1;
-	return low - 1;
-}
-
-/* Open the payload of the current row of "blocks", and check that it belongs to that row. */
-static BlockHeader *
-open_block(const HmStore *store, HmSideScan *scan, HmPayloadReader *reader)
-{
-	BlockHeader *header;
-
-	if (scan->isnull[BLOCKS_PAYLOAD])
-		hm_report_damage(store, "A block has no payload.");
-	hm_payload_open(reader, scan->values[BLOCKS_PAYLOAD], store, store->rule_stamp);
-	header = hm_payload_get(reader, sizeof(BlockHeader));
-	if (header->run != DatumGetInt64(scan->values[BLOCKS_RUN]) ||
-		header->number != DatumGetInt64(scan->values[BLOCKS_PART]))
-		hm_report_damage(store, "A block is not where it belongs.");
-	return header;
+	return seek(store, run, true, locate, arg);
 }
 
 void
 hm_run_read_block(const HmStore *store, const HmRun *run, int number, Snapshot snapshot,
 				  HmBlock *block)
 {
-	HmSideScan scan;
-	HmPayloadReader reader;
-	BlockHeader *header;
-
 	Assert(number >= 0 && number < run->nblocks);
-	hm_side_scan(&scan, HM_BLOCKS, snapshot, 2, (int64[]){run->id, number});
-	if (!hm_side_next(&scan))
-		hm_report_damage(store, "A block of a run is missing.");
-	header = open_block(store, &scan, &reader);
-
-	block->memory = reader.data;
-	block->first_entry = header->first_entry;
-	block->nentries = (int) header->nentries;
-	block->entries = palloc(block->nentries * sizeof(HmEntry));
-	for (int i = 0; i < block->nentries; i++)
+	block->run = run;
+	if (run->fences != NULL)
 	{
-		HmEntry *entry = &block->entries[i];
-
-		*entry = run->shared;
-		entry->arrival.step += header->first_entry + i;
-		hm_entry_get(&reader, entry);
-		entry->tuple.t_self = hm_tid_of_record(HM_TID_IN_RUN, &scan.row->t_self, i);
+		hm_old_run_read_block(store, number, snapshot, block);
+		return;
 	}
-	hm_side_end(&scan);
+	hm_tree_read(store, &run->pages, number, &block->node);
+	block->first_tid = hm_tid_number_of_page(hm_pages_block(&run->pages, block->node.page));
 }
 
-void
-hm_block_free(HmBlock *block)
+int
+hm_block_search(const HmStore *store, const HmBlock *block, bool after, HmKeyLocator locate,
+				void *arg)
 {
-	pfree(block->memory);
-	pfree(block->entries);
+	return hm_node_search(&block->node, after, locate_item, &(Search){store->key, locate, arg});
 }
 
 typedef struct Bound
@@ -434,55 +225,96 @@ hm_run_count_through(const HmStore *store, const HmRun *run, const Datum *key, S
 	Bound bound = {store->key, key};
 	int number = hm_run_seek(store, run, locate_above, &bound);
 	HmBlock block;
-	int count = 0;
+	int64 count;
 
 	if (number == run->nblocks)
 		return run->nentries;
 	hm_run_read_block(store, run, number, snapshot, &block);
-	for (; count < block.nentries; count++)
-	{
-		Datum values[INDEX_MAX_KEYS];
-
-		hm_key_extract(store->key, &block.entries[count].tuple, values);
-		if (locate_above(values, &bound) == 0)
-			break;
-	}
+	count = block.node.first_item + hm_block_search(store, &block, false, locate_above, &bound);
 	hm_block_free(&block);
-	return block.first_entry + count;
+	return count;
+}
+
+/* A barrier, and a loose record that compaction carried forward, count as none. */
+void
+hm_visit_commits_of_row(const HmDeltaScan *scan, bool loose,
+						void (*visit)(const HmRunCommit *commit, void *arg), void *arg)
+{
+	HmRunCommit commit = {0};
+	HmEntry entry;
+	HmNode node;
+
+	CHECK_FOR_INTERRUPTS();
+	if (loose)
+	{
+		pfree(hm_delta_read_tuple(scan, &entry));
+		commit.records = (entry.flags & (HM_ENTRY_BARRIER | HM_ENTRY_REPACKED)) == 0;
+	}
+	else if (hm_delta_id(scan) != HM_PROGRESS_ID)
+	{
+		HmRun *run = hm_run_read_header(scan, CurrentMemoryContext);
+
+		commit.records = run->repacked ? 0 : run->nentries;
+		for (uint32 page = run->commits.first; page < run->commits.end; page = node.end)
+		{
+			hm_tree_read(scan->store, &run->pages, page, &node);
+			for (int i = 0; i < node.nitems; i++)
+				visit((HmRunCommit *) hm_node_item(&node, i), arg);
+			pfree(node.memory);
+		}
+		hm_run_free(run);
+	}
+	if (commit.records == 0)
+		return;
+	commit.instant = hm_delta_commit(scan, &commit.at);
+	visit(&commit, arg);
+}
+
+/* Find the pages of a run, dead or alive, by its id.  Recent runs are found soonest. */
+static bool
+find_pages(const HmStore *store, int64 id, HmPages *pages)
+{
+	SnapshotData not_yet_dead;
+	HmDeltaScan scan;
+	bool found = false;
+
+	hm_delta_scan_undead_runs(&scan, store, &not_yet_dead);
+	while (!found && hm_side_previous(&scan.rows))
+		found = hm_delta_id(&scan) == id;
+	if (found)
+		*pages = hm_run_read_pages(&scan);
+	hm_delta_end(&scan);
+	return found;
 }
 
 HeapTuple
 hm_run_fetch_tuple(const HmStore *store, ItemPointer tid)
 {
-	ItemPointerData row;
-	uint32 index = hm_tid_locate_record(tid, &row);
-	HmSideScan scan;
-	HeapTuple tuple = NULL;
+	HeapTuple copy = NULL;
+	BlockNumber block;
+	HmPageStamp stamp;
+	HmPages pages;
+	Relation rel;
+	HmNode node;
+	bool found;
+	int index;
 
-	if (hm_side_fetch(&scan, HM_BLOCKS, SnapshotAny, &row) &&
-		DatumGetInt64(scan.values[BLOCKS_STORE]) == store->id)
-	{
-		HmPayloadReader reader;
-		HmEntry entry;
+	if (!hm_tid_locate_page(tid, &block, &index))
+		return hm_old_run_fetch_tuple(store, tid);
+	rel = relation_open(store->relid, NoLock);
+	found = block < RelationGetNumberOfBlocks(rel) && hm_page_stamp_at(rel, block, NULL, &stamp);
+	relation_close(rel, NoLock);
+	if (!found || stamp.kind != HM_PAGE_ENTRIES || stamp.continues > 0)
+		return NULL;
 
-		if (index < open_block(store, &scan, &reader)->nentries)
-		{
-			for (uint32 i = 0; i <= index; i++)
-				hm_entry_get(&reader, &entry);
-			tuple = heap_copytuple(&entry.tuple);
-		}
-		pfree(reader.data);
-	}
-	hm_side_end(&scan);
-	return tuple;
-}
-
-void
-hm_run_delete(HmDeltaScan *scan, CommandId cid)
-{
-	HmSideScan blocks;
-
-	hm_side_scan(&blocks, HM_BLOCKS, scan->snapshot, 1, (int64[]){hm_delta_id(scan)});
-	hm_side_delete_all(&blocks, cid);
-	hm_side_delete(&scan->rows, cid);
+	/* The TID says where a block of one page is.  For a larger one we need the run's header. */
+	pages = (HmPages){stamp.run, stamp.number + 1, 1, &(HmExtent){stamp.number, block}};
+	if (!hm_tree_node_is_one_page(store, &pages, stamp.number) &&
+		!find_pages(store, stamp.run, &pages))
+		return NULL;
+	hm_tree_read(store, &pages, stamp.number, &node);
+	if (index < node.nitems)
+		copy = hm_payload_copy_tuple(hm_node_item(&node, index));
+	pfree(node.memory);
+	return copy;
 }

@@ -1,57 +1,72 @@
 /*
  * run.h
- *	  Runs: entries sorted by key and packed into blocks of about a page.
+ *	  Runs: entries sorted by key, on pages of the table's own.
  *
- * A run never changes.  Its header, a row of the directory, has a Bloom filter of its keys and the
- * first key of each block.  One key's entries are in arrival order, and may span blocks.
+ * A run never changes.  Its header is a row of the directory.  Its pages have a tree of its
+ *entries, whose leaves are called blocks, and a Bloom filter of its keys.  One key's entries are in
+ *arrival order, and may span blocks.  run_writer.h writes runs, and space.h deletes them.
  */
 #ifndef HM_RUN_H
 #define HM_RUN_H
 
 #include "storage/delta.h"
-#include "storage/filter.h"
+#include "storage/payload.h"
+#include "storage/tree.h"
+#include "storage/virtual_tid.h"
+
+/* A run's entries in the order of one btree: see index/part.h.  This struct is stored. */
+typedef struct HmRunPart
+{
+	Oid index;
+	Oid index_file;
+	HmTree tree;
+} HmRunPart;
+
+/* A transaction whose records were merged into a run.  This struct is stored. */
+typedef struct HmRunCommit
+{
+	HmInstant instant;
+	TimestampTz at;
+	int64 records;
+} HmRunCommit;
 
 typedef struct HmRun
 {
 	int64 id;
-	HmEntry shared; /* what its entries have in common, and the first one's step */
+	HmEntry shared;			 /* what its entries have in common, and the first one's step */
+	HmInstant first_arrival; /* the lowest instant at which any of them arrived */
 	int64 nentries;
 	int64 nbytes;
+	Size block_bytes; /* the memory that its largest block takes, about */
+	int level;		  /* how often its records have been merged, at most */
 	bool has_barriers;
 	bool repacked;
+	Datum *first_key;
+	Datum *last_key;
 
-	int nblocks;
-	Datum *fences; /* nblocks + 1 keys: each block's first, then the run's last */
+	int nblocks; /* blocks have numbers below this; a large one has several */
+	HmPages pages;
+	HmTree entries;
+	HmTree commits;
+	int nparts;
+	const HmRunPart *parts;
+
 	uint32 filter_words;
-	const uint64 *filter;
+	uint32 filter_page;
+	const uint64 *filter; /* NULL if it is on pages */
+
+	Datum *fences; /* set only for a run of format 1: see old_run.h */
 
 	MemoryContext context; /* its own */
-
-	/* For the code that caches the run; not used in this folder */
-	int users;
-	struct HmKept *kept_filter;
-	List *digests;
+	int users;			   /* for the code that caches it */
 } HmRun;
 
 typedef struct HmBlock
 {
-	int64 first_entry; /* its place in the run */
-	int nentries;
-	HmEntry *entries;
-	void *memory;
+	const HmRun *run;
+	HmNode node;	  /* 'page' is the block's number, and 'end' the next one's */
+	uint64 first_tid; /* the number in its first entry's virtual TID */
 } HmBlock;
-
-/* Writes runs block by block, in a child of the memory context that is current when it begins. */
-typedef struct HmRunWriter HmRunWriter;
-
-/*
- * Add entries in key order, each with its key's hash.  Unless they are repacked, their steps must
- * be consecutive, since only the first is stored.  When a run is full the writer starts another.
- * Readers find a run once its header is written, at the latest by hm_run_writer_end().
- */
-extern HmRunWriter *hm_run_writer_begin(const HmOrigin *origin);
-extern void hm_run_writer_add(HmRunWriter *writer, const HmEntry *entry, uint64 hash);
-extern void hm_run_writer_end(HmRunWriter *writer);
 
 /*
  * Decode the run at the current row of a directory scan, which must not be the progress row.  The
@@ -60,46 +75,65 @@ extern void hm_run_writer_end(HmRunWriter *writer);
 extern HmRun *hm_run_read_header(const HmDeltaScan *scan, MemoryContext context);
 extern void hm_run_free(HmRun *run);
 
-/* Free the filter to save memory, at most once.  hm_run_may_have() is then always true. */
-extern void hm_run_drop_filter(HmRun *run);
+/* Only where its pages are, whatever key and rule it was written under.  Format 1 has none. */
+extern HmPages hm_run_read_pages(const HmDeltaScan *scan);
 
-static inline Datum *
-hm_run_fence(const HmStore *store, const HmRun *run, int number)
-{
-	return &run->fences[(Size) number * store->key->ncolumns];
-}
+extern bool hm_run_may_have(const HmStore *store, const HmRun *run, uint64 hash);
 
-/*
- * The first block that can hold a key in the range that 'locate' describes, judging by the fences;
- * nblocks if none can.
- */
+/* The first block that can hold a key in the range that 'locate' describes; nblocks if none can. */
 extern int hm_run_seek(const HmStore *store, const HmRun *run, HmKeyLocator locate, void *arg);
 
 /* The last such block; -1 if there is none. */
 extern int hm_run_seek_last(const HmStore *store, const HmRun *run, HmKeyLocator locate, void *arg);
 
-/*
- * Read a block into the current memory context.  'snapshot' must see the run's header: a block that
- * it does not see is reported as damage.
- */
+/* Read a block into the current memory context.  'snapshot' must see the run's header. */
 extern void hm_run_read_block(const HmStore *store, const HmRun *run, int number, Snapshot snapshot,
 							  HmBlock *block);
-extern void hm_block_free(HmBlock *block);
+
+/* The place in the block of the first entry whose key is not before the range, or after it. */
+extern int hm_block_search(const HmStore *store, const HmBlock *block, bool after,
+						   HmKeyLocator locate, void *arg);
 
 /* How many of its entries have a key that is at most this one */
 extern int64 hm_run_count_through(const HmStore *store, const HmRun *run, const Datum *key,
 								  Snapshot snapshot);
 
-/* A copy of the tuple that a virtual TID names in a block of this store, dead or alive; or NULL. */
+/*
+ * Show 'visit' the transactions whose records are in the current row of a scan, which is loose or
+ * of the directory.  One can come more than once.
+ */
+extern void hm_visit_commits_of_row(const HmDeltaScan *scan, bool loose,
+									void (*visit)(const HmRunCommit *commit, void *arg), void *arg);
+
+/* A copy of the tuple that a virtual TID names in a run of this store, dead or alive; or NULL. */
 extern HeapTuple hm_run_fetch_tuple(const HmStore *store, ItemPointer tid);
 
-/* Delete the current row of a directory scan and, if it is a run's header, the run's blocks. */
-extern void hm_run_delete(HmDeltaScan *scan, CommandId cid);
+/* Where a repacked entry has its xmin, in the padding of its minimal tuple */
+#define HM_XMIN_PADDING 2
 
-static inline bool
-hm_run_may_have(const HmRun *run, uint64 hash)
+/* Fill in one of a block's entries.  Its tuple points into the block. */
+static inline void
+hm_block_entry(const HmBlock *block, int index, HmEntry *entry)
 {
-	return hm_filter_has(run->filter, run->filter_words, hash);
+	MinimalTuple item = (MinimalTuple) hm_node_item(&block->node, index);
+
+	*entry = block->run->shared;
+	entry->flags = hm_payload_item_tuple(item, &entry->tuple);
+	entry->tuple.t_self = hm_tid_make(HM_TID_IN_RUN, block->first_tid + index);
+	if (!(entry->flags & HM_ENTRY_REPACKED))
+	{
+		entry->arrival.step += block->node.first_item + index;
+		return;
+	}
+	entry->arrival = *(HmArrival *) ((char *) item + MAXALIGN(item->t_len));
+	if (block->run->fences == NULL)
+		memcpy(&entry->xmin, item->mt_padding + HM_XMIN_PADDING, sizeof(TransactionId));
+}
+
+static inline void
+hm_block_free(HmBlock *block)
+{
+	pfree(block->node.memory);
 }
 
 #endif

@@ -7,6 +7,7 @@
 #include "access/heapam.h"
 #include "access/htup_details.h"
 #include "access/relation.h"
+#include "access/relscan.h"
 #include "access/xact.h"
 #include "catalog/pg_am.h"
 #include "storage/bufmgr.h"
@@ -217,6 +218,12 @@ hm_side_open(HmSideTable side_table, LOCKMODE mode, Relation *index)
 	return rel;
 }
 
+Relation
+hm_side_open_heap(HmSideTable side_table)
+{
+	return open_side_table(side_table, AccessShareLock);
+}
+
 uint64
 hm_side_hold_tids(void)
 {
@@ -288,6 +295,19 @@ hm_side_scan_range(HmSideScan *scan, HmSideTable side_table, Snapshot snapshot, 
 				   const int64 *equal, int64 low, int64 high)
 {
 	begin_scan(scan, side_table, snapshot, nequal, equal, (int64[]){low, high});
+}
+
+void
+hm_side_rescan_range(HmSideScan *scan, int64 low, int64 high)
+{
+	IndexScanDesc index_scan = scan->scan->iscan;
+	int nkeys = index_scan->numberOfKeys;
+	ScanKeyData keys[4];
+
+	memcpy(keys, index_scan->keyData, nkeys * sizeof(ScanKeyData));
+	keys[nkeys - 2].sk_argument = Int64GetDatum(low);
+	keys[nkeys - 1].sk_argument = Int64GetDatum(high);
+	index_rescan(index_scan, keys, nkeys, NULL, 0);
 }
 
 /* Split the current row into the scan's 'values' and 'isnull'.  Returns false if there is none. */
@@ -369,6 +389,12 @@ hm_side_owner(HmSideTable side_table, const Datum *values)
 	return (Oid) (is_store_id ? id >> 32 : id);
 }
 
+void
+hm_side_report_write(Oid relid, CommandId cid, bool directory)
+{
+	write_callback(relid, cid, directory);
+}
+
 static void
 report_write(HmSideTable side_table, const Datum *values, CommandId cid)
 {
@@ -444,6 +470,17 @@ hm_side_insert(HmSideTable side_table, Datum *values, bool *isnull, CommandId ci
 	heap_freetuple(row);
 	table_close(rel, NoLock);
 	return tid;
+}
+
+FullTransactionId
+hm_full_xid(TransactionId xid)
+{
+	FullTransactionId next = ReadNextFullTransactionId();
+
+	if (!TransactionIdIsNormal(xid))
+		return InvalidFullTransactionId;
+	return FullTransactionIdFromU64(U64FromFullTransactionId(next) -
+									(uint32) (XidFromFullTransactionId(next) - xid));
 }
 
 CommandId

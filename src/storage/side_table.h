@@ -36,8 +36,8 @@ typedef enum HmSideTable
 #define HM_NUM_SIDE_TABLES (HM_HISTORY_LOG_BY_XID + 1)
 #define HM_MAX_SIDE_COLUMNS 8
 
-/* In the delta, tags from 0 up to this are the directory's.  Those of key locks are negative. */
-#define HM_LOOSE_TAG (INT64CONST(1) << 62)
+/* In the delta, tags from this on are those of loose entries and key locks: see delta_row.h. */
+#define HM_LOOSE_TAG (INT64CONST(3) << 60)
 
 typedef struct HmSideScan
 {
@@ -63,6 +63,7 @@ typedef struct HmSideScan
 typedef void (*HmSideWriteCallback)(Oid relid, CommandId cid, bool directory);
 
 extern void hm_side_tables_init(HmSideWriteCallback on_write);
+extern void hm_side_report_write(Oid relid, CommandId cid, bool directory);
 
 /* The table that a row belongs to. */
 extern Oid hm_side_owner(HmSideTable side_table, const Datum *values);
@@ -91,6 +92,9 @@ extern void hm_side_scan(HmSideScan *scan, HmSideTable side_table, Snapshot snap
 /* The same, and whose next column is in [low, high]. */
 extern void hm_side_scan_range(HmSideScan *scan, HmSideTable side_table, Snapshot snapshot,
 							   int nequal, const int64 *equal, int64 low, int64 high);
+
+/* Start such a scan again, with another range. */
+extern void hm_side_rescan_range(HmSideScan *scan, int64 low, int64 high);
 extern bool hm_side_next(HmSideScan *scan);
 extern bool hm_side_previous(HmSideScan *scan);
 extern void hm_side_end(HmSideScan *scan);
@@ -115,6 +119,7 @@ extern bool hm_side_fetch(HmSideScan *scan, HmSideTable side_table, Snapshot sna
 
 /* Open a relation, to close with NoLock, and its index for scans, to close with AccessShareLock. */
 extern Relation hm_side_open(HmSideTable side_table, LOCKMODE mode, Relation *index);
+extern Relation hm_side_open_heap(HmSideTable side_table);
 
 /* Is it one of the side tables?  They can have no index but a btree on plain columns. */
 extern bool hm_is_side_table(Oid relid);
@@ -147,6 +152,9 @@ extern CommandId hm_side_delete(HmSideScan *scan, CommandId cid);
 
 /* Delete what is left of a scan, and end it. */
 extern void hm_side_delete_all(HmSideScan *scan, CommandId cid);
+
+/* A transaction id that is not older than the oldest in any table, with its epoch. */
+extern FullTransactionId hm_full_xid(TransactionId xid);
 
 /* The command that wrote a tuple, or InvalidCommandId if another transaction did. */
 extern CommandId hm_own_command(HeapTuple tuple);

@@ -166,6 +166,8 @@ hm_store_create(Relation rel, HmKey *key, const HmRule *rule)
 	store->relid = RelationGetRelid(rel);
 	store->id = hm_store_id(store->relid);
 	store->logged = RelationIsPermanent(rel);
+	store->file = rel->rd_locator.relNumber;
+	store->last_epoch = palloc0(sizeof(int64));
 	store->key = key;
 	store->rule = rule;
 	store->key_stamp = stamp_key(key, 0);

@@ -19,6 +19,8 @@ typedef struct HmStore
 	int64 id;
 	Oid relid;
 	bool logged;
+	Oid file;		   /* the number of the table's file */
+	int64 *last_epoch; /* that this backend wrote in: a hint, for epoch.c */
 
 	HmKey *key;
 	uint32 key_stamp;	   /* which columns the key has, and how they are hashed */

@@ -25,7 +25,11 @@ typedef enum HmTidKind
 #define HM_TID_INDEX_BITS 8
 #define HM_TID_OFFSET_BITS (MaxHeapTuplesPerPage < 512 ? 9 : 11)
 
-/* The number's top bit is never set, which keeps clear of InvalidBlockNumber. */
+/* The number's top bit marks a record on a run's page.  Below it are the block and the index. */
+#define HM_TID_PAGED (UINT64CONST(1) << 44)
+#define HM_TID_PAGED_INDEX_BITS 10
+
+/* Otherwise the number has the TID of a row of "delta" or "blocks", whose block is below this. */
 #define HM_TID_MAX_BLOCK ((BlockNumber) 1 << (44 - HM_TID_OFFSET_BITS - HM_TID_INDEX_BITS))
 
 static inline bool
@@ -91,6 +95,24 @@ hm_tid_locate_record(const ItemPointerData *tid, ItemPointer row)
 	ItemPointerSet(row, (BlockNumber) (location >> HM_TID_OFFSET_BITS),
 				   location & ((1 << HM_TID_OFFSET_BITS) - 1));
 	return (int) (number & ((1 << HM_TID_INDEX_BITS) - 1));
+}
+
+/* The number of the first record of a node that starts at this block of the table. */
+static inline uint64
+hm_tid_number_of_page(BlockNumber block)
+{
+	return HM_TID_PAGED | (uint64) block << HM_TID_PAGED_INDEX_BITS;
+}
+
+/* The reverse.  Returns false if the record is not on a run's page. */
+static inline bool
+hm_tid_locate_page(const ItemPointerData *tid, BlockNumber *block, int *index)
+{
+	uint64 number = hm_tid_number(tid);
+
+	*block = (BlockNumber) (number >> HM_TID_PAGED_INDEX_BITS);
+	*index = (int) (number & ((1 << HM_TID_PAGED_INDEX_BITS) - 1));
+	return number == hm_tid_number_of_page(*block) + *index;
 }
 
 #endif

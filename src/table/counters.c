@@ -32,6 +32,7 @@ typedef struct Slot
 	pg_atomic_uint64 table; /* the OIDs of the database and the table, or NO_TABLE */
 	pg_atomic_uint64 received;
 	pg_atomic_uint64 judged[HM_NUM_VERDICTS];
+	pg_atomic_uint64 work[HM_NUM_WORK];
 } Slot;
 
 typedef struct Shared
@@ -66,6 +67,8 @@ initialize_shared(void *address)
 		pg_atomic_init_u64(&shared->slots[i].received, 0);
 		for (int verdict = 0; verdict < HM_NUM_VERDICTS; verdict++)
 			pg_atomic_init_u64(&shared->slots[i].judged[verdict], 0);
+		for (int work = 0; work < HM_NUM_WORK; work++)
+			pg_atomic_init_u64(&shared->slots[i].work[work], 0);
 	}
 }
 
@@ -133,6 +136,8 @@ zero_slot(Slot *slot)
 	pg_atomic_write_u64(&slot->received, 0);
 	for (int verdict = 0; verdict < HM_NUM_VERDICTS; verdict++)
 		pg_atomic_write_u64(&slot->judged[verdict], 0);
+	for (int i = 0; i < HM_NUM_WORK; i++)
+		pg_atomic_write_u64(&slot->work[i], 0);
 }
 
 /* The table's slot, assigning one if need be.  NULL if there is no room. */
@@ -169,6 +174,8 @@ hm_counters_read(Oid relid, HmCounters *sum)
 	sum->received += (int64) pg_atomic_read_u64(&slot->received);
 	for (int verdict = 0; verdict < HM_NUM_VERDICTS; verdict++)
 		sum->judged[verdict] += (int64) pg_atomic_read_u64(&slot->judged[verdict]);
+	for (int i = 0; i < HM_NUM_WORK; i++)
+		sum->work[i] += (int64) pg_atomic_read_u64(&slot->work[i]);
 	return true;
 }
 
@@ -228,6 +235,12 @@ hm_count_verdicts(Oid relid, const HmTally *tally)
 }
 
 void
+hm_count_work(Oid relid, HmWork work, int64 count)
+{
+	unpublished_at(relid, GetCurrentTransactionNestLevel())->counts.work[work] += count;
+}
+
+void
 hm_count_changes(Oid relid, int64 count)
 {
 	unpublished_at(relid, GetCurrentTransactionNestLevel())->changes += count;
@@ -272,6 +285,9 @@ publish(const Unpublished *entry)
 	for (int verdict = 0; verdict < HM_NUM_VERDICTS; verdict++)
 		if (entry->counts.judged[verdict] != 0)
 			pg_atomic_fetch_add_u64(&slot->judged[verdict], entry->counts.judged[verdict]);
+	for (int i = 0; i < HM_NUM_WORK; i++)
+		if (entry->counts.work[i] != 0)
+			pg_atomic_fetch_add_u64(&slot->work[i], entry->counts.work[i]);
 }
 
 /* This backend's unreported statistics of a table, or NULL.  They last until the commit is over. */
@@ -322,6 +338,8 @@ pass_to_parent(const Unpublished *child)
 	parent->counts.received += child->counts.received;
 	for (int verdict = 0; verdict < HM_NUM_VERDICTS; verdict++)
 		parent->counts.judged[verdict] += child->counts.judged[verdict];
+	for (int i = 0; i < HM_NUM_WORK; i++)
+		parent->counts.work[i] += child->counts.work[i];
 }
 
 void

@@ -12,13 +12,23 @@
 
 #include "merge/merge.h"
 
+typedef enum HmWork
+{
+	HM_BYTES_SENT,	 /* stored in the delta by writers */
+	HM_BYTES_MERGED, /* ... and again by merges */
+	HM_MICROSECONDS_SLOWED,
+	HM_NUM_WORK
+} HmWork;
+
 typedef struct HmCounters
 {
 	int64 received;
 	int64 judged[HM_NUM_VERDICTS];
+	int64 work[HM_NUM_WORK];
 } HmCounters;
 
 extern void hm_count_received(Oid relid, int64 count);
+extern void hm_count_work(Oid relid, HmWork work, int64 count);
 
 /* For records that are now no longer pending. */
 extern void hm_count_verdicts(Oid relid, const HmTally *tally);

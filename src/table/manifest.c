@@ -105,23 +105,38 @@ list_as_used(CachedManifest *cached)
 	cached->listed = true;
 }
 
-/* 'position' moves forward over the other manifest's runs, which are in the same order. */
-static HmRun *
-find_run(const HmManifest *other, int *position, int64 id)
+static int
+compare_ids(const void *a, const void *b)
 {
-	while (*position < other->nruns && other->runs[*position]->id < id)
-		(*position)++;
-	if (*position == other->nruns || other->runs[*position]->id != id)
-		return NULL;
-	return other->runs[*position];
+	int64 first = (*(HmRun *const *) a)->id;
+	int64 second = (*(HmRun *const *) b)->id;
+
+	return (first > second) - (first < second);
+}
+
+int
+hm_manifest_find(const HmManifest *manifest, int64 id)
+{
+	HmRun wanted;
+	HmRun *key = &wanted;
+	HmRun **found;
+
+	if (manifest->nruns == 0)
+		return -1;
+	wanted.id = id;
+	found = bsearch(&key, manifest->runs, manifest->nruns, sizeof(HmRun *), compare_ids);
+	return found != NULL ? (int) (found - manifest->runs) : -1;
 }
 
 static void
 read_progress(HmManifest *manifest, HmDeltaScan *scan)
 {
 	MemoryContext caller = MemoryContextSwitchTo(manifest->context);
-	HeapTuple key = hm_delta_read_progress(scan).key;
+	HmSliceProgress progress = hm_delta_read_progress(scan);
+	HeapTuple key = progress.key;
 
+	for (int i = 0; i < progress.nruns; i++)
+		manifest->folded_entries += progress.runs[i].entries;
 	if (key != NULL)
 	{
 		manifest->folded_through = palloc(scan->store->key->ncolumns * sizeof(Datum));
@@ -131,45 +146,6 @@ read_progress(HmManifest *manifest, HmDeltaScan *scan)
 	manifest->folded_before = hm_delta_instant(scan);
 }
 
-static void
-drop_filter(void *run)
-{
-	hm_run_drop_filter(run);
-}
-
-static Size
-filter_bytes(const HmRun *run)
-{
-	return hm_filter_size(run->nentries) * sizeof(uint64);
-}
-
-/*
- * The header of the run that the scan is on.  'known' is an earlier manifest's copy, or NULL.  It
- * is reused, unless its filter was dropped and the memory budget has room for it again.
- */
-static HmRun *
-reuse_or_read_run(HmRun *known, const HmDeltaScan *scan)
-{
-	HmRun *run;
-
-	if (known != NULL && known->kept_filter->bytes > 0)
-	{
-		hm_kept_use(known->kept_filter);
-		return known;
-	}
-	if (known != NULL && !hm_kept_make_room(filter_bytes(known)))
-		return known;
-
-	run = hm_run_read_header(scan, CurrentMemoryContext);
-	run->kept_filter = hm_kept_create(run->context, drop_filter, run);
-	if (hm_kept_make_room(filter_bytes(run)))
-		hm_kept_add(run->kept_filter, filter_bytes(run));
-	else
-		hm_run_drop_filter(run);
-	MemoryContextSetParent(run->context, CacheMemoryContext);
-	return run;
-}
-
 /* Fill in the manifest's runs and compaction progress, sharing run headers with 'previous'. */
 static void
 read_directory(CachedManifest *cached, const CachedManifest *previous, Snapshot snapshot)
@@ -177,19 +153,24 @@ read_directory(CachedManifest *cached, const CachedManifest *previous, Snapshot 
 	HmManifest *manifest = &cached->manifest;
 	bool same_transaction = previous != NULL && previous->own_xid == cached->own_xid;
 	int capacity = 8;
-	int position = 0;
 	HmDeltaScan scan;
 	MemoryContext caller;
+	Size size;
 
 	/* Scan in a temporary context, or the manifest's would keep the memory that the scan used. */
 	manifest->runs = MemoryContextAlloc(manifest->context, capacity * sizeof(HmRun *));
 	caller = MemoryContextSwitchTo(
 		AllocSetContextCreate(manifest->context, "hudimerge directory", ALLOCSET_DEFAULT_SIZES));
-	hm_delta_scan_directory(&scan, cached->table->store, snapshot);
+	manifest->epochs = hm_epochs_of(cached->table->store, snapshot);
+	size = manifest->epochs.count * sizeof(int64);
+	manifest->epochs.numbers =
+		memcpy(MemoryContextAlloc(manifest->context, size), manifest->epochs.numbers, size);
+	hm_delta_scan(&scan, cached->table->store, snapshot, manifest->epochs, HM_SCAN_DIRECTORY, 0);
 	while (hm_delta_next(&scan))
 	{
 		int64 id = hm_delta_id(&scan);
-		HmRun *run;
+		int known = previous != NULL ? hm_manifest_find(&previous->manifest, id) : -1;
+		HmRun *run = known >= 0 ? previous->manifest.runs[known] : NULL;
 
 		if (id == HM_PROGRESS_ID)
 		{
@@ -199,16 +180,14 @@ read_directory(CachedManifest *cached, const CachedManifest *previous, Snapshot 
 		if (manifest->nruns == capacity)
 			manifest->runs = repalloc(manifest->runs, sizeof(HmRun *) * (capacity *= 2));
 
-		run = previous != NULL ? find_run(&previous->manifest, &position, id) : NULL;
-
 		/* What is known about a transaction's own run changes when it commits. */
-		if (run != NULL && run->shared.cmin != InvalidCommandId && !same_transaction)
-			run = NULL;
-		run = reuse_or_read_run(run, &scan);
+		if (run == NULL || (run->shared.cmin != InvalidCommandId && !same_transaction))
+			run = hm_run_read_header(&scan, CacheMemoryContext);
 		run->users++;
 		manifest->runs[manifest->nruns++] = run;
 	}
 	hm_delta_end(&scan);
+	qsort(manifest->runs, manifest->nruns, sizeof(HmRun *), compare_ids);
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
 }
 

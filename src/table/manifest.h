@@ -22,12 +22,14 @@ typedef struct HmManifest
 {
 	MemoryContext context;
 
+	HmEpochs epochs;
 	int nruns;
-	HmRun **runs;
+	HmRun **runs; /* in order of id */
 
 	/* A compaction in slices: records stored before an instant, of keys up to one, are folded. */
 	HmInstant folded_before; /* HM_INSTANT_NONE if there is none under way */
 	Datum *folded_through;	 /* NULL before its first slice */
+	int64 folded_entries;
 
 	HmLooseState loose;
 	int lookups;
@@ -37,7 +39,7 @@ typedef struct HmManifest
 	MemoryContext overlay_context;
 	uint64 overlay_tids; /* from hm_side_hold_tids() */
 	bool overlay_spilled;
-	double searches; /* the work done without an overlay, in passes over the delta */
+	int64 searches; /* the work done without an overlay: see index/pass.c */
 } HmManifest;
 
 typedef struct HmManifestPin HmManifestPin;
@@ -48,6 +50,9 @@ typedef struct HmManifestPin HmManifestPin;
  */
 extern HmManifest *hm_manifest_acquire(HmTable *table, Snapshot snapshot, HmManifestPin **pin);
 extern void hm_manifest_release(HmManifestPin *pin);
+
+/* The place of a run in the manifest, or -1 */
+extern int hm_manifest_find(const HmManifest *manifest, int64 id);
 
 /* Call before asking for much working memory, some of which overlays that nobody uses may hold. */
 extern void hm_manifests_make_room(void);

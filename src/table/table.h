@@ -40,6 +40,7 @@ typedef struct HmTable
 
 	List *manifests;  /* see manifest.h */
 	int64 slice_keys; /* see compact.c */
+	bool merged_last; /* see backlog.c */
 
 	/* For the planner, which cannot count many loose entries for every query */
 	double estimated_pending;

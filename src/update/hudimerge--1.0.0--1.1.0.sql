@@ -38,3 +38,62 @@ COMMENT ON FUNCTION hudimerge.dumped_tables() IS
 
 SELECT pg_extension_config_dump('hudimerge.dumped_marks',
     'WHERE false UNION ALL SELECT m.* FROM hudimerge.dumped_tables() t, hudimerge.marks_to_dump(t) m');
+
+CREATE FUNCTION hudimerge.table_levels(
+        tbl regclass, OUT runs bigint, OUT levels integer, OUT run_bytes bigint,
+        OUT write_amplification double precision, OUT writers_slowed interval)
+    LANGUAGE c STABLE STRICT COST 10000 AS 'MODULE_PATHNAME', 'hm_sql_table_levels';
+COMMENT ON FUNCTION hudimerge.table_levels(regclass) IS 'internal: part of the view hudimerge.tables';
+
+CREATE FUNCTION hudimerge.compaction_due(tbl regclass) RETURNS boolean
+    LANGUAGE c STRICT COST 10000 AS 'MODULE_PATHNAME', 'hm_sql_compaction_due';
+COMMENT ON FUNCTION hudimerge.compaction_due(regclass) IS
+    'whether background compaction has work to do on a table now';
+
+CREATE OR REPLACE VIEW hudimerge.tables AS
+SELECT c.oid::regclass AS table_name,
+       options ->> 'primary_key' AS primary_key,
+       options ->> 'payload' AS payload,
+       options ->> 'merge_mode' AS merge_mode,
+       options ->> 'ordering' AS ordering,
+       options ->> 'on_tie' AS on_tie,
+       options ->> 'null_ordering' AS null_ordering,
+       options ->> 'on_stale_update' AS on_stale_update,
+       options ->> 'delete_column' AS delete_column,
+       options ->> 'delete_value' AS delete_value,
+       options ->> 'partial_update' AS partial_update,
+       options ->> 'unavailable_value' AS unavailable_value,
+       options ->> 'missing_column' AS missing_column,
+       options ->> 'column_merge' AS column_merge,
+       options ->> 'merge_function' AS merge_function,
+       options ->> 'table_type' AS table_type,
+       options ->> 'tombstone_retention' AS tombstone_retention,
+       options ->> 'history_retention' AS history_retention,
+       options ->> 'auto_compact' AS auto_compact,
+       options ->> 'compact_after_records' AS compact_after_records,
+       options ->> 'compact_after' AS compact_after,
+       options,
+       s.merges_on_write_because, s.pending_records, s.pending_bytes,
+       hudimerge.count_tombstones(c.oid) AS tombstones, s.last_compaction, s.last_error,
+       s.oldest_pending_age, s.records_received, s.records_won, s.records_late, s.records_deleted,
+       s.records_superseded, l.runs, l.levels, l.run_bytes, l.write_amplification, l.writers_slowed
+FROM pg_catalog.pg_class c, hudimerge.options(c.oid) options, hudimerge.table_status(c.oid) s,
+     hudimerge.table_levels(c.oid) l
+WHERE (c.relkind = 'r' AND c.relam = (SELECT oid FROM pg_catalog.pg_am WHERE amname = 'hudimerge')
+       OR c.relkind = 'p' AND EXISTS (SELECT FROM pg_catalog.pg_constraint
+                                      WHERE conrelid = c.oid AND conname = 'hudimerge_rule'))
+  AND NOT pg_catalog.pg_is_other_temp_schema(c.relnamespace)
+  AND options IS NOT NULL;
+
+-- Cutting a side table short takes a lock that would cancel standbys' queries on every table.
+DO $$
+DECLARE
+    name text;
+BEGIN
+    FOREACH name IN ARRAY '{generations,delta,blocks,commits,marks,unlogged_marks}'::text[] LOOP
+        EXECUTE pg_catalog.format(
+            'ALTER TABLE hudimerge.%I SET (vacuum_truncate = off, toast.vacuum_truncate = off)', name);
+    END LOOP;
+END
+$$;
+COMMENT ON TABLE hudimerge.blocks IS 'internal: the runs that release 1.0 wrote';

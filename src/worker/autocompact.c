@@ -15,7 +15,6 @@
 #include "utils/timestamp.h"
 
 #include "compact/backlog.h"
-#include "compact/compact.h"
 #include "compact/expire.h"
 #include "history/clean.h"
 #include "storage/commits.h"
@@ -109,14 +108,16 @@ compact_if_due(Relation rel, bool expire)
 
 	if (!hm_table_has_key(table) || !table->rule->auto_compact)
 		return HM_NOTHING_TO_DO;
-	if (urgency < HM_DUE && !(expire && hm_has_expired_tombstones(rel)))
-		return urgency == HM_NOTHING_PENDING ? HM_NOTHING_TO_DO : HM_WAITING;
+	if (!urgency.fold && expire && hm_has_expired_tombstones(rel))
+		urgency = (HmUrgency){.fold = true};
+	if (!hm_is_due(&urgency))
+		return urgency.waiting ? HM_WAITING : HM_NOTHING_TO_DO;
 	if (hm_compaction_is_failing(table) || hm_awaits_reindex(rel) ||
 		!hm_lock_compaction(table->relid, false))
 		return HM_WAITING;
 
 	pgstat_report_activity(STATE_RUNNING, psprintf("compacting %s", RelationGetRelationName(rel)));
-	hm_compact_step(rel, 0);
+	hm_take_step(rel, &urgency, 0);
 	return HM_WORKED;
 }
 

@@ -4,19 +4,88 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
+#include "miscadmin.h"
 #include "utils/hsearch.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "storage/run.h"
+#include "index/part.h"
+#include "table/counters.h"
 #include "table/xact.h"
+#include "util/tuning.h"
 #include "write/append.h"
+#include "write/compress.h"
 
-/* Every lookup tests every run, so a few records are better off loose, though slower to write. */
-#define MIN_RUN_ENTRIES 64
+/* Records with this many bytes are a run, however few, as loose ones would go to TOAST. */
+#define MIN_RUN_BYTES (256 * 1024)
 
 /* Transactions that spread over this many tables come too seldom to leave any with many runs. */
 #define MANY_TABLES 64
-#define MIN_RUN_ENTRIES_AMONG_MANY 4
+#define MIN_RUN_ENTRIES_AMONG_MANY 16
+
+/* A run takes a page at least, so a few records are better off loose, though slower to write. */
+static bool
+makes_a_run(HmRecordSet *records)
+{
+	Size bytes = 0;
+
+	if (records->count >= hm_min_run_records ||
+		(records->count >= MIN_RUN_ENTRIES_AMONG_MANY &&
+		 hash_get_num_entries(hm_xact()->tables) >= MANY_TABLES))
+		return true;
+	for (int64 i = 0; i < records->count; i++)
+		bytes += hm_record_set_entry(records, i)->tuple.t_len;
+	return bytes >= MIN_RUN_BYTES;
+}
+
+/* Store the records in 'run' or, if that is NULL, loose.  Returns the bytes of loose ones. */
+static int64
+store_entries(const HmTable *table, HmRecordSet *records, const HmOrigin *origin, HmRunWriter *run)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge record", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	int64 bytes = 0;
+
+	for (int64 i = 0; i < records->count; i++)
+	{
+		HmEntry entry = *hm_record_set_entry(records, i);
+		Datum key[INDEX_MAX_KEYS];
+
+		entry.tuple = *hm_compress_record(table, &entry.tuple);
+		hm_key_extract(table->key, &entry.tuple, key);
+		if (run != NULL)
+			hm_run_writer_add(run, &entry, hm_key_hash(table->key, key));
+		else
+		{
+			hm_remember_loose(hm_table_xact(table->relid),
+							  hm_delta_add_loose(origin, &entry, hm_key_hash(table->key, key)));
+			bytes += entry.tuple.t_len;
+		}
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	return bytes;
+}
+
+static int64
+store_run(const HmTable *table, HmRecordSet *records, const HmOrigin *origin)
+{
+	Relation rel = relation_open(table->relid, NoLock);
+	HmPartMaker *parts = records->count >= HM_MIN_ENTRIES_FOR_PARTS
+							 ? hm_part_maker_begin(rel, table, work_mem, false)
+							 : NULL;
+	HmRunWriter *run = hm_run_writer_begin(origin, 0, parts);
+	int64 bytes;
+
+	store_entries(table, records, origin, run);
+	bytes = hm_run_writer_end(run);
+	hm_part_maker_end(parts);
+	relation_close(rel, NoLock);
+	return bytes;
+}
 
 void
 hm_append_entries(const HmTable *table, HmRecordSet *records, CommandId cid, HmInstant instant,
@@ -24,30 +93,14 @@ hm_append_entries(const HmTable *table, HmRecordSet *records, CommandId cid, HmI
 {
 	HmTableXact *table_xact = hm_table_xact(table->relid);
 	HmOrigin origin = {table->store, cid, instant, sender};
-	int64 least = hash_get_num_entries(hm_xact()->tables) >= MANY_TABLES
-					  ? MIN_RUN_ENTRIES_AMONG_MANY
-					  : MIN_RUN_ENTRIES;
-	HmRunWriter *run = records->count >= least ? hm_run_writer_begin(&origin) : NULL;
 
 	Assert(records->closed);
 
 	table_xact->nothing_pending = false;
 	table_xact->needs_instant |= instant == HM_INSTANT_NONE;
-
-	for (int64 i = 0; i < records->count; i++)
-	{
-		HmEntry *entry = hm_record_set_entry(records, i);
-		Datum key[INDEX_MAX_KEYS];
-
-		hm_key_extract(table->key, &entry->tuple, key);
-		if (run != NULL)
-			hm_run_writer_add(run, entry, hm_key_hash(table->key, key));
-		else
-			hm_remember_loose(table_xact,
-							  hm_delta_add_loose(&origin, entry, hm_key_hash(table->key, key)));
-	}
-	if (run != NULL)
-		hm_run_writer_end(run);
+	hm_count_work(table->relid, HM_BYTES_SENT,
+				  makes_a_run(records) ? store_run(table, records, &origin)
+									   : store_entries(table, records, &origin, NULL));
 }
 
 void

@@ -105,7 +105,7 @@ look_for_open_barrier(HmClaim *claim, const Datum *key, Obstacle *obstacle)
 	Assert(claim->insertion_locked);
 
 	InitDirtySnapshot(dirty);
-	hm_delta_scan_hash(&scan, claim->table->store, &dirty, claim->hash);
+	hm_delta_scan_hash(&scan, claim->table->store, &dirty, NULL, claim->hash);
 	while (!TransactionIdIsValid(obstacle->xid) && hm_delta_next(&scan))
 	{
 		HmFirstVersion unused;

@@ -8,7 +8,7 @@
 #ifndef HM_FOLD_H
 #define HM_FOLD_H
 
-#include "read/reader.h"
+#include "read/group.h"
 #include "write/claim.h"
 #include "write/journal.h"
 #include "write/key_lock.h"

@@ -120,7 +120,7 @@ first_fold(const HmTable *table, const Datum *key, List *versions, Snapshot snap
 									  version->tid, version->xmin});
 	}
 
-	hm_delta_scan_hash(&scan, table->store, SnapshotAny, hm_key_hash(table->key, key));
+	hm_delta_scan_hash(&scan, table->store, SnapshotAny, snapshot, hm_key_hash(table->key, key));
 	while (hm_delta_next(&scan))
 	{
 		HmFirstVersion written;

@@ -18,7 +18,7 @@
 
 #include "nodes/lockoptions.h"
 
-#include "read/reader.h"
+#include "read/group.h"
 
 /* One transaction's attempts to lock keys, one key after another */
 typedef struct HmKeyLock

@@ -82,7 +82,7 @@ def test_key_order_is_merged_as_far_as_it_is_read(script, seed, work_mem):
 
 @pytest.mark.parametrize("seed", seeds(2))
 @pytest.mark.parametrize("name", ["by_a", "by_ts", "by_b_a", "by_c_id", "pattern"])
-def test_digests_outlive_snapshots(script, seed, name):
+def test_searches_of_the_runs_parts(script, seed, name):
     twins = pending_twins(script, seed, [name])
     for _ in range(4):
         for condition in queries.INDEXES[name].conditions:
@@ -90,7 +90,7 @@ def test_digests_outlive_snapshots(script, seed, name):
             twins.with_settings(plans.INDEX,
                                 f"SELECT t::text FROM t WHERE {queries.fill(twins, condition)}")
         twins.upsert(twins.rng.choice([1, 70]))
-    assert contexts(twins.subject, "digest") > 0
+    assert twins.subject.value("SELECT runs FROM hudimerge.tables") > 0
 
 
 @pytest.mark.parametrize("seed", seeds(2))

@@ -29,8 +29,7 @@ def repair(db):
     return sorted(done)
 
 
-@pytest.mark.parametrize("relations", [
-    ["delta"], ["blocks"], ["commits"], ["delta", "blocks", "commits"]], ids="+".join)
+@pytest.mark.parametrize("relations", [["delta"], ["commits"], ["delta", "commits"]], ids="+".join)
 def test_lost_records_come_back(db, relations):
     tables.create(db)
     tables.create(db, "other")

@@ -104,7 +104,7 @@ def test_no_room_for_a_relation_to_grow(server, db):
 def test_no_room_to_compact(server, db):
     db.run(FLOOD.format("mor", 11000))
     db.compact("mor")
-    db.run("VACUUM")
+    db.run("VACUUM FULL")
     db.run("INSERT INTO mor SELECT -g, 99, repeat('x', 256) FROM generate_series(1, 5000) g")
     limit = db.value("SELECT pg_relation_size('mor')") + (256 << 10)
     server.stop().start(lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)))

@@ -2,10 +2,10 @@
 SET enable_seqscan = off;
 SET enable_bitmapscan = off;
 
--- Row i has the given value, and is pending.  Returns the rows found, and whether a later search
+-- Row i has the given value, and is pending.  Returns the rows found, and whether the search
 -- gets by without reading all the records.
 CREATE FUNCTION search(type text, value text, index text, condition text,
-                       OUT rows int[], OUT digested bool) LANGUAGE plpgsql AS $$
+                       OUT rows int[], OUT used_part bool) LANGUAGE plpgsql AS $$
 DECLARE
     query text := 'SELECT i FROM t WHERE ' || condition;
     plan jsonb;
@@ -16,13 +16,13 @@ BEGIN
                     FROM generate_series(1, 2000) i', value);
     EXECUTE format('SELECT array_agg(i ORDER BY i) FROM (%s) s', query) INTO rows;
     EXECUTE 'EXPLAIN (ANALYZE, FORMAT json) ' || query INTO plan;
-    digested := (plan #> '{0,Plan,Plans,0,Pending Records Read}')::int < 2000;
+    used_part := (plan #> '{0,Plan,Plans,0,Pending Records Read}')::int < 2000;
     DROP TABLE t;
 END $$;
 CREATE DOMAIN positive AS int CHECK (VALUE > 0);
 CREATE TYPE pair AS (a int, b numeric);
 
--- Equality digests a run at once, even where equal values differ in their bytes.
+-- Equality, even where equal values differ in their bytes.
 SELECT type, condition, s.*
 FROM (VALUES ('int4', 'i % 1000', 'v', 'v = 7'),
              ('int4', 'i', 'v DESC', 'v = 7::int8'),
@@ -40,11 +40,14 @@ FROM (VALUES ('int4', 'i % 1000', 'v', 'v = 7'),
              ('jsonb', 'to_jsonb(i)', 'v', $$v = '7.0'$$)) AS c (type, value, index, condition),
      search(type, value, index, condition) s;
 
--- Where no hash can tell, the digest is a sorted one, which waits for the third search.
+-- Ranges, later columns, other types and expressions.
 SELECT type, condition, s.*
 FROM (VALUES ('int4', 'i', 'v', 'v BETWEEN 7 AND 10'),
              ('int4', 'i % 1000', 'v, i', 'v = 7 AND i > 7'),
              ('date', $$date '2000-01-01' + i$$, 'v', $$v = timestamp '2000-01-08'$$),
+             ('int4', 'i', '(-v)', '-v = -7'),
+             ('name', 'i', 'v', $$v = '7'$$),
+             ('int4', 'i', 'v NULLS FIRST, i', 'v IS NULL AND i < 20'),
              ('money', 'i', 'v', 'v = 7::money'),
              ('money[]', 'ARRAY[i::money]', 'v', 'v = ARRAY[7::money]'),
              ('pair', '(7, round(1, i % 1000))::pair', 'v record_image_ops', 'v *= (7, 1.0)::pair'))
@@ -54,42 +57,23 @@ DROP FUNCTION search;
 DROP DOMAIN positive;
 DROP TYPE pair;
 
--- A delete event can bring back a value that no pending record has, so no search skips its block.
+-- A delete event can bring back a value that no pending record has, so its run has no part.
 CREATE TABLE t (k int PRIMARY KEY, ts int, v text DEFAULT 'none', _hoodie_is_deleted boolean)
     USING hudimerge WITH (ordering = 'ts', partial_update = 'ignore_defaults', auto_compact = off);
 CREATE INDEX ON t (v);
 INSERT INTO t VALUES (1, 10, 'early'), (1, 30, 'none');
 SELECT hudimerge.compact('t');
-INSERT INTO t SELECT k, 20, 'other', k = 1 FROM generate_series(1, 100) k;
+INSERT INTO t SELECT k, 20, 'other', k = 1 FROM generate_series(1, 300) k;
 SELECT k, ts FROM t WHERE v = 'none';
 SELECT k, ts FROM t WHERE v < 'o';
-SELECT k, ts FROM t WHERE v < 'o';
-SELECT k, ts FROM t WHERE v < 'o';
-SELECT count(*) AS digests FROM pg_backend_memory_contexts WHERE name = 'hudimerge digest';
 DROP TABLE t;
 
--- A digest that turns out too large is given up, and one that is idle gives way to another.
-CREATE TABLE t (k int PRIMARY KEY, a text, b text, c text) USING hudimerge WITH (auto_compact = off);
-CREATE INDEX ON t (a);
-CREATE INDEX ON t (b);
-CREATE INDEX ON t (c);
-INSERT INTO t SELECT k, v, v, v FROM generate_series(1, 1000) k, lpad(k::text, 90) v;
-CREATE FUNCTION search(name name, OUT keys int[], OUT digests int) LANGUAGE plpgsql AS $$
-DECLARE
-    key int;
-BEGIN
-    FOR i IN 1..4 LOOP
-        EXECUTE format('SELECT k FROM t WHERE %1$I BETWEEN $1 AND $1', name) INTO key USING lpad((200 * i)::text, 90);
-        keys := keys || key;
-    END LOOP;
-    SELECT count(*) INTO digests FROM pg_backend_memory_contexts c WHERE c.name = 'hudimerge digest';
-    PERFORM pg_current_xact_id();
-END $$;
-SET work_mem = '64kB';
-SELECT * FROM search('a');
-SET work_mem = '400kB';
-SELECT * FROM search('b');
-SELECT pg_sleep(1.1);
-SELECT * FROM search('c');
-DROP FUNCTION search;
+-- A run from before an index, or from before a REINDEX, is read whole.
+CREATE TABLE t (k int PRIMARY KEY, v int) USING hudimerge WITH (auto_compact = off);
+INSERT INTO t SELECT k, -k FROM generate_series(1, 1000) k;
+CREATE INDEX t_v ON t (v) WHERE k % 2 = 0;
+INSERT INTO t SELECT k, -k - 1 FROM generate_series(501, 1500) k;
+SELECT * FROM t WHERE k % 2 = 0 AND v BETWEEN -504 AND -497 ORDER BY v DESC;
+REINDEX INDEX t_v;
+SELECT * FROM t WHERE k % 2 = 0 AND v BETWEEN -504 AND -497 ORDER BY v;
 DROP TABLE t;

@@ -1,0 +1,216 @@
+/*
+ * group.c
+ *	  Gathering one key's entries.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "read/group.h"
+
+/* A group is thinned whenever it has doubled, and grown by this part of work_mem. */
+#define THINNING_SHARE 4
+
+static void
+release(HmEntry *entry)
+{
+	if (entry->is_copy)
+		pfree(entry->tuple.t_data);
+	entry->is_copy = false;
+}
+
+static void
+start(HmGroup *group)
+{
+	group->nentries = 0;
+	group->bytes = group->bytes_kept = 0;
+	group->knows_barrier = false;
+	group->dropped = (HmTally){0};
+	group->ndropped = 0;
+}
+
+void
+hm_group_reset(HmGroup *group)
+{
+	for (int i = 0; i < group->nentries; i++)
+		release(&group->entries[i]);
+	start(group);
+}
+
+void
+hm_group_add(HmGroup *group, const HmEntry *entry)
+{
+	if (group->capacity == 0)
+		group->entries = palloc((group->capacity = 4) * sizeof(HmEntry));
+	else if (group->nentries == group->capacity)
+		group->entries = repalloc_huge(group->entries, sizeof(HmEntry) * (group->capacity *= 2));
+	group->entries[group->nentries++] = *entry;
+	group->bytes += sizeof(HmEntry) + entry->tuple.t_len;
+}
+
+static void
+copy_tuple(HmEntry *entry)
+{
+	if (!entry->is_copy)
+		entry->tuple.t_data =
+			memcpy(palloc(entry->tuple.t_len), entry->tuple.t_data, entry->tuple.t_len);
+	entry->is_copy = true;
+}
+
+void
+hm_group_add_copy(HmGroup *group, const HmEntry *entry)
+{
+	hm_group_add(group, entry);
+	copy_tuple(&group->entries[group->nentries - 1]);
+}
+
+#define ST_SORT sort_by_arrival
+#define ST_ELEMENT_TYPE HmEntry
+#define ST_COMPARE(a, b) hm_arrival_compare(&(a)->arrival, &(b)->arrival)
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
+
+void
+hm_group_finish(HmGroup *group, const HmReader *reader)
+{
+	const HmManifest *manifest = reader->manifest;
+	int first = 0;
+
+	if (group->nentries > 0 && hm_reader_has_folded(reader, group->key))
+	{
+		int kept = 0;
+
+		/* A barrier stays, for the records that compaction had to carry forward. */
+		for (int i = 0; i < group->nentries; i++)
+			if (group->entries[i].stored_at >= manifest->folded_before ||
+				(group->entries[i].flags & HM_ENTRY_BARRIER))
+				group->entries[kept++] = group->entries[i];
+			else
+				release(&group->entries[i]);
+		group->nentries = kept;
+	}
+	if (group->nentries > 1)
+		sort_by_arrival(group->entries, group->nentries);
+
+	for (int i = 0; i < group->nentries; i++)
+		if (group->entries[i].flags & HM_ENTRY_BARRIER)
+			first = i + 1;
+	group->barrier = first > 0 ? &group->entries[first - 1] : NULL;
+	group->nrecords = group->nentries - first;
+	group->records = group->nrecords > 0 ? &group->entries[first] : NULL;
+}
+
+void
+hm_group_precombine(HmGroup *group, const HmTable *table, bool keep_newest)
+{
+	MemoryContext caller;
+	HmRecord *records;
+	HmEntry newest;
+	HmTally dropped = {0};
+	int count;
+	int kept = 0;
+
+	if (group->nrecords < 2 + keep_newest || hm_table_keeps_history(table))
+		return;
+	newest = group->records[group->nrecords - 1];
+	caller = MemoryContextSwitchTo(AllocSetContextCreate(
+		CurrentMemoryContext, "hudimerge precombine", ALLOCSET_DEFAULT_SIZES));
+	records = palloc_extended(group->nrecords * sizeof(HmRecord), MCXT_ALLOC_HUGE);
+	for (int i = 0; i < group->nrecords; i++)
+		records[i] =
+			(HmRecord){&group->records[i].tuple, (group->records[i].flags & HM_ENTRY_DELETE) != 0};
+	count =
+		hm_precombine_and_tally(table->merger, records, group->nrecords - keep_newest, &dropped);
+
+	for (int i = 0; i < group->nrecords; i++)
+	{
+		if ((kept < count && records[kept].tuple == &group->records[i].tuple) ||
+			(keep_newest && i == group->nrecords - 1))
+			group->records[kept++] = group->records[i];
+		else
+			release(&group->records[i]);
+	}
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
+	Assert(kept > 0);
+	group->records[kept - 1].xmin = newest.xmin;
+	group->ndropped += group->nrecords - kept;
+	group->nentries -= group->nrecords - kept;
+	group->nrecords = kept;
+	for (int verdict = 0; verdict < HM_NUM_VERDICTS; verdict++)
+		group->dropped.records[verdict] += dropped.records[verdict];
+}
+
+static void
+note_barrier(HmEntry *entry, void *last)
+{
+	if ((entry->flags & HM_ENTRY_BARRIER) && hm_arrival_compare(&entry->arrival, last) > 0)
+		*(HmArrival *) last = entry->arrival;
+}
+
+/* Records can be combined only across no barrier, and the key's last may be still to come. */
+static void
+drop_before_last_barrier(HmGroup *group, HmReader *reader)
+{
+	int kept = 0;
+
+	if (!group->knows_barrier)
+	{
+		group->last_barrier = (HmArrival){HM_INSTANT_NONE};
+		hm_reader_visit_key(reader, group->key, true, note_barrier, &group->last_barrier);
+		group->knows_barrier = true;
+	}
+	for (int i = 0; i < group->nentries; i++)
+	{
+		if (hm_arrival_compare(&group->entries[i].arrival, &group->last_barrier) >= 0)
+			group->entries[kept++] = group->entries[i];
+		else
+			release(&group->entries[i]);
+	}
+	group->nentries = kept;
+}
+
+bool
+hm_group_thin(HmGroup *group, HmReader *reader)
+{
+	if (likely(group->bytes < 2 * group->bytes_kept + (Size) work_mem * 1024 / THINNING_SHARE) ||
+		hm_table_keeps_history(reader->table))
+		return false;
+	drop_before_last_barrier(group, reader);
+	hm_group_finish(group, reader);
+	hm_group_precombine(group, reader->table, true);
+	group->bytes = 0;
+	for (int i = 0; i < group->nentries; i++)
+	{
+		copy_tuple(&group->entries[i]);
+		group->bytes += sizeof(HmEntry) + group->entries[i].tuple.t_len;
+	}
+	group->bytes_kept = group->bytes;
+	return true;
+}
+
+typedef struct Lookup
+{
+	HmReader *reader;
+	HmGroup *group;
+} Lookup;
+
+static void
+gather(HmEntry *entry, void *arg)
+{
+	Lookup *lookup = arg;
+
+	hm_group_add_copy(lookup->group, entry);
+	hm_group_thin(lookup->group, lookup->reader);
+}
+
+void
+hm_reader_lookup(HmReader *reader, const Datum *key, HmGroup *group)
+{
+	memcpy(group->key, key, reader->table->key->ncolumns * sizeof(Datum));
+	group->capacity = 0;
+	start(group);
+	hm_reader_visit_key(reader, key, false, gather, &(Lookup){reader, group});
+	hm_group_finish(group, reader);
+}

@@ -1,0 +1,87 @@
+/*
+ * group.h
+ *	  One key's entries, and which of them are pending.
+ */
+#ifndef HM_GROUP_H
+#define HM_GROUP_H
+
+#include "read/reader.h"
+
+typedef struct HmGroup
+{
+	Datum key[INDEX_MAX_KEYS];
+	HmEntry *entries;
+	int nentries;
+	int capacity;
+
+	/* For keeping a hot key's group small */
+	Size bytes;
+	Size bytes_kept; /* by the last thinning */
+	bool knows_barrier;
+	HmArrival last_barrier;
+	HmTally dropped;
+	int64 ndropped;
+
+	/* Set by hm_group_finish() */
+	HmEntry *barrier; /* the last one, or NULL */
+	HmEntry *records; /* the pending ones, in arrival order */
+	int nrecords;
+} HmGroup;
+
+/* Empty a group that was zeroed or used before, and free the copies that it made. */
+extern void hm_group_reset(HmGroup *group);
+
+/* Add an entry whose tuple outlasts the group, or else a copy, in the current memory context. */
+extern void hm_group_add(HmGroup *group, const HmEntry *entry);
+extern void hm_group_add_copy(HmGroup *group, const HmEntry *entry);
+
+/*
+ * Call after adding an entry, once the key is set.  If the group has grown large, and the table's
+ * rule allows, this drops the records that cannot matter and copies the other entries.  It returns
+ * whether it did, so that the caller can free what they pointed into, unless the key does.
+ */
+extern bool hm_group_thin(HmGroup *group, HmReader *reader);
+
+/*
+ * Once all of a key's entries are added: drop the records that a compaction's progress covers, sort
+ * the rest by arrival, and take those after the last barrier as pending.
+ */
+extern void hm_group_finish(HmGroup *group, const HmReader *reader);
+
+/*
+ * Drop from a finished group's records those that cannot matter, and count them in 'dropped'.  The
+ * caller knows that no other barrier lies among them.  With 'keep_newest' the last one stays, for
+ * its TID; otherwise only its xmin does.  Of the entries, only 'barrier' and 'records' stay valid.
+ */
+extern void hm_group_precombine(HmGroup *group, const HmTable *table, bool keep_newest);
+
+/* Fill in and finish a key's group, in the current memory context.  It points into 'key'. */
+extern void hm_reader_lookup(HmReader *reader, const Datum *key, HmGroup *group);
+
+static inline void
+hm_reader_count_merge(HmReader *reader, const HmGroup *group, bool supersedes)
+{
+	if (reader->counts == NULL)
+		return;
+	reader->counts->records_merged += group->nrecords;
+	reader->counts->rows_superseded += supersedes;
+}
+
+/*
+ * Has this transaction written the key's row?  An older snapshot can then see two versions of it in
+ * the base, if compaction came between, and only this transaction's counts.
+ */
+static inline bool
+hm_group_has_own_barrier(const HmGroup *group)
+{
+	return group->barrier != NULL && hm_entry_is_own(group->barrier);
+}
+
+/* Can the key's row be other than what the base shows? */
+static inline bool
+hm_group_matters(const HmGroup *group)
+{
+	return group->nrecords > 0 || hm_group_has_own_barrier(group);
+}
+
+#endif

@@ -1,0 +1,409 @@
+/*
+ * epoch.c
+ *	  The list of a table's epochs, and the locks that say who writes in one.
+ *
+ * The list is a row of the delta, replaced by every step of compaction and looked up newest first.
+ * Its step column has the current epoch, and its payload an HmPageCounts and the earlier epochs
+ * that are still open.
+ *
+ * A writer uses the current epoch of the last committed list, or the next one while a compaction is
+ * leaving that.  A snapshot that sees a writer also sees the list that the writer went by.  So it
+ * finds everything in its own list's open epochs, the current one and the next.
+ */
+#include "postgres.h"
+
+#include "access/parallel.h"
+#include "access/xact.h"
+#include "catalog/pg_class.h"
+#include "miscadmin.h"
+#include "storage/lock.h"
+#include "utils/snapmgr.h"
+
+#include "storage/delta_row.h"
+#include "storage/epoch.h"
+#include "storage/payload.h"
+
+/* The modes of an epoch's lock.  Each of the second pair is only ever tried. */
+#define WRITING RowShareLock
+#define LEAVING ShareLock
+#define UNLESS_LEAVING RowExclusiveLock
+#define UNLESS_WRITING ExclusiveLock
+
+/* In pg_locks it is a tuple of the table, at an offset that no page has. */
+#define LOCK_OFFSET 0x6806
+
+#define WAITS_FOR_WRITERS 10
+#define WAIT_US 500
+
+typedef struct EpochList
+{
+	int64 version;
+	int64 current;
+	HmEpochs open;
+	HmPageCounts pages;
+	bool is_own; /* this transaction wrote it */
+} EpochList;
+
+static LOCKTAG
+tag_of(const HmStore *store, int64 epoch)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_TUPLE(tag, MyDatabaseId, store->relid, (uint32) epoch, LOCK_OFFSET);
+	return tag;
+}
+
+static bool
+try_lock(const HmStore *store, int64 epoch, LOCKMODE mode)
+{
+	LOCKTAG tag = tag_of(store, epoch);
+
+	return LockAcquire(&tag, mode, false, true) != LOCKACQUIRE_NOT_AVAIL;
+}
+
+static void
+unlock(const HmStore *store, int64 epoch, LOCKMODE mode)
+{
+	LOCKTAG tag = tag_of(store, epoch);
+
+	LockRelease(&tag, mode, false);
+}
+
+static bool
+could_lock(const HmStore *store, int64 epoch, LOCKMODE mode)
+{
+	if (!try_lock(store, epoch, mode))
+		return false;
+	unlock(store, epoch, mode);
+	return true;
+}
+
+static bool
+holds(const HmStore *store, int64 epoch, LOCKMODE mode)
+{
+	LOCKTAG tag = tag_of(store, epoch);
+
+	return hm_lock_is_held_by_me(&tag, mode);
+}
+
+static void
+add_epoch(HmEpochs *epochs, int64 epoch)
+{
+	if (epochs->count == 0)
+		epochs->numbers = palloc(4 * sizeof(int64));
+	else if (epochs->count % 4 == 0)
+		epochs->numbers = repalloc(epochs->numbers, (epochs->count + 4) * sizeof(int64));
+	epochs->numbers[epochs->count++] = epoch;
+}
+
+/* Position 'scan' on the list that the snapshot sees, if there is one.  End the scan either way. */
+static bool
+find_list(HmSideScan *scan, Oid relid, Snapshot snapshot)
+{
+	hm_scan_upkeep(scan, relid, snapshot, 1, HM_MOVED_TAG - 1);
+	return hm_side_previous(scan);
+}
+
+/* A table that has no list has never been compacted by this release. */
+static EpochList
+read_list(const HmStore *store, Snapshot snapshot, bool with_payload)
+{
+	EpochList list = {.current = 1};
+	HmSideScan scan;
+
+	if (find_list(&scan, store->relid, snapshot))
+	{
+		list.version = hm_delta_column(&scan, DELTA_TAG);
+		list.current = hm_delta_column(&scan, DELTA_STEP);
+		list.is_own = hm_own_command(scan.row) != InvalidCommandId;
+	}
+	if (with_payload && list.version == 0)
+		add_epoch(&list.open, 0);
+	else if (with_payload)
+	{
+		HmPayloadReader reader;
+
+		hm_payload_open_plain(&reader, hm_side_payload(&scan), store);
+		list.pages = *(HmPageCounts *) hm_payload_get(&reader, sizeof(HmPageCounts));
+		while (hm_payload_has_more(&reader))
+			add_epoch(&list.open, *(int64 *) hm_payload_get(&reader, sizeof(int64)));
+		pfree(reader.data);
+	}
+	hm_side_end(&scan);
+	return list;
+}
+
+static void
+write_list(const HmStore *store, const EpochList *list)
+{
+	StringInfoData payload;
+	HmSideScan scan;
+
+	if (find_list(&scan, store->relid, SnapshotSelf))
+		hm_side_delete(&scan, GetCurrentCommandId(true));
+	hm_side_end(&scan);
+
+	initStringInfo(&payload);
+	hm_payload_start(&payload);
+	hm_payload_put(&payload, &list->pages, sizeof(HmPageCounts));
+	for (int i = 0; i < list->open.count; i++)
+		hm_payload_put(&payload, &list->open.numbers[i], sizeof(int64));
+	hm_delta_insert(&(HmDeltaRow){hm_upkeep_id(store->relid), list->version, .step = list->current,
+								  .payload = hm_payload_finish_plain(&payload)},
+					GetCurrentCommandId(true));
+	pfree(payload.data);
+}
+
+/* The list's epochs, and the later ones up to 'last'; with 'own', only those that we wrote in. */
+static HmEpochs
+epochs_through(const HmStore *store, EpochList list, int64 last, bool own)
+{
+	for (int64 epoch = list.current; epoch <= Max(last, list.current + 1); epoch++)
+		if (epoch <= list.current + 1 || !own || holds(store, epoch, WRITING))
+			add_epoch(&list.open, epoch);
+	return list.open;
+}
+
+static int64
+newest_epoch(const HmStore *store)
+{
+	return read_list(store, SnapshotSelf, false).current + 1;
+}
+
+/*
+ * This transaction's own rows can be in epochs that began after its snapshot.  A parallel worker
+ * cannot tell in which from the locks, as they are its leader's.
+ */
+HmEpochs
+hm_epochs_of(const HmStore *store, Snapshot snapshot)
+{
+	bool has_written = TransactionIdIsValid(GetTopTransactionIdIfAny());
+
+	return epochs_through(store, read_list(store, snapshot, true),
+						  has_written ? newest_epoch(store) : 0, !IsParallelWorker());
+}
+
+HmEpochs
+hm_epochs_since(const HmStore *store, Snapshot snapshot)
+{
+	return epochs_through(store, read_list(store, snapshot, true), newest_epoch(store), false);
+}
+
+HmEpochs
+hm_epochs_now(const HmStore *store)
+{
+	return epochs_through(store, read_list(store, SnapshotSelf, true), 0, false);
+}
+
+int64
+hm_epochs_version(Oid relid, Snapshot snapshot)
+{
+	return read_list(&(HmStore){.relid = relid}, snapshot, false).version;
+}
+
+HmPageCounts
+hm_page_counts(Oid relid)
+{
+	return read_list(&(HmStore){.relid = relid}, SnapshotSelf, true).pages;
+}
+
+void
+hm_reset_page_counts(const HmStore *store)
+{
+	EpochList list = read_list(store, SnapshotSelf, true);
+
+	if (list.version++ == 0)
+		return;
+	list.pages = (HmPageCounts){0};
+	write_list(store, &list);
+}
+
+bool
+hm_compacted_since(const HmStore *store, Snapshot snapshot)
+{
+	HmSideScan scan;
+	bool since =
+		find_list(&scan, store->relid, SnapshotSelf) && hm_committed_since(scan.row, snapshot);
+
+	hm_side_end(&scan);
+	return since;
+}
+
+bool
+hm_epochs_linger(const HmStore *store, Snapshot snapshot)
+{
+	HmEpochs open = read_list(store, snapshot, true).open;
+
+	for (int i = 0; i < open.count; i++)
+		if (open.numbers[i] > 0 && !holds(store, open.numbers[i], WRITING) &&
+			could_lock(store, open.numbers[i], UNLESS_WRITING))
+			return true;
+	return false;
+}
+
+/* Become a writer of the epoch, unless anyone is leaving it, this transaction included. */
+static bool
+try_to_join(const HmStore *store, int64 epoch)
+{
+	if (holds(store, epoch, LEAVING) || !try_lock(store, epoch, WRITING))
+		return false;
+	if (could_lock(store, epoch, UNLESS_LEAVING))
+		return true;
+	unlock(store, epoch, WRITING);
+	return false;
+}
+
+/*
+ * The list is read after the lock is taken.  Whoever leaves the epoch later will see the lock, and
+ * whoever left it before either still holds its own or has committed a new list.
+ *
+ * The locks are the only record of the epochs that a transaction writes in.  A subtransaction that
+ * rolls back loses its lock along with its rows.
+ */
+int64
+hm_epoch_to_write(const HmStore *store, CommandId cid)
+{
+	int64 epoch = *store->last_epoch;
+	bool turned_away = false;
+
+	if (holds(store, epoch, WRITING) && !holds(store, epoch, LEAVING))
+		return epoch;
+	for (;;)
+	{
+		bool joined = epoch > 0 && try_to_join(store, epoch);
+		int64 current = read_list(store, SnapshotSelf, false).current;
+
+		/* The next epoch will do only if the current one turned us away. */
+		if (joined && (epoch == current || (epoch == current + 1 && turned_away)))
+			break;
+		if (joined)
+			unlock(store, epoch, WRITING);
+		turned_away = !joined && epoch == current;
+		epoch = turned_away ? current + 1 : current;
+		CHECK_FOR_INTERRUPTS();
+	}
+	hm_side_report_write(store->relid, cid, true);
+	return *store->last_epoch = epoch;
+}
+
+/*
+ * A transaction leaves one epoch at most, as readers look only one beyond the committed list.  Its
+ * own list is that one ahead, which is why hm_epoch_to_write() may go by it.
+ */
+void
+hm_epoch_leave(const HmStore *store)
+{
+	EpochList list = read_list(store, SnapshotSelf, false);
+	LOCKTAG tag = tag_of(store, list.current);
+
+	if (list.is_own || holds(store, list.current, LEAVING))
+		return;
+	if (list.current + 1 >= HM_MAX_EPOCH)
+		return; /* after centuries; reads then slow down, but stay right */
+	LockAcquire(&tag, LEAVING, false, false);
+	for (int i = 0; i < WAITS_FOR_WRITERS && !could_lock(store, list.current, UNLESS_WRITING); i++)
+		pg_usleep(WAIT_US);
+}
+
+static void
+scan_epoch(HmSideScan *scan, const HmStore *store, int64 epoch, bool loose)
+{
+	HmTagRange tags = hm_tags_of_epoch(epoch, loose);
+
+	hm_side_scan_range(scan, HM_DELTA, SnapshotSelf, 1, &store->id, tags.low, tags.high);
+}
+
+static bool
+has_rows(const HmStore *store, int64 epoch, bool loose)
+{
+	HmSideScan scan;
+	bool found;
+
+	scan_epoch(&scan, store, epoch, loose);
+	found = hm_side_next(&scan);
+	hm_side_end(&scan);
+	return found;
+}
+
+/* Nobody can join an epoch that has been left, so once it has no writer, its rows are all there. */
+static bool
+can_close(const HmStore *store, int64 epoch)
+{
+	if (holds(store, epoch, WRITING) || !could_lock(store, epoch, UNLESS_WRITING))
+		return false;
+	return !has_rows(store, epoch, true) && (epoch > 0 || !has_rows(store, epoch, false));
+}
+
+static void
+move_directory(const HmStore *store, int64 epoch)
+{
+	CommandId cid = GetCurrentCommandId(true);
+	HmSideScan scan;
+
+	scan_epoch(&scan, store, epoch, false);
+	while (hm_side_next(&scan))
+	{
+		Datum values[DELTA_COLUMNS];
+
+		memcpy(values, scan.values, sizeof(values));
+		values[DELTA_TAG] =
+			Int64GetDatum(hm_tags_of_epoch(hm_epoch_to_write(store, cid), false).low);
+		hm_side_insert(HM_DELTA, values, NULL, cid);
+		hm_side_delete(&scan, cid);
+	}
+	hm_side_end(&scan);
+}
+
+void
+hm_epochs_close(const HmStore *store, HmPageCounts pages)
+{
+	EpochList list = read_list(store, SnapshotSelf, true);
+	HmEpochs left = list.open;
+
+	CommandCounterIncrement();
+	if (holds(store, list.current, LEAVING))
+		add_epoch(&left, list.current++);
+	list.version++;
+	list.pages = pages;
+	list.open = (HmEpochs){0};
+	for (int i = 0; i < left.count; i++)
+	{
+		if (can_close(store, left.numbers[i]))
+			move_directory(store, left.numbers[i]);
+		else
+			add_epoch(&list.open, left.numbers[i]);
+	}
+	write_list(store, &list);
+	CommandCounterIncrement();
+}
+
+void
+hm_epochs_reopen(const HmStore *store)
+{
+	EpochList list = read_list(store, SnapshotSelf, false);
+	int64 first_id = hm_upkeep_id(store->relid) - PG_UINT32_MAX;
+	List *found = NIL;
+	HmSideScan scan;
+	ListCell *cell;
+
+	hm_side_scan_range(&scan, HM_DELTA, SnapshotSelf, 0, NULL, first_id,
+					   hm_upkeep_id(store->relid) - 1);
+	while (hm_side_next(&scan))
+	{
+		int64 epoch = hm_epoch_of_tag(hm_delta_column(&scan, DELTA_TAG));
+
+		found = list_append_unique_oid(found, (Oid) epoch);
+		list.current = Max(list.current, epoch - 1);
+	}
+	hm_side_end(&scan);
+	list_sort(found, list_oid_cmp);
+	foreach (cell, found)
+		if (lfirst_oid(cell) < list.current)
+			add_epoch(&list.open, lfirst_oid(cell));
+
+	hm_scan_upkeep(&scan, store->relid, SnapshotSelf, 1, HM_MOVED_TAG - 1);
+	hm_side_delete_all(&scan, GetCurrentCommandId(true));
+	list.version++;
+	write_list(store, &list);
+	CommandCounterIncrement();
+}

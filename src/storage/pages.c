@@ -1,0 +1,450 @@
+/*
+ * pages.c
+ *	  Taking, writing, reading and releasing the pages of runs.
+ *
+ * These pages have PD_ALL_VISIBLE set, and keep it when they are released.  Vacuum then never sets
+ * their bits in the visibility map, and we take no page whose bits are set.  So the map never has
+ * to be cleared, and a search for lost pages can skip whatever it marks.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/nbtxlog.h"
+#include "access/relation.h"
+#include "access/visibilitymap.h"
+#include "access/xact.h"
+#include "access/xloginsert.h"
+#include "miscadmin.h"
+#include "port/pg_crc32c.h"
+#include "storage/bufmgr.h"
+#include "storage/freespace.h"
+#include "storage/lmgr.h"
+#include "storage/smgr.h"
+#include "utils/rel.h"
+
+#include "storage/pages.h"
+#include "storage/payload.h"
+
+#define STAMP_OFFSET MAXALIGN(SizeOfPageHeaderData)
+
+/* A writer takes this many pages in one go, so that two writers' pages do not alternate. */
+#define BURST_PAGES 32
+
+/* Just below the free space map's highest category, which is the one that we ask for */
+#define NOT_QUITE_EMPTY (MaxHeapTupleSize - BLCKSZ / 256)
+
+struct HmPageWriter
+{
+	const HmStore *store;
+	HmPages pages; /* those that are placed */
+
+	int nwaiting;
+	int nallocated;
+	char *waiting[BURST_PAGES];
+	MemoryContext context;
+};
+
+static HmPageStamp *
+stamp_of(Page page)
+{
+	return (HmPageStamp *) (page + STAMP_OFFSET);
+}
+
+static char *
+data_of(Page page)
+{
+	return (char *) (stamp_of(page) + 1);
+}
+
+/* The page header is left out, as it changes with the LSN and the server's own checksum. */
+static pg_crc32c
+checksum(Page page)
+{
+	char *from = (char *) &stamp_of(page)->version;
+	pg_crc32c crc;
+
+	INIT_CRC32C(crc);
+	COMP_CRC32C(crc, from, page + BLCKSZ - from);
+	FIN_CRC32C(crc);
+	return crc;
+}
+
+bool
+hm_page_is_of_run(Page page)
+{
+	return ((PageHeader) page)->pd_special == STAMP_OFFSET;
+}
+
+/* Replace the page of an exclusively locked buffer, log it, and release the buffer. */
+static void
+put_page(Relation rel, Buffer buffer, const char *image)
+{
+	START_CRIT_SECTION();
+	memcpy(BufferGetPage(buffer), image, BLCKSZ);
+	MarkBufferDirty(buffer);
+	if (RelationNeedsWAL(rel))
+		log_newpage_buffer(buffer, true);
+	END_CRIT_SECTION();
+	UnlockReleaseBuffer(buffer);
+}
+
+bool
+hm_page_is_unused(Page page)
+{
+	if (PageIsNew(page))
+		return true;
+	if (hm_page_is_of_run(page))
+		return false;
+	for (OffsetNumber offset = FirstOffsetNumber; offset <= PageGetMaxOffsetNumber(page); offset++)
+		if (ItemIdIsUsed(PageGetItemId(page, offset)))
+			return false;
+	return true;
+}
+
+static bool
+is_in_visibility_map(Relation rel, BlockNumber block)
+{
+	Buffer map = InvalidBuffer;
+	bool marked = visibilitymap_get_status(rel, block, &map) != 0;
+
+	if (BufferIsValid(map))
+		ReleaseBuffer(map);
+	return marked;
+}
+
+/*
+ * Lock the block if it is empty and nobody is looking at it.  Otherwise return InvalidBuffer, and
+ * set '*room' to what the free space map should say of it.
+ */
+static Buffer
+try_block(Relation rel, BlockNumber block, Size *room)
+{
+	Buffer buffer;
+
+	*room = NOT_QUITE_EMPTY;
+	if (is_in_visibility_map(rel, block))
+		return InvalidBuffer;
+	buffer = ReadBuffer(rel, block);
+	if (!ConditionalLockBufferForCleanup(buffer))
+	{
+		ReleaseBuffer(buffer);
+		return InvalidBuffer;
+	}
+
+	/* If vacuum has marked it meanwhile, it may be lost in a crash, but is as safe as any. */
+	if (hm_page_is_unused(BufferGetPage(buffer)))
+	{
+		*room = 0;
+		return buffer;
+	}
+	*room = Min(PageGetHeapFreeSpace(BufferGetPage(buffer)), NOT_QUITE_EMPTY);
+	UnlockReleaseBuffer(buffer);
+	return InvalidBuffer;
+}
+
+/*
+ * Write a page to an empty block, or a new one, and return which.  '*candidate' is the free space
+ * map's next offer.  The caller holds the extension lock.
+ */
+static BlockNumber
+place_page(Relation rel, BlockNumber *candidate, const char *image)
+{
+	BlockNumber block;
+	Buffer buffer;
+
+	while (BlockNumberIsValid(*candidate))
+	{
+		Size room;
+
+		block = *candidate;
+		buffer = try_block(rel, block, &room);
+		if (BufferIsValid(buffer))
+			put_page(rel, buffer, image);
+		*candidate = RecordAndGetPageWithFreeSpace(rel, block, room, MaxHeapTupleSize);
+		if (BufferIsValid(buffer))
+			return block;
+	}
+	buffer = ReadBufferExtended(rel, MAIN_FORKNUM, P_NEW, RBM_ZERO_AND_LOCK, NULL);
+	block = BufferGetBlockNumber(buffer);
+	put_page(rel, buffer, image);
+	return block;
+}
+
+void
+hm_pages_append(HmPages *pages, BlockNumber block)
+{
+	if (pages->count == 0 || hm_pages_block(pages, pages->count - 1) + 1 != block)
+	{
+		/* The array doubles whenever its length is a power of two. */
+		if (pages->nextents == 0)
+			pages->extents = palloc(sizeof(HmExtent));
+		else if ((pages->nextents & (pages->nextents - 1)) == 0)
+			pages->extents = repalloc(pages->extents, sizeof(HmExtent) * 2 * pages->nextents);
+		pages->extents[pages->nextents++] = (HmExtent){pages->count, block};
+	}
+	pages->count++;
+}
+
+static void
+place_waiting(HmPageWriter *writer)
+{
+	MemoryContext caller = MemoryContextSwitchTo(writer->context);
+	Relation rel = relation_open(writer->store->relid, NoLock);
+	BlockNumber candidate;
+
+	LockRelationForExtension(rel, ExclusiveLock);
+	candidate = GetPageWithFreeSpace(rel, MaxHeapTupleSize);
+	for (int i = 0; i < writer->nwaiting; i++)
+		hm_pages_append(&writer->pages, place_page(rel, &candidate, writer->waiting[i]));
+	UnlockRelationForExtension(rel, ExclusiveLock);
+	writer->nwaiting = 0;
+	relation_close(rel, NoLock);
+	MemoryContextSwitchTo(caller);
+	CHECK_FOR_INTERRUPTS();
+}
+
+HmPageWriter *
+hm_page_writer_begin(const HmStore *store, int64 run)
+{
+	HmPageWriter *writer = palloc0(sizeof(HmPageWriter));
+
+	writer->store = store;
+	writer->context = CurrentMemoryContext;
+	writer->pages.run = run;
+	return writer;
+}
+
+/* An empty heap page, with the flag that the head of this file explains */
+static void
+init_page(Page page)
+{
+	PageInit(page, BLCKSZ, 0);
+	PageSetAllVisible(page);
+}
+
+static Page
+next_waiting(HmPageWriter *writer)
+{
+	PageHeader header;
+
+	if (writer->nwaiting == BURST_PAGES)
+		place_waiting(writer);
+	if (writer->nwaiting == writer->nallocated)
+		writer->waiting[writer->nallocated++] = MemoryContextAlloc(writer->context, BLCKSZ);
+	header = (PageHeader) writer->waiting[writer->nwaiting++];
+	init_page((Page) header);
+	header->pd_upper = header->pd_special = STAMP_OFFSET;
+	return (Page) header;
+}
+
+uint32
+hm_page_writer_count(const HmPageWriter *writer)
+{
+	return writer->pages.count + writer->nwaiting;
+}
+
+uint32
+hm_page_writer_add(HmPageWriter *writer, HmPageKind kind, const void *data, Size size)
+{
+	uint32 first = hm_page_writer_count(writer);
+
+	for (uint32 i = 0; i < hm_pages_for(size); i++)
+	{
+		Page page = next_waiting(writer);
+		Size done = i * HM_PAGE_BYTES;
+
+		*stamp_of(page) = (HmPageStamp){.version = HM_FORMAT_PAGED,
+										.kind = kind,
+										.run = writer->pages.run,
+										.writer = GetCurrentFullTransactionId(),
+										.number = first + i,
+										.continues = i};
+		memcpy(data_of(page), (const char *) data + done, Min(size - done, HM_PAGE_BYTES));
+		stamp_of(page)->checksum = checksum(page);
+	}
+	return first;
+}
+
+HmPages
+hm_page_writer_end(HmPageWriter *writer)
+{
+	if (writer->nwaiting > 0)
+		place_waiting(writer);
+	return writer->pages;
+}
+
+BlockNumber
+hm_pages_block(const HmPages *pages, uint32 number)
+{
+	uint32 low = 0;
+	uint32 high = pages->nextents;
+
+	Assert(number < pages->count);
+	while (high - low > 1)
+	{
+		uint32 middle = low + (high - low) / 2;
+
+		if (pages->extents[middle].number <= number)
+			low = middle;
+		else
+			high = middle;
+	}
+	return pages->extents[low].block + (number - pages->extents[low].number);
+}
+
+static bool
+is_page(Page page, const HmPages *pages, uint32 number)
+{
+	return hm_page_is_of_run(page) && stamp_of(page)->run == pages->run &&
+		   stamp_of(page)->number == number;
+}
+
+/* Pin and share-lock one of a run's pages, and make sure that it is whole. */
+static Buffer
+lock_page(const HmStore *store, const HmPages *pages, uint32 number)
+{
+	Relation rel;
+	BlockNumber block;
+	Buffer buffer;
+	Page page;
+
+	if (number >= pages->count)
+		hm_report_damage(store, "A run has fewer pages than it needs.");
+	rel = relation_open(store->relid, NoLock);
+	block = hm_pages_block(pages, number);
+	buffer = ReadBuffer(rel, block);
+	relation_close(rel, NoLock);
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	page = BufferGetPage(buffer);
+	if (!is_page(page, pages, number))
+	{
+		UnlockReleaseBuffer(buffer);
+		hm_report_damage(store, psprintf("Block %u is not the page that a run has there.", block));
+	}
+	if (pages->checked != NULL && (pages->checked[number / 8] & 1 << number % 8) != 0)
+		return buffer;
+	if (!EQ_CRC32C(stamp_of(page)->checksum, checksum(page)))
+	{
+		UnlockReleaseBuffer(buffer);
+		hm_report_damage(store, psprintf("The checksum of block %u does not match.", block));
+	}
+	if (pages->checked != NULL)
+		pages->checked[number / 8] |= 1 << number % 8;
+	return buffer;
+}
+
+HmPageStamp
+hm_pages_read(const HmStore *store, const HmPages *pages, uint32 number, Size offset, void *into,
+			  Size size)
+{
+	Buffer buffer = lock_page(store, pages, number);
+	HmPageStamp stamp = *stamp_of(BufferGetPage(buffer));
+
+	Assert(offset + size <= HM_PAGE_BYTES);
+	memcpy(into, data_of(BufferGetPage(buffer)) + offset, size);
+	UnlockReleaseBuffer(buffer);
+	return stamp;
+}
+
+bool
+hm_page_stamp_at(Relation rel, BlockNumber block, BufferAccessStrategy strategy, HmPageStamp *stamp)
+{
+	Buffer buffer = ReadBufferExtended(rel, MAIN_FORKNUM, block, RBM_NORMAL, strategy);
+	bool found;
+
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	found = hm_page_is_of_run(BufferGetPage(buffer));
+	if (found)
+		*stamp = *stamp_of(BufferGetPage(buffer));
+	UnlockReleaseBuffer(buffer);
+	return found;
+}
+
+bool
+hm_pages_are_whole(const HmStore *store, const HmPages *pages)
+{
+	Relation rel = relation_open(store->relid, NoLock);
+	BlockNumber nblocks = RelationGetNumberOfBlocks(rel);
+	bool whole = true;
+
+	for (uint32 number = 0; whole && number < pages->count; number++)
+	{
+		BlockNumber block = hm_pages_block(pages, number);
+		HmPageStamp stamp;
+
+		CHECK_FOR_INTERRUPTS();
+		whole = block < nblocks && hm_page_stamp_at(rel, block, NULL, &stamp) &&
+				stamp.run == pages->run && stamp.number == number;
+	}
+	relation_close(rel, NoLock);
+	return whole;
+}
+
+/* The record by which nbtree announces the reuse of a page does nothing else, so it serves us. */
+static void
+log_reuse(Relation rel, BlockNumber block, FullTransactionId deleted_by)
+{
+	xl_btree_reuse_page record = {rel->rd_locator, block, deleted_by};
+
+	if (!RelationNeedsWAL(rel) || !XLogStandbyInfoActive())
+		return;
+	XLogBeginInsert();
+	XLogRegisterData((char *) &record, SizeOfBtreeReusePage);
+	XLogInsert(RM_BTREE_ID, XLOG_BTREE_REUSE_PAGE);
+}
+
+void
+hm_pages_release(Relation rel, const HmPages *pages, FullTransactionId deleted_by)
+{
+	BlockNumber nblocks = RelationGetNumberOfBlocks(rel);
+	BlockNumber lowest = InvalidBlockNumber;
+	BlockNumber highest = 0;
+	PGAlignedBlock empty;
+
+	init_page(empty.data);
+	for (uint32 number = 0; number < pages->count; number++)
+	{
+		BlockNumber block = hm_pages_block(pages, number);
+		Buffer buffer;
+
+		/* Vacuum may have released it before us, and cut it off. */
+		if (block >= nblocks)
+			continue;
+		CHECK_FOR_INTERRUPTS();
+		buffer = ReadBuffer(rel, block);
+		LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
+		if (!hm_page_is_of_run(BufferGetPage(buffer)) ||
+			stamp_of(BufferGetPage(buffer))->run != pages->run)
+		{
+			UnlockReleaseBuffer(buffer);
+			continue;
+		}
+		if (!BlockNumberIsValid(lowest) && FullTransactionIdIsValid(deleted_by))
+			log_reuse(rel, block, deleted_by);
+		put_page(rel, buffer, empty.data);
+		RecordPageWithFreeSpace(rel, block, PageGetHeapFreeSpace(empty.data));
+		lowest = Min(lowest, block);
+		highest = Max(highest, block);
+	}
+	if (BlockNumberIsValid(lowest))
+		FreeSpaceMapVacuumRange(rel, lowest, highest + 1);
+}
+
+BlockNumber
+hm_pages_copy(const HmStore *store, const HmPages *pages, Relation to)
+{
+	BlockNumber first = RelationGetNumberOfBlocks(to);
+
+	for (uint32 number = 0; number < pages->count; number++)
+	{
+		Buffer from = lock_page(store, pages, number);
+		PGAlignedBlock image;
+
+		memcpy(image.data, BufferGetPage(from), BLCKSZ);
+		UnlockReleaseBuffer(from);
+		put_page(to, ReadBufferExtended(to, MAIN_FORKNUM, P_NEW, RBM_ZERO_AND_LOCK, NULL),
+				 image.data);
+		CHECK_FOR_INTERRUPTS();
+	}
+	return first;
+}

@@ -1,0 +1,444 @@
+/*
+ * space.c
+ *	  Retiring, releasing and moving runs.
+ *
+ * A retired row has the run's id as its instant, its count of pages as its step, and its extents as
+ * its payload.
+ *
+ * Releasing is not transactional, and may be repeated: a page's stamp says whose it is.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/heapam_xlog.h"
+#include "access/table.h"
+#include "access/visibilitymap.h"
+#include "access/xact.h"
+#include "commands/vacuum.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "storage/procarray.h"
+#include "utils/builtins.h"
+#include "utils/hsearch.h"
+#include "utils/snapmgr.h"
+#include "utils/xid8.h"
+
+#include "storage/delta_row.h"
+#include "storage/moved.h"
+#include "storage/old_run.h"
+#include "storage/space.h"
+
+/* How often a sweep reads the directory, if compaction keeps changing it meanwhile */
+#define DIRECTORY_ATTEMPTS 5
+
+#define PAGES_SAMPLED 256
+
+static void
+retire(const HmStore *store, const HmPages *pages, CommandId cid)
+{
+	StringInfoData payload;
+
+	initStringInfo(&payload);
+	hm_payload_start(&payload);
+	hm_payload_put(&payload, pages->extents, pages->nextents * sizeof(HmExtent));
+	hm_delta_insert(&(HmDeltaRow){hm_upkeep_id(store->relid), HM_RETIRED_TAG + hm_draw_instant(),
+								  pages->run, pages->count,
+								  .payload = hm_payload_finish_plain(&payload)},
+					cid);
+	pfree(payload.data);
+}
+
+void
+hm_run_delete(HmDeltaScan *scan, CommandId cid)
+{
+	if (hm_delta_is_old(scan))
+		hm_old_run_delete_blocks(hm_delta_id(scan), scan->snapshot, cid);
+	else if (hm_delta_id(scan) != HM_PROGRESS_ID)
+	{
+		HmPages pages = hm_run_read_pages(scan);
+
+		retire(scan->store, &pages, cid);
+	}
+	hm_side_delete(&scan->rows, cid);
+}
+
+void
+hm_space_forget_generation(const HmStore *store, CommandId cid)
+{
+	HmSideScan scan;
+
+	hm_side_scan(&scan, HM_DELTA, SnapshotSelf, 1, &store->id);
+	while (hm_side_next(&scan))
+	{
+		if (hm_delta_column(&scan, DELTA_TAG) < HM_DIRECTORY_TAG)
+			hm_old_run_delete_blocks(hm_delta_column(&scan, DELTA_TAG), SnapshotSelf, cid);
+		hm_side_delete(&scan, cid);
+	}
+	hm_side_end(&scan);
+	hm_scan_upkeep(&scan, store->relid, SnapshotSelf, HM_MOVED_TAG, HM_DIRECTORY_TAG);
+	hm_side_delete_all(&scan, cid);
+	hm_reset_page_counts(store);
+}
+
+void
+hm_space_forget_table(Oid relid)
+{
+	HmSideScan scan;
+
+	hm_scan_upkeep(&scan, relid, SnapshotSelf, 0, HM_DIRECTORY_TAG);
+	hm_side_delete_all(&scan, GetCurrentCommandId(true));
+}
+
+static void
+scan_retired(HmSideScan *scan, const HmStore *store, Snapshot snapshot)
+{
+	hm_scan_upkeep(scan, store->relid, snapshot, HM_RETIRED_TAG, HM_DIRECTORY_TAG);
+}
+
+static FullTransactionId
+retired_by(const HmSideScan *scan)
+{
+	return FullTransactionIdFromU64(hm_delta_column(scan, DELTA_XID));
+}
+
+HmRetired
+hm_space_retired(Relation rel, const HmStore *store)
+{
+	HmRetired retired = HM_NONE_RETIRED;
+	HmSideScan scan;
+
+	scan_retired(&scan, store, SnapshotSelf);
+	if (hm_side_next(&scan))
+		retired = !RecoveryInProgress() && GlobalVisCheckRemovableFullXid(rel, retired_by(&scan))
+					  ? HM_RETIRED_TO_RELEASE
+					  : HM_RETIRED_IN_USE;
+	hm_side_end(&scan);
+	return retired;
+}
+
+bool
+hm_space_is_pinned(Relation rel, const HmStore *store, int64 bytes)
+{
+	HmSideScan scan;
+
+	scan_retired(&scan, store, SnapshotSelf);
+	while (bytes >= 0 && !RecoveryInProgress() && hm_side_previous(&scan) &&
+		   !GlobalVisCheckRemovableFullXid(rel, retired_by(&scan)))
+		bytes -= hm_delta_column(&scan, DELTA_STEP) * BLCKSZ;
+	hm_side_end(&scan);
+	return bytes < 0;
+}
+
+int64
+hm_space_in_runs(const HmStore *store)
+{
+	HmDeltaScan scan;
+	int64 count = 0;
+
+	hm_delta_scan_directory(&scan, store, SnapshotSelf);
+	while (hm_delta_next(&scan))
+		if (hm_delta_id(&scan) != HM_PROGRESS_ID)
+			count += hm_run_read_pages(&scan).count;
+	hm_delta_end(&scan);
+	return count;
+}
+
+static BlockNumber
+sample_pages_without_rows(Relation rel)
+{
+	int64 nblocks = RelationGetNumberOfBlocks(rel);
+	int64 samples = Min(nblocks, PAGES_SAMPLED);
+	int64 found = 0;
+
+	for (int64 i = 0; i < samples; i++)
+	{
+		Buffer buffer = ReadBuffer(rel, (BlockNumber) ((2 * i + 1) * nblocks / (2 * samples)));
+
+		LockBuffer(buffer, BUFFER_LOCK_SHARE);
+		found += PageIsEmpty(BufferGetPage(buffer));
+		UnlockReleaseBuffer(buffer);
+	}
+	return samples > 0 ? (BlockNumber) (found * nblocks / samples) : 0;
+}
+
+/* The heap has not shrunk since the counts were taken, and growth is put down to runs first. */
+HmHeapSize
+hm_space_heap_size(Relation rel, BlockNumber blocks, int64 in_runs)
+{
+	BlockNumber relpages = (BlockNumber) rel->rd_rel->relpages;
+	HmPageCounts last = {0};
+	int64 rest = Max(blocks - in_runs, 0);
+	HmHeapSize size;
+
+	if (RelationIsPermanent(rel) && blocks > 0 && !IsBinaryUpgrade)
+		last = hm_page_counts(RelationGetRelid(rel));
+	size.pages = (BlockNumber) Max(Min(last.heap, rest), rest - last.others);
+	if (last.relpages == relpages && last.heap + last.others > 0)
+		size.relpages = last.heap_in_relpages;
+	else
+		size.relpages = size.pages < blocks ? Min(relpages, size.pages) : relpages;
+	return size;
+}
+
+HmHeapSize
+hm_space_measure_heap(Relation rel, BlockNumber blocks)
+{
+	HmStore store = {.relid = RelationGetRelid(rel), .file = rel->rd_locator.relNumber};
+
+	if (!RelationIsPermanent(rel) || IsBinaryUpgrade)
+		return hm_space_heap_size(rel, blocks, 0);
+	store.id = hm_store_id(store.relid);
+	return hm_space_heap_size(rel, blocks, hm_space_in_runs(&store));
+}
+
+HmPageCounts
+hm_space_count_pages(Relation rel, HmHeapSize before)
+{
+	BlockNumber others = sample_pages_without_rows(rel);
+
+	return (HmPageCounts){RelationGetNumberOfBlocks(rel) - others, others,
+						  (BlockNumber) rel->rd_rel->relpages, before.relpages};
+}
+
+/* The rows are in the order of their retirement, so the first that must stay ends the work. */
+void
+hm_space_release(Relation rel, const HmStore *store)
+{
+	HmSideScan scan;
+
+	scan_retired(&scan, store, SnapshotSelf);
+	while (hm_side_next(&scan) && GlobalVisCheckRemovableFullXid(rel, retired_by(&scan)))
+	{
+		HmPayloadReader reader;
+		HmPages pages;
+
+		hm_payload_open_plain(&reader, hm_side_payload(&scan), store);
+		pages = (HmPages){hm_delta_column(&scan, DELTA_INSTANT), hm_delta_column(&scan, DELTA_STEP),
+						  (reader.end - reader.next) / sizeof(HmExtent), (HmExtent *) reader.next};
+		hm_moved_follow(store, &pages);
+		hm_pages_release(rel, &pages, retired_by(&scan));
+		hm_side_delete(&scan, GetCurrentCommandId(true));
+		pfree(reader.data);
+	}
+	hm_side_end(&scan);
+}
+
+/* The pages that a sweep found with one run's stamp, numbered as they were found */
+typedef struct FoundRun
+{
+	int64 id;
+	HmPages pages;
+	FullTransactionId writer;
+	bool in_use;
+} FoundRun;
+
+static bool
+is_running(FullTransactionId xid)
+{
+	uint64 age =
+		U64FromFullTransactionId(ReadNextFullTransactionId()) - U64FromFullTransactionId(xid);
+
+	return age < PG_INT32_MAX && TransactionIdIsInProgress(XidFromFullTransactionId(xid));
+}
+
+static void
+note_page(HTAB *runs, const HmPageStamp *stamp, BlockNumber block)
+{
+	bool known;
+	FoundRun *run = hash_search(runs, &stamp->run, HASH_ENTER, &known);
+
+	if (!known)
+	{
+		run->pages = (HmPages){.run = stamp->run};
+		run->writer = stamp->writer;
+		run->in_use = is_running(stamp->writer);
+	}
+	hm_pages_append(&run->pages, block);
+}
+
+static HTAB *
+find_runs(Relation rel, BufferAccessStrategy strategy, bool everywhere)
+{
+	HASHCTL control = {
+		.keysize = sizeof(int64), .entrysize = sizeof(FoundRun), .hcxt = CurrentMemoryContext};
+	HTAB *runs = hash_create("hudimerge runs", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	BlockNumber nblocks = RelationGetNumberOfBlocks(rel);
+	Buffer map = InvalidBuffer;
+
+	for (BlockNumber block = 0; block < nblocks; block++)
+	{
+		HmPageStamp stamp;
+
+		if (!everywhere && visibilitymap_get_status(rel, block, &map) != 0)
+			continue;
+		hm_vacuum_delay_point();
+		if (hm_page_stamp_at(rel, block, strategy, &stamp))
+			note_page(runs, &stamp, block);
+	}
+	if (BufferIsValid(map))
+		ReleaseBuffer(map);
+	return runs;
+}
+
+/*
+ * Mark the runs whose header some snapshot may see.  This reads the delta's heap, since an entry
+ * missing from its index must not cost a run its pages.  Returns the newest transaction that
+ * deleted one of the other headers.
+ */
+static TransactionId
+mark_runs_in_use(Relation rel, HTAB *runs)
+{
+	Relation delta = hm_side_open_heap(HM_DELTA);
+	TransactionId horizon = GetOldestNonRemovableTransactionId(rel);
+	TransactionId newest = InvalidTransactionId;
+	TableScanDesc scan = table_beginscan_strat(delta, SnapshotAny, 0, NULL, true, false);
+	HeapTuple row;
+
+	while ((row = heap_getnext(scan, ForwardScanDirection)) != NULL)
+	{
+		Buffer buffer = ((HeapScanDesc) scan)->rs_cbuf;
+		Datum values[DELTA_COLUMNS];
+		bool isnull[DELTA_COLUMNS];
+		FoundRun *run;
+
+		heap_deform_tuple(row, RelationGetDescr(delta), values, isnull);
+		if (hm_side_owner(HM_DELTA, values) != RelationGetRelid(rel) ||
+			DatumGetInt64(values[DELTA_TAG]) < HM_DIRECTORY_TAG ||
+			DatumGetInt64(values[DELTA_TAG]) >= HM_LOOSE_TAG ||
+			(run = hash_search(runs, &values[DELTA_STEP], HASH_FIND, NULL)) == NULL)
+			continue;
+		LockBuffer(buffer, BUFFER_LOCK_SHARE);
+		if (HeapTupleSatisfiesVacuum(row, horizon, buffer) != HEAPTUPLE_DEAD)
+			run->in_use = true;
+		else
+			HeapTupleHeaderAdvanceConflictHorizon(row->t_data, &newest);
+		LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+	}
+	table_endscan(scan);
+	table_close(delta, NoLock);
+	return newest;
+}
+
+/*
+ * A writer that had ended when its page was read had stored the header, or never will.  But a
+ * header can move behind the scan of the delta, so that counts only if no compaction committed
+ * during it.
+ */
+void
+hm_space_sweep(Relation rel, BufferAccessStrategy strategy, bool everywhere)
+{
+	HTAB *runs = find_runs(rel, strategy, everywhere);
+
+	for (int i = 0; i < DIRECTORY_ATTEMPTS && hash_get_num_entries(runs) > 0; i++)
+	{
+		int64 version = hm_epochs_version(RelationGetRelid(rel), SnapshotSelf);
+		TransactionId deleted_by = mark_runs_in_use(rel, runs);
+		HASH_SEQ_STATUS status;
+		FoundRun *run;
+
+		if (version != hm_epochs_version(RelationGetRelid(rel), SnapshotSelf))
+			continue;
+		hash_seq_init(&status, runs);
+		while ((run = hash_seq_search(&status)) != NULL)
+			if (!run->in_use)
+				hm_pages_release(rel, &run->pages, hm_full_xid(deleted_by));
+		break;
+	}
+	hash_destroy(runs);
+}
+
+static void
+mark_in_use(HTAB *runs, int64 id)
+{
+	FoundRun *run = hash_search(runs, &id, HASH_FIND, NULL);
+
+	if (run != NULL)
+		run->in_use = true;
+}
+
+/* Is it known to have committed?  The commit log does not go back for ever. */
+static bool
+is_known_committed(FullTransactionId xid)
+{
+	LOCAL_FCINFO(call, 1);
+	Datum status;
+
+	InitFunctionCallInfoData(*call, NULL, 1, InvalidOid, NULL, NULL);
+	call->args[0] = (NullableDatum){FullTransactionIdGetDatum(xid), false};
+	status = pg_xact_status(call);
+	return !call->isnull && strcmp(TextDatumGetCString(status), "committed") == 0;
+}
+
+/*
+ * A run goes from live to retired to released, and no further.  So pages that neither list has
+ * under a snapshot taken after they were read are lost, if they are still there after that.
+ */
+int64
+hm_space_leaked(Relation rel, const HmStore *store)
+{
+	HTAB *runs = find_runs(rel, GetAccessStrategy(BAS_BULKREAD), true);
+	Snapshot snapshot = hm_latest_snapshot();
+	HASH_SEQ_STATUS status;
+	HmDeltaScan live;
+	HmSideScan retired;
+	FoundRun *run;
+	int64 leaked = 0;
+
+	hm_delta_scan_all(&live, store, snapshot, false);
+	while (hm_delta_next(&live))
+		mark_in_use(runs, hm_delta_id(&live));
+	hm_delta_end(&live);
+	scan_retired(&retired, store, snapshot);
+	while (hm_side_next(&retired))
+		mark_in_use(runs, hm_delta_column(&retired, DELTA_INSTANT));
+	hm_side_end(&retired);
+	UnregisterSnapshot(snapshot);
+
+	hash_seq_init(&status, runs);
+	while ((run = hash_seq_search(&status)) != NULL)
+	{
+		if (run->in_use || !is_known_committed(run->writer))
+			continue;
+		for (uint32 number = 0; number < run->pages.count; number++)
+		{
+			HmPageStamp stamp;
+
+			leaked += hm_page_stamp_at(rel, hm_pages_block(&run->pages, number), NULL, &stamp) &&
+					  stamp.run == run->id;
+		}
+	}
+	hash_destroy(runs);
+	return leaked;
+}
+
+void
+hm_space_copy_runs(const HmStore *store, Relation to)
+{
+	HASHCTL control = {
+		.keysize = sizeof(int64), .entrysize = sizeof(int64), .hcxt = CurrentMemoryContext};
+	HTAB *seen = hash_create("hudimerge runs", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	SnapshotData not_yet_dead;
+	StringInfoData moved;
+	HmDeltaScan scan;
+
+	initStringInfo(&moved);
+	hm_delta_scan_undead_runs(&scan, store, &not_yet_dead);
+	while (hm_delta_next(&scan))
+	{
+		int64 id = hm_delta_id(&scan);
+		HmPages pages;
+		bool known;
+
+		hash_search(seen, &id, HASH_ENTER, &known);
+		if (known || id == HM_PROGRESS_ID)
+			continue;
+		pages = hm_run_read_pages(&scan);
+		if (hm_pages_are_whole(store, &pages) || hm_delta_is_live(&scan))
+			hm_payload_put(&moved, &(HmMovedRun){id, hm_pages_copy(store, &pages, to)},
+						   sizeof(HmMovedRun));
+	}
+	hm_delta_end(&scan);
+	hm_moved_set(store, (HmMovedRun *) moved.data, moved.len / (int) sizeof(HmMovedRun));
+	hm_reset_page_counts(store);
+	hash_destroy(seen);
+}

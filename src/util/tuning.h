@@ -1,0 +1,14 @@
+/*
+ * tuning.h
+ *	  The settings that shape a table's levels.  No answer depends on them.
+ */
+#ifndef HM_TUNING_H
+#define HM_TUNING_H
+
+extern int hm_min_run_records;
+extern int hm_pack_after_records;
+extern int hm_merge_after_runs;
+
+extern void hm_tuning_init(void);
+
+#endif
