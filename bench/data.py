@@ -21,6 +21,10 @@ def uuid_of(key: str) -> str:
     return f"md5(({key})::text)::uuid"
 
 
+def ascending_uuid_of(key: str) -> str:
+    return f"lpad(to_hex({key}), 32, '0')::uuid"
+
+
 def draw(purpose: str, limit: object) -> str:
     """SQL for a number below 'limit' that depends only on the seed, the purpose and record i."""
     salt = int.from_bytes(purpose.encode()[:6], "big") + (SEED << 48)
@@ -70,16 +74,19 @@ class Data:
     """
 
     def __init__(self, scale: float, scratch: Path, name: str = "data", columns: int = 6,
-                 partitions: int = 0) -> None:
+                 partitions: int = 0, rows: int = 2_000_000, events: int = 1_000_000,
+                 ascending: bool = False) -> None:
         self.scale = scale
         self.scratch = scratch
         self.name = name
         self.partitions = partitions
-        self.base_rows = self.scaled(2_000_000)
-        self.events = self.scaled(1_000_000)
-        self.uniform_keys = self.scaled(2_200_000)
+        self.full_size = rows, events
+        self.uuid_of = ascending_uuid_of if ascending else uuid_of
+        self.base_rows = self.scaled(rows)
+        self.events = self.scaled(events)
+        self.uniform_keys = self.scaled(rows * 11 // 10)
         self.hot_keys = self.scaled(50_000)
-        self.drivers = self.scaled(2_000_000 // ROWS_PER_DRIVER)
+        self.drivers = self.scaled(rows // ROWS_PER_DRIVER)
         self.ticks = self.base_rows + self.events
         self.fillers = {f"c{number}": FILLER_TYPES[number % len(FILLER_TYPES)]
                         for number in range(2 + len(PAYLOAD), columns)}
@@ -93,8 +100,10 @@ class Data:
     def scaled(self, count: int) -> int:
         return max(1, round(count * self.scale))
 
-    def variant(self, name: str, size: float, **shape: int) -> "Data":
-        return self.variants.setdefault(name, Data(self.scale * size, self.scratch, name, **shape))
+    def variant(self, name: str, size: float, columns: int = 6, partitions: int = 0,
+                ascending: bool = False) -> "Data":
+        return self.variants.setdefault(name, Data(self.scale * size, self.scratch, name, columns,
+                                                   partitions, *self.full_size, ascending))
 
     def fingerprint_query(self, source: str) -> str:
         return f"SELECT count(*), sum({self.row_hash}) FROM {source}"
@@ -102,6 +111,15 @@ class Data:
     def fingerprint(self, database: str, source: str = "trips") -> object:
         with untimed_session(database) as session:
             return session.rows(self.fingerprint_query(source))
+
+    def latest_rows(self, database: str, tables: list[str]) -> object:
+        """The fingerprint of each key's latest record, for a side with no heap to agree with."""
+        records = " UNION ALL ".join(f"TABLE {name}" for name in tables)
+        with untimed_session(database) as session:
+            return session.rows(f"""SELECT count(*), sum(hash)
+                                    FROM (SELECT DISTINCT ON (uuid) {self.row_hash} AS hash
+                                          FROM ({records}) AS records
+                                          ORDER BY uuid, ts DESC) AS latest""")
 
     def record(self, key: str, moment: str, partial: bool = False) -> str:
         payload = {
@@ -115,7 +133,7 @@ class Data:
                   for column, value in payload.items()]
         values += [f"((i * {number}) % 997)::{type_name}"
                    for number, type_name in enumerate(self.fillers.values(), 1)]
-        return ", ".join([f"({moment}) * {self.ticks} + i", uuid_of(key), *values])
+        return ", ".join([f"({moment}) * {self.ticks} + i", self.uuid_of(key), *values])
 
     def make_stream(self, name: str, record: str, first: int, count: int,
                     more_columns: str = "") -> Stream:
@@ -134,11 +152,19 @@ class Data:
             self.streams[name] = Stream(name, files, count, self.definition + more_columns)
         return self.streams[name]
 
-    def stream(self, kind: str) -> Stream:
-        """One of uniform, hot, deletes and partial.  The last two have uniform's keys."""
+    def event(self, kind: str) -> str:
+        """SQL for the columns of event i of a stream."""
         key = draw("key", self.hot_keys if kind == "hot" else self.uniform_keys)
+        if kind == "ascending":
+            new_key = f"i - (i - {self.base_rows}) / 20"
+            key = f"""CASE WHEN (i - {self.base_rows}) % 20 = 19 THEN {draw('key', new_key)}
+                      ELSE {new_key} END"""
         moment = f"CASE WHEN {draw('late', 5)} = 0 THEN {draw('when', 'i')} ELSE i END"
-        record = self.record(key, moment, partial=kind == "partial")
+        return self.record(key, moment, partial=kind == "partial")
+
+    def stream(self, kind: str) -> Stream:
+        """One of uniform, hot, ascending, deletes and partial.  The last two have uniform keys."""
+        record = self.event(kind)
         more_columns = ""
         if kind == "deletes":
             record += f", {draw('delete', 20)} = 0"
@@ -161,6 +187,11 @@ class Data:
                 fill(session)
             self.databases.add(name)
         return name
+
+    def empty(self) -> str:
+        """A database with the extensions and no table."""
+        return self.database("empty", "template0", lambda session: session.run(
+            "CREATE EXTENSION pg_prewarm", "CREATE EXTENSION hudimerge"))
 
     def base(self, method: str, indexed: bool = False) -> str:
         """A database with the base rows in a table 'trips' of that access method."""

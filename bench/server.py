@@ -7,12 +7,15 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import psycopg
+from psycopg.pq import ExecStatus
+from psycopg.pq.abc import PGresult
 
 COPY_NUMBERS = count()
 
@@ -27,6 +30,7 @@ class Session:
     def __init__(self, database: str) -> None:
         self.database = database
         self.connection = psycopg.connect(dbname=database, autocommit=True, prepare_threshold=None)
+        self.pid = self.connection.info.backend_pid
 
     def __enter__(self) -> "Session":
         return self
@@ -37,6 +41,13 @@ class Session:
     def run(self, *statements: str) -> None:
         for statement in statements:
             self.connection.execute(statement)
+
+    def run_lightly(self, statement: str) -> PGresult:
+        """Bypasses the driver, whose own work would take longer than a short statement."""
+        result = self.connection.pgconn.exec_(statement.encode())
+        if result.status == ExecStatus.FATAL_ERROR:
+            raise psycopg.errors.error_from_result(result)
+        return result
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
         return self.connection.execute(query).fetchall()
@@ -100,49 +111,64 @@ def new_copy(template: str, setup: Sequence[str] = ()) -> Iterator[Session]:
 
 
 @contextmanager
-def sampling(read: Callable[[], float]) -> Iterator[list[tuple[float, float]]]:
-    """Yields a list that gets the time and a reading every 20 ms, and when the block ends."""
+def sampling(read: Callable[[], float],
+             interval: float = 0.02) -> Iterator[list[tuple[float, float]]]:
+    """Yields a list that gets the time and a reading at each interval, and when the block ends."""
     samples = [(time.time(), read())]
     done = threading.Event()
 
     def sample_until_done() -> None:
-        while not done.wait(0.02):
+        while not done.wait(interval):
             samples.append((time.time(), read()))
 
-    sampler = threading.Thread(target=sample_until_done)
-    sampler.start()
-    try:
-        yield samples
-    finally:
-        done.set()
-        sampler.join()
+    with ThreadPoolExecutor(1) as pool:
+        sampler = pool.submit(sample_until_done)
+        try:
+            yield samples
+        finally:
+            done.set()
+        sampler.result()
     samples.append((time.time(), read()))
+
+
+def peak(samples: Iterable[tuple[float, float]]) -> float:
+    return max(reading for _, reading in samples)
+
+
+def private_megabytes(pid: int) -> float:
+    """Zero for a process that has ended."""
+    try:
+        found = re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    except (FileNotFoundError, ProcessLookupError):
+        return 0
+    return int(found[1]) / 1024 if found else 0
 
 
 def seconds_and_megabytes(session: Session, statements: Sequence[str]) -> tuple[float, float]:
     """The time that the statements take, and the peak of the backend's private memory."""
-    status = Path(f"/proc/{session.connection.info.backend_pid}/status")
-
-    def megabytes() -> float:
-        found = re.search(r"RssAnon:\s*(\d+)", status.read_text())
-        return int(found[1]) / 1024 if found else 0
-
-    with sampling(megabytes) as samples:
+    with sampling(lambda: private_megabytes(session.pid)) as samples:
         seconds = session.seconds(statements)
-    return seconds, max(reading for _, reading in samples)
+    return seconds, peak(samples)
 
 
 class Transaction(NamedTuple):
     start: float
     end: float
+    client: int
+    # Among those of its client.
+    number: int
 
 
-def pgbench(database: str, script: str, seed: int, arguments: Sequence[str],
+def pgbench(database: str, script: str | None, seed: int, arguments: Sequence[str],
             settings: str = "") -> list[Transaction]:
-    """Returns the transactions from the moment when each client has warmed up by a first one."""
+    """Returns the transactions from the moment when each client has warmed up by a first one.
+
+    Without a script, pgbench runs its own.
+    """
+    source = ["--file=-"] if script else []
     with tempfile.TemporaryDirectory() as logs:
         result = subprocess.run(
-            ["pgbench", "--no-vacuum", "--file=-", f"--random-seed={seed}", "--log",
+            ["pgbench", "--no-vacuum", *source, f"--random-seed={seed}", "--log",
              f"--log-prefix={logs}/log", *arguments, database],
             input=script, capture_output=True, text=True, env={**os.environ, "PGOPTIONS": settings})
         if result.returncode != 0 or "failed transactions: 0 " not in result.stdout:
@@ -152,9 +178,9 @@ def pgbench(database: str, script: str, seed: int, arguments: Sequence[str],
     transactions = []
     first_ends: dict[int, float] = {}
     for line in lines:
-        client, _, latency, _, second, microsecond = map(int, line.split())
+        client, number, latency, _, second, microsecond = map(int, line.split())
         end = second + microsecond / 1e6
-        transactions.append(Transaction(end - latency / 1e6, end))
+        transactions.append(Transaction(end - latency / 1e6, end, client, number))
         first_ends.setdefault(client, end)
     warm = max(first_ends.values())
     return [transaction for transaction in transactions if transaction.end >= warm]

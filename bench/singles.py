@@ -57,6 +57,12 @@ def overlapping(transactions: list[Transaction], moments: list[float]) -> list[T
             if bisect_left(moments, each.start - 0.01) < bisect_left(moments, each.end + 0.01)]
 
 
+def latencies(transactions: list[Transaction]) -> tuple[float, float]:
+    """The 99th percentile, and the slowest."""
+    seconds = sorted(each.end - each.start for each in transactions)
+    return seconds[math.ceil(0.99 * len(seconds)) - 1], seconds[-1]
+
+
 def latency_during_compaction(trial: Trial) -> Iterator[Round]:
     """The clients start as a backlog commits, which makes a compaction due."""
     data = trial.data
@@ -71,10 +77,9 @@ def latency_during_compaction(trial: Trial) -> Iterator[Round]:
                 done = overlapping(done, [moment for moment, working in samples if working])
             if len(done) < data.scaled(FEWEST_FOR_A_PERCENTILE):
                 raise InvalidRun(f"only {len(done)} upserts ran during a compaction")
-            latencies = sorted(each.end - each.start for each in done)
+            percentile, slowest = latencies(done)
             return Outcome(data.fingerprint(session.database),
-                           {"seconds": latencies[math.ceil(0.99 * len(done)) - 1],
-                            "slowest": latencies[-1], "upserts": len(done)})
+                           {"seconds": percentile, "slowest": slowest, "upserts": len(done)})
 
     threshold = data.scaled(DEFAULT_COMPACT_AFTER_RECORDS)
     return alternate(trial, {

@@ -12,7 +12,7 @@ from baselines import (COLUMN_VERSIONS, LATEST, ROW_TRIGGER, SOFT_DELETE, STATEM
                        Baseline, latest)
 from data import Data, Stream
 from experiment import Outcome, Round, Side, Trial, alternate, check_rows
-from server import Session, new_copy, seconds_and_megabytes, untimed_session
+from server import Session, new_copy, seconds_and_megabytes
 
 BATCHES_IN_RACE = 32
 # Left alone, the planner reads the whole table for each MERGE, which takes four times as long.
@@ -38,6 +38,17 @@ def send(session: Session, statements: list[str], stream: Stream) -> dict[str, f
     seconds, megabytes = seconds_and_megabytes(session, statements)
     return {"seconds": seconds, "megabytes": megabytes,
             "wal": (session.wal_position() - wal_before) / stream.events}
+
+
+def race(spellings: Sequence[str], batches: int, send_batch: Callable[[str, int], float]) -> str:
+    """The spellings take turns by the batch, so that the machine's noise cannot decide."""
+    seconds: dict[str, list[float]] = {}
+    for batch, name in zip(range(min(batches, BATCHES_IN_RACE)),
+                           cycle([*spellings, *reversed(spellings)])):
+        seconds.setdefault(name, []).append(send_batch(name, batch))
+    medians = {name: round(statistics.median(each), 4) for name, each in seconds.items()}
+    print(f"seconds for a batch: {medians}", file=sys.stderr)
+    return min(medians, key=medians.__getitem__)
 
 
 @dataclass(frozen=True)
@@ -68,27 +79,17 @@ class Workload:
 
     @cache
     def faster_spelling(self) -> str:
-        """The spellings take turns by the batch, so that the machine's noise cannot decide."""
         spellings = self.rule()[0].spellings()
-        seconds: dict[str, list[float]] = {}
+        batches = self.stream().batches()
         with self.heap() as session:
             session.run(*self.best_plan())
-            for batch, name in zip(self.stream().batches()[:BATCHES_IN_RACE],
-                                   cycle([*spellings, *reversed(spellings)])):
-                seconds.setdefault(name, []).append(session.seconds([spellings[name](batch)]))
-        medians = {name: round(statistics.median(each), 4) for name, each in seconds.items()}
-        print(f"seconds for a batch: {medians}", file=sys.stderr)
-        return min(medians, key=medians.__getitem__)
+            return race(list(spellings), len(batches),
+                        lambda name, batch: session.seconds([spellings[name](batches[batch])]))
 
     @cache
     def latest_rows(self) -> object:
-        """The fingerprint of each key's latest record, for a side with no heap to agree with."""
-        tables = " UNION ALL ".join(f"TABLE {name}" for name in ["trips", *self.stream().batches()])
-        with untimed_session(self.template("hudimerge")) as session:
-            return session.rows(f"""SELECT count(*), sum(hash)
-                                    FROM (SELECT DISTINCT ON (uuid) {self.data.row_hash} AS hash
-                                          FROM ({tables}) AS records
-                                          ORDER BY uuid, ts DESC) AS latest""")
+        return self.data.latest_rows(self.template("hudimerge"),
+                                     ["trips", *self.stream().batches()])
 
     def by_hand(self, trigger: Sequence[str] = ()) -> Outcome:
         baseline = self.rule()[0]
