@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from xml.sax.saxutils import escape
 
 from results import Results
-from rows import ROWS, SPEED
+from row import SPEED
+from rows import ROWS
 
 
 def pair(stream: str) -> tuple[str, str]:

@@ -10,19 +10,27 @@ import psycopg
 
 import chart
 import results
+import stock
 from data import Data
 from experiment import Trial, conduct
 from results import Result, Results
-from rows import EXPERIMENTS, ROWS, Row
+from row import Row
+from rows import EXPERIMENTS, ROWS
 from server import InvalidRun, Session
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "benchmark.md"
 BEGIN = "<!-- bench/run --publish writes from here -->"
 END = "<!-- to here -->"
+# A row with one of these in its name is slow, and is chosen only by a name that has it too.
+SLOW = ("stock", "tenfold")
 
 
-def is_named(row: Row, name: str) -> bool:
-    return f"-{name}-" in f"-{row.name}-"
+def choose_rows(names: list[str]) -> list[Row]:
+    def is_chosen(row: Row, name: str) -> bool:
+        return ((not names or f"-{name}-" in f"-{row.name}-")
+                and all(word in name for word in SLOW if word in row.name))
+
+    return [row for row in ROWS if any(is_chosen(row, name) for name in names or [""])]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -32,7 +40,7 @@ def parse_arguments() -> argparse.Namespace:
         epilog="rows:\n" + "\n".join(f"  {row.name:29}{row.workload}" for row in ROWS))
     parser.add_argument("names", nargs="*", metavar="ROW",
                         help="a row's name or a word of it, such as 'hot' or 'scan' "
-                             "(default: all but tenfold)")
+                             "(default: all but stock and tenfold)")
     parser.add_argument("--scale", type=float, default=1, help="multiplies all sizes (default: 1)")
     parser.add_argument("--runs", type=int, default=3, help="runs of each side (default: 3)")
     parser.add_argument("--results", type=Path, metavar="FILE",
@@ -42,13 +50,15 @@ def parse_arguments() -> argparse.Namespace:
                              "docs/benchmark.md from the --results")
     # For bench/run.
     parser.add_argument("--scratch", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("--server", help=argparse.SUPPRESS)
+    parser.add_argument("--list-servers", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("--check-arguments", action="store_true", help=argparse.SUPPRESS)
 
     arguments = parser.parse_intermixed_args()
     if not 0 < arguments.scale <= 100 or arguments.runs < 1:
         parser.error("--scale must be above 0 and at most 100, and --runs at least 1")
     for name in arguments.names:
-        if not any(is_named(row, name) for row in ROWS):
+        if not name or not choose_rows([name]):
             parser.error(f"no row is named {name!r} (--help lists them)")
     if arguments.results and not os.access(arguments.results.parent, os.W_OK):
         parser.error(f"cannot write to {arguments.results.parent}")
@@ -59,13 +69,6 @@ def parse_arguments() -> argparse.Namespace:
     if arguments.publish and (arguments.names or not saved):
         parser.error("--publish takes no rows, and needs --results with some in it")
     return arguments
-
-
-def choose_rows(names: list[str]) -> list[Row]:
-    """The tenfold rows are slow, so only a name that says 'tenfold' chooses them."""
-    return [row for row in ROWS
-            if any(is_named(row, name) and (row.experiment != "tenfold" or "tenfold" in name)
-                   for name in names) or (not names and row.experiment != "tenfold")]
 
 
 def describe_setting(data: Data, runs: int) -> str:
@@ -109,10 +112,14 @@ def main() -> int:
     arguments = parse_arguments()
     if arguments.publish:
         publish(results.load(arguments.results))
-    if arguments.publish or arguments.check_arguments:
-        return 0
-    data = Data(arguments.scale, arguments.scratch)
     chosen = choose_rows(arguments.names)
+    if arguments.list_servers:
+        print(*dict.fromkeys(row.server for row in chosen))
+    if arguments.publish or arguments.check_arguments or arguments.list_servers:
+        return 0
+    chosen = [row for row in chosen if row.server == arguments.server]
+    data = (stock.make_data(arguments.scale, arguments.scratch) if arguments.server == "stock"
+            else Data(arguments.scale, arguments.scratch))
     setting = describe_setting(data, arguments.runs)
     print(setting, results.HEADER, sep="\n\n", flush=True)
 

@@ -4,7 +4,8 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from rows import ROWS, SPEED, TIME, Row
+from row import SIZE, SPEED, TIME, Row
+from rows import ROWS
 
 HEADER = "| Row | Workload | Result | Medians | Target | Met |\n|---|---|---|---|---|---|"
 
@@ -38,7 +39,7 @@ def save(file: Path, new: Results) -> None:
 
 
 def table_line(row: Row, result: Result | None) -> str:
-    digits, symbol = (2, "x") if row.unit in (SPEED, TIME) else (0, row.unit)
+    digits, symbol = (2, "x") if row.unit in (SPEED, TIME, SIZE) else (0, row.unit)
     sign = "≥" if row.unit == SPEED else "≤"
     targets = ", ".join(f"{sign} {target:g}{symbol}" for target in row.targets)
 

@@ -1,23 +1,21 @@
 """The rows of the report: what each compares, and its target."""
 
 import statistics
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import history
 import reads
 import singles
+import stock_rows
 import writes
 from experiment import Experiment, Round
+from row import SPEED, TIME, Computed, Row, duration, label, memory, readings
 from writes import Workload
 
 # In megabytes, as bench/run and the sides set them.
 WORK_MEM = 64
 SMALL_WORK_MEM = 4
 MAINTENANCE_WORK_MEM = 64
-
-SPEED = "x the speed"
-TIME = "x the time"
 
 EXPERIMENTS: dict[str, Experiment] = {
     "uniform": lambda trial: writes.whole_runs(trial, Workload(trial.data)),
@@ -63,37 +61,8 @@ EXPERIMENTS: dict[str, Experiment] = {
     "history-as-of-pending": lambda trial: history.time_travel(trial, compacted=False),
     "history-as-of-compacted": lambda trial: history.time_travel(trial, compacted=True),
     "tenfold": writes.ten_times,
+    **stock_rows.EXPERIMENTS,
 }
-
-# A row's values, and the figures behind them.
-Computed = tuple[list[float], str]
-
-
-@dataclass(frozen=True)
-class Row:
-    name: str
-    workload: str
-    experiment: str
-    sides: tuple[str, ...]
-    compute: Callable[[Sequence[Round]], Computed]
-    unit: str
-    # One for each value, or none.  A speed must reach its target, and all else stay within it.
-    targets: tuple[float, ...] = ()
-
-
-def duration(seconds: float) -> str:
-    for unit, size in (("s", 1.0), ("ms", 1e-3)):
-        if seconds >= size * 0.9995:
-            return f"{seconds / size:.3g} {unit}"
-    return f"{seconds * 1e6:.3g} µs"
-
-
-def readings(rounds: Sequence[Round], side: str, measure: str) -> list[float]:
-    return [outcomes[side].measures[measure] for outcomes in rounds]
-
-
-def label(rounds: Sequence[Round], side: str) -> str:
-    return rounds[0][side].label or side
 
 
 def times(rounds: Sequence[Round], *sides: tuple[str, str]) -> tuple[float, str]:
@@ -133,17 +102,6 @@ def wal(rounds: Sequence[Round]) -> Computed:
     return [mor], f"{label(rounds, 'heap')} {heap:.0f} B"
 
 
-def memory(name: str, workload: str, experiment: str, ours: str, baseline: str,
-           limits: dict[str, float]) -> Row:
-    def compute(rounds: Sequence[Round]) -> Computed:
-        return ([max(readings(rounds, ours, measure)) for measure in limits],
-                f"{label(rounds, baseline)} " + ", ".join(
-                    f"{max(readings(rounds, baseline, measure)):.0f} MB"
-                    for measure in limits if measure in rounds[0][baseline].measures))
-
-    return Row(name, workload, experiment, (baseline, ours), compute, " MB", tuple(limits.values()))
-
-
 def write_memory(name: str, experiment: str, ours: str = "mor", baseline: str = "heap",
                  work_mem: int = WORK_MEM) -> Row:
     return memory(name, "Peak private memory of that ingest, and that compaction", experiment, ours,
@@ -172,6 +130,8 @@ def tenfold(name: str, workload: str, measure: str) -> Row:
 
 
 ROWS = [
+    *stock_rows.ROWS,
+
     *ingest_and_sustained("uniform", "`mor`, uniform", 8, 1.3),
     write_memory("memory-write", "uniform"),
     background("uniform", 1.3),
