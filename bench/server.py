@@ -95,13 +95,15 @@ def copy_database(name: str, template: str) -> None:
 
 
 @contextmanager
-def new_copy(template: str, setup: Sequence[str] = ()) -> Iterator[Session]:
+def new_copy(template: str, setup: Sequence[str] = (),
+             settle: Callable[[Session], object] = lambda _: None) -> Iterator[Session]:
     """Yields a new session on a new copy of a database, ready for the clock."""
     database = f"copy_{next(COPY_NUMBERS)}"
     copy_database(database, template)
     try:
         with Session(database) as session:
             session.run(*setup)
+            settle(session)
             session.warm_up_and_checkpoint()
         with Session(database) as session:
             yield session

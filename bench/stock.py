@@ -20,15 +20,20 @@ from usage import watching
 from writes import AUTO_COMPACT, PROBE_THE_KEY, race
 
 METHODS = {"heap": "heap", "mor": "hudimerge"}
+FIRST_ROW = "SELECT FROM trips LIMIT 1"
 
 
 def make_data(scale: float, scratch: Path) -> Data:
     return Data(scale, scratch, "stock", rows=4_000_000, events=8_000_000)
 
 
-def new_table(side: str, template: str) -> AbstractContextManager[Session]:
-    """A copy in which a hudimerge table has no option but its ordering."""
-    return new_copy(template, [AUTO_COMPACT] if side == "mor" else [])
+def new_table(data: Data, side: str, template: str) -> AbstractContextManager[Session]:
+    """A copy in which a hudimerge table has no option but its ordering, and is at rest."""
+    if side == "heap":
+        return new_copy(template)
+    # A read that meets pending records starts the worker.
+    return new_copy(template, [AUTO_COMPACT, FIRST_ROW],
+                    lambda session: seconds_until_rest(session, data.base_rows))
 
 
 def set_aside(side: str, session: Session) -> None:
@@ -94,6 +99,9 @@ class StockWorkload:
         base = self.data.base(METHODS[side], self.indexed)
         return self.data.database(f"{base}_{self.kind}_{self.transaction_size}", base, fill)
 
+    def new_table(self, side: str) -> AbstractContextManager[Session]:
+        return new_table(self.data, side, self.template(side))
+
     def statements(self) -> dict[str, str]:
         """What sends transaction $1: for a hudimerge table, and in each spelling for a heap."""
         batch = f"(SELECT * FROM stream WHERE {self.transaction_number()} = $1) AS batch"
@@ -116,7 +124,7 @@ class StockWorkload:
         if side == "mor":
             return side
         each = BATCH // self.transaction_size
-        with new_table(side, self.template(side)) as session, ExitStack() as stack:
+        with self.new_table(side) as session, ExitStack() as stack:
             writers = {name: stack.enter_context(self.writers(session.database, name))
                        for name in latest(self.data.payload).spellings()}
             faster = race(list(writers), math.ceil(self.data.events / BATCH), lambda name, batch:
@@ -131,11 +139,10 @@ class StockWorkload:
 
     def sustain(self, side: str, hold_snapshot: bool = False) -> Outcome:
         label, rows = self.label(side), self.final_rows()
-        with (new_table(side, self.template(side)) as session,
-              self.writers(session.database, label) as writers):
+        with self.new_table(side) as session, self.writers(session.database, label) as writers:
             with Session(session.database) as holder, watching(session, writers) as usage:
                 if hold_snapshot:
-                    holder.run("BEGIN ISOLATION LEVEL REPEATABLE READ", "SELECT FROM trips LIMIT 1")
+                    holder.run("BEGIN ISOLATION LEVEL REPEATABLE READ", FIRST_ROW)
                 seconds = send(writers, self.transactions())
                 if hold_snapshot:
                     holder.run("COMMIT")

@@ -11,7 +11,7 @@ from data import COLUMNS, Data, uuid_of
 from experiment import Outcome, Round, Trial, alternate
 from reads import AGGREGATES, BY_DRIVER, COMMITS, Query, repeat_queries
 from server import Session, new_copy, peak, private_megabytes, sampling
-from stock import StockWorkload, new_table, send, set_aside
+from stock import StockWorkload, send, set_aside
 from writes import COMPACT
 
 MOMENTS = 10
@@ -86,7 +86,7 @@ def during(trial: Trial) -> Iterator[Round]:
         outcomes, scans = {}, {}
         with ExitStack() as stack:
             for side in trial.order(turn):
-                session = stack.enter_context(new_table(side, workload.template(side)))
+                session = stack.enter_context(workload.new_table(side))
                 outcomes[side] = send_and_ask(workload, side, session)
                 if side == "mor":
                     session.run(COMPACT)

@@ -58,7 +58,7 @@ def single_rows(trial: Trial) -> Iterator[Round]:
         databases, measures, sent = {}, {}, {}
         with ExitStack() as stack:
             for side in trial.order(turn):
-                session = stack.enter_context(new_table(side, data.base(METHODS[side])))
+                session = stack.enter_context(new_table(data, side, data.base(METHODS[side])))
                 databases[side] = session.database
                 measures[side], sent[side] = upsert_for_a_time(data, side, session.database)
                 set_aside(side, session)
