@@ -152,15 +152,19 @@ class Data:
             self.streams[name] = Stream(name, files, count, self.definition + more_columns)
         return self.streams[name]
 
-    def event(self, kind: str) -> str:
-        """SQL for the columns of event i of a stream."""
+    def key(self, kind: str) -> str:
+        """SQL for the number of event i's key.  The base has those below base_rows."""
         key = draw("key", self.hot_keys if kind == "hot" else self.uniform_keys)
         if kind == "ascending":
             new_key = f"i - (i - {self.base_rows}) / 20"
             key = f"""CASE WHEN (i - {self.base_rows}) % 20 = 19 THEN {draw('key', new_key)}
                       ELSE {new_key} END"""
+        return key
+
+    def event(self, kind: str) -> str:
+        """SQL for the columns of event i of a stream."""
         moment = f"CASE WHEN {draw('late', 5)} = 0 THEN {draw('when', 'i')} ELSE i END"
-        return self.record(key, moment, partial=kind == "partial")
+        return self.record(self.key(kind), moment, partial=kind == "partial")
 
     def stream(self, kind: str) -> Stream:
         """One of uniform, hot, ascending, deletes and partial.  The last two have uniform keys."""
@@ -193,9 +197,9 @@ class Data:
         return self.database("empty", "template0", lambda session: session.run(
             "CREATE EXTENSION pg_prewarm", "CREATE EXTENSION hudimerge"))
 
-    def base(self, method: str, indexed: bool = False) -> str:
+    def base(self, method: str, indexed: bool = False, template: str | None = None) -> str:
         """A database with the base rows in a table 'trips' of that access method."""
-        plain = self.database(f"{self.name}_{method}", "template0",
+        plain = self.database(f"{template or self.name}_{method}", template or "template0",
                               lambda session: self.load_base(session, method))
         if not indexed:
             return plain

@@ -20,6 +20,7 @@ from usage import watching
 from writes import AUTO_COMPACT, PROBE_THE_KEY, race
 
 METHODS = {"heap": "heap", "mor": "hudimerge"}
+BATCHES_IN_RACE = 16
 FIRST_ROW = "SELECT FROM trips LIMIT 1"
 
 
@@ -96,8 +97,9 @@ class StockWorkload:
             self.data.stream(self.kind).load_whole(session)
             session.run(f"CREATE INDEX ON stream (({self.transaction_number()}))", "ANALYZE stream")
 
-        base = self.data.base(METHODS[side], self.indexed)
-        return self.data.database(f"{base}_{self.kind}_{self.transaction_size}", base, fill)
+        name = f"{self.data.name}_{self.kind}_{self.transaction_size}"
+        return self.data.base(METHODS[side], self.indexed,
+                              self.data.database(name, "template0", fill))
 
     def new_table(self, side: str) -> AbstractContextManager[Session]:
         return new_table(self.data, side, self.template(side))
@@ -127,18 +129,22 @@ class StockWorkload:
         with self.new_table(side) as session, ExitStack() as stack:
             writers = {name: stack.enter_context(self.writers(session.database, name))
                        for name in latest(self.data.payload).spellings()}
-            faster = race(list(writers), math.ceil(self.data.events / BATCH), lambda name, batch:
+            batches = min(BATCHES_IN_RACE, math.ceil(self.data.events / BATCH))
+            faster = race(list(writers), batches, lambda name, batch:
                           send(writers[name], self.transactions()[batch * each:][:each]))
         return faster
 
     @cache
     def final_rows(self) -> int:
-        with untimed_session(self.template("mor")) as session:
-            return int(session.value("""SELECT count(*) FROM (SELECT uuid FROM trips
-                                        UNION SELECT uuid FROM stream) AS keys"""))
+        first, key = self.data.base_rows, self.data.key(self.kind)
+        with untimed_session("postgres") as session:
+            return first + int(session.value(f"""
+                SELECT count(DISTINCT {key})
+                FROM generate_series({first}::bigint, {self.data.ticks - 1}) AS i
+                WHERE {key} >= {first}"""))
 
     def sustain(self, side: str, hold_snapshot: bool = False) -> Outcome:
-        label, rows = self.label(side), self.final_rows()
+        label, rows = self.label(side), self.final_rows() if side == "mor" else 0
         with self.new_table(side) as session, self.writers(session.database, label) as writers:
             with Session(session.database) as holder, watching(session, writers) as usage:
                 if hold_snapshot:
