@@ -11,8 +11,9 @@ import psycopg
 import chart
 import results
 import stock
+import stock_rows
 from data import Data
-from experiment import Trial, conduct
+from experiment import Round, Trial, conduct
 from results import Result, Results
 from row import Row
 from rows import EXPERIMENTS, ROWS
@@ -23,6 +24,8 @@ BEGIN = "<!-- bench/run --publish writes from here -->"
 END = "<!-- to here -->"
 # A row with one of these in its name is slow, and is chosen only by a name that has it too.
 SLOW = ("stock", "tenfold")
+# What --side stands for among the sides of the stock rows.
+SIDES = {"hudimerge": ("mor", "1x", "10x"), "heap": ("heap",)}
 
 
 def choose_rows(names: list[str]) -> list[Row]:
@@ -43,6 +46,8 @@ def parse_arguments() -> argparse.Namespace:
                              "(default: all but stock and tenfold)")
     parser.add_argument("--scale", type=float, default=1, help="multiplies all sizes (default: 1)")
     parser.add_argument("--runs", type=int, default=3, help="runs of each side (default: 3)")
+    parser.add_argument("--side", choices=list(SIDES),
+                        help="runs only that side of the stock rows, and prints its raw figures")
     parser.add_argument("--results", type=Path, metavar="FILE",
                         help="keeps each row's result in FILE, in place of an earlier one")
     parser.add_argument("--publish", action="store_true",
@@ -60,6 +65,12 @@ def parse_arguments() -> argparse.Namespace:
     for name in arguments.names:
         if not name or not choose_rows([name]):
             parser.error(f"no row is named {name!r} (--help lists them)")
+    if arguments.side:
+        if arguments.results or any(row.server != "stock" for row in choose_rows(arguments.names)):
+            parser.error("--side takes only stock rows, and no --results")
+        for row in choose_rows(arguments.names):
+            if not set(row.sides) & set(SIDES[arguments.side]):
+                parser.error(f"{row.name} has no side {arguments.side}")
     if arguments.results and not os.access(arguments.results.parent, os.W_OK):
         parser.error(f"cannot write to {arguments.results.parent}")
     try:
@@ -83,15 +94,16 @@ def describe_setting(data: Data, runs: int) -> str:
             f"{data.base_rows:,} base rows, {data.events:,} events, runs of each side: {runs}.")
 
 
-def measure(experiment: str, rows: list[Row], data: Data, runs: int, setting: str) -> Results:
-    """Runs each side that the rows need, once for all of them."""
-    sides = list(dict.fromkeys(side for row in rows for side in row.sides))
+def measure(experiment: str, rows: list[Row], data: Data, runs: int,
+            only: str | None) -> list[Round]:
+    """Runs each side that the rows need, once for all of them.  No rounds if it does not count."""
+    sides = list(dict.fromkeys(side for row in rows for side in row.sides
+                               if not only or side in SIDES[only]))
     try:
-        rounds = conduct(experiment, EXPERIMENTS[experiment], Trial(data, sides, runs))
+        return conduct(experiment, EXPERIMENTS[experiment], Trial(data, sides, runs))
     except (InvalidRun, psycopg.Error) as error:
         print(f"{experiment}: {error}", file=sys.stderr)
-        return {row.name: Result([], "", setting) for row in rows}
-    return {row.name: Result(*row.compute(rounds), setting) for row in rows}
+        return []
 
 
 def publish(saved: Results) -> None:
@@ -121,16 +133,24 @@ def main() -> int:
     data = (stock.make_data(arguments.scale, arguments.scratch) if arguments.server == "stock"
             else Data(arguments.scale, arguments.scratch))
     setting = describe_setting(data, arguments.runs)
-    print(setting, results.HEADER, sep="\n\n", flush=True)
+    print(setting, end="\n\n", flush=True)
+    if not arguments.side:
+        print(results.HEADER, flush=True)
 
     all_valid = True
     for experiment in dict.fromkeys(row.experiment for row in chosen):
         rows = [row for row in chosen if row.experiment == experiment]
-        measured = measure(experiment, rows, data, arguments.runs, setting)
+        rounds = measure(experiment, rows, data, arguments.runs, arguments.side)
+        all_valid &= bool(rounds)
+        if arguments.side:
+            for side in rounds[0] if rounds else ():
+                print(stock_rows.raw_figures(experiment, rounds, side), flush=True)
+            continue
+        measured = {row.name: Result(*(row.compute(rounds) if rounds else ([], "")), setting)
+                    for row in rows}
         if arguments.results:
             results.save(arguments.results, measured)
         print("\n".join(results.table_line(row, measured[row.name]) for row in rows), flush=True)
-        all_valid &= all(result.values for result in measured.values())
     return 0 if all_valid else 1
 
 

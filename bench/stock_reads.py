@@ -81,7 +81,8 @@ def during(trial: Trial) -> Iterator[Round]:
     """Both tables are kept until the round ends, so that the scans at rest can take short turns."""
     workload = StockWorkload(trial.data, indexed=True)
     # The race is over before a side is ready for the clock.
-    workload.label("heap")
+    for side in trial.sides:
+        workload.label(side)
     for turn in range(trial.runs):
         outcomes, scans = {}, {}
         with ExitStack() as stack:

@@ -1,5 +1,6 @@
 """The rows of the stock workload.  Their runs vary widely, so each figure comes with its range."""
 
+import hashlib
 import statistics
 from collections.abc import Callable, Sequence
 
@@ -55,6 +56,25 @@ def figures(rounds: Sequence[Round], sides: Sequence[str], measure: str,
             show: Callable[[float], str] = duration) -> str:
     return ", ".join(f"{label(rounds, side)} {spread(readings(rounds, side, measure), show)}"
                      for side in reversed(sides))
+
+
+def raw_figures(experiment: str, rounds: Sequence[Round], side: str) -> str:
+    """Every measure of one side.  A query's is over all of its moments."""
+    values: dict[str, list[float]] = {}
+    for measure in rounds[0][side].measures:
+        values.setdefault(measure.split()[0], []).extend(readings(rounds, side, measure))
+
+    def show(measure: str) -> Callable[[float], str]:
+        if measure.endswith("megabytes"):
+            return "{:.0f} MB".format
+        return megabytes if measure in ("wal", "disk", "peak_disk") else duration
+
+    lines = {measure: spread(each, show(measure)) for measure, each in values.items()}
+    # A run that lasts for a set time has no fixed rows to end with.
+    if experiment != "stock-single" and (rows := rounds[0][side].rows) is not None:
+        lines["checksum"] = hashlib.sha256(repr(rows).encode()).hexdigest()[:12]
+    return "\n".join([f"{experiment}, {label(rounds, side)}:",
+                      *(f"  {name:22}{text}" for name, text in lines.items())])
 
 
 def ratios(rounds: Sequence[Round], sides: Sequence[str], measure: str) -> list[float]:
