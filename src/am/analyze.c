@@ -8,6 +8,9 @@
  * made-up blocks each stand for a stretch of the file, and the others for a stretch of the overlay.
  * Every row is in exactly one, so all have the same chance, however many pages hold none.
  *
+ * Merging a key costs a probe, and the snapshot keeps retired runs meanwhile.  So with much
+ *pending, only one key in so many takes part, chosen by its hash, and stands for the others.
+ *
  * Unlike a heap, the base is read under an MVCC snapshot.  It is the overlay's, as a concurrent
  * compaction would otherwise have a key counted twice or not at all.
  */
@@ -18,10 +21,12 @@
 #include "access/heapam.h"
 #include "access/heaptoast.h"
 #include "commands/vacuum.h"
+#include "common/hashfn.h"
 #include "storage/bufmgr.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/spccache.h"
+#include "utils/syscache.h"
 
 #include "am/callbacks.h"
 #include "am/census.h"
@@ -39,6 +44,11 @@
 #define HM_SO_SAMPLE (1U << 29)
 #define ROWS_TO_MEASURE 256
 
+/* See std_typanalyze(). */
+#define ROWS_PER_TARGET 300
+#define MIN_KEYS_MERGED 30000
+#define SPARE_ROWS_FACTOR 2
+
 /* If updates would add less than this share to the heap, they may as well be counted in. */
 #define NEGLIGIBLE_SHARE 0.02
 
@@ -53,6 +63,7 @@ typedef struct Layout
 	char *snapshot; /* serialized, so that a child that is passed over has nothing to release */
 	HmReader reader;
 	HmOverlay *overlay;
+	int one_key_in;
 	HmCensus census;
 
 	BlockNumber file_blocks;
@@ -149,6 +160,58 @@ divide_into_blocks(Layout *layout, double added_pages)
 	layout->overlay_blocks = (BlockNumber) (total - base);
 }
 
+/* The rows that ANALYZE will want */
+static double
+rows_wanted(Relation rel)
+{
+	int target = default_statistics_target;
+
+	for (AttrNumber attnum = 1; attnum <= RelationGetNumberOfAttributes(rel); attnum++)
+	{
+		HeapTuple column = SearchSysCacheAttNum(RelationGetRelid(rel), attnum);
+		bool isnull;
+		Datum own;
+
+		if (column == NULL)
+			continue;
+		own = SysCacheGetAttr(ATTNUM, column, Anum_pg_attribute_attstattarget, &isnull);
+		target = Max(target, isnull ? 0 : DatumGetInt16(own));
+		ReleaseSysCache(column);
+	}
+	return (double) target * ROWS_PER_TARGET;
+}
+
+/* The blocks that ANALYZE picks must still have a few times the rows that it wants. */
+static int
+choose_thinning(HmReader *reader, const HmBacklog *backlog)
+{
+	double wanted = Max(rows_wanted(reader->rel), MIN_KEYS_MERGED);
+	double per_page = (double) backlog->entries * BLCKSZ / (double) Max(backlog->bytes, 1);
+	double keys = 0;
+	HmCursor *cursor;
+
+	if ((double) backlog->entries < 2 * wanted || !hm_key_hashes_well(reader->table->key))
+		return 1;
+	cursor = hm_cursor_begin(reader, &(HmCursorOptions){0});
+	for (HmGroup *group; (group = hm_cursor_next(cursor)) != NULL;)
+		keys += group->nrecords > 0;
+	hm_cursor_end(cursor);
+	return (int) Max(
+		Min(keys / wanted,
+			Min(Max(keys, reader->rel->rd_rel->reltuples) / wanted, per_page) / SPARE_ROWS_FACTOR),
+		1);
+}
+
+static bool
+takes_part(const Datum *key, void *arg)
+{
+	Layout *layout = arg;
+
+	return murmurhash32((uint32) hm_key_hash(layout->reader.table->key, key)) %
+			   layout->one_key_in ==
+		   0;
+}
+
 /* Merge the delta, and lay the table out.  Leaves the layout alone if heap can take the sample. */
 static void
 lay_out(Layout *layout, Relation rel)
@@ -172,14 +235,17 @@ lay_out(Layout *layout, Relation rel)
 		return;
 	}
 
-	layout->overlay = hm_overlay_of_table(reader);
 	hm_reader_measure(reader, PG_INT64_MAX, &backlog);
+	layout->one_key_in = choose_thinning(reader, &backlog);
+	layout->overlay = layout->one_key_in > 1 ? hm_overlay_of_some(reader, takes_part, layout)
+											 : hm_overlay_of_table(reader);
 	row_pages = pages_per_row(rel, layout->overlay->rows);
 	census->file = rel->rd_rel->relfilenode;
 	census->entries = (double) backlog.entries;
 	census->oldest = (double) backlog.oldest;
-	census->merged_rows = (double) hm_row_store_count(layout->overlay->rows);
-	census->added_rows = census->merged_rows - (double) layout->overlay->counts.rows_superseded;
+	census->merged_rows = (double) hm_row_store_count(layout->overlay->rows) * layout->one_key_in;
+	census->added_rows =
+		census->merged_rows - (double) layout->overlay->counts.rows_superseded * layout->one_key_in;
 	census->fold_pages = ceil(census->merged_rows * row_pages);
 	divide_into_blocks(layout, ceil(Max(census->added_rows, 0) * row_pages));
 
@@ -448,6 +514,24 @@ next_overlay_row(Sample *sample, TupleTableSlot *slot)
 }
 
 static bool
+next_base_row_taking_part(Sample *sample, TransactionId oldest_xmin, double *dead_rows,
+						  TupleTableSlot *slot)
+{
+	Layout *layout = sample->layout;
+	Datum key[INDEX_MAX_KEYS];
+
+	while (next_base_row(sample, oldest_xmin, dead_rows, slot))
+	{
+		if (layout->one_key_in == 1)
+			return true;
+		hm_key_extract(layout->reader.table->key, &sample->row, key);
+		if (takes_part(key, layout))
+			return true;
+	}
+	return false;
+}
+
+static bool
 next_tuple(TableScanDesc desc, TransactionId oldest_xmin, double *live_rows, double *dead_rows,
 		   TupleTableSlot *slot)
 {
@@ -455,11 +539,11 @@ next_tuple(TableScanDesc desc, TransactionId oldest_xmin, double *live_rows, dou
 
 	if (!is_sample(desc))
 		return inner.scan_analyze_next_tuple(desc, oldest_xmin, live_rows, dead_rows, slot);
-	if (!(sample->in_base ? next_base_row(sample, oldest_xmin, dead_rows, slot)
+	if (!(sample->in_base ? next_base_row_taking_part(sample, oldest_xmin, dead_rows, slot)
 						  : next_overlay_row(sample, slot)))
 		return false;
-	sample->rows_found++;
-	*live_rows += 1;
+	sample->rows_found += sample->layout->one_key_in;
+	*live_rows += sample->layout->one_key_in;
 	return true;
 }
 

@@ -46,7 +46,7 @@
 #define HELP_AT_LOAD 2
 
 /* With this many runs, merges go before the slices of a round. */
-#define MANY_RUNS 32
+#define MANY_RUNS 64
 
 /* Counting is not free, so a writer looks only after sending this part of the threshold. */
 #define LOOKS_PER_THRESHOLD 10
@@ -143,6 +143,8 @@ hm_urgency(Relation rel)
 
 	urgency.merge = hm_plan_merge(&reader, HM_INSTANT_OWN).is_due;
 	urgency.merge_first = urgency.merge && reader.manifest->nruns >= MANY_RUNS;
+	if (urgency.merge_first || (urgency.merge && backlog.loose > 0))
+		hm_table_hurry(reader.table);
 	if (urgency.merge)
 		urgency.load = Max(urgency.load, Max((double) reader.manifest->nruns / MAX_RUNS,
 											 (double) backlog.loose / MAX_LOOSE));

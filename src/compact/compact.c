@@ -37,6 +37,14 @@
  * before.
  */
 #define SLICE_US 300000
+
+/*
+ * The more keys a slice has, the more of them share a page of the base.  So it takes this many
+ * times as long, unless the table has lately had row locks or small batches, which would wait for
+ * it.
+ */
+#define UNHURRIED_FACTOR 5
+#define HURRY_FOR_MS 10000
 #define MIN_SLICE_KEYS 100
 #define FIRST_SLICE_KEYS 1000
 #define MAX_SLICE_GROWTH 8
@@ -136,6 +144,8 @@ begin_round(Round *round)
 						snapshot != NULL ? hm_snapshot_with_own_writes(snapshot)
 										 : hm_latest_snapshot()))
 		elog(ERROR, "table \"%s\" has no delta", RelationGetRelationName(rel));
+	if (!round->options.holds_gate)
+		hm_table_hurry(round->reader.table);
 }
 
 /*
@@ -501,7 +511,11 @@ void
 hm_compact_step(Relation rel, int64 min_keys)
 {
 	HmTable *table = hm_table_get(rel);
-	int64 limit = Max(table->slice_keys > 0 ? table->slice_keys : FIRST_SLICE_KEYS, min_keys);
+	bool hurried =
+		!TimestampDifferenceExceeds(table->hurried_at, GetCurrentTimestamp(), HURRY_FOR_MS);
+	int64 limit = Max(table->slice_keys > 0 ? table->slice_keys * (hurried ? 1 : UNHURRIED_FACTOR)
+											: FIRST_SLICE_KEYS,
+					  min_keys);
 	Round round = {.rel = rel, .work = sweep_slice, .limit = limit, .elevel = LOG_SERVER_ONLY};
 	TimestampTz began;
 

@@ -23,7 +23,11 @@
  * merges wait for this many times the runs.
  */
 #define MAX_PINNED_BYTES ((int64) 256 << 20)
-#define PATIENCE_WHEN_PINNED 8
+#define PATIENCE_WHEN_PINNED 4
+
+/* They also wait for this many times the runs that are large, which cost most to copy. */
+#define LARGE_RUN_BYTES ((int64) 512 << 10)
+#define PATIENCE_WHEN_LARGE 3
 
 /* Loose entries with this many bytes are packed, however few. */
 #define PACK_AFTER_BYTES (1 << 20)
@@ -93,7 +97,8 @@ count_to_merge(List *runs, const HmMergePlan *plan, int64 loose_bytes, int min_i
 			(room < 0 && taken > MIN_GROWTH + 1))
 			return taken > MIN_GROWTH && bytes - run->nbytes >= MIN_GROWTH * run->nbytes ? taken - 1
 																						 : count;
-		if (taken + plan->is_due >= min_inputs &&
+		if (taken + plan->is_due >=
+				min_inputs * (run->nbytes >= LARGE_RUN_BYTES ? PATIENCE_WHEN_LARGE : 1) &&
 			run->nbytes * Min(MIN_GROWTH, min_inputs) <= bytes)
 			count = taken;
 	}

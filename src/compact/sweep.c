@@ -90,7 +90,10 @@ tick(HmSweep *sweep)
 	MemoryContextReset(sweep->per_key);
 	if (sweep->fold.options.holds_gate && ++sweep->ticks % KEYS_BETWEEN_LOOKS_AT_GATE == 0 &&
 		hm_gate_is_wanted(sweep->fold.reader->table->relid))
+	{
 		hm_bulk_fold_release_gate(&sweep->fold);
+		hm_table_hurry(sweep->fold.reader->table);
+	}
 }
 
 /* Fold the keys that have a row, in the order of those rows in the base. */

@@ -31,6 +31,7 @@
 #include "util/attempt.h"
 #include "write/batch.h"
 #include "write/fold.h"
+#include "write/own_runs.h"
 
 /* Wait for a gate about as long as folding would take, within reason. */
 #define PATIENCE_PER_RECORD_US 10
@@ -329,6 +330,7 @@ order_commit(List *participants, bool preparing)
 	{
 		Participant *participant = lfirst(cell);
 
+		hm_leave_private_epoch(participant->rel);
 		if (participant->table_xact->nrecords > 0 && preparing)
 			fold_own_records(participant, true);
 		else if (participant->table_xact->nrecords > 0)

@@ -285,6 +285,25 @@ hm_overlay_add_key(HmOverlay *overlay, HmReader *reader, const Datum *key, HmRow
 }
 
 HmOverlay *
+hm_overlay_of_some(HmReader *reader, bool (*wants)(const Datum *key, void *arg), void *arg)
+{
+	HmOverlay *overlay = hm_overlay_create();
+	HmReader counting = *reader;
+	HmCursor *cursor;
+	HmGroup *group;
+	Builder builder;
+
+	hm_reader_count(&counting, &overlay->counts, CurrentMemoryContext);
+	cursor = hm_cursor_begin(&counting, &(HmCursorOptions){0});
+	begin_build(&builder, overlay, &counting, true);
+	while ((group = hm_cursor_next(cursor)) != NULL)
+		if (hm_group_matters(group) && wants(group->key, arg))
+			add_group(&builder, group);
+	hm_cursor_end(cursor);
+	return end_build(&builder);
+}
+
+HmOverlay *
 hm_overlay_of_superseded(HmReader *reader)
 {
 	HmOverlay *overlay = palloc(sizeof(HmOverlay));

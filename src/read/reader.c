@@ -131,7 +131,11 @@ hm_reader_read_block(HmReader *reader, const HmRun *run, int number, HmBlock *bl
 void
 hm_reader_scan_loose(const HmReader *reader, HmDeltaScan *scan)
 {
+	HmTableXact *table_xact = hm_table_xact_if_any(reader->table->relid);
+
 	Assert(reader->manifest->loose != HM_LOOSE_NONE);
+	if (table_xact != NULL && table_xact->nloose > 0)
+		table_xact->reads_own_loose = true;
 	hm_delta_scan(scan, reader->table->store, reader->snapshot, reader->manifest->epochs,
 				  HM_SCAN_LOOSE, 0);
 }

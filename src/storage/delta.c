@@ -358,7 +358,9 @@ static ItemPointerData
 add_loose(const HmOrigin *origin, const HmEntry *entry, uint64 hash, const void *more, Size size)
 {
 	const HmStore *store = origin->store;
-	int64 tag = hm_tag_of_hash(hm_epoch_to_write(store, origin->cid), hash);
+	int64 tag = hm_tag_of_hash(origin->private_epoch != 0 ? origin->private_epoch
+														  : hm_epoch_to_write(store, origin->cid),
+							   hash);
 	StringInfoData payload;
 	ItemPointerData tid;
 

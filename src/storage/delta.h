@@ -25,6 +25,7 @@ typedef struct HmOrigin
 	CommandId cid;
 	HmInstant instant;
 	TransactionId sender; /* of the records, if it is not the subtransaction that writes them */
+	int64 private_epoch;  /* for loose records; 0 for none */
 } HmOrigin;
 
 /* What a fold wrote for a key that had no version in the base.  It is stored behind the barrier. */

@@ -17,6 +17,7 @@
  *
  *	1 .. 2^59				a version of the list of epochs
  *	HM_MOVED_TAG			where a rewrite of the table put the runs
+ *	HM_MOVED_TAG + x + n	the nth private epoch of transaction x
  *	HM_RETIRED_TAG + i		the pages of a run that was deleted at instant i
  *	2^62 + h				a key lock
  */
@@ -47,6 +48,8 @@ enum
 #define HM_HASHED_TAG (INT64CONST(1) << 62)
 
 #define HM_TAG_HASH_BITS 26
+
+/* The epochs above this are private. */
 #define HM_MAX_EPOCH ((int64) PG_UINT32_MAX)
 
 typedef struct HmTagRange
@@ -84,7 +87,7 @@ hm_epoch_of_tag(int64 tag)
 {
 	if (tag < HM_DIRECTORY_TAG || tag >= HM_HASHED_TAG)
 		return 0;
-	return (tag >> HM_TAG_HASH_BITS) & HM_MAX_EPOCH;
+	return (tag - (tag >= HM_LOOSE_TAG ? HM_LOOSE_TAG : HM_DIRECTORY_TAG)) >> HM_TAG_HASH_BITS;
 }
 
 static inline int64

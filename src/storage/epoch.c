@@ -32,6 +32,8 @@
 /* In pg_locks it is a tuple of the table, at an offset that no page has. */
 #define LOCK_OFFSET 0x6806
 
+#define PRIVATE_COUNT_BITS 24
+
 #define WAITS_FOR_WRITERS 10
 #define WAIT_US 500
 
@@ -154,6 +156,82 @@ write_list(const HmStore *store, const EpochList *list)
 	pfree(payload.data);
 }
 
+/* A lock on an epoch that is never reached says that the transaction may have a private one. */
+static bool
+may_have_private(const HmStore *store)
+{
+	return TransactionIdIsValid(GetTopTransactionIdIfAny()) &&
+		   (IsParallelWorker() || holds(store, HM_MAX_EPOCH, WRITING));
+}
+
+/* Each row that names a private epoch of ours has a greater tag than the one before. */
+static bool
+find_private(HmSideScan *scan, const HmStore *store, Snapshot snapshot)
+{
+	int64 tag = HM_MOVED_TAG + ((int64) GetTopTransactionIdIfAny() << PRIVATE_COUNT_BITS);
+
+	hm_scan_upkeep(scan, store->relid, snapshot, tag, tag + (1 << PRIVATE_COUNT_BITS) - 1);
+	while (hm_side_previous(scan))
+		if (hm_own_command(scan->row) != InvalidCommandId)
+			return true;
+	return false;
+}
+
+HmPrivateEpoch
+hm_private_epoch(const HmStore *store, Snapshot snapshot)
+{
+	HmPrivateEpoch epoch = {0};
+	HmSideScan scan;
+
+	if (!may_have_private(store))
+		return epoch;
+	if (find_private(&scan, store, snapshot))
+		epoch = (HmPrivateEpoch){hm_delta_column(&scan, DELTA_STEP), hm_own_command(scan.row),
+								 hm_delta_column(&scan, DELTA_INSTANT)};
+	hm_side_end(&scan);
+	return epoch;
+}
+
+/* Delete the row that names the private epoch, and return the tag for the next. */
+static int64
+end_private(const HmStore *store, CommandId cid)
+{
+	int64 first = HM_MOVED_TAG + ((int64) GetTopTransactionId() << PRIVATE_COUNT_BITS);
+	int64 count = 0;
+	HmSideScan scan;
+
+	if (find_private(&scan, store, SnapshotSelf))
+	{
+		count = hm_delta_column(&scan, DELTA_TAG) - first + 1;
+		hm_side_delete(&scan, cid);
+	}
+	hm_side_end(&scan);
+	return first + count % (1 << PRIVATE_COUNT_BITS);
+}
+
+void
+hm_end_private_epoch(const HmStore *store, CommandId cid)
+{
+	end_private(store, cid);
+}
+
+/* Two transactions may happen on the same number, as neither ever sees the other's rows. */
+HmPrivateEpoch
+hm_begin_private_epoch(const HmStore *store, int64 loose_before, CommandId cid)
+{
+	HmPrivateEpoch epoch = {HM_MAX_EPOCH + 1 + (uint32) (hm_draw_instant() / MAXIMUM_ALIGNOF), cid,
+							loose_before};
+	StringInfoData payload;
+
+	try_lock(store, HM_MAX_EPOCH, WRITING);
+	initStringInfo(&payload);
+	hm_payload_start(&payload);
+	hm_delta_insert(&(HmDeltaRow){hm_upkeep_id(store->relid), end_private(store, cid), loose_before,
+								  epoch.number, .payload = hm_payload_finish_plain(&payload)},
+					cid);
+	return epoch;
+}
+
 /* The list's epochs, and the later ones up to 'last'; with 'own', only those that we wrote in. */
 static HmEpochs
 epochs_through(const HmStore *store, EpochList list, int64 last, bool own)
@@ -178,9 +256,13 @@ HmEpochs
 hm_epochs_of(const HmStore *store, Snapshot snapshot)
 {
 	bool has_written = TransactionIdIsValid(GetTopTransactionIdIfAny());
+	HmEpochs epochs = epochs_through(store, read_list(store, snapshot, true),
+									 has_written ? newest_epoch(store) : 0, !IsParallelWorker());
+	int64 private = hm_private_epoch(store, snapshot).number;
 
-	return epochs_through(store, read_list(store, snapshot, true),
-						  has_written ? newest_epoch(store) : 0, !IsParallelWorker());
+	if (private != 0)
+		add_epoch(&epochs, private);
+	return epochs;
 }
 
 HmEpochs
@@ -392,6 +474,8 @@ hm_epochs_reopen(const HmStore *store)
 	{
 		int64 epoch = hm_epoch_of_tag(hm_delta_column(&scan, DELTA_TAG));
 
+		if (epoch > HM_MAX_EPOCH)
+			continue;
 		found = list_append_unique_oid(found, (Oid) epoch);
 		list.current = Max(list.current, epoch - 1);
 	}

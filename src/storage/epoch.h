@@ -68,6 +68,22 @@ extern void hm_epochs_close(const HmStore *store, HmPageCounts pages);
 extern HmPageCounts hm_page_counts(Oid relid);
 extern void hm_reset_page_counts(const HmStore *store);
 
+/*
+ * An epoch for loose records that is on no list, so that only its own transaction looks there. That
+ * can go on to another whenever it has emptied it, and must empty the last before it commits.
+ */
+typedef struct HmPrivateEpoch
+{
+	int64 number; /* 0 if there is none */
+	CommandId since;
+	int64 loose_before; /* for the caller */
+} HmPrivateEpoch;
+
+extern HmPrivateEpoch hm_private_epoch(const HmStore *store, Snapshot snapshot);
+extern HmPrivateEpoch hm_begin_private_epoch(const HmStore *store, int64 loose_before,
+											 CommandId cid);
+extern void hm_end_private_epoch(const HmStore *store, CommandId cid);
+
 /* For repair: list every epoch that has a row of the table.  The caller keeps everyone out. */
 extern void hm_epochs_reopen(const HmStore *store);
 

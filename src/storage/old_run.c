@@ -56,7 +56,6 @@ hm_old_run_decode(const HmStore *store, HmPayloadReader *reader, HmRun *run)
 	run->block_bytes = Max(run->nbytes / header->nblocks, BLCKSZ);
 	run->has_barriers = (header->entry_flags & HM_ENTRY_BARRIER) != 0;
 	run->repacked = (header->entry_flags & HM_ENTRY_REPACKED) != 0;
-	run->first_arrival = run->repacked ? HM_INSTANT_NONE : run->shared.stored_at;
 	run->nblocks = (int) header->nblocks;
 	run->filter_words = header->filter_words;
 	run->filter = hm_payload_get(reader, header->filter_words * sizeof(uint64));

@@ -54,8 +54,7 @@ decode_header(const HmDeltaScan *scan, HmPayloadReader *reader, HmRun *run)
 	run->block_bytes = hm_tree_node_bytes(header->largest_entry);
 	run->level = (int) header->level;
 	run->has_barriers = (header->entry_flags & HM_ENTRY_BARRIER) != 0;
-	run->repacked = (header->entry_flags & HM_ENTRY_REPACKED) != 0;
-	run->first_arrival = run->repacked ? header->first_arrival : run->shared.stored_at;
+	run->repacked = header->by_compaction != 0;
 	run->entries = header->entries;
 	run->commits = header->commits;
 	run->nblocks = (int) header->entries.end;

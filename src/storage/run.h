@@ -33,14 +33,13 @@ typedef struct HmRunCommit
 typedef struct HmRun
 {
 	int64 id;
-	HmEntry shared;			 /* what its entries have in common, and the first one's step */
-	HmInstant first_arrival; /* the lowest instant at which any of them arrived */
+	HmEntry shared; /* what its entries have in common, and the first one's step */
 	int64 nentries;
 	int64 nbytes;
 	Size block_bytes; /* the memory that its largest block takes, about */
 	int level;		  /* how often its records have been merged, at most */
 	bool has_barriers;
-	bool repacked;
+	bool repacked; /* by compaction */
 	Datum *first_key;
 	Datum *last_key;
 
@@ -111,7 +110,10 @@ extern HeapTuple hm_run_fetch_tuple(const HmStore *store, ItemPointer tid);
 /* Where a repacked entry has its xmin, in the padding of its minimal tuple */
 #define HM_XMIN_PADDING 2
 
-/* Fill in one of a block's entries.  Its tuple points into the block. */
+/*
+ * Fill in one of a block's entries.  Its tuple points into the block.  One that its own transaction
+ * repacked has no instant but the run's, and a negative number for its command instead.
+ */
 static inline void
 hm_block_entry(const HmBlock *block, int index, HmEntry *entry)
 {
@@ -126,6 +128,12 @@ hm_block_entry(const HmBlock *block, int index, HmEntry *entry)
 		return;
 	}
 	entry->arrival = *(HmArrival *) ((char *) item + MAXALIGN(item->t_len));
+	if (unlikely(entry->arrival.instant < 0))
+	{
+		if (entry->cmin != InvalidCommandId)
+			entry->cmin = (CommandId) (-1 - entry->arrival.instant);
+		entry->arrival.instant = entry->stored_at;
+	}
 	if (block->run->fences == NULL)
 		memcpy(&entry->xmin, item->mt_padding + HM_XMIN_PADDING, sizeof(TransactionId));
 }

@@ -14,8 +14,8 @@ typedef struct HmRunHeader
 {
 	int64 nentries;
 	int64 first_step;
-	HmInstant first_arrival; /* HM_INSTANT_NONE unless entries are repacked */
-	uint32 entry_flags;		 /* of all its entries together */
+	uint64 by_compaction; /* 1 if its entries may be of several transactions */
+	uint32 entry_flags;	  /* of all its entries together */
 	TransactionId sender;
 	uint32 level;
 	Oid file; /* of the table, when the run was written */

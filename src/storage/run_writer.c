@@ -190,8 +190,10 @@ put_entry(HmRunWriter *writer, const HmEntry *entry)
 		return;
 	memcpy(((MinimalTuple) (node->data + at))->mt_padding + HM_XMIN_PADDING, &entry->xmin,
 		   sizeof(TransactionId));
-	if (header->first_arrival == HM_INSTANT_NONE || entry->arrival.instant < header->first_arrival)
-		header->first_arrival = entry->arrival.instant;
+	if (entry->arrival.instant == HM_INSTANT_OWN)
+		((HmArrival *) (node->data + node->len) - 1)->instant = -1 - (HmInstant) entry->cmin;
+	else
+		header->by_compaction = 1;
 }
 
 void

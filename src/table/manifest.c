@@ -354,6 +354,21 @@ hm_manifests_note_write(HmTable *table, CommandId cid, bool directory)
 	}
 }
 
+bool
+hm_manifests_read_after(const HmTable *table, CommandId cid)
+{
+	dlist_iter iter;
+
+	dlist_foreach (iter, &pins)
+	{
+		const CachedManifest *cached = dlist_container(HmManifestPin, node, iter.cur)->cached;
+
+		if (cached->table->relid == table->relid && cached->snapshot.curcid > cid)
+			return true;
+	}
+	return false;
+}
+
 /* The manifests in use may show writes that are being rolled back, so mark them all stale. */
 void
 hm_manifests_at_subtransaction_abort(void)

@@ -60,6 +60,9 @@ extern void hm_manifests_make_room(void);
 /* This transaction is changing the table in command 'cid'; 'directory' if that includes runs. */
 extern void hm_manifests_note_write(HmTable *table, CommandId cid, bool directory);
 
+/* Is anyone reading the table with a snapshot that sees command 'cid'? */
+extern bool hm_manifests_read_after(const HmTable *table, CommandId cid);
+
 /* The cache is replacing this HmTable: mark its manifests stale, and free the unpinned ones. */
 extern void hm_manifests_retire(HmTable *table);
 

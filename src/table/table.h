@@ -8,6 +8,7 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "utils/rel.h"
+#include "utils/timestamp.h"
 
 #include "merge/merge.h"
 #include "storage/store.h"
@@ -40,6 +41,7 @@ typedef struct HmTable
 
 	List *manifests;  /* see manifest.h */
 	int64 slice_keys; /* see compact.c */
+	TimestampTz hurried_at;
 	bool merged_last; /* see backlog.c */
 
 	/* For the planner, which cannot count many loose entries for every query */
@@ -108,6 +110,13 @@ hm_table_wake_compactor(const HmTable *table)
 {
 	if (table->rule->auto_compact && hm_compactor_wanted_hook != NULL)
 		hm_compactor_wanted_hook(table->relid, true);
+}
+
+/* Someone may be kept waiting by a long step of compaction in this backend. */
+static inline void
+hm_table_hurry(HmTable *table)
+{
+	table->hurried_at = GetCurrentTimestamp();
 }
 
 static inline bool

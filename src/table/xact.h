@@ -53,6 +53,10 @@ typedef struct HmTableXact
 	int64 nloose;
 	int64 max_loose;
 
+	/* See write/own_runs.c */
+	bool reads_own_loose;
+	CommandId last_loose_command;
+
 	struct HmActivity *activity; /* table/activity.c; NULL unless the table keeps history */
 	HmRowInHand in_hand;
 } HmTableXact;

@@ -16,6 +16,7 @@
 #include "util/tuning.h"
 #include "write/append.h"
 #include "write/compress.h"
+#include "write/own_runs.h"
 
 /* Records with this many bytes are a run, however few, as loose ones would go to TOAST. */
 #define MIN_RUN_BYTES (256 * 1024)
@@ -93,14 +94,17 @@ hm_append_entries(const HmTable *table, HmRecordSet *records, CommandId cid, HmI
 {
 	HmTableXact *table_xact = hm_table_xact(table->relid);
 	HmOrigin origin = {table->store, cid, instant, sender};
+	bool as_run = makes_a_run(records);
 
 	Assert(records->closed);
 
 	table_xact->nothing_pending = false;
 	table_xact->needs_instant |= instant == HM_INSTANT_NONE;
+	if (!as_run)
+		origin.private_epoch = hm_prepare_own_loose(table, cid);
 	hm_count_work(table->relid, HM_BYTES_SENT,
-				  makes_a_run(records) ? store_run(table, records, &origin)
-									   : store_entries(table, records, &origin, NULL));
+				  as_run ? store_run(table, records, &origin)
+						 : store_entries(table, records, &origin, NULL));
 }
 
 void
