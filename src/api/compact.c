@@ -1,6 +1,6 @@
 /*
  * compact.c
- *	  hudimerge.compact()
+ *	  hudimerge.compact() and hudimerge.merge_runs()
  */
 #include "postgres.h"
 
@@ -14,6 +14,7 @@
 #include "table/cache.h"
 
 PG_FUNCTION_INFO_V1(hm_sql_compact);
+PG_FUNCTION_INFO_V1(hm_sql_merge_runs);
 
 /* Compact each leaf and drop its expired history.  Returns the number of records folded. */
 Datum
@@ -36,4 +37,26 @@ hm_sql_compact(PG_FUNCTION_ARGS)
 	hm_close_leaves(leaves);
 	table_close(rel, NoLock);
 	PG_RETURN_INT64(folded);
+}
+
+Datum
+hm_sql_merge_runs(PG_FUNCTION_ARGS)
+{
+	Relation rel;
+	List *leaves;
+	ListCell *cell;
+
+	PreventCommandIfReadOnly("merge_runs()");
+	rel = hm_open_owned_table(PG_GETARG_OID(0), RowExclusiveLock);
+	leaves = hm_open_leaves(rel, RowExclusiveLock);
+	foreach (cell, leaves)
+	{
+		Relation leaf = lfirst(cell);
+
+		if (hm_table_has_key(hm_table_get(leaf)) && RelationIsPermanent(leaf))
+			hm_merge_while_due(leaf);
+	}
+	hm_close_leaves(leaves);
+	table_close(rel, NoLock);
+	PG_RETURN_VOID();
 }

@@ -409,13 +409,14 @@ sweep_slice(Round *round)
 	round->more = last_key != NULL;
 }
 
-static void
+static int64
 carry_out(Round *round, const HmMergePlan *plan)
 {
 	if (round->options.holds_gate)
 		hm_gate_leave_append_mode(round->reader.table->relid);
-	hm_merge_runs(&round->reader, plan, round->options.before, round->options.cid, !round->careful);
 	round->more = round->merged = true;
+	return hm_merge_runs(&round->reader, plan, round->options.before, round->options.cid,
+						 !round->careful);
 }
 
 static void
@@ -592,6 +593,39 @@ hm_compact(Relation rel)
 	folded = compact_committed(rel);
 	hm_progress_end();
 	return folded;
+}
+
+/* Loose entries at or above the watermark can keep a merge due, so one must also have gained. */
+static void
+merge_if_due(Round *round)
+{
+	HmMergePlan plan = hm_plan_merge(&round->reader, round->options.before);
+
+	if (!plan.is_due)
+		plan = (HmMergePlan){0};
+	round->more = carry_out(round, &plan) > 0;
+}
+
+void
+hm_merge_while_due(Relation rel)
+{
+	const HmStore *store = hm_table_get(rel)->store;
+	Round round = {rel, .snapshot = snapshot_to_stay_within(), .work = merge_if_due};
+
+	hm_lock_compaction(store->relid, true);
+	if (round.snapshot != NULL && hm_compacted_since(store, round.snapshot))
+		return;
+	hm_progress_begin(store->relid);
+	round.before = draw_watermark(rel, true);
+	if (round.snapshot != NULL)
+		round.before = first_unseen_instant(store, round.snapshot, round.before);
+	do
+	{
+		round.careful = false;
+		run_round_past_errors(&round);
+	} while (round.more);
+	hm_progress_end();
+	hm_table_wants_compactor(hm_table_get(rel)); /* to release the runs' pages */
 }
 
 static bool

@@ -29,6 +29,12 @@ extern void hm_compact_step(Relation rel, int64 min_keys);
 extern void hm_merge_step(Relation rel, bool next_epoch);
 
 /*
+ * Such steps, for what has been committed by now, until none is due.  Waits for the compaction
+ * lock, and does nothing if the transaction's snapshot predates another compaction.
+ */
+extern void hm_merge_while_due(Relation rel);
+
+/*
  * Fold all records, this transaction's too, or raise an error.  The caller keeps writers out.
  * Waits for the compaction lock, and raises a serialization failure if the transaction's snapshot
  * predates another compaction.

@@ -107,10 +107,11 @@ is_input(const Merge *merge, int64 id)
 	return place >= 0 && list_member_ptr(merge->plan->runs, merge->reader->manifest->runs[place]);
 }
 
-static void
+static int64
 delete_inputs(Merge *merge, CommandId cid)
 {
 	HmReader *reader = merge->reader;
+	int64 count = list_length(merge->plan->runs);
 	HmDeltaScan scan;
 
 	hm_delta_scan_directory(&scan, reader->table->store, reader->snapshot);
@@ -131,11 +132,13 @@ delete_inputs(Merge *merge, CommandId cid)
 			continue;
 		keep_commits(merge, &scan, true);
 		hm_side_delete(&scan.rows, cid);
+		count++;
 	}
 	hm_delta_end(&scan);
+	return count;
 }
 
-void
+int64
 hm_merge_runs(HmReader *reader, const HmMergePlan *plan, HmInstant before, CommandId cid,
 			  bool parts)
 {
@@ -145,6 +148,7 @@ hm_merge_runs(HmReader *reader, const HmMergePlan *plan, HmInstant before, Comma
 	HmOrigin origin = {reader->table->store, cid, plan->nloose > 0 ? before - 1 : HM_INSTANT_NONE};
 	Merge merge = {reader, plan, before};
 	int level = 0;
+	int64 ninputs;
 
 	hm_progress_set_phase(HM_PHASE_PACKING);
 	for (int i = 0; i < manifest->nruns; i++)
@@ -161,7 +165,8 @@ hm_merge_runs(HmReader *reader, const HmMergePlan *plan, HmInstant before, Comma
 	}
 	merge.writer = hm_run_writer_begin(&origin, level, maker);
 	write_entries(&merge);
-	delete_inputs(&merge, cid);
+	ninputs = delete_inputs(&merge, cid);
 	hm_count_work(reader->table->relid, HM_BYTES_MERGED, hm_run_writer_end(merge.writer));
 	hm_part_maker_end(maker);
+	return ninputs;
 }

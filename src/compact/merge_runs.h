@@ -9,9 +9,10 @@
 
 /*
  * Carry out a plan that was made with this reader and this watermark.  The caller holds the
- * compaction lock.  Without 'parts', no index expression is run.
+ * compaction lock.  Without 'parts', no index expression is run.  Returns how many runs and loose
+ * entries it replaced.
  */
-extern void hm_merge_runs(HmReader *reader, const HmMergePlan *plan, HmInstant before,
+extern int64 hm_merge_runs(HmReader *reader, const HmMergePlan *plan, HmInstant before,
 						  CommandId cid, bool parts);
 
 #endif

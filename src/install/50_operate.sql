@@ -6,6 +6,11 @@ CREATE FUNCTION hudimerge.compact(tbl regclass) RETURNS bigint
 COMMENT ON FUNCTION hudimerge.compact(regclass) IS
     'folds the committed pending records into the base, and returns how many';
 
+CREATE FUNCTION hudimerge.merge_runs(tbl regclass) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'hm_sql_merge_runs';
+COMMENT ON FUNCTION hudimerge.merge_runs(regclass) IS
+    'packs and merges the committed pending records as far as that is due, and folds none';
+
 CREATE FUNCTION hudimerge.delete_event(tbl regclass, record jsonb) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'hm_sql_delete_event';
 COMMENT ON FUNCTION hudimerge.delete_event(regclass, jsonb) IS

@@ -15,6 +15,11 @@ CREATE FUNCTION hudimerge.repair(tbl regclass)
 COMMENT ON FUNCTION hudimerge.repair(regclass) IS
     'takes back the records and marks that were missing from an index, and lists their keys';
 
+CREATE FUNCTION hudimerge.merge_runs(tbl regclass) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'hm_sql_merge_runs';
+COMMENT ON FUNCTION hudimerge.merge_runs(regclass) IS
+    'packs and merges the committed pending records as far as that is due, and folds none';
+
 CREATE FUNCTION hudimerge.dumped_tables() RETURNS SETOF regclass
     LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp
 AS $$

@@ -12,6 +12,7 @@ SELECT is_aggregate('hudimerge', name, name || ' is an aggregate')
 FROM unnest('{commit_time_agg,event_time_agg,merge_agg}'::text[]) name;
 SELECT has_function('hudimerge', name, arguments)
 FROM (VALUES ('compact'::name, '{regclass}'::name[]),
+             ('merge_runs', '{regclass}'),
              ('verify', '{regclass}'),
              ('repair', '{regclass}'),
              ('reset_counters', '{regclass}'),
@@ -69,7 +70,7 @@ SELECT is_empty(
       WHERE prosecdef AND coalesce(proconfig::text, '') NOT LIKE '%search_path=%'$$,
     'no SECURITY DEFINER function trusts the caller''s search_path');
 SELECT is_empty(
-    $$SELECT proname FROM functions WHERE proname IN ('compact', 'upsert', 'delete_event')
+    $$SELECT proname FROM functions WHERE proname IN ('compact', 'merge_runs', 'upsert', 'delete_event')
       AND (provolatile, proparallel) <> ('v', 'u')$$,
     'functions that write are volatile and parallel unsafe');
 SELECT is((SELECT bool_and(proparallel = 's' AND aggcombinefn <> 0)

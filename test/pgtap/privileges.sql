@@ -78,6 +78,8 @@ FROM (VALUES
     ($$SELECT hudimerge.precombine(NULL::source, '{"primary_key": "id"}')$$,
      'SELECT ON source', 'ok'),
     ($$SELECT hudimerge.compact('mor')$$, 'ALL ON mor', '42501'),
+    ($$SELECT hudimerge.merge_runs('mor')$$, 'ALL ON mor', '42501'),
+    ($$SELECT hudimerge.merge_runs('mor')$$, 'regress_owner', 'ok'),
     ($$SELECT hudimerge.verify('mor')$$, 'ALL ON mor', '42501'),
     ($$ALTER TABLE mor SET (on_tie = 'first')$$, 'ALL ON mor', '42501'),
     ($$SELECT hudimerge.compact('mor'), hudimerge.verify('mor')$$, 'regress_owner', 'ok'),
