@@ -31,6 +31,7 @@
 #include "util/attempt.h"
 #include "util/delay.h"
 #include "util/setting.h"
+#include "util/tuning.h"
 
 /*
  * A slice holds its locks for about this long.  What a key costs is learnt from the slices
@@ -526,6 +527,8 @@ hm_compact_step(Relation rel, int64 min_keys)
 		return;
 	}
 
+	if (hm_max_slice_keys > 0)
+		round.limit = limit = Min(limit, hm_max_slice_keys);
 	hm_progress_begin(table->relid);
 	round.before = round_under_way(rel);
 	if (round.before == HM_INSTANT_NONE)

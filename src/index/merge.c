@@ -23,9 +23,7 @@
 #include "utils/typcache.h"
 
 #include "index/merge.h"
-
-/* A scan of the primary key forgets its overlay after this many keys. */
-#define WINDOW_KEYS 256
+#include "util/tuning.h"
 
 /* The fields in which an index returns an entry */
 typedef struct Output
@@ -281,7 +279,7 @@ grow(HmIndexMerge *merge, ScanDirection direction)
 	if (must_grow(merge, direction))
 	{
 		if (!merge->remembers &&
-			hm_growth_keys(merge->growth) >= merge->now.window_start + WINDOW_KEYS)
+			hm_growth_keys(merge->growth) >= merge->now.window_start + hm_scan_window_keys)
 		{
 			merge->rows->forgotten += hm_overlay_forget(merge->rows->overlay);
 			merge->now.window_start = hm_growth_keys(merge->growth);

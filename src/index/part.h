@@ -10,9 +10,10 @@
 
 #include "storage/run_writer.h"
 #include "table/table.h"
+#include "util/tuning.h"
 
 /* A smaller run is read whole. */
-#define HM_MIN_ENTRIES_FOR_PARTS 256
+#define HM_MIN_ENTRIES_FOR_PARTS hm_min_part_records
 
 /* Under a partial rule a delete event can bring back any values, from the key's marks. */
 static inline bool

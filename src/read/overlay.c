@@ -10,13 +10,13 @@
 #include "read/merged.h"
 #include "read/overlay.h"
 #include "util/budget.h"
+#include "util/tuning.h"
 
 /*
- * Keys for each step of a growing overlay; the number doubles from step to step.  Each step opens
- * the primary key anew, because no buffer pin may be held between steps.
+ * Keys for each step of a growing overlay; the number doubles from step to step, up to a scan's
+ * window.  Each step opens the primary key anew, because no buffer pin may be held between steps.
  */
 #define FIRST_STEP 4
-#define LONGEST_STEP 256
 
 /* A cursor this small takes little more than the rest of a scan does. */
 #define SMALL_CURSOR_BYTES ((Size) 128 * 1024)
@@ -204,7 +204,7 @@ hm_growth_step(HmGrowth *growth)
 		read_next_key(growth);
 	}
 	end_build(&builder);
-	growth->step = Min(growth->step * 2, LONGEST_STEP);
+	growth->step = Min(growth->step * 2, hm_scan_window_keys);
 }
 
 int64

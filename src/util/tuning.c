@@ -11,12 +11,23 @@
 int hm_min_run_records = 32;
 int hm_pack_after_records = 64;
 int hm_merge_after_runs = 6;
+int hm_min_part_records = 256;
+int hm_scan_window_keys = 256;
+int hm_max_slice_keys = 0;
 
 static void
 define(const char *name, const char *description, int *variable, int least)
 {
 	DefineCustomIntVariable(name, description, NULL, variable, *variable, least, 1000000, PGC_SUSET,
 							0, NULL, NULL, NULL);
+}
+
+/* These let tests reach with a few rows what otherwise takes thousands. */
+static void
+define_hidden(const char *name, const char *description, int *variable, int least)
+{
+	DefineCustomIntVariable(name, description, NULL, variable, *variable, least, 1000000, PGC_SUSET,
+							GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
 }
 
 void
@@ -28,4 +39,10 @@ hm_tuning_init(void)
 		   &hm_pack_after_records, 1);
 	define("hudimerge.merge_after_runs", "Fewest runs of about one size that are merged.",
 		   &hm_merge_after_runs, 2);
+	define_hidden("hudimerge.min_part_records", "Fewest records of a run that has index parts.",
+				  &hm_min_part_records, 1);
+	define_hidden("hudimerge.scan_window_keys",
+				  "Number of merged keys that a scan in key order keeps.", &hm_scan_window_keys, 1);
+	define_hidden("hudimerge.max_slice_keys",
+				  "Most keys that a step of compaction folds, if not 0.", &hm_max_slice_keys, 0);
 }

@@ -8,6 +8,9 @@
 extern int hm_min_run_records;
 extern int hm_pack_after_records;
 extern int hm_merge_after_runs;
+extern int hm_min_part_records;
+extern int hm_scan_window_keys;
+extern int hm_max_slice_keys;
 
 extern void hm_tuning_init(void);
 
