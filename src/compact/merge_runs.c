@@ -27,7 +27,8 @@ typedef struct Merge
 	const HmMergePlan *plan;
 	HmInstant before;
 	HmRunWriter *writer;
-	List *other_barriers; /* the runs with barriers that are not merged */
+	List *others;		  /* the runs that are not merged */
+	List *other_barriers; /* those of them that have barriers */
 } Merge;
 
 static bool
@@ -39,6 +40,26 @@ sees_all_barriers(const Merge *merge, uint64 hash)
 		if (hm_run_may_have(merge->reader->table->store, lfirst(cell), hash))
 			return false;
 	return merge->plan->all_loose;
+}
+
+/*
+ * A row shows the xmin of its key's newest record.  If that is dropped, the last one kept takes its
+ * xmin, which is enough only if no other run has a record that arrived between the two.
+ */
+static bool
+needs_newest(const Merge *merge, const HmGroup *group, uint64 hash)
+{
+	ListCell *cell;
+
+	foreach (cell, merge->others)
+	{
+		const HmRun *run = lfirst(cell);
+
+		if (run->shared.stored_at >= group->records[0].arrival.instant &&
+			hm_run_may_have(merge->reader->table->store, run, hash))
+			return true;
+	}
+	return false;
 }
 
 static void
@@ -56,7 +77,7 @@ write_group(Merge *merge, HmGroup *group)
 	uint64 hash = hm_key_hash(table->key, group->key);
 
 	if (group->nrecords > 1 && sees_all_barriers(merge, hash))
-		hm_group_precombine(group, table, false);
+		hm_group_precombine(group, table, needs_newest(merge, group, hash));
 	if (group->ndropped > 0)
 		hm_count_verdicts(table->relid, &group->dropped);
 	if (group->barrier != NULL && group->barrier->stored_at < merge->before)
@@ -159,8 +180,10 @@ hm_merge_runs(HmReader *reader, const HmMergePlan *plan, HmInstant before, Comma
 		{
 			origin.instant = Max(origin.instant, run->shared.stored_at);
 			level = Max(level, run->level + 1);
+			continue;
 		}
-		else if (run->has_barriers)
+		merge.others = lappend(merge.others, run);
+		if (run->has_barriers)
 			merge.other_barriers = lappend(merge.other_barriers, run);
 	}
 	merge.writer = hm_run_writer_begin(&origin, level, maker);
