@@ -149,10 +149,22 @@ note_barrier(HmEntry *entry, void *last)
 		*(HmArrival *) last = entry->arrival;
 }
 
+/* The place of the newest entry that another transaction wrote, or -1.  They are sorted. */
+static int
+last_committed(const HmGroup *group)
+{
+	int i = group->nentries - 1;
+
+	while (i >= 0 && hm_entry_is_own(&group->entries[i]))
+		i--;
+	return i;
+}
+
 /* Records can be combined only across no barrier, and the key's last may be still to come. */
 static void
 drop_before_last_barrier(HmGroup *group, HmReader *reader)
 {
+	int committed = last_committed(group);
 	int kept = 0;
 
 	if (!group->knows_barrier)
@@ -163,7 +175,8 @@ drop_before_last_barrier(HmGroup *group, HmReader *reader)
 	}
 	for (int i = 0; i < group->nentries; i++)
 	{
-		if (hm_arrival_compare(&group->entries[i].arrival, &group->last_barrier) >= 0)
+		if (hm_arrival_compare(&group->entries[i].arrival, &group->last_barrier) >= 0 ||
+			(i == committed && group->last_barrier.instant == HM_INSTANT_OWN))
 			group->entries[kept++] = group->entries[i];
 		else
 			release(&group->entries[i]);
@@ -171,14 +184,25 @@ drop_before_last_barrier(HmGroup *group, HmReader *reader)
 	group->nentries = kept;
 }
 
+/*
+ * A writer asks of a group whether other transactions see the key as pending, to know if it needs a
+ * key lock and a barrier.  So this transaction's entries never displace all the committed ones.
+ */
 bool
 hm_group_thin(HmGroup *group, HmReader *reader)
 {
 	if (likely(group->bytes < 2 * group->bytes_kept + (Size) work_mem * 1024 / THINNING_SHARE) ||
 		hm_table_keeps_history(reader->table))
 		return false;
+	hm_group_finish(group, reader);
 	drop_before_last_barrier(group, reader);
 	hm_group_finish(group, reader);
+	if (group->nrecords > 0 && !hm_entry_is_own(&group->records[0]) &&
+			 hm_entry_is_own(&group->records[group->nrecords - 1]))
+	{
+		group->records++;
+		group->nrecords--;
+	}
 	hm_group_precombine(group, reader->table, true);
 	group->bytes = 0;
 	for (int i = 0; i < group->nentries; i++)
