@@ -210,14 +210,19 @@ hm_search_cover_entry(HmSearch *search, IndexScanDesc scan)
 	Datum values[INDEX_MAX_KEYS];
 	bool isnull[INDEX_MAX_KEYS];
 	Datum key[INDEX_MAX_KEYS];
+	HmOverlay *known;
 	bool again = false;
 
 	if (!passes_screen(searcher, &tid))
 		return;
 
-	/* Where a row is one whole record, only a candidate can lead to it. */
-	if (hm_rule_picks_a_record(table->rule) &&
-		(searcher->screen != NULL || hm_overlay_supersedes(search->rows->overlay, &tid)))
+	/*
+	 * Where a row is one whole record, only a candidate can lead to it.  But this transaction's own
+	 * version of a row is superseded along with a stale one, and no candidate stands for it.
+	 */
+	known = searcher->screen != NULL ? searcher->screen : search->rows->overlay;
+	if (hm_rule_picks_a_record(table->rule) && !known->has_stale &&
+		hm_overlay_supersedes(known, &tid))
 	{
 		hm_overlay_supersede(search->rows->overlay, &tid, &tid);
 		return;

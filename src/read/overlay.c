@@ -106,6 +106,7 @@ add_group(Builder *builder, const HmGroup *group)
 	{
 		ItemPointerData tid = hm_merged_tid(group);
 
+		overlay->has_stale |= keys->met_stale_version;
 		if (keys->base != NULL)
 			supersede(overlay, &keys->base_root, &keys->base->t_self);
 		if (state.row != NULL && overlay->rows != NULL &&

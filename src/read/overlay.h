@@ -22,6 +22,7 @@ typedef struct HmOverlay
 	MemoryContext contents; /* of the next two, once hm_overlay_forget() has made them anew */
 	HmRowStore *rows;		/* under virtual TIDs, and in key order unless added key by key */
 	HmTidSet *superseded;
+	bool has_stale;		 /* it hides a row only because an older version of it is visible too */
 	HmReadCounts counts; /* the work of building it, if it is of the whole table */
 	List *by_index;		 /* its rows as sorted for each index; see index/rows.c */
 } HmOverlay;
