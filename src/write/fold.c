@@ -340,6 +340,8 @@ hm_fold_write(HmFold *fold, const Datum *key, CommandId cid)
 		return false;
 
 	hm_count_verdicts(fold->table->relid, &fold->outcome.state.tally);
+	if (fold->group.nrecords > 0 && fold->group.ndropped > 0)
+		hm_count_verdicts(fold->table->relid, &fold->group.dropped);
 	if (fold->history != NULL)
 		hm_journal_outcome(fold->history, &fold->outcome,
 						   fold->row_is_validated ? NULL : fold->outcome.state.row, cid);
