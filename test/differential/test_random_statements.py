@@ -5,6 +5,7 @@ import pytest
 
 import changes
 import queries
+from support.levels import set_for_good, tiny_thresholds
 from support.seeds import seeds, steps, weighted
 from twins import Refused, Shape, Twins
 
@@ -18,6 +19,8 @@ def play(script, seed, actions):
     shape = Shape(event_time=rng.random() < 0.7, table_type=weighted(rng, {"mor": 5, "cow": 1}),
                   partitioned=rng.random() < 0.2)
     twins = Twins(script, rng, shape, key_count=rng.choice([20, 150, 150, 1500]))
+    if Twins.merge_runs in actions:
+        set_for_good([twins.subject], tiny_thresholds(rng))
     twins.run(changes.AUDIT)
     queries.prepare_statements(twins)
     for _ in range(5):
@@ -52,3 +55,9 @@ def test_dml(script, seed):
 @pytest.mark.parametrize("seed", seeds(20))
 def test_ddl(script, seed):
     play(script, seed + 2_000_000, {**READS, **changes.DML, **changes.DDL})
+
+
+@pytest.mark.parametrize("seed", seeds(6))
+def test_statements_across_levels(script, seed):
+    ddl = changes.DDL if seed % 2 else {}
+    play(script, seed + 3_000_000, {**READS, **changes.DML, **ddl, Twins.merge_runs: 14})

@@ -137,6 +137,9 @@ class Twins:
         for leaf in self.leaves():
             self.subject.compact(leaf)
 
+    def merge_runs(self):
+        self.subject.merge_runs("t")
+
     def assert_equal_and_sound(self):
         self.run("SELECT t::text FROM t")
         for leaf in self.leaves():

@@ -5,8 +5,9 @@ wait.  A step that waits all the same fails on lock_timeout.
 """
 from reads import Reads
 from rules_model import Contents, Record
+from support.levels import set_for_good, tiny_thresholds
 from support.seeds import weighted
-from support.session import literal, values
+from support.session import assert_same_rows, literal, values
 
 
 def send(db, scenario, records, way):
@@ -77,6 +78,14 @@ class History:
         if row_locks:
             self.actions.update({self.update: 6, self.delete: 3, self.overwrite: 3,
                                  self.change_key: 1.5, self.lock: 1})
+
+    def cross_levels(self):
+        sessions = [self.db, *(client.db for client in self.clients)]
+        set_for_good(sessions, tiny_thresholds(self.rng))
+        if self.rng.random() < 0.5:
+            set_for_good(sessions, {"work_mem": "64kB", "maintenance_work_mem": "1MB"})
+        self.actions.update({self.merge_runs: 16, self.merge_in_transaction: 3, self.compact: 2,
+                             self.overtake: 2})
 
     def play(self, steps):
         for _ in range(steps):
@@ -157,6 +166,13 @@ class History:
             fields, record = self.scenario.delete_event(self.rng.choice(numbers))
             client.db.run(f"SELECT hudimerge.delete_event('t', {literal(fields)})")
             self.did(client, [record])
+
+    def burst(self, client):
+        """So many versions of a key or two, in separate batches, that a reader thins them."""
+        if not client.is_open and (numbers := self.may_upsert(client)):
+            records = self.scenario.records(self.rng.choice([40, 300]), numbers[:2])
+            send(client.db, self.scenario, records, "single")
+            self.did(client, records)
 
     def failure(self, client, statement):
         """The SQLSTATE of a statement that should fail, and that leaves the transaction usable."""
@@ -260,11 +276,11 @@ class History:
 
     # Transactions
 
-    def begin(self, client):
+    def begin(self, client, repeatable=0.35):
         if client.is_open:
             return
         client.is_open = True
-        if self.rng.random() < 0.35:
+        if self.rng.random() < repeatable:
             client.db.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
             client.snapshot = self.committed.copy()
         else:
@@ -315,6 +331,45 @@ class History:
         self.reads.whole(self.db, self.committed)
         self.reads.whole(client.db, self.seen_by(client))
         self.db.run("ROLLBACK")
+
+    def overtake(self, client):
+        """A transaction writes a row after several epochs have passed since its snapshot."""
+        others = [other for other in self.clients if other is not client and not other.is_open]
+        self.begin(client, repeatable=1)
+        for _ in range(3):
+            self.rng.choice([self.compact, self.merge_runs])(client)
+            if others:
+                self.upsert(others[0])
+            (self.update if self.update in self.actions else self.upsert)(client)
+        self.reads.in_index_order(client.db, self.seen_by(client))
+
+    def merge_runs(self, client):
+        """A merge changes neither a row's xmin nor the timeline."""
+        queries = [f"SELECT xmin::text, {self.scenario.as_text('t', self.rule.key)} FROM t"]
+        if "history_retention" in self.scenario.options:
+            queries.append("SELECT * FROM hudimerge.timeline('t')")
+        before = [self.db.rows(query) for query in queries]
+        self.db.merge_runs("t")
+        for query, rows in zip(queries, before):
+            assert_same_rows(self.db.rows(query), rows, query)
+        self.reads.check(client.db, self.seen_by(client), 1)
+        if self.rng.random() < 0.3:
+            self.db.assert_sound("t")
+
+    def merge_in_transaction(self, client):
+        """Among a client's own writes, or under its old snapshot.  The lock must not stay."""
+        self.begin(client)
+        client.db.run("SAVEPOINT merging")
+        client.db.merge_runs("t")
+        self.read(client)
+        self.reads.whole(self.db, self.committed)
+        if self.rng.random() < 0.6:
+            self.upsert(client)
+            self.commit(client)
+            self.rollback(client)
+        else:
+            client.db.run("ROLLBACK TO merging; RELEASE merging")
+        self.read(client)
 
     def vacuum(self, client):
         self.db.run(self.rng.choice(["VACUUM (TRUNCATE off) t", "ANALYZE t"]))

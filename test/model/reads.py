@@ -15,7 +15,7 @@ class Reads:
         self.filter_column = self.rng.choice(self.indexable)
         self.all = [self.whole, self.in_key_order, self.backward, self.keys_only, self.lookups,
                     self.key_range, self.filtered, self.count, self.cursor, self.copy_to,
-                    self.sample, self.self_join]
+                    self.sample, self.self_join, self.in_index_order, self.index_join]
 
     def check(self, db, contents, count):
         for read in self.rng.sample(self.all, count):
@@ -66,6 +66,50 @@ class Reads:
         rows = [row for row in contents.rows() if self.rule.equal(column, row[column], value)]
         self.compare(db, f"{self.select} WHERE {column} {test}", rows)
         self.compare(db, f"SELECT {column}::text FROM t WHERE {column} {test}", rows, [column])
+
+    def in_index_order(self, db, contents):
+        """A cursor in the order of the filter's column goes to and fro, then over all the rows."""
+        column, rank = self.filter_column, self.rule.types[self.filter_column].rank
+        descending = self.rng.random() < 0.5
+
+        def position(value):
+            return (1,) if value is None else (0, rank(value))
+
+        def fetch(move):
+            rows = db.rows(f"FETCH {move} FROM c")
+            return rows, [position(row[self.scenario.columns.index(column)]) for row in rows]
+
+        want = sorted((position(row[column]) for row in contents.rows()), reverse=descending)
+        is_open = db.connection.info.transaction_status.name != "IDLE"
+        with db.settings(**plans.INDEX):
+            db.run("BEGIN; " * (not is_open) + f"DECLARE c SCROLL CURSOR FOR {self.select} "
+                   f"ORDER BY t.{column}{' DESC' * descending}")
+        at = 0  # the row that the cursor is on, from 1
+        for _ in range(4):
+            count = self.rng.choice([1, 2, 5, 40])
+            if self.rng.random() < 0.6:
+                assert fetch(f"FORWARD {count}")[1] == want[at:at + count]
+                at = min(at + count, len(want) + 1)
+            else:
+                assert fetch(f"BACKWARD {count}")[1] == want[:max(at - 1, 0)][::-1][:count]
+                at = max(at - count, 0)
+        fetch("BACKWARD ALL")
+        rows, positions = fetch("ALL")
+        assert_same_rows(rows, self.scenario.tuples(contents.rows()), f"in order of {column}")
+        assert positions == want
+        db.run("CLOSE c" + "; COMMIT" * (not is_open))
+
+    def index_join(self, db, contents):
+        """Each value comes twice on the outer side, so the scan is marked and restored."""
+        column, rows = self.filter_column, contents.rows()
+        chosen = [row[column] for row in self.rng.sample(rows, min(len(rows), 8))] * 2 + [None]
+        declaration = self.rule.types[column].declaration.split(" COLLATE")[0]
+        outer = ", ".join(f"({literal(value)}::{declaration})" for value in chosen)
+        with db.settings(**{**plans.INDEX, **plans.JOINS["merge_join"]}, enable_material="off"):
+            self.compare(
+                db, f"{self.select} JOIN (VALUES {outer}) s (v) ON t.{column} = s.v",
+                [row for row in rows for value in chosen
+                 if value is not None and self.rule.equal(column, row[column], value)])
 
     def count(self, db, contents):
         assert db.value("SELECT count(*) FROM t") == len(contents.rows())

@@ -13,7 +13,7 @@ from support.seeds import seeds, steps
 from support.session import literal
 
 
-def play(script, db, seed, table_type, row_locks):
+def play(script, db, seed, table_type, row_locks, levels=False):
     scenario = Scenario(random.Random(seed))
     db.run(scenario.create_table("t", table_type))
     defers = table_type == "mor" and db.status("t", "merges_on_write_because") is None
@@ -24,6 +24,9 @@ def play(script, db, seed, table_type, row_locks):
     history = History(scenario, script, db, defers, row_locks)
     if scenario.rng.random() < 0.7:
         db.run(f"CREATE INDEX ON t ({history.reads.filter_column})")
+    if levels:
+        history.cross_levels()
+        history.actions[history.burst] = 2
     history.play(steps(60))
 
 
@@ -40,6 +43,16 @@ def test_mor_with_row_locks(script, db, seed):
 @pytest.mark.parametrize("seed", seeds(25))
 def test_cow(script, db, seed):
     play(script, db, seed + 2_000_000, "cow", row_locks=True)
+
+
+@pytest.mark.parametrize("seed", seeds(6))
+def test_levels_with_upserts_only(script, db, seed):
+    play(script, db, seed + 10_000_000, "mor", row_locks=False, levels=True)
+
+
+@pytest.mark.parametrize("seed", seeds(10))
+def test_levels_with_row_locks(script, db, seed):
+    play(script, db, seed + 11_000_000, "mor", row_locks=True, levels=True)
 
 
 def without_ties(rule, records):

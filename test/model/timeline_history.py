@@ -58,10 +58,10 @@ class TimelineHistory(History):
         # A statement's row is one to three of the changes.
         assert sum(isinstance(change, Record) for change in changes) <= records <= len(changes)
 
-    def begin(self, client):
+    def begin(self, client, **how):
         if not client.is_open:
             self.snapshot_positions[client] = self.past.last()
-        super().begin(client)
+        super().begin(client, **how)
 
     def read_history(self, client):
         """A transaction sees the commits in its snapshot, and none of its own writes."""

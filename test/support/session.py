@@ -138,6 +138,9 @@ class Session:
     def compact(self, table):
         return self.value(f"SELECT hudimerge.compact('{table}')")
 
+    def merge_runs(self, table):
+        self.run(f"SELECT hudimerge.merge_runs('{table}')")
+
     def assert_sound(self, table):
         assert self.rows(f"SELECT * FROM hudimerge.verify('{table}')") == []
 
