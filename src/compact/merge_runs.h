@@ -13,6 +13,6 @@
  * entries it replaced.
  */
 extern int64 hm_merge_runs(HmReader *reader, const HmMergePlan *plan, HmInstant before,
-						  CommandId cid, bool parts);
+						   CommandId cid, bool parts);
 
 #endif
