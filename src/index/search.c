@@ -17,6 +17,16 @@
 #define ENTRIES_PER_LOOKUP 2
 #define FREE_LOOKUPS 256
 
+/* Each version of a key is a candidate.  A key with this many is not merged again for each. */
+#define HOT_ENTRIES 16
+
+typedef struct HotKey
+{
+	uint64 hash;
+	HeapTuple key;
+	HeapTuple row; /* that is still to be met, or NULL */
+} HotKey;
+
 struct HmSearch
 {
 	HmSearcher *searcher;
@@ -34,6 +44,9 @@ struct HmSearch
 	HTAB *added_tids;
 	ItemPointerData last_added;
 	int64 nadded_tids;
+
+	HTAB *hot_keys;
+	Size hot_bytes;
 };
 
 /* Where in the index's order a key was met */
@@ -43,6 +56,8 @@ typedef struct Meeting
 	const Datum *values;
 	const bool *isnull;
 	bool by_base;
+	MemoryContext context; /* for the next, if that is wanted */
+	HeapTuple elsewhere;   /* the key's row, if it has other values */
 } Meeting;
 
 HmSearch *
@@ -120,6 +135,16 @@ belongs_here(const Meeting *meeting, HeapTuple row)
 		   0;
 }
 
+static HeapTuple
+copy_into(MemoryContext context, HeapTuple tuple)
+{
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	HeapTuple copy = heap_copytuple(tuple);
+
+	MemoryContextSwitchTo(caller);
+	return copy;
+}
+
 /*
  * An HmRowFilter.  A row that is met through the base has to come after the candidates before it,
  * so those are taken first.
@@ -131,7 +156,11 @@ accept_row(HeapTuple row, ItemPointer tid, ItemPointer base, void *arg)
 	HmSearch *search = meeting->search;
 
 	if (!belongs_here(meeting, row))
+	{
+		if (meeting->context != NULL)
+			meeting->elsewhere = copy_into(meeting->context, row);
 		return false;
+	}
 	while (meeting->by_base && hm_search_step(search, meeting->values, meeting->isnull))
 		CHECK_FOR_INTERRUPTS();
 	if (base != NULL ? !is_first_with_base(search, base) : !is_first_with_tid(search, tid))
@@ -161,6 +190,59 @@ ties_with_last_row(HmSearch *search, const Datum *values, const bool *isnull)
 	return !comes_before(search, last, last_isnull, values, isnull);
 }
 
+static HotKey *
+find_hot_key(HmSearch *search, const Datum *key)
+{
+	HmKey *definition = search->searcher->reader->table->key;
+	Datum values[INDEX_MAX_KEYS];
+	uint64 hash;
+	HotKey *hot;
+
+	if (search->hot_keys == NULL)
+		return NULL;
+	hash = hm_key_hash(definition, key);
+	hot = hash_search(search->hot_keys, &hash, HASH_FIND, NULL);
+	if (hot == NULL)
+		return NULL;
+	hm_key_extract(definition, hot->key, values);
+	return hm_key_compare(definition, key, values) == 0 ? hot : NULL;
+}
+
+static void
+add_hot_key(HmSearch *search, const Datum *key, HeapTuple row)
+{
+	HmKey *definition = search->searcher->reader->table->key;
+	HASHCTL control = {
+		.keysize = sizeof(uint64), .entrysize = sizeof(HotKey), .hcxt = search->context};
+	HotKey hot = {hm_key_hash(definition, key),
+				  copy_into(search->context, hm_key_tuple(definition, key)),
+				  copy_into(search->context, row)};
+
+	if (search->hot_keys == NULL)
+		search->hot_keys =
+			hash_create("hudimerge hot keys", 16, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	*(HotKey *) hash_search(search->hot_keys, &hot.hash, HASH_ENTER, NULL) = hot;
+	search->hot_bytes +=
+		sizeof(HotKey) + 2 * HEAPTUPLESIZE + hot.key->t_len + (row != NULL ? row->t_len : 0);
+}
+
+static void
+meet_candidate(HmSearch *search, const Datum *key, Meeting *meeting)
+{
+	HotKey *hot = find_hot_key(search, key);
+	int64 nentries;
+
+	if (hot != NULL && (hot->row == NULL || !belongs_here(meeting, hot->row)))
+		return;
+	meeting->context = CurrentMemoryContext;
+	nentries = hm_overlay_add_key(search->rows->overlay, search->searcher->reader, key, accept_row,
+								  meeting);
+	if (hot != NULL)
+		hot->row = NULL;
+	else if (nentries >= HOT_ENTRIES && search->hot_bytes < (Size) work_mem * 1024)
+		add_hot_key(search, key, meeting->elsewhere);
+}
+
 bool
 hm_search_step(HmSearch *search, const Datum *limit, const bool *limit_isnull)
 {
@@ -177,8 +259,7 @@ hm_search_step(HmSearch *search, const Datum *limit, const bool *limit_isnull)
 	if (search->nadded_tids > 0 && !ties_with_last_row(search, meeting.values, meeting.isnull))
 		forget_tids(search);
 	if (hm_candidates_key(search->candidates, key))
-		hm_overlay_add_key(search->rows->overlay, search->searcher->reader, key, accept_row,
-						   &meeting);
+		meet_candidate(search, key, &meeting);
 	hm_candidates_take(search->candidates);
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
 	return true;

@@ -32,7 +32,7 @@ extern HmSearch *hm_search_begin(HmSearcher *searcher, HmIndexRows *rows, HmInde
  * Take the next candidate, if there is one before these index values, or at all if they are NULL.
  * Returns whether there was.  It may add a row.
  */
-extern bool hm_search_step(HmSearch *search, const Datum *values, const bool *isnull);
+extern bool hm_search_step(HmSearch *search, const Datum *limit, const bool *limit_isnull);
 
 /*
  * Make the overlay cover the key of the entry that the index has just returned, in the direction of

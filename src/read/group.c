@@ -198,7 +198,7 @@ hm_group_thin(HmGroup *group, HmReader *reader)
 	drop_before_last_barrier(group, reader);
 	hm_group_finish(group, reader);
 	if (group->nrecords > 0 && !hm_entry_is_own(&group->records[0]) &&
-			 hm_entry_is_own(&group->records[group->nrecords - 1]))
+		hm_entry_is_own(&group->records[group->nrecords - 1]))
 	{
 		group->records++;
 		group->nrecords--;

@@ -268,7 +268,7 @@ hm_overlay_of_keys(HmReader *reader, const Datum *keys, int64 nkeys)
 	return builder.overlay != NULL ? end_build(&builder) : NULL;
 }
 
-void
+int64
 hm_overlay_add_key(HmOverlay *overlay, HmReader *reader, const Datum *key, HmRowFilter filter,
 				   void *arg)
 {
@@ -277,12 +277,13 @@ hm_overlay_add_key(HmOverlay *overlay, HmReader *reader, const Datum *key, HmRow
 
 	hm_reader_lookup(reader, key, &group);
 	if (!hm_group_matters(&group))
-		return;
+		return group.nentries;
 	begin_build(&builder, overlay, reader, false);
 	builder.filter = filter;
 	builder.filter_arg = arg;
 	add_group(&builder, &group);
 	end_build(&builder);
+	return group.nentries + group.ndropped;
 }
 
 HmOverlay *

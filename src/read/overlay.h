@@ -60,9 +60,12 @@ extern HmOverlay *hm_overlay_of_some(HmReader *reader, bool (*wants)(const Datum
 /* Says whether to add a merged row.  'base' is the TID of the row that it supersedes, or NULL. */
 typedef bool (*HmRowFilter)(HeapTuple row, ItemPointer tid, ItemPointer base, void *arg);
 
-/* Merge one more key, perhaps again.  It leaves garbage in the current memory context. */
-extern void hm_overlay_add_key(HmOverlay *overlay, HmReader *reader, const Datum *key,
-							   HmRowFilter filter, void *arg);
+/*
+ * Merge one more key, perhaps again, and return how many entries that took.  It leaves garbage in
+ * the current memory context.
+ */
+extern int64 hm_overlay_add_key(HmOverlay *overlay, HmReader *reader, const Datum *key,
+								HmRowFilter filter, void *arg);
 
 /*
  * An overlay of a range that is made as a scan goes along it, so that one that stops early pays for

@@ -146,3 +146,17 @@ def test_a_commit_that_folds_a_thinned_key_hides_the_committed_records(script):
         db.run("COMMIT")
         locker.run("COMMIT")
         assert db.value("SELECT n FROM hot WHERE id = 1") == versions
+
+
+def test_a_search_does_not_merge_a_hot_key_for_each_version(script):
+    db, versions = script.session(), 200
+    db.run("CREATE TABLE busy (id int PRIMARY KEY, n int) USING hudimerge "
+           "WITH (auto_compact = off); CREATE INDEX ON busy (n)")
+    for n in range(versions):
+        db.run(f"INSERT INTO busy VALUES (1, {n})")
+    query = "TABLE busy ORDER BY n"
+    with db.settings(**plans.INDEX):
+        [explained] = db.value(f"EXPLAIN (ANALYZE, FORMAT json) {query}")
+        [merge] = explained["Plan"]["Plans"]
+        assert versions <= merge["Pending Records Merged"] <= 2 * versions
+        assert db.rows(query) == [(1, versions - 1)]

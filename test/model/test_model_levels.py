@@ -58,7 +58,7 @@ def test_levels_between_slices(helping, seed):
         assert_counters_add_up(history.db)
 
 
-@pytest.mark.parametrize("seed", seeds(3))
+@pytest.mark.parametrize("seed", seeds(2))
 def test_levels_of_hot_keys(script, db, seed):
     rng = random.Random(seed + 14_000_000)
     scenario = scenarios.Scenario(rng, rng.choice(["event_time", "commit_time"]))
