@@ -9,7 +9,7 @@
  * Every row is in exactly one, so all have the same chance, however many pages hold none.
  *
  * Merging a key costs a probe, and the snapshot keeps retired runs meanwhile.  So with much
- *pending, only one key in so many takes part, chosen by its hash, and stands for the others.
+ * pending, only one key in so many takes part, chosen by its hash, and stands for the others.
  *
  * Unlike a heap, the base is read under an MVCC snapshot.  It is the overlay's, as a concurrent
  * compaction would otherwise have a key counted twice or not at all.
@@ -192,7 +192,7 @@ choose_thinning(HmReader *reader, const HmBacklog *backlog)
 
 	if ((double) backlog->entries < 2 * wanted || !hm_key_hashes_well(reader->table->key))
 		return 1;
-	cursor = hm_cursor_begin(reader, &(HmCursorOptions){0});
+	cursor = hm_cursor_begin(reader, &(HmCursorOptions){.may_overflow = true});
 	for (HmGroup *group; (group = hm_cursor_next(cursor)) != NULL;)
 		keys += group->nrecords > 0;
 	hm_cursor_end(cursor);

@@ -26,7 +26,8 @@ extern void hm_parallel_leave(HmScan *scan);
 /* With an overlay: move on to a row that no other participant has, if one of 'count' is left. */
 extern bool hm_parallel_next_row(HmScan *scan, int64 count);
 
-/* With a stream: the number of a range of keys that no other participant has, if it is below this.
+/*
+ * With a stream: the number of a range of keys that no other participant has, if it is below this.
  */
 #define HM_PARALLEL_SHARES 16
 extern int64 hm_parallel_next_share(HmScan *scan);

@@ -151,7 +151,9 @@ fold_change(HmBulkFold *fold, HmBulkKey *change, const Datum *key, HeapTuple bas
 						change->records,
 						change->nrecords,
 						.marks_under = fold->may_have_marks ? fold->reader->snapshot : NULL,
-						.with_events = fold->history != NULL};
+						.with_events = fold->history != NULL,
+						.reread = change->nomitted > 0 ? fold->reader : NULL,
+						.reread_before = fold->options.before};
 	HmNewVersion version = {.indexes = TU_None};
 	HmOutcome outcome;
 	IndexTuple entry;
@@ -213,17 +215,35 @@ hm_bulk_fold_try(HmBulkFold *fold, HmBulkKey *change, int64 candidate)
 	fold_change(fold, change, key, base);
 }
 
+typedef struct Carrying
+{
+	HmOrigin origin;
+	uint64 hash;
+	uint8 flags;
+} Carrying;
+
+static void
+carry(HmEntry *entry, void *arg)
+{
+	Carrying *carrying = arg;
+
+	entry->flags |= carrying->flags;
+	hm_delta_add_loose(&carrying->origin, entry, carrying->hash);
+}
+
 void
-hm_carry_forward(const HmTable *table, const HmSweepOptions *options, HmBulkKey *change,
+hm_carry_forward(HmReader *reader, const HmSweepOptions *options, HmBulkKey *change,
 				 const Datum *key)
 {
-	HmOrigin origin = {table->store, options->cid, options->before};
+	Carrying carrying = {{reader->table->store, options->cid, options->before},
+						 hm_key_hash(reader->table->key, key),
+						 HM_ENTRY_REPACKED | (change->records[0].flags & HM_ENTRY_UNFOLDABLE)};
 
-	for (int i = 0; i < change->nrecords; i++)
-	{
-		change->records[i].flags |= HM_ENTRY_REPACKED;
-		hm_delta_add_loose(&origin, &change->records[i], hm_key_hash(table->key, key));
-	}
+	if (change->nomitted > 0)
+		hm_visit_pending(reader, key, options->before, carry, &carrying);
+	else
+		for (int i = 0; i < change->nrecords; i++)
+			carry(&change->records[i], &carrying);
 }
 
 /* For DDL, which can leave nothing pending: wait for the key, as a statement would. */
@@ -258,8 +278,8 @@ hm_bulk_fold_finish(HmBulkFold *fold, HmBulkKey *change)
 		fold_when_free(fold, key);
 	else
 	{
-		hm_carry_forward(fold->reader->table, &fold->options, change, key);
-		fold->folded -= change->nrecords;
+		hm_carry_forward(fold->reader, &fold->options, change, key);
+		fold->folded -= change->nrecords + change->nomitted;
 	}
 }
 
@@ -276,7 +296,9 @@ hm_bulk_key_create(const HmTable *table, const HmGroup *group, bool precombine,
 	for (int i = 0; i < count; i++)
 		records[i] = hm_entry_record(&group->records[i]);
 
-	if (count > 1 && precombine && !hm_table_keeps_history(table))
+	if (precombine && !group->overflowed && group->ndropped > 0)
+		hm_count_verdicts(table->relid, &group->dropped);
+	if (count > 1 && precombine && !group->overflowed && !hm_table_keeps_history(table))
 	{
 		HmTally dropped = {0};
 
@@ -289,7 +311,9 @@ hm_bulk_key_create(const HmTable *table, const HmGroup *group, bool precombine,
 	for (int i = 0; i < count; i++)
 		size += MAXALIGN(records[i].tuple->t_len);
 	change = MemoryContextAllocHuge(context, size);
-	*change = (HmBulkKey){.progress = HM_NOT_MERGED, .nrecords = count};
+	*change = (HmBulkKey){.progress = HM_NOT_MERGED,
+						  .nrecords = count,
+						  .nomitted = group->overflowed ? (int32) group->ndropped : 0};
 
 	space = (char *) MAXALIGN(&change->records[count]);
 	for (int i = 0; i < count; i++)
@@ -308,8 +332,6 @@ HmBulkKey *
 hm_bulk_fold_prepare(HmBulkFold *fold, const HmGroup *group)
 {
 	fold->folded += group->nrecords + group->ndropped;
-	if (group->ndropped > 0 && fold->options.before != HM_INSTANT_NONE)
-		hm_count_verdicts(fold->reader->table->relid, &group->dropped);
 	return hm_bulk_key_create(fold->reader->table, group, fold->options.before != HM_INSTANT_NONE,
 							  fold->changes_in);
 }

@@ -37,6 +37,7 @@ typedef struct HmBulkKey
 {
 	HmBulkProgress progress;
 	int nrecords;
+	int32 nomitted;		  /* by a group that overflowed, or 0 */
 	IndexTuple key_entry; /* yet to be added to the primary key; may overwrite the records */
 	HmEntry records[FLEXIBLE_ARRAY_MEMBER]; /* their tuples follow */
 } HmBulkKey;
@@ -46,7 +47,7 @@ extern HmBulkKey *hm_bulk_key_create(const HmTable *table, const HmGroup *group,
 									 MemoryContext context);
 
 /* Write a key's records again, as loose entries that the round leaves pending. */
-extern void hm_carry_forward(const HmTable *table, const HmSweepOptions *options, HmBulkKey *change,
+extern void hm_carry_forward(HmReader *reader, const HmSweepOptions *options, HmBulkKey *change,
 							 const Datum *key);
 
 typedef struct HmBulkFold

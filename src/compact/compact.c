@@ -347,6 +347,7 @@ sweep_all(Round *round)
 	HmInstant before = round->options.before;
 	HmCursor *cursor =
 		hm_cursor_begin(&round->reader, &(HmCursorOptions){.stored_before = before,
+														   .may_overflow = true,
 														   .runs_kb = kilobytes_for(RUNS_SHARE)});
 	sweep_keys(round, cursor, PG_INT64_MAX);
 	delete_loose(round);
@@ -394,6 +395,7 @@ sweep_slice(Round *round)
 					.locate = reader->manifest->folded_through ? hm_reader_locate_unfolded : NULL,
 					.locate_arg = reader,
 					.stored_before = round->options.before,
+					.may_overflow = true,
 					.runs_kb = kilobytes_for(RUNS_SHARE)});
 	HeapTuple last_key;
 

@@ -3,8 +3,8 @@
  *	  Merging runs by size.
  *
  * A merge takes the smallest runs, provided that there are enough of them and that none is more
- *than a third of the result.  So a record's run at least triples each time that it is copied, and
- *the number of runs grows with the logarithm of the delta, until they reach their largest size.
+ * than a third of the result.  So a record's run at least triples each time that it is copied, and
+ * the number of runs grows with the logarithm of the delta, until they reach their largest size.
  */
 #include "postgres.h"
 

@@ -76,7 +76,7 @@ write_group(Merge *merge, HmGroup *group)
 	const HmTable *table = merge->reader->table;
 	uint64 hash = hm_key_hash(table->key, group->key);
 
-	if (group->nrecords > 1 && sees_all_barriers(merge, hash))
+	if (group->nrecords > 1 && !group->is_piece && sees_all_barriers(merge, hash))
 		hm_group_precombine(group, table, needs_newest(merge, group, hash));
 	if (group->ndropped > 0)
 		hm_count_verdicts(table->relid, &group->dropped);
@@ -91,6 +91,7 @@ write_entries(Merge *merge)
 {
 	HmCursor *cursor =
 		hm_cursor_begin(merge->reader, &(HmCursorOptions){.stored_before = merge->before,
+														  .in_pieces = true,
 														  .these_runs = true,
 														  .runs = merge->plan->runs,
 														  .max_loose = merge->plan->nloose,

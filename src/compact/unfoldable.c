@@ -90,7 +90,9 @@ sweep_keys(void *arg)
 	for (int i = 0; i < attempt->count; i++)
 	{
 		HmGroup group = {.records = attempt->keys[i]->records,
-						 .nrecords = attempt->keys[i]->nrecords};
+						 .nrecords = attempt->keys[i]->nrecords,
+						 .ndropped = attempt->keys[i]->nomitted,
+						 .overflowed = attempt->keys[i]->nomitted > 0};
 
 		hm_key_extract(reader->table->key, &group.records[0].tuple, group.key);
 		hm_sweep_add(sweep, &group);
@@ -113,11 +115,11 @@ set_aside(HmCarefulSweep *sweep, HmBulkKey *change, const ErrorData *error)
 		sweep->unfoldable.message = MemoryContextStrdup(
 			sweep->context,
 			psprintf("could not fold key %s: %s", hm_key_to_text(table->key, key), error->message));
-	sweep->unfoldable.records += change->nrecords;
+	sweep->unfoldable.records += change->nrecords + change->nomitted;
 
 	for (int i = 0; i < change->nrecords; i++)
 		change->records[i].flags |= HM_ENTRY_UNFOLDABLE;
-	hm_carry_forward(table, &sweep->options, change, key);
+	hm_carry_forward(sweep->reader, &sweep->options, change, key);
 }
 
 /*
@@ -171,7 +173,7 @@ hm_careful_sweep_add(HmCarefulSweep *sweep, const HmGroup *group)
 	caller = MemoryContextSwitchTo(sweep->waiting);
 	change = hm_bulk_key_create(sweep->reader->table, group, true, sweep->waiting);
 	MemoryContextSwitchTo(caller);
-	sweep->folded += group->nrecords - change->nrecords;
+	sweep->folded += group->nrecords + group->ndropped - change->nrecords - change->nomitted;
 	sweep->keys[sweep->nkeys++] = change;
 
 	if (alone || sweep->nkeys == MAX_KEYS_AT_ONCE ||

@@ -3,9 +3,8 @@
  *	  Merging two ordered streams: the index's entries ("base") and the overlay's.
  *
  * The index is read one entry ahead.  Where two compare equal, the index's comes first, in the
- * direction of growth.  An index
- * that has run out starts from that end when it is asked for the other direction, so after a change
- * of direction its next entry is always the right one.
+ * direction of growth.  An index that has run out starts from that end when it is asked for the
+ * other direction, so after a change of direction its next entry is always the right one.
  *
  * An overlay that grows does so in the direction of the first fetch, and only far enough to decide
  * which stream comes next.  Growth never renumbers the overlay's entries: they count up from 0 in a

@@ -37,10 +37,12 @@ hm_count_pending(Relation rel, Snapshot snapshot)
 		pending = (HmPending){.records = backlog.entries, .oldest = backlog.oldest};
 	else
 	{
-		cursor = hm_cursor_begin(&reader, &(HmCursorOptions){0});
+		cursor = hm_cursor_begin(&reader, &(HmCursorOptions){.may_overflow = true});
 		while ((group = hm_cursor_next(cursor)) != NULL)
 		{
 			pending.records += group->nrecords + group->ndropped;
+			if (group->overflowed)
+				pending.oldest = backlog.oldest;
 			for (int i = 0; i < group->nrecords; i++)
 				pending.oldest = Min(pending.oldest, group->records[i].arrival.sent_at);
 		}
@@ -107,7 +109,7 @@ hm_history_size(Relation rel, Snapshot snapshot)
 static void
 visit_pending(HmReader *reader, MemoryContext per_key, HmMarksVisitor visit, void *arg)
 {
-	HmCursor *cursor = hm_cursor_begin(reader, &(HmCursorOptions){0});
+	HmCursor *cursor = hm_cursor_begin(reader, &(HmCursorOptions){.may_overflow = true});
 	HmKeyReader keys;
 	HmGroup *group;
 

@@ -36,7 +36,7 @@ typedef struct Source
 
 	bool has_entry; /* false while 'key' is from the run's header */
 	HmEntry entry;
-	void *sorted; /* the memory of an entry from the sort */
+	HmEntry *sorted; /* the memory of an entry from the sort */
 	Datum key[FLEXIBLE_ARRAY_MEMBER];
 } Source;
 
@@ -56,6 +56,7 @@ struct HmCursor
 	HmSort *sort; /* of the key columns and a bytea with the entry and its tuple */
 
 	HmGroup group;
+	bool was_cut;		/* its key has more entries */
 	HeapTuple key_copy; /* of the group's key, once it has been thinned */
 	List *spent;		/* memory that the group points into, and no source does any more */
 };
@@ -99,7 +100,6 @@ static void
 sort_entry(HmCursor *cursor, HmEntry *entry)
 {
 	int ncolumns = cursor->key->ncolumns;
-	Size size = VARHDRSZ + MAXALIGN(sizeof(HmEntry)) + entry->tuple.t_len;
 	Datum values[INDEX_MAX_KEYS + 1];
 	bytea *packed;
 
@@ -111,10 +111,7 @@ sort_entry(HmCursor *cursor, HmEntry *entry)
 			hm_key_sort_begin(cursor->key, 1, (Oid[]){BYTEAOID}, 0, cursor->options.descending,
 							  cursor->options.sort_kb > 0 ? cursor->options.sort_kb : work_mem);
 
-	packed = palloc0(size);
-	SET_VARSIZE(packed, size);
-	memcpy(VARDATA(packed), entry, sizeof(HmEntry));
-	memcpy(VARDATA(packed) + MAXALIGN(sizeof(HmEntry)), entry->tuple.t_data, entry->tuple.t_len);
+	packed = hm_entry_pack(entry);
 	values[ncolumns] = PointerGetDatum(packed);
 	hm_sort_put(cursor->sort, values, NULL);
 	pfree(packed);
@@ -169,7 +166,6 @@ static bool
 advance_sort(HmCursor *cursor, Source *source)
 {
 	TupleTableSlot *row;
-	char *packed;
 
 	if (source->sorted != NULL)
 		cursor->spent = lappend(cursor->spent, source->sorted);
@@ -178,12 +174,8 @@ advance_sort(HmCursor *cursor, Source *source)
 	if (row == NULL)
 		return false;
 
-	packed = DatumGetPointer(row->tts_values[cursor->key->ncolumns]);
-	source->sorted =
-		memcpy(palloc(VARSIZE_ANY_EXHDR(packed)), VARDATA_ANY(packed), VARSIZE_ANY_EXHDR(packed));
-	source->entry = *(HmEntry *) source->sorted;
-	source->entry.tuple.t_data =
-		(HeapTupleHeader) ((char *) source->sorted + MAXALIGN(sizeof(HmEntry)));
+	source->sorted = hm_entry_unpack(row->tts_values[cursor->key->ncolumns]);
+	source->entry = *source->sorted;
 	source->has_entry = true;
 	hm_key_extract(cursor->key, &source->entry.tuple, source->key);
 	return true;
@@ -365,6 +357,7 @@ hm_cursor_begin(HmReader *reader, const HmCursorOptions *options)
 	cursor->options = *options;
 	cursor->key = reader->table->key;
 	cursor->context = context;
+	cursor->group.may_overflow = options->may_overflow;
 	cursor->step = options->descending ? -1 : 1;
 
 	for (int i = 0; i < manifest->nruns; i++)
@@ -422,6 +415,7 @@ hm_cursor_next(HmCursor *cursor)
 	MemoryContext caller = MemoryContextSwitchTo(cursor->context);
 	Source *source = cursor->top;
 	HmGroup *group = NULL;
+	bool repeats;
 
 	free_spent(cursor);
 	if (cursor->key_copy != NULL)
@@ -442,7 +436,10 @@ hm_cursor_next(HmCursor *cursor)
 			if (source->has_entry)
 				gather(cursor, source);
 			source = advance_top(cursor);
-		} while (source != NULL && hm_tournament_repeats(cursor->tournament, group->key));
+			repeats = source != NULL && hm_tournament_repeats(cursor->tournament, group->key);
+		} while (repeats && !(cursor->options.in_pieces && group->bytes > (Size) work_mem * 1024));
+		group->is_piece = repeats || cursor->was_cut;
+		cursor->was_cut = repeats;
 		hm_group_finish(group, cursor->reader);
 	}
 	MemoryContextSwitchTo(caller);

@@ -21,6 +21,10 @@ typedef struct HmCursorOptions
 	int64 max_loose;
 	bool descending;
 
+	/* For a key with very many entries: see HmGroup, or return it in several groups. */
+	bool may_overflow;
+	bool in_pieces;
+
 	/* Kilobytes for a block of each run, and for sorting all else.  Zero means work_mem. */
 	int runs_kb;
 	int sort_kb;

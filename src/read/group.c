@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
@@ -25,7 +26,7 @@ start(HmGroup *group)
 {
 	group->nentries = 0;
 	group->bytes = group->bytes_kept = 0;
-	group->knows_barrier = false;
+	group->knows_barrier = group->overflowed = false;
 	group->dropped = (HmTally){0};
 	group->ndropped = 0;
 }
@@ -184,6 +185,38 @@ drop_before_last_barrier(HmGroup *group, HmReader *reader)
 	group->nentries = kept;
 }
 
+static Size
+thinning_bytes(void)
+{
+	return (Size) work_mem * 1024 / THINNING_SHARE;
+}
+
+static Size
+size_of_entries(const HmGroup *group)
+{
+	Size bytes = 0;
+
+	for (int i = 0; i < group->nentries; i++)
+		bytes += sizeof(HmEntry) + group->entries[i].tuple.t_len;
+	return bytes;
+}
+
+/* Keep only the newest of a finished group's records.  All of them will be judged when reread. */
+static void
+overflow(HmGroup *group)
+{
+	int omitted = Max(group->nrecords - 1, 0);
+
+	for (int i = 0; i < omitted; i++)
+		release(&group->records[i]);
+	if (omitted > 0)
+		group->records[0] = group->records[omitted];
+	group->nentries -= omitted;
+	group->ndropped += omitted;
+	group->dropped = (HmTally){0};
+	group->overflowed = true;
+}
+
 /*
  * A writer asks of a group whether other transactions see the key as pending, to know if it needs a
  * key lock and a barrier.  So this transaction's entries never displace all the committed ones.
@@ -191,7 +224,7 @@ drop_before_last_barrier(HmGroup *group, HmReader *reader)
 bool
 hm_group_thin(HmGroup *group, HmReader *reader)
 {
-	if (likely(group->bytes < 2 * group->bytes_kept + (Size) work_mem * 1024 / THINNING_SHARE) ||
+	if (likely(group->bytes < 2 * group->bytes_kept + thinning_bytes()) ||
 		hm_table_keeps_history(reader->table))
 		return false;
 	hm_group_finish(group, reader);
@@ -203,14 +236,14 @@ hm_group_thin(HmGroup *group, HmReader *reader)
 		group->records++;
 		group->nrecords--;
 	}
-	hm_group_precombine(group, reader->table, true);
-	group->bytes = 0;
+	if (!group->overflowed)
+		hm_group_precombine(group, reader->table, true);
+	if (group->overflowed || (group->may_overflow && group->nrecords > 2 &&
+							  size_of_entries(group) > thinning_bytes() / 2))
+		overflow(group);
 	for (int i = 0; i < group->nentries; i++)
-	{
 		copy_tuple(&group->entries[i]);
-		group->bytes += sizeof(HmEntry) + group->entries[i].tuple.t_len;
-	}
-	group->bytes_kept = group->bytes;
+	group->bytes = group->bytes_kept = size_of_entries(group);
 	return true;
 }
 
@@ -229,12 +262,98 @@ gather(HmEntry *entry, void *arg)
 	hm_group_thin(lookup->group, lookup->reader);
 }
 
-void
-hm_reader_lookup(HmReader *reader, const Datum *key, HmGroup *group)
+static void
+look_up(HmReader *reader, const Datum *key, HmGroup *group, bool may_overflow)
 {
 	memcpy(group->key, key, reader->table->key->ncolumns * sizeof(Datum));
 	group->capacity = 0;
+	group->may_overflow = may_overflow;
 	start(group);
 	hm_reader_visit_key(reader, key, false, gather, &(Lookup){reader, group});
 	hm_group_finish(group, reader);
+}
+
+void
+hm_reader_lookup(HmReader *reader, const Datum *key, HmGroup *group)
+{
+	look_up(reader, key, group, false);
+}
+
+void
+hm_reader_lookup_to_merge(HmReader *reader, const Datum *key, HmGroup *group)
+{
+	look_up(reader, key, group, true);
+}
+
+typedef struct Rereading
+{
+	HmArrival last_barrier;
+	HmInstant stored_from;
+	HmInstant stored_before;
+	HmSort *sort; /* of the arrival's instant and step, and a bytea with the entry and its tuple */
+} Rereading;
+
+static void
+sort_if_pending(HmEntry *entry, void *arg)
+{
+	Rereading *rereading = arg;
+	bytea *packed;
+
+	if (hm_arrival_compare(&entry->arrival, &rereading->last_barrier) <= 0 ||
+		entry->stored_at < rereading->stored_from ||
+		(rereading->stored_before != HM_INSTANT_NONE &&
+		 entry->stored_at >= rereading->stored_before))
+		return;
+	packed = hm_entry_pack(entry);
+	hm_sort_put(rereading->sort,
+				(Datum[]){Int64GetDatum(entry->arrival.instant), Int64GetDatum(entry->arrival.step),
+						  PointerGetDatum(packed)},
+				NULL);
+	pfree(packed);
+}
+
+void
+hm_visit_pending(HmReader *reader, const Datum *key, HmInstant before, HmEntryVisitor visit,
+				 void *arg)
+{
+	Rereading rereading = {
+		.stored_from = hm_reader_has_folded(reader, key) ? reader->manifest->folded_before : 0,
+		.stored_before = before,
+		.sort = hm_sort_begin(hm_sort_desc(NULL, 3, (Oid[]){INT8OID, INT8OID, BYTEAOID}), 2, false,
+							  work_mem / 2)};
+	TupleTableSlot *row;
+
+	hm_reader_visit_key(reader, key, true, note_barrier, &rereading.last_barrier);
+	hm_reader_visit_key(reader, key, false, sort_if_pending, &rereading);
+	while ((row = hm_sort_next(rereading.sort)) != NULL)
+	{
+		HmEntry *entry = hm_entry_unpack(row->tts_values[2]);
+
+		CHECK_FOR_INTERRUPTS();
+		visit(entry, arg);
+		pfree(entry);
+	}
+	hm_sort_end(rereading.sort);
+}
+
+bytea *
+hm_entry_pack(const HmEntry *entry)
+{
+	Size size = VARHDRSZ + MAXALIGN(sizeof(HmEntry)) + entry->tuple.t_len;
+	bytea *packed = palloc0(size);
+
+	SET_VARSIZE(packed, size);
+	memcpy(VARDATA(packed), entry, sizeof(HmEntry));
+	memcpy(VARDATA(packed) + MAXALIGN(sizeof(HmEntry)), entry->tuple.t_data, entry->tuple.t_len);
+	return packed;
+}
+
+HmEntry *
+hm_entry_unpack(Datum packed)
+{
+	Size size = VARSIZE_ANY_EXHDR(DatumGetPointer(packed));
+	HmEntry *entry = memcpy(palloc(size), VARDATA_ANY(DatumGetPointer(packed)), size);
+
+	entry->tuple.t_data = (HeapTupleHeader) ((char *) entry + MAXALIGN(sizeof(HmEntry)));
+	return entry;
 }

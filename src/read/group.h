@@ -22,6 +22,14 @@ typedef struct HmGroup
 	HmTally dropped;
 	int64 ndropped;
 
+	/*
+	 * Where records cannot be dropped, as under a sum, a group that 'may_overflow' leaves out all
+	 * but a few, the newest among them.  hm_visit_pending() then reads them again.
+	 */
+	bool may_overflow;
+	bool overflowed;
+	bool is_piece; /* see HmCursorOptions */
+
 	/* Set by hm_group_finish() */
 	HmEntry *barrier; /* the last one, or NULL */
 	HmEntry *records; /* the pending ones, in arrival order */
@@ -58,12 +66,26 @@ extern void hm_group_precombine(HmGroup *group, const HmTable *table, bool keep_
 /* Fill in and finish a key's group, in the current memory context.  It points into 'key'. */
 extern void hm_reader_lookup(HmReader *reader, const Datum *key, HmGroup *group);
 
+/* The same for a group that is only to be merged, and so may overflow. */
+extern void hm_reader_lookup_to_merge(HmReader *reader, const Datum *key, HmGroup *group);
+
+/*
+ * Visit a key's pending records in arrival order, through a sort.  Unless 'before' is
+ * HM_INSTANT_NONE, only those stored before it.
+ */
+extern void hm_visit_pending(HmReader *reader, const Datum *key, HmInstant before,
+							 HmEntryVisitor visit, void *arg);
+
+/* An entry and its tuple as a value for a sort, and as one chunk of memory again */
+extern bytea *hm_entry_pack(const HmEntry *entry);
+extern HmEntry *hm_entry_unpack(Datum packed);
+
 static inline void
 hm_reader_count_merge(HmReader *reader, const HmGroup *group, bool supersedes)
 {
 	if (reader->counts == NULL)
 		return;
-	reader->counts->records_merged += group->nrecords;
+	reader->counts->records_merged += group->nrecords + group->ndropped;
 	reader->counts->rows_superseded += supersedes;
 }
 

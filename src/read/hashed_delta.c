@@ -29,7 +29,8 @@ typedef struct Link
 	uint16 next[2];
 } Link;
 
-/* A link, the filter's share, and half a bucket.  With room to spare there are four times as many.
+/*
+ * A link, the filter's share, and half a bucket.  With room to spare there are four times as many.
  */
 #define BYTES_PER_ENTRY (sizeof(Link) + 2 + sizeof(int32) / 2)
 #define MAX_BLOCK_BYTES ((Size) 256 * 1024)
@@ -171,7 +172,8 @@ entries_to_load(HmReader *reader, const HmBacklog *backlog)
 	return count;
 }
 
-/* Read the delta, with 'spare' bytes beyond the least that it needs, and charge the memory budget.
+/*
+ * Read the delta, with 'spare' bytes beyond the least that it needs, and charge the memory budget.
  */
 static HmHashedDelta *
 load(HmReader *reader, int64 entries, Size spare)
@@ -199,6 +201,7 @@ load(HmReader *reader, int64 entries, Size spare)
 	delta->buckets = memset(palloc(buckets_size), NO_LINK, buckets_size);
 	delta->filter_words = hm_filter_size(delta->capacity);
 	delta->filter = palloc0(delta->filter_words * sizeof(uint64));
+	delta->group.may_overflow = true;
 	delta->group.capacity = 1;
 	delta->group.entries = palloc(sizeof(HmEntry));
 

@@ -4,7 +4,7 @@
  *
  * An overlay costs a probe of the primary key for each pending key.  With many pending, it is
  * cheaper to hash the key of every base row.  The table takes ten bytes for an entry, which stays
- *on its page unless there is memory to spare.
+ * on its page unless there is memory to spare.
  */
 #ifndef HM_HASHED_DELTA_H
 #define HM_HASHED_DELTA_H

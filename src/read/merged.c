@@ -46,7 +46,8 @@ hm_merge_group(const HmReader *reader, const HmGroup *group, HeapTuple base, boo
 						group->records,
 						group->nrecords,
 						.marks_under = may_have_marks ? reader->snapshot : NULL,
-						.all_marks = all_marks};
+						.all_marks = all_marks,
+						.reread = group->overflowed ? unconstify(HmReader *, reader) : NULL};
 	Snapshot registered = NULL;
 	HmOutcome outcome;
 
@@ -181,7 +182,7 @@ hm_merged_row(HmReader *reader, const Datum *key)
 {
 	HmGroup group;
 
-	hm_reader_lookup(reader, key, &group);
+	hm_reader_lookup_to_merge(reader, key, &group);
 	return hm_merged_row_of_group(reader, &group, NULL);
 }
 

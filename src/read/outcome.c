@@ -4,8 +4,12 @@
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
+
 #include "read/outcome.h"
 #include "storage/marks.h"
+
+#define STRETCH_BYTES ((Size) 256 * 1024)
 
 static inline HmEntry *
 record_at(const HmKeyInput *input, int i)
@@ -23,7 +27,7 @@ needs_marks(const HmTable *table, const HmKeyInput *input)
 {
 	if (!hm_table_may_have_marks(table))
 		return false;
-	if (input->base == NULL || !hm_rule_picks_a_record(table->rule))
+	if (input->base == NULL || input->reread != NULL || !hm_rule_picks_a_record(table->rule))
 		return true;
 	for (int i = 0; i < input->npending + input->nsent; i++)
 		if (record_at(input, i)->flags & HM_ENTRY_DELETE)
@@ -72,6 +76,91 @@ list_events(const HmTable *table, const HmKeyInput *input, HmOutcome *outcome)
 		outcome->events[i] = hm_replay_record(table, &state, record_at(input, i));
 }
 
+/* A merge that is finished, and started again from a copy of its result, whenever it is large */
+typedef struct LongMerge
+{
+	const HmTable *table;
+	HeapTuple base;
+	HmKeyState state;
+	HmKeyState total;
+	MemoryContext stretch;
+	MemoryContext parent;
+} LongMerge;
+
+static List *
+copy_marks(List *marks)
+{
+	List *copies = NIL;
+	HmMark *previous = NULL;
+	ListCell *cell;
+
+	foreach (cell, marks)
+	{
+		HmMark *mark = lfirst(cell);
+		HmMark *copy = memcpy(palloc(sizeof(HmMark)), mark, sizeof(HmMark));
+
+		copy->values = previous != NULL && previous->values == mark->values
+						   ? ((HmMark *) llast(copies))->values
+						   : heap_copytuple(mark->values);
+		copies = lappend(copies, copy);
+		previous = mark;
+	}
+	return copies;
+}
+
+/* Put the result so far in 'total', in a new memory context that takes the place of the last. */
+static void
+end_stretch(LongMerge *merge)
+{
+	MemoryContext next =
+		AllocSetContextCreate(merge->parent, "hudimerge long merge", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(merge->stretch);
+	HmKeyState *state = &merge->state;
+
+	hm_merge_finish(merge->table->merger, state);
+	MemoryContextSwitchTo(next);
+	merge->total.row = state->row == merge->base ? state->row : heap_copytuple(state->row);
+	merge->total.marks = copy_marks(state->marks);
+	merge->total.marks_changed |= state->marks_changed;
+	for (int verdict = 0; verdict < HM_NUM_VERDICTS; verdict++)
+		merge->total.tally.records[verdict] += state->tally.records[verdict];
+	hm_merge_start(merge->table->merger, state, merge->total.row, merge->total.marks);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(merge->stretch);
+	merge->stretch = next;
+}
+
+static void
+merge_one_more(HmEntry *entry, void *arg)
+{
+	LongMerge *merge = arg;
+	MemoryContext caller = MemoryContextSwitchTo(merge->stretch);
+	HmRecord record = hm_entry_record(entry);
+
+	record.tuple = heap_copytuple(record.tuple);
+	hm_merge_record(merge->table->merger, &merge->state, &record);
+	MemoryContextSwitchTo(caller);
+	if (MemoryContextMemAllocated(merge->stretch, false) >
+		STRETCH_BYTES + (merge->total.row != NULL ? 8 * (Size) merge->total.row->t_len : 0))
+		end_stretch(merge);
+}
+
+/* A key's row does not depend on where its records are cut, as a compaction can cut anywhere. */
+static HmKeyState
+merge_in_stretches(const HmTable *table, const HmKeyInput *input, List *marks)
+{
+	LongMerge merge = {table, input->base,
+					   .stretch = AllocSetContextCreate(
+						   CurrentMemoryContext, "hudimerge long merge", ALLOCSET_DEFAULT_SIZES),
+					   .parent = CurrentMemoryContext};
+
+	Assert(input->nsent == 0 && !input->with_events);
+	hm_merge_start(table->merger, &merge.state, input->base, marks);
+	hm_visit_pending(input->reread, input->key, input->reread_before, merge_one_more, &merge);
+	end_stretch(&merge);
+	return merge.total;
+}
+
 void
 hm_decide_outcome(const HmTable *table, const HmKeyInput *input, HmOutcome *outcome)
 {
@@ -79,6 +168,12 @@ hm_decide_outcome(const HmTable *table, const HmKeyInput *input, HmOutcome *outc
 		input->marks_under != NULL && (input->all_marks || needs_marks(table, input));
 	outcome->stored_marks =
 		outcome->read_marks ? hm_marks_get(table->store, input->key, input->marks_under) : NIL;
+	outcome->nevents = 0;
+	if (unlikely(input->reread != NULL))
+	{
+		outcome->state = merge_in_stretches(table, input, outcome->stored_marks);
+		return;
+	}
 
 	hm_merge_start(table->merger, &outcome->state, input->base, outcome->stored_marks);
 	for (int i = 0; i < input->npending + input->nsent; i++)
@@ -89,7 +184,6 @@ hm_decide_outcome(const HmTable *table, const HmKeyInput *input, HmOutcome *outc
 	}
 	hm_merge_finish(table->merger, &outcome->state);
 
-	outcome->nevents = 0;
 	if (input->with_events)
 		list_events(table, input, outcome);
 }

@@ -8,9 +8,8 @@
 #ifndef HM_OUTCOME_H
 #define HM_OUTCOME_H
 
-#include "storage/entry.h"
+#include "read/group.h"
 #include "storage/event.h"
-#include "table/table.h"
 
 /* What there is to merge.  Fields that are left zero mean none. */
 typedef struct HmKeyInput
@@ -27,6 +26,12 @@ typedef struct HmKeyInput
 	Snapshot marks_under; /* to read its marks with; NULL if it is known to have none */
 	bool all_marks;		  /* read them even if they can neither matter nor change */
 	bool with_events;
+
+	/*
+	 * For a group that has overflowed: merge what hm_visit_pending() finds, and no other records.
+	 */
+	HmReader *reread;
+	HmInstant reread_before;
 } HmKeyInput;
 
 /* It points into the input, and into the current memory context. */

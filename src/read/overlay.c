@@ -160,6 +160,7 @@ hm_growth_begin(HmOverlay *overlay, HmReader *reader, HmKeyLocator locate, void 
 	growth->cursor = hm_cursor_begin(reader, &(HmCursorOptions){.locate = locate,
 																.locate_arg = arg,
 																.descending = descending,
+																.may_overflow = true,
 																.runs_kb = work_mem / 2,
 																.sort_kb = work_mem / 2});
 	size = hm_cursor_size(growth->cursor);
@@ -256,7 +257,7 @@ hm_overlay_of_keys(HmReader *reader, const Datum *keys, int64 nkeys)
 
 		CHECK_FOR_INTERRUPTS();
 		MemoryContextReset(lookup);
-		hm_reader_lookup(reader, &keys[i * reader->table->key->ncolumns], &group);
+		hm_reader_lookup_to_merge(reader, &keys[i * reader->table->key->ncolumns], &group);
 		MemoryContextSwitchTo(caller);
 		if (!hm_group_matters(&group))
 			continue;
@@ -275,7 +276,7 @@ hm_overlay_add_key(HmOverlay *overlay, HmReader *reader, const Datum *key, HmRow
 	Builder builder;
 	HmGroup group;
 
-	hm_reader_lookup(reader, key, &group);
+	hm_reader_lookup_to_merge(reader, key, &group);
 	if (!hm_group_matters(&group))
 		return group.nentries;
 	begin_build(&builder, overlay, reader, false);
@@ -296,7 +297,7 @@ hm_overlay_of_some(HmReader *reader, bool (*wants)(const Datum *key, void *arg),
 	Builder builder;
 
 	hm_reader_count(&counting, &overlay->counts, CurrentMemoryContext);
-	cursor = hm_cursor_begin(&counting, &(HmCursorOptions){0});
+	cursor = hm_cursor_begin(&counting, &(HmCursorOptions){.may_overflow = true});
 	begin_build(&builder, overlay, &counting, true);
 	while ((group = hm_cursor_next(cursor)) != NULL)
 		if (hm_group_matters(group) && wants(group->key, arg))

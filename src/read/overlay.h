@@ -49,7 +49,8 @@ extern HmOverlay *hm_overlay_of_table(HmReader *reader);
  */
 extern HmOverlay *hm_overlay_of_keys(HmReader *reader, const Datum *keys, int64 nkeys);
 
-/* The same as that of the whole table, but with NULL for its rows, in the current memory context.
+/*
+ * The same as that of the whole table, but with NULL for its rows, in the current memory context.
  */
 extern HmOverlay *hm_overlay_of_superseded(HmReader *reader);
 

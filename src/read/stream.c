@@ -127,6 +127,7 @@ hm_row_stream_begin(HmReader *reader, bool base_is_empty, int share, int shares)
 			reader,
 			&(HmCursorOptions){.locate = shares > 1 ? locate_in_share : NULL,
 							   .locate_arg = stream,
+							   .may_overflow = true,
 							   .runs_kb = (int) Min(get_hash_memory_limit() / 1024, INT_MAX)});
 	MemoryContextSwitchTo(caller);
 	return stream;

@@ -71,7 +71,8 @@ extern void hm_delta_scan_loose(HmDeltaScan *scan, const HmStore *store, Snapsho
 extern void hm_delta_scan_hash(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot,
 							   Snapshot since, uint64 hash);
 
-/* The directory or the loose entries of every epoch, listed or not.  It steps over all dead rows.
+/*
+ * The directory or the loose entries of every epoch, listed or not.  It steps over all dead rows.
  */
 extern void hm_delta_scan_all(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot,
 							  bool loose);

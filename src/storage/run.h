@@ -3,8 +3,8 @@
  *	  Runs: entries sorted by key, on pages of the table's own.
  *
  * A run never changes.  Its header is a row of the directory.  Its pages have a tree of its
- *entries, whose leaves are called blocks, and a Bloom filter of its keys.  One key's entries are in
- *arrival order, and may span blocks.  run_writer.h writes runs, and space.h deletes them.
+ * entries, whose leaves are called blocks, and a Bloom filter of its keys.  One key's entries may
+ * span blocks.  run_writer.h writes runs, and space.h deletes them.
  */
 #ifndef HM_RUN_H
 #define HM_RUN_H

@@ -113,7 +113,7 @@ static void
 pack(Relation rel, HmTableXact *table_xact, int64 first, bool with_runs, CommandId cid)
 {
 	Snapshot snapshot = hm_latest_snapshot();
-	HmCursorOptions inputs = {.own_only = true, .these_runs = true};
+	HmCursorOptions inputs = {.in_pieces = true, .own_only = true, .these_runs = true};
 	HmReader reader;
 
 	snapshot->curcid = cid;
