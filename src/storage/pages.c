@@ -3,8 +3,8 @@
  *	  Taking, writing, reading and releasing the pages of runs.
  *
  * These pages have PD_ALL_VISIBLE set, and keep it when they are released.  Vacuum then never sets
- * their bits in the visibility map, and we take no page whose bits are set.  So the map never has
- * to be cleared, and a search for lost pages can skip whatever it marks.
+ * their bits in the visibility map, and we clear those of a page that we take from the heap.  So a
+ * search for lost pages can skip whatever the map marks.
  */
 #include "postgres.h"
 
@@ -101,15 +101,25 @@ hm_page_is_unused(Page page)
 	return true;
 }
 
-static bool
-is_in_visibility_map(Relation rel, BlockNumber block)
+/* The caller has the block locked.  Only heap's records clear bits, so we log the map's page. */
+static void
+take_out_of_visibility_map(Relation rel, BlockNumber block)
 {
 	Buffer map = InvalidBuffer;
-	bool marked = visibilitymap_get_status(rel, block, &map) != 0;
 
+	if (visibilitymap_get_status(rel, block, &map) != 0)
+	{
+		visibilitymap_clear(rel, block, map, VISIBILITYMAP_VALID_BITS);
+		LockBuffer(map, BUFFER_LOCK_EXCLUSIVE);
+		START_CRIT_SECTION();
+		MarkBufferDirty(map);
+		if (RelationNeedsWAL(rel))
+			log_newpage_buffer(map, false);
+		END_CRIT_SECTION();
+		LockBuffer(map, BUFFER_LOCK_UNLOCK);
+	}
 	if (BufferIsValid(map))
 		ReleaseBuffer(map);
-	return marked;
 }
 
 /*
@@ -119,21 +129,17 @@ is_in_visibility_map(Relation rel, BlockNumber block)
 static Buffer
 try_block(Relation rel, BlockNumber block, Size *room)
 {
-	Buffer buffer;
+	Buffer buffer = ReadBuffer(rel, block);
 
 	*room = NOT_QUITE_EMPTY;
-	if (is_in_visibility_map(rel, block))
-		return InvalidBuffer;
-	buffer = ReadBuffer(rel, block);
 	if (!ConditionalLockBufferForCleanup(buffer))
 	{
 		ReleaseBuffer(buffer);
 		return InvalidBuffer;
 	}
-
-	/* If vacuum has marked it meanwhile, it may be lost in a crash, but is as safe as any. */
 	if (hm_page_is_unused(BufferGetPage(buffer)))
 	{
+		take_out_of_visibility_map(rel, block);
 		*room = 0;
 		return buffer;
 	}
