@@ -69,6 +69,12 @@ checksum(Page page)
 	return crc;
 }
 
+static bool
+checksum_matches(Page page)
+{
+	return EQ_CRC32C(stamp_of(page)->checksum, checksum(page));
+}
+
 bool
 hm_page_is_of_run(Page page)
 {
@@ -93,8 +99,8 @@ hm_page_is_unused(Page page)
 {
 	if (PageIsNew(page))
 		return true;
-	if (hm_page_is_of_run(page))
-		return false;
+	if (PageGetSpecialSize(page) != 0)
+		return false; /* a run's, even if damage has changed the size */
 	for (OffsetNumber offset = FirstOffsetNumber; offset <= PageGetMaxOffsetNumber(page); offset++)
 		if (ItemIdIsUsed(PageGetItemId(page, offset)))
 			return false;
@@ -305,21 +311,39 @@ is_page(Page page, const HmPages *pages, uint32 number)
 		   stamp_of(page)->number == number;
 }
 
+static void
+name_the_table(void *rel)
+{
+	errcontext("reading stored records of table \"%s\"", RelationGetRelationName((Relation) rel));
+}
+
+/* The server's errors for a block that it cannot read name only the file. */
+static Buffer
+read_block(const HmStore *store, BlockNumber block)
+{
+	Relation rel = relation_open(store->relid, NoLock);
+	ErrorContextCallback context = {error_context_stack, name_the_table, rel};
+	Buffer buffer;
+
+	error_context_stack = &context;
+	buffer = ReadBuffer(rel, block);
+	error_context_stack = context.previous;
+	relation_close(rel, NoLock);
+	return buffer;
+}
+
 /* Pin and share-lock one of a run's pages, and make sure that it is whole. */
 static Buffer
 lock_page(const HmStore *store, const HmPages *pages, uint32 number)
 {
-	Relation rel;
 	BlockNumber block;
 	Buffer buffer;
 	Page page;
 
 	if (number >= pages->count)
 		hm_report_damage(store, "A run has fewer pages than it needs.");
-	rel = relation_open(store->relid, NoLock);
 	block = hm_pages_block(pages, number);
-	buffer = ReadBuffer(rel, block);
-	relation_close(rel, NoLock);
+	buffer = read_block(store, block);
 	LockBuffer(buffer, BUFFER_LOCK_SHARE);
 	page = BufferGetPage(buffer);
 	if (!is_page(page, pages, number))
@@ -329,7 +353,7 @@ lock_page(const HmStore *store, const HmPages *pages, uint32 number)
 	}
 	if (pages->checked != NULL && (pages->checked[number / 8] & 1 << number % 8) != 0)
 		return buffer;
-	if (!EQ_CRC32C(stamp_of(page)->checksum, checksum(page)))
+	if (!checksum_matches(page))
 	{
 		UnlockReleaseBuffer(buffer);
 		hm_report_damage(store, psprintf("The checksum of block %u does not match.", block));
@@ -352,18 +376,33 @@ hm_pages_read(const HmStore *store, const HmPages *pages, uint32 number, Size of
 	return stamp;
 }
 
-bool
-hm_page_stamp_at(Relation rel, BlockNumber block, BufferAccessStrategy strategy, HmPageStamp *stamp)
+static bool
+read_stamp(Relation rel, BlockNumber block, BufferAccessStrategy strategy, bool verify,
+		   HmPageStamp *stamp)
 {
 	Buffer buffer = ReadBufferExtended(rel, MAIN_FORKNUM, block, RBM_NORMAL, strategy);
+	Page page = BufferGetPage(buffer);
 	bool found;
 
 	LockBuffer(buffer, BUFFER_LOCK_SHARE);
-	found = hm_page_is_of_run(BufferGetPage(buffer));
+	found = hm_page_is_of_run(page) && (!verify || checksum_matches(page));
 	if (found)
-		*stamp = *stamp_of(BufferGetPage(buffer));
+		*stamp = *stamp_of(page);
 	UnlockReleaseBuffer(buffer);
 	return found;
+}
+
+bool
+hm_page_stamp_at(Relation rel, BlockNumber block, BufferAccessStrategy strategy, HmPageStamp *stamp)
+{
+	return read_stamp(rel, block, strategy, false, stamp);
+}
+
+bool
+hm_page_sound_stamp_at(Relation rel, BlockNumber block, BufferAccessStrategy strategy,
+					   HmPageStamp *stamp)
+{
+	return read_stamp(rel, block, strategy, true, stamp);
 }
 
 bool

@@ -85,7 +85,11 @@ extern HmPageStamp hm_pages_read(const HmStore *store, const HmPages *pages, uin
 extern bool hm_page_stamp_at(Relation rel, BlockNumber block, BufferAccessStrategy strategy,
 							 HmPageStamp *stamp);
 
-/* The same for a page that the caller has locked */
+/* The same, but false if the checksum does not match, as the stamp could then say anything. */
+extern bool hm_page_sound_stamp_at(Relation rel, BlockNumber block, BufferAccessStrategy strategy,
+								   HmPageStamp *stamp);
+
+/* Does any run have this page, which the caller has locked? */
 extern bool hm_page_is_of_run(Page page);
 
 /* Has a page that the caller has locked neither a row nor a part of a run? */

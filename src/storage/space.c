@@ -256,6 +256,7 @@ note_page(HTAB *runs, const HmPageStamp *stamp, BlockNumber block)
 	hm_pages_append(&run->pages, block);
 }
 
+/* A damaged page is left out, so it stays as it is for whoever wants to mend it. */
 static HTAB *
 find_runs(Relation rel, BufferAccessStrategy strategy, bool everywhere)
 {
@@ -272,7 +273,7 @@ find_runs(Relation rel, BufferAccessStrategy strategy, bool everywhere)
 		if (!everywhere && visibilitymap_get_status(rel, block, &map) != 0)
 			continue;
 		hm_vacuum_delay_point();
-		if (hm_page_stamp_at(rel, block, strategy, &stamp))
+		if (hm_page_sound_stamp_at(rel, block, strategy, &stamp))
 			note_page(runs, &stamp, block);
 	}
 	if (BufferIsValid(map))
