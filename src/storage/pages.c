@@ -426,12 +426,12 @@ hm_pages_are_whole(const HmStore *store, const HmPages *pages)
 }
 
 /* The record by which nbtree announces the reuse of a page does nothing else, so it serves us. */
-static void
-log_reuse(Relation rel, BlockNumber block, FullTransactionId deleted_by)
+void
+hm_pages_warn_standbys(Relation rel, FullTransactionId deleted_by)
 {
-	xl_btree_reuse_page record = {rel->rd_locator, block, deleted_by};
+	xl_btree_reuse_page record = {rel->rd_locator, 0, deleted_by};
 
-	if (!RelationNeedsWAL(rel) || !XLogStandbyInfoActive())
+	if (!FullTransactionIdIsValid(deleted_by) || !RelationNeedsWAL(rel) || !XLogStandbyInfoActive())
 		return;
 	XLogBeginInsert();
 	XLogRegisterData((char *) &record, SizeOfBtreeReusePage);
@@ -464,8 +464,8 @@ hm_pages_release(Relation rel, const HmPages *pages, FullTransactionId deleted_b
 			UnlockReleaseBuffer(buffer);
 			continue;
 		}
-		if (!BlockNumberIsValid(lowest) && FullTransactionIdIsValid(deleted_by))
-			log_reuse(rel, block, deleted_by);
+		if (!BlockNumberIsValid(lowest))
+			hm_pages_warn_standbys(rel, deleted_by);
 		put_page(rel, buffer, empty.data);
 		RecordPageWithFreeSpace(rel, block, PageGetHeapFreeSpace(empty.data));
 		lowest = Min(lowest, block);

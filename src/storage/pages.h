@@ -95,9 +95,12 @@ extern bool hm_page_is_of_run(Page page);
 /* Has a page that the caller has locked neither a row nor a part of a run? */
 extern bool hm_page_is_unused(Page page);
 
+/* Have standbys cancel the queries that do not see this transaction, if it is valid. */
+extern void hm_pages_warn_standbys(Relation rel, FullTransactionId deleted_by);
+
 /*
- * Release the pages that still belong to the run.  No snapshot here may see it any more.  If
- * 'deleted_by' is valid, standbys first cancel the queries that do not see that transaction.
+ * Release the pages that still belong to the run.  No snapshot here may see it any more, and
+ * standbys are warned first.
  */
 extern void hm_pages_release(Relation rel, const HmPages *pages, FullTransactionId deleted_by);
 

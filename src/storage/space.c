@@ -412,6 +412,28 @@ hm_space_leaked(Relation rel, const HmStore *store)
 	return leaked;
 }
 
+/* The newest transaction that retired a run which is not among those moved */
+static FullTransactionId
+last_to_retire_others(const HmStore *store, const HmMovedRun *moved, int count)
+{
+	FullTransactionId last = InvalidFullTransactionId;
+	HmSideScan scan;
+
+	scan_retired(&scan, store, SnapshotSelf);
+	while (hm_side_next(&scan))
+	{
+		bool was_moved = false;
+
+		for (int i = 0; i < count && !was_moved; i++)
+			was_moved = moved[i].run == hm_delta_column(&scan, DELTA_INSTANT);
+		if (!was_moved && FullTransactionIdFollows(retired_by(&scan), last))
+			last = retired_by(&scan);
+	}
+	hm_side_end(&scan);
+	return last;
+}
+
+/* Leaving a retired run behind is as good as releasing it, for a standby that still sees it. */
 void
 hm_space_copy_runs(const HmStore *store, Relation to)
 {
@@ -421,6 +443,7 @@ hm_space_copy_runs(const HmStore *store, Relation to)
 	SnapshotData not_yet_dead;
 	StringInfoData moved;
 	HmDeltaScan scan;
+	int count;
 
 	initStringInfo(&moved);
 	hm_delta_scan_undead_runs(&scan, store, &not_yet_dead);
@@ -439,7 +462,9 @@ hm_space_copy_runs(const HmStore *store, Relation to)
 						   sizeof(HmMovedRun));
 	}
 	hm_delta_end(&scan);
-	hm_moved_set(store, (HmMovedRun *) moved.data, moved.len / (int) sizeof(HmMovedRun));
+	count = moved.len / (int) sizeof(HmMovedRun);
+	hm_pages_warn_standbys(to, last_to_retire_others(store, (HmMovedRun *) moved.data, count));
+	hm_moved_set(store, (HmMovedRun *) moved.data, count);
 	hm_reset_page_counts(store);
 	hash_destroy(seen);
 }
