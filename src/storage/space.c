@@ -301,12 +301,14 @@ mark_runs_in_use(Relation rel, HTAB *runs)
 		Datum values[DELTA_COLUMNS];
 		bool isnull[DELTA_COLUMNS];
 		FoundRun *run;
+		int64 id;
 
 		heap_deform_tuple(row, RelationGetDescr(delta), values, isnull);
+		id = DatumGetInt64(values[DELTA_STEP]);
 		if (hm_side_owner(HM_DELTA, values) != RelationGetRelid(rel) ||
 			DatumGetInt64(values[DELTA_TAG]) < HM_DIRECTORY_TAG ||
 			DatumGetInt64(values[DELTA_TAG]) >= HM_LOOSE_TAG ||
-			(run = hash_search(runs, &values[DELTA_STEP], HASH_FIND, NULL)) == NULL)
+			(run = hash_search(runs, &id, HASH_FIND, NULL)) == NULL)
 			continue;
 		LockBuffer(buffer, BUFFER_LOCK_SHARE);
 		if (HeapTupleSatisfiesVacuum(row, horizon, buffer) != HEAPTUPLE_DEAD)
