@@ -62,11 +62,9 @@ hm_note_truncation(Relation rel, bool transactional)
 	if (hm_table_keeps_history(hm_table_get(rel)))
 		hm_journal_truncation(rel);
 
-	/* Older snapshots cannot have seen a table that is emptied in place. */
-	if (transactional)
+	/* A file that is emptied in place has older snapshots' runs, if CLUSTER has just made it. */
+	if (transactional || RelationIsPermanent(rel))
 		hm_note_rewrite(rel);
-	else if (RelationIsPermanent(rel))
-		forget_records(RelationGetRelid(rel));
 
 	/* A parallel restore truncates a table, still keyless, while its marks are being loaded. */
 	if (OidIsValid(hm_primary_key_index(rel)))
