@@ -58,13 +58,29 @@ hm_store_forget_generation(Oid relid)
 	hm_side_delete_all(&scan, GetCurrentCommandId(true));
 }
 
+static bool
+was_used(int64 id)
+{
+	HmSideScan scan;
+	bool found;
+
+	hm_side_scan(&scan, HM_DELTA, SnapshotAny, 1, &id);
+	found = hm_side_next(&scan);
+	hm_side_end(&scan);
+	return found;
+}
+
 void
 hm_store_next_generation(Oid relid)
 {
 	Datum values[GENERATIONS_COLUMNS];
+	int64 id = hm_store_id(relid) + 1;
 
+	/* A table that has been a heap counts from zero again, but snapshots may see its old runs. */
+	while (was_used(id))
+		id++;
 	values[GENERATIONS_RELID] = Int64GetDatum(relid);
-	values[GENERATIONS_GENERATION] = Int64GetDatum((uint32) hm_store_id(relid) + 1);
+	values[GENERATIONS_GENERATION] = Int64GetDatum((uint32) id);
 	hm_store_forget_generation(relid);
 	hm_side_insert(HM_GENERATIONS, values, NULL, GetCurrentCommandId(true));
 }
