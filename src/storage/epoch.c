@@ -13,9 +13,11 @@
 #include "postgres.h"
 
 #include "access/parallel.h"
+#include "access/transam.h"
 #include "access/xact.h"
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
+#include "port/atomics.h"
 #include "storage/lock.h"
 #include "utils/snapmgr.h"
 
@@ -98,12 +100,39 @@ add_epoch(HmEpochs *epochs, int64 epoch)
 	epochs->numbers[epochs->count++] = epoch;
 }
 
-/* Position 'scan' on the list that the snapshot sees, if there is one.  End the scan either way. */
+/* A number that changes when any transaction with an XID ends */
+static uint64
+transactions_ended(void)
+{
+	pg_read_barrier();
+#if PG_VERSION_NUM >= 170000
+	return TransamVariables->xactCompletionCount;
+#else
+	return ShmemVariableCache->xactCompletionCount;
+#endif
+}
+
+/*
+ * Position 'scan' on the list that the snapshot sees, if there is one.  End the scan either way.
+ *
+ * If a compaction commits during the scan, SnapshotSelf can miss both lists: the new one before the
+ * commit, and the old one after it.  So finding none counts only if nothing committed meanwhile.
+ */
 static bool
 find_list(HmSideScan *scan, Oid relid, Snapshot snapshot)
 {
-	hm_scan_upkeep(scan, relid, snapshot, 1, HM_MOVED_TAG - 1);
-	return hm_side_previous(scan);
+	for (;;)
+	{
+		uint64 ended = transactions_ended();
+
+		hm_scan_upkeep(scan, relid, snapshot, 1, HM_MOVED_TAG - 1);
+		if (hm_side_previous(scan))
+			return true;
+		if (IsMVCCSnapshot(snapshot) || ended == transactions_ended())
+			return false;
+		hm_side_end(scan);
+		CHECK_FOR_INTERRUPTS();
+	}
 }
 
 /* A table that has no list has never been compacted by this release. */
