@@ -5,11 +5,13 @@ import re
 import shutil
 from pathlib import Path
 
+import psycopg
 import pytest
 
 import past
-from maintenance import tables, test_unfoldable
-from recovery import ledger
+from maintenance import tables
+from recovery import background, ledger
+from support.runs import ONLY_MERGES, Table, set_worker
 from support.server import Server
 from support.session import wait_until
 from support.waiting import Started, old_snapshot
@@ -56,6 +58,8 @@ def check_update(earlier_bindir, to=None, like=None):
         ledger.assert_intact(db)
         if history:
             past.assert_kept(db, history)
+            db.compact(past.TABLE)
+        assert db.rows("SELECT FROM hudimerge.blocks") == []
 
         db.run("DROP TABLE IF EXISTS " + ", ".join([*ledger.TABLES, past.TABLE]))
         new_database(server, "new", like)
@@ -108,23 +112,28 @@ def test_the_new_library_under_the_old_catalog(commit):
 
 
 @pytest.mark.skipif(RELEASE_1_0 not in EARLIER, reason="needs release 1.0")
-def test_a_standby_on_1_0_reads_what_the_new_library_stores():
-    """Key locks, barriers that name a first version, and records that could not be folded."""
+def test_a_standby_on_1_0_refuses_pending_records_of_the_new_library():
+    """It must not pass over them.  Once they are folded, it reads the table again."""
     with Server(EARLIER[RELEASE_1_0]) as primary, Server(EARLIER[RELEASE_1_0]) as standby:
-        new_database(primary.initdb().start(), "mixed")
+        new_database(primary.initdb().configure(wal_keep_size="64MB").start(), "mixed")
         replica = standby.standby_of(primary).start().session("mixed")
         primary.stop().bindir = BINDIR
-        db = primary.start().session("mixed")
-        test_unfoldable.create(db)
-        db.compact("t")
-        db.run("INSERT INTO t SELECT generate_series(3001, 3100), 1")
-        db.run("UPDATE t SET v = 2 WHERE id = 3001")
-        db.run("BEGIN; SELECT FROM t WHERE id = 3002 FOR SHARE")
-        position = db.value("SELECT pg_switch_wal()")
-        wait_until(lambda: replica.value(f"SELECT pg_last_wal_replay_lsn() >= '{position}'"),
-                   "the standby has caught up")
-        assert replica.rows("TABLE t ORDER BY id") == db.rows("TABLE t ORDER BY id")
-        replica.assert_sound("t")
+        table = Table(primary, primary.start().session("mixed"))
+
+        def catch_up():
+            position = table.db.value("SELECT pg_current_wal_flush_lsn()")
+            wait_until(lambda: replica.value(f"SELECT pg_last_wal_replay_lsn() >= '{position}'"),
+                       "the standby has caught up")
+
+        for last in 1, 1000:  # a loose record, and a run
+            table.send(1, last)
+            catch_up()
+            for query in "TABLE t", "SELECT * FROM t WHERE id = 1":
+                with pytest.raises(psycopg.errors.FeatureNotSupported, match="in format 2"):
+                    replica.rows(query)
+            table.db.compact("t")
+            catch_up()
+            assert replica.rows("TABLE t ORDER BY id") == sorted(table.rows.values())
 
 
 @pytest.mark.skipif(RELEASE_1_0 not in EARLIER, reason="needs release 1.0")
@@ -151,6 +160,66 @@ def test_repair_of_what_1_0_lost_to_a_concurrent_reindex(relation):
         tables.assert_remembers(db)
 
 
+def update(server, dbname):
+    """Start on the new library with no worker, and update the extension."""
+    server.stop().bindir = BINDIR
+    server.configure(**{"hudimerge.auto_compact": "off"}).start()
+    db = background.client(server, dbname)
+    db.run("ALTER EXTENSION hudimerge UPDATE")
+    return db
+
+
+@pytest.mark.skipif(RELEASE_1_0 not in EARLIER, reason="needs release 1.0")
+def test_the_runs_of_1_0_are_merged_into_pages():
+    with Server(EARLIER[RELEASE_1_0]) as server:
+        db = new_database(server.initdb().start(), "levels")
+        db.run("CREATE EXTENSION amcheck")
+        table = Table(server, db, **{**ONLY_MERGES, "auto_compact": "off"}).fill()
+        table.db = db = update(server, "levels")
+        table.check()
+        assert db.rows("SELECT FROM hudimerge.blocks") and not table.run_blocks()
+        table.send(1300, 1800)
+        db.run("VACUUM FULL t")
+        table.check()
+
+        reader, seen = old_snapshot(server.session("levels")), dict(table.rows)
+        db.run("ALTER TABLE t SET (auto_compact = on)")
+        set_worker(db, "on")
+        table.wait_for_merges()
+        assert db.rows("SELECT FROM hudimerge.blocks") == []
+        assert background.in_base(db) == 600 and db.status("t", "last_error") is None
+        table.send(1, 100)
+        table.check(reader, seen)
+        reader.close()
+        table.check_to_the_end()
+
+
+@pytest.mark.skipif(RELEASE_1_0 not in EARLIER, reason="needs release 1.0")
+def test_a_long_round_of_1_0_is_finished():
+    with Server(EARLIER[RELEASE_1_0]) as server:
+        new_database(server.initdb().start(), "round")
+        db = background.client(server, "round")
+        background.create(db, hook="IF id = 9000 THEN PERFORM pg_advisory_xact_lock(1); END IF")
+        db.run("SELECT pg_advisory_lock(1)")
+        background.send(db, 12000)
+        wait_until(lambda: db.rows("SELECT FROM pg_locks WHERE NOT granted AND objid = 1"),
+                   "the worker is in a later slice")
+        db.run("INSERT INTO t VALUES (1, 2), (11000, 2), (2, 0)")
+
+        db = update(server.stop("immediate"), "round")
+        assert 0 < background.in_base(db) < 9000
+        db.run("INSERT INTO t SELECT g, 3 FROM generate_series(100, 12000, 100) g WHERE g <> 11000")
+        counts = "SELECT ts, count(*) FROM t GROUP BY 1 ORDER BY 1"
+        assert db.rows(counts) == [(1, 11879), (2, 2), (3, 119)]
+        db.assert_sound("t")
+        set_worker(db, "on")
+        wait_until(lambda: db.rows(counts) == [(1, 11879), (2, 2), (3, 119)]
+                   and db.status("t", "pending_records") == 0, "all is folded")
+        assert background.in_base(db) == 11879
+        assert db.rows("SELECT FROM hudimerge.blocks") == []
+        db.assert_sound("t")
+
+
 def test_a_sound_update_passes():
     check_update(BINDIR, to="next", like="next")
 
@@ -159,7 +228,7 @@ def test_a_sound_update_passes():
     ("incomplete", "next", "-COMMENT ON FUNCTION hudimerge.rehearsal"),
     (None, "next", "-CREATE FUNCTION hudimerge.rehearsal"),
     ("loses_marks", None, r"unexpected: \['2', '20', \"'late'\""),
-    ("loses_pending", None, r"absent: \['11', '10'|verify"),
+    ("loses_pending", None, "Pages of committed runs belong to none"),
 ], ids=["incomplete", "not_updated", "loses_marks", "loses_pending"])
 def test_a_broken_update_is_caught(to, like, complaint):
     with pytest.raises(AssertionError, match=complaint):
