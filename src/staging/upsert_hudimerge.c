@@ -16,6 +16,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/rls.h"
 
 #include "staging/upsert.h"
 #include "util/relation.h"
@@ -75,7 +76,11 @@ read_rows(HmUpsert *upsert, bool lock)
 
 	for (int i = 0; i < upsert->nkeys; i++)
 		keys.rows[i + 1] = upsert->keys[i].key;
-	hm_upsert_run(upsert, sql.data, &keys, false);
+
+	/* A hash join would read, for every batch, all that the earlier ones sent. */
+	hm_upsert_run(upsert, sql.data, &keys,
+				  check_enable_rls(RelationGetRelid(upsert->target), InvalidOid, true) !=
+					  RLS_ENABLED);
 
 	for (uint64 i = 0; i < SPI_processed; i++)
 	{
