@@ -12,6 +12,9 @@
 #include "storage/marks.h"
 #include "storage/virtual_tid.h"
 
+/* A walk copies each leaf that it comes to, which does not pay for a few keys. */
+#define PROBES_BEFORE_WALK 32
+
 bool
 hm_reader_may_have_marks(const HmReader *reader)
 {
@@ -71,6 +74,8 @@ hm_key_reader_begin(HmKeyReader *keys, HmReader *reader, bool many)
 	keys->reader = reader;
 	keys->may_have_marks = many ? hm_reader_may_have_marks(reader) : hm_table_may_have_marks(table);
 	keys->on_stale_version = NULL;
+	keys->probes = 0;
+	keys->walk = (HmKeyWalk){CurrentMemoryContext};
 	hm_probe_begin(&keys->probe, reader->rel, table, reader->snapshot);
 }
 
@@ -107,6 +112,30 @@ search_versions(HmKeyReader *keys, const Datum *key, bool own)
 	hm_probe_end(&probe);
 }
 
+/* Set keys->base to the one version that the snapshot sees. */
+static void
+find_base(HmKeyReader *keys, const Datum *key)
+{
+	HmReader *reader = keys->reader;
+
+	if (keys->probes < PROBES_BEFORE_WALK)
+		keys->probes++;
+	else if (hm_key_walk_to(&keys->walk, reader->rel, keys->probe.index, reader->table,
+							reader->snapshot, key))
+	{
+		keys->base = NULL;
+		for (int i = 0; i < keys->walk.count && keys->base == NULL; i++)
+		{
+			ItemPointerData tid = keys->base_root = keys->walk.tids[i];
+
+			keys->base = hm_probe_fetch(&keys->probe, &tid);
+		}
+		return;
+	}
+	keys->base = hm_probe_first(&keys->probe, key);
+	keys->base_root = keys->probe.root;
+}
+
 void
 hm_key_reader_merge(HmKeyReader *keys, const HmGroup *group, bool all_marks, HmKeyState *state)
 {
@@ -114,10 +143,7 @@ hm_key_reader_merge(HmKeyReader *keys, const HmGroup *group, bool all_marks, HmK
 	if (hm_group_has_own_barrier(group) || IsolationIsSerializable())
 		search_versions(keys, group->key, hm_group_has_own_barrier(group));
 	else
-	{
-		keys->base = hm_probe_first(&keys->probe, group->key);
-		keys->base_root = keys->probe.root;
-	}
+		find_base(keys, group->key);
 	hm_merge_group(keys->reader, group, keys->base, keys->may_have_marks, all_marks, state);
 	hm_reader_count_merge(keys->reader, group, keys->base != NULL && state->row != keys->base);
 }
@@ -126,6 +152,7 @@ void
 hm_key_reader_end(HmKeyReader *keys)
 {
 	hm_probe_end(&keys->probe);
+	hm_key_walk_end(&keys->walk);
 }
 
 void

@@ -25,6 +25,8 @@ typedef struct HmKeyReader
 	HmReader *reader;
 	HmProbe probe;
 	bool may_have_marks;
+	int probes; /* counted until the walk takes over */
+	HmKeyWalk walk;
 
 	/* Of the last key.  The tuple lasts until the next one. */
 	HeapTuple base; /* NULL if it has no base row */

@@ -4,12 +4,14 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "pgstat.h"
 #include "storage/bufmgr.h"
 #include "utils/snapmgr.h"
 
 #include "compat.h"
 #include "read/probe.h"
+#include "storage/leaves.h"
 
 IndexScanDesc
 hm_base_index_scan(Relation rel, Relation index, Snapshot snapshot, int nkeys)
@@ -202,6 +204,56 @@ hm_probe_end(HmProbe *probe)
 	index_endscan(probe->scan);
 	index_close(probe->index, NoLock);
 	pfree(probe->keys);
+}
+
+bool
+hm_key_walk_to(HmKeyWalk *walk, Relation rel, Relation index, const HmTable *table,
+			   Snapshot snapshot, const Datum *key)
+{
+	HeapTuple last_key = walk->last_key;
+	MemoryContext caller;
+
+	/* A copy of a leaf lacks our later entries, and a standby cannot trust its marks on dead ones.
+	 */
+	if (snapshot->curcid == InvalidCommandId || TransactionStartedDuringRecovery())
+		return false;
+	if (last_key != NULL)
+	{
+		Datum last[INDEX_MAX_KEYS];
+		int order;
+
+		hm_key_extract(table->key, last_key, last);
+		order = hm_key_compare(table->key, key, last);
+		if (order < 0 || walk->rel != rel || walk->index != index)
+			return false;
+		if (order == 0)
+			return walk->count >= 0;
+	}
+
+	/* After an error, the next key starts a new walk. */
+	walk->last_key = NULL;
+	caller = MemoryContextSwitchTo(walk->context);
+	if (last_key == NULL)
+		walk->leaves = hm_leaf_reader_create(walk->rel = rel, walk->index = index);
+	else
+		heap_freetuple(last_key);
+	MemoryContextSwitchTo(caller);
+	walk->count = hm_leaf_reader_find(walk->leaves, key, &walk->tids);
+	last_key = hm_key_tuple(table->key, key);
+	MemoryContextSwitchTo(walk->context);
+	walk->last_key = heap_copytuple(last_key);
+	MemoryContextSwitchTo(caller);
+	heap_freetuple(last_key);
+	return walk->count >= 0;
+}
+
+void
+hm_key_walk_end(HmKeyWalk *walk)
+{
+	if (walk->leaves != NULL)
+		pfree(walk->leaves);
+	if (walk->last_key != NULL)
+		heap_freetuple(walk->last_key);
 }
 
 bool

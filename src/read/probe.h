@@ -84,6 +84,29 @@ extern TransactionId hm_probe_updater(HmProbe *probe, ItemPointer next);
 
 extern void hm_probe_end(HmProbe *probe);
 
+/*
+ * A walk along the primary key's leaves, which reads no page for a key near the last.  It starts as
+ * zeroes but for the context, holds no pin, and serves one snapshot.
+ */
+typedef struct HmKeyWalk
+{
+	MemoryContext context;
+	struct HmLeafReader *leaves;
+	Relation rel; /* those that it was begun on; only ever compared */
+	Relation index;
+	HeapTuple last_key;
+	int count;
+	ItemPointer tids;
+} HmKeyWalk;
+
+/*
+ * Put the key's index entries in 'count' and 'tids'.  Returns false if it takes a probe to tell, as
+ * for a key that lies behind the walk.  The snapshot is an MVCC one.
+ */
+extern bool hm_key_walk_to(HmKeyWalk *walk, Relation rel, Relation index, const HmTable *table,
+						   Snapshot snapshot, const Datum *key);
+extern void hm_key_walk_end(HmKeyWalk *walk);
+
 /* Does the snapshot see a version of the key?  It must be registered, and this unregisters it. */
 extern bool hm_probe_once(Relation rel, const HmTable *table, const Datum *key, Snapshot snapshot);
 
