@@ -60,6 +60,7 @@ hm_reader_open(HmReader *reader, Relation rel, Snapshot snapshot)
 	reader->rel = rel;
 	reader->snapshot = snapshot;
 	reader->counts = NULL;
+	reader->kept = NULL;
 	reader->manifest = hm_manifest_acquire(reader->table, snapshot, &reader->pin);
 	return true;
 }
@@ -182,32 +183,96 @@ has_key(HmEntry *entry, KeyProbe *probe)
 	return locate_key(values, probe) == 0;
 }
 
-/* A key's entries in one run may span several blocks. */
-static void
-visit_in_run(HmReader *reader, const HmRun *run, KeyProbe *probe)
+HeapTuple
+hm_kept_record(const HmKeptBlocks *kept, ItemPointer tid)
 {
-	const HmStore *store = reader->table->store;
-	int number = hm_run_seek(store, run, locate_key, probe);
-
-	while (number < run->nblocks)
+	for (int i = 0; i < kept->count && hm_tid_kind(tid) == HM_TID_IN_RUN; i++)
 	{
-		HmBlock block;
-		int next;
+		const HmBlock *block = &kept->blocks[i];
+		uint64 index = hm_tid_number(tid) - block->first_tid;
 
-		hm_reader_read_block(reader, run, number, &block);
-		for (next = hm_block_search(store, &block, false, locate_key, probe);
-			 next < block.node.nitems; next++)
-		{
-			HmEntry entry;
-
-			hm_block_entry(&block, next, &entry);
-			if (!has_key(&entry, probe))
-				break;
-			probe->visit(&entry, probe->arg);
-		}
-		number = next == block.node.nitems ? (int) block.node.end : run->nblocks;
-		hm_block_free(&block);
+		if (kept->runs[i] != 0 && index < (uint64) block->node.nitems)
+			return hm_payload_copy_tuple(hm_node_item(&block->node, (int) index));
 	}
+	return NULL;
+}
+
+static int
+locate_entry(const HmBlock *block, int index, KeyProbe *probe)
+{
+	Datum values[INDEX_MAX_KEYS];
+	HmEntry entry;
+
+	hm_block_entry(block, index, &entry);
+	hm_key_extract(probe->key, &entry.tuple, values);
+	return locate_key(values, probe);
+}
+
+/*
+ * Take out the kept block of the manifest's run at 'place', if the key's entries can begin nowhere
+ * else.  It is out while in use, as a visitor may look the key up again.
+ */
+static bool
+take_kept_block(HmReader *reader, int place, KeyProbe *probe, HmBlock *block)
+{
+	const HmRun *run = reader->manifest->runs[place];
+	HmKeptBlocks *kept = reader->kept;
+
+	if (kept == NULL || place >= kept->count || kept->runs[place] != run->id)
+		return false;
+	*block = kept->blocks[place];
+	block->run = run;
+	if (locate_entry(block, 0, probe) >= 0 ||
+		locate_entry(block, block->node.nitems - 1, probe) < 0)
+		return false;
+	kept->runs[place] = 0;
+	return true;
+}
+
+/* Keep a block of one page in place of the run's last, or else free it. */
+static void
+give_up_block(HmReader *reader, int place, HmBlock *block)
+{
+	HmKeptBlocks *kept = reader->kept;
+
+	if (kept == NULL || place >= HM_MAX_KEPT_BLOCKS || block->run->fences != NULL ||
+		block->node.end > block->node.page + 1)
+	{
+		hm_block_free(block);
+		return;
+	}
+	if (kept->runs[place] != 0)
+		hm_block_free(&kept->blocks[place]);
+	kept->runs[place] = block->run->id;
+	kept->blocks[place] = *block;
+	kept->count = Max(kept->count, place + 1);
+}
+
+static void
+read_block_to_keep(HmReader *reader, const HmRun *run, int number, HmBlock *block)
+{
+	MemoryContext caller =
+		MemoryContextSwitchTo(reader->kept != NULL ? reader->kept->context : CurrentMemoryContext);
+
+	hm_reader_read_block(reader, run, number, block);
+	MemoryContextSwitchTo(caller);
+}
+
+/* Returns whether the key's entries may go on in the next block. */
+static bool
+visit_in_block(HmReader *reader, const HmBlock *block, KeyProbe *probe)
+{
+	for (int next = hm_block_search(reader->table->store, block, false, locate_key, probe);
+		 next < block->node.nitems; next++)
+	{
+		HmEntry entry;
+
+		hm_block_entry(block, next, &entry);
+		if (!has_key(&entry, probe))
+			return false;
+		probe->visit(&entry, probe->arg);
+	}
+	return true;
 }
 
 /* Other keys can have the same hash. */
@@ -241,6 +306,34 @@ run_may_have(const HmStore *store, const HmRun *run, KeyProbe *probe, uint64 has
 		   hm_run_may_have(store, run, hash);
 }
 
+/* A key's entries in one run may span several blocks. */
+static void
+visit_in_run(HmReader *reader, int place, KeyProbe *probe, uint64 hash)
+{
+	const HmStore *store = reader->table->store;
+	const HmRun *run = reader->manifest->runs[place];
+	HmBlock block;
+
+	if (!take_kept_block(reader, place, probe, &block))
+	{
+		int number = run_may_have(store, run, probe, hash)
+						 ? hm_run_seek(store, run, locate_key, probe)
+						 : run->nblocks;
+
+		if (number >= run->nblocks)
+			return;
+		read_block_to_keep(reader, run, number, &block);
+	}
+	while (visit_in_block(reader, &block, probe) && (int) block.node.end < run->nblocks)
+	{
+		int next = (int) block.node.end;
+
+		hm_block_free(&block);
+		read_block_to_keep(reader, run, next, &block);
+	}
+	give_up_block(reader, place, &block);
+}
+
 void
 hm_reader_visit_key(HmReader *reader, const Datum *key, bool for_barriers, HmEntryVisitor visit,
 					void *arg)
@@ -261,9 +354,8 @@ hm_reader_visit_key(HmReader *reader, const Datum *key, bool for_barriers, HmEnt
 		bool has_records =
 			!for_barriers && !(is_folded && run->shared.stored_at < manifest->folded_before);
 
-		if ((has_records || run->has_barriers) &&
-			run_may_have(reader->table->store, run, &probe, hash))
-			visit_in_run(reader, run, &probe);
+		if (has_records || run->has_barriers)
+			visit_in_run(reader, i, &probe, hash);
 	}
 	if (manifest->loose != HM_LOOSE_NONE)
 		visit_under_hash(reader, hash, &probe);

@@ -21,6 +21,20 @@ typedef struct HmReadCounts
 	MemoryContext context; /* for that */
 } HmReadCounts;
 
+#define HM_MAX_KEPT_BLOCKS 64
+
+/*
+ * The block of each run that the last lookup ended in, so that one of a neighbouring key reads no
+ * page.  It starts as zeroes but for the context, and may serve many readers of one snapshot.
+ */
+typedef struct HmKeptBlocks
+{
+	MemoryContext context;
+	int count;						/* of the places that have been used */
+	int64 runs[HM_MAX_KEPT_BLOCKS]; /* 0 where there is no block */
+	HmBlock blocks[HM_MAX_KEPT_BLOCKS];
+} HmKeptBlocks;
+
 /* It lasts as long as the memory context that it was opened in, while 'snapshot' is registered. */
 typedef struct HmReader
 {
@@ -30,6 +44,7 @@ typedef struct HmReader
 	HmManifest *manifest;
 	HmManifestPin *pin;
 	HmReadCounts *counts; /* NULL unless hm_reader_count() was called */
+	HmKeptBlocks *kept;	  /* NULL unless the caller sets it */
 } HmReader;
 
 /* The entry and its tuple last only until it returns. */
@@ -70,6 +85,9 @@ extern bool hm_reader_is_empty(HmReader *reader);
 
 /* A block of one of the manifest's runs. */
 extern void hm_reader_read_block(HmReader *reader, const HmRun *run, int number, HmBlock *block);
+
+/* A copy of the record that a virtual TID names, if it is in a kept block; or else NULL. */
+extern HeapTuple hm_kept_record(const HmKeptBlocks *kept, ItemPointer tid);
 
 static inline void
 hm_reader_count_loose(HmReader *reader)
