@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include "access/heapam.h"
+#include "access/heaptoast.h"
 #include "access/relscan.h"
 #include "access/table.h"
 #include "access/tableam.h"
@@ -232,6 +234,20 @@ hm_delta_is_under_hash(const HmDeltaScan *scan, uint64 hash)
 	return hm_delta_column(&scan->rows, DELTA_TAG) == hm_tag_of_hash(epoch_of(scan), hash);
 }
 
+uint32
+hm_short_hash(uint64 hash)
+{
+	return (uint32) (hash >> (64 - HM_TAG_HASH_BITS));
+}
+
+uint32
+hm_delta_short_hash(const HmDeltaScan *scan)
+{
+	uint64 bits = hm_delta_column(&scan->rows, DELTA_TAG) - hm_tag_of_hash(epoch_of(scan), 0);
+
+	return hm_delta_is_old(scan) ? hm_short_hash(bits << 2) : (uint32) bits;
+}
+
 Datum
 hm_delta_payload(const HmDeltaScan *scan)
 {
@@ -414,6 +430,19 @@ hm_delta_add_lock(const HmStore *store, const Datum *key, uint64 hash, LockTuple
 					  .payload = hm_payload_finish(&payload, store, store->key_stamp)},
 		LOCK_COMMAND);
 	pfree(payload.data);
+
+	/* A row that is too short for TOAST need not be read back. */
+	if (payload.len < TOAST_TUPLE_THRESHOLD / 2)
+	{
+		Relation delta = hm_side_open_heap(HM_DELTA);
+		TM_FailureData failure;
+
+		if (heap_delete(delta, &tid, LOCK_COMMAND + 1, InvalidSnapshot, true, &failure, false) !=
+			TM_Ok)
+			hm_report_concurrent_update();
+		table_close(delta, NoLock);
+		return;
+	}
 	if (hm_side_fetch(&row, HM_DELTA, SnapshotAny, &tid))
 		hm_side_delete(&row, LOCK_COMMAND + 1);
 	hm_side_end(&row);

@@ -28,12 +28,15 @@ typedef struct HmOrigin
 	int64 private_epoch;  /* for loose records; 0 for none */
 } HmOrigin;
 
-/* What a fold wrote for a key that had no version in the base.  It is stored behind the barrier. */
+/*
+ * What a fold wrote for a key that had no version in the base.  It is stored behind the barrier. If
+ * the key had one, all but 'lock' is zero.
+ */
 typedef struct HmFirstVersion
 {
 	HmInstant at;		 /* a WAL position, which orders it among folds and compactions */
 	ItemPointerData tid; /* invalid if the records left no row */
-	uint16 unused;
+	uint16 lock;		 /* if the barrier is also a key lock, 1 more than its mode */
 } HmFirstVersion;
 
 typedef enum HmScanKind
@@ -112,11 +115,15 @@ extern int64 hm_delta_id(const HmDeltaScan *scan);
 extern bool hm_delta_is_old(const HmDeltaScan *scan); /* of format 1 */
 extern bool hm_delta_is_live(const HmDeltaScan *scan);
 extern bool hm_delta_is_under_hash(const HmDeltaScan *scan, uint64 hash);
+extern uint32 hm_delta_short_hash(const HmDeltaScan *scan); /* see hm_short_hash() */
 extern Datum hm_delta_payload(const HmDeltaScan *scan);
 extern HmInstant hm_delta_instant(const HmDeltaScan *scan);
 extern int64 hm_delta_awaited_xid(const HmDeltaScan *scan); /* 0 if the row has its instant */
 extern HmInstant hm_delta_commit(const HmDeltaScan *scan, TimestampTz *committed_at);
 extern TimestampTz hm_delta_sent_at(const HmDeltaScan *scan);
+
+/* The bits of a key's hash that a loose row shows without its payload */
+extern uint32 hm_short_hash(uint64 hash);
 
 /* Set all of 'entry' but its tuple and flags from the current row. */
 extern void hm_delta_describe(const HmDeltaScan *scan, HmEntry *entry);
