@@ -8,10 +8,14 @@
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
+#include "common/hashfn.h"
 #include "miscadmin.h"
+#include "port/atomics.h"
 #include "storage/lmgr.h"
 
+#include "compat.h"
 #include "table/locks.h"
+#include "util/shared_area.h"
 
 #define APPEND_MODE RowExclusiveLock
 #define ROW_MODE ShareLock
@@ -22,12 +26,17 @@ typedef enum TableLock
 	LOCK_OPEN_HOLDER, /* held with row mode unless committing; others only test it */
 	LOCK_COMPACTION,
 	LOCK_HISTORY,
-	LOCK_ORDER,	   /* one for the database */
-	LOCK_KEY_LOCKS /* held by writers of key locks; others only test it */
+	LOCK_ORDER,			   /* one for the database */
+	LOCK_KEY_LOCKS,		   /* held by writers of key locks; others only test it */
+	LOCK_LOCKING_BARRIERS, /* the same for barriers that serve as key locks */
+	LOCK_VISITS			   /* held by those who rely on the count of visits */
 } TableLock;
 
 #define KEY_INSERTION_OFFSET 0x6804
 #define QUEUE_OFFSET 0x6805
+
+/* Tables that share a counter only take each other's visits for their own. */
+#define VISIT_COUNTERS 4096
 
 static LOCKTAG
 tag_of(Oid relid, TableLock which)
@@ -60,12 +69,62 @@ is_held(LOCKTAG tag, LOCKMODE mode)
 	return false;
 }
 
+static void
+initialize_counters(void *counters)
+{
+	for (int i = 0; i < VISIT_COUNTERS; i++)
+		pg_atomic_init_u64((pg_atomic_uint64 *) counters + i, 0);
+}
+
+/* NULL if this session has no shared memory for it */
+static pg_atomic_uint64 *
+visit_counter(Oid relid)
+{
+	static HmSharedArea area = {"hudimerge visits", initialize_counters};
+	pg_atomic_uint64 *counters = hm_shared_area(&area, VISIT_COUNTERS * sizeof(pg_atomic_uint64));
+
+	return counters != NULL ? &counters[(murmurhash32(MyDatabaseId) + relid) % VISIT_COUNTERS]
+							: NULL;
+}
+
+/* A session that cannot count waits for those who would miss its visit. */
+static void
+count_visit(Oid relid)
+{
+	pg_atomic_uint64 *counter = visit_counter(relid);
+
+	if (counter != NULL)
+		pg_atomic_fetch_add_u64(counter, 1);
+	else
+		WaitForLockers(tag_of(relid, LOCK_VISITS), ShareLock, false);
+}
+
+bool
+hm_read_visits(Oid relid, uint64 *visits)
+{
+	pg_atomic_uint64 *counter = visit_counter(relid);
+
+	if (counter == NULL)
+		return false;
+	acquire(tag_of(relid, LOCK_VISITS), RowExclusiveLock, true);
+	pg_memory_barrier();
+	*visits = pg_atomic_read_u64(counter);
+	return true;
+}
+
 void
 hm_gate_enter_row_mode(Oid relid, bool committing)
 {
 	if (!committing)
 		acquire(tag_of(relid, LOCK_OPEN_HOLDER), ROW_MODE, true);
 	acquire(tag_of(relid, LOCK_GATE), ROW_MODE, true);
+	count_visit(relid);
+}
+
+bool
+hm_gate_has_other_holder(Oid relid)
+{
+	return is_held(tag_of(relid, LOCK_GATE), APPEND_MODE);
 }
 
 bool
@@ -142,7 +201,22 @@ hm_lock_history(Oid relid, bool wait)
 bool
 hm_lock_compaction(Oid relid, bool wait)
 {
-	return acquire(tag_of(relid, LOCK_COMPACTION), ExclusiveLock, wait);
+	if (!acquire(tag_of(relid, LOCK_COMPACTION), ExclusiveLock, wait))
+		return false;
+	count_visit(relid);
+	return true;
+}
+
+bool
+hm_hold_off_compaction(Oid relid)
+{
+	return acquire(tag_of(relid, LOCK_COMPACTION), ShareLock, false);
+}
+
+void
+hm_allow_compaction(Oid relid)
+{
+	release(tag_of(relid, LOCK_COMPACTION), ShareLock);
 }
 
 bool
@@ -194,4 +268,19 @@ bool
 hm_others_have_key_locks(Oid relid)
 {
 	return is_held(tag_of(relid, LOCK_KEY_LOCKS), ShareLock);
+}
+
+void
+hm_announce_locking_barriers(Oid relid)
+{
+	hm_announce_key_locks(relid);
+	acquire(tag_of(relid, LOCK_LOCKING_BARRIERS), RowExclusiveLock, true);
+}
+
+bool
+hm_anyone_has_locking_barriers(Oid relid)
+{
+	LOCKTAG tag = tag_of(relid, LOCK_LOCKING_BARRIERS);
+
+	return hm_lock_is_held_by_me(&tag, RowExclusiveLock) || is_held(tag, ShareLock);
 }

@@ -21,6 +21,9 @@
  */
 extern void hm_gate_enter_row_mode(Oid relid, bool committing);
 
+/* Is another transaction in row mode?  The caller is. */
+extern bool hm_gate_has_other_holder(Oid relid);
+
 /* Is another transaction in row mode that may stay there for long? */
 extern bool hm_gate_has_open_holder(Oid relid);
 
@@ -50,6 +53,17 @@ extern bool hm_lock_history(Oid relid, bool wait);
 extern bool hm_lock_compaction(Oid relid, bool wait);
 extern bool hm_others_are_compacting(Oid relid);
 
+/* Keep a compaction from starting, for a moment.  Returns false if one is under way. */
+extern bool hm_hold_off_compaction(Oid relid);
+extern void hm_allow_compaction(Oid relid);
+
+/*
+ * Whoever has taken row mode or the compaction lock counts a visit to the table before it does
+ * anything else.  So if nobody else held either after the count was read, nobody has been at work
+ * for as long as it stays the same.  Returns false if this session cannot read it.
+ */
+extern bool hm_read_visits(Oid relid, uint64 *visits);
+
 /*
  * A key with no row has nothing to lock.  Its insertion lock is held only from seeing that it has
  * none to writing something that others will see and wait for.
@@ -64,5 +78,9 @@ extern void hm_leave_key_queue(Oid relid, uint64 hash, LOCKMODE mode);
 /* Call before writing a key lock.  Others search the delta for key locks only if someone has. */
 extern void hm_announce_key_locks(Oid relid);
 extern bool hm_others_have_key_locks(Oid relid);
+
+/* The same for a barrier that is also a key lock.  The test covers this transaction too. */
+extern void hm_announce_locking_barriers(Oid relid);
+extern bool hm_anyone_has_locking_barriers(Oid relid);
 
 #endif

@@ -58,6 +58,8 @@ typedef struct HmTableXact
 	CommandId last_loose_command;
 
 	struct HmActivity *activity; /* table/activity.c; NULL unless the table keeps history */
+	struct HmWatch *watch;		 /* write/watch.c */
+	struct HmShortcut *shortcut; /* write/shortcut.c */
 	HmRowInHand in_hand;
 } HmTableXact;
 

@@ -14,6 +14,7 @@ int hm_merge_after_runs = 6;
 int hm_min_part_records = 256;
 int hm_scan_window_keys = 256;
 int hm_max_slice_keys = 0;
+int hm_shortcut_after_rows = 8;
 
 static void
 define(const char *name, const char *description, int *variable, int least)
@@ -45,4 +46,7 @@ hm_tuning_init(void)
 				  "Number of merged keys that a scan in key order keeps.", &hm_scan_window_keys, 1);
 	define_hidden("hudimerge.max_slice_keys",
 				  "Most keys that a step of compaction folds, if not 0.", &hm_max_slice_keys, 0);
+	define_hidden("hudimerge.shortcut_after_rows",
+		   "Number of rows that a statement locks or writes before it counts as a bulk one.",
+		   &hm_shortcut_after_rows, 0);
 }

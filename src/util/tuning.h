@@ -11,6 +11,7 @@ extern int hm_merge_after_runs;
 extern int hm_min_part_records;
 extern int hm_scan_window_keys;
 extern int hm_max_slice_keys;
+extern int hm_shortcut_after_rows;
 
 extern void hm_tuning_init(void);
 
