@@ -18,6 +18,7 @@
 #include "table/commands.h"
 #include "write/key_lock.h"
 #include "write/settle.h"
+#include "write/shortcut.h"
 #include "write/spool.h"
 
 /* It lasts as long as the slot's memory context. */
@@ -154,11 +155,15 @@ fetch_into(Relation rel, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slo
 
 	/* Without a snapshot of its own, the caller wants what the running statement was given. */
 	if (is_mvcc(snapshot))
-	{
 		row = row_of_virtual_tid(rel, tid, snapshot, slot);
-	}
 	else
-		row = hm_row_at(rel, tid, ActiveSnapshotSet() ? GetActiveSnapshot() : NULL);
+	{
+		Snapshot active = ActiveSnapshotSet() ? GetActiveSnapshot() : NULL;
+
+		row = hm_shortcut_row_at(rel, tid, active);
+		if (row == NULL)
+			row = hm_row_at(rel, tid, active);
+	}
 	if (row == NULL || (is_mvcc(snapshot) && !is_still_at(rel, row, tid)))
 		return false;
 	row->t_self = *tid;

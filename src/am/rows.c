@@ -23,6 +23,7 @@
 #include "table/commands.h"
 #include "table/xact.h"
 #include "write/settle.h"
+#include "write/shortcut.h"
 
 typedef struct RowCall RowCall;
 
@@ -39,6 +40,7 @@ struct RowCall
 	LockTupleMode *mode_taken;
 	TU_UpdateIndexes *indexes;
 	bool changing_partition;
+	bool only_deletes; /* and nothing will look for the deleted version after the statement */
 	uint8 lock_flags;
 	bool ended_version; /* 'act' left no later version that its index entries would lead to */
 };
@@ -58,14 +60,23 @@ hm_before_heap_write(Relation rel, TupleTableSlot *slot, CommandId cid)
 	hm_wrap_indexes_to_write(rel);
 }
 
+static TM_Result
+act_on_settled(RowCall *call, HeapTuple row, const HmNewVersion *unindexed)
+{
+	TM_Result result = call->act(call, row, true);
+
+	if (!call->ended_version)
+		hm_index_settled_row(call->request.rel, row, unindexed);
+	return result;
+}
+
 /*
  * Apply call->act to a row, settling its key first if heap alone cannot handle it (see
  * write/settle.h).  Takes the gate in row mode, and waits for locks as the request allows.
  */
 static TM_Result
-settle_and_act(RowCall *call, HeapTuple row)
+settle_and_act(RowCall *call, HeapTuple row, HmRowStanding standing)
 {
-	HmRowStanding standing = hm_row_standing(&call->request, row);
 	HmNewVersion unindexed;
 	TM_Result result;
 
@@ -78,12 +89,30 @@ settle_and_act(RowCall *call, HeapTuple row)
 			return result;
 	}
 	result = hm_settle_row(&call->request, &row, call->failure, &unindexed);
-	if (result != TM_Ok)
-		return result;
-	result = call->act(call, row, true);
-	if (!call->ended_version)
-		hm_index_settled_row(call->request.rel, row, &unindexed);
-	return result;
+	return result == TM_Ok ? act_on_settled(call, row, &unindexed) : result;
+}
+
+/* The same for a row of a bulk statement, which can most often do with less: see write/shortcut.h
+ */
+static TM_Result
+act_on_seen(RowCall *call, const HmSeenRow *seen)
+{
+	HeapTuple row = seen->row;
+	HmNewVersion unindexed;
+
+	*call->failure = (TM_FailureData){.ctid = row->t_self, .cmax = InvalidCommandId};
+	switch (hm_take_shortcut(&call->request, seen, call->only_deletes, &row, &unindexed))
+	{
+		case HM_SHORTCUT_DELETED:
+			return TM_Ok;
+		case HM_SHORTCUT_SETTLED:
+			return act_on_settled(call, row, &unindexed);
+		case HM_SHORTCUT_TO_HEAP:
+			return settle_and_act(call, row, HM_ROW_SETTLED);
+		case HM_SHORTCUT_CLOSED:
+			break;
+	}
+	return settle_and_act(call, row, hm_row_standing(&call->request, row));
 }
 
 /* Does an update change a column that makes it conflict with FOR KEY SHARE, as on a heap? */
@@ -118,7 +147,10 @@ run(RowCall *call)
 	MemoryContext work =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge row", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(work);
-	HeapTuple row = hm_row_at(call->request.rel, call->tid, call->request.snapshot);
+	HmSeenRow seen;
+	bool is_bulk = hm_shortcut_begin_row(&call->request, call->tid, &seen);
+	HeapTuple row =
+		is_bulk ? seen.row : hm_row_at(call->request.rel, call->tid, call->request.snapshot);
 	TM_Result result;
 
 	if (row == NULL)
@@ -130,7 +162,8 @@ run(RowCall *call)
 			call->request.mode = LockTupleExclusive;
 		*call->mode_taken = call->request.mode;
 	}
-	result = settle_and_act(call, row);
+	result = is_bulk ? act_on_seen(call, &seen)
+					 : settle_and_act(call, row, hm_row_standing(&call->request, row));
 	if (result == TM_SelfModified)
 		call->failure->cmax = hm_command_origin(call->failure->cmax);
 	MemoryContextSwitchTo(caller);
@@ -173,7 +206,9 @@ delete_row(Relation rel, ItemPointer tid, CommandId cid, Snapshot snapshot, Snap
 					.tid = tid,
 					.failure = failure,
 					.act = delete_version,
-					.changing_partition = changing_partition};
+					.changing_partition = changing_partition,
+					.only_deletes = !changing_partition && (rel->trigdesc == NULL ||
+															!rel->trigdesc->trig_delete_after_row)};
 
 	if (!hm_table_has_key(hm_table_get(rel)))
 		return hm_heap()->tuple_delete(rel, tid, cid, snapshot, crosscheck, wait, failure,
@@ -319,7 +354,8 @@ lock_version(RowCall *call, HeapTuple row, bool settled)
 		return TM_Ok;
 
 	/* An UPDATE may have taken the row to a key that has since been sent records. */
-	result = settle_and_act(call, ExecCopySlotHeapTuple(call->slot));
+	row = ExecCopySlotHeapTuple(call->slot);
+	result = settle_and_act(call, row, hm_row_standing(request, row));
 	call->failure->traversed = true;
 	return result;
 }

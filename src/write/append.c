@@ -12,11 +12,13 @@
 
 #include "index/part.h"
 #include "table/counters.h"
+#include "table/locks.h"
 #include "table/xact.h"
 #include "util/tuning.h"
 #include "write/append.h"
 #include "write/compress.h"
 #include "write/own_runs.h"
+#include "write/watch.h"
 
 /* Records with this many bytes are a run, however few, as loose ones would go to TOAST. */
 #define MIN_RUN_BYTES (256 * 1024)
@@ -98,6 +100,7 @@ hm_append_entries(const HmTable *table, HmRecordSet *records, CommandId cid, HmI
 
 	Assert(records->closed);
 
+	hm_watch_note_records(table);
 	table_xact->nothing_pending = false;
 	table_xact->needs_instant |= instant == HM_INSTANT_NONE;
 	if (!as_run)
@@ -111,6 +114,9 @@ void
 hm_append_barrier(const HmTable *table, const Datum *key, CommandId cid,
 				  const HmFirstVersion *first)
 {
+	if (first != NULL && first->lock != 0)
+		hm_announce_locking_barriers(table->relid);
+	hm_watch_note_key(table, key);
 	hm_table_xact(table->relid)->needs_instant = true;
 	hm_delta_add_barrier(&(HmOrigin){table->store, cid, HM_INSTANT_NONE}, key, hm_take_steps(1),
 						 first);
@@ -124,6 +130,7 @@ hm_hold_absent_key(const HmTable *table, const Datum *key, CommandId cid)
 	ItemPointerData tid = hm_delta_add_barrier(&origin, key, hm_take_steps(1), NULL);
 	HmDeltaScan scan;
 
+	hm_watch_note_key(table, key);
 	if (hm_delta_fetch_loose(&scan, table->store, SnapshotSelf, &tid))
 		hm_side_delete(&scan.rows, cid);
 	hm_delta_end(&scan);

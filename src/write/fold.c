@@ -53,6 +53,7 @@ hm_fold_begin(HmFold *fold, Relation rel, bool queue_triggers, bool committing)
 	fold->policy = NULL;
 	fold->ending = committing;
 	fold->key_only = false;
+	fold->barrier_lock = 0;
 	hm_key_lock_begin(&fold->key_lock, rel, fold->table);
 	fold->history = hm_journal_begin(fold->table);
 	hm_claim_begin(&fold->claim, rel, fold->table);
@@ -110,21 +111,13 @@ is_one_of(HeapTuple row, const HmEntry *entries, int count)
 	return false;
 }
 
-void
-hm_fold_merge(HmFold *fold, const Datum *key, HmEntry *records, int nrecords)
+/* hm_fold_merge(), once the group is known */
+static void
+merge_group(HmFold *fold, const Datum *key, HmEntry *records, int nrecords)
 {
 	const HmTable *table = fold->table;
 	HmGroup *group = &fold->group;
 	HeapTuple base = fold->claim.base;
-	HmReader reader;
-
-	group->nentries = group->nrecords = 0;
-	group->barrier = group->records = NULL;
-	if (fold->may_be_pending && hm_reader_open_latest(&reader, fold->rel))
-	{
-		hm_reader_lookup(&reader, key, group);
-		hm_reader_close_latest(&reader);
-	}
 
 	/* If the marks are changing under us, so is the row, and the write will fail. */
 	hm_decide_outcome(table,
@@ -147,6 +140,22 @@ hm_fold_merge(HmFold *fold, const Datum *key, HmEntry *records, int nrecords)
 	fold->needs_barrier = false;
 	for (int i = 0; i < group->nrecords; i++)
 		fold->needs_barrier |= !(fold->ending && hm_entry_is_own(&group->records[i]));
+}
+
+void
+hm_fold_merge(HmFold *fold, const Datum *key, HmEntry *records, int nrecords)
+{
+	HmGroup *group = &fold->group;
+	HmReader reader;
+
+	group->nentries = group->nrecords = 0;
+	group->barrier = group->records = NULL;
+	if (fold->may_be_pending && hm_reader_open_latest(&reader, fold->rel))
+	{
+		hm_reader_lookup(&reader, key, group);
+		hm_reader_close_latest(&reader);
+	}
+	merge_group(fold, key, records, nrecords);
 }
 
 /*
@@ -282,14 +291,15 @@ pass_key_locks(HmFold *fold, const Datum *key)
 static void
 write_barrier(HmFold *fold, const Datum *key, CommandId cid)
 {
-	HmFirstVersion first = {0};
+	HmFirstVersion first = {.lock = fold->barrier_lock};
 
 	if (fold->claim.base == NULL)
 	{
 		first.at = hm_newest_possible_instant();
 		first.tid = fold->version.tid;
 	}
-	hm_append_barrier(fold->table, key, cid, fold->claim.base == NULL ? &first : NULL);
+	hm_append_barrier(fold->table, key, cid,
+					  fold->claim.base == NULL || first.lock != 0 ? &first : NULL);
 }
 
 /* hm_fold_write(), less the counters and history. */
@@ -346,6 +356,30 @@ hm_fold_write(HmFold *fold, const Datum *key, CommandId cid)
 		hm_journal_outcome(fold->history, &fold->outcome,
 						   fold->row_is_validated ? NULL : fold->outcome.state.row, cid);
 	return true;
+}
+
+bool
+hm_fold_unchanged(Relation rel, const HmGroup *group, HeapTuple base, LockTupleMode mode,
+				  CommandId cid, HmNewVersion *version)
+{
+	HmFold fold = {rel,
+				   hm_table_get(rel),
+				   .claim.base = base,
+				   .key_only = true,
+				   .barrier_lock = (uint16) (mode + 1),
+				   .group = *group};
+	bool written;
+
+	Assert(group->nrecords > 0);
+	fold.history = hm_journal_begin(fold.table);
+	hm_writer_begin(&fold.writer, rel, fold.table, false);
+	merge_group(&fold, group->key, NULL, 0);
+	written = hm_fold_write(&fold, group->key, cid);
+	*version = fold.version;
+	if (fold.history != NULL)
+		hm_history_writer_end(fold.history);
+	hm_writer_end(&fold.writer);
+	return written;
 }
 
 /*

@@ -24,6 +24,7 @@ typedef struct HmFold
 	HmWriter writer;
 	HmHistoryWriter *history; /* NULL if the table keeps none */
 	bool may_be_pending;
+	uint16 barrier_lock; /* see HmFirstVersion */
 
 	/* The caller may set these */
 	HmPolicy *policy;	/* row security for new records */
@@ -66,6 +67,14 @@ extern void hm_fold_records(HmFold *fold, const Datum *key, HmEntry *records, in
 							CommandId cid);
 
 extern void hm_fold_end(HmFold *fold);
+
+/*
+ * A whole fold, for a caller that knows the key's pending records and base row to be current, and
+ * keeps everyone else from the key meanwhile.  The barrier is a key lock in 'mode'.  The version is
+ * indexed by its key only.  Returns false, with nothing written, if heap refuses to replace 'base'.
+ */
+extern bool hm_fold_unchanged(Relation rel, const HmGroup *group, HeapTuple base,
+							  LockTupleMode mode, CommandId cid, HmNewVersion *version);
 
 /* Is a record of the key pending under a snapshot? */
 extern bool hm_has_pending(Relation rel, const Datum *key, Snapshot snapshot);

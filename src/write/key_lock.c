@@ -44,10 +44,41 @@ hm_needs_key_lock(const HmTable *table, const HmGroup *group)
 	return hm_others_see_pending(group) || hm_table_xact(table->relid)->compacted;
 }
 
-/*
- * Scan the key's locks.  No MVCC snapshot sees them, so this reads every row that is not yet
- * removable, and counts those whose writer is still running.
- */
+static bool
+read_locking_barrier(const HmDeltaScan *scan, const Datum *key, LockTupleMode *mode)
+{
+	HmFirstVersion first;
+
+	if (!hm_delta_read_barrier(scan, key, &first) || first.lock == 0)
+		return false;
+	*mode = (LockTupleMode) (first.lock - 1);
+	return true;
+}
+
+/* Count the locks of a scan whose writer is still running, and end it. */
+static void
+add_holders(Holders *holders, HmDeltaScan *scan, const Datum *key, LockTupleMode mode,
+			bool (*read)(const HmDeltaScan *scan, const Datum *key, LockTupleMode *mode))
+{
+	while (hm_delta_next(scan))
+	{
+		HeapTupleHeader row = scan->rows.row->t_data;
+		TransactionId xid = HeapTupleHeaderGetRawXmin(row);
+		bool own = TransactionIdIsCurrentTransactionId(xid);
+		LockTupleMode held;
+
+		if (HeapTupleHeaderXminCommitted(row) || !(own || TransactionIdIsInProgress(xid)) ||
+			!read(scan, key, &held))
+			continue;
+		if (own)
+			holders->own_mode = Max(holders->own_mode, (int) held);
+		else if (DoLockModesConflict(heavyweight[held], heavyweight[mode]))
+			holders->blocker = xid;
+	}
+	hm_delta_end(scan);
+}
+
+/* No MVCC snapshot sees the key's locks, so this reads every row that is not yet removable. */
 static Holders
 find_holders(const HmTable *table, const Datum *key, uint64 hash, LockTupleMode mode)
 {
@@ -57,22 +88,12 @@ find_holders(const HmTable *table, const Datum *key, uint64 hash, LockTupleMode 
 
 	InitNonVacuumableSnapshot(not_yet_dead, GlobalVisTestFor(NULL));
 	hm_delta_scan_locks(&scan, table->store, &not_yet_dead, hash);
-	while (hm_delta_next(&scan))
+	add_holders(&holders, &scan, key, mode, hm_delta_read_lock);
+	if (hm_anyone_has_locking_barriers(table->relid))
 	{
-		HeapTupleHeader row = scan.rows.row->t_data;
-		TransactionId xid = HeapTupleHeaderGetRawXmin(row);
-		bool own = TransactionIdIsCurrentTransactionId(xid);
-		LockTupleMode held;
-
-		if (HeapTupleHeaderXminCommitted(row) || !(own || TransactionIdIsInProgress(xid)) ||
-			!hm_delta_read_lock(&scan, key, &held))
-			continue;
-		if (own)
-			holders.own_mode = Max(holders.own_mode, (int) held);
-		else if (DoLockModesConflict(heavyweight[held], heavyweight[mode]))
-			holders.blocker = xid;
+		hm_delta_scan_hash(&scan, table->store, &not_yet_dead, NULL, hash);
+		add_holders(&holders, &scan, key, mode, read_locking_barrier);
 	}
-	hm_delta_end(&scan);
 	return holders;
 }
 
@@ -120,6 +141,15 @@ hm_key_lock_try(HmKeyLock *lock, const Datum *key, LockTupleMode mode, bool writ
 	lock->mode = mode;
 	lock->blocker = holders.blocker;
 	return false;
+}
+
+bool
+hm_key_is_free(const HmTable *table, const Datum *key, uint64 hash, LockTupleMode mode, bool *held)
+{
+	Holders holders = find_holders(table, key, hash, mode);
+
+	*held = holders.own_mode >= (int) mode;
+	return !TransactionIdIsValid(holders.blocker);
 }
 
 bool

@@ -11,6 +11,8 @@
  *	  again: had a fold committed in between, others would now be using heap's locks.
  *	- Otherwise it uses heap's lock on the version in the base.
  *
+ * A barrier can carry a mode, and is then a key lock too.  That spares a bulk write a second row.
+ *
  * The caller is in row mode, so a key that has nothing pending cannot come to have any.
  */
 #ifndef HM_KEY_LOCK_H
@@ -61,6 +63,13 @@ extern bool hm_key_lock_wait(HmKeyLock *lock, LockWaitPolicy wait);
 
 /* Give up the place among the waiters.  A successful attempt does so too. */
 extern void hm_key_lock_leave_queue(HmKeyLock *lock);
+
+/*
+ * For one who holds the key's insertion lock, and writes its own key lock: has nobody else one that
+ * conflicts with 'mode'?  '*held' says whether this transaction has one as strong.
+ */
+extern bool hm_key_is_free(const HmTable *table, const Datum *key, uint64 hash, LockTupleMode mode,
+						   bool *held);
 
 /* Does this transaction have a key lock on the key, in any mode? */
 extern bool hm_holds_key_lock(const HmTable *table, const Datum *key);

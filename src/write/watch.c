@@ -1,0 +1,226 @@
+/*
+ * watch.c
+ *	  What has been added to the delta since a snapshot.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "storage/filter.h"
+#include "table/locks.h"
+#include "table/xact.h"
+#include "write/watch.h"
+
+/*
+ * A survey reads the loose rows, and gives up beyond this many for each key asked about so far. The
+ * next waits until those have doubled, so all of them together cost a few pages a key.
+ */
+#define SURVEY_ROWS_PER_KEY 2
+#define MIN_SURVEY_ROWS 64
+
+#define FILTER_SHARE 2 /* of work_mem, at most */
+
+typedef struct HmWatch
+{
+	MemoryContext context; /* for the runs and the filter */
+	bool ended;
+	int64 keys;
+	int64 next_survey;
+
+	/* All that follows was found out at this count of visits. */
+	bool is_current;
+	uint64 visits;
+	List *unseen_runs;
+	uint64 *filter; /* of the keys that have an unseen loose row; NULL unless we are alone */
+	uint32 filter_words;
+} HmWatch;
+
+static HmWatch *
+watch_if_any(const HmTable *table)
+{
+	HmTableXact *table_xact = hm_table_xact_if_any(table->relid);
+
+	return table_xact != NULL ? table_xact->watch : NULL;
+}
+
+static void
+forget(HmWatch *watch)
+{
+	watch->is_current = false;
+	watch->unseen_runs = NIL;
+	watch->filter = NULL;
+	MemoryContextReset(watch->context);
+}
+
+void
+hm_watch_reset(const HmTable *table)
+{
+	HmWatch *watch = watch_if_any(table);
+
+	if (watch == NULL)
+		return;
+	forget(watch);
+	*watch = (HmWatch){watch->context};
+}
+
+bool
+hm_watch_has_ended(const HmTable *table)
+{
+	const HmWatch *watch = watch_if_any(table);
+
+	return watch != NULL && watch->ended;
+}
+
+static HmWatch *
+create_watch(const HmTable *table)
+{
+	HmWatch *watch = MemoryContextAllocZero(TopTransactionContext, sizeof(HmWatch));
+
+	watch->context =
+		AllocSetContextCreate(TopTransactionContext, "hudimerge watch", ALLOCSET_SMALL_SIZES);
+	return hm_table_xact(table->relid)->watch = watch;
+}
+
+/* Did the scan's row come after the snapshot?  Its writer may still be running, or have failed. */
+static bool
+is_unseen(const HmDeltaScan *scan, Snapshot snapshot)
+{
+	CommandId written_by = hm_own_command(scan->rows.row);
+
+	return written_by != InvalidCommandId ? written_by >= snapshot->curcid
+										  : hm_committed_since(scan->rows.row, snapshot);
+}
+
+/* With no compaction since the snapshot, its epochs are the only ones that anyone writes in. */
+static void
+scan_delta(HmDeltaScan *scan, const HmReader *reader, HmScanKind kind, uint64 hash)
+{
+	hm_delta_scan(scan, reader->table->store,
+				  kind == HM_SCAN_DIRECTORY ? SnapshotSelf : SnapshotAny, reader->manifest->epochs,
+				  kind, hash);
+}
+
+/* Someone has come to the table, or we have sent records: look for a compaction, and for runs. */
+static void
+catch_up(HmWatch *watch, const HmReader *reader, uint64 visits)
+{
+	HmDeltaScan scan;
+
+	forget(watch);
+	watch->ended = hm_compacted_since(reader->table->store, reader->snapshot);
+	if (watch->ended)
+		return;
+	scan_delta(&scan, reader, HM_SCAN_DIRECTORY, 0);
+	while (hm_delta_next(&scan))
+		if (is_unseen(&scan, reader->snapshot) && hm_delta_id(&scan) != HM_PROGRESS_ID)
+		{
+			HmRun *run = hm_run_read_header(&scan, watch->context);
+			MemoryContext caller = MemoryContextSwitchTo(watch->context);
+
+			watch->unseen_runs = lappend(watch->unseen_runs, run);
+			MemoryContextSwitchTo(caller);
+		}
+	hm_delta_end(&scan);
+	watch->visits = visits;
+	watch->is_current = true;
+}
+
+/* A filter needs all 64 bits. */
+static uint64
+spread(uint32 short_hash)
+{
+	return hash_bytes_uint32_extended(short_hash, 0);
+}
+
+/* Make the filter, if no other transaction is in row mode and the loose rows are few enough. */
+static void
+survey(HmWatch *watch, const HmReader *reader)
+{
+	int64 left = Max(SURVEY_ROWS_PER_KEY * watch->keys, MIN_SURVEY_ROWS);
+	int64 room = Min((int64) work_mem * 1024 / FILTER_SHARE, (int64) MaxAllocSize / 2);
+	int64 nkeys = Min(hm_manifest_entries_in_runs(reader->manifest) + left, room / 2);
+	uint64 *filter;
+	HmDeltaScan scan;
+
+	watch->next_survey = 2 * watch->keys;
+	if (hm_gate_has_other_holder(reader->table->relid))
+		return;
+	watch->filter_words = hm_filter_size(nkeys);
+	filter = MemoryContextAllocZero(watch->context, watch->filter_words * sizeof(uint64));
+	scan_delta(&scan, reader, HM_SCAN_LOOSE, 0);
+	while (hm_delta_next(&scan) && --left > 0)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (is_unseen(&scan, reader->snapshot))
+			hm_filter_add(filter, watch->filter_words, spread(hm_delta_short_hash(&scan)));
+	}
+	hm_delta_end(&scan);
+	if (left > 0)
+		watch->filter = filter;
+	else
+		pfree(filter);
+}
+
+static bool
+has_unseen_loose_row(const HmReader *reader, uint64 hash)
+{
+	HmDeltaScan scan;
+	bool found = false;
+
+	scan_delta(&scan, reader, HM_SCAN_HASH, hash);
+	while (!found && hm_delta_next(&scan))
+		found = is_unseen(&scan, reader->snapshot);
+	hm_delta_end(&scan);
+	return found;
+}
+
+HmKeyNews
+hm_watch_key(const HmReader *reader, uint64 hash)
+{
+	const HmTable *table = reader->table;
+	HmWatch *watch = watch_if_any(table) != NULL ? watch_if_any(table) : create_watch(table);
+	uint64 visits = 0;
+	ListCell *cell;
+
+	watch->keys++;
+	watch->ended |=
+		hm_table_xact(table->relid)->compacted || !hm_read_visits(table->relid, &visits);
+	if (!watch->ended && (!watch->is_current || watch->visits != visits))
+		catch_up(watch, reader, visits);
+	if (watch->ended)
+		return HM_KEY_UNKNOWN;
+
+	foreach (cell, watch->unseen_runs)
+		if (hm_run_may_have(table->store, lfirst(cell), hash))
+			return HM_KEY_UNKNOWN;
+
+	/* Someone may have come and gone since the count was read, so this key makes no use of it. */
+	if (watch->filter == NULL && watch->keys >= watch->next_survey)
+		survey(watch, reader);
+	else if (watch->filter != NULL &&
+			 !hm_filter_has(watch->filter, watch->filter_words, spread(hm_short_hash(hash))))
+		return HM_KEY_QUIET;
+	return has_unseen_loose_row(reader, hash) ? HM_KEY_UNKNOWN : HM_KEY_UNCHANGED;
+}
+
+void
+hm_watch_note_key(const HmTable *table, const Datum *key)
+{
+	HmWatch *watch = watch_if_any(table);
+
+	if (watch != NULL && watch->filter != NULL)
+		hm_filter_add(watch->filter, watch->filter_words,
+					  spread(hm_short_hash(hm_key_hash(table->key, key))));
+}
+
+void
+hm_watch_note_records(const HmTable *table)
+{
+	HmWatch *watch = watch_if_any(table);
+
+	if (watch != NULL)
+		forget(watch);
+}
