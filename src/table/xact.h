@@ -41,8 +41,9 @@ typedef struct HmTableXact
 	bool nothing_pending; /* nor is any key locked; this cannot change while in row mode */
 	bool compacted;		  /* it has taken records out of the delta that others still see */
 
-	bool needs_instant; /* it has rows in the delta that await one */
-	int64 nrecords;		/* sent to the delta, or to a batch that is bound for it */
+	bool needs_instant;	   /* it has rows in the delta that await one */
+	int64 nrecords;		   /* sent to the delta, or to a batch that is bound for it */
+	CommandId appended_at; /* the command counter when it last stored some there */
 
 	dlist_head batches; /* write/batch.c, the oldest first */
 	bool flushing;		/* one of them is being folded */
