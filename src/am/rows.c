@@ -147,12 +147,18 @@ run(RowCall *call)
 	MemoryContext work =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge row", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(work);
+	HeapTuple row = NULL;
 	HmSeenRow seen;
-	bool is_bulk = hm_shortcut_begin_row(&call->request, call->tid, &seen);
-	HeapTuple row =
-		is_bulk ? seen.row : hm_row_at(call->request.rel, call->tid, call->request.snapshot);
+	bool is_bulk;
 	TM_Result result;
 
+	if (!hm_tid_is_virtual(call->tid))
+		row = hm_row_at(call->request.rel, call->tid, NULL);
+	is_bulk = hm_shortcut_begin_row(&call->request, call->tid, row, &seen);
+	if (is_bulk)
+		row = seen.row;
+	else if (row == NULL)
+		row = hm_row_at(call->request.rel, call->tid, call->request.snapshot);
 	if (row == NULL)
 		elog(ERROR, "could not find the row to lock in \"%s\"",
 			 RelationGetRelationName(call->request.rel));

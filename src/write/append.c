@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
@@ -102,6 +103,7 @@ hm_append_entries(const HmTable *table, HmRecordSet *records, CommandId cid, HmI
 
 	hm_watch_note_records(table);
 	table_xact->nothing_pending = false;
+	table_xact->appended_at = GetCurrentCommandId(false);
 	table_xact->needs_instant |= instant == HM_INSTANT_NONE;
 	if (!as_run)
 		origin.private_epoch = hm_prepare_own_loose(table, cid);

@@ -370,10 +370,10 @@ hm_fold_unchanged(Relation rel, const HmGroup *group, HeapTuple base, LockTupleM
 				   .group = *group};
 	bool written;
 
-	Assert(group->nrecords > 0);
 	fold.history = hm_journal_begin(fold.table);
 	hm_writer_begin(&fold.writer, rel, fold.table, false);
 	merge_group(&fold, group->key, NULL, 0);
+	fold.needs_barrier = true;
 	written = hm_fold_write(&fold, group->key, cid);
 	*version = fold.version;
 	if (fold.history != NULL)

@@ -17,6 +17,7 @@
 #include "storage/virtual_tid.h"
 #include "table/cache.h"
 #include "table/commands.h"
+#include "table/xact.h"
 #include "write/fold.h"
 #include "write/follow.h"
 #include "write/journal.h"
@@ -88,6 +89,21 @@ write_needs_barrier(Relation rel, const Datum *key, HeapTuple version)
 		   hm_transaction_sees_pending(rel, key);
 }
 
+bool
+hm_is_settled_by_update(const HmRowRequest *request, HeapTuple version)
+{
+	CommandId written_by = hm_own_command(version);
+	HmTableXact *table_xact;
+
+	if (written_by == InvalidCommandId || !(version->t_data->t_infomask & HEAP_UPDATED) ||
+		request->mode == LockTupleExclusive)
+		return false;
+	table_xact = hm_table_xact(RelationGetRelid(request->rel));
+	hm_xact_flush(table_xact->relid);
+	hm_enter_row_mode(table_xact, false);
+	return !table_xact->compacted && written_by > table_xact->appended_at;
+}
+
 HmRowStanding
 hm_row_standing(const HmRowRequest *request, HeapTuple row)
 {
@@ -99,6 +115,8 @@ hm_row_standing(const HmRowRequest *request, HeapTuple row)
 
 	if (hm_tid_is_virtual(&row->t_self))
 		return HM_ROW_UNSETTLED;
+	if (hm_is_settled_by_update(request, row))
+		return HM_ROW_SETTLED;
 	hm_key_extract(table->key, row, key);
 	may_be_locked = look_up_now(request->rel, key, &group);
 	if (group.nrecords > 0 || (request->will_write && write_needs_barrier(request->rel, key, row)))

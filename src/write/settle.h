@@ -42,6 +42,12 @@ typedef enum HmRowStanding
  */
 extern HmRowStanding hm_row_standing(const HmRowRequest *request, HeapTuple row);
 
+/*
+ * A test for that which reads nothing.  An update by this transaction has settled the key and
+ * locked it in all modes but the strongest, and only its own later records can unsettle it.
+ */
+extern bool hm_is_settled_by_update(const HmRowRequest *request, HeapTuple version);
+
 /* Did heap refuse a settled row only because a fold or compaction has replaced it? */
 extern bool hm_was_only_folded(const HmRowRequest *request, TM_Result result,
 							   const TM_FailureData *failure);

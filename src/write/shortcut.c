@@ -7,6 +7,7 @@
 #include "access/xact.h"
 #include "pgstat.h"
 #include "storage/bufmgr.h"
+#include "storage/procarray.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -33,6 +34,10 @@ typedef struct HmShortcut
 	HmKeptBlocks *blocks; /* NULL until this statement has had many */
 	bool may_have_marks;
 	HmKeyWalk walk;
+
+	/* The last answer of hm_commits_compaction_by() */
+	TransactionId writer;
+	HmInstant writer_compacted;
 } HmShortcut;
 
 /* Within one backend, the running transactions below a given xmax can only become fewer. */
@@ -123,12 +128,11 @@ find_base(HmShortcut *shortcut, const HmReader *reader, const Datum *key)
 
 /* Fill in 'seen', whose reader is open.  Returns false unless 'tid' plainly names the key's row. */
 static bool
-look_up(HmShortcut *shortcut, ItemPointer tid, HmSeenRow *seen)
+look_up(HmShortcut *shortcut, ItemPointer tid, HeapTuple version, HmSeenRow *seen)
 {
 	HmReader *reader = &seen->reader;
 	bool is_virtual = hm_tid_is_virtual(tid);
-	HeapTuple named = is_virtual ? hm_kept_record(shortcut->blocks, tid)
-								 : hm_row_at(reader->rel, tid, reader->snapshot);
+	HeapTuple named = is_virtual ? hm_kept_record(shortcut->blocks, tid) : version;
 	Datum key[INDEX_MAX_KEYS];
 	ItemPointerData merged_tid;
 	HmKeyState state;
@@ -139,13 +143,17 @@ look_up(HmShortcut *shortcut, ItemPointer tid, HmSeenRow *seen)
 	reader->kept = shortcut->blocks;
 	hm_reader_lookup(reader, key, &seen->group);
 	reader->kept = NULL;
-	if (hm_group_has_own_barrier(&seen->group))
-		return false;
 	if (seen->group.nrecords == 0)
 	{
 		seen->base = seen->row = named;
-		return !is_virtual && !hm_committed_since(named, reader->snapshot);
+		if (is_virtual)
+			return false;
+		return hm_group_has_own_barrier(&seen->group)
+				   ? hm_own_command(named) != InvalidCommandId
+				   : !hm_committed_since(named, reader->snapshot);
 	}
+	if (hm_group_has_own_barrier(&seen->group))
+		return false;
 
 	seen->base = find_base(shortcut, reader, key);
 	hm_merge_group(reader, &seen->group, seen->base, shortcut->may_have_marks, false, &state);
@@ -176,16 +184,19 @@ is_plain(const HmRowRequest *request)
 }
 
 bool
-hm_shortcut_begin_row(const HmRowRequest *request, ItemPointer tid, HmSeenRow *seen)
+hm_shortcut_begin_row(const HmRowRequest *request, ItemPointer tid, HeapTuple version,
+					  HmSeenRow *seen)
 {
 	const HmTable *table = hm_table_get(request->rel);
 	HmTableXact *table_xact = hm_table_xact(table->relid);
 	HmShortcut *shortcut;
 
-	if (table_xact->nothing_pending || hm_tid_is_sent(tid) || !is_plain(request))
+	if ((table_xact->nothing_pending && version != NULL) || hm_tid_is_sent(tid) ||
+		!is_plain(request))
 		return false;
 	shortcut = shortcut_for(table, request->snapshot);
-	if (shortcut->rows++ < hm_shortcut_after_rows || hm_watch_has_ended(table))
+	if (shortcut->rows++ < hm_shortcut_after_rows ||
+		(version != NULL && hm_is_settled_by_update(request, version)))
 		return false;
 
 	/* Either can wait, and a flush can run another statement on the table. */
@@ -197,7 +208,7 @@ hm_shortcut_begin_row(const HmRowRequest *request, ItemPointer tid, HmSeenRow *s
 		return false;
 	if (shortcut->blocks == NULL)
 		start_keeping(shortcut, &seen->reader);
-	return look_up(shortcut, tid, seen);
+	return look_up(shortcut, tid, version, seen);
 }
 
 HeapTuple
@@ -211,7 +222,7 @@ hm_shortcut_row_at(Relation rel, ItemPointer tid, Snapshot snapshot)
 	if (shortcut == NULL || hm_tid_is_sent(tid) || !hm_reader_open(&seen.reader, rel, snapshot))
 		return NULL;
 	found = shortcut->blocks != NULL && is_for(shortcut, seen.reader.table, snapshot) &&
-			look_up(shortcut, tid, &seen);
+			look_up(shortcut, tid, NULL, &seen);
 	hm_reader_close(&seen.reader);
 	return found ? seen.row : NULL;
 }
@@ -248,72 +259,174 @@ delete_unfolded(const HmRowRequest *request, const HmSeenRow *seen)
 }
 
 /*
+ * A copy of a version of the key that another transaction has written since the snapshot, and may
+ * not have committed; or NULL.  Sets '*several' if there is more than one.
+ */
+static HeapTuple
+find_newer_version(const HmSeenRow *seen, bool *several)
+{
+	const HmReader *reader = &seen->reader;
+	HeapTuple newer = NULL;
+	HmProbe probe;
+
+	*several = false;
+	hm_probe_begin(&probe, reader->rel, reader->table, SnapshotAny);
+	for (HeapTuple version = hm_probe_first(&probe, seen->group.key); version != NULL && !*several;
+		 version = hm_probe_next(&probe))
+		if (hm_committed_since(version, reader->snapshot))
+		{
+			*several = newer != NULL;
+			newer = heap_copytuple(version);
+		}
+	hm_probe_end(&probe);
+	return newer;
+}
+
+/*
  * For a key whose records only this transaction sees, so that others write it without a barrier.
  * Lock the base row, unless that has changed or is locked; or make sure that nobody has made one.
  */
 static bool
 hold_base(const HmRowRequest *request, const HmSeenRow *seen)
 {
-	HeapTuple version;
-	HmProbe probe;
+	bool several;
+
+	if (seen->base == NULL)
+		return find_newer_version(seen, &several) == NULL;
 
 	/* Heap grants FOR KEY SHARE on a version that has been updated, too. */
-	if (seen->base != NULL)
-		return request->mode != LockTupleKeyShare &&
-			   hm_lock_version(request->rel, &seen->base->t_self, request->cid, request->mode,
-							   LockWaitSkip) == TM_Ok;
+	return request->mode != LockTupleKeyShare &&
+		   hm_lock_version(request->rel, &seen->base->t_self, request->cid, request->mode,
+						   LockWaitSkip) == TM_Ok;
+}
 
-	hm_probe_begin(&probe, request->rel, seen->reader.table, SnapshotAny);
-	version = hm_probe_first(&probe, seen->group.key);
-	while (version != NULL && !hm_committed_since(version, request->snapshot))
-		version = hm_probe_next(&probe);
-	hm_probe_end(&probe);
-	return version == NULL;
+/* Did a compaction that has committed write this version from all of the records that we see? */
+static bool
+is_fold_of_all(const HmSeenRow *seen, HeapTuple version)
+{
+	const HmTable *table = seen->reader.table;
+	HmShortcut *shortcut = hm_table_xact(table->relid)->shortcut;
+	TransactionId xmin = HeapTupleHeaderGetXmin(version->t_data);
+
+	if (xmin != shortcut->writer)
+	{
+		if (TransactionIdIsInProgress(xmin) || !TransactionIdDidCommit(xmin))
+			return false;
+		shortcut->writer_compacted = hm_commits_compaction_by(table->store, xmin);
+		shortcut->writer = xmin;
+	}
+	for (int i = 0; i < seen->group.nrecords; i++)
+		if (seen->group.records[i].stored_at > shortcut->writer_compacted)
+			return false;
+	return hm_rows_are_same(table, seen->row, version);
 }
 
 /*
- * The caller holds the key's insertion lock.  Whoever else sees the row as pending needs that for a
- * key lock first, so none can have heap's lock on its base version, and no write here waits.
+ * Compaction has moved the row into 'version', so heap's lock is the one that counts.  A snapshot
+ * that outlasts the statement goes on seeing the records, and needs a barrier after a write.
+ */
+static HmShortcutResult
+settle_compacted(const HmRowRequest *request, const HmSeenRow *seen, HeapTuple version,
+				 HmNewVersion *written)
+{
+	HmGroup nothing = {0};
+
+	if (request->mode == LockTupleKeyShare ||
+		hm_lock_version(request->rel, &version->t_self, request->cid, request->mode,
+						LockWaitSkip) != TM_Ok)
+		return HM_SHORTCUT_CLOSED;
+	if (!request->will_write)
+		return HM_SHORTCUT_SETTLED;
+	written->tid = version->t_self;
+	memcpy(nothing.key, seen->group.key, sizeof(nothing.key));
+	return !IsolationUsesXactSnapshot() ||
+				   hm_fold_unchanged(request->rel, &nothing, version, request->mode,
+									 hm_fold_command(request->cid, version), written)
+			   ? HM_SHORTCUT_SETTLED
+			   : HM_SHORTCUT_CLOSED;
+}
+
+/*
+ * There has been a compaction, but it wrote no version of the key.  Is the key surely still
+ * pending? Records that change nothing go without a trace, and would be counted twice.
+ */
+static bool
+was_passed_over(const HmSeenRow *seen)
+{
+	return seen->group.nrecords == 1 &&
+		   !hm_rows_are_same(seen->reader.table, seen->row, seen->base);
+}
+
+static void
+write_key_lock(const HmRowRequest *request, const HmSeenRow *seen, uint64 hash)
+{
+	const HmTable *table = seen->reader.table;
+
+	hm_announce_key_locks(table->relid);
+	hm_watch_note_key(table, seen->group.key);
+	hm_delta_add_lock(table->store, seen->group.key, hash, request->mode);
+}
+
+/* Fold a pending row that nobody else has, with a barrier that locks it; or else just delete it. */
+static HmShortcutResult
+write_pending(const HmRowRequest *request, const HmSeenRow *seen, bool may_delete,
+			  HmNewVersion *written)
+{
+	/* The history log needs the fold's events. */
+	if (may_delete && !hm_table_keeps_history(seen->reader.table))
+		return delete_unfolded(request, seen) ? HM_SHORTCUT_DELETED : HM_SHORTCUT_CLOSED;
+	return hm_fold_unchanged(request->rel, &seen->group, seen->base, request->mode,
+							 hm_fold_command(request->cid, seen->base), written)
+			   ? HM_SHORTCUT_SETTLED
+			   : HM_SHORTCUT_CLOSED;
+}
+
+/*
+ * For a key that we or others see as pending.  The caller holds its insertion lock.  Whoever else
+ * sees it so needs that for a key lock first, so none can have heap's lock on its base version, and
+ * no write here waits.
  */
 static HmShortcutResult
 settle_pending(const HmRowRequest *request, const HmSeenRow *seen, uint64 hash, bool may_delete,
-			   HmNewVersion *version)
+			   HmNewVersion *written)
 {
 	const HmTable *table = seen->reader.table;
-	const Datum *key = seen->group.key;
 	HmKeyNews news = hm_watch_key(&seen->reader, hash);
-	bool is_private = !hm_others_see_pending(&seen->group);
+	bool is_folded = seen->group.nrecords == 0; /* by this transaction */
+	bool only_locks = is_folded || !request->will_write;
 	bool held = false;
 
 	if (news == HM_KEY_UNKNOWN)
 		return HM_SHORTCUT_CLOSED;
-	if (news == HM_KEY_UNCHANGED &&
-		(!request->will_write || hm_others_have_key_locks(table->relid)) &&
-		!hm_key_is_free(table, key, hash, request->mode, &held))
-		return HM_SHORTCUT_CLOSED;
-
-	if (is_private && !hold_base(request, seen))
+	if (news == HM_KEY_UNCHANGED && (only_locks || hm_others_have_key_locks(table->relid)) &&
+		!hm_key_is_free(table, seen->group.key, hash, request->mode, &held))
 		return HM_SHORTCUT_CLOSED;
 
 	/* A row that others cannot see at all is locked by folding it, as in settle.c. */
-	if (!request->will_write && is_private && seen->base != NULL)
-		return HM_SHORTCUT_SETTLED;
-	if (!request->will_write && !is_private)
+	if (!hm_others_see_pending(&seen->group))
 	{
-		hm_announce_key_locks(table->relid);
-		hm_watch_note_key(table, key);
-		if (!held)
-			hm_delta_add_lock(table->store, key, hash, request->mode);
-		return HM_SHORTCUT_SETTLED;
+		if (!hold_base(request, seen))
+			return HM_SHORTCUT_CLOSED;
+		return only_locks && seen->base != NULL ? HM_SHORTCUT_SETTLED
+												: write_pending(request, seen, may_delete, written);
 	}
 
-	/* The history log needs the fold's events. */
-	if (may_delete && !hm_table_keeps_history(table))
-		return delete_unfolded(request, seen) ? HM_SHORTCUT_DELETED : HM_SHORTCUT_CLOSED;
-	return hm_fold_unchanged(request->rel, &seen->group, seen->base, request->mode,
-							 hm_fold_command(request->cid, seen->base), version)
-			   ? HM_SHORTCUT_SETTLED
-			   : HM_SHORTCUT_CLOSED;
+	if (hm_watch_saw_compaction(table))
+	{
+		bool several;
+		HeapTuple newer = find_newer_version(seen, &several);
+
+		if (newer != NULL && !several && !is_folded && is_fold_of_all(seen, newer))
+			return settle_compacted(request, seen, newer, written);
+		if (newer != NULL || !was_passed_over(seen))
+			return HM_SHORTCUT_CLOSED;
+	}
+
+	if (!only_locks)
+		return write_pending(request, seen, may_delete, written);
+	if (!held)
+		write_key_lock(request, seen, hash);
+	return is_folded ? HM_SHORTCUT_TO_HEAP : HM_SHORTCUT_SETTLED;
 }
 
 HmShortcutResult
@@ -327,7 +440,7 @@ hm_take_shortcut(const HmRowRequest *request, const HmSeenRow *seen, bool may_de
 	*unindexed = (HmNewVersion){.indexes = TU_None};
 	if (!hm_hold_off_compaction(table->relid))
 		return HM_SHORTCUT_CLOSED;
-	if (seen->group.nrecords == 0)
+	if (seen->group.nrecords == 0 && !hm_others_see_pending(&seen->group))
 	{
 		HmKeyNews news = hm_watch_key(&seen->reader, hash);
 

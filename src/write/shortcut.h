@@ -3,9 +3,10 @@
  *	  Settling the rows of a bulk statement.
  *
  * settle.h reads a key again under the latest snapshot, compares, locks, and reads it once more to
- * fold it.  But nobody can change a pending row without a barrier or a compaction.  If watch.h
- *finds neither, what the statement's snapshot sees is current, and is locked or folded as it is.
- *The shortcut waits for no transaction: a key that it has doubts about is left to settle.h.
+ * fold it.  But nobody can change a pending row without a barrier.  If watch.h finds none, and no
+ *new record, what the statement's snapshot sees is current, and is locked or folded as it is.  If
+ * compaction has folded it since, the version that it wrote is used.  The shortcut waits for no
+ * transaction: a key that it has doubts about is left to settle.h.
  */
 #ifndef HM_SHORTCUT_H
 #define HM_SHORTCUT_H
@@ -33,9 +34,11 @@ typedef enum HmShortcutResult
 
 /*
  * Count a row of the request's statement.  If that has had many, and may take the shortcut, fill in
- * 'seen' and return true.  Its reader is closed with the current memory context.
+ * 'seen' and return true.  Its reader is closed with the current memory context.  'version' is the
+ * row at a TID that is not virtual.
  */
-extern bool hm_shortcut_begin_row(const HmRowRequest *request, ItemPointer tid, HmSeenRow *seen);
+extern bool hm_shortcut_begin_row(const HmRowRequest *request, ItemPointer tid, HeapTuple version,
+								  HmSeenRow *seen);
 
 /*
  * Settle the row, and set '*row' and '*unindexed' as hm_settle_row() does.  With 'may_delete' it

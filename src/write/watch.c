@@ -4,8 +4,10 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
+#include "storage/procarray.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -16,23 +18,25 @@
 
 /*
  * A survey reads the loose rows, and gives up beyond this many for each key asked about so far. The
- * next waits until those have doubled, so all of them together cost a few pages a key.
+ * next comes after a key for every few rows that it read, so together they cost a few pages a key.
  */
-#define SURVEY_ROWS_PER_KEY 2
+#define SURVEY_ROWS_PER_KEY 8
 #define MIN_SURVEY_ROWS 64
+#define SURVEYED_ROWS_PER_KEY_WAITED 4
 
 #define FILTER_SHARE 2 /* of work_mem, at most */
 
 typedef struct HmWatch
 {
 	MemoryContext context; /* for the runs and the filter */
-	bool ended;
 	int64 keys;
 	int64 next_survey;
 
 	/* All that follows was found out at this count of visits. */
 	bool is_current;
 	uint64 visits;
+	bool compacted;
+	HmEpochs epochs;
 	List *unseen_runs;
 	uint64 *filter; /* of the keys that have an unseen loose row; NULL unless we are alone */
 	uint32 filter_words;
@@ -67,11 +71,10 @@ hm_watch_reset(const HmTable *table)
 }
 
 bool
-hm_watch_has_ended(const HmTable *table)
+hm_watch_saw_compaction(const HmTable *table)
 {
-	const HmWatch *watch = watch_if_any(table);
-
-	return watch != NULL && watch->ended;
+	Assert(watch_if_any(table)->is_current);
+	return watch_if_any(table)->compacted;
 }
 
 static HmWatch *
@@ -94,36 +97,57 @@ is_unseen(const HmDeltaScan *scan, Snapshot snapshot)
 										  : hm_committed_since(scan->rows.row, snapshot);
 }
 
-/* With no compaction since the snapshot, its epochs are the only ones that anyone writes in. */
 static void
-scan_delta(HmDeltaScan *scan, const HmReader *reader, HmScanKind kind, uint64 hash)
+scan_delta(HmDeltaScan *scan, const HmWatch *watch, const HmReader *reader, HmScanKind kind,
+		   uint64 hash)
 {
-	hm_delta_scan(scan, reader->table->store,
-				  kind == HM_SCAN_DIRECTORY ? SnapshotSelf : SnapshotAny, reader->manifest->epochs,
-				  kind, hash);
+	hm_delta_scan(scan, reader->table->store, SnapshotAny, watch->epochs, kind, hash);
+}
+
+/*
+ * Is the scan's row the header of a run that has come since the snapshot, and was not rolled back?
+ * Compaction moves headers, so the row alone may be new.
+ */
+static bool
+is_unseen_run(const HmDeltaScan *scan, const HmReader *reader)
+{
+	TransactionId xmin = HeapTupleHeaderGetXmin(scan->rows.row->t_data);
+
+	return is_unseen(scan, reader->snapshot) && hm_delta_id(scan) != HM_PROGRESS_ID &&
+		   hm_manifest_find(reader->manifest, hm_delta_id(scan)) < 0 &&
+		   (TransactionIdIsCurrentTransactionId(xmin) ||
+			(!TransactionIdIsInProgress(xmin) && TransactionIdDidCommit(xmin)));
 }
 
 /* Someone has come to the table, or we have sent records: look for a compaction, and for runs. */
 static void
 catch_up(HmWatch *watch, const HmReader *reader, uint64 visits)
 {
+	const HmStore *store = reader->table->store;
+	MemoryContext caller;
 	HmDeltaScan scan;
 
 	forget(watch);
-	watch->ended = hm_compacted_since(reader->table->store, reader->snapshot);
-	if (watch->ended)
-		return;
-	scan_delta(&scan, reader, HM_SCAN_DIRECTORY, 0);
+	caller = MemoryContextSwitchTo(watch->context);
+	watch->compacted = hm_compacted_since(store, reader->snapshot);
+	watch->epochs = hm_epochs_since(store, reader->snapshot);
+	scan_delta(&scan, watch, reader, HM_SCAN_DIRECTORY, 0);
 	while (hm_delta_next(&scan))
-		if (is_unseen(&scan, reader->snapshot) && hm_delta_id(&scan) != HM_PROGRESS_ID)
-		{
-			HmRun *run = hm_run_read_header(&scan, watch->context);
-			MemoryContext caller = MemoryContextSwitchTo(watch->context);
+	{
+		HmRun *run;
 
+		if (!is_unseen_run(&scan, reader))
+			continue;
+
+		/* What a merge of runs has, we find where it came from. */
+		run = hm_run_read_header(&scan, watch->context);
+		if (run->repacked)
+			hm_run_free(run);
+		else
 			watch->unseen_runs = lappend(watch->unseen_runs, run);
-			MemoryContextSwitchTo(caller);
-		}
+	}
 	hm_delta_end(&scan);
+	MemoryContextSwitchTo(caller);
 	watch->visits = visits;
 	watch->is_current = true;
 }
@@ -139,38 +163,40 @@ spread(uint32 short_hash)
 static void
 survey(HmWatch *watch, const HmReader *reader)
 {
-	int64 left = Max(SURVEY_ROWS_PER_KEY * watch->keys, MIN_SURVEY_ROWS);
+	int64 limit = Max(SURVEY_ROWS_PER_KEY * watch->keys, MIN_SURVEY_ROWS);
 	int64 room = Min((int64) work_mem * 1024 / FILTER_SHARE, (int64) MaxAllocSize / 2);
-	int64 nkeys = Min(hm_manifest_entries_in_runs(reader->manifest) + left, room / 2);
+	int64 nkeys = Min(hm_manifest_entries_in_runs(reader->manifest) + limit, room / 2);
+	int64 rows = 0;
 	uint64 *filter;
 	HmDeltaScan scan;
 
-	watch->next_survey = 2 * watch->keys;
+	watch->next_survey = watch->keys + MIN_SURVEY_ROWS;
 	if (hm_gate_has_other_holder(reader->table->relid))
 		return;
 	watch->filter_words = hm_filter_size(nkeys);
 	filter = MemoryContextAllocZero(watch->context, watch->filter_words * sizeof(uint64));
-	scan_delta(&scan, reader, HM_SCAN_LOOSE, 0);
-	while (hm_delta_next(&scan) && --left > 0)
+	scan_delta(&scan, watch, reader, HM_SCAN_LOOSE, 0);
+	while (hm_delta_next(&scan) && ++rows < limit)
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (is_unseen(&scan, reader->snapshot))
 			hm_filter_add(filter, watch->filter_words, spread(hm_delta_short_hash(&scan)));
 	}
 	hm_delta_end(&scan);
-	if (left > 0)
+	watch->next_survey += rows / SURVEYED_ROWS_PER_KEY_WAITED;
+	if (rows < limit)
 		watch->filter = filter;
 	else
 		pfree(filter);
 }
 
 static bool
-has_unseen_loose_row(const HmReader *reader, uint64 hash)
+has_unseen_loose_row(const HmWatch *watch, const HmReader *reader, uint64 hash)
 {
 	HmDeltaScan scan;
 	bool found = false;
 
-	scan_delta(&scan, reader, HM_SCAN_HASH, hash);
+	scan_delta(&scan, watch, reader, HM_SCAN_HASH, hash);
 	while (!found && hm_delta_next(&scan))
 		found = is_unseen(&scan, reader->snapshot);
 	hm_delta_end(&scan);
@@ -186,12 +212,10 @@ hm_watch_key(const HmReader *reader, uint64 hash)
 	ListCell *cell;
 
 	watch->keys++;
-	watch->ended |=
-		hm_table_xact(table->relid)->compacted || !hm_read_visits(table->relid, &visits);
-	if (!watch->ended && (!watch->is_current || watch->visits != visits))
-		catch_up(watch, reader, visits);
-	if (watch->ended)
+	if (hm_table_xact(table->relid)->compacted || !hm_read_visits(table->relid, &visits))
 		return HM_KEY_UNKNOWN;
+	if (!watch->is_current || watch->visits != visits)
+		catch_up(watch, reader, visits);
 
 	foreach (cell, watch->unseen_runs)
 		if (hm_run_may_have(table->store, lfirst(cell), hash))
@@ -203,7 +227,7 @@ hm_watch_key(const HmReader *reader, uint64 hash)
 	else if (watch->filter != NULL &&
 			 !hm_filter_has(watch->filter, watch->filter_words, spread(hm_short_hash(hash))))
 		return HM_KEY_QUIET;
-	return has_unseen_loose_row(reader, hash) ? HM_KEY_UNKNOWN : HM_KEY_UNCHANGED;
+	return has_unseen_loose_row(watch, reader, hash) ? HM_KEY_UNKNOWN : HM_KEY_UNCHANGED;
 }
 
 void

@@ -3,8 +3,9 @@
  *	  Telling that the delta has nothing on a key but what a statement's snapshot sees.
  *
  * While the caller is in row mode, the delta changes only by barriers, by its own records, and by
- * compaction.  Any step of compaction ends the watch.  The rest is looked for under the key's hash
- * or, while no other transaction is at work in the table, in a filter in memory.
+ * compaction.  The first two are looked for under the key's hash or, while no other transaction is
+ *at work in the table, in a filter in memory.  The snapshot keeps what compaction deletes from
+ *being removed, so that is found too.
  */
 #ifndef HM_WATCH_H
 #define HM_WATCH_H
@@ -21,15 +22,15 @@ typedef enum HmKeyNews
 /* A transaction has one watch for a table.  This starts it afresh, for another snapshot. */
 extern void hm_watch_reset(const HmTable *table);
 
-/* Is it no use asking any more, under this snapshot? */
-extern bool hm_watch_has_ended(const HmTable *table);
-
 /*
  * What has become of a key since the reader's snapshot, which sees something in the delta?  The
  * caller is in row mode, holds off compaction, and has flushed its batches.  The answer stays true
  * of a pending key while it also holds the key's insertion lock.
  */
 extern HmKeyNews hm_watch_key(const HmReader *reader, uint64 hash);
+
+/* After an answer that was not HM_KEY_UNKNOWN: has there been a step of compaction since? */
+extern bool hm_watch_saw_compaction(const HmTable *table);
 
 /* This transaction is adding a barrier or a lock for a key, or records for any. */
 extern void hm_watch_note_key(const HmTable *table, const Datum *key);
