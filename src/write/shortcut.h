@@ -4,7 +4,7 @@
  *
  * settle.h reads a key again under the latest snapshot, compares, locks, and reads it once more to
  * fold it.  But nobody can change a pending row without a barrier.  If watch.h finds none, and no
- *new record, what the statement's snapshot sees is current, and is locked or folded as it is.  If
+ * new record, what the statement's snapshot sees is current, and is locked or folded as it is.  If
  * compaction has folded it since, the version that it wrote is used.  The shortcut waits for no
  * transaction: a key that it has doubts about is left to settle.h.
  */

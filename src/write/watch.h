@@ -4,8 +4,8 @@
  *
  * While the caller is in row mode, the delta changes only by barriers, by its own records, and by
  * compaction.  The first two are looked for under the key's hash or, while no other transaction is
- *at work in the table, in a filter in memory.  The snapshot keeps what compaction deletes from
- *being removed, so that is found too.
+ * at work in the table, in a filter in memory.  The snapshot keeps what compaction deletes from
+ * being removed, so that is found too.
  */
 #ifndef HM_WATCH_H
 #define HM_WATCH_H
