@@ -170,16 +170,31 @@ hm_sort_unsorted(HmReader *reader, HmIndexer *indexer, HmIndexKeys *keys)
 	return unsorted;
 }
 
+/* What a source is searched for: the scan's range, or else a gap in it */
+typedef struct Stretch
+{
+	HmCandidates *candidates;
+	const HmIndexGap *gap;
+} Stretch;
+
+static int
+locate_values(const Stretch *stretch, const Datum *values, const bool *isnull)
+{
+	return stretch->gap != NULL ? hm_index_gap_locate(stretch->gap, values, isnull)
+								: hm_index_keys_locate(stretch->candidates->keys, values, isnull);
+}
+
 /* An HmLocateSeparator, for items and separators alike */
 static int
 locate_tuple(char *item, void *arg)
 {
-	HmCandidates *candidates = arg;
+	const Stretch *stretch = arg;
 	Datum values[INDEX_MAX_KEYS];
 	bool isnull[INDEX_MAX_KEYS];
 
-	index_deform_tuple((IndexTuple) item, RelationGetDescr(candidates->index), values, isnull);
-	return hm_index_keys_locate(candidates->keys, values, isnull);
+	index_deform_tuple((IndexTuple) item, RelationGetDescr(stretch->candidates->index), values,
+					   isnull);
+	return locate_values(stretch, values, isnull);
 }
 
 static bool
@@ -224,18 +239,67 @@ load_values(HmCandidates *candidates, Source *source)
 	return true;
 }
 
+/* The number of the first sorted item that is not before the stretch or, with 'after', is after it
+ */
+static int64
+search_items(const Stretch *stretch, bool after)
+{
+	const HmUnsorted *unsorted = stretch->candidates->unsorted;
+	int64 low = 0;
+
+	for (int64 high = unsorted->count; low < high;)
+	{
+		int64 middle = low + (high - low) / 2;
+		int side =
+			locate_values(stretch, unsorted->items[middle].values, unsorted->items[middle].isnull);
+
+		if (side < 0 || (side == 0 && after))
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+/* Position a source where the scan enters its range or, given a gap, where it leaves that. */
+static void
+seek(HmCandidates *candidates, Source *source, const HmIndexGap *gap)
+{
+	Stretch stretch = {candidates, gap};
+	bool descending = candidates->step < 0;
+	bool after = descending == (gap == NULL);
+	const HmNode *node = &source->node;
+
+	if (source->run == NULL)
+	{
+		source->position = search_items(&stretch, after) - descending;
+		return;
+	}
+	if (gap == NULL ||
+		locate_tuple(hm_node_item(node, descending ? 0 : node->nitems - 1), &stretch) == 0)
+		read_node(candidates, source,
+				  hm_tree_seek(candidates->reader->table->store, &source->run->pages, source->tree,
+							   after, locate_tuple, &stretch));
+	source->position = hm_node_search(node, after, locate_tuple, &stretch) - descending;
+}
+
 /* Move on to the first match at or after the source's position.  Returns false if there is none. */
 static bool
 find_match(HmCandidates *candidates, Source *source)
 {
-	for (; load_values(candidates, source); source->position += candidates->step)
+	while (load_values(candidates, source))
 	{
 		int side = hm_index_keys_locate(candidates->keys, source->values, source->isnull);
+		HmIndexGap gap;
 
 		if (side != 0 && (side > 0) == (candidates->step > 0))
 			return false;
 		if (side == 0 && hm_index_keys_match(candidates->keys, source->values, source->isnull))
 			return true;
+		if (hm_index_keys_find_gap(candidates->keys, source->values, source->isnull, &gap))
+			seek(candidates, source, &gap);
+		else
+			source->position += candidates->step;
 	}
 	return false;
 }
@@ -243,6 +307,7 @@ find_match(HmCandidates *candidates, Source *source)
 static void
 add_source(HmCandidates *candidates, Source *source)
 {
+	seek(candidates, source, NULL);
 	if (find_match(candidates, source))
 		binaryheap_add_unordered(candidates->heap, PointerGetDatum(source));
 	else if (source->node.memory != NULL)
@@ -253,39 +318,10 @@ static void
 add_part(HmCandidates *candidates, const HmRun *run, const HmTree *tree)
 {
 	int ncolumns = IndexRelationGetNumberOfAttributes(candidates->index);
-	bool descending = candidates->step < 0;
 	Source *source = palloc(sizeof(Source));
 
 	*source = (Source){run, tree, .values = palloc(ncolumns * sizeof(Datum)),
 					   .isnull = palloc(ncolumns * sizeof(bool))};
-	read_node(candidates, source,
-			  hm_tree_seek(candidates->reader->table->store, &run->pages, tree, descending,
-						   locate_tuple, candidates));
-	source->position =
-		hm_node_search(&source->node, descending, locate_tuple, candidates) - descending;
-	add_source(candidates, source);
-}
-
-static void
-add_items(HmCandidates *candidates)
-{
-	const HmUnsorted *unsorted = candidates->unsorted;
-	bool descending = candidates->step < 0;
-	Source *source = palloc0(sizeof(Source));
-	int64 low = 0;
-
-	for (int64 high = unsorted->count; low < high;)
-	{
-		int64 middle = low + (high - low) / 2;
-		int side = hm_index_keys_locate(candidates->keys, unsorted->items[middle].values,
-										unsorted->items[middle].isnull);
-
-		if (side < 0 || (side == 0 && descending))
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	source->position = low - descending;
 	add_source(candidates, source);
 }
 
@@ -317,7 +353,7 @@ hm_candidates_begin(HmReader *reader, Relation index, HmIndexKeys *keys, const H
 		if (tree != NULL && tree->first < tree->end)
 			add_part(candidates, manifest->runs[i], tree);
 	}
-	add_items(candidates);
+	add_source(candidates, palloc0(sizeof(Source)));
 	binaryheap_build(candidates->heap);
 	return candidates;
 }

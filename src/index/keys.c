@@ -176,9 +176,12 @@ matches_row_comparison(ScanKey header, const Datum *values, const bool *isnull)
 	}
 }
 
-/* Binary search in the sorted arguments of an equality condition. */
-static bool
-is_among_arguments(Condition *condition, Datum value)
+/*
+ * Binary search in the sorted arguments of an equality condition.  The result is odd if the value
+ * is among them, and never falls as the value rises.
+ */
+static int
+rank_among_arguments(Condition *condition, Datum value)
 {
 	int low = 0;
 	int high = condition->narguments;
@@ -189,13 +192,13 @@ is_among_arguments(Condition *condition, Datum value)
 		int comparison = compare_with(condition, value, middle);
 
 		if (comparison == 0)
-			return true;
+			return 2 * middle + 1;
 		if (comparison < 0)
 			high = middle;
 		else
 			low = middle + 1;
 	}
-	return false;
+	return 2 * low;
 }
 
 static bool
@@ -211,7 +214,7 @@ matches(Condition *condition, const Datum *values, const bool *isnull)
 	if (isnull[column])
 		return false;
 	if (condition->ordered && key->sk_strategy == BTEqualStrategyNumber)
-		return is_among_arguments(condition, values[column]);
+		return rank_among_arguments(condition, values[column]) % 2 != 0;
 	for (int i = 0; i < condition->narguments; i++)
 		if (DatumGetBool(FunctionCall2Coll(&key->sk_func, key->sk_collation, values[column],
 										   condition->arguments[i])))
@@ -248,6 +251,12 @@ locate_value(Condition *condition, Datum value)
 	return 0;
 }
 
+static bool
+is_sorted_equality(const Condition *condition)
+{
+	return condition->ordered && condition->key->sk_strategy == BTEqualStrategyNumber;
+}
+
 /*
  * hm_index_keys_locate() for one column.  Sets '*fixed' if a condition allows only one value, in
  * which case the next column can narrow the range further.
@@ -259,24 +268,57 @@ static int
 locate_in_column(HmIndexKeys *keys, int column, Datum value, bool isnull, bool *fixed)
 {
 	int16 options = keys->index->rd_indoption[column];
+	int side_of_nulls = options & INDOPTION_NULLS_FIRST ? -1 : 1;
 	int result = 0;
 
 	for (int i = 0; i < keys->count && result >= 0; i++)
 	{
 		Condition *condition = &keys->conditions[i];
-		int side;
+		ScanKey key = condition->key;
+		int side = 0;
 
-		if (!condition->ordered || condition->key->sk_attno != column + 1)
+		if (key->sk_attno != column + 1)
 			continue;
-		if (isnull)
-			return options & INDOPTION_NULLS_FIRST ? -1 : 1;
-		side = locate_value(condition, value);
+		if (key->sk_flags & SK_SEARCHNULL)
+			side = isnull ? 0 : -side_of_nulls;
+		else if (isnull)
+			side = side_of_nulls;
+		else if (condition->ordered)
+			side = locate_value(condition, value) * (options & INDOPTION_DESC ? -1 : 1);
 		if (side != 0)
-			result = options & INDOPTION_DESC ? -side : side;
-		*fixed |=
-			condition->key->sk_strategy == BTEqualStrategyNumber && condition->narguments == 1;
+			result = side;
+		*fixed |= (key->sk_flags & SK_SEARCHNULL) ||
+				  (is_sorted_equality(condition) && condition->narguments == 1);
 	}
 	return result;
+}
+
+/*
+ * hm_index_keys_locate() for a row comparison, by as many of its members as are on consecutive
+ * columns that run in the same direction.
+ */
+static int
+locate_by_row(Relation index, ScanKey header, const Datum *values, const bool *isnull)
+{
+	int descending = index->rd_indoption[header->sk_attno - 1] & INDOPTION_DESC;
+	int outside = (header->sk_strategy > BTEqualStrategyNumber) == (descending == 0) ? -1 : 1;
+	ScanKey member = (ScanKey) DatumGetPointer(header->sk_argument);
+
+	for (int column = header->sk_attno - 1;; column++, member++)
+	{
+		int order;
+
+		if (member->sk_attno != column + 1 || (member->sk_flags & SK_ISNULL) ||
+			(index->rd_indoption[column] & INDOPTION_DESC) != descending)
+			return 0;
+		order = hm_compare_in_order(&member->sk_func, member->sk_collation,
+									index->rd_indoption[column], values[column],
+									isnull != NULL && isnull[column], member->sk_argument, false);
+		if (order != 0)
+			return (order < 0) == (outside < 0) ? outside : 0;
+		if (member->sk_flags & SK_ROW_END)
+			return 0;
+	}
 }
 
 int
@@ -290,8 +332,72 @@ hm_index_keys_locate(HmIndexKeys *keys, const Datum *values, const bool *isnull)
 		int side = locate_in_column(keys, column, values[column], isnull != NULL && isnull[column],
 									&fixed);
 
+		for (int i = 0; i < keys->count && side >= 0; i++)
+		{
+			ScanKey key = keys->conditions[i].key;
+			int by_row = (key->sk_flags & SK_ROW_HEADER) && key->sk_attno == column + 1
+							 ? locate_by_row(keys->index, key, values, isnull)
+							 : 0;
+
+			side = by_row != 0 ? by_row : side;
+		}
 		if (side != 0 || !fixed)
 			return side;
+	}
+	return 0;
+}
+
+/*
+ * A number for a column's value that never falls along the index, and is odd if the value may
+ * match. Sets '*fixed' if each odd number stands for one value.
+ */
+static int
+rank_in_column(HmIndexKeys *keys, int column, Datum value, bool isnull, bool *fixed)
+{
+	int16 options = keys->index->rd_indoption[column];
+
+	for (int i = 0; i < keys->count; i++)
+	{
+		Condition *condition = &keys->conditions[i];
+
+		if (condition->key->sk_attno != column + 1 || !is_sorted_equality(condition))
+			continue;
+		*fixed = true;
+		if (isnull)
+			return (2 * condition->narguments + 2) * (options & INDOPTION_NULLS_FIRST ? -1 : 1);
+		return rank_among_arguments(condition, value) * (options & INDOPTION_DESC ? -1 : 1);
+	}
+	return 1 + locate_in_column(keys, column, value, isnull, fixed);
+}
+
+bool
+hm_index_keys_find_gap(HmIndexKeys *keys, const Datum *values, const bool *isnull, HmIndexGap *gap)
+{
+	gap->keys = keys;
+	for (int column = 0; column < IndexRelationGetNumberOfKeyAttributes(keys->index); column++)
+	{
+		bool fixed = false;
+
+		gap->ncolumns = column + 1;
+		gap->ranks[column] = rank_in_column(keys, column, values[column], isnull[column], &fixed);
+		if (gap->ranks[column] % 2 == 0)
+			return true;
+		if (!fixed)
+			break;
+	}
+	return false;
+}
+
+int
+hm_index_gap_locate(const HmIndexGap *gap, const Datum *values, const bool *isnull)
+{
+	for (int column = 0; column < gap->ncolumns; column++)
+	{
+		bool fixed = false;
+		int rank = rank_in_column(gap->keys, column, values[column], isnull[column], &fixed);
+
+		if (rank != gap->ranks[column])
+			return rank < gap->ranks[column] ? -1 : 1;
 	}
 	return 0;
 }

@@ -30,6 +30,19 @@ extern bool hm_index_keys_match(HmIndexKeys *keys, const Datum *values, const bo
  */
 extern int hm_index_keys_locate(HmIndexKeys *keys, const Datum *values, const bool *isnull);
 
+/* A stretch of the index that has no match, such as that between two values of an IN list */
+typedef struct HmIndexGap
+{
+	HmIndexKeys *keys;
+	int ncolumns;
+	int ranks[INDEX_MAX_KEYS];
+} HmIndexGap;
+
+/* Is a row in a gap?  If so, hm_index_gap_locate() says on which side of it another row is. */
+extern bool hm_index_keys_find_gap(HmIndexKeys *keys, const Datum *values, const bool *isnull,
+								   HmIndexGap *gap);
+extern int hm_index_gap_locate(const HmIndexGap *gap, const Datum *values, const bool *isnull);
+
 /*
  * Will the btree return the matches in index order?  Before PostgreSQL 17 it may not if there is an
  * array condition on a column other than the first.
