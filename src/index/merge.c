@@ -75,8 +75,9 @@ struct HmIndexMerge
 
 	Position now;
 	Position mark;
-	bool overwritten; /* the scan's output is not the index's */
-	int64 row;		  /* position in the overlay of the row that was read last */
+	bool overwritten;	   /* the scan's output is not the index's */
+	int64 row;			   /* position in the overlay of the row that was read last */
+	HeapTuple replacement; /* what the current entry stands for instead, or NULL */
 
 	MemoryContext per_entry;
 	Datum values[HM_MAX_ORDER_VALUES];
@@ -506,6 +507,7 @@ hm_index_merge_next(HmIndexMerge *merge, ScanDirection direction)
 	bool from_overlay;
 	int64 match;
 
+	merge->replacement = NULL;
 	if (merge->reader != NULL && merge->growth == NULL)
 		begin_growth(merge, direction);
 	else if (merge->searcher != NULL && merge->search == NULL)
@@ -534,6 +536,21 @@ hm_index_merge_next(HmIndexMerge *merge, ScanDirection direction)
 }
 
 void
+hm_index_merge_replace(HmIndexMerge *merge, HeapTuple row)
+{
+	Output output = get_output(merge->scan);
+	MemoryContext caller = MemoryContextSwitchTo(merge->per_entry);
+
+	output.tid = row->t_self;
+	if (merge->index_only)
+		form_index_only_output(merge, row, &output);
+	MemoryContextSwitchTo(caller);
+	set_output(merge->scan, &output);
+	merge->overwritten = true;
+	merge->replacement = row;
+}
+
+void
 hm_index_merge_mark(HmIndexMerge *merge)
 {
 	merge->index->ammarkpos(merge->scan);
@@ -556,7 +573,10 @@ hm_index_merge_fetch(HmIndexMerge *merge, TupleTableSlot *slot)
 {
 	HeapTupleData row;
 
-	hm_row_store_get(merge->rows->overlay->rows, merge->row, &row);
+	if (merge->replacement != NULL)
+		row = *merge->replacement;
+	else
+		hm_row_store_get(merge->rows->overlay->rows, merge->row, &row);
 	hm_store_row(slot, &row, RelationGetRelid(merge->scan->heapRelation));
 }
 

@@ -38,6 +38,9 @@ extern bool hm_index_merge_next(HmIndexMerge *merge, ScanDirection direction);
 extern void hm_index_merge_mark(HmIndexMerge *merge);
 extern void hm_index_merge_restore(HmIndexMerge *merge);
 
+/* Have the entry just returned stand for a merged row, which must last until the next fetch. */
+extern void hm_index_merge_replace(HmIndexMerge *merge, HeapTuple row);
+
 /* Store in 'slot' the merged row whose virtual TID hm_index_merge_next() has just returned. */
 extern void hm_index_merge_fetch(HmIndexMerge *merge, TupleTableSlot *slot);
 
