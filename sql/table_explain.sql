@@ -20,7 +20,7 @@ EXPLAIN (COSTS off) TABLE t;
 EXPLAIN (COSTS off) SELECT * FROM t WHERE k = 7;
 
 -- Only a full scan merges the whole delta.
-SELECT query, plan_of(', ANALYZE', query) #> '{Plans,0,Pending Records Merged}' AS records_merged
+SELECT query, plan_of(', ANALYZE', query) #> '{Plans,-1,Pending Records Merged}' AS records_merged
 FROM (VALUES ('SELECT * FROM t WHERE k = 7'), ('SELECT * FROM t WHERE k IN (1, 7, 9000)'),
              ('SELECT * FROM t WHERE k BETWEEN 100 AND 109'), ('SELECT * FROM t WHERE ts = 2'),
              ('TABLE t')) AS queries (query);

@@ -126,8 +126,7 @@ next_merged_entry(IndexScanDesc scan, ScanDirection direction, HmIndexScan *stat
 	/* An index needs the snapshot only for its predicate locks, and takes none under this one. */
 	if (state->keys_are_locked)
 		scan->xs_snapshot = SnapshotAny;
-	found = state->merge != NULL ? hm_index_merge_next(state->merge, direction)
-								 : state->index->amgettuple(scan, direction);
+	found = hm_index_pass_next(state, scan, direction);
 	scan->xs_snapshot = snapshot;
 	return found;
 }

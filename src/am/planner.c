@@ -195,37 +195,65 @@ on_relation_info(PlannerInfo *root, Oid relid, bool inherited, RelOptInfo *rel)
 		rel->rel_parallel_workers = 0;
 }
 
+/* Must the path's scan test every pending record?  Compare hm_condition_btrees(). */
+static bool
+reads_whole_delta(Path *path, const HmRule *rule)
+{
+	bool is_and = IsA(path, BitmapAndPath);
+	bool one_will_do = is_and && hm_rule_picks_a_record(rule);
+	ListCell *cell;
+
+	if (IsA(path, IndexPath))
+		return ((IndexPath *) path)->indexinfo->relam != BTREE_AM_OID;
+	if (IsA(path, BitmapHeapPath))
+		return reads_whole_delta(((BitmapHeapPath *) path)->bitmapqual, rule);
+	if (!is_and && !IsA(path, BitmapOrPath))
+		return false;
+	foreach (cell,
+			 is_and ? ((BitmapAndPath *) path)->bitmapquals : ((BitmapOrPath *) path)->bitmapquals)
+		if (reads_whole_delta(lfirst(cell), rule) != one_will_do)
+			return !one_will_do;
+	return one_will_do;
+}
+
+static void
+charge(Path *path, Cost cost)
+{
+	path->startup_cost += cost;
+	path->total_cost += cost;
+}
+
 /*
- * Add the cost of merging the whole delta to bitmap scans of a single btree.  A selective index
- * scan of that btree avoids the cost, but its path may already have been discarded as the dearer
- * one, so generate those paths again.
+ * Charge the scans that test every pending record, and parallel bitmap scans, which merge them all.
+ * A scan of btrees avoids both, but its path may already have been discarded as the dearer one, so
+ * generate those paths again.
  */
 static void
-charge_bitmap_scans(PlannerInfo *root, RelOptInfo *rel, const HmTable *table)
+charge_index_scans(PlannerInfo *root, RelOptInfo *rel, const HmTable *table)
 {
-	Cost merging = table->estimated_pending * TUPLE_COSTS_PER_RECORD * cpu_tuple_cost;
+	Cost reading = table->estimated_pending * cpu_tuple_cost;
 	List *indexes = rel->indexlist;
-	List *btrees = NIL;
+	bool charged = false;
 	ListCell *cell;
 
 	foreach (cell, rel->pathlist)
+		if (reads_whole_delta(lfirst(cell), table->rule))
+		{
+			charge(lfirst(cell), reading);
+			charged = true;
+		}
+	if (charged)
 	{
-		BitmapHeapPath *path = lfirst(cell);
-		IndexOptInfo *index;
-
-		if (!IsA(path, BitmapHeapPath) || !IsA(path->bitmapqual, IndexPath))
-			continue;
-		index = ((IndexPath *) path->bitmapqual)->indexinfo;
-		if (index->relam != BTREE_AM_OID || !enable_indexscan)
-			continue;
-		path->path.startup_cost += merging;
-		path->path.total_cost += merging;
-		index->amhasgetbitmap = false;
-		btrees = list_append_unique_ptr(btrees, index);
+		rel->indexlist = NIL;
+		foreach (cell, indexes)
+			if (lfirst_node(IndexOptInfo, cell)->relam == BTREE_AM_OID)
+				rel->indexlist = lappend(rel->indexlist, lfirst(cell));
+		create_index_paths(root, rel);
+		rel->indexlist = indexes;
 	}
-	rel->indexlist = btrees;
-	create_index_paths(root, rel);
-	rel->indexlist = indexes;
+	foreach (cell, rel->partial_pathlist)
+		if (IsA(lfirst(cell), BitmapHeapPath))
+			charge(lfirst(cell), reading * TUPLE_COSTS_PER_RECORD);
 }
 
 /*
@@ -261,7 +289,7 @@ on_pathlist(PlannerInfo *root, RelOptInfo *rel, Index number, RangeTblEntry *ent
 	HmTable *table = entry->rtekind == RTE_RELATION && !entry->inh ? table_of(entry->relid) : NULL;
 
 	if (table != NULL && table->estimated_pending > 0)
-		charge_bitmap_scans(root, rel, table);
+		charge_index_scans(root, rel, table);
 	if (may_have_pending(table) && !IS_DUMMY_REL(rel) && entry->tablesample == NULL)
 		insist_on_tid_scan(root, rel);
 

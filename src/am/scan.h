@@ -40,6 +40,6 @@ extern bool hm_scan_supersedes(HmScan *scan, ItemPointer tid);
 extern void hm_scan_store_row(HmScan *scan, int64 position, TupleTableSlot *slot);
 
 /* For a query that has started and not yet run. */
-extern void hm_insist_on_bitmap_fetches(QueryDesc *query);
+extern void hm_prepare_bitmap_scans(QueryDesc *query);
 
 #endif

@@ -2,8 +2,8 @@
  * scan_bitmap.c
  *	  Bitmap scans.
  *
- * A bitmap cannot hold virtual TIDs.  So the scan returns all of the overlay's rows, and has the
- * executor check them against the index conditions.
+ * A bitmap cannot hold virtual TIDs.  So the scan returns merged rows apart from it, and has the
+ * executor check them against the index conditions.  bitmap_pass.c chooses them.
  */
 #include "postgres.h"
 
@@ -11,17 +11,8 @@
 #include "nodes/tidbitmap.h"
 #include "storage/bufmgr.h"
 
+#include "am/bitmap_pass.h"
 #include "am/callbacks.h"
-#include "am/scan.h"
-
-static bool
-next_overlay_row(HmScan *scan, TupleTableSlot *slot)
-{
-	if (scan->position + 1 >= hm_scan_row_count(scan))
-		return false;
-	hm_scan_store_row(scan, ++scan->position, slot);
-	return true;
-}
 
 #if PG_VERSION_NUM >= 180000
 
@@ -38,17 +29,19 @@ next_tuple(TableScanDesc desc, TupleTableSlot *slot, bool *recheck, uint64 *loss
 	if (desc->st.rs_tbmiterator.shared)
 		elog(ERROR, "parallel bitmap scan of a table with pending records");
 
+	if (!scan->started)
+		hm_bitmap_begin_pass(scan, slot);
 	while (!scan->past_base)
 	{
 		scan->base->st.rs_tbmiterator = desc->st.rs_tbmiterator;
 		found =
 			hm_heap()->scan_bitmap_next_tuple(scan->base, slot, recheck, lossy_pages, exact_pages);
-		if (found && !hm_scan_supersedes(scan, &slot->tts_tid))
+		if (found && hm_bitmap_keeps_row(scan, slot, *recheck))
 			return true;
 		scan->past_base = !found;
 	}
 	*recheck = true;
-	return next_overlay_row(scan, slot);
+	return hm_bitmap_next_merged_row(scan, slot);
 }
 
 void
@@ -87,14 +80,16 @@ next_tuple(TableScanDesc desc, TBMIterateResult *page, TupleTableSlot *slot)
 	if (!hm_scan_is_merged(desc))
 		return hm_heap()->scan_bitmap_next_tuple(desc, page, slot);
 
+	if (!scan->started)
+		hm_bitmap_begin_pass(scan, slot);
 	while (!scan->past_base)
 	{
 		scan->past_base = !hm_heap()->scan_bitmap_next_tuple(scan->base, page, slot);
-		if (!scan->past_base && !hm_scan_supersedes(scan, &slot->tts_tid))
+		if (!scan->past_base && hm_bitmap_keeps_row(scan, slot, page->recheck))
 			return true;
 	}
 	Assert(page->blockno != HM_OVERLAY_PAGE || page->recheck);
-	return page->blockno == HM_OVERLAY_PAGE && next_overlay_row(scan, slot);
+	return page->blockno == HM_OVERLAY_PAGE && hm_bitmap_next_merged_row(scan, slot);
 }
 
 void
@@ -106,36 +101,34 @@ hm_install_bitmap_callbacks(TableAmRoutine *routine)
 
 #endif
 
-#if PG_VERSION_NUM < 170000
-
-/* Plan walker: make each merging bitmap scan fetch its rows, even on all-visible pages. */
+/*
+ * Plan walker.  Where a query needs no column, older minor releases count the bitmap's entries on
+ * an all-visible page without asking us for the rows, and so count the superseded ones.  From 17 on
+ * it is the scan that decides this, and begin_scan() tells it not to.
+ */
 static bool
-forbid_skipping(PlanState *state, void *unused)
+prepare_node(PlanState *state, void *unused)
 {
-	BitmapHeapScanState *scan = (BitmapHeapScanState *) state;
+	BitmapHeapScanState *node = (BitmapHeapScanState *) state;
 
-	if (IsA(state, BitmapHeapScanState) && hm_is_table(scan->ss.ss_currentRelation) &&
-		hm_scan_is_merged(scan->ss.ss_currentScanDesc))
-		scan->can_skip_fetch = false;
-	return planstate_tree_walker(state, forbid_skipping, NULL);
+	if (IsA(state, BitmapHeapScanState) && hm_is_table(node->ss.ss_currentRelation))
+	{
+		hm_bitmap_note_node(node);
+#if PG_VERSION_NUM < 170000
+		if (hm_scan_is_merged(node->ss.ss_currentScanDesc))
+			node->can_skip_fetch = false;
+#endif
+	}
+	return planstate_tree_walker(state, prepare_node, NULL);
 }
 
-#endif
-
-/*
- * Where a query needs no column, older minor releases count the bitmap's entries on an all-visible
- * page without asking us for the rows, and so count the superseded ones.  From 17 on it is the scan
- * that decides this, and begin_scan() tells it not to.
- */
 void
-hm_insist_on_bitmap_fetches(QueryDesc *query)
+hm_prepare_bitmap_scans(QueryDesc *query)
 {
-#if PG_VERSION_NUM < 170000
 	for (Index i = 0; i < query->estate->es_range_table_size; i++)
 		if (query->estate->es_relations[i] != NULL && hm_is_table(query->estate->es_relations[i]))
 		{
-			forbid_skipping(query->planstate, NULL);
+			prepare_node(query->planstate, NULL);
 			return;
 		}
-#endif
 }

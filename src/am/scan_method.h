@@ -37,7 +37,8 @@ typedef struct HmScan
 	bool base_is_empty;
 	HmOverlay *superseded;
 	HmRowStream *stream;
-	dsm_segment *pool; /* see scan_parallel.c */
+	dsm_segment *pool;			 /* see scan_parallel.c */
+	struct HmBitmapScan *bitmap; /* see bitmap_pass.c */
 
 	/* The rows of this page that are superseded or, with a hashed delta, may be */
 	BlockNumber block;

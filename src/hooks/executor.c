@@ -87,7 +87,7 @@ on_start(QueryDesc *query, int flags)
 	}
 	skip_rule_constraints(query->estate);
 	hm_watch_writing_nodes(query);
-	hm_insist_on_bitmap_fetches(query);
+	hm_prepare_bitmap_scans(query);
 }
 
 #if PG_VERSION_NUM >= 180000

@@ -5,10 +5,12 @@
 #include "postgres.h"
 
 #include "access/itup.h"
+#include "access/xact.h"
 #include "lib/binaryheap.h"
 #include "miscadmin.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 
 #include "index/candidates.h"
 #include "index/part.h"
@@ -60,6 +62,12 @@ struct HmCandidates
 	MemoryContext context;
 	binaryheap *heap; /* of the sources that have not ended */
 };
+
+static bool
+has_expressions(const HmIndexer *indexer)
+{
+	return indexer->info->ii_Expressions != NIL || indexer->predicate != NULL;
+}
 
 static void
 add_item(HmUnsorted *unsorted, HeapTuple row)
@@ -125,6 +133,15 @@ add_entry(HmEntry *entry, void *arg)
 	MemoryContextSwitchTo(caller);
 }
 
+bool
+hm_indexer_takes_pending(const HmIndexer *indexer, const HmReader *reader)
+{
+	TransactionId made_by = HeapTupleHeaderGetXmin(indexer->index->rd_indextuple->t_data);
+
+	return !has_expressions(indexer) || !(TransactionIdIsCurrentTransactionId(made_by) ||
+										  XidInMVCCSnapshot(made_by, reader->snapshot));
+}
+
 static int
 compare_items(const void *first, const void *second, void *index)
 {
@@ -143,17 +160,17 @@ hm_sort_unsorted(HmReader *reader, HmIndexer *indexer, HmIndexKeys *keys)
 	const HmManifest *manifest = reader->manifest;
 	Size limit = Max((Size) work_mem * 1024, (Size) 256 * 1024);
 
-	*unsorted = (HmUnsorted){
-		reader,
-		indexer,
-		keys,
-		context,
-		AllocSetContextCreate(context, "hudimerge entry", ALLOCSET_DEFAULT_SIZES),
-		.merges_first = indexer->info->ii_Expressions != NIL || indexer->predicate != NULL,
-		.limit = limit,
-		.overflowed = (Size) manifest->nruns * BLCKSZ > limit,
-		.items = MemoryContextAlloc(context, 16 * sizeof(Sorted)),
-		.capacity = 16};
+	*unsorted =
+		(HmUnsorted){reader,
+					 indexer,
+					 keys,
+					 context,
+					 AllocSetContextCreate(context, "hudimerge entry", ALLOCSET_DEFAULT_SIZES),
+					 .merges_first = has_expressions(indexer),
+					 .limit = limit,
+					 .overflowed = (Size) manifest->nruns * BLCKSZ > limit,
+					 .items = MemoryContextAlloc(context, 16 * sizeof(Sorted)),
+					 .capacity = 16};
 	for (int i = 0; i < manifest->nruns && !unsorted->overflowed; i++)
 		if (hm_run_part(manifest->runs[i], indexer->index) == NULL)
 			hm_reader_visit_run(reader, manifest->runs[i], add_entry, unsorted);

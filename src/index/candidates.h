@@ -11,6 +11,12 @@
 #include "index/keys.h"
 #include "index/rows.h"
 
+/*
+ * Are the index's expressions and predicate known to work on every record that is pending for the
+ * reader?  A snapshot from before the index can see records that were never tried on it.
+ */
+extern bool hm_indexer_takes_pending(const HmIndexer *indexer, const HmReader *reader);
+
 /* The records that no part has, sorted: those that are loose, or in small runs. */
 typedef struct HmUnsorted HmUnsorted;
 

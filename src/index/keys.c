@@ -1,10 +1,11 @@
 /*
  * keys.c
- *	  Evaluating btree scan keys.
+ *	  Evaluating scan keys.
  */
 #include "postgres.h"
 
 #include "access/nbtree.h"
+#include "catalog/pg_am.h"
 #include "catalog/pg_type.h"
 #include "utils/array.h"
 #include "utils/lsyscache.h"
@@ -113,7 +114,7 @@ prepare_condition(Relation index, ScanKey key, Condition *condition)
 	condition->narguments = arguments_of(key, &condition->arguments);
 	condition->never = condition->narguments == 0;
 	condition->ordered =
-		!condition->never &&
+		!condition->never && index->rd_rel->relam == BTREE_AM_OID &&
 		find_comparison(index, key, index->rd_opcintype[key->sk_attno - 1], &condition->compare);
 	if (condition->ordered && condition->narguments > 1)
 	{
@@ -201,6 +202,20 @@ rank_among_arguments(Condition *condition, Datum value)
 	return 2 * low;
 }
 
+/* Some operators return NULL, as jsonb's @@ does. */
+static bool
+operator_holds(ScanKey key, Datum value, Datum argument)
+{
+	LOCAL_FCINFO(call, 2);
+	Datum result;
+
+	InitFunctionCallInfoData(*call, &key->sk_func, 2, key->sk_collation, NULL, NULL);
+	call->args[0] = (NullableDatum){value, false};
+	call->args[1] = (NullableDatum){argument, false};
+	result = FunctionCallInvoke(call);
+	return !call->isnull && DatumGetBool(result);
+}
+
 static bool
 matches(Condition *condition, const Datum *values, const bool *isnull)
 {
@@ -216,8 +231,7 @@ matches(Condition *condition, const Datum *values, const bool *isnull)
 	if (condition->ordered && key->sk_strategy == BTEqualStrategyNumber)
 		return rank_among_arguments(condition, values[column]) % 2 != 0;
 	for (int i = 0; i < condition->narguments; i++)
-		if (DatumGetBool(FunctionCall2Coll(&key->sk_func, key->sk_collation, values[column],
-										   condition->arguments[i])))
+		if (operator_holds(key, values[column], condition->arguments[i]))
 			return true;
 	return false;
 }

@@ -1,8 +1,9 @@
 /*
  * keys.h
- *	  A btree scan's conditions, applied to rows that are not in the btree.
+ *	  An index scan's conditions, applied to rows that are not in the index.
  *
- * 'values' and 'isnull' are the index's key columns.
+ * 'values' and 'isnull' are the index's key columns.  Only hm_index_keys_match() serves other kinds
+ * of index than btrees.
  */
 #ifndef HM_INDEX_KEYS_H
 #define HM_INDEX_KEYS_H
@@ -15,8 +16,8 @@
 typedef struct HmIndexKeys HmIndexKeys;
 
 /*
- * Prepare a btree's scan keys for the functions below, in the current memory context.  The result
- * points into 'keys', which must outlast it.
+ * Prepare scan keys for the functions below, in the current memory context.  The result points
+ * into 'keys', which must outlast it.
  */
 extern HmIndexKeys *hm_index_keys_prepare(Relation index, ScanKey keys, int nkeys);
 

@@ -10,8 +10,10 @@
 
 #include "access/xact.h"
 #include "catalog/pg_am.h"
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "index/cost.h"
 #include "index/pass.h"
 #include "read/serializable.h"
 #include "table/key_index.h"
@@ -22,16 +24,8 @@
 #define MAX_KEYS_LOOKED_UP 10000
 #define FREE_RANGES 8
 
-/* Costs, in entries read */
-#define COST_OF_MERGE 16		 /* of a record */
-#define COST_OF_INDEXED_MERGE 64 /* the same, and sorting its row for another index */
-#define COST_OF_SEARCH 32		 /* of one run */
-
 /* A search decodes few of the entries in the blocks that it reads. */
 #define ENTRIES_READ_PER_COST 8
-
-/* Loose entries are not counted, so a delta is taken to have at least this many. */
-#define FREE_SEARCH_ENTRIES 64
 
 HmIndexScan *
 hm_index_scan_create(IndexScanDesc scan, const IndexAmRoutine *index)
@@ -95,8 +89,8 @@ static bool
 ranges_still_pay(HmIndexScan *state)
 {
 	return ++state->ranges_read <= FREE_RANGES ||
-		   state->counts.records_read + COST_OF_MERGE * state->counts.records_merged <
-			   COST_OF_MERGE * hm_manifest_entries_in_runs(state->reader.manifest);
+		   state->counts.records_read + HM_COST_OF_MERGE * state->counts.records_merged <
+			   HM_COST_OF_MERGE * hm_manifest_entries_in_runs(state->reader.manifest);
 }
 
 /*
@@ -138,14 +132,12 @@ overlay_for_primary_key(HmIndexScan *state, IndexScanDesc scan, bool *grows)
 static bool
 searches_still_pay(HmIndexScan *state)
 {
-	HmManifest *manifest = state->reader.manifest;
 	int64 work = state->counts.records_read / ENTRIES_READ_PER_COST +
-				 COST_OF_MERGE * (state->counts.records_merged + state->searcher.rows_looked_up);
+				 HM_COST_OF_MERGE * (state->counts.records_merged + state->searcher.rows_looked_up);
 
-	manifest->searches += work - state->work_charged + COST_OF_SEARCH * (1 + manifest->nruns);
+	state->reader.manifest->searches += work - state->work_charged;
 	state->work_charged = work;
-	return manifest->searches <
-		   COST_OF_INDEXED_MERGE * Max(hm_manifest_entries_in_runs(manifest), FREE_SEARCH_ENTRIES);
+	return hm_another_search_pays(&state->reader);
 }
 
 /*
@@ -177,6 +169,28 @@ prepare_search(HmIndexScan *state, IndexScanDesc scan, HmIndexKeys *keys)
 		MemoryContextSwitchTo(state->pass);
 	}
 	return state->unsorted;
+}
+
+/* Choose the overlay for a pass over an index that is not a btree, and set 'is_sieved'. */
+static HmOverlay *
+overlay_for_other_index(HmIndexScan *state, IndexScanDesc scan)
+{
+	HmOverlay *overlay = NULL;
+
+	if (state->sieve == NULL)
+	{
+		state->condition.indexer = indexer_of(state, scan);
+		MemoryContextSwitchTo(GetMemoryChunkContext(state->indexer));
+		state->sieve = hm_sieve_create(&state->reader);
+		state->slot =
+			MakeSingleTupleTableSlot(state->reader.table->rule->desc, &TTSOpsBufferHeapTuple);
+		MemoryContextSwitchTo(state->pass);
+	}
+	hm_condition_set_keys(&state->condition, state->keys, scan->numberOfKeys);
+	if (hm_sieve_begin_pass(state->sieve, &state->condition))
+		overlay = (scan->numberOfOrderBys > 0 ? hm_sieve_records : hm_sieve_overlay)(state->sieve);
+	state->is_sieved = overlay != NULL;
+	return state->is_sieved ? overlay : hm_sieve_whole(state->sieve);
 }
 
 /*
@@ -227,9 +241,10 @@ begin_merge(HmIndexScan *state, IndexScanDesc scan)
 	else if (hm_reader_is_empty(&state->reader))
 		return NULL;
 	else if (scan->numberOfOrderBys > 0)
-		rows = hm_index_rows_by_distance(whole_overlay(state), indexer_of(state, scan));
+		rows = hm_index_rows_by_distance(overlay_for_other_index(state, scan),
+										 indexer_of(state, scan));
 	else if (index->rd_rel->relam != BTREE_AM_OID)
-		rows = hm_index_rows(whole_overlay(state), indexer_of(state, scan));
+		rows = hm_index_rows(overlay_for_other_index(state, scan), indexer_of(state, scan));
 	else
 	{
 		keys = hm_index_keys_prepare(index, state->keys, scan->numberOfKeys);
@@ -285,6 +300,46 @@ hm_index_pass_begin(HmIndexScan *state, IndexScanDesc scan, ScanKey keys, int nk
 	state->keys_are_locked = lock_named_keys(state, scan);
 	state->merge = begin_merge(state, scan);
 	MemoryContextSwitchTo(caller);
+}
+
+/* Put the entry that the merge has just returned through the sieve.  Returns false to skip it. */
+static bool
+keeps_entry(HmIndexScan *state, IndexScanDesc scan)
+{
+	ItemPointerData tid = scan->xs_heaptid;
+	HeapTuple merged = NULL;
+	HmSieved result;
+	bool again = false;
+
+	if (hm_tid_is_virtual(&tid) && scan->numberOfOrderBys == 0)
+		return true;
+	if (hm_tid_is_virtual(&tid))
+		hm_index_merge_fetch(state->merge, state->slot);
+	else if ((result = hm_sieve_tid(state->sieve, &tid)) != HM_SIEVED_UNKNOWN)
+		return result == HM_SIEVED_STANDS;
+	else if (!GetHeapamTableAmRoutine()->index_fetch_tuple(
+				 scan->xs_heapfetch, &tid, state->reader.snapshot, state->slot, &again, NULL))
+		return true; /* for the executor to find it dead, and tell the index */
+	result = hm_sieve_row(state->sieve, ExecFetchSlotHeapTuple(state->slot, false, NULL),
+						  &scan->xs_heaptid, false, &merged);
+	ExecClearTuple(state->slot);
+	if (result == HM_SIEVED_REPLACED)
+		hm_index_merge_replace(state->merge, merged);
+	return result != HM_SIEVED_DROPPED;
+}
+
+bool
+hm_index_pass_next(HmIndexScan *state, IndexScanDesc scan, ScanDirection direction)
+{
+	if (state->merge == NULL)
+		return state->index->amgettuple(scan, direction);
+	while (hm_index_merge_next(state->merge, direction))
+	{
+		if (!state->is_sieved || keeps_entry(state, scan))
+			return true;
+		CHECK_FOR_INTERRUPTS();
+	}
+	return false;
 }
 
 void

@@ -6,6 +6,7 @@
 #define HM_INDEX_PASS_H
 
 #include "index/merge.h"
+#include "index/sieve.h"
 
 /* The merging state of one index scan.  A pass is the part of it from one amrescan to the next. */
 typedef struct HmIndexScan
@@ -25,7 +26,13 @@ typedef struct HmIndexScan
 	int64 work_charged;
 	HmOverlay *whole; /* the table's, once a pass has used it */
 
+	/* For an index that is not a btree, in the indexer's memory context */
+	HmSieve *sieve;
+	HmIndexCondition condition;
+	TupleTableSlot *slot;
+
 	MemoryContext pass;
+	bool is_sieved;		  /* the merge's entries have yet to go through the sieve */
 	bool keys_are_locked; /* it has predicate locks on keys, and needs none on the index */
 	HmIndexMerge *merge;  /* NULL while the index has the whole answer */
 } HmIndexScan;
@@ -45,5 +52,8 @@ extern void hm_index_scan_free(HmIndexScan *state);
  */
 extern void hm_index_pass_begin(HmIndexScan *state, IndexScanDesc scan, ScanKey keys, int nkeys,
 								ScanKey distances, int ndistances);
+
+/* Stands in for amgettuple. */
+extern bool hm_index_pass_next(HmIndexScan *state, IndexScanDesc scan, ScanDirection direction);
 
 #endif
