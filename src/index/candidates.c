@@ -15,6 +15,9 @@
 #include "index/candidates.h"
 #include "index/part.h"
 #include "read/merged.h"
+#include "storage/filter.h"
+
+#define BARRIER_FILTER_WORDS 256
 
 typedef struct Sorted
 {
@@ -30,7 +33,8 @@ struct HmUnsorted
 	HmIndexKeys *keys;
 	MemoryContext context;
 	MemoryContext per_entry;
-	bool merges_first; /* see add_entry() */
+	bool may_fail;	  /* the index has expressions or a predicate: see add_entry() */
+	uint64 *barriers; /* then a filter of the keys of loose barriers; NULL to trust no record */
 	Size limit;
 	bool overflowed;
 
@@ -104,9 +108,38 @@ add_item(HmUnsorted *unsorted, HeapTuple row)
 	unsorted->overflowed = MemoryContextMemAllocated(unsorted->context, false) > unsorted->limit;
 }
 
+static void
+note_barrier(HmEntry *entry, void *arg)
+{
+	HmUnsorted *unsorted = arg;
+	HmKey *definition = unsorted->reader->table->key;
+	Datum key[INDEX_MAX_KEYS];
+
+	if (!(entry->flags & HM_ENTRY_BARRIER))
+		return;
+	hm_key_extract(definition, &entry->tuple, key);
+	hm_filter_add(unsorted->barriers, BARRIER_FILTER_WORDS, hm_key_hash(definition, key));
+}
+
+static bool
+may_have_been_folded(HmUnsorted *unsorted, const Datum *key)
+{
+	const HmReader *reader = unsorted->reader;
+	uint64 hash = hm_key_hash(reader->table->key, key);
+
+	if (unsorted->barriers == NULL || hm_reader_has_folded(reader, key) ||
+		hm_filter_has(unsorted->barriers, BARRIER_FILTER_WORDS, hash))
+		return true;
+	for (int i = 0; i < reader->manifest->nruns; i++)
+		if (reader->manifest->runs[i]->has_barriers &&
+			hm_run_may_have(reader->table->store, reader->manifest->runs[i], hash))
+			return true;
+	return false;
+}
+
 /*
- * An index's expressions may fail on a record that was folded before the index was made.  For them,
- * and for an entry that can give its row any values, the key's row stands in for the entry.
+ * An index's expressions may fail on a record that was folded before the index was made.  For one
+ * that may have been, and for an entry that can give its row any values, the key's row stands in.
  */
 static void
 add_entry(HmEntry *entry, void *arg)
@@ -115,18 +148,18 @@ add_entry(HmEntry *entry, void *arg)
 	const HmTable *table = unsorted->reader->table;
 	bool matches_anything = hm_entry_matches_anything(table, entry);
 	HeapTuple row = &entry->tuple;
+	Datum key[INDEX_MAX_KEYS];
 	MemoryContext caller;
 
 	if (unsorted->overflowed || (!matches_anything && !hm_entry_has_values(entry)))
 		return;
 	MemoryContextReset(unsorted->per_entry);
 	caller = MemoryContextSwitchTo(unsorted->per_entry);
-	if (matches_anything || unsorted->merges_first)
+	if (matches_anything || unsorted->may_fail)
 	{
-		Datum key[INDEX_MAX_KEYS];
-
 		hm_key_extract(table->key, row, key);
-		row = hm_merged_row(unsorted->reader, key);
+		if (matches_anything || may_have_been_folded(unsorted, key))
+			row = hm_merged_row(unsorted->reader, key);
 	}
 	if (row != NULL)
 		add_item(unsorted, row);
@@ -166,11 +199,16 @@ hm_sort_unsorted(HmReader *reader, HmIndexer *indexer, HmIndexKeys *keys)
 					 keys,
 					 context,
 					 AllocSetContextCreate(context, "hudimerge entry", ALLOCSET_DEFAULT_SIZES),
-					 .merges_first = has_expressions(indexer),
+					 .may_fail = has_expressions(indexer),
 					 .limit = limit,
 					 .overflowed = (Size) manifest->nruns * BLCKSZ > limit,
 					 .items = MemoryContextAlloc(context, 16 * sizeof(Sorted)),
 					 .capacity = 16};
+	if (unsorted->may_fail && hm_indexer_takes_pending(indexer, reader))
+	{
+		unsorted->barriers = MemoryContextAllocZero(context, BARRIER_FILTER_WORDS * sizeof(uint64));
+		hm_reader_visit_loose(reader, note_barrier, unsorted);
+	}
 	for (int i = 0; i < manifest->nruns && !unsorted->overflowed; i++)
 		if (hm_run_part(manifest->runs[i], indexer->index) == NULL)
 			hm_reader_visit_run(reader, manifest->runs[i], add_entry, unsorted);
