@@ -65,6 +65,7 @@ struct HmCandidates
 	int step; /* 1 or -1 */
 	MemoryContext context;
 	binaryheap *heap; /* of the sources that have not ended */
+	HmBlock block;	  /* that of the last key, which the next may share; 'run' is NULL if none */
 };
 
 static bool
@@ -435,7 +436,8 @@ hm_candidates_key(HmCandidates *candidates, Datum *key)
 	HmReader *reader = candidates->reader;
 	Source *source = top(candidates);
 	int index = ItemPointerGetOffsetNumberNoCheck(&source->place) - 1;
-	HmBlock block;
+	int number = (int) ItemPointerGetBlockNumberNoCheck(&source->place);
+	HmBlock *block = &candidates->block;
 	HmEntry entry;
 
 	if (source->run == NULL)
@@ -443,9 +445,16 @@ hm_candidates_key(HmCandidates *candidates, Datum *key)
 		hm_key_extract(reader->table->key, candidates->unsorted->items[source->position].key, key);
 		return true;
 	}
-	hm_reader_read_block(reader, source->run, (int) ItemPointerGetBlockNumber(&source->place),
-						 &block);
-	hm_block_entry(&block, index, &entry);
+	if (block->run != source->run || (int) block->node.page != number)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(candidates->context);
+
+		if (block->run != NULL)
+			hm_block_free(block);
+		hm_reader_read_block(reader, source->run, number, block);
+		MemoryContextSwitchTo(caller);
+	}
+	hm_block_entry(block, index, &entry);
 	hm_key_extract(reader->table->key, &entry.tuple, key);
 	return entry.stored_at >= reader->manifest->folded_before || !hm_reader_has_folded(reader, key);
 }

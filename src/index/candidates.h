@@ -36,7 +36,7 @@ extern HmCandidates *hm_candidates_begin(HmReader *reader, Relation index, HmInd
 extern bool hm_candidates_peek(HmCandidates *candidates, const Datum **values, const bool **isnull);
 
 /*
- * Copy the next candidate's key into the current memory context.  Returns false if compaction is
+ * Get the next candidate's key, which lasts until the next call.  Returns false if compaction is
  * known to have folded it.
  */
 extern bool hm_candidates_key(HmCandidates *candidates, Datum *key);
