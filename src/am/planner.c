@@ -6,13 +6,16 @@
 
 #include <math.h>
 
+#include "access/amapi.h"
 #include "access/xact.h"
 #include "catalog/pg_am.h"
 #include "miscadmin.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/plancat.h"
+#include "parser/parsetree.h"
 #include "storage/bufmgr.h"
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
@@ -28,8 +31,11 @@
 #include "util/setting.h"
 
 #define LOOSE_COUNTED_EVERY_TIME 128
-#define TUPLE_COSTS_PER_RECORD 10
 #define ESTIMATE_LIFETIME_MS 1000
+
+/* Merging a key as the delta is read in key order, and one that has to be looked up there */
+#define TUPLE_COSTS_PER_MERGE 10
+#define TUPLE_COSTS_PER_LOOKUP 40
 
 static get_relation_info_hook_type next_relation_info = NULL;
 static set_rel_pathlist_hook_type next_pathlist = NULL;
@@ -175,6 +181,31 @@ may_have_pending(const HmTable *table)
 }
 
 /*
+ * amcostestimate.  A scan by any index probes the primary key for each pending key that it meets,
+ * which a sequential scan need not.  Only a btree finds those keys without reading every record.
+ */
+static void
+estimate_index_cost(PlannerInfo *root, IndexPath *path, double loops, Cost *startup, Cost *total,
+					Selectivity *selectivity, double *correlation, double *pages)
+{
+	IndexOptInfo *index = path->indexinfo;
+	const HmTable *table;
+	Cost reading;
+
+	GetIndexAmRoutineByAmId(index->relam, false)
+		->amcostestimate(root, path, loops, startup, total, selectivity, correlation, pages);
+	table = table_of(planner_rt_fetch(index->rel->relid, root)->relid);
+	if (table == NULL)
+		return;
+	reading = index->relam != BTREE_AM_OID ? table->estimated_pending * cpu_tuple_cost : 0;
+	*startup += reading;
+	*total +=
+		reading +
+		*selectivity * Min(table->estimated_pending, index->rel->tuples) * cpu_tuple_cost *
+			(index->indexoid == table->key_index ? TUPLE_COSTS_PER_MERGE : TUPLE_COSTS_PER_LOOKUP);
+}
+
+/*
  * get_relation_info_hook.  Forbid parallel index scans where records may be pending: their
  * participants could not agree on who returns the merged rows.
  */
@@ -188,72 +219,44 @@ on_relation_info(PlannerInfo *root, Oid relid, bool inherited, RelOptInfo *rel)
 		next_relation_info(root, relid, inherited, rel);
 	if (may_have_pending(table))
 		foreach (cell, rel->indexlist)
-			lfirst_node(IndexOptInfo, cell)->amcanparallel = false;
+		{
+			IndexOptInfo *index = lfirst_node(IndexOptInfo, cell);
+
+			index->amcanparallel = false;
+			if (table->estimated_pending > 0)
+				index->amcostestimate = estimate_index_cost;
+		}
 
 	/* A unique index is being built concurrently, and only a serial build can fold first. */
 	if (table != NULL && table->merges_on_write_because != NULL && table->estimated_pending > 0)
 		rel->rel_parallel_workers = 0;
 }
 
-/* Must the path's scan test every pending record?  Compare hm_condition_btrees(). */
-static bool
-reads_whole_delta(Path *path, const HmRule *rule)
-{
-	bool is_and = IsA(path, BitmapAndPath);
-	bool one_will_do = is_and && hm_rule_picks_a_record(rule);
-	ListCell *cell;
-
-	if (IsA(path, IndexPath))
-		return ((IndexPath *) path)->indexinfo->relam != BTREE_AM_OID;
-	if (IsA(path, BitmapHeapPath))
-		return reads_whole_delta(((BitmapHeapPath *) path)->bitmapqual, rule);
-	if (!is_and && !IsA(path, BitmapOrPath))
-		return false;
-	foreach (cell,
-			 is_and ? ((BitmapAndPath *) path)->bitmapquals : ((BitmapOrPath *) path)->bitmapquals)
-		if (reads_whole_delta(lfirst(cell), rule) != one_will_do)
-			return !one_will_do;
-	return one_will_do;
-}
-
-static void
-charge(Path *path, Cost cost)
-{
-	path->startup_cost += cost;
-	path->total_cost += cost;
-}
-
 /*
- * Charge the scans that test every pending record, and parallel bitmap scans, which merge them all.
- * A scan of btrees avoids both, but its path may already have been discarded as the dearer one, so
- * generate those paths again.
+ * Each participant of a parallel bitmap scan merges the whole delta, and from PostgreSQL 18 on
+ * there is no such scan: see bitmap_pass.c and scan_bitmap.c.
  */
 static void
-charge_index_scans(PlannerInfo *root, RelOptInfo *rel, const HmTable *table)
+charge_parallel_bitmap_scans(RelOptInfo *rel, const HmTable *table)
 {
-	Cost reading = table->estimated_pending * cpu_tuple_cost;
-	List *indexes = rel->indexlist;
-	bool charged = false;
+	Cost merging = table->estimated_pending * TUPLE_COSTS_PER_MERGE * cpu_tuple_cost;
+	List *paths = rel->partial_pathlist;
 	ListCell *cell;
 
-	foreach (cell, rel->pathlist)
-		if (reads_whole_delta(lfirst(cell), table->rule))
-		{
-			charge(lfirst(cell), reading);
-			charged = true;
-		}
-	if (charged)
+	rel->partial_pathlist = NIL;
+	foreach (cell, paths)
 	{
-		rel->indexlist = NIL;
-		foreach (cell, indexes)
-			if (lfirst_node(IndexOptInfo, cell)->relam == BTREE_AM_OID)
-				rel->indexlist = lappend(rel->indexlist, lfirst(cell));
-		create_index_paths(root, rel);
-		rel->indexlist = indexes;
+		Path *path = lfirst(cell);
+
+		if (IsA(path, BitmapHeapPath) && PG_VERSION_NUM >= 180000)
+			continue;
+		if (IsA(path, BitmapHeapPath))
+		{
+			path->startup_cost += merging;
+			path->total_cost += merging;
+		}
+		add_partial_path(rel, path);
 	}
-	foreach (cell, rel->partial_pathlist)
-		if (IsA(lfirst(cell), BitmapHeapPath))
-			charge(lfirst(cell), reading * TUPLE_COSTS_PER_RECORD);
 }
 
 /*
@@ -288,23 +291,10 @@ on_pathlist(PlannerInfo *root, RelOptInfo *rel, Index number, RangeTblEntry *ent
 {
 	HmTable *table = entry->rtekind == RTE_RELATION && !entry->inh ? table_of(entry->relid) : NULL;
 
-	if (table != NULL && table->estimated_pending > 0)
-		charge_index_scans(root, rel, table);
+	if (table != NULL)
+		charge_parallel_bitmap_scans(rel, table);
 	if (may_have_pending(table) && !IS_DUMMY_REL(rel) && entry->tablesample == NULL)
 		insist_on_tid_scan(root, rel);
-
-#if PG_VERSION_NUM >= 180000
-	/* See scan_bitmap.c. */
-	if (table != NULL)
-	{
-		ListCell *cell;
-
-		foreach (cell, rel->partial_pathlist)
-			if (IsA(lfirst(cell), BitmapHeapPath))
-				rel->partial_pathlist = foreach_delete_current(rel->partial_pathlist, cell);
-	}
-#endif
-
 	if (next_pathlist != NULL)
 		next_pathlist(root, rel, number, entry);
 }
