@@ -3,8 +3,8 @@
  *	  Applying a sieve to a bitmap scan.
  *
  * The table scan is not told the conditions, so it takes them from the executor's node.  It uses
- *the whole table's overlay if it has no node, as when a locked row is rechecked, or if it is
- *parallel: the participants would have to agree on who returns which merged row.
+ * the whole table's overlay if it has no node, as when a locked row is rechecked, or if it is
+ * parallel: the participants would have to agree on who returns which merged row.
  */
 #include "postgres.h"
 

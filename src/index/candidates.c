@@ -295,8 +295,7 @@ load_values(HmCandidates *candidates, Source *source)
 	return true;
 }
 
-/* The number of the first sorted item that is not before the stretch or, with 'after', is after it
- */
+/* The first sorted item that is not before the stretch or, with 'after', is after it */
 static int64
 search_items(const Stretch *stretch, bool after)
 {

@@ -2,8 +2,7 @@
  * cost.h
  *	  When searching the delta piecemeal has cost as much as merging all of it.
  *
- * Costs are in entries read.  Scans add theirs to manifest->searches, so equal snapshots share
- *them.
+ * Costs are in entries read.  Scans under equal snapshots add theirs up, in manifest->searches.
  */
 #ifndef HM_INDEX_COST_H
 #define HM_INDEX_COST_H

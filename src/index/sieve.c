@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "executor/instrument.h"
 #include "miscadmin.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -22,9 +23,8 @@
 #define LOOKUP_FACTOR 3
 #define FREE_KEYS 64
 
-/* Base rows that are looked up before the delta's keys are read into a filter */
-#define FREE_LOOKUPS 16
-#define ENTRIES_PER_LOOKUP 512
+/* Pages that lookups may touch in vain, beside as many as the runs' entries take */
+#define FREE_PAGES 64
 
 /* The memory for a key that is to be merged, or has been met, about */
 #define BYTES_PER_KEY 64
@@ -115,6 +115,8 @@ visit_groups(HmSieve *sieve, HmKeyLocator locate, void *locate_arg, GroupVisitor
 																  .locate_arg = locate_arg,
 																  .runs_kb = work_mem / 2,
 																  .sort_kb = work_mem / 2});
+	MemoryContext per_key =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
 	bool goes_on = true;
 	HmGroup *group;
 
@@ -125,13 +127,14 @@ visit_groups(HmSieve *sieve, HmKeyLocator locate, void *locate_arg, GroupVisitor
 		charge(sieve, group->nentries);
 		if (!hm_group_matters(group))
 			continue;
-		MemoryContextReset(sieve->per_row);
-		caller = MemoryContextSwitchTo(sieve->per_row);
+		MemoryContextReset(per_key);
+		caller = MemoryContextSwitchTo(per_key);
 		if (filter != NULL)
 			hm_filter_add(filter, sieve->filter_words, hm_key_hash(reader->table->key, group->key));
 		goes_on = visit == NULL || visit(sieve, group, arg);
 		MemoryContextSwitchTo(caller);
 	}
+	MemoryContextDelete(per_key);
 	hm_cursor_end(cursor);
 	if (filter != NULL && goes_on)
 		sieve->filter = filter;
@@ -388,6 +391,70 @@ are_equally_far(HmIndexer *indexer, HeapTuple first, HeapTuple second)
 	return true;
 }
 
+static int64
+pages_touched(void)
+{
+	return pgBufferUsage.shared_blks_hit + pgBufferUsage.shared_blks_read;
+}
+
+/*
+ * Say whether anything is pending for a key.  Finding that nothing is takes no page if the key is
+ * outside the runs' ranges and no entry is loose, and otherwise several, so they are counted.
+ */
+static bool
+look_up(HmSieve *sieve, const Datum *key, HmGroup *group)
+{
+	int64 before = pages_touched();
+
+	hm_reader_lookup(sieve->reader, key, group);
+	if (hm_group_matters(group))
+		return true;
+	sieve->misses++;
+	sieve->pages_missed += pages_touched() - before;
+	return false;
+}
+
+/* Have the lookups that found nothing cost as much as reading the delta, in time or in pages? */
+static bool
+filter_would_pay(const HmSieve *sieve)
+{
+	const HmManifest *manifest = sieve->reader->manifest;
+	int64 pages = FREE_PAGES;
+
+	for (int i = 0; i < manifest->nruns; i++)
+		pages += manifest->runs[i]->nblocks;
+	return sieve->pages_missed > pages ||
+		   sieve->misses > FREE_KEYS + hm_delta_size(sieve->reader) / HM_COST_OF_MERGE;
+}
+
+/* Is a key surely not pending?  Makes the filter when it is time to. */
+static bool
+is_filtered_out(HmSieve *sieve, const Datum *key)
+{
+	if (sieve->filter == NULL && sieve->whole == NULL && filter_would_pay(sieve))
+		visit_groups(sieve, NULL, NULL, NULL, NULL);
+	return sieve->filter != NULL && !hm_filter_has(sieve->filter, sieve->filter_words,
+												   hm_key_hash(sieve->reader->table->key, key));
+}
+
+/* A lookup that finds something is in vain too, since the caller repeats it. */
+bool
+hm_sieve_may_be_pending(HmSieve *sieve, const Datum *key)
+{
+	int64 before;
+	HmGroup group;
+
+	if (is_filtered_out(sieve, key))
+		return false;
+	if (sieve->filter != NULL)
+		return true;
+	before = pages_touched();
+	if (!look_up(sieve, key, &group))
+		return false;
+	sieve->pages_missed += pages_touched() - before;
+	return true;
+}
+
 /* hm_sieve_row(), in the memory context for the row */
 static HmSieved
 sieve_row(HmSieve *sieve, HeapTuple row, ItemPointer tid, bool may_not_match, HeapTuple *merged)
@@ -400,18 +467,15 @@ sieve_row(HmSieve *sieve, HeapTuple row, ItemPointer tid, bool may_not_match, He
 	HmGroup group;
 
 	hm_key_extract(reader->table->key, row, key);
-	if (sieve->filter != NULL &&
-		!hm_filter_has(sieve->filter, sieve->filter_words, hm_key_hash(reader->table->key, key)))
+	if (is_filtered_out(sieve, key))
 		return if_base_stands;
 	if (may_not_match && !hm_condition_holds(sieve->condition, row))
 		return HM_SIEVED_DROPPED;
 
-	sieve->lookups++;
-	sieve->work += (int64) LOOKUP_FACTOR * HM_COST_OF_MERGE;
 	charge(sieve, HM_COST_OF_MERGE);
-	hm_reader_lookup(reader, key, &group);
-	if (!hm_group_matters(&group))
+	if (!look_up(sieve, key, &group))
 		return if_base_stands;
+	sieve->work += (int64) LOOKUP_FACTOR * HM_COST_OF_MERGE;
 	*merged = hm_merged_row_of_group(reader, &group, NULL);
 	if (*merged != NULL && !hm_tid_is_virtual(&(*merged)->t_self))
 		return if_base_stands;
@@ -429,14 +493,11 @@ sieve_row(HmSieve *sieve, HeapTuple row, ItemPointer tid, bool may_not_match, He
 HmSieved
 hm_sieve_row(HmSieve *sieve, HeapTuple row, ItemPointer tid, bool may_not_match, HeapTuple *merged)
 {
-	MemoryContext caller = MemoryContextSwitchTo(sieve->pass);
+	MemoryContext caller;
 	HmSieved result;
 
-	if (sieve->filter == NULL && sieve->whole == NULL &&
-		sieve->lookups > FREE_LOOKUPS + hm_delta_size(sieve->reader) / ENTRIES_PER_LOOKUP)
-		visit_groups(sieve, NULL, NULL, NULL, NULL);
 	MemoryContextReset(sieve->per_row);
-	MemoryContextSwitchTo(sieve->per_row);
+	caller = MemoryContextSwitchTo(sieve->per_row);
 	result = sieve_row(sieve, row, tid, may_not_match, merged);
 	MemoryContextSwitchTo(caller);
 	return result;

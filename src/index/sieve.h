@@ -4,7 +4,7 @@
  *
  * Whatever values a merged row has in one index, its base row or one of its records has too.  So a
  * row that meets the condition belongs to a key that has a matching record, or to one whose base
- *row the index returns.  A scan merges the first kind beforehand, and the second as it meets them.
+ * row the index returns.  A scan merges the first kind beforehand, and the second as it meets them.
  */
 #ifndef HM_INDEX_SIEVE_H
 #define HM_INDEX_SIEVE_H
@@ -18,7 +18,8 @@ typedef struct HmSieve
 	HmReader *reader;
 	MemoryContext context;
 	MemoryContext per_row;
-	int64 lookups;
+	int64 misses; /* lookups that found nothing pending */
+	int64 pages_missed;
 	int64 work;		/* on base rows, in entries read */
 	uint64 *filter; /* of the keys in the delta, once that has been read whole */
 	uint32 filter_words;
@@ -54,6 +55,9 @@ extern HmOverlay *hm_sieve_overlay(HmSieve *sieve);
  * yet merged.  NULL if there may be too many.  Pass each to hm_sieve_row() when its turn comes.
  */
 extern HmOverlay *hm_sieve_records(HmSieve *sieve);
+
+/* False if nothing is pending for the key.  It needs no pass, and leaves garbage. */
+extern bool hm_sieve_may_be_pending(HmSieve *sieve, const Datum *key);
 
 typedef enum HmSieved
 {
