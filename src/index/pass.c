@@ -132,7 +132,7 @@ overlay_for_primary_key(HmIndexScan *state, IndexScanDesc scan, bool *grows)
 static bool
 searches_still_pay(HmIndexScan *state)
 {
-	int64 work = state->counts.records_read / ENTRIES_READ_PER_COST +
+	int64 work = state->counts.records_read / ENTRIES_READ_PER_COST + state->searcher.rows_met +
 				 HM_COST_OF_MERGE * (state->counts.records_merged + state->searcher.rows_looked_up);
 
 	state->reader.manifest->searches += work - state->work_charged;
@@ -158,7 +158,8 @@ prepare_search(HmIndexScan *state, IndexScanDesc scan, HmIndexKeys *keys)
 		MemoryContextSwitchTo(GetMemoryChunkContext(indexer));
 		state->searcher = (HmSearcher){
 			&state->reader, indexer, CurrentMemoryContext,
-			MakeSingleTupleTableSlot(state->reader.table->rule->desc, &TTSOpsBufferHeapTuple)};
+			MakeSingleTupleTableSlot(state->reader.table->rule->desc, &TTSOpsBufferHeapTuple),
+			hm_sieve_create(&state->reader)};
 		MemoryContextSwitchTo(state->pass);
 		return hm_sort_unsorted(&state->reader, indexer, keys);
 	}

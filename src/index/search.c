@@ -27,6 +27,9 @@ typedef struct HotKey
 	HeapTuple row; /* that is still to be met, or NULL */
 } HotKey;
 
+/* ... and as much as fetching this many rows whose keys turn out to have nothing pending. */
+#define FETCHES_PER_LOOKUP 4
+
 struct HmSearch
 {
 	HmSearcher *searcher;
@@ -270,7 +273,7 @@ static bool
 passes_screen(HmSearcher *searcher, ItemPointer tid)
 {
 	if (searcher->screen == NULL &&
-		++searcher->rows_looked_up >
+		searcher->rows_looked_up + ++searcher->rows_met / FETCHES_PER_LOOKUP >
 			FREE_LOOKUPS +
 				hm_manifest_entries_in_runs(searcher->reader->manifest) / ENTRIES_PER_LOOKUP)
 	{
@@ -312,8 +315,12 @@ hm_search_cover_entry(HmSearch *search, IndexScanDesc scan)
 			scan->xs_heapfetch, &tid, searcher->reader->snapshot, searcher->slot, &again, NULL))
 		return;
 	hm_key_extract(table->key, ExecFetchSlotHeapTuple(searcher->slot, false, NULL), key);
-	index_deform_tuple(scan->xs_itup, scan->xs_itupdesc, values, isnull);
-	hm_overlay_add_key(search->rows->overlay, searcher->reader, key, accept_row,
-					   &(Meeting){search, values, isnull, true});
+	if (searcher->screen != NULL || hm_sieve_may_be_pending(searcher->sieve, key))
+	{
+		searcher->rows_looked_up += searcher->screen == NULL;
+		index_deform_tuple(scan->xs_itup, scan->xs_itupdesc, values, isnull);
+		hm_overlay_add_key(search->rows->overlay, searcher->reader, key, accept_row,
+						   &(Meeting){search, values, isnull, true});
+	}
 	ExecClearTuple(searcher->slot);
 }

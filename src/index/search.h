@@ -9,7 +9,7 @@
 #ifndef HM_INDEX_SEARCH_H
 #define HM_INDEX_SEARCH_H
 
-#include "index/candidates.h"
+#include "index/sieve.h"
 
 /* What the passes of one scan share */
 typedef struct HmSearcher
@@ -18,7 +18,9 @@ typedef struct HmSearcher
 	HmIndexer *indexer;
 	MemoryContext context;
 	TupleTableSlot *slot;
-	int64 rows_looked_up; /* of the base, in the delta */
+	HmSieve *sieve;
+	int64 rows_met;		  /* of the base */
+	int64 rows_looked_up; /* of those, in the delta */
 	HmOverlay *screen;	  /* every superseded row, once looking them up has cost as much */
 } HmSearcher;
 
