@@ -32,7 +32,7 @@ CONDITIONS = [
 
 # Loose enough for a row to meet two of them, each by another record.
 BROAD = ["a < 20", "b < 20", "h IN (1, 2, 3, 4, 5, 6, 7, 8)", "p << point '(20,0)'", "id < 300"]
-BITMAP_AND = {**plans.BITMAP, "cpu_tuple_cost": 1, "cpu_index_tuple_cost": 0}
+BITMAP_AND = {**plans.BITMAP, "cpu_tuple_cost": 0, "random_page_cost": 1}
 
 
 def send(db, count, keys=2000):
