@@ -92,7 +92,8 @@ settle_and_act(RowCall *call, HeapTuple row, HmRowStanding standing)
 	return result == TM_Ok ? act_on_settled(call, row, &unindexed) : result;
 }
 
-/* The same for a row of a bulk statement, which can most often do with less: see write/shortcut.h
+/*
+ * The same for a row of a bulk statement, which can most often do with less: see write/shortcut.h
  */
 static TM_Result
 act_on_seen(RowCall *call, const HmSeenRow *seen)

@@ -19,8 +19,8 @@
 
 #include "am/callbacks.h"
 #include "am/census.h"
-#include "am/truncate.h"
 #include "storage/space.h"
+#include "storage/truncate.h"
 #include "table/counters.h"
 
 /* VACUUM skips no shorter stretch of pages. */

@@ -20,6 +20,7 @@
 #include "read/key_change.h"
 #include "read/reader.h"
 #include "storage/space.h"
+#include "storage/truncate.h"
 #include "table/cache.h"
 #include "table/counters.h"
 #include "table/locks.h"
@@ -58,6 +59,9 @@
 
 /* A writer that helps folds more than it sends, since some of its steps only pack. */
 #define HELP_FACTOR 4
+
+#define BURST_NAP_MS 60
+#define MAX_BURST_NAPS 25
 
 #define RETRY_FAILED_AFTER_MS 10000
 
@@ -139,6 +143,8 @@ hm_urgency(Relation rel)
 	}
 	urgency.fold |= is_over_threshold(&reader, pending) ||
 					(pending > 0 && is_older_than(backlog.oldest, rule->compact_after));
+	urgency.starts_large_round = !rule->threshold_is_set && pending >= threshold_of(rel, rule) &&
+								 reader.manifest->folded_before == HM_INSTANT_NONE;
 	urgency.load = (double) pending / bound_of(rel, rule);
 
 	urgency.merge = hm_plan_merge(&reader, HM_INSTANT_OWN).is_due;
@@ -157,14 +163,43 @@ hm_urgency(Relation rel)
 	return urgency;
 }
 
+/*
+ * A round costs about a pass over the base, however many records it has.  So while writers are
+ * filling the backlog so fast that they will soon be slowed anyway, let them.
+ */
+static void
+await_burst(Relation rel, double load)
+{
+	for (int naps = 0; naps < MAX_BURST_NAPS && load < 1; naps++)
+	{
+		double before = load;
+
+		(void) WaitLatch(MyLatch, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, BURST_NAP_MS,
+						 PG_WAIT_EXTENSION);
+		CHECK_FOR_INTERRUPTS();
+		load = hm_urgency(rel).load;
+		if ((load - before) * (MAX_BURST_NAPS - naps) < 1 - load)
+			return;
+	}
+}
+
 /* Merges and folds take turns, so that a stream starves neither. */
 void
 hm_take_step(Relation rel, const HmUrgency *urgency, int64 min_keys)
 {
 	HmTable *table = hm_table_get(rel);
+	HmUrgency after_burst;
 
 	if (urgency->release)
 		hm_space_release(rel, table->store);
+	if (urgency->starts_large_round && min_keys == 0 && urgency->load < 1)
+	{
+		await_burst(rel, urgency->load);
+		after_burst = hm_urgency(rel);
+		urgency = &after_burst;
+	}
+	if (urgency->release && !urgency->fold && !urgency->merge && min_keys == 0)
+		hm_truncate_after_burst(rel);
 	table->merged_last =
 		urgency->merge && (urgency->merge_first || !urgency->fold || !table->merged_last);
 	if (table->merged_last)

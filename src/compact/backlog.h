@@ -13,6 +13,7 @@ typedef struct HmUrgency
 {
 	/* What is due */
 	bool fold;
+	bool starts_large_round;
 	bool merge;
 	bool merge_first;
 	bool release;

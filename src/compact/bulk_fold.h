@@ -56,6 +56,7 @@ typedef struct HmBulkFold
 	HmSweepOptions options;
 	MemoryContext changes_in; /* for each HmBulkKey; the caller sets it */
 	int64 folded;
+	uint32 ticks; /* see hm_sweep_tick() */
 
 	MemoryContext context;
 	int sort_kilobytes;

@@ -22,6 +22,7 @@
 #include "compact/progress.h"
 #include "compact/sweep.h"
 #include "compact/unfoldable.h"
+#include "compact/wide_sweep.h"
 #include "read/cursor.h"
 #include "storage/space.h"
 #include "table/cache.h"
@@ -44,11 +45,15 @@
  * times as long, unless the table has lately had row locks or small batches, which would wait for
  * it.
  */
-#define UNHURRIED_FACTOR 5
+#define UNHURRIED_FACTOR 15
 #define HURRY_FOR_MS 10000
 #define MIN_SLICE_KEYS 100
 #define FIRST_SLICE_KEYS 1000
 #define MAX_SLICE_GROWTH 8
+
+/* What a key takes in a sweep beside its record */
+#define BYTES_PER_SWEPT_KEY 128
+#define MAX_LOOSE_FOR_WIDE_SWEEP 10000
 
 /* Parts of maintenance_work_mem */
 #define RUNS_SHARE 0.4		 /* a block of each run */
@@ -381,6 +386,21 @@ add_progress(Round *round, HeapTuple last_key)
 	hm_delta_add_progress(store, round->options.cid, round->before, &progress);
 }
 
+/* Would the slice's records take several loads of memory, and is nothing known to be unfoldable? */
+static bool
+should_sweep_wide(Round *round)
+{
+	HmBacklog backlog;
+
+	if (round->careful || round->reader.manifest->nruns == 0 ||
+		!hm_reader_measure(&round->reader, MAX_LOOSE_FOR_WIDE_SWEEP, &backlog) ||
+		hm_commits_failure(round->reader.table->store, SnapshotSelf).records > 0)
+		return false;
+	return (double) Min(round->limit, backlog.entries - backlog.folded) *
+			   ((double) backlog.bytes / (double) backlog.entries + BYTES_PER_SWEPT_KEY) >
+		   (double) round->options.bytes;
+}
+
 /*
  * Do one slice of a long round, whose loose entries are already packed.  The slice that runs out of
  * keys deletes the round's runs.
@@ -390,17 +410,24 @@ sweep_slice(Round *round)
 {
 	HmReader *reader = &round->reader;
 	const HmStore *store = reader->table->store;
-	HmCursor *cursor = hm_cursor_begin(
-		reader, &(HmCursorOptions){
-					.locate = reader->manifest->folded_through ? hm_reader_locate_unfolded : NULL,
-					.locate_arg = reader,
-					.stored_before = round->options.before,
-					.may_overflow = true,
-					.runs_kb = kilobytes_for(RUNS_SHARE)});
+	HmCursorOptions keys = {.locate =
+								reader->manifest->folded_through ? hm_reader_locate_unfolded : NULL,
+							.locate_arg = reader,
+							.stored_before = round->options.before,
+							.may_overflow = true,
+							.runs_kb = kilobytes_for(RUNS_SHARE)};
+	HmCursor *cursor = hm_cursor_begin(reader, &keys);
 	HeapTuple last_key;
 
 	report_slice(round);
-	last_key = sweep_keys(round, cursor, round->limit);
+	allot_memory(round, cursor);
+	if (should_sweep_wide(round))
+	{
+		hm_cursor_end(cursor);
+		last_key = hm_wide_sweep(reader, &round->options, &keys, round->limit, &round->folded);
+	}
+	else
+		last_key = sweep_keys(round, cursor, round->limit);
 	delete_from_directory(round, last_key == NULL);
 	if (last_key != NULL)
 		add_progress(round, last_key);
@@ -453,7 +480,10 @@ pack_loose(Round *round)
 static void
 sweep_or_pack(Round *round)
 {
-	(report_whole_delta(round) <= round->limit ? sweep_all : pack_loose)(round);
+	bool fits = report_whole_delta(round) <= round->limit;
+
+	round->options.bytes = (Size) kilobytes_for(1 - RESERVE_SHARE) * 1024;
+	(fits && !should_sweep_wide(round) ? sweep_all : pack_loose)(round);
 }
 
 static void
@@ -540,8 +570,8 @@ hm_compact_step(Relation rel, int64 min_keys)
 	}
 	began = GetCurrentTimestamp();
 	run_round_past_errors(&round);
-	if (round.more && round.work == sweep_slice)
-		learn_slice_size(table, limit, began);
+	if (round.work == sweep_slice && (round.more || round.folded > table->slice_keys))
+		learn_slice_size(table, Min(limit, Max(round.folded, MIN_SLICE_KEYS)), began);
 
 	if (!round.more)
 		hm_expire_tombstones(rel, limit);

@@ -46,11 +46,11 @@ struct HmSweep
 {
 	HmBulkFold fold;
 	HmLeafReader *leaves;
-	uint32 ticks;
 
 	Size pass_bytes;
 	MemoryContext per_key;
 	MemoryContext pass; /* the changes */
+	HmBulkKey *in_hand;
 	HmBulkKey **changes;
 	int64 nchanges;
 	int64 max_changes;
@@ -59,12 +59,21 @@ struct HmSweep
 	int64 max_candidates;
 };
 
+Size
+hm_sweep_begin_fold(HmBulkFold *fold, HmReader *reader, const HmSweepOptions *options)
+{
+	hm_bulk_fold_begin(fold, reader, options, (int) (options->bytes / 1024 / SORT_SHARE));
+	return options->bytes / SORT_SHARE *
+		   (SORT_SHARE - hm_bulk_index_sorts(fold->indexes) -
+			hm_table_may_have_marks(reader->table));
+}
+
 HmSweep *
 hm_sweep_begin(HmReader *reader, const HmSweepOptions *options)
 {
 	HmSweep *sweep = palloc0(sizeof(HmSweep));
 
-	hm_bulk_fold_begin(&sweep->fold, reader, options, (int) (options->bytes / 1024 / SORT_SHARE));
+	sweep->pass_bytes = hm_sweep_begin_fold(&sweep->fold, reader, options);
 	sweep->per_key =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
 	sweep->pass =
@@ -73,26 +82,21 @@ hm_sweep_begin(HmReader *reader, const HmSweepOptions *options)
 	sweep->changes = palloc(sweep->max_changes * sizeof(HmBulkKey *));
 	sweep->candidates = palloc(sweep->max_candidates * sizeof(Candidate));
 	sweep->leaves = hm_leaf_reader_create(reader->rel, sweep->fold.probe.index);
-	sweep->pass_bytes = options->bytes / SORT_SHARE *
-						(SORT_SHARE - hm_bulk_index_sorts(sweep->fold.indexes) -
-						 hm_table_may_have_marks(reader->table));
-
 	sweep->fold.changes_in = sweep->pass;
 	return sweep;
 }
 
-/* Between two keys: free the last one's memory, and give up the gate if a statement wants it. */
-static void
-tick(HmSweep *sweep)
+void
+hm_sweep_tick(HmBulkFold *fold, MemoryContext per_key)
 {
 	CHECK_FOR_INTERRUPTS();
 	hm_delay_point();
-	MemoryContextReset(sweep->per_key);
-	if (sweep->fold.options.holds_gate && ++sweep->ticks % KEYS_BETWEEN_LOOKS_AT_GATE == 0 &&
-		hm_gate_is_wanted(sweep->fold.reader->table->relid))
+	MemoryContextReset(per_key);
+	if (fold->options.holds_gate && ++fold->ticks % KEYS_BETWEEN_LOOKS_AT_GATE == 0 &&
+		hm_gate_is_wanted(fold->reader->table->relid))
 	{
-		hm_bulk_fold_release_gate(&sweep->fold);
-		hm_table_hurry(sweep->fold.reader->table);
+		hm_bulk_fold_release_gate(fold);
+		hm_table_hurry(fold->reader->table);
 	}
 }
 
@@ -106,7 +110,7 @@ replace_rows(HmSweep *sweep)
 		/* A change with one record takes up about four cache lines. */
 		if (i + PREFETCH_DISTANCE < sweep->ncandidates)
 			hm_prefetch_lines(sweep->candidates[i + PREFETCH_DISTANCE].change, 4);
-		tick(sweep);
+		hm_sweep_tick(&sweep->fold, sweep->per_key);
 		hm_bulk_fold_try(&sweep->fold, sweep->candidates[i].change, sweep->candidates[i].tid);
 	}
 	sweep->ncandidates = 0;
@@ -125,7 +129,7 @@ apply_changes(HmSweep *sweep)
 	{
 		if (i + PREFETCH_DISTANCE < sweep->nchanges)
 			hm_prefetch(sweep->changes[i + PREFETCH_DISTANCE]);
-		tick(sweep);
+		hm_sweep_tick(&sweep->fold, sweep->per_key);
 		hm_bulk_fold_finish(&sweep->fold, sweep->changes[i]);
 	}
 	MemoryContextSwitchTo(caller);
@@ -134,28 +138,30 @@ apply_changes(HmSweep *sweep)
 }
 
 static void
-add_candidate(HmSweep *sweep, ItemPointer tid, HmBulkKey *change)
+add_candidate(ItemPointer tid, void *arg)
 {
+	HmSweep *sweep = arg;
+
 	if (sweep->ncandidates == sweep->max_candidates)
 		sweep->candidates =
 			repalloc_huge(sweep->candidates, sizeof(Candidate) * (sweep->max_candidates *= 2));
-	sweep->candidates[sweep->ncandidates++] = (Candidate){itemptr_encode(tid), change};
+	sweep->candidates[sweep->ncandidates++] = (Candidate){itemptr_encode(tid), sweep->in_hand};
 }
 
-/* Note each entry that the primary key has for a key.  All but one lead to dead versions. */
-static void
-look_up(HmSweep *sweep, const Datum *key, HmBulkKey *change)
+void
+hm_sweep_look_up(HmBulkFold *fold, HmLeafReader *leaves, const Datum *key,
+				 void (*note)(ItemPointer tid, void *arg), void *arg)
 {
 	ItemPointer tids;
-	int count = hm_leaf_reader_find(sweep->leaves, key, &tids);
+	int count = hm_leaf_reader_find(leaves, key, &tids);
 
 	for (int i = 0; i < count; i++)
-		add_candidate(sweep, &tids[i], change);
+		note(&tids[i], arg);
 	if (count >= 0)
 		return;
-	hm_probe_seek(&sweep->fold.probe, key);
-	while (hm_probe_next_entry(&sweep->fold.probe))
-		add_candidate(sweep, &sweep->fold.probe.root, change);
+	hm_probe_seek(&fold->probe, key);
+	while (hm_probe_next_entry(&fold->probe))
+		note(&fold->probe.root, arg);
 }
 
 static void
@@ -175,17 +181,16 @@ void
 hm_sweep_add(HmSweep *sweep, const HmGroup *group)
 {
 	MemoryContext caller;
-	HmBulkKey *change;
 
 	if (group->nrecords == 0)
 		return;
-	tick(sweep);
+	hm_sweep_tick(&sweep->fold, sweep->per_key);
 	if (sweep->nchanges == 0)
 		hm_progress_set_phase(HM_PHASE_LOOKING_UP);
 	caller = MemoryContextSwitchTo(sweep->per_key);
-	change = hm_bulk_fold_prepare(&sweep->fold, group);
-	look_up(sweep, group->key, change);
-	keep_for_pass(sweep, change);
+	sweep->in_hand = hm_bulk_fold_prepare(&sweep->fold, group);
+	hm_sweep_look_up(&sweep->fold, sweep->leaves, group->key, add_candidate, sweep);
+	keep_for_pass(sweep, sweep->in_hand);
 	MemoryContextSwitchTo(caller);
 }
 

@@ -10,6 +10,7 @@
 #define HM_SWEEP_H
 
 #include "compact/bulk_fold.h"
+#include "storage/leaves.h"
 
 typedef struct HmSweep HmSweep;
 
@@ -20,5 +21,15 @@ extern void hm_sweep_add(HmSweep *sweep, const HmGroup *group);
 
 /* Returns how many records were folded. */
 extern int64 hm_sweep_end(HmSweep *sweep);
+
+/* The rest is shared with wide_sweep.c.  This returns the memory that is left for the records. */
+extern Size hm_sweep_begin_fold(HmBulkFold *fold, HmReader *reader, const HmSweepOptions *options);
+
+/* Between two keys: free the last one's memory, and give up the gate if a statement wants it. */
+extern void hm_sweep_tick(HmBulkFold *fold, MemoryContext per_key);
+
+/* Note each entry that the primary key has for a key.  All but one lead to dead versions. */
+extern void hm_sweep_look_up(HmBulkFold *fold, HmLeafReader *leaves, const Datum *key,
+							 void (*note)(ItemPointer tid, void *arg), void *arg);
 
 #endif

@@ -213,7 +213,8 @@ hm_key_walk_to(HmKeyWalk *walk, Relation rel, Relation index, const HmTable *tab
 	HeapTuple last_key = walk->last_key;
 	MemoryContext caller;
 
-	/* A copy of a leaf lacks our later entries, and a standby cannot trust its marks on dead ones.
+	/*
+	 * A copy of a leaf lacks our later entries, and a standby cannot trust its marks on dead ones.
 	 */
 	if (snapshot->curcid == InvalidCommandId || TransactionStartedDuringRecovery())
 		return false;

@@ -175,7 +175,7 @@ hm_rule_from_settings(const HmSettings *settings, TupleDesc desc, Relation rel)
 	rule->history_retention = interval_of(&of[HM_OPT_HISTORY_RETENTION]);
 	rule->auto_compact = of[HM_OPT_AUTO_COMPACT].number != 0;
 	rule->compact_after_records = of[HM_OPT_COMPACT_AFTER_RECORDS].number;
-	rule->threshold_is_set = of[HM_OPT_COMPACT_AFTER_RECORDS].origin != HM_UNSET;
+	rule->threshold_is_set = of[HM_OPT_COMPACT_AFTER_RECORDS].origin == HM_GIVEN;
 	rule->compact_after = interval_of(&of[HM_OPT_COMPACT_AFTER]);
 	return rule;
 }

@@ -47,6 +47,6 @@ hm_tuning_init(void)
 	define_hidden("hudimerge.max_slice_keys",
 				  "Most keys that a step of compaction folds, if not 0.", &hm_max_slice_keys, 0);
 	define_hidden("hudimerge.shortcut_after_rows",
-		   "Number of rows that a statement locks or writes before it counts as a bulk one.",
-		   &hm_shortcut_after_rows, 0);
+				  "Number of rows that a statement locks or writes before it counts as a bulk one.",
+				  &hm_shortcut_after_rows, 0);
 }

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "catalog/storage.h"
+#include "commands/vacuum.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "storage/latch.h"
@@ -13,12 +14,16 @@
 #include "utils/snapmgr.h"
 #include "utils/wait_event.h"
 
-#include "am/truncate.h"
 #include "storage/pages.h"
+#include "storage/truncate.h"
 
 /* As for a heap, the exclusive lock is worth this many pages, or this part of the table. */
 #define MIN_PAGES 1000
 #define MIN_SHARE 16
+
+/* A steady stream leaves less than this part of the file empty, and will use it again. */
+#define BURST_SHARE 4
+#define MIN_BURST_PAGES ((64 << 20) / BLCKSZ)
 
 #define LOCK_ATTEMPTS 100
 #define LOCK_RETRY_MS 50
@@ -52,33 +57,34 @@ find_end(Relation rel, BlockNumber end, BlockNumber floor, bool locked,
 }
 
 static bool
-try_to_lock(Relation rel)
+try_to_lock(Relation rel, int attempts)
 {
-	for (int attempt = 0; attempt < LOCK_ATTEMPTS; attempt++)
+	while (!ConditionalLockRelation(rel, AccessExclusiveLock))
 	{
-		if (ConditionalLockRelation(rel, AccessExclusiveLock))
-			return true;
+		if (--attempts == 0)
+			return false;
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, LOCK_RETRY_MS,
 						 WAIT_EVENT_VACUUM_TRUNCATE);
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
 	}
-	return false;
+	return true;
 }
 
-bool
-hm_truncate_empty_end(Relation rel, BufferAccessStrategy strategy)
+/* Truncate, if at least 'enough' pages would go. */
+static bool
+truncate_end(Relation rel, BlockNumber enough, int attempts, BufferAccessStrategy strategy)
 {
 	BlockNumber blocks = RelationGetNumberOfBlocks(rel);
-	BlockNumber enough = Max(Min(blocks / MIN_SHARE, MIN_PAGES), 1);
 	BlockNumber end;
 
 #if PG_VERSION_NUM < 170000
 	if (old_snapshot_threshold >= 0)
 		return false;
 #endif
-	if (blocks == 0 || find_end(rel, blocks, blocks - enough, false, strategy) > blocks - enough ||
-		!try_to_lock(rel))
+	if (blocks < enough ||
+		find_end(rel, blocks, blocks - enough, false, strategy) > blocks - enough ||
+		!try_to_lock(rel, attempts))
 		return false;
 	blocks = RelationGetNumberOfBlocks(rel);
 	end = find_end(rel, blocks, 0, true, strategy);
@@ -86,4 +92,33 @@ hm_truncate_empty_end(Relation rel, BufferAccessStrategy strategy)
 		RelationTruncate(rel, end);
 	UnlockRelation(rel, AccessExclusiveLock);
 	return end < blocks;
+}
+
+bool
+hm_truncate_empty_end(Relation rel, BufferAccessStrategy strategy)
+{
+	BlockNumber enough = Max(Min(RelationGetNumberOfBlocks(rel) / MIN_SHARE, MIN_PAGES), 1);
+
+	return truncate_end(rel, enough, LOCK_ATTEMPTS, strategy);
+}
+
+static bool
+may_truncate(Relation rel)
+{
+	const StdRdOptions *options = (StdRdOptions *) rel->rd_options;
+
+#if PG_VERSION_NUM >= 180000
+	return options != NULL && options->vacuum_truncate_set ? options->vacuum_truncate
+														   : vacuum_truncate;
+#else
+	return options == NULL || options->vacuum_truncate;
+#endif
+}
+
+void
+hm_truncate_after_burst(Relation rel)
+{
+	if (may_truncate(rel))
+		truncate_end(rel, Max(RelationGetNumberOfBlocks(rel) / BURST_SHARE, MIN_BURST_PAGES), 1,
+					 NULL);
 }

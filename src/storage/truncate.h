@@ -11,4 +11,10 @@
 /* For VACUUM.  Returns whether it cut any off.  It gives way to whoever wants the table. */
 extern bool hm_truncate_empty_end(Relation rel, BufferAccessStrategy strategy);
 
+/*
+ * For compaction that has caught up: do the same if a great part of the file would go, the table's
+ * vacuum_truncate allows it, and nobody else has the table locked.
+ */
+extern void hm_truncate_after_burst(Relation rel);
+
 #endif
