@@ -7,7 +7,8 @@ def tiny_thresholds(rng):
             "hudimerge.merge_after_runs": rng.choice([2, 2, 3]),
             "hudimerge.min_part_records": rng.choice([1, 1, 4]),
             "hudimerge.scan_window_keys": rng.choice([1, 3, 16]),
-            "hudimerge.max_slice_keys": rng.choice([1, 4, 30])}
+            "hudimerge.max_slice_keys": rng.choice([1, 4, 30]),
+            "hudimerge.shortcut_after_rows": rng.choice([0, 0, 8])}
 
 
 def set_for_good(sessions, settings):
