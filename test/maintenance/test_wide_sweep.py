@@ -30,7 +30,7 @@ def test_a_wide_slice_folds_as_a_heap_would(start_server, locked):
                    INSERT INTO t TABLE batch""")
     locker = server.session()
     if locked:
-        locker.run("BEGIN; SELECT FROM t WHERE id IN (6001, 34001) FOR UPDATE")
+        locker.run("BEGIN; SELECT FROM t WHERE id IN (6002, 34002) FOR UPDATE")
     db.run("ALTER SYSTEM SET hudimerge.auto_compact = on")
     db.run("SELECT pg_reload_conf()")
     wait_until(lambda: db.run("SELECT FROM t WHERE id = 1")
