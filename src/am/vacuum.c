@@ -34,7 +34,7 @@
 static double
 show_density_of_base(Relation rel, HmHeapSize heap)
 {
-	int32 pages = rel->rd_rel->relpages;
+	int32 pages = (int32) heap.relpages;
 	HmCensus census;
 
 	if (hm_census_read(rel, &census) && hm_census_is_current(rel, &census))
@@ -45,8 +45,6 @@ show_density_of_base(Relation rel, HmHeapSize heap)
 
 		pages = density > 0 ? (int32) Min(ceil(census.rows / density), PG_INT32_MAX) : PG_INT32_MAX;
 	}
-	else
-		pages = (int32) heap.relpages;
 
 	if (pages != rel->rd_rel->relpages)
 	{

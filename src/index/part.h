@@ -34,7 +34,7 @@ hm_entry_has_values(const HmEntry *entry)
  */
 extern HmPartMaker *hm_part_maker_begin(Relation rel, const HmTable *table, int memory_kb,
 										bool give_up);
-extern void hm_part_maker_end(HmPartMaker *maker);
+extern void hm_part_maker_end(HmPartMaker *callbacks);
 
 /* The run's part for an index, or NULL if it has none that can be used. */
 extern const HmTree *hm_run_part(const HmRun *run, Relation index);

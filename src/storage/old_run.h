@@ -11,7 +11,7 @@
 #include "storage/run.h"
 
 /* The run points into the payload. */
-extern void hm_old_run_decode(const HmStore *store, HmPayloadReader *header, HmRun *run);
+extern void hm_old_run_decode(const HmStore *store, HmPayloadReader *reader, HmRun *run);
 
 /* The first block whose closing fence is not before the range or, with 'last', is after it. */
 extern int hm_old_run_seek(const HmStore *store, const HmRun *run, bool last, HmKeyLocator locate,

@@ -31,8 +31,8 @@ extern HmRunWriter *hm_run_writer_begin(const HmOrigin *origin, int level, HmPar
  */
 extern void hm_run_writer_add(HmRunWriter *writer, const HmEntry *entry, uint64 hash);
 
-/* After the last entry, list the transactions that they came from.  Without one, it is ignored. */
-extern void hm_run_writer_add_commit(const HmRunCommit *commit, void *writer);
+/* After the last entry, list the transactions that they came from.  'arg' is the writer. */
+extern void hm_run_writer_add_commit(const HmRunCommit *commit, void *arg);
 
 /* Readers find a run once its header is written, at the latest here.  Returns the bytes written. */
 extern int64 hm_run_writer_end(HmRunWriter *writer);

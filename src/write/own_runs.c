@@ -138,7 +138,7 @@ is_time_to_pack(const HmTableXact *table_xact, int64 first)
 {
 	return table_xact->reads_own_loose &&
 		   (double) (table_xact->nloose - first) >=
-			   Max(hm_pack_after_records / 2, sqrt((double) table_xact->nloose) / 2);
+			   Max(hm_pack_after_records / 2.0, sqrt((double) table_xact->nloose) / 2);
 }
 
 /*

@@ -25,7 +25,8 @@ def test_a_wide_slice_folds_as_a_heap_would(start_server, locked):
 
     # Updates, late records, deletes and new keys, some of each in two runs
     for ts, step in (3, 7), (6, 1), (7, 5):
-        db.run(f"""WITH batch AS (INSERT INTO sent SELECT g, {ts}, repeat('x', g % 200), g % 11 = {ts}
+        db.run(f"""WITH batch AS (INSERT INTO sent
+                                  SELECT g, {ts}, repeat('x', g % 200), g % 11 = {ts}
                                   FROM generate_series(5000, {ROWS + 5000}, {step}) g RETURNING *)
                    INSERT INTO t TABLE batch""")
     locker = server.session()
