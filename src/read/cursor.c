@@ -228,6 +228,11 @@ advance_run(HmCursor *cursor, Source *source)
 		hm_key_extract(cursor->key, &source->entry.tuple, source->key);
 		side = locate(cursor, source->key);
 
+		/* A run that is read for its barriers can have records that are not wanted. */
+		if (side == 0 && source->run->has_barriers &&
+			!is_wanted(cursor, &source->entry, source->entry.flags & HM_ENTRY_BARRIER))
+			continue;
+
 		/* Stop at a key in the range or beyond it; skip those that come before it. */
 		if (side == 0 || (side > 0) == (cursor->step > 0))
 			return side == 0;

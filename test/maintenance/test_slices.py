@@ -1,4 +1,4 @@
-"""A slice with more records than the worker's memory holds."""
+"""Slices of a round: with more records than memory holds, and with merges between them."""
 import pytest
 
 from support.session import assert_same_rows, wait_until
@@ -43,3 +43,24 @@ def test_a_wide_slice_folds_as_a_heap_would(start_server, locked):
         """), "the rows")
     db.assert_sound("t")
     db.assert_indexes_sound("t")
+
+
+def test_a_slice_leaves_the_later_records_of_a_run_with_a_barrier(start_server):
+    """With no worker, each commit of a record takes one step of compaction."""
+    db = start_server(**{"hudimerge.max_workers": 0, "hudimerge.max_slice_keys": 4}).session()
+    db.run("""CREATE TABLE t (id int PRIMARY KEY, n numeric) USING hudimerge
+              WITH (column_merge = 'n: sum', compact_after_records = 10);
+              INSERT INTO t SELECT g, 1 FROM generate_series(1, 40) g""")
+
+    def step_until(condition):
+        wait_until(lambda: db.run("INSERT INTO t VALUES (1, 0)") and db.value(
+            f"SELECT count(*) > 0 FROM hudimerge.read_optimized(NULL::t) WHERE {condition}"),
+            "compaction gets there")
+
+    step_until("id = 1")
+    db.run("UPDATE t SET n = 5 WHERE id = 40")
+    db.run("INSERT INTO t VALUES (38, 10)")
+    with db.settings(**{"hudimerge.pack_after_records": 1}):
+        db.run("SELECT hudimerge.merge_runs('t')")
+    step_until("id = 39")
+    assert db.rows("SELECT * FROM t WHERE id >= 38 ORDER BY id") == [(38, 11), (39, 1), (40, 5)]
