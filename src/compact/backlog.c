@@ -164,8 +164,8 @@ hm_urgency(Relation rel)
 }
 
 /*
- * A round costs about a pass over the base, however many records it has.  So while writers are
- * filling the backlog so fast that they will soon be slowed anyway, let them.
+ * A round that replaces rows costs about a pass over the base, however many records it has.  So
+ * while writers are filling the backlog so fast that they will soon be slowed anyway, let them.
  */
 static void
 await_burst(Relation rel, double load)
@@ -192,7 +192,7 @@ hm_take_step(Relation rel, const HmUrgency *urgency, int64 min_keys)
 
 	if (urgency->release)
 		hm_space_release(rel, table->store);
-	if (urgency->starts_large_round && min_keys == 0 && urgency->load < 1)
+	if (urgency->starts_large_round && !table->mostly_adds && min_keys == 0 && urgency->load < 1)
 	{
 		await_burst(rel, urgency->load);
 		after_burst = hm_urgency(rel);

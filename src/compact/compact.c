@@ -43,7 +43,7 @@
 /*
  * The more keys a slice has, the more of them share a page of the base.  So it takes this many
  * times as long, unless the table has lately had row locks or small batches, which would wait for
- * it.
+ * it, or its keys are mostly new.
  */
 #define UNHURRIED_FACTOR 15
 #define HURRY_FOR_MS 10000
@@ -57,7 +57,7 @@
 
 /* Parts of maintenance_work_mem */
 #define RUNS_SHARE 0.4		 /* a block of each run */
-#define WORK_MEM_SHARE 0.125 /* the cursor's sort, and three quarters as much for runs' filters */
+#define WORK_MEM_SHARE 0.125 /* the cursor's sort */
 #define MIN_SWEEP_SHARE 0.2
 #define RESERVE_SHARE 0.15 /* the backend itself, and malloc's waste */
 
@@ -546,7 +546,8 @@ hm_compact_step(Relation rel, int64 min_keys)
 {
 	HmTable *table = hm_table_get(rel);
 	bool hurried =
-		!TimestampDifferenceExceeds(table->hurried_at, GetCurrentTimestamp(), HURRY_FOR_MS);
+		!TimestampDifferenceExceeds(table->hurried_at, GetCurrentTimestamp(), HURRY_FOR_MS) ||
+		table->mostly_adds;
 	int64 limit = Max(table->slice_keys > 0 ? table->slice_keys * (hurried ? 1 : UNHURRIED_FACTOR)
 											: FIRST_SLICE_KEYS,
 					  min_keys);

@@ -122,6 +122,7 @@ apply_changes(HmSweep *sweep)
 {
 	MemoryContext caller = MemoryContextSwitchTo(sweep->per_key);
 
+	hm_sweep_note_found(&sweep->fold, sweep->ncandidates, sweep->nchanges);
 	hm_progress_set_phase(HM_PHASE_REPLACING);
 	replace_rows(sweep);
 	hm_progress_set_phase(HM_PHASE_ADDING);

@@ -28,6 +28,14 @@ extern Size hm_sweep_begin_fold(HmBulkFold *fold, HmReader *reader, const HmSwee
 /* Between two keys: free the last one's memory, and give up the gate if a statement wants it. */
 extern void hm_sweep_tick(HmBulkFold *fold, MemoryContext per_key);
 
+/* Remember how many entries the primary key had for so many keys. */
+static inline void
+hm_sweep_note_found(HmBulkFold *fold, int64 entries, int64 keys)
+{
+	if (keys > 0)
+		fold->reader->table->mostly_adds = entries < keys / 4;
+}
+
 /* Note each entry that the primary key has for a key.  All but one lead to dead versions. */
 extern void hm_sweep_look_up(HmBulkFold *fold, HmLeafReader *leaves, const Datum *key,
 							 void (*note)(ItemPointer tid, void *arg), void *arg);

@@ -332,6 +332,7 @@ hm_wide_sweep(HmReader *reader, const HmSweepOptions *options, const HmCursorOpt
 	initStringInfo(&sweep.key_entries);
 
 	last_key = look_up_keys(&sweep, limit);
+	hm_sweep_note_found(&sweep.fold, sweep.ncandidates, sweep.nkeys);
 	replace_rows(&sweep);
 	pfree(sweep.candidates);
 	finish_keys(&sweep);

@@ -42,6 +42,7 @@ typedef struct HmTable
 	List *manifests;  /* see manifest.h */
 	int64 slice_keys; /* see compact.c */
 	TimestampTz hurried_at;
+	bool mostly_adds; /* the last sweep found few of its keys in the base */
 	bool merged_last; /* see backlog.c */
 
 	/* For the planner, which cannot count many loose entries for every query */
