@@ -34,7 +34,7 @@ def test_a_wide_slice_folds_as_a_heap_would(start_server, locked):
         locker.run("BEGIN; SELECT FROM t WHERE id IN (6002, 34002) FOR UPDATE")
     db.run("ALTER SYSTEM SET hudimerge.auto_compact = on")
     db.run("SELECT pg_reload_conf()")
-    wait_until(lambda: db.run("SELECT FROM t WHERE id = 1")
+    wait_until(lambda: db.run("SELECT pg_current_xact_id() FROM t WHERE id = 1")  # calls a worker
                and db.status("t", "pending_records") == 2 * locked, "all that can be is folded")
     locker.close()
 
