@@ -147,7 +147,7 @@ hm_urgency(Relation rel)
 								 reader.manifest->folded_before == HM_INSTANT_NONE;
 	urgency.load = (double) pending / bound_of(rel, rule);
 
-	urgency.merge = hm_plan_merge(&reader, HM_INSTANT_OWN).is_due;
+	urgency.merge = hm_plan_merge(&reader, &backlog, HM_INSTANT_OWN).is_due;
 	urgency.merge_first = urgency.merge && reader.manifest->nruns >= MANY_RUNS;
 	if (urgency.merge_first || (urgency.merge && backlog.loose > 0))
 		hm_table_hurry(reader.table);

@@ -439,6 +439,15 @@ sweep_slice(Round *round)
 	round->more = last_key != NULL;
 }
 
+static HmMergePlan
+plan_merge(Round *round)
+{
+	HmBacklog backlog;
+
+	hm_reader_measure(&round->reader, PG_INT64_MAX, &backlog);
+	return hm_plan_merge(&round->reader, &backlog, round->options.before);
+}
+
 static int64
 carry_out(Round *round, const HmMergePlan *plan)
 {
@@ -452,7 +461,7 @@ carry_out(Round *round, const HmMergePlan *plan)
 static void
 merge_runs(Round *round)
 {
-	HmMergePlan plan = hm_plan_merge(&round->reader, round->options.before);
+	HmMergePlan plan = plan_merge(round);
 
 	carry_out(round, &plan);
 }
@@ -466,7 +475,7 @@ static void
 pack_loose(Round *round)
 {
 	const HmStore *store = round->reader.table->store;
-	HmMergePlan plan = hm_plan_merge(&round->reader, round->options.before);
+	HmMergePlan plan = plan_merge(round);
 
 	plan.runs = NIL;
 	carry_out(round, &plan);
@@ -635,7 +644,7 @@ hm_compact(Relation rel)
 static void
 merge_if_due(Round *round)
 {
-	HmMergePlan plan = hm_plan_merge(&round->reader, round->options.before);
+	HmMergePlan plan = plan_merge(round);
 
 	if (!plan.is_due)
 		plan = (HmMergePlan){0};

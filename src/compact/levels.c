@@ -105,35 +105,40 @@ count_to_merge(List *runs, const HmMergePlan *plan, int64 loose_bytes, int min_i
 	return count;
 }
 
+/* The first of the runs that lacks a part or is of format 1, as a list; or NIL. */
+static List *
+run_to_write_again(HmReader *reader, List *runs)
+{
+	const HmManifest *manifest = reader->manifest;
+	List *outdated;
+	ListCell *cell;
+
+	if (runs == NIL)
+		return NIL;
+	outdated =
+		hm_survey_parts(reader->rel, reader->table, manifest->runs, manifest->nruns).outdated;
+	foreach (cell, runs)
+		if (((HmRun *) lfirst(cell))->fences != NULL || list_member_ptr(outdated, lfirst(cell)))
+			return list_make1(lfirst(cell));
+	return NIL;
+}
+
 HmMergePlan
-hm_plan_merge(HmReader *reader, HmInstant before)
+hm_plan_merge(HmReader *reader, const HmBacklog *backlog, HmInstant before)
 {
 	List *runs = free_runs(reader->manifest, before);
 	int min_inputs = hm_merge_after_runs;
 	HmMergePlan plan = {0};
-	HmBacklog backlog;
-	ListCell *cell;
 
-	hm_reader_measure(reader, PG_INT64_MAX, &backlog);
-	plan_loose(&plan, &backlog);
+	plan_loose(&plan, backlog);
 	if (list_length(runs) + 1 >= min_inputs &&
 		hm_space_is_pinned(reader->rel, reader->table->store, MAX_PINNED_BYTES))
 		min_inputs *= PATIENCE_WHEN_PINNED;
 	plan.runs = list_truncate(
 		list_copy(runs),
-		count_to_merge(runs, &plan, plan.all_loose ? backlog.loose_bytes : 0, min_inputs));
-
-	/* Otherwise write one run again, if it lacks a part or is of format 1. */
-	foreach (cell, runs)
-	{
-		HmRun *run = lfirst(cell);
-
-		if (plan.runs == NIL &&
-			(run->fences != NULL ||
-			 (run->nentries >= HM_MIN_ENTRIES_FOR_PARTS &&
-			  hm_survey_parts(reader->rel, reader->table, &run, 1).outdated != NIL)))
-			plan.runs = list_make1(run);
-	}
+		count_to_merge(runs, &plan, plan.all_loose ? backlog->loose_bytes : 0, min_inputs));
+	if (plan.runs == NIL)
+		plan.runs = run_to_write_again(reader, runs);
 	plan.is_due |= plan.runs != NIL;
 	return plan;
 }
