@@ -17,7 +17,7 @@
 #define HM_LEAST_DELTA 64
 
 static inline int64
-hm_delta_size(const HmReader *reader)
+hm_entries_in_delta(const HmReader *reader)
 {
 	int64 least = Max((int64) reader->table->estimated_pending, HM_LEAST_DELTA);
 	int64 in_runs = hm_manifest_entries_in_runs(reader->manifest);
@@ -30,7 +30,7 @@ static inline bool
 hm_another_search_pays(const HmReader *reader)
 {
 	reader->manifest->searches += (int64) HM_COST_OF_SEARCH * (1 + reader->manifest->nruns);
-	return reader->manifest->searches < HM_COST_OF_INDEXED_MERGE * hm_delta_size(reader);
+	return reader->manifest->searches < HM_COST_OF_INDEXED_MERGE * hm_entries_in_delta(reader);
 }
 
 #endif

@@ -95,7 +95,7 @@ static uint64 *
 new_filter(HmSieve *sieve)
 {
 	int64 most = (int64) Min((Size) work_mem * 1024, MaxAllocSize) / 4;
-	int64 wanted = 2 * hm_delta_size(sieve->reader);
+	int64 wanted = 2 * hm_entries_in_delta(sieve->reader);
 
 	sieve->filter_words = hm_filter_size(Min(wanted, most));
 	return MemoryContextAllocZero(sieve->context, sieve->filter_words * sizeof(uint64));
@@ -260,7 +260,7 @@ hm_sieve_overlay(HmSieve *sieve)
 	List *leaves = hm_condition_btrees(sieve->condition, !hm_rule_picks_a_record(table->rule));
 	HmIndexCondition *only = list_length(leaves) == 1 ? linitial(leaves) : NULL;
 	KeyList list = {table->key, .capacity = 16,
-					.limit = FREE_KEYS + hm_delta_size(reader) / LOOKUP_FACTOR};
+					.limit = FREE_KEYS + hm_entries_in_delta(reader) / LOOKUP_FACTOR};
 	HmOverlay *overlay = NULL;
 	ListCell *cell;
 	Datum *points;
@@ -338,7 +338,8 @@ base_can_lead_to_row(const HmSieve *sieve)
 HmSieved
 hm_sieve_tid(HmSieve *sieve, ItemPointer tid)
 {
-	if (sieve->whole == NULL && ++sieve->work <= HM_COST_OF_MERGE * hm_delta_size(sieve->reader))
+	if (sieve->whole == NULL &&
+		++sieve->work <= HM_COST_OF_MERGE * hm_entries_in_delta(sieve->reader))
 		return HM_SIEVED_UNKNOWN;
 	if (!hm_overlay_supersedes(hm_sieve_whole(sieve), tid))
 		return HM_SIEVED_STANDS;
@@ -424,7 +425,7 @@ filter_would_pay(const HmSieve *sieve)
 	for (int i = 0; i < manifest->nruns; i++)
 		pages += manifest->runs[i]->nblocks;
 	return sieve->pages_missed > pages ||
-		   sieve->misses > FREE_KEYS + hm_delta_size(sieve->reader) / HM_COST_OF_MERGE;
+		   sieve->misses > FREE_KEYS + hm_entries_in_delta(sieve->reader) / HM_COST_OF_MERGE;
 }
 
 /* Is a key surely not pending?  Makes the filter when it is time to. */
