@@ -5,54 +5,34 @@ from dataclasses import dataclass
 from xml.sax.saxutils import escape
 
 from results import Results
-from row import SPEED
+from row import LAYOUTS, SPEED
 from rows import ROWS
 
 
-def pair(stream: str) -> tuple[str, str]:
-    return f"ingest-{stream}", f"sustained-{stream}"
-
-
-# Heading -> label -> its row, or its rows for ingest and sustained.  The rows that compare
-# hudimerge with itself are left out.
-SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
-    "Upserts in batches": {
-        "Uniform keys": pair("uniform"),
-        "Hot keys": pair("hot"),
-        "Two more indexes": pair("indexed"),
-        "Delete events": pair("deletes"),
-        "Partial updates": pair("partial"),
-        "200 columns": pair("wide"),
-        "1,000 partitions": pair("partitions"),
-        "work_mem of 4 MB": pair("small"),
-        "History, against a trigger": ("history-ingest-trigger", "history-sustained"),
-        "Copy-on-write": ("ingest-cow",),
+# Heading -> label -> its row.
+SECTIONS = {
+    "Upserts, with compaction": {
+        "Batches of 10,000": "stock-sustained",
+        "With two more indexes": "stock-indexed",
+        "While a snapshot is held": "stock-snapshot-speed",
+        "Batches of 50, four clients": "stock-clients",
+        "200 columns": "stock-wide",
+        "Ascending keys": "stock-ascending",
+        "Single rows, eight clients": "stock-single-speed",
     },
-    "Single rows": {
-        "Upserts, uniform keys": ("single-uniform",),
-        "Upserts, one key": ("single-one-key",),
-        "Upserts with history, against a trigger": ("history-single",),
-        "99th percentile during compaction": ("single-p99",),
-        "UPDATE, nothing pending": ("update-0",),
-        "UPDATE, 10% pending": ("update-10",),
+    "Reads during the stream": {
+        "Full scan, the worst": "stock-during-scan",
+        "Key lookup": "stock-during-lookup",
+        "A range of 1,000 keys": "stock-during-range",
+        "Another index, in a new session": "stock-during-index",
     },
-    "Reads, each after a commit": {
-        "Full scan, nothing pending": ("scan-0",),
-        "Full scan, 1% pending": ("scan-1",),
-        "Full scan, 10% pending": ("scan-10",),
-        "The same, work_mem of 4 MB": ("scan-small",),
-        "Parallel scan, 1% pending": ("scan-parallel-1",),
-        "Parallel scan, 10% pending": ("scan-parallel-10",),
-        "First 100 keys, 10% pending": ("ordered-first",),
-        "Next 100 keys, 10% pending": ("ordered-next",),
-        "Key lookup, nothing pending": ("lookup-0-busy",),
-        "Key lookup, 10% pending": ("lookup-10-busy",),
-        "Lookup by another index, 1% pending": ("lookup-index-busy",),
+    "Other work": {
+        "Full scan at rest": "stock-compacted-scan",
+        "pgbench's script": "stock-pgbench",
     },
-    "Staging tables": {
-        "event_time_agg, hot keys": ("agg-hot",),
-        "event_time_agg, uniform keys": ("agg-uniform",),
-        "upsert() into a heap": ("upsert",),
+    "Bytes saved": {
+        "WAL": "stock-wal",
+        "Disk at rest": "stock-disk-rest",
     },
 }
 
@@ -109,18 +89,18 @@ def bar(axis: Axis, y: float, speed: float, hollow: bool) -> list[str]:
 
 
 def legend(y: float) -> list[str]:
-    entries = [(10, FASTER, True, "Ingest alone, before compaction"),
-               (340, FASTER, False, "Faster (for batches, with compaction)"),
-               (680, SLOWER, False, "Slower")]
+    entries = [(10, FASTER, False, "Sorted base"), (160, FASTER, True, "Heap base"),
+               (310, SLOWER, False, "Worse than plain PostgreSQL")]
     return [part for x, colour, hollow, words in entries
             for part in (box(x, y, 22, colour, hollow), text(x + 28, y + BAR / 2, words))]
 
 
 def draw(results: Results) -> str:
-    charted = {name for lines in SECTIONS.values() for names in lines.values() for name in names}
-    speeds = {row.name: value if row.unit == SPEED else 1 / value
-              for row in ROWS if row.name in charted and row.name in results
-              for value in results[row.name].values}
+    charted = {name for lines in SECTIONS.values() for name in lines.values()}
+    speeds = {(row.name, layout): value if row.unit == SPEED else 1 / value
+              for row in ROWS for layout in LAYOUTS
+              if row.name in charted and row.key(layout) in results
+              for value in results[row.key(layout)].values}
     powers = [math.log2(speed) for speed in (0.5, 2, *speeds.values())]
     axis = Axis(math.floor(min(powers)), math.ceil(max(powers)))
 
@@ -129,15 +109,16 @@ def draw(results: Results) -> str:
     for heading, lines in SECTIONS.items():
         parts.append(text(LABELS_END, y + HEADING - BAR, heading, "end", bold=True))
         y += HEADING
-        for label, names in lines.items():
-            parts.append(text(LABELS_END, y + len(names) * BAR / 2, label, "end"))
-            for name in names:
-                parts += (bar(axis, y, speeds[name], hollow=name != names[-1]) if name in speeds
+        for label, name in lines.items():
+            parts.append(text(LABELS_END, y + len(LAYOUTS) * BAR / 2, label, "end"))
+            for layout in LAYOUTS:
+                parts += (bar(axis, y, speeds[name, layout], hollow=layout == "heap")
+                          if (name, layout) in speeds
                           else [text(axis.x(1) + 5, y + BAR / 2, "no figure")])
                 y += BAR
             y += GAP
 
-    title = "The speed of hudimerge, as a multiple of plain PostgreSQL's (logarithmic scale)"
+    title = "How many times better than plain PostgreSQL, on default settings (logarithmic scale)"
     return "\n".join([
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{y + 28}" '
         f'viewBox="0 0 {WIDTH} {y + 28}" font-family="Helvetica, Arial, sans-serif" '

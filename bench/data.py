@@ -73,10 +73,11 @@ class Data:
     fraction, so that no two records tie and every right answer is the same.
     """
 
-    def __init__(self, scale: float, scratch: Path, name: str = "data", columns: int = 6,
-                 partitions: int = 0, rows: int = 2_000_000, events: int = 1_000_000,
-                 ascending: bool = False) -> None:
+    def __init__(self, scale: float, scratch: Path, layout: str, name: str = "data",
+                 columns: int = 6, partitions: int = 0, rows: int = 2_000_000,
+                 events: int = 1_000_000, ascending: bool = False) -> None:
         self.scale = scale
+        self.layout = layout
         self.scratch = scratch
         self.name = name
         self.partitions = partitions
@@ -102,8 +103,9 @@ class Data:
 
     def variant(self, name: str, size: float, columns: int = 6, partitions: int = 0,
                 ascending: bool = False) -> "Data":
-        return self.variants.setdefault(name, Data(self.scale * size, self.scratch, name, columns,
-                                                   partitions, *self.full_size, ascending))
+        return self.variants.setdefault(name, Data(self.scale * size, self.scratch, self.layout,
+                                                   name, columns, partitions, *self.full_size,
+                                                   ascending))
 
     def fingerprint_query(self, source: str) -> str:
         return f"SELECT count(*), sum({self.row_hash}) FROM {source}"
@@ -203,15 +205,19 @@ class Data:
                               lambda session: self.load_base(session, method))
         if not indexed:
             return plain
-        return self.database(f"{plain}_indexed", plain, lambda session: session.run(
-            "CREATE INDEX ON trips (driver)", "CREATE INDEX ON trips (ts)"))
+
+        def add_indexes(session: Session) -> None:
+            session.run("CREATE INDEX ON trips (driver)", "CREATE INDEX ON trips (ts)")
+            self.sort_base(session, method)
+
+        return self.database(f"{plain}_indexed", plain, add_indexes)
 
     def base_and_batches(self, method: str, stream: Stream, indexed: bool = False) -> str:
         base = self.base(method, indexed)
         return self.database(f"{base}_{stream.name}", base, stream.load_batches)
 
     def load_base(self, session: Session, method: str) -> None:
-        """Rows first and key afterwards, so that both kinds of table have the same pages."""
+        """Rows first and key afterwards, so that a heap base has the same pages as a heap."""
         rows = self.make_stream("base", self.record("i", "i"), 0, self.base_rows)
         clauses = "PARTITION BY HASH (uuid)" if self.partitions else ""
         session.run("CREATE EXTENSION pg_prewarm")
@@ -227,4 +233,11 @@ class Data:
                   for number in range(self.partitions)),
                 *(f"COPY trips FROM '{file}' (FORMAT binary, FREEZE {not self.partitions})"
                   for file in rows.files))
-        session.run("ALTER TABLE trips ADD PRIMARY KEY (uuid)", "VACUUM (FREEZE, ANALYZE)")
+        session.run("ALTER TABLE trips ADD PRIMARY KEY (uuid)")
+        self.sort_base(session, method)
+        session.run("VACUUM (FREEZE, ANALYZE)")
+
+    def sort_base(self, session: Session, method: str) -> None:
+        """Leaves a sorted base with all the rows, and without the space of any earlier runs."""
+        if method == "hudimerge" and self.layout == "sorted":
+            session.run("SELECT hudimerge.compact('trips')", "VACUUM FULL trips")

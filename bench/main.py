@@ -15,7 +15,7 @@ import stock_rows
 from data import Data
 from experiment import Round, Trial, conduct
 from results import Result, Results
-from row import Row
+from row import LAYOUTS, Row
 from rows import EXPERIMENTS, ROWS
 from server import InvalidRun, Session
 
@@ -23,7 +23,7 @@ PAGE = Path(__file__).resolve().parent.parent / "docs" / "benchmark.md"
 BEGIN = "<!-- bench/run --publish writes from here -->"
 END = "<!-- to here -->"
 # A row with one of these in its name is slow, and is chosen only by a name that has it too.
-SLOW = ("stock", "tenfold")
+SLOW = ("stock", "tenfold", "peer")
 # What --side stands for among the sides of the stock rows.
 SIDES = {"hudimerge": ("mor", "1x", "10x"), "heap": ("heap",)}
 
@@ -46,6 +46,8 @@ def parse_arguments() -> argparse.Namespace:
                              "(default: all but stock and tenfold)")
     parser.add_argument("--scale", type=float, default=1, help="multiplies all sizes (default: 1)")
     parser.add_argument("--runs", type=int, default=3, help="runs of each side (default: 3)")
+    parser.add_argument("--layout", choices=LAYOUTS, default=LAYOUTS[0],
+                        help="the base_layout of the hudimerge tables (default: %(default)s)")
     parser.add_argument("--side", choices=list(SIDES),
                         help="runs only that side of the stock rows, and prints its raw figures")
     parser.add_argument("--results", type=Path, metavar="FILE",
@@ -57,6 +59,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--scratch", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--server", help=argparse.SUPPRESS)
     parser.add_argument("--list-servers", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--show-layout", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("--check-arguments", action="store_true", help=argparse.SUPPRESS)
 
     arguments = parser.parse_intermixed_args()
@@ -114,9 +117,10 @@ def publish(saved: Results) -> None:
     picture = PAGE.with_suffix(".svg")
     picture.write_text(chart.draw(saved))
     image = f"![The speed of hudimerge against plain PostgreSQL, by workload]({picture.name})"
-    PAGE.write_text("\n\n".join([before + begin, image, results.table(saved), end + after]))
+    tables = [results.table(saved, layout) for layout in LAYOUTS]
+    PAGE.write_text("\n\n".join([before + begin, image, *tables, end + after]))
     print(f"Wrote {PAGE} and {picture}.")
-    if missing := [row.name for row in ROWS if row.name not in saved]:
+    if missing := [key for key in results.KEYS if key not in saved]:
         print("Not measured:", *missing)
 
 
@@ -127,11 +131,14 @@ def main() -> int:
     chosen = choose_rows(arguments.names)
     if arguments.list_servers:
         print(*dict.fromkeys(row.server for row in chosen))
-    if arguments.publish or arguments.check_arguments or arguments.list_servers:
+    if arguments.show_layout:
+        print(arguments.layout)
+    if (arguments.publish or arguments.check_arguments or arguments.list_servers
+            or arguments.show_layout):
         return 0
     chosen = [row for row in chosen if row.server == arguments.server]
-    data = (stock.make_data(arguments.scale, arguments.scratch) if arguments.server == "stock"
-            else Data(arguments.scale, arguments.scratch))
+    make_data = stock.make_data if arguments.server == "stock" else Data
+    data = make_data(arguments.scale, arguments.scratch, arguments.layout)
     setting = describe_setting(data, arguments.runs)
     print(setting, end="\n\n", flush=True)
     if not arguments.side:
@@ -146,11 +153,11 @@ def main() -> int:
             for side in rounds[0] if rounds else ():
                 print(stock_rows.raw_figures(experiment, rounds, side), flush=True)
             continue
-        measured = {row.name: Result(*(row.compute(rounds) if rounds else ([], "")), setting)
-                    for row in rows}
+        measured = {row.key(data.layout):
+                    Result(*(row.compute(rounds) if rounds else ([], "")), setting) for row in rows}
         if arguments.results:
             results.save(arguments.results, measured)
-        print("\n".join(results.table_line(row, measured[row.name]) for row in rows), flush=True)
+        print("\n".join(results.table_line(row, data.layout, measured) for row in rows), flush=True)
     return 0 if all_valid else 1
 
 

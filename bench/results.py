@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from row import SIZE, SPEED, TIME, Row
+from row import LAYOUTS, SIZE, SPEED, TIME, Row
 from rows import ROWS
 
 HEADER = "| Row | Workload | Result | Medians | Target | Met |\n|---|---|---|---|---|---|"
@@ -19,7 +19,9 @@ class Result:
     setting: str
 
 
-# By the row's name.
+KEYS = [row.key(layout) for layout in LAYOUTS for row in ROWS if row.is_reported(layout)]
+
+# By the row's key.
 Results = dict[str, Result]
 
 
@@ -31,17 +33,19 @@ def load(file: Path) -> Results:
 def save(file: Path, new: Results) -> None:
     """Replaces those rows in the file, and keeps the others.  An interrupt cannot cut it short."""
     results = load(file) | new
-    lines = [f"{json.dumps(row.name)}: {json.dumps(asdict(results[row.name]), ensure_ascii=False)}"
-             for row in ROWS if row.name in results]
+    lines = [f"{json.dumps(key)}: {json.dumps(asdict(results[key]), ensure_ascii=False)}"
+             for key in KEYS if key in results]
     draft = file.with_name(file.name + ".new")
     draft.write_text("{\n" + ",\n".join(lines) + "\n}\n")
     draft.replace(file)
 
 
-def table_line(row: Row, result: Result | None) -> str:
+def table_line(row: Row, layout: str, results: Results) -> str:
+    result = results.get(row.key(layout))
+    limits = row.targets if layout == "heap" else row.sorted_targets
     digits, symbol = (2, "x") if row.unit in (SPEED, TIME, SIZE) else (0, row.unit)
     sign = "≥" if row.unit == SPEED else "≤"
-    targets = ", ".join(f"{sign} {target:g}{symbol}" for target in row.targets)
+    targets = ", ".join(f"{sign} {target:g}{symbol}" for target in limits)
 
     if result is None:
         cells = ["not measured", "", targets, ""]
@@ -50,7 +54,7 @@ def table_line(row: Row, result: Result | None) -> str:
     else:
         shown = [round(value, digits) for value in result.values]
         met = all(value >= target if row.unit == SPEED else value <= target
-                  for value, target in zip(shown, row.targets))
+                  for value, target in zip(shown, limits))
         cells = [", ".join(f"{value:.{digits}f}{row.unit}" for value in shown), result.figures,
                  targets, "" if not targets else "yes" if met else "**no**"]
     return "| " + " | ".join([f"`{row.name}`", row.workload, *cells]) + " |"
@@ -65,6 +69,9 @@ def describe_settings(results: Results) -> str:
     return "\n\n".join([usual, *(f"For {', '.join(names[each])}: {each}" for each in others)])
 
 
-def table(results: Results) -> str:
-    return "\n".join([describe_settings(results), "", HEADER,
-                      *(table_line(row, results.get(row.name)) for row in ROWS)])
+def table(results: Results, layout: str) -> str:
+    measured = {row.name: results[row.key(layout)] for row in ROWS if row.key(layout) in results}
+    return "\n".join([f"### With a {layout} base", "",
+                      *([describe_settings(measured), ""] if measured else []), HEADER,
+                      *(table_line(row, layout, results)
+                        for row in ROWS if row.is_reported(layout))])

@@ -9,6 +9,8 @@ SPEED = "x the speed"
 TIME = "x the time"
 SIZE = "x the bytes"
 
+LAYOUTS = ("sorted", "heap")
+
 # A row's values, and the figures behind them.
 Computed = tuple[list[float], str]
 
@@ -23,6 +25,15 @@ class Row:
     unit: str
     # One for each value, or none.  A speed must reach its target, and all else stay within it.
     targets: tuple[float, ...] = ()
+    # The same with a sorted base.
+    sorted_targets: tuple[float, ...] = ()
+
+    def key(self, layout: str) -> str:
+        """Its name in a file of results."""
+        return self.name if layout == "heap" else f"{layout}/{self.name}"
+
+    def is_reported(self, layout: str) -> bool:
+        return layout == "sorted" or "peer" not in self.name
 
     @property
     def server(self) -> str:
@@ -52,4 +63,5 @@ def memory(name: str, workload: str, experiment: str, ours: str, baseline: str,
                     f"{max(readings(rounds, baseline, measure)):.0f} MB"
                     for measure in limits if measure in rounds[0][baseline].measures))
 
-    return Row(name, workload, experiment, (baseline, ours), compute, " MB", tuple(limits.values()))
+    return Row(name, workload, experiment, (baseline, ours), compute, " MB", tuple(limits.values()),
+               tuple(limits.values()))

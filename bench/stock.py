@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psycopg
 
+import peers
 from baselines import latest
 from data import BATCH, Data
 from experiment import Outcome, Round, Trial, alternate, check_rows
@@ -24,8 +25,8 @@ BATCHES_IN_RACE = 16
 FIRST_ROW = "SELECT FROM trips LIMIT 1"
 
 
-def make_data(scale: float, scratch: Path) -> Data:
-    return Data(scale, scratch, "stock", rows=4_000_000, events=8_000_000)
+def make_data(scale: float, scratch: Path, layout: str) -> Data:
+    return Data(scale, scratch, layout, "stock", rows=4_000_000, events=8_000_000)
 
 
 def new_table(data: Data, side: str, template: str) -> AbstractContextManager[Session]:
@@ -162,7 +163,9 @@ class StockWorkload:
 def sustained(trial: Trial, workload: StockWorkload,
               hold_snapshot: bool = False) -> Iterator[Round]:
     return alternate(trial, {"heap": lambda _: workload.sustain("heap", hold_snapshot),
-                             "mor": lambda _: workload.sustain("mor", hold_snapshot)})
+                             "mor": lambda _: workload.sustain("mor", hold_snapshot),
+                             "clickhouse": lambda _: peers.clickhouse(workload.data),
+                             "rocksdb": lambda _: peers.rocksdb(workload.data)})
 
 
 def ten_times(trial: Trial) -> Iterator[Round]:

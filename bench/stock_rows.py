@@ -18,6 +18,9 @@ MAINTENANCE_WORK_MEM = 64
 
 SIDES = ("heap", "mor")
 
+# With a heap base, and with a sorted one; or none.
+Targets = tuple[float, ...]
+
 EXPERIMENTS: dict[str, Experiment] = {
     "stock": lambda trial: stock.sustained(trial, StockWorkload(trial.data)),
     "stock-indexed": lambda trial: stock.sustained(trial, StockWorkload(trial.data, indexed=True)),
@@ -87,7 +90,7 @@ def summary(values: Sequence[float], *details: str) -> Computed:
         [f"runs {factor(min(values))} to {factor(max(values))}", *details])
 
 
-def ratio(unit: str, name: str, workload: str, target: float, experiment: str = "",
+def ratio(unit: str, name: str, workload: str, targets: Targets, experiment: str = "",
           measure: str = "seconds", beside: tuple[str, str] | None = None,
           sides: tuple[str, str] = SIDES, times_the_data: int = 1) -> Row:
     """'beside' is the title and the name of a time that is reported too."""
@@ -97,14 +100,19 @@ def ratio(unit: str, name: str, workload: str, target: float, experiment: str = 
                        figures(rounds, sides, measure, megabytes if unit == SIZE else duration),
                        *([f"{beside[0]}: {figures(rounds, sides, beside[1])}"] if beside else []))
 
-    return Row(name, workload, experiment or name, sides, compute, unit, (target,))
+    return Row(name, workload, experiment or name, sides, compute, unit, targets[:1], targets[1:])
 
 
-def sustained(name: str, workload: str, target: float, experiment: str = "") -> Row:
-    return ratio(SPEED, name, workload, target, experiment, "sustained", ("CPU", "cpu"))
+def sustained(name: str, workload: str, targets: Targets, experiment: str = "") -> Row:
+    return ratio(SPEED, name, workload, targets, experiment, "sustained", ("CPU", "cpu"))
 
 
-def during(question: str, workload: str, target: float, worst: bool = False) -> Row:
+def peer(side: str, workload: str) -> Row:
+    return ratio(SPEED, f"stock-peer-{side}", workload, (), "stock", "sustained",
+                 ("the stream alone", "seconds"), ("heap", side))
+
+
+def during(question: str, workload: str, targets: Targets, worst: bool = False) -> Row:
     """A run's ratio is the median of its moments' ratios, or the worst of them."""
     moments = [f"{question} {moment}" for moment in range(stock_reads.MOMENTS)]
 
@@ -119,41 +127,44 @@ def during(question: str, workload: str, target: float, worst: bool = False) -> 
             ", ".join(f"{side} {spread(at_all_moments(side), duration)}" for side in SIDES[::-1]))
 
     return Row(f"stock-during-{question}", workload, "stock-during", SIDES, compute, TIME,
-               (target,))
+               targets[:1], targets[1:])
 
 
 ROWS = [
-    sustained("stock-sustained", "Stock server: sustained, until the worker is at rest", 2.5,
+    sustained("stock-sustained", "Stock server: sustained, until the worker is at rest", (2.5, 6),
               "stock"),
-    sustained("stock-indexed", "The same, with indexes on `driver` and `ts`", 3),
-    sustained("stock-clients", "The same, in transactions of 50 from four clients", 1.5),
-    sustained("stock-wide", "The same, 200 columns, a tenth of the size", 1),
-    sustained("stock-ascending", "The same, ascending keys with 5% repeats", 1.5),
-    ratio(SIZE, "stock-wal", "WAL, until at rest", 0.45, "stock", "wal"),
-    ratio(SIZE, "stock-disk-rest", "Disk at rest", 1.3, "stock", "disk"),
-    ratio(SIZE, "stock-disk-peak", "Disk at its peak", 2, "stock", "peak_disk"),
+    sustained("stock-indexed", "The same, with indexes on `driver` and `ts`", (3, 8)),
+    sustained("stock-clients", "The same, in transactions of 50 from four clients", (1.5, 3)),
+    sustained("stock-wide", "The same, 200 columns, a tenth of the size", (1, 2)),
+    sustained("stock-ascending", "The same, ascending keys with 5% repeats", (1.5, 3)),
+    peer("clickhouse", "The first stream through ClickHouse's `ReplacingMergeTree`"),
+    peer("rocksdb", "The same through RocksDB"),
+    ratio(SIZE, "stock-wal", "WAL, until at rest", (0.45, 0.2), "stock", "wal"),
+    ratio(SIZE, "stock-disk-rest", "Disk at rest", (1.3, 0.6), "stock", "disk"),
+    ratio(SIZE, "stock-disk-peak", "Disk at its peak", (2, 1.3), "stock", "peak_disk"),
 
-    during("scan", "Full scan with an aggregate, during the stream: the worst", 3, worst=True),
-    ratio(TIME, "stock-compacted-scan", "The same at rest, after `compact()`", 1.05, "stock-during",
-          "compacted"),
-    during("lookup", "Key lookup, prepared, during the stream", 1.5),
-    during("range", "A range of 1,000 keys, during the stream", 2),
-    during("index", "Ten rows by another btree, during the stream, as a session's first query", 3),
-    during("newest", "The same for `ORDER BY ts DESC LIMIT 10`", 3),
+    during("scan", "Full scan with an aggregate, during the stream: the worst", (3, 2), worst=True),
+    ratio(TIME, "stock-compacted-scan", "The same at rest, after `compact()`", (1.05, 0.7),
+          "stock-during", "compacted"),
+    during("lookup", "Key lookup, prepared, during the stream", (1.5, 1.5)),
+    during("range", "A range of 1,000 keys, during the stream", (2, 0.5)),
+    during("index", "Ten rows by another btree, during the stream, as a session's first query",
+           (3, 3)),
+    during("newest", "The same for `ORDER BY ts DESC LIMIT 10`", (3, 3)),
 
-    ratio(SPEED, "stock-single-speed", "Single-row upserts, 8 clients, for ten minutes", 1.3,
+    ratio(SPEED, "stock-single-speed", "Single-row upserts, 8 clients, for ten minutes", (1.3, 2),
           "stock-single"),
-    ratio(TIME, "stock-single-p99", "Their 99th percentile", 1.2, "stock-single", "percentile",
+    ratio(TIME, "stock-single-p99", "Their 99th percentile", (1.2, 1), "stock-single", "percentile",
           ("the slowest", "slowest")),
-    ratio(TIME, "stock-pgbench", "pgbench's own script, on hudimerge tables", 1.2),
-    ratio(TIME, "stock-copy", "`count(*)` straight after a first `COPY` of 5 million rows", 3,
-          beside=("the `COPY`", "copy")),
+    ratio(TIME, "stock-pgbench", "pgbench's own script, on hudimerge tables", (1.2, 1.5)),
+    ratio(TIME, "stock-copy", "`count(*)` straight after a first `COPY` of 5 million rows",
+          (3, 1.5), beside=("the `COPY`", "copy")),
 
-    sustained("stock-snapshot-speed", "Sustained, with a snapshot held through the stream", 2,
+    sustained("stock-snapshot-speed", "Sustained, with a snapshot held through the stream", (2, 4),
               "stock-snapshot"),
-    ratio(SIZE, "stock-snapshot-disk", "Disk at its peak, with that snapshot", 2, "stock-snapshot",
-          "peak_disk"),
-    ratio(TIME, "stock-tenfold", "Ten times the data: sustained, per record", 1.5,
+    ratio(SIZE, "stock-snapshot-disk", "Disk at its peak, with that snapshot", (2, 1.5),
+          "stock-snapshot", "peak_disk"),
+    ratio(TIME, "stock-tenfold", "Ten times the data: sustained, per record", (1.5, 1.5),
           measure="sustained", beside=("CPU", "cpu"), sides=("1x", "10x"), times_the_data=10),
 
     memory("stock-memory-write", "Peak private memory of the writer, and of the worker", "stock",

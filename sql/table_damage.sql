@@ -21,7 +21,8 @@ EXCEPTION WHEN OTHERS THEN
     reading := coalesce(reading, SQLSTATE);
 END $$;
 
--- A run's header, the list of epochs, and then every row.
+-- A run's header, the list of epochs, and then every row.  A connection keeps the headers that it has read.
+\c
 SELECT * FROM after_damage('UPDATE hudimerge.delta SET payload = set_byte(payload, 100, 255) WHERE tag >> 60 = 2');
 SELECT * FROM after_damage('UPDATE hudimerge.delta SET payload = substr(payload, 1, 3) WHERE tag >> 60 = 2');
 SELECT reading, regexp_replace(verify, '[0-9]+', 'N', 'g') AS verify

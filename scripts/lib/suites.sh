@@ -36,7 +36,7 @@ has_pgtap() {
 
 need_tools_for() {
 	case $1 in
-	regress | isolation) ;;
+	regress | isolation) need_programs patch:patch ;;
 	pgtap)
 		if ! has_pgtap && is_debians "$PG_CONFIG"; then
 			try_install "postgresql-$(major_version "$PG_CONFIG")-pgtap" || true
@@ -58,10 +58,21 @@ list_tests() {
 	fi
 }
 
+# expect_layout FOLDER: applies the patches in it that say what this layout gives instead.
+expect_layout() {
+	local file
+	for file in "$WORK/source/$1/$HUDIMERGE_LAYOUT"/*.diff; do
+		[[ -f $file ]] || continue
+		patch --silent --no-backup-if-mismatch "${file%/*/*}/$(basename "$file" .diff).out" "$file"
+		rm "$file"
+	done
+}
+
 # run_driver SUITE PROGRAM INPUT_FOLDER DATABASE: runs 'tests' under pg_regress or its twin.
 run_driver() {
 	local output=$RUN/$1 status=0 good bad
 	as_owner mkdir -p "$output"
+	expect_layout "$3/expected"
 	in_workspace "$(dirname "$(pg_config --pgxs)")/../test/$1/$2" --bindir="$BINDIR" \
 		--inputdir="$3" --outputdir="$output" --dbname="$4" --load-extension=hudimerge \
 		"${tests[@]}" </dev/null 2>&1 | tee "$WORK/suite.log" |

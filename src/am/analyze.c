@@ -34,6 +34,7 @@
 #include "compat.h"
 #include "read/key_change.h"
 #include "read/overlay.h"
+#include "read/stream.h"
 #include "storage/space.h"
 #include "table/cache.h"
 #include "table/counters.h"
@@ -152,7 +153,8 @@ divide_into_blocks(Layout *layout, double added_pages)
 	/* Where it can be, a block is the page of that number, which is what 15 and 16 prefetch. */
 	if (fold_pages - added_pages <= heap_pages * NEGLIGIBLE_SHARE)
 		total = heap_pages + fold_pages;
-	total = Max(Min(total, max_blocks(layout->file_blocks)), least_base + least_overlay);
+	total = Max(Min(total, max_blocks(RelationGetNumberOfBlocks(layout->reader.rel))),
+				least_base + least_overlay);
 	base = rint(total * heap_pages / Max(heap_pages + fold_pages, 1));
 	base = Min(Max(base, least_base), total - least_overlay);
 
@@ -186,16 +188,21 @@ static int
 choose_thinning(HmReader *reader, const HmBacklog *backlog)
 {
 	double wanted = Max(rows_wanted(reader->rel), MIN_KEYS_MERGED);
-	double per_page = (double) backlog->entries * BLCKSZ / (double) Max(backlog->bytes, 1);
+	const HmManifest *manifest = reader->manifest;
+	double entries = (double) (backlog->entries + manifest->bottom_entries);
+	double per_page =
+		entries * BLCKSZ / (double) Max(backlog->bytes + manifest->bottom_pages * BLCKSZ, 1);
 	double keys = 0;
 	HmCursor *cursor;
 
-	if ((double) backlog->entries < 2 * wanted || !hm_key_hashes_well(reader->table->key))
+	if (entries < 2 * wanted || !hm_key_hashes_well(reader->table->key))
 		return 1;
-	cursor = hm_cursor_begin(reader, &(HmCursorOptions){.may_overflow = true});
+	cursor =
+		hm_cursor_begin(reader, &(HmCursorOptions){.bottom = HM_BOTTOM_NONE, .may_overflow = true});
 	for (HmGroup *group; (group = hm_cursor_next(cursor)) != NULL;)
 		keys += group->nrecords > 0;
 	hm_cursor_end(cursor);
+	keys = Max(keys, (double) manifest->bottom_rows);
 	return (int) Max(
 		Min(keys / wanted,
 			Min(Max(keys, reader->rel->rd_rel->reltuples) / wanted, per_page) / SPARE_ROWS_FACTOR),
@@ -235,6 +242,8 @@ lay_out(Layout *layout, Relation rel)
 		return;
 	}
 
+	if (reader->manifest->nbottom > 0 && hm_base_is_empty(reader))
+		census->heap_pages = layout->file_blocks = 0;
 	hm_reader_measure(reader, PG_INT64_MAX, &backlog);
 	layout->one_key_in = choose_thinning(reader, &backlog);
 	layout->overlay = layout->one_key_in > 1 ? hm_overlay_of_some(reader, takes_part, layout)
@@ -569,7 +578,8 @@ end_scan(TableScanDesc desc)
 		hm_census_write(desc->rs_rd, &layout->census);
 
 		/* n_live_tup is about to be the merged count, and folding would add the new keys again. */
-		hm_discount_live_rows(desc->rs_rd, layout->census.added_rows);
+		hm_discount_live_rows(desc->rs_rd, layout->census.added_rows -
+											   (double) layout->reader.manifest->bottom_rows);
 	}
 	leave_page(sample);
 	hm_reader_close(&layout->reader);

@@ -13,6 +13,7 @@
 #include "am/fetch.h"
 #include "read/merged.h"
 #include "read/overlay.h"
+#include "read/serializable.h"
 #include "storage/virtual_tid.h"
 #include "table/cache.h"
 #include "table/commands.h"
@@ -149,6 +150,7 @@ fetch_into(Relation rel, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slo
 	{
 		if (!hm_heap()->tuple_fetch_row_version(rel, tid, snapshot, slot))
 			return false;
+		hm_note_read_of_row(rel, snapshot, slot);
 		row = row_of_key(rel, ExecFetchSlotHeapTuple(slot, false, NULL), snapshot, slot);
 		return row != NULL && is_still_at(rel, row, tid);
 	}

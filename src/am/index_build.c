@@ -7,13 +7,16 @@
 #include "access/parallel.h"
 #include "access/xact.h"
 #include "catalog/index.h"
+#include "miscadmin.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 
 #include "am/callbacks.h"
 #include "am/scan.h"
+#include "compact/new_index.h"
 #include "compact/rebuild.h"
 #include "read/cursor.h"
+#include "storage/space.h"
 #include "table/cache.h"
 #include "table/deferral.h"
 #include "table/key_index.h"
@@ -52,62 +55,6 @@ stop_posing(Relation outer)
 	posing_as_heap = outer;
 }
 
-/* May all of the key's records stay pending, given the indexes that the table now has? */
-static bool
-group_can_wait(const HmTable *table, HmRecordCheck *check, const HmGroup *group)
-{
-	if (table->merges_on_write_because != NULL)
-		return group->nrecords == 0;
-	for (int i = 0; i < group->nrecords; i++)
-		if (!(group->records[i].flags & HM_ENTRY_DELETE) &&
-			!hm_record_can_wait(check, &group->records[i].tuple))
-			return false;
-	return true;
-}
-
-/*
- * Fold the keys whose records may not stay pending with a new index.  Reads under the latest
- * snapshot, and raises whatever error the fold does.
- *
- * CREATE INDEX CONCURRENTLY cannot stop writers in order to fold everything first.  But by now all
- * writers know the index, so only older records can be unfit for it.  This is best done before the
- * build, where a failure leaves an index that nothing writes to.  A parallel build cannot write, so
- * it is done again after validation.
- */
-static void
-fold_what_cannot_wait(Relation rel)
-{
-	MemoryContext per_key;
-	HmRecordCheck *check;
-	HmReader reader;
-	HmCursor *cursor;
-	HmGroup *group;
-
-	if (!hm_reader_open_latest(&reader, rel))
-		return;
-	per_key = AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
-	check = hm_record_check_create(reader.table);
-	cursor = hm_cursor_begin(&reader, &(HmCursorOptions){0});
-	while ((group = hm_cursor_next(cursor)) != NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(per_key);
-		HmFold fold;
-
-		if (!group_can_wait(reader.table, check, group))
-		{
-			hm_fold_begin(&fold, rel, false, false);
-			hm_fold_records(&fold, group->key, NULL, 0, GetCurrentCommandId(true));
-			hm_fold_end(&fold);
-		}
-		MemoryContextSwitchTo(caller);
-		MemoryContextReset(per_key);
-	}
-	hm_cursor_end(cursor);
-	hm_reader_close_latest(&reader);
-	CommandCounterIncrement();
-	MemoryContextDelete(per_key);
-}
-
 /* Is this a REINDEX or concurrent build of the key's index?  The first build is neither. */
 static bool
 rebuilds_key(Relation rel, Relation index, const IndexInfo *info)
@@ -116,24 +63,41 @@ rebuilds_key(Relation rel, Relation index, const IndexInfo *info)
 		   hm_index_is_key(hm_table_get(rel), index);
 }
 
-/* index_build_range_scan: run heap's scan over the base alone. */
+/* The count that the build returns becomes reltuples. */
+static double
+rows_outside_heap(Relation rel)
+{
+	return IsParallelWorker() || !RelationIsPermanent(rel) || IsBinaryUpgrade
+			   ? 0
+			   : (double) hm_space_bottom_rows(rel);
+}
+
+/*
+ * index_build_range_scan: run heap's scan over the heap alone.
+ *
+ * CREATE INDEX CONCURRENTLY cannot stop writers in order to fold everything first.  But by now all
+ * writers know the index, so only older records can be unfit for it.  They are best folded before
+ * the build, where a failure leaves an index that nothing writes to.  A parallel build cannot
+ * write, so it is done again after validation.
+ */
 static double
 scan_for_index_build(Relation rel, Relation index, IndexInfo *info, bool allow_sync,
 					 bool any_visible, bool progress, BlockNumber first_block, BlockNumber nblocks,
 					 IndexBuildCallback callback, void *callback_state, TableScanDesc scan)
 {
 	bool is_key = rebuilds_key(rel, index, info);
+	bool is_build = !any_visible && nblocks == InvalidBlockNumber; /* and not BRIN's summary */
 	volatile double result = 0;
 	Relation outer;
 
-	if (is_key && !IsParallelWorker())
-		hm_note_key_reindexed(hm_table_get(rel));
+	if (is_build && !IsParallelWorker() && (is_key || !info->ii_Concurrent))
+		hm_note_reindexed(hm_table_get(rel), is_key);
 
 	/* A parallel build brings its own scan, which may have an MVCC snapshot. */
 	if (scan != NULL)
 		scan = hm_scan_unwrap(scan);
 	else if (info->ii_Concurrent && !is_key)
-		fold_what_cannot_wait(rel);
+		hm_fold_what_cannot_wait(rel);
 
 	outer = pose_as_heap(rel);
 	PG_TRY();
@@ -147,7 +111,7 @@ scan_for_index_build(Relation rel, Relation index, IndexInfo *info, bool allow_s
 		stop_posing(outer);
 	}
 	PG_END_TRY();
-	return result;
+	return result + (is_build ? rows_outside_heap(rel) : 0);
 }
 
 static void
@@ -165,8 +129,10 @@ scan_for_index_validation(Relation rel, Relation index, IndexInfo *info, Snapsho
 		stop_posing(outer);
 	}
 	PG_END_TRY();
-	if (!rebuilds_key(rel, index, info))
-		fold_what_cannot_wait(rel);
+	if (rebuilds_key(rel, index, info))
+		return;
+	hm_fold_what_cannot_wait(rel);
+	hm_write_missing_parts(rel);
 }
 
 void

@@ -10,11 +10,13 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "am/callbacks.h"
 #include "am/index_scan.h"
 #include "am/scan.h"
 #include "am/wrapped_index.h"
 #include "index/pass.h"
 #include "read/probe.h"
+#include "read/serializable.h"
 #include "statement/statement.h"
 #include "table/cache.h"
 #include "table/key_index.h"
@@ -117,6 +119,24 @@ rescan(IndexScanDesc scan, ScanKey keys, int nkeys, ScanKey distances, int ndist
 	hm_index_routine(scan->indexRelation)->amrescan(scan, keys, nkeys, distances, ndistances);
 }
 
+/* An index-only scan may never fetch the row, so it is done here. */
+static void
+note_read_of_entry(IndexScanDesc scan, HmIndexScan *state)
+{
+	ItemPointerData tid = scan->xs_heaptid;
+	TupleTableSlot *slot;
+	bool again = false;
+
+	if (hm_tid_is_virtual(&tid) || !hm_table_is_sorted(state->reader.table) ||
+		hm_index_is_key(state->reader.table, scan->indexRelation))
+		return;
+	slot = MakeSingleTupleTableSlot(RelationGetDescr(state->reader.rel), &TTSOpsBufferHeapTuple);
+	if (hm_heap()->index_fetch_tuple(scan->xs_heapfetch, &tid, scan->xs_snapshot, slot, &again,
+									 NULL))
+		hm_note_read_of_row(state->reader.rel, scan->xs_snapshot, slot);
+	ExecDropSingleTupleTableSlot(slot);
+}
+
 static bool
 next_merged_entry(IndexScanDesc scan, ScanDirection direction, HmIndexScan *state)
 {
@@ -128,6 +148,8 @@ next_merged_entry(IndexScanDesc scan, ScanDirection direction, HmIndexScan *stat
 		scan->xs_snapshot = SnapshotAny;
 	found = hm_index_pass_next(state, scan, direction);
 	scan->xs_snapshot = snapshot;
+	if (found && IsolationIsSerializable())
+		note_read_of_entry(scan, state);
 	return found;
 }
 

@@ -8,6 +8,7 @@
 
 #include "access/amapi.h"
 #include "access/xact.h"
+#include "catalog/index.h"
 #include "catalog/pg_am.h"
 #include "miscadmin.h"
 #include "optimizer/cost.h"
@@ -24,8 +25,10 @@
 #include "am/callbacks.h"
 #include "am/census.h"
 #include "am/planner.h"
+#include "am/sorted_scan.h"
 #include "read/key_change.h"
 #include "read/reader.h"
+#include "storage/leaves.h"
 #include "storage/space.h"
 #include "table/cache.h"
 #include "util/setting.h"
@@ -37,8 +40,32 @@
 #define TUPLE_COSTS_PER_MERGE 10
 #define TUPLE_COSTS_PER_LOOKUP 40
 
+/* The same for a row of a bottom run, whose lookup decodes a block */
+#define TUPLE_COSTS_PER_STATE 4
+#define TUPLE_COSTS_PER_BLOCK 400
+
 static get_relation_info_hook_type next_relation_info = NULL;
 static set_rel_pathlist_hook_type next_pathlist = NULL;
+
+/* Returns the pages of them all. */
+static int64
+note_runs(HmEstimates *size, const HmManifest *manifest)
+{
+	int64 pages = 0;
+
+	size->delta_runs = manifest->nruns;
+	size->bottom_runs = manifest->nbottom;
+	size->bottom_rows = (double) manifest->bottom_rows;
+	size->delta_pages = size->bottom_pages = 0;
+	for (int i = 0; i < hm_manifest_all_runs(manifest); i++)
+	{
+		const HmRun *run = hm_manifest_run(manifest, i);
+
+		*(run->is_bottom ? &size->bottom_pages : &size->delta_pages) += run->nblocks;
+		pages += run->pages.count;
+	}
+	return pages;
+}
 
 /*
  * Estimate the number of entries in the delta, and note it in the table's cache entry for the hooks
@@ -60,7 +87,7 @@ estimate_pending(Relation rel, TimestampTz *oldest, int64 *pages_in_runs)
 	if (hm_table_has_key(table) && ActiveSnapshotSet() &&
 		hm_is_hashed_otherwise(table, GetActiveSnapshot()))
 	{
-		table->estimated_pending = 0;
+		table->estimates = (HmEstimates){0};
 		return 0;
 	}
 
@@ -69,26 +96,25 @@ estimate_pending(Relation rel, TimestampTz *oldest, int64 *pages_in_runs)
 							 : hm_reader_open_latest(&reader, rel)))
 		return 0;
 	table = reader.table;
-	for (int i = 0; i < reader.manifest->nruns; i++)
-		*pages_in_runs += reader.manifest->runs[i]->pages.count;
+	*pages_in_runs = note_runs(&table->estimates, reader.manifest);
 	if (hm_reader_measure(&reader, LOOSE_COUNTED_EVERY_TIME, &backlog))
 	{
-		table->estimated_pending = (double) backlog.entries;
-		table->estimated_oldest = backlog.oldest;
-		table->estimated_at = 0;
+		table->estimates.pending = (double) backlog.entries;
+		table->estimates.oldest = backlog.oldest;
+		table->estimates.counted_at = 0;
 	}
-	else if (table->estimated_at == 0 ||
-			 TimestampDifferenceExceeds(table->estimated_at, GetCurrentTimestamp(),
+	else if (table->estimates.counted_at == 0 ||
+			 TimestampDifferenceExceeds(table->estimates.counted_at, GetCurrentTimestamp(),
 										ESTIMATE_LIFETIME_MS))
 	{
 		hm_reader_measure(&reader, PG_INT64_MAX, &backlog);
-		table->estimated_pending = (double) backlog.entries;
-		table->estimated_oldest = backlog.oldest;
-		table->estimated_at = GetCurrentTimestamp();
+		table->estimates.pending = (double) backlog.entries;
+		table->estimates.oldest = backlog.oldest;
+		table->estimates.counted_at = GetCurrentTimestamp();
 	}
 	(IsInParallelMode() ? hm_reader_close : hm_reader_close_latest)(&reader);
-	*oldest = table->estimated_oldest;
-	return Max(table->estimated_pending, (double) backlog.entries);
+	*oldest = table->estimates.oldest;
+	return Max(table->estimates.pending, (double) backlog.entries);
 }
 
 double
@@ -119,6 +145,33 @@ rows_of_base(Relation rel, HmHeapSize heap, double density)
 	return density * heap.pages;
 }
 
+/* After VACUUM has emptied the heap, only its index shows that, until the next compaction. */
+static void
+estimate_heap_of_sorted(Relation rel, HmTable *table, HmHeapSize heap, double density)
+{
+	Relation index = index_open(table->key_index, AccessShareLock);
+	int count =
+		ReindexIsProcessingIndex(table->key_index) ? -1 : hm_leaves_count_if_one(rel, index);
+
+	index_close(index, NoLock);
+	table->estimates.heap_pages = count >= 0 ? Min(heap.pages, (BlockNumber) count) : heap.pages;
+	table->estimates.heap_rows = table->estimates.heap_pages * density;
+	if (count >= 0)
+		table->estimates.heap_rows = count;
+}
+
+/*
+ * The rows of a table with bottom runs.  'census' is NULL unless it saw the records that are
+ * pending.
+ */
+static double
+rows_of_sorted(const HmEstimates *size, double pending, const HmCensus *census)
+{
+	if (census != NULL)
+		return census->rows + Max(pending - census->entries, 0);
+	return size->bottom_rows + size->heap_rows + pending;
+}
+
 /*
  * relation_estimate_size.  The records that the last ANALYZE saw add as many rows as it found them
  * to.  Each later one is taken for a new key: too many rows do less harm than too few.
@@ -132,6 +185,7 @@ estimate_size(Relation rel, int32 *widths, BlockNumber *pages, double *tuples, d
 	BlockNumber blocks = RelationGetNumberOfBlocks(rel);
 	HmHeapSize heap = hm_space_heap_size(rel, blocks, pages_in_runs);
 	BlockNumber heap_pages = heap.pages;
+	HmTable *table = hm_table_get(rel);
 	HmCensus census;
 	double analyzed;
 	double density;
@@ -140,7 +194,7 @@ estimate_size(Relation rel, int32 *widths, BlockNumber *pages, double *tuples, d
 
 	hm_heap()->relation_estimate_size(rel, widths, pages, tuples, all_visible);
 	if (!hm_census_read(rel, &census) && pending == 0 && heap_pages == blocks &&
-		!is_overfull(rel, heap))
+		pages_in_runs == 0 && !is_overfull(rel, heap))
 		return;
 
 	/* Heap takes a table that has never been counted to have at least a few pages. */
@@ -151,6 +205,16 @@ estimate_size(Relation rel, int32 *widths, BlockNumber *pages, double *tuples, d
 		density = hm_rows_per_page(rel, (double) (MAXALIGN(SizeofHeapTupleHeader) +
 												  MAXALIGN(get_rel_data_width(rel, widths))));
 	analyzed = (double) oldest == census.oldest ? Min(pending, census.entries) : 0;
+
+	/* Its pages are those that a heap would have, as the planner's costs of a row are for those. */
+	if (table->estimates.bottom_runs > 0)
+	{
+		estimate_heap_of_sorted(rel, table, heap, density);
+		*tuples = rint(rows_of_sorted(&table->estimates, pending, analyzed > 0 ? &census : NULL));
+		*pages = (BlockNumber) Min(ceil(Max(*tuples, 1) / density), MaxBlockNumber);
+		*all_visible = 0;
+		return;
+	}
 
 	/* Folding the records that reltuples includes makes the heap grow, but adds no rows. */
 	if (hm_census_is_current(rel, &census))
@@ -175,9 +239,15 @@ table_of(Oid relid)
 }
 
 static bool
+has_rows_outside_heap(const HmTable *table)
+{
+	return table->estimates.pending > 0 || table->estimates.bottom_runs > 0;
+}
+
+static bool
 may_have_pending(const HmTable *table)
 {
-	return table != NULL && (hm_table_defers(table) || table->estimated_pending > 0);
+	return table != NULL && (hm_table_defers(table) || has_rows_outside_heap(table));
 }
 
 /*
@@ -197,12 +267,19 @@ estimate_index_cost(PlannerInfo *root, IndexPath *path, double loops, Cost *star
 	table = table_of(planner_rt_fetch(index->rel->relid, root)->relid);
 	if (table == NULL)
 		return;
-	reading = index->relam != BTREE_AM_OID ? table->estimated_pending * cpu_tuple_cost : 0;
+	reading = index->relam != BTREE_AM_OID ? table->estimates.pending * cpu_tuple_cost : 0;
 	*startup += reading;
 	*total +=
 		reading +
-		*selectivity * Min(table->estimated_pending, index->rel->tuples) * cpu_tuple_cost *
+		*selectivity * Min(table->estimates.pending, index->rel->tuples) * cpu_tuple_cost *
 			(index->indexoid == table->key_index ? TUPLE_COSTS_PER_MERGE : TUPLE_COSTS_PER_LOOKUP);
+
+	if (table->estimates.bottom_runs == 0)
+		return;
+	if (index->indexoid == table->key_index)
+		*correlation = 1;
+	*total += *selectivity * table->estimates.bottom_rows * cpu_tuple_cost *
+			  (index->indexoid == table->key_index ? TUPLE_COSTS_PER_STATE : TUPLE_COSTS_PER_BLOCK);
 }
 
 /*
@@ -223,12 +300,12 @@ on_relation_info(PlannerInfo *root, Oid relid, bool inherited, RelOptInfo *rel)
 			IndexOptInfo *index = lfirst_node(IndexOptInfo, cell);
 
 			index->amcanparallel = false;
-			if (table->estimated_pending > 0)
+			if (has_rows_outside_heap(table))
 				index->amcostestimate = estimate_index_cost;
 		}
 
 	/* A unique index is being built concurrently, and only a serial build can fold first. */
-	if (table != NULL && table->merges_on_write_because != NULL && table->estimated_pending > 0)
+	if (table != NULL && table->merges_on_write_because != NULL && has_rows_outside_heap(table))
 		rel->rel_parallel_workers = 0;
 }
 
@@ -239,7 +316,8 @@ on_relation_info(PlannerInfo *root, Oid relid, bool inherited, RelOptInfo *rel)
 static void
 charge_parallel_bitmap_scans(RelOptInfo *rel, const HmTable *table)
 {
-	Cost merging = table->estimated_pending * TUPLE_COSTS_PER_MERGE * cpu_tuple_cost;
+	Cost merging = (table->estimates.pending + table->estimates.bottom_rows) *
+				   TUPLE_COSTS_PER_MERGE * cpu_tuple_cost;
 	List *paths = rel->partial_pathlist;
 	ListCell *cell;
 
@@ -293,6 +371,9 @@ on_pathlist(PlannerInfo *root, RelOptInfo *rel, Index number, RangeTblEntry *ent
 
 	if (table != NULL)
 		charge_parallel_bitmap_scans(rel, table);
+	if (table != NULL && table->estimates.bottom_runs > 0 && !IS_DUMMY_REL(rel) &&
+		entry->tablesample == NULL)
+		hm_add_sorted_paths(root, rel, table);
 	if (may_have_pending(table) && !IS_DUMMY_REL(rel) && entry->tablesample == NULL)
 		insist_on_tid_scan(root, rel);
 	if (next_pathlist != NULL)
@@ -303,6 +384,7 @@ void
 hm_install_planner_callbacks(TableAmRoutine *routine)
 {
 	routine->relation_estimate_size = estimate_size;
+	RegisterCustomScanMethods(&hm_sorted_scan_methods);
 	next_relation_info = get_relation_info_hook;
 	get_relation_info_hook = on_relation_info;
 	next_pathlist = set_rel_pathlist_hook;

@@ -298,16 +298,18 @@ next_overlay_row(HmScan *scan, ScanDirection direction, TupleTableSlot *slot)
 static bool
 begin_stream(HmScan *scan)
 {
-	int shares = scan->desc.rs_parallel != NULL ? HM_PARALLEL_SHARES : 1;
-	int64 share = shares > 1 ? hm_parallel_next_share(scan) : scan->limit++;
-	MemoryContext caller;
+	bool is_parallel = scan->desc.rs_parallel != NULL;
+	int64 share = is_parallel ? hm_parallel_next_share(scan) : scan->limit++;
+	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(scan));
 
-	if (share >= shares)
-		return false;
-	caller = MemoryContextSwitchTo(GetMemoryChunkContext(scan));
-	scan->stream = hm_row_stream_begin(&scan->reader, scan->base_is_empty, (int) share, shares);
+	if (is_parallel && scan->shares == NIL)
+		scan->shares = hm_cut_into_shares(&scan->reader, HM_PARALLEL_SHARES);
+	if (share < Max(list_length(scan->shares), 1))
+		scan->stream =
+			hm_row_stream_begin(&scan->reader, scan->base_is_empty,
+								is_parallel ? list_nth(scan->shares, (int) share) : NULL);
 	MemoryContextSwitchTo(caller);
-	return true;
+	return scan->stream != NULL;
 }
 
 /* The position counts as it would in the overlay, which takes over if the scan turns back. */

@@ -7,19 +7,30 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "nodes/nodeFuncs.h"
 #include "nodes/tidbitmap.h"
 #include "storage/bufmgr.h"
 
 #include "am/bitmap_pass.h"
 #include "am/callbacks.h"
+#include "read/serializable.h"
+
+static inline bool
+note_read(TableScanDesc desc, TupleTableSlot *slot)
+{
+	/* Heap returns a row of NULLs where it has not fetched one. */
+	if (IsolationIsSerializable() && ItemPointerIsValid(&slot->tts_tid))
+		hm_note_read_of_row(desc->rs_rd, desc->rs_snapshot, slot);
+	return true;
+}
 
 #if PG_VERSION_NUM >= 180000
 
 /* The planner makes no parallel bitmap scan here, for want of a way to pick one participant. */
 static bool
-next_tuple(TableScanDesc desc, TupleTableSlot *slot, bool *recheck, uint64 *lossy_pages,
-		   uint64 *exact_pages)
+next_row(TableScanDesc desc, TupleTableSlot *slot, bool *recheck, uint64 *lossy_pages,
+		 uint64 *exact_pages)
 {
 	HmScan *scan = (HmScan *) desc;
 	bool found;
@@ -42,6 +53,13 @@ next_tuple(TableScanDesc desc, TupleTableSlot *slot, bool *recheck, uint64 *loss
 	}
 	*recheck = true;
 	return hm_bitmap_next_merged_row(scan, slot);
+}
+
+static bool
+next_tuple(TableScanDesc desc, TupleTableSlot *slot, bool *recheck, uint64 *lossy_pages,
+		   uint64 *exact_pages)
+{
+	return next_row(desc, slot, recheck, lossy_pages, exact_pages) && note_read(desc, slot);
 }
 
 void
@@ -73,7 +91,7 @@ next_block(TableScanDesc desc, TBMIterateResult *page)
 }
 
 static bool
-next_tuple(TableScanDesc desc, TBMIterateResult *page, TupleTableSlot *slot)
+next_row(TableScanDesc desc, TBMIterateResult *page, TupleTableSlot *slot)
 {
 	HmScan *scan = (HmScan *) desc;
 
@@ -90,6 +108,12 @@ next_tuple(TableScanDesc desc, TBMIterateResult *page, TupleTableSlot *slot)
 	}
 	Assert(page->blockno != HM_OVERLAY_PAGE || page->recheck);
 	return page->blockno == HM_OVERLAY_PAGE && hm_bitmap_next_merged_row(scan, slot);
+}
+
+static bool
+next_tuple(TableScanDesc desc, TBMIterateResult *page, TupleTableSlot *slot)
+{
+	return next_row(desc, page, slot) && note_read(desc, slot);
 }
 
 void

@@ -45,7 +45,8 @@ overlay_fits(HmReader *reader)
 	HmBacklog backlog;
 
 	hm_manifests_make_room();
-	return hm_reader_measure(reader, (int64) (room / sizeof(HeapTupleHeaderData)), &backlog) &&
+	return reader->manifest->nbottom == 0 &&
+		   hm_reader_measure(reader, (int64) (room / sizeof(HeapTupleHeaderData)), &backlog) &&
 		   hm_shares_total() + backlog.bytes + backlog.entries * sizeof(HeapTupleData) <= room;
 }
 
@@ -62,7 +63,8 @@ choose_method(HmScan *scan)
 		return HM_SCAN_OVERLAY;
 	fits = overlay_fits(reader);
 	scan->base_is_empty = !fits && hm_base_is_empty(reader);
-	if (!scan->base_is_empty && (base->rs_flags & SO_ALLOW_PAGEMODE) && base->rs_nkeys == 0)
+	if (!scan->base_is_empty && reader->manifest->nbottom == 0 &&
+		(base->rs_flags & SO_ALLOW_PAGEMODE) && base->rs_nkeys == 0)
 		scan->hashed = hm_hashed_delta_create(reader, ((HeapScanDesc) base)->rs_nblocks);
 	if (scan->hashed != NULL)
 		return HM_SCAN_HASHED;

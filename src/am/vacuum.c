@@ -12,6 +12,7 @@
 #include "access/visibilitymap.h"
 #include "commands/vacuum.h"
 #include "miscadmin.h"
+#include "optimizer/plancat.h"
 #include "storage/bufmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
@@ -19,6 +20,7 @@
 
 #include "am/callbacks.h"
 #include "am/census.h"
+#include "am/planner.h"
 #include "storage/space.h"
 #include "storage/truncate.h"
 #include "table/counters.h"
@@ -56,6 +58,21 @@ show_density_of_base(Relation rel, HmHeapSize heap)
 	return pages > 0 ? Max((double) rel->rd_rel->reltuples, 0) / pages : 0;
 }
 
+/*
+ * The same for a table with bottom runs.  Its reltuples says nothing of the heap, so that is given
+ * the rows that would fill its pages.
+ */
+static void
+show_heap_alone(Relation rel, HmHeapSize heap)
+{
+	double density = hm_rows_per_page(
+		rel, (double) (MAXALIGN(SizeofHeapTupleHeader) + MAXALIGN(get_rel_data_width(rel, NULL))));
+
+	rel->rd_rel->relpages = (int32) RelationGetNumberOfBlocks(rel);
+	rel->rd_rel->reltuples = (float4) (heap.pages * density);
+	CacheInvalidateRelcache(rel);
+}
+
 /* The table's row of pg_class.  The caches have yet to learn what VACUUM wrote there. */
 static void
 read_class_row(Relation rel, FormData_pg_class *row)
@@ -82,21 +99,23 @@ read_class_row(Relation rel, FormData_pg_class *row)
  * only for a rise in the density, which would otherwise compound with each VACUUM.
  */
 static void
-recount(Relation rel, BlockNumber pages, BlockNumber skippable, double density, float4 rows_before)
+recount(Relation rel, BlockNumber pages, BlockNumber skippable, double density, float4 rows_before,
+		double bottom_rows)
 {
 	FormData_pg_class row;
 	double excess = 0;
 
 	read_class_row(rel, &row);
-	if (row.reltuples != rows_before)
+	if (bottom_rows == 0 && row.reltuples != rows_before)
 		excess = rint(Max(Min(row.reltuples - density * pages, density * skippable), 0));
-	hm_discount_live_rows(rel, excess);
-	vac_update_relstats(
-		rel, pages, row.reltuples - excess, Min((BlockNumber) row.relallvisible, pages),
+	hm_discount_live_rows(rel, excess - bottom_rows);
+	vac_update_relstats(rel, pages, row.reltuples - excess + bottom_rows,
+						Min((BlockNumber) row.relallvisible, pages),
 #if PG_VERSION_NUM >= 180000
-		Min((BlockNumber) row.relallfrozen, pages),
+						Min((BlockNumber) row.relallfrozen, pages),
 #endif
-		row.relhasindex, InvalidTransactionId, InvalidMultiXactId, NULL, NULL, true);
+						row.relhasindex, InvalidTransactionId, InvalidMultiXactId, NULL, NULL,
+						true);
 }
 
 /*
@@ -131,7 +150,10 @@ copy_for_cluster(Relation from, Relation to, Relation index, bool use_sort,
 						   to);
 }
 
-/* relation_vacuum.  It leaves the base's rows and the heap's own pages in pg_class. */
+/*
+ * relation_vacuum.  It leaves the base's rows, in the heap or not, and the heap's own pages in
+ * pg_class.
+ */
 static void
 vacuum_table(Relation rel, VacuumParams *params, BufferAccessStrategy strategy)
 {
@@ -139,20 +161,26 @@ vacuum_table(Relation rel, VacuumParams *params, BufferAccessStrategy strategy)
 	HmHeapSize heap = hm_space_measure_heap(rel, blocks);
 	BlockNumber heap_pages = heap.pages;
 	BlockNumber all_visible = 0;
+	double bottom_rows =
+		RelationIsPermanent(rel) && !IsBinaryUpgrade ? (double) hm_space_bottom_rows(rel) : 0;
 	float4 rows_before;
-	double density;
+	double density = 0;
 	bool truncated;
 
 	if (heap_pages < blocks && (params->options & VACOPT_DISABLE_PAGE_SKIPPING) == 0)
 		visibilitymap_count(rel, &all_visible, NULL);
-	density = show_density_of_base(rel, heap);
+	if (bottom_rows > 0)
+		show_heap_alone(rel, heap);
+	else
+		density = show_density_of_base(rel, heap);
 	rows_before = rel->rd_rel->reltuples;
 	truncated = vacuum_pages(rel, params, strategy);
 
 	blocks = RelationGetNumberOfBlocks(rel);
 	heap_pages = hm_space_measure_heap(rel, blocks).pages;
 	if (heap_pages < blocks || truncated)
-		recount(rel, heap_pages, Min(all_visible, blocks - heap_pages), density, rows_before);
+		recount(rel, heap_pages, Min(all_visible, blocks - heap_pages), density, rows_before,
+				bottom_rows);
 }
 
 void

@@ -28,6 +28,7 @@
 #include "storage/marks.h"
 #include "table/cache.h"
 #include "table/locks.h"
+#include "write/settle.h"
 
 #define DUMP_FORMAT 1
 
@@ -282,6 +283,7 @@ restore_mark(Relation rel, const Datum *values, const bool *isnull)
 
 	hm_lock_compaction(store->relid, true);
 	hm_key_extract(store->key, key_tuple, key);
+	hm_bring_to_heap(rel, key);
 	foreach (cell, hm_marks_get(store, key, SnapshotSelf))
 		if (((HmMark *) lfirst(cell))->attnum != mark->attnum)
 			marks = lappend(marks, lfirst(cell));

@@ -11,6 +11,26 @@
 
 #include "api/named_table.h"
 #include "api/shown_rows.h"
+#include "read/stream.h"
+
+static void
+read_states(Relation leaf, HmShownRows *rows, TupleTableSlot *slot, ReturnSetInfo *result)
+{
+	HmStateRows *states;
+	HeapTupleData row;
+	HmReader reader;
+
+	if (!hm_reader_open(&reader, leaf, GetActiveSnapshot()))
+		return;
+	states = hm_state_rows_begin(&reader);
+	while (hm_state_rows_next(states, &row))
+	{
+		ExecForceStoreHeapTuple(&row, slot, false);
+		hm_return_slot(result, hm_show_slot(rows, slot));
+	}
+	hm_state_rows_end(states);
+	hm_reader_close(&reader);
+}
 
 /* Return the leaf's base rows.  heap_beginscan() is called directly, so nothing is merged. */
 static void
@@ -28,6 +48,7 @@ read_base(Relation leaf, Relation named, ReturnSetInfo *result)
 		hm_return_slot(result, hm_show_slot(rows, slot));
 	}
 	heap_endscan(scan);
+	read_states(leaf, rows, slot, result);
 	ExecDropSingleTupleTableSlot(slot);
 }
 

@@ -32,8 +32,8 @@ add_sizes(int64 *bytes, Relation rel)
 	if (!hm_table_has_key(hm_table_get(rel)))
 		return;
 
-	/* The runs are in the table's own file. */
-	bytes[SIZE_BASE] -= hm_space_in_runs(hm_table_get(rel)->store) * BLCKSZ;
+	/* The delta's runs are in the table's own file. */
+	bytes[SIZE_BASE] -= hm_space_in_runs(hm_table_get(rel)->store, false) * BLCKSZ;
 	bytes[SIZE_DELTA] += hm_delta_size(rel, GetActiveSnapshot());
 	bytes[SIZE_MARKS] += hm_marks_size(rel, GetActiveSnapshot());
 	bytes[SIZE_HISTORY] += hm_history_size(rel, GetActiveSnapshot());

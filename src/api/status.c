@@ -18,6 +18,7 @@
 #include "compact/backlog.h"
 #include "read/contents.h"
 #include "read/reader.h"
+#include "rule/rule.h"
 #include "storage/commits.h"
 #include "storage/marks.h"
 #include "table/cache.h"
@@ -149,6 +150,8 @@ enum
 	LEVELS_BYTES,
 	LEVELS_AMPLIFICATION,
 	LEVELS_SLOWED,
+	LEVELS_SORTED_ROWS,
+	LEVELS_SORTED_BYTES,
 	LEVELS_COLUMNS
 };
 
@@ -157,6 +160,8 @@ typedef struct Levels
 	int64 runs;
 	Bitmapset *levels;
 	int64 bytes;
+	int64 sorted_rows;
+	int64 sorted_bytes;
 } Levels;
 
 static void
@@ -172,6 +177,9 @@ add_levels(Levels *sum, Relation rel)
 		sum->levels = bms_add_member(sum->levels, reader.manifest->runs[i]->level);
 		sum->bytes += reader.manifest->runs[i]->nbytes;
 	}
+	sum->sorted_rows += reader.manifest->bottom_rows;
+	for (int i = 0; i < reader.manifest->nbottom; i++)
+		sum->sorted_bytes += reader.manifest->bottom[i]->nbytes;
 	hm_reader_close(&reader);
 }
 
@@ -204,6 +212,8 @@ hm_sql_table_levels(PG_FUNCTION_ARGS)
 	values[LEVELS_RUNS] = Int64GetDatum(sum.runs);
 	values[LEVELS_LEVELS] = Int32GetDatum(bms_num_members(sum.levels));
 	values[LEVELS_BYTES] = Int64GetDatum(sum.bytes);
+	values[LEVELS_SORTED_ROWS] = Int64GetDatum(sum.sorted_rows);
+	values[LEVELS_SORTED_BYTES] = Int64GetDatum(sum.sorted_bytes);
 	isnull[LEVELS_AMPLIFICATION] = !counted || work[HM_BYTES_SENT] == 0;
 	values[LEVELS_AMPLIFICATION] =
 		Float8GetDatum(1 + (double) work[HM_BYTES_MERGED] / (double) Max(work[HM_BYTES_SENT], 1));
@@ -213,6 +223,46 @@ hm_sql_table_levels(PG_FUNCTION_ARGS)
 	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
 		elog(ERROR, "return type must be a row type");
 	return HeapTupleGetDatum(heap_form_tuple(desc, values, isnull));
+}
+
+static bool
+asks_for_sorted(Oid relid)
+{
+	Relation rel = try_relation_open(relid, AccessShareLock);
+	bool sorted = rel != NULL && hm_rule_of_table(rel)->base_layout == HM_LAYOUT_SORTED;
+
+	if (rel != NULL)
+		relation_close(rel, NoLock);
+	return sorted;
+}
+
+PG_FUNCTION_INFO_V1(hm_sql_table_layout);
+
+/* A partitioned table is sorted if all of its partitions are. */
+Datum
+hm_sql_table_layout(PG_FUNCTION_ARGS)
+{
+	bool sorted = asks_for_sorted(PG_GETARG_OID(0));
+	List *leaves = sorted ? open_leaves(PG_GETARG_OID(0)) : NIL;
+	const char *because = NULL;
+	TupleDesc desc;
+	ListCell *cell;
+
+	foreach (cell, leaves)
+	{
+		const HmTable *table = hm_table_get(lfirst(cell));
+
+		if (because == NULL)
+			because = hm_table_has_key(table) ? table->heap_base_because : "it has no primary key";
+	}
+	hm_close_leaves(leaves);
+	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
+		elog(ERROR, "return type must be a row type");
+	return HeapTupleGetDatum(heap_form_tuple(
+		desc,
+		(Datum[]){CStringGetTextDatum(sorted && because == NULL ? "sorted" : "heap"),
+				  CStringGetTextDatum(because != NULL ? because : "")},
+		(bool[]){false, because == NULL}));
 }
 
 PG_FUNCTION_INFO_V1(hm_sql_compaction_due);

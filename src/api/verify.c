@@ -13,6 +13,7 @@
 #include "utils/snapmgr.h"
 
 #include "api/named_table.h"
+#include "read/group.h"
 #include "read/merged.h"
 #include "storage/marks.h"
 #include "storage/run_walk.h"
@@ -261,6 +262,63 @@ check_base(void *arg)
 	ExecDropSingleTupleTableSlot(slot);
 }
 
+static bool
+has_state(HmReader *reader, const Datum *key)
+{
+	HmGroup group;
+
+	hm_reader_lookup_to_merge(reader, key, &group);
+	return hm_group_has_state(&group);
+}
+
+/* A key is in one bottom run at most.  If it has a state, the heap and the side table lack it. */
+static void
+check_states(void *arg)
+{
+	Verifier *verifier = arg;
+	HmKey *definition = verifier->table->key;
+	Datum key[INDEX_MAX_KEYS];
+	HmMarksScan marks;
+	HmReader reader;
+	HmProbe probe;
+	HeapTuple row;
+
+	if (!hm_reader_open(&reader, verifier->rel, verifier->snapshot))
+		return;
+	for (int i = 1; i < reader.manifest->nbottom; i++)
+		if (hm_key_compare(definition, reader.manifest->bottom[i - 1]->last_key,
+						   reader.manifest->bottom[i]->first_key) >= 0)
+			report(verifier, "Two bottom runs overlap.");
+
+	hm_probe_begin_range(&probe, verifier->rel, verifier->table, verifier->snapshot, NULL, 0);
+	while (!hm_reader_is_empty(&reader) && (row = hm_probe_next(&probe)) != NULL)
+	{
+		MemoryContext caller = next_item(verifier);
+
+		hm_key_extract(definition, row, key);
+		if (has_state(&reader, key))
+			report(verifier, "Row (%u,%u) is in a run too.",
+				   ItemPointerGetBlockNumber(&row->t_self),
+				   ItemPointerGetOffsetNumber(&row->t_self));
+		MemoryContextSwitchTo(caller);
+	}
+	hm_probe_end(&probe);
+
+	hm_marks_scan(&marks, verifier->table->store, verifier->snapshot);
+	while (!hm_reader_is_empty(&reader) && hm_marks_next(&marks))
+	{
+		MemoryContext caller = next_item(verifier);
+
+		hm_marks_read(&marks, &row);
+		hm_key_extract(definition, row, key);
+		if (has_state(&reader, key))
+			report(verifier, "A key's marks are in the side table, and its row in a run.");
+		MemoryContextSwitchTo(caller);
+	}
+	hm_marks_end(&marks);
+	hm_reader_close(&reader);
+}
+
 /*
  * A transaction that keeps one snapshot and has written may see outdated marks beside its own,
  * which is no damage.
@@ -384,6 +442,10 @@ hm_sql_verify(PG_FUNCTION_ARGS)
 		attempt(&verifier, "delta", check_loose);
 		attempt(&verifier, "base", check_base);
 		attempt(&verifier, "marks", check_marks);
+
+		/* That looks keys up, and would only report the same damage again. */
+		if (tuplestore_tuple_count(verifier.result->setResult) == 0)
+			attempt(&verifier, "base", check_states);
 	}
 	hm_close_leaves(leaves);
 	table_close(rel, NoLock);

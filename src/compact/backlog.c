@@ -16,6 +16,7 @@
 #include "compact/backlog.h"
 #include "compact/compact.h"
 #include "compact/levels.h"
+#include "compact/shrink.h"
 #include "index/part.h"
 #include "read/key_change.h"
 #include "read/reader.h"
@@ -35,6 +36,15 @@
 #define ROWS_PER_DUE_RECORD 12
 #define ROWS_PER_OVERDUE_RECORD 7
 #define DEFAULT_OVERDUE_FACTOR 4
+
+/*
+ * A round writes all of a sorted table, so there they are larger.  A stream that has paused for a
+ * moment is compacted sooner, as readers have the time.
+ */
+#define SORTED_ROWS_PER_DUE_RECORD 2
+#define SORTED_ROWS_PER_RECORD_AT_REST 10
+#define SORTED_ROWS_PER_OVERDUE_RECORD 1
+#define PAUSE_MS 500
 
 /* ... and the threshold is this where an index scan has to read every pending record. */
 #define THRESHOLD_WITHOUT_PARTS 2000
@@ -70,8 +80,8 @@
 
 bool hm_compactor_is_missing = false;
 
-static bool
-is_older_than(TimestampTz time, Interval *age)
+bool
+hm_is_older_than(TimestampTz time, Interval *age)
 {
 	return DatumGetTimestampTz(DirectFunctionCall2(
 			   timestamptz_pl_interval, TimestampTzGetDatum(time), IntervalPGetDatum(age))) <=
@@ -88,32 +98,58 @@ is_time_to_retry(const HmFailure *failure)
 }
 
 static int64
-threshold_of(Relation rel, const HmRule *rule)
+threshold_of(HmReader *reader, bool paused)
 {
-	if (rule->threshold_is_set)
-		return rule->compact_after_records;
-	return Max(rule->compact_after_records, (int64) rel->rd_rel->reltuples / ROWS_PER_DUE_RECORD);
+	const HmRule *rule = reader->table->rule;
+	int64 grown = (int64) reader->rel->rd_rel->reltuples / ROWS_PER_DUE_RECORD;
+
+	if (hm_table_is_sorted(reader->table))
+		grown = reader->manifest->bottom_entries /
+				(paused ? SORTED_ROWS_PER_RECORD_AT_REST : SORTED_ROWS_PER_DUE_RECORD);
+	return rule->threshold_is_set ? rule->compact_after_records
+								  : Max(rule->compact_after_records, grown);
 }
 
 static double
-bound_of(Relation rel, const HmRule *rule)
+bound_of(HmReader *reader)
 {
+	const HmRule *rule = reader->table->rule;
+	double grown = reader->rel->rd_rel->reltuples / ROWS_PER_OVERDUE_RECORD;
+
 	if (rule->threshold_is_set)
 		return (double) rule->compact_after_records * OVERDUE_FACTOR;
-	return Max((double) rule->compact_after_records * DEFAULT_OVERDUE_FACTOR,
-			   rel->rd_rel->reltuples / ROWS_PER_OVERDUE_RECORD);
+	if (hm_table_is_sorted(reader->table))
+		grown =
+			Max(grown, (double) reader->manifest->bottom_entries / SORTED_ROWS_PER_OVERDUE_RECORD);
+	return Max((double) rule->compact_after_records * DEFAULT_OVERDUE_FACTOR, grown);
 }
 
 static bool
-is_over_threshold(HmReader *reader, int64 pending)
+is_over_threshold(HmReader *reader, int64 pending, bool paused)
 {
-	const HmRule *rule = reader->table->rule;
-
-	return pending >= threshold_of(reader->rel, rule) ||
-		   (!rule->threshold_is_set && pending >= THRESHOLD_WITHOUT_PARTS &&
+	return pending >= threshold_of(reader, paused) ||
+		   (!reader->table->rule->threshold_is_set && pending >= THRESHOLD_WITHOUT_PARTS &&
 			hm_survey_parts(reader->rel, reader->table, reader->manifest->runs,
 							reader->manifest->nruns)
 				.has_others);
+}
+
+/*
+ * Left unset, compact_after grows for a few records in a large sorted table.  It then writes no
+ * more in that time than the default threshold's worth of rows, or ten rows for each record.
+ */
+static bool
+is_overdue(HmReader *reader, int64 pending, TimestampTz oldest)
+{
+	const HmRule *rule = reader->table->rule;
+	double factor =
+		(double) reader->manifest->bottom_entries /
+		(double) Max(rule->compact_after_records, pending * SORTED_ROWS_PER_RECORD_AT_REST);
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (!rule->age_is_set && factor > 1)
+		oldest = now - (TimestampTz) ((double) (now - oldest) / factor);
+	return hm_is_older_than(oldest, rule->compact_after);
 }
 
 HmUrgency
@@ -126,6 +162,7 @@ hm_urgency(Relation rel)
 	HmFailure failure;
 	HmRetired retired;
 	int64 pending;
+	bool paused;
 
 	if (rule == NULL || !rule->auto_compact || !hm_reader_open_latest(&reader, rel))
 		return urgency;
@@ -141,11 +178,16 @@ hm_urgency(Relation rel)
 		backlog.oldest = Max(backlog.oldest, failure.at);
 		urgency.fold |= is_time_to_retry(&failure);
 	}
-	urgency.fold |= is_over_threshold(&reader, pending) ||
-					(pending > 0 && is_older_than(backlog.oldest, rule->compact_after));
-	urgency.starts_large_round = !rule->threshold_is_set && pending >= threshold_of(rel, rule) &&
+	paused = backlog.entries == 0 ||
+			 TimestampDifferenceExceeds(backlog.newest, GetCurrentTimestamp(), PAUSE_MS);
+	urgency.fold |= is_over_threshold(&reader, pending, paused) ||
+					(pending > 0 && is_overdue(&reader, pending, backlog.oldest)) ||
+					(reader.manifest->nbottom > 0 && !hm_table_is_sorted(reader.table));
+	urgency.starts_large_round = !rule->threshold_is_set && !hm_table_is_sorted(reader.table) &&
+								 pending >= threshold_of(&reader, paused) &&
 								 reader.manifest->folded_before == HM_INSTANT_NONE;
-	urgency.load = (double) pending / bound_of(rel, rule);
+	urgency.load = (double) pending / bound_of(&reader);
+	urgency.wants_workers = paused || urgency.load >= 1;
 
 	urgency.merge = hm_plan_merge(&reader, &backlog, HM_INSTANT_OWN).is_due;
 	urgency.merge_first = urgency.merge && reader.manifest->nruns >= MANY_RUNS;
@@ -158,6 +200,8 @@ hm_urgency(Relation rel)
 	urgency.close_epoch = hm_epochs_linger(reader.table->store, reader.snapshot);
 	retired = hm_space_retired(rel, reader.table->store);
 	urgency.release = retired == HM_RETIRED_TO_RELEASE;
+	urgency.shrink = paused && !urgency.fold && !urgency.merge && retired != HM_RETIRED_IN_USE &&
+					 hm_run_to_copy_down(&reader) != NULL;
 	urgency.waiting = pending > 0 || failure.records > 0 || retired != HM_NONE_RETIRED;
 	hm_reader_close_latest(&reader);
 	return urgency;
@@ -198,16 +242,18 @@ hm_take_step(Relation rel, const HmUrgency *urgency, int64 min_keys)
 		after_burst = hm_urgency(rel);
 		urgency = &after_burst;
 	}
-	if (urgency->release && !urgency->fold && !urgency->merge && min_keys == 0)
+	if (urgency->release && !urgency->fold && !urgency->merge && !urgency->shrink && min_keys == 0)
 		hm_truncate_after_burst(rel);
 	table->merged_last =
 		urgency->merge && (urgency->merge_first || !urgency->fold || !table->merged_last);
 	if (table->merged_last)
 		hm_merge_step(rel, true);
 	else if (urgency->fold)
-		hm_compact_step(rel, min_keys);
+		hm_compact_step(rel, min_keys, urgency->wants_workers);
 	else if (urgency->close_epoch)
 		hm_merge_step(rel, false);
+	else if (urgency->shrink)
+		hm_shrink_step(rel);
 }
 
 bool

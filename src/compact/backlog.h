@@ -5,6 +5,7 @@
 #ifndef HM_BACKLOG_H
 #define HM_BACKLOG_H
 
+#include "datatype/timestamp.h"
 #include "utils/relcache.h"
 
 #include "table/table.h"
@@ -18,6 +19,9 @@ typedef struct HmUrgency
 	bool merge_first;
 	bool release;
 	bool close_epoch;
+	bool shrink;
+
+	bool wants_workers; /* parallel ones: writers wait for the round, or have left it the machine */
 
 	bool waiting; /* something may come to be due with time alone */
 	double load;  /* the backlog over its bound, at which writers are slowed */
@@ -32,7 +36,8 @@ extern HmUrgency hm_urgency(Relation rel);
 static inline bool
 hm_is_due(const HmUrgency *urgency)
 {
-	return urgency->fold || urgency->merge || urgency->release || urgency->close_epoch;
+	return urgency->fold || urgency->merge || urgency->release || urgency->close_epoch ||
+		   urgency->shrink;
 }
 
 /* Take a step that is due.  The caller holds the compaction lock.  See hm_compact_step(). */
@@ -44,6 +49,8 @@ extern void hm_take_step(Relation rel, const HmUrgency *urgency, int64 min_keys)
  * is true if the collation's version is off, and no record has come since the server started.
  */
 extern bool hm_awaits_reindex(Relation rel);
+
+extern bool hm_is_older_than(TimestampTz time, Interval *age);
 
 /* Has an attempt to compact the table just failed as a whole? */
 extern bool hm_compaction_is_failing(const HmTable *table);

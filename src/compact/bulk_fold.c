@@ -160,12 +160,14 @@ fold_change(HmBulkFold *fold, HmBulkKey *change, const Datum *key, HeapTuple bas
 	HeapTuple row;
 
 	hm_decide_outcome(table, &input, &outcome);
-	hm_progress_advance(change->nrecords);
+	hm_progress_advance(hm_count_records(change->records, change->nrecords));
 	row = outcome.state.row;
 	if (hm_outcome_changes_key(table, &outcome, base))
 	{
 		if (row == base)
 			row = heap_copytuple(base);
+		fold->writer.only_moves = row != NULL && row->t_data == change->records[0].tuple.t_data &&
+								  hm_entry_is_state(&change->records[0]);
 		if (must_leave_to_locker(fold, change, key) ||
 			(base != NULL ? !replace_row(fold, base->t_self, row, &version)
 						  : !create_key(fold, key, row, &version)))
@@ -239,11 +241,11 @@ hm_carry_forward(HmReader *reader, const HmSweepOptions *options, HmBulkKey *cha
 						 hm_key_hash(reader->table->key, key),
 						 HM_ENTRY_REPACKED | (change->records[0].flags & HM_ENTRY_UNFOLDABLE)};
 
+	for (int i = 0; i < change->nrecords; i++)
+		if (change->nomitted == 0 || hm_entry_is_state(&change->records[i]))
+			carry(&change->records[i], &carrying);
 	if (change->nomitted > 0)
 		hm_visit_pending(reader, key, options->before, carry, &carrying);
-	else
-		for (int i = 0; i < change->nrecords; i++)
-			carry(&change->records[i], &carrying);
 }
 
 /* For DDL, which can leave nothing pending: wait for the key, as a statement would. */
@@ -279,7 +281,7 @@ hm_bulk_fold_finish(HmBulkFold *fold, HmBulkKey *change)
 	else
 	{
 		hm_carry_forward(fold->reader, &fold->options, change, key);
-		fold->folded -= change->nrecords + change->nomitted;
+		fold->folded -= hm_bulk_key_count(change);
 	}
 }
 
@@ -288,6 +290,7 @@ hm_bulk_key_create(const HmTable *table, const HmGroup *group, bool precombine,
 				   MemoryContext context)
 {
 	HmRecord *records = palloc_extended(group->nrecords * sizeof(HmRecord), MCXT_ALLOC_HUGE);
+	int states = hm_group_has_state(group);
 	int count = group->nrecords;
 	Size size;
 	HmBulkKey *change;
@@ -298,11 +301,12 @@ hm_bulk_key_create(const HmTable *table, const HmGroup *group, bool precombine,
 
 	if (precombine && !group->overflowed && group->ndropped > 0)
 		hm_count_verdicts(table->relid, &group->dropped);
-	if (count > 1 && precombine && !group->overflowed && !hm_table_keeps_history(table))
+	if (count - states > 1 && precombine && !group->overflowed && !hm_table_keeps_history(table))
 	{
 		HmTally dropped = {0};
 
-		count = hm_precombine_and_tally(table->merger, records, count, &dropped);
+		count = states +
+				hm_precombine_and_tally(table->merger, records + states, count - states, &dropped);
 		hm_count_verdicts(table->relid, &dropped);
 		hm_progress_advance(group->nrecords - count);
 	}
@@ -331,7 +335,7 @@ hm_bulk_key_create(const HmTable *table, const HmGroup *group, bool precombine,
 HmBulkKey *
 hm_bulk_fold_prepare(HmBulkFold *fold, const HmGroup *group)
 {
-	fold->folded += group->nrecords + group->ndropped;
+	fold->folded += hm_group_count(group);
 	return hm_bulk_key_create(fold->reader->table, group, fold->options.before != HM_INSTANT_NONE,
 							  fold->changes_in);
 }

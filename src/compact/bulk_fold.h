@@ -42,6 +42,12 @@ typedef struct HmBulkKey
 	HmEntry records[FLEXIBLE_ARRAY_MEMBER]; /* their tuples follow */
 } HmBulkKey;
 
+static inline int64
+hm_bulk_key_count(const HmBulkKey *change)
+{
+	return hm_count_records(change->records, change->nrecords) + change->nomitted;
+}
+
 /* Copy a group's records into 'context'; with 'precombine', only those that can matter. */
 extern HmBulkKey *hm_bulk_key_create(const HmTable *table, const HmGroup *group, bool precombine,
 									 MemoryContext context);

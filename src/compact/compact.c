@@ -19,7 +19,10 @@
 #include "compact/compact.h"
 #include "compact/expire.h"
 #include "compact/merge_runs.h"
+#include "compact/parallel.h"
 #include "compact/progress.h"
+#include "compact/shrink.h"
+#include "compact/sorted_sweep.h"
 #include "compact/sweep.h"
 #include "compact/unfoldable.h"
 #include "compact/wide_sweep.h"
@@ -51,6 +54,14 @@
 #define FIRST_SLICE_KEYS 1000
 #define MAX_SLICE_GROWTH 8
 
+/* A round of a sorted table with no more keys than this is one transaction. */
+#define SORTED_SLICE_KEYS 200000
+
+/*
+ * compact() merges what it has taken back, with the gate held, if that is this part of the bottom.
+ */
+#define TAKEN_BACK_SHARE 8
+
 /* What a key takes in a sweep beside its record */
 #define BYTES_PER_SWEPT_KEY 128
 #define MAX_LOOSE_FOR_WIDE_SWEEP 10000
@@ -72,9 +83,17 @@ typedef struct Round
 	int64 limit; /* of keys in a slice */
 	int elevel;	 /* for telling of keys that cannot be folded */
 
+	bool to_heap;	/* whatever the table's layout */
+	bool expires;	/* tombstones in the bottom runs */
+	bool may_share; /* with parallel workers */
+	HmTakeBack *pass;
+
 	bool careful; /* see unfoldable.h */
-	bool merged;  /* it has only merged runs */
-	bool more;	  /* the round goes on in another transaction */
+	bool without_parts;
+	bool sorts;
+	TimestampTz expire_up_to;
+	bool merged; /* it has only merged runs */
+	bool more;	 /* the round goes on in another transaction */
 	HmUnfoldable unfoldable;
 	HmSavedUser saved;
 	MemoryContext context;
@@ -142,15 +161,19 @@ begin_round(Round *round)
 	hm_set_for_now("work_mem", psprintf("%d", kilobytes_for(WORK_MEM_SHARE)));
 
 	round->heap_before = hm_space_measure_heap(rel, RelationGetNumberOfBlocks(rel));
+	round->sorts = !round->to_heap && hm_table_is_sorted(hm_table_get(rel));
+	round->expire_up_to = DT_NOBEGIN;
+	if (round->sorts && round->expires)
+		round->expire_up_to = hm_begin_expiry_in_bottom(rel);
 	round->options.before = round->before;
 	round->options.cid = hm_fold_command(GetCurrentCommandId(true), NULL);
-	round->options.holds_gate =
-		snapshot == NULL && !round->careful && hm_gate_try_append_mode(RelationGetRelid(rel));
+	round->options.holds_gate = snapshot == NULL && !round->careful && !round->sorts &&
+								hm_gate_try_append_mode(RelationGetRelid(rel));
 	if (!hm_reader_open(&round->reader, rel,
 						snapshot != NULL ? hm_snapshot_with_own_writes(snapshot)
 										 : hm_latest_snapshot()))
 		elog(ERROR, "table \"%s\" has no delta", RelationGetRelationName(rel));
-	if (!round->options.holds_gate)
+	if (!round->options.holds_gate && !round->sorts)
 		hm_table_hurry(round->reader.table);
 }
 
@@ -211,26 +234,38 @@ run_round(void *arg)
 	end_round(round);
 }
 
-/*
- * Run the round in a subtransaction.  If it fails in a way that one key could have caused, run it
- * again carefully (see unfoldable.h).  Any other error is raised again.
- */
-static void
-run_round_past_errors(Round *round)
+/* Run the round in a subtransaction.  Returns false if it failed as one key could have caused. */
+static bool
+attempt_round(Round *round)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge attempt", ALLOCSET_SMALL_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	ErrorData *error = hm_attempt(run_round, round);
 
-	if (error != NULL && !hm_may_be_fault_of_key(error))
+	if (error != NULL && !hm_may_be_fault_of_key(error) &&
+		!(round->pass != NULL && error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE))
 		ReThrowError(error);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
+	return error == NULL;
+}
 
-	round->careful = error != NULL;
-	if (round->careful)
-		run_round(round);
+/*
+ * After such a failure, run it again carefully (see unfoldable.h).  If an index's expression fails
+ * on a row that the bottom runs already have, they do without parts.
+ */
+static void
+run_round_past_errors(Round *round)
+{
+	round->careful = round->without_parts = false;
+	if (attempt_round(round))
+		return;
+	round->careful = true;
+	if (round->sorts && attempt_round(round))
+		return;
+	round->without_parts = true;
+	run_round(round);
 }
 
 /* Was the scan's current row stored before the round's watermark, if it has one? */
@@ -256,7 +291,7 @@ delete_loose(Round *round)
 	hm_delta_end(&scan);
 }
 
-/* Delete the progress row and, with 'runs_too', the round's runs. */
+/* Delete the progress row and, with 'runs_too', the round's runs of the delta. */
 static void
 delete_from_directory(Round *round, bool runs_too)
 {
@@ -264,7 +299,8 @@ delete_from_directory(Round *round, bool runs_too)
 
 	hm_delta_scan_directory(&scan, round->reader.table->store, round->reader.snapshot);
 	while (hm_delta_next(&scan))
-		if (hm_delta_id(&scan) == HM_PROGRESS_ID || (runs_too && is_in_round(round, &scan)))
+		if (hm_delta_id(&scan) == HM_PROGRESS_ID ||
+			(runs_too && !hm_delta_is_bottom(&scan) && is_in_round(round, &scan)))
 			hm_run_delete(&scan, round->options.cid);
 	hm_delta_end(&scan);
 }
@@ -314,35 +350,59 @@ allot_memory(Round *round, const HmCursor *cursor)
 static HeapTuple
 sweep_keys(Round *round, HmCursor *cursor, int64 limit)
 {
-	HmReader *reader = &round->reader;
-	bool may_skip = round->before != HM_INSTANT_NONE;
-	HmCarefulSweep *careful = NULL;
-	HmSweep *sweep = NULL;
+	HmHeapSweep sweep = {&round->reader, &round->options, round->careful};
 	HeapTuple last_key = NULL;
 	HmGroup *group;
 
 	allot_memory(round, cursor);
-	if (!round->careful)
-		sweep = hm_sweep_begin(reader, &round->options);
 	for (int64 count = 1; last_key == NULL && (group = hm_cursor_next(cursor)) != NULL; count++)
 	{
-		if (sweep != NULL && !(may_skip && hm_failed_before(group)))
-			hm_sweep_add(sweep, group);
-		else
-		{
-			if (careful == NULL)
-				careful = hm_careful_sweep_begin(reader, &round->options);
-			hm_careful_sweep_add(careful, group);
-		}
+		hm_heap_sweep_add(&sweep, group);
 		if (count == limit)
-			last_key = hm_key_tuple(reader->table->key, group->key);
+			last_key = hm_key_tuple(round->reader.table->key, group->key);
 	}
 	hm_cursor_end(cursor);
-
-	round->folded = sweep != NULL ? hm_sweep_end(sweep) : 0;
-	if (careful != NULL)
-		round->folded += hm_careful_sweep_end(careful, &round->unfoldable);
+	round->folded = hm_heap_sweep_end(&sweep, &round->unfoldable);
 	return last_key;
+}
+
+/*
+ * Our own records change rows when we commit.  Folded into the heap they make lockers wait; in the
+ * bottom runs only the gate can, so it is kept.
+ */
+static HeapTuple
+sweep_sorted(Round *round, bool in_slices)
+{
+	Oid relid = round->reader.table->relid;
+	HmRewriteOptions how = {.careful = round->careful,
+							.without_parts = round->without_parts,
+							.expire_up_to = round->expire_up_to};
+
+	if (round->may_share && !round->careful)
+		how.workers = hm_rewrite_workers(&round->reader);
+	if (round->before == HM_INSTANT_NONE)
+		how.takes_own = hm_table_xact(relid)->nrecords > 0 && hm_gate_try_append_mode(relid);
+	round->options.bytes = (Size) kilobytes_for(1 - RESERVE_SHARE - RUNS_SHARE) * 1024;
+	return hm_sorted_sweep(&round->reader, &round->options, how, in_slices, &round->folded,
+						   &round->unfoldable);
+}
+
+/* Fold every key into the heap, those of the bottom runs too. */
+static void
+sweep_all_to_heap(Round *round)
+{
+	const HmManifest *manifest = round->reader.manifest;
+	List *bottom = NIL;
+
+	sweep_keys(
+		round,
+		hm_cursor_begin(&round->reader, &(HmCursorOptions){.stored_before = round->options.before,
+														   .may_overflow = true,
+														   .runs_kb = kilobytes_for(RUNS_SHARE)}),
+		PG_INT64_MAX);
+	for (int i = 0; i < manifest->nbottom; i++)
+		bottom = lappend(bottom, manifest->bottom[i]);
+	hm_delete_bottom_runs(&round->reader, bottom, round->options.cid);
 }
 
 /* Do a whole round in this transaction: fold every key, then delete the round's entries. */
@@ -350,11 +410,11 @@ static void
 sweep_all(Round *round)
 {
 	HmInstant before = round->options.before;
-	HmCursor *cursor =
-		hm_cursor_begin(&round->reader, &(HmCursorOptions){.stored_before = before,
-														   .may_overflow = true,
-														   .runs_kb = kilobytes_for(RUNS_SHARE)});
-	sweep_keys(round, cursor, PG_INT64_MAX);
+
+	if (round->sorts)
+		sweep_sorted(round, false);
+	else
+		sweep_all_to_heap(round);
 	delete_loose(round);
 	delete_from_directory(round, true);
 	hm_commits_trim(round->reader.table->store, before != HM_INSTANT_NONE ? before : HM_INSTANT_OWN,
@@ -386,19 +446,66 @@ add_progress(Round *round, HeapTuple last_key)
 	hm_delta_add_progress(store, round->options.cid, round->before, &progress);
 }
 
+static bool
+has_states(const HmReader *reader)
+{
+	for (int i = 0; i < hm_manifest_all_runs(reader->manifest); i++)
+		if (hm_manifest_run(reader->manifest, i)->has_states)
+			return true;
+	return false;
+}
+
 /* Would the slice's records take several loads of memory, and is nothing known to be unfoldable? */
 static bool
 should_sweep_wide(Round *round)
 {
 	HmBacklog backlog;
 
-	if (round->careful || round->reader.manifest->nruns == 0 ||
+	if (round->careful || round->reader.manifest->nruns == 0 || has_states(&round->reader) ||
 		!hm_reader_measure(&round->reader, MAX_LOOSE_FOR_WIDE_SWEEP, &backlog) ||
 		hm_commits_failure(round->reader.table->store, SnapshotSelf).records > 0)
 		return false;
 	return (double) Min(round->limit, backlog.entries - backlog.folded) *
 			   ((double) backlog.bytes / (double) backlog.entries + BYTES_PER_SWEPT_KEY) >
 		   (double) round->options.bytes;
+}
+
+/* The first bottom run that no slice has passed, or NULL */
+static HmRun *
+next_bottom_run(HmReader *reader)
+{
+	for (int i = 0; i < reader->manifest->nbottom; i++)
+		if (!hm_reader_has_folded(reader, reader->manifest->bottom[i]->last_key))
+			return reader->manifest->bottom[i];
+	return NULL;
+}
+
+/* A table that is no longer sorted gives up a whole bottom run in each slice, until it has none. */
+static HeapTuple
+sweep_slice_to_heap(Round *round)
+{
+	HmReader *reader = &round->reader;
+	HmRun *bottom = next_bottom_run(reader);
+	HmKeyRange range = {reader->table->key, reader->manifest->folded_through,
+						bottom != NULL ? bottom->last_key : NULL};
+	HmCursorOptions keys = {.locate = range.after || range.through ? hm_locate_in_range : NULL,
+							.locate_arg = &range,
+							.stored_before = round->options.before,
+							.may_overflow = true,
+							.runs_kb = kilobytes_for(RUNS_SHARE)};
+	HmCursor *cursor = hm_cursor_begin(reader, &keys);
+
+	allot_memory(round, cursor);
+	if (bottom != NULL)
+	{
+		sweep_keys(round, cursor, PG_INT64_MAX);
+		hm_delete_bottom_runs(reader, list_make1(bottom), round->options.cid);
+		return hm_key_tuple(reader->table->key, bottom->last_key);
+	}
+	if (!should_sweep_wide(round))
+		return sweep_keys(round, cursor, round->limit);
+	hm_cursor_end(cursor);
+	return hm_wide_sweep(reader, &round->options, &keys, round->limit, &round->folded);
 }
 
 /*
@@ -410,24 +517,10 @@ sweep_slice(Round *round)
 {
 	HmReader *reader = &round->reader;
 	const HmStore *store = reader->table->store;
-	HmCursorOptions keys = {.locate =
-								reader->manifest->folded_through ? hm_reader_locate_unfolded : NULL,
-							.locate_arg = reader,
-							.stored_before = round->options.before,
-							.may_overflow = true,
-							.runs_kb = kilobytes_for(RUNS_SHARE)};
-	HmCursor *cursor = hm_cursor_begin(reader, &keys);
 	HeapTuple last_key;
 
 	report_slice(round);
-	allot_memory(round, cursor);
-	if (should_sweep_wide(round))
-	{
-		hm_cursor_end(cursor);
-		last_key = hm_wide_sweep(reader, &round->options, &keys, round->limit, &round->folded);
-	}
-	else
-		last_key = sweep_keys(round, cursor, round->limit);
+	last_key = round->sorts ? sweep_sorted(round, true) : sweep_slice_to_heap(round);
 	delete_from_directory(round, last_key == NULL);
 	if (last_key != NULL)
 		add_progress(round, last_key);
@@ -454,6 +547,11 @@ carry_out(Round *round, const HmMergePlan *plan)
 	if (round->options.holds_gate)
 		hm_gate_leave_append_mode(round->reader.table->relid);
 	round->more = round->merged = true;
+	if (plan->bottom_run != NULL)
+	{
+		hm_renew_parts(&round->reader, plan->bottom_run, round->options.cid, !round->careful);
+		return 1;
+	}
 	return hm_merge_runs(&round->reader, plan, round->options.before, round->options.cid,
 						 !round->careful);
 }
@@ -478,6 +576,7 @@ pack_loose(Round *round)
 	HmMergePlan plan = plan_merge(round);
 
 	plan.runs = NIL;
+	plan.bottom_run = NULL;
 	carry_out(round, &plan);
 	if (!plan.all_loose)
 		return;
@@ -489,10 +588,14 @@ pack_loose(Round *round)
 static void
 sweep_or_pack(Round *round)
 {
-	bool fits = report_whole_delta(round) <= round->limit;
+	bool fits =
+		report_whole_delta(round) + round->reader.manifest->bottom_entries <=
+		(round->sorts && hm_max_slice_keys == 0 && !round->reader.table->indexes_run_user_code
+			 ? SORTED_SLICE_KEYS
+			 : round->limit);
 
 	round->options.bytes = (Size) kilobytes_for(1 - RESERVE_SHARE) * 1024;
-	(fits && !should_sweep_wide(round) ? sweep_all : pack_loose)(round);
+	(fits && (round->sorts || !should_sweep_wide(round)) ? sweep_all : pack_loose)(round);
 }
 
 static void
@@ -551,7 +654,7 @@ hm_merge_step(Relation rel, bool next_epoch)
 }
 
 void
-hm_compact_step(Relation rel, int64 min_keys)
+hm_compact_step(Relation rel, int64 min_keys, bool may_share)
 {
 	HmTable *table = hm_table_get(rel);
 	bool hurried =
@@ -560,7 +663,12 @@ hm_compact_step(Relation rel, int64 min_keys)
 	int64 limit = Max(table->slice_keys > 0 ? table->slice_keys * (hurried ? 1 : UNHURRIED_FACTOR)
 											: FIRST_SLICE_KEYS,
 					  min_keys);
-	Round round = {.rel = rel, .work = sweep_slice, .limit = limit, .elevel = LOG_SERVER_ONLY};
+	Round round = {.rel = rel,
+				   .work = sweep_slice,
+				   .limit = limit,
+				   .elevel = LOG_SERVER_ONLY,
+				   .expires = true,
+				   .may_share = may_share};
 	TimestampTz began;
 
 	if (!RelationIsPermanent(rel))
@@ -580,12 +688,61 @@ hm_compact_step(Relation rel, int64 min_keys)
 	}
 	began = GetCurrentTimestamp();
 	run_round_past_errors(&round);
-	if (round.work == sweep_slice && (round.more || round.folded > table->slice_keys))
+	if (round.work == sweep_slice && !round.sorts &&
+		(round.more || round.folded > table->slice_keys))
 		learn_slice_size(table, Min(limit, Max(round.folded, MIN_SLICE_KEYS)), began);
 
 	if (!round.more)
 		hm_expire_tombstones(rel, limit);
 	hm_progress_end();
+}
+
+/*
+ * Versions that this deletes must be known as compaction's.  It counts as part of the last round.
+ */
+static void
+take_back(Round *round)
+{
+	const HmStore *store = round->reader.table->store;
+	HmInstant instant = hm_commits_compaction(store, SnapshotSelf).instant;
+	int64 keys_before = round->pass->keys;
+
+	if (instant == HM_INSTANT_NONE)
+		instant = hm_draw_instant();
+	round->merged = true;
+	hm_take_back(&round->reader, round->pass, instant, round->options.cid);
+	if (round->pass->keys > keys_before)
+		hm_commits_add_compaction(store, instant, 0);
+}
+
+void
+hm_take_back_step(Relation rel, HmTakeBack *pass)
+{
+	int64 keys_before = pass->keys;
+
+	if (round_under_way(rel) == HM_INSTANT_NONE &&
+		attempt_round(&(Round){rel, .work = take_back, .pass = pass}))
+		return;
+	pass->keys = keys_before;
+	pass->is_done = true;
+}
+
+static void
+copy_down(Round *round)
+{
+	const HmRun *run = hm_run_to_copy_down(&round->reader);
+
+	if (round->options.holds_gate)
+		hm_gate_leave_append_mode(round->reader.table->relid);
+	round->merged = true;
+	if (run != NULL)
+		hm_copy_down(&round->reader, run, round->options.cid);
+}
+
+void
+hm_shrink_step(Relation rel)
+{
+	run_round(&(Round){rel, .work = copy_down});
 }
 
 /*
@@ -597,6 +754,30 @@ static Snapshot
 snapshot_to_stay_within(void)
 {
 	return IsolationUsesXactSnapshot() ? GetTransactionSnapshot() : NULL;
+}
+
+/*
+ * Take back all that is cold after a round of compact().  That keeps the gate, and so every UPDATE
+ * waiting, until the commit.  So it is left to the worker unless the transaction ends with the
+ * statement, and another round follows only if that is about as much work again.
+ */
+static void
+take_back_after(Round *round)
+{
+	HmTakeBack pass = {0};
+	int64 bottom_entries = 0;
+	HmReader reader;
+
+	if (round->snapshot != NULL || IsTransactionBlock() || IsSubTransaction() ||
+		!hm_reader_open_latest(&reader, round->rel))
+		return;
+	pass.is_done = !hm_may_take_back(&reader);
+	bottom_entries = reader.manifest->bottom_entries;
+	hm_reader_close_latest(&reader);
+	while (!pass.is_done)
+		hm_take_back_step(round->rel, &pass);
+	if (pass.keys > 0 && bottom_entries <= Max(pass.keys * TAKEN_BACK_SHARE, SORTED_SLICE_KEYS))
+		run_round_past_errors(round);
 }
 
 /*
@@ -616,12 +797,19 @@ compact_committed(Relation rel)
 
 	if (RelationIsPermanent(rel))
 	{
-		Round round = {rel, draw_watermark(rel, true), snapshot, sweep_at_once, .elevel = WARNING};
+		Round round = {rel,
+					   draw_watermark(rel, true),
+					   snapshot,
+					   sweep_at_once,
+					   .elevel = WARNING,
+					   .expires = true,
+					   .may_share = true};
 
 		if (snapshot != NULL)
 			round.before = first_unseen_instant(store, snapshot, round.before);
 		run_round_past_errors(&round);
 		folded = round.folded;
+		take_back_after(&round);
 		hm_table_wants_compactor(hm_table_get(rel)); /* to release the runs' pages */
 	}
 	hm_progress_set_phase(HM_PHASE_CLEANING);
@@ -665,35 +853,35 @@ hm_merge_while_due(Relation rel)
 	if (round.snapshot != NULL)
 		round.before = first_unseen_instant(store, round.snapshot, round.before);
 	do
-	{
-		round.careful = false;
 		run_round_past_errors(&round);
-	} while (round.more);
+	while (round.more);
 	hm_progress_end();
 	hm_table_wants_compactor(hm_table_get(rel)); /* to release the runs' pages */
 }
 
 static bool
-delta_is_empty(Relation rel)
+has_nothing_to_fold(Relation rel, bool to_heap)
 {
 	HmReader reader;
 	bool empty = true;
 
 	if (hm_reader_open_latest(&reader, rel))
 	{
-		empty = hm_reader_is_empty(&reader) && reader.manifest->folded_before == HM_INSTANT_NONE;
+		empty = (to_heap ? hm_reader_is_empty : hm_reader_has_no_delta)(&reader) &&
+				reader.manifest->folded_before == HM_INSTANT_NONE;
 		hm_reader_close_latest(&reader);
 	}
 	return empty;
 }
 
 void
-hm_compact_everything(Relation rel)
+hm_compact_everything(Relation rel, bool to_heap)
 {
 	const HmStore *store = hm_table_get(rel)->store;
 	Snapshot snapshot = snapshot_to_stay_within();
 
-	if (delta_is_empty(rel))
+	to_heap |= !hm_table_is_sorted(hm_table_get(rel));
+	if (has_nothing_to_fold(rel, to_heap))
 		return;
 	hm_progress_begin(store->relid);
 	hm_lock_compaction(store->relid, true);
@@ -701,6 +889,8 @@ hm_compact_everything(Relation rel)
 		hm_report_concurrent_update();
 
 	hm_epoch_leave(store);
-	run_round(&(Round){.rel = rel, .before = HM_INSTANT_NONE, .work = sweep_at_once});
+	run_round(
+		&(Round){.rel = rel, .before = HM_INSTANT_NONE, .work = sweep_at_once, .to_heap = to_heap});
+	hm_table_wants_compactor(hm_table_get(rel));
 	hm_progress_end();
 }

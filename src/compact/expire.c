@@ -29,15 +29,55 @@ typedef struct ExpiryScan
 	TimestampTz cutoff;
 } ExpiryScan;
 
+/* A bottom run is written again for a tombstone that has outlived its retention by this part. */
+#define PATIENCE_SHARE 8
+
+/* The tombstones that were sent by then have expired.  DT_NOBEGIN if they never do. */
+static TimestampTz
+cutoff_of(const HmTable *table)
+{
+	if (table->rule->tombstone_retention == NULL)
+		return DT_NOBEGIN;
+	return DatumGetTimestampTz(
+		DirectFunctionCall2(timestamptz_mi_interval, TimestampTzGetDatum(GetCurrentTimestamp()),
+							IntervalPGetDatum(table->rule->tombstone_retention)));
+}
+
+static bool
+bottom_has_tombstone_by(Relation rel, TimestampTz cutoff)
+{
+	bool found = false;
+	HmReader reader;
+
+	if (cutoff == DT_NOBEGIN || !hm_reader_open_latest(&reader, rel))
+		return false;
+	for (int i = 0; i < reader.manifest->nbottom; i++)
+		found |= reader.manifest->bottom[i]->oldest_tombstone <= cutoff;
+	hm_reader_close_latest(&reader);
+	return found;
+}
+
+TimestampTz
+hm_begin_expiry_in_bottom(Relation rel)
+{
+	const HmTable *table = hm_table_get(rel);
+	TimestampTz cutoff = cutoff_of(table);
+
+	if (!hm_table_keeps_history(table))
+		return cutoff;
+	if (!bottom_has_tombstone_by(rel, cutoff))
+		return DT_NOBEGIN;
+	hm_enter_row_mode(hm_table_xact(table->relid), true);
+	return cutoff;
+}
+
 /* Scan the marks under the latest snapshot.  Returns false if tombstones never expire. */
 static bool
 begin_scan(ExpiryScan *scan, const HmTable *table)
 {
-	if (table->rule->tombstone_retention == NULL)
+	scan->cutoff = cutoff_of(table);
+	if (scan->cutoff == DT_NOBEGIN)
 		return false;
-	scan->cutoff = DatumGetTimestampTz(
-		DirectFunctionCall2(timestamptz_mi_interval, TimestampTzGetDatum(GetCurrentTimestamp()),
-							IntervalPGetDatum(table->rule->tombstone_retention)));
 	scan->snapshot = hm_latest_snapshot();
 	hm_marks_scan(&scan->marks, table->store, scan->snapshot);
 	return true;
@@ -71,7 +111,8 @@ hm_has_expired_tombstones(Relation rel)
 		return false;
 	found = next_expired(&scan);
 	end_scan(&scan);
-	return found;
+	return found || bottom_has_tombstone_by(
+						rel, scan.cutoff - (GetCurrentTimestamp() - scan.cutoff) / PATIENCE_SHARE);
 }
 
 /*

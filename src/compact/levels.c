@@ -123,6 +123,18 @@ run_to_write_again(HmReader *reader, List *runs)
 	return NIL;
 }
 
+HmRun *
+hm_bottom_run_without_parts(HmReader *reader)
+{
+	const HmManifest *manifest = reader->manifest;
+	List *outdated = manifest->nbottom > 0 ? hm_survey_parts(reader->rel, reader->table,
+															 manifest->bottom, manifest->nbottom)
+												 .outdated
+										   : NIL;
+
+	return outdated != NIL ? linitial(outdated) : NULL;
+}
+
 HmMergePlan
 hm_plan_merge(HmReader *reader, const HmBacklog *backlog, HmInstant before)
 {
@@ -140,5 +152,8 @@ hm_plan_merge(HmReader *reader, const HmBacklog *backlog, HmInstant before)
 	if (plan.runs == NIL)
 		plan.runs = run_to_write_again(reader, runs);
 	plan.is_due |= plan.runs != NIL;
+	if (!plan.is_due && hm_table_is_sorted(reader->table))
+		plan.bottom_run = hm_bottom_run_without_parts(reader);
+	plan.is_due |= plan.bottom_run != NULL;
 	return plan;
 }

@@ -10,8 +10,9 @@
 typedef struct HmMergePlan
 {
 	List *runs;
-	int64 nloose;	/* the first so many, in the order of a scan */
-	bool all_loose; /* that is all of them */
+	int64 nloose;	   /* the first so many, in the order of a scan */
+	bool all_loose;	   /* that is all of them */
+	HmRun *bottom_run; /* if set, this is written again for its parts instead */
 	bool is_due;
 } HmMergePlan;
 
@@ -21,5 +22,8 @@ typedef struct HmMergePlan
  * 'backlog' has counted all of those.
  */
 extern HmMergePlan hm_plan_merge(HmReader *reader, const HmBacklog *backlog, HmInstant before);
+
+/* The first that would gain a part by being written again, or NULL */
+extern HmRun *hm_bottom_run_without_parts(HmReader *reader);
 
 #endif

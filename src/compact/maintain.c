@@ -26,10 +26,10 @@ struct HmSavedMarks
 };
 
 void
-hm_fold_everything(Relation rel)
+hm_fold_everything(Relation rel, bool to_heap)
 {
 	if (hm_is_table(rel) && hm_table_has_key(hm_table_get(rel)))
-		hm_compact_everything(rel);
+		hm_compact_everything(rel, to_heap);
 }
 
 /* Delete the runs, loose entries and commits of the table's current generation. */

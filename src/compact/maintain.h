@@ -11,9 +11,10 @@
 
 /*
  * Fold every pending record into the base, this transaction's own included.  The caller holds a
- * lock that stops writers, and has not yet changed the table's definition.
+ * lock that stops writers, and has not yet changed the table's definition.  With 'to_heap',
+ * nothing is left in the bottom runs either.
  */
-extern void hm_fold_everything(Relation rel);
+extern void hm_fold_everything(Relation rel, bool to_heap);
 
 /*
  * The base was rewritten in a way that older snapshots see as empty.  Hide from them the records

@@ -127,6 +127,7 @@ hm_phase_name(HmPhase phase)
 	static const char *const names[] = {
 		[HM_PHASE_WAITING] = "waiting",
 		[HM_PHASE_PACKING] = "packing records",
+		[HM_PHASE_SORTING] = "writing sorted rows",
 		[HM_PHASE_LOOKING_UP] = "looking up keys",
 		[HM_PHASE_REPLACING] = "replacing rows",
 		[HM_PHASE_ADDING] = "adding rows",

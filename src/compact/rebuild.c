@@ -11,6 +11,7 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "compact/new_index.h"
 #include "storage/run_walk.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -65,6 +66,13 @@ origin_of(const Rebuild *rebuild, const HmEntry *entry)
 					  (entry->flags & HM_ENTRY_BARRIER) ? InvalidTransactionId : entry->xmin};
 }
 
+static bool
+is_in_slices(const Rebuild *rebuild, const HmRun *run)
+{
+	return rebuild->progress.key != NULL && !run->is_bottom &&
+		   run->shared.stored_at < rebuild->round;
+}
+
 /* How many of a run's first entries the base accounts for, by the order in which it was written */
 static int64
 entries_folded(const Rebuild *rebuild, const HmRun *run)
@@ -72,7 +80,7 @@ entries_folded(const Rebuild *rebuild, const HmRun *run)
 	const HmSliceProgress *progress = &rebuild->progress;
 	Datum key[INDEX_MAX_KEYS];
 
-	if (progress->key == NULL || run->shared.stored_at >= rebuild->round)
+	if (!is_in_slices(rebuild, run))
 		return 0;
 	for (int i = 0; i < progress->nruns; i++)
 		if (progress->runs[i].run == run->id)
@@ -87,7 +95,7 @@ is_on_its_side(const Rebuild *rebuild, const HmRun *run, const Datum *key, bool 
 {
 	Datum through[INDEX_MAX_KEYS];
 
-	if (rebuild->progress.key == NULL || run->shared.stored_at >= rebuild->round)
+	if (!is_in_slices(rebuild, run))
 		return true;
 	hm_key_extract(rebuild->from.key, rebuild->progress.key, through);
 	return (hm_key_compare(rebuild->from.key, key, through) <= 0) == was_folded;
@@ -112,7 +120,7 @@ run_is_in_order(const Rebuild *rebuild, const HmRun *run)
 }
 
 /*
- * Sort a run's entries in the key's present order, leaving out the records that are folded.  Each
+ * Sort a run's entries in the key's present order, leaving out those that are folded.  Each
  * row of the sort has the key, the entry's position in the run, and its xmin and stored form.
  */
 static HmSort *
@@ -131,8 +139,7 @@ sort_run(const Rebuild *rebuild, const HmRun *run)
 	{
 		Datum values[INDEX_MAX_KEYS + 2];
 
-		/* A barrier stays, for the records that compaction had to carry forward. */
-		if (walk.place < folded && !(walk.entry.flags & HM_ENTRY_BARRIER))
+		if (walk.place < folded)
 			continue;
 		resetStringInfo(&packed);
 		appendStringInfoSpaces(&packed, MAXIMUM_ALIGNOF);
@@ -156,10 +163,13 @@ rewrite_run(const Rebuild *rebuild, HmDeltaScan *scan, const HmRun *run)
 {
 	HmKey *definition = rebuild->from.key;
 	HmOrigin origin = origin_of(rebuild, &run->shared);
-	HmRunWriter *writer = hm_run_writer_begin(&origin, run->level, NULL);
 	HmSort *sort = sort_run(rebuild, run);
+	HmRunWriter *writer;
 	TupleTableSlot *row;
 
+	/* A bottom run becomes one of the delta, which any round takes. */
+	origin.instant += run->is_bottom;
+	writer = hm_run_writer_begin(&origin, run->level, NULL);
 	for (int64 count = 0; (row = hm_sort_next(sort)) != NULL; count++)
 	{
 		struct varlena *packed = PG_DETOAST_DATUM_COPY(row->tts_values[definition->ncolumns + 1]);
@@ -212,8 +222,22 @@ rebuild_progress(Rebuild *rebuild)
 }
 
 static bool
+overlaps_another(const Rebuild *rebuild, const HmRun *run, List *earlier)
+{
+	HmKey *definition = rebuild->from.key;
+	ListCell *cell;
+
+	foreach (cell, earlier)
+		if (hm_key_compare(definition, run->first_key, ((HmRun *) lfirst(cell))->last_key) <= 0 &&
+			hm_key_compare(definition, run->last_key, ((HmRun *) lfirst(cell))->first_key) >= 0)
+			return true;
+	return false;
+}
+
+static bool
 rebuild_runs(Rebuild *rebuild)
 {
+	List *bottom = NIL; /* those that stay */
 	bool found = false;
 	HmDeltaScan scan;
 
@@ -227,12 +251,15 @@ rebuild_runs(Rebuild *rebuild)
 		if (hm_delta_id(&scan) == HM_PROGRESS_ID)
 			continue;
 		caller = next_item(rebuild);
-		run = hm_run_read_header(&scan, CurrentMemoryContext);
-		sound = is_stored_as_now(rebuild, &scan) && run_is_in_order(rebuild, run);
+		run = hm_run_read_header(&scan, hm_delta_is_bottom(&scan) ? caller : CurrentMemoryContext);
+		sound = is_stored_as_now(rebuild, &scan) && run_is_in_order(rebuild, run) &&
+				!(run->is_bottom && overlaps_another(rebuild, run, bottom));
 		found |= !sound;
 		if (rebuild->mend && (!sound || entries_folded(rebuild, run) > 0))
 			rewrite_run(rebuild, &scan, run);
 		MemoryContextSwitchTo(caller);
+		if (sound && run->is_bottom)
+			bottom = lappend(bottom, run);
 	}
 	hm_delta_end(&scan);
 	return found;
@@ -392,12 +419,15 @@ hm_follow_key_change(Oid relid)
 }
 
 void
-hm_note_key_reindexed(const HmTable *table)
+hm_note_reindexed(const HmTable *table, bool is_key)
 {
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 
-	if (hm_key_can_change(table->key))
-		hm_xact()->reindexed = lappend_oid(hm_xact()->reindexed, table->relid);
+	if (is_key ? hm_key_can_change(table->key) : hm_table_is_sorted(table))
+	{
+		hm_xact()->reindexed = list_append_unique_oid(hm_xact()->reindexed, table->relid);
+		hm_table_xact(table->relid)->key_was_reindexed |= is_key;
+	}
 	MemoryContextSwitchTo(caller);
 }
 
@@ -418,7 +448,11 @@ hm_rebuild_reindexed(void)
 			continue;
 		if (hm_is_table(rel) && hm_table_has_key(hm_table_get(rel)))
 		{
-			rebuilt |= hm_rebuild_storage(rel);
+			HmTableXact *table_xact = hm_table_xact(lfirst_oid(cell));
+
+			rebuilt |= table_xact->key_was_reindexed && hm_rebuild_storage(rel);
+			table_xact->key_was_reindexed = false;
+			rebuilt |= hm_write_missing_parts(rel);
 		}
 		relation_close(rel, NoLock);
 	}

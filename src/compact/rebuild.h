@@ -32,11 +32,11 @@ extern void hm_adopt_generation(Relation rel, int64 store_id);
 extern void hm_follow_key_change(Oid relid);
 
 /*
- * The key's index is being rebuilt, which is how people repair a table.  That may be in parallel
- * mode or in the middle of DDL, so the storage is seen to at the transaction's next query or its
- * commit.
+ * The key's index is being rebuilt, which is how people repair a table; or another is being built,
+ * which the bottom runs need a part for.  That may be in parallel mode or in the middle of DDL, so
+ * the storage is seen to at the transaction's next query or its commit.
  */
-extern void hm_note_key_reindexed(const HmTable *table);
+extern void hm_note_reindexed(const HmTable *table, bool is_key);
 
 /* Rebuild the tables that were noted so.  Returns whether it wrote anything. */
 extern bool hm_rebuild_reindexed(void);

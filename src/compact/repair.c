@@ -314,7 +314,7 @@ fold_generation(Repair *repair, int64 store_id)
 		hm_adopt_generation(repair->rel, store_id);
 		hm_commits_forget(store_id, SnapshotSelf);
 	}
-	hm_compact_everything(repair->rel);
+	hm_compact_everything(repair->rel, true);
 	CommandCounterIncrement();
 	repair->table = hm_table_get(repair->rel);
 }

@@ -8,6 +8,7 @@
 
 #include "compact/bulk_fold.h"
 #include "compact/unfoldable.h"
+#include "table/locks.h"
 #include "util/attempt.h"
 
 #define MAX_KEYS_AT_ONCE 4096
@@ -15,7 +16,7 @@
 /* The part of a sweep's memory that is for the keys that wait here */
 #define MEMORY_SHARE 8
 
-struct HmCarefulSweep
+typedef struct HmCarefulSweep
 {
 	HmReader *reader;
 	HmSweepOptions options;
@@ -27,7 +28,7 @@ struct HmCarefulSweep
 	MemoryContext waiting;
 	int nkeys;
 	HmBulkKey *keys[MAX_KEYS_AT_ONCE];
-};
+} HmCarefulSweep;
 
 typedef struct Attempt
 {
@@ -63,8 +64,8 @@ hm_failed_before(const HmGroup *group)
 	return group->nrecords > 0 && (group->records[0].flags & HM_ENTRY_UNFOLDABLE) != 0;
 }
 
-HmCarefulSweep *
-hm_careful_sweep_begin(HmReader *reader, const HmSweepOptions *options)
+static HmCarefulSweep *
+begin_careful(HmReader *reader, const HmSweepOptions *options)
 {
 	HmCarefulSweep *sweep = palloc0(sizeof(HmCarefulSweep));
 
@@ -115,7 +116,7 @@ set_aside(HmCarefulSweep *sweep, HmBulkKey *change, const ErrorData *error)
 		sweep->unfoldable.message = MemoryContextStrdup(
 			sweep->context,
 			psprintf("could not fold key %s: %s", hm_key_to_text(table->key, key), error->message));
-	sweep->unfoldable.records += change->nrecords + change->nomitted;
+	sweep->unfoldable.records += Max(hm_bulk_key_count(change), 1);
 
 	for (int i = 0; i < change->nrecords; i++)
 		change->records[i].flags |= HM_ENTRY_UNFOLDABLE;
@@ -158,8 +159,8 @@ sweep_waiting(HmCarefulSweep *sweep)
 	sweep->nkeys = 0;
 }
 
-void
-hm_careful_sweep_add(HmCarefulSweep *sweep, const HmGroup *group)
+static void
+add_carefully(HmCarefulSweep *sweep, const HmGroup *group)
 {
 	bool alone = hm_failed_before(group);
 	MemoryContext caller;
@@ -173,7 +174,7 @@ hm_careful_sweep_add(HmCarefulSweep *sweep, const HmGroup *group)
 	caller = MemoryContextSwitchTo(sweep->waiting);
 	change = hm_bulk_key_create(sweep->reader->table, group, true, sweep->waiting);
 	MemoryContextSwitchTo(caller);
-	sweep->folded += group->nrecords + group->ndropped - change->nrecords - change->nomitted;
+	sweep->folded += hm_group_count(group) - hm_bulk_key_count(change);
 	sweep->keys[sweep->nkeys++] = change;
 
 	if (alone || sweep->nkeys == MAX_KEYS_AT_ONCE ||
@@ -181,11 +182,35 @@ hm_careful_sweep_add(HmCarefulSweep *sweep, const HmGroup *group)
 		sweep_waiting(sweep);
 }
 
-int64
-hm_careful_sweep_end(HmCarefulSweep *sweep, HmUnfoldable *unfoldable)
+void
+hm_heap_sweep_add(HmHeapSweep *sweep, const HmGroup *group)
 {
-	sweep_waiting(sweep);
-	MemoryContextDelete(sweep->waiting);
-	*unfoldable = sweep->unfoldable;
-	return sweep->folded;
+	if (sweep->careful || (sweep->options->before != HM_INSTANT_NONE && hm_failed_before(group)))
+	{
+		if (sweep->one_by_one == NULL)
+			sweep->one_by_one = begin_careful(sweep->reader, sweep->options);
+		add_carefully(sweep->one_by_one, group);
+		return;
+	}
+	if (sweep->plain == NULL)
+		sweep->plain = hm_sweep_begin(sweep->reader, sweep->options);
+	hm_sweep_add(sweep->plain, group);
+}
+
+int64
+hm_heap_sweep_end(HmHeapSweep *sweep, HmUnfoldable *unfoldable)
+{
+	HmCarefulSweep *careful = sweep->one_by_one;
+	int64 folded = 0;
+
+	if (sweep->plain != NULL)
+		folded = hm_sweep_end(sweep->plain);
+	else if (sweep->options->holds_gate)
+		hm_gate_leave_append_mode(sweep->reader->table->relid);
+	if (careful == NULL)
+		return folded;
+	sweep_waiting(careful);
+	MemoryContextDelete(careful->waiting);
+	*unfoldable = careful->unfoldable;
+	return folded + careful->folded;
 }

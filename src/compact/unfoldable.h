@@ -12,8 +12,6 @@
 
 #include "compact/sweep.h"
 
-typedef struct HmCarefulSweep HmCarefulSweep;
-
 typedef struct HmUnfoldable
 {
 	int64 records;
@@ -28,13 +26,23 @@ extern bool hm_may_be_fault_of_key(const ErrorData *error);
 /* Did an earlier round flag this key's records as unfoldable? */
 extern bool hm_failed_before(const HmGroup *group);
 
-/* It lives in the current memory context, as does the message. */
-extern HmCarefulSweep *hm_careful_sweep_begin(HmReader *reader, const HmSweepOptions *options);
+/*
+ * A sweep that tries such keys apart from the rest or, if it is careful, all keys.  It starts as
+ * zeroes but for the first three fields, and grows in the current memory context.
+ */
+typedef struct HmHeapSweep
+{
+	HmReader *reader;
+	const HmSweepOptions *options;
+	bool careful;
+	HmSweep *plain;
+	struct HmCarefulSweep *one_by_one;
+} HmHeapSweep;
 
 /* Groups come in key order, and are copied. */
-extern void hm_careful_sweep_add(HmCarefulSweep *sweep, const HmGroup *group);
+extern void hm_heap_sweep_add(HmHeapSweep *sweep, const HmGroup *group);
 
 /* Returns how many records were folded. */
-extern int64 hm_careful_sweep_end(HmCarefulSweep *sweep, HmUnfoldable *unfoldable);
+extern int64 hm_heap_sweep_end(HmHeapSweep *sweep, HmUnfoldable *unfoldable);
 
 #endif

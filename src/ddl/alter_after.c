@@ -17,6 +17,7 @@
 #include "ddl/ddl.h"
 #include "ddl/define_rule.h"
 #include "ddl/history.h"
+#include "ddl/layout.h"
 #include "ddl/run_alter.h"
 #include "ddl/tables.h"
 #include "rule/constraint.h"
@@ -129,6 +130,8 @@ redefine_rule(const HmAlter *alter, Oid relid)
 	relation_close(rel, NoLock);
 	if (old != NULL)
 		forget_dropped_columns(settings, given, old, desc);
+	else
+		hm_imply_layout(settings, relid);
 	disown_not_null(&settings->of[HM_OPT_NOT_NULL], alter->stmt, desc);
 	hm_define_rule(relid, settings, given);
 

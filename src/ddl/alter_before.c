@@ -11,6 +11,7 @@
 #include "access/tableam.h"
 #include "catalog/partition.h"
 #include "catalog/pg_am.h"
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
 #include "commands/defrem.h"
 #include "commands/tablecmds.h"
@@ -27,6 +28,7 @@
 #include "ddl/history.h"
 #include "ddl/inherit.h"
 #include "ddl/keep_missing.h"
+#include "ddl/layout.h"
 #include "ddl/tables.h"
 #include "ddl/write_constraint.h"
 #include "rule/constraint.h"
@@ -39,34 +41,41 @@ is_option_list(const AlterTableCmd *cmd)
 }
 
 /*
- * Could a subcommand change which records the table accepts or how they merge?  Anything not known
- * to be harmless counts, so that a subcommand new to PostgreSQL is handled safely.
+ * Is a subcommand sure to change neither which records the table accepts nor how they merge?  Only
+ * the known ones are, so that a subcommand new to PostgreSQL is handled safely.
  */
+static bool
+is_harmless(const AlterTableCmd *cmd)
+{
+	switch (cmd->subtype)
+	{
+		case AT_SetStatistics:
+		case AT_SetOptions:
+		case AT_ResetOptions:
+		case AT_SetRelOptions:
+		case AT_ResetRelOptions:
+		case AT_ChangeOwner:
+		case AT_ClusterOn:
+		case AT_DropCluster:
+		case AT_SetTableSpace:
+		case AT_ValidateConstraint:
+		case AT_AttachPartition:
+		case AT_DetachPartition:
+		case AT_DetachPartitionFinalize:
+			return true;
+		default:
+			return false;
+	}
+}
+
 static bool
 changes_definition(const AlterTableStmt *stmt)
 {
 	ListCell *cell;
 
 	foreach (cell, stmt->cmds)
-		switch (lfirst_node(AlterTableCmd, cell)->subtype)
-		{
-			case AT_SetStatistics:
-			case AT_SetOptions:
-			case AT_ResetOptions:
-			case AT_SetRelOptions:
-			case AT_ResetRelOptions:
-			case AT_ChangeOwner:
-			case AT_ClusterOn:
-			case AT_DropCluster:
-			case AT_SetTableSpace:
-			case AT_ValidateConstraint:
-			case AT_AttachPartition:
-			case AT_DetachPartition:
-			case AT_DetachPartitionFinalize:
-				break;
-			default:
-				return true;
-		}
+		if (!is_harmless(lfirst(cell)))
+			return true;
 	return false;
 }
 
@@ -87,14 +96,14 @@ mentions_rule(const AlterTableStmt *stmt)
 	return false;
 }
 
-/* The same question as mentions_rule(), for HmGivenOptions already taken out of the statement. */
+/* Has a list of HmGivenOptions one that comes before this in options.h? */
 static bool
-changes_rule(List *given)
+has_option_before(List *given, HmOptionId below)
 {
 	ListCell *cell;
 
 	foreach (cell, given)
-		if (((HmGivenOption *) lfirst(cell))->id < HM_OPT_AUTO_COMPACT)
+		if (((HmGivenOption *) lfirst(cell))->id < below)
 			return true;
 	return false;
 }
@@ -251,6 +260,116 @@ drops_or_retypes_named_column(const AlterTableStmt *stmt, const HmSettings *sett
 	return false;
 }
 
+/* Does the statement drop or retype a column that the table's key or rule needs? */
+static bool
+touches_rule_column(const AlterTableStmt *stmt, Oid relid)
+{
+	Relation rel = relation_open(relid, NoLock);
+	HmSettings *settings = hm_settings_of_table(rel);
+	const HmRule *rule = hm_rule_from_settings(settings, RelationGetDescr(rel), rel);
+	bool touches = drops_or_retypes_named_column(stmt, settings, rule->desc);
+
+	for (int i = 0; i < rule->nkeys; i++)
+		touches |= hm_find_subcommand(stmt, AT_DropColumn,
+									  hm_column_name(rule->desc, rule->key[i])) != NULL;
+	relation_close(rel, NoLock);
+	return touches;
+}
+
+/* Does a ColumnDef or a Constraint come with an index? */
+static bool
+brings_index(Node *definition)
+{
+	ListCell *cell;
+
+	if (IsA(definition, Constraint))
+		return castNode(Constraint, definition)->contype == CONSTR_PRIMARY ||
+			   castNode(Constraint, definition)->contype == CONSTR_UNIQUE ||
+			   castNode(Constraint, definition)->contype == CONSTR_EXCLUSION;
+	foreach (cell, castNode(ColumnDef, definition)->constraints)
+		if (brings_index(lfirst(cell)))
+			return true;
+	return false;
+}
+
+static bool
+adds_rule_constraint(const AlterTableStmt *stmt)
+{
+	ListCell *cell;
+
+	foreach (cell, stmt->cmds)
+	{
+		AlterTableCmd *cmd = lfirst_node(AlterTableCmd, cell);
+		const char *name =
+			cmd->subtype == AT_AddConstraint ? castNode(Constraint, cmd->def)->conname : NULL;
+
+		if (name != NULL && strcmp(name, HM_RULE_CONSTRAINT_NAME) == 0)
+			return true;
+	}
+	return false;
+}
+
+static bool
+is_key_or_rule(Oid relid, const char *constraint)
+{
+	Oid found = get_relation_constraint_oid(relid, constraint, true);
+
+	return strcmp(constraint, HM_RULE_CONSTRAINT_NAME) == 0 ||
+		   DatumGetChar(GetSysCacheOid1(CONSTROID, Anum_pg_constraint_contype,
+										ObjectIdGetDatum(found))) == CONSTRAINT_PRIMARY;
+}
+
+/*
+ * Can a sorted table's rows stay where they are?  Anything not known to allow that counts against
+ * it.  One of these may yet rewrite the table, which is seen to when that is about to happen.
+ */
+static bool
+leaves_rows_alone(const HmAlter *alter, const AlterTableCmd *cmd)
+{
+	switch (cmd->subtype)
+	{
+		case AT_AddColumn:
+		case AT_AddConstraint:
+			return !brings_index(cmd->def);
+		case AT_DropConstraint:
+			return !is_key_or_rule(alter->relid, cmd->name);
+		case AT_DropColumn:
+		case AT_ColumnDefault:
+		case AT_SetNotNull:
+		case AT_DropNotNull:
+		case AT_SetStorage:
+		case AT_SetCompression:
+		case AT_AlterConstraint:
+		case AT_AddIdentity:
+		case AT_SetIdentity:
+		case AT_DropIdentity:
+		case AT_ReplicaIdentity:
+		case AT_EnableTrig:
+		case AT_EnableAlwaysTrig:
+		case AT_EnableReplicaTrig:
+		case AT_DisableTrig:
+		case AT_EnableTrigAll:
+		case AT_DisableTrigAll:
+		case AT_EnableTrigUser:
+		case AT_DisableTrigUser:
+			return true;
+		default:
+			return is_harmless(cmd);
+	}
+}
+
+static bool
+needs_heap(const HmAlter *alter, Oid relid)
+{
+	ListCell *cell;
+
+	foreach (cell, alter->stmt->cmds)
+		if (!leaves_rows_alone(alter, lfirst(cell)))
+			return true;
+	return alter->new_access_method != NULL || has_option_before(alter->given, HM_OPT_TABLE_TYPE) ||
+		   adds_rule_constraint(alter->stmt) || touches_rule_column(alter->stmt, relid);
+}
+
 /* Could the statement change what the table's marks mean, or where they are kept? */
 static bool
 disturbs_marks(const HmAlter *alter)
@@ -272,7 +391,7 @@ disturbs_marks(const HmAlter *alter)
 			default:
 				break;
 		}
-	return changes_rule(alter->given) || hm_gains_rule(alter);
+	return has_option_before(alter->given, HM_OPT_BASE_LAYOUT) || hm_gains_rule(alter);
 }
 
 /*
@@ -305,6 +424,8 @@ prepare_table(HmDdl *ddl, HmAlter *alter, Oid relid)
 		 (relid == alter->relid && hm_find_subcommand(alter->stmt, AT_DropInherit, NULL) != NULL) ||
 		 drops_or_retypes_named_column(alter->stmt, settings, table->rule->desc)))
 		table->saved_settings = settings;
+	table->makes_way = adds_rule_constraint(alter->stmt) && hm_only_implies_layout(settings) &&
+					   hm_has_own_rule_constraint(relid);
 	alter->old_tables = lappend(alter->old_tables, table);
 }
 
@@ -315,9 +436,11 @@ prepare_tables(HmDdl *ddl, HmAlter *alter, LOCKMODE lockmode)
 	ListCell *cell;
 
 	ddl->prepared = hm_tables_reached(alter, lockmode);
-	if (changes_definition(alter->stmt) || changes_rule(alter->given) ||
+	if (changes_definition(alter->stmt) || has_option_before(alter->given, HM_OPT_AUTO_COMPACT) ||
 		alter->new_access_method != NULL)
-		hm_fold_tables(ddl->prepared);
+		foreach (cell, ddl->prepared)
+			hm_fold_tables(list_make1_oid(lfirst_oid(cell)),
+						   needs_heap(alter, lfirst_oid(cell)) ? HM_INTO_HEAP : HM_INTO_BASE);
 	if (hm_find_subcommand(alter->stmt, AT_ColumnDefault, NULL) != NULL)
 		hm_remember_missing(ddl, ddl->prepared, false);
 
@@ -326,8 +449,12 @@ prepare_tables(HmDdl *ddl, HmAlter *alter, LOCKMODE lockmode)
 
 	/* Drop these last: a partition's rule is read from the constraint that it inherits. */
 	foreach (cell, alter->old_tables)
-		if (((HmOldTable *) lfirst(cell))->saved_settings != NULL)
-			hm_drop_rule_constraint(((HmOldTable *) lfirst(cell))->relid);
+	{
+		const HmOldTable *table = lfirst(cell);
+
+		if (table->saved_settings != NULL || table->makes_way)
+			hm_drop_rule_constraint(table->relid);
+	}
 }
 
 /*

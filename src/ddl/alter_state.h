@@ -20,6 +20,7 @@ typedef struct HmOldTable
 	HmRule *rule;				/* its rule at that time */
 	HmSettings *saved_settings; /* NULL unless we dropped its rule constraint beforehand */
 	HmCarriedMarks *marks;		/* NULL unless we took its marks out of storage */
+	bool makes_way;				/* its rule constraint goes, for the one that a dump adds */
 } HmOldTable;
 
 /* HmDdl.state for ALTER TABLE. */

@@ -29,6 +29,7 @@
 #include "ddl/errors.h"
 #include "ddl/fold.h"
 #include "ddl/inherit.h"
+#include "ddl/layout.h"
 #include "ddl/tables.h"
 #include "ddl/write_constraint.h"
 #include "rule/constraint.h"
@@ -299,6 +300,7 @@ define_new_rule(const NewTable *table, Oid relid)
 	if (table->has_rows && hm_given_option(table->given, HM_OPT_PRIMARY_KEY) != NULL)
 		rows = hm_take_loaded_rows(relid);
 
+	hm_imply_layout(settings, relid);
 	hm_define_rule(relid, settings, table->given);
 	if (function->origin != HM_UNSET)
 		hm_check_may_execute(DatumGetObjectId(function->value));

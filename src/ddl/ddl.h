@@ -21,6 +21,8 @@ typedef struct HmDdl
 	List *to_check;		  /* OIDs of the tables whose rule is checked at the end */
 	List *new_partitions; /* OIDs of the tables that the command makes partitions */
 	List *missing_before; /* HmTables from before the command; see keep_missing.c */
+	List *were_sorted;	  /* OIDs; see layout.h */
+	bool builds_indexes;
 	bool may_drop_rule_constraint; /* is a rule constraint being dropped on purpose? */
 
 	/* OIDs that are collected while PostgreSQL runs the command. */

@@ -139,6 +139,16 @@ add_key(const HmRule *rule)
 }
 
 void
+hm_store_rule(Oid relid, const HmSettings *settings)
+{
+	Relation rel = relation_open(relid, NoLock);
+	TupleDesc desc = CreateTupleDescCopy(RelationGetDescr(rel));
+
+	relation_close(rel, NoLock);
+	hm_write_rule_constraint(relid, settings, desc, constraint_use(relid));
+}
+
+void
 hm_define_rule(Oid relid, HmSettings *settings, List *given)
 {
 	Relation rel = relation_open(relid, NoLock);
@@ -151,7 +161,7 @@ hm_define_rule(Oid relid, HmSettings *settings, List *given)
 	relation_close(rel, NoLock);
 
 	hm_settle_not_null(rule, &settings->of[HM_OPT_NOT_NULL]);
-	hm_write_rule_constraint(relid, settings, rule->desc, constraint_use(relid));
+	hm_store_rule(relid, settings);
 	if (settings->of[HM_OPT_PRIMARY_KEY].origin != HM_UNSET)
 		add_key(rule);
 }

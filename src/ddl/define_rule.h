@@ -27,4 +27,7 @@ extern void hm_settle_not_null(const HmRule *rule, HmSetting *set_by_us);
  */
 extern void hm_define_rule(Oid relid, HmSettings *settings, List *given);
 
+/* Only write the rule constraint, for settings that need no checking. */
+extern void hm_store_rule(Oid relid, const HmSettings *settings);
+
 #endif

@@ -20,8 +20,10 @@
 #include "ddl/check_table.h"
 #include "ddl/create.h"
 #include "ddl/ddl.h"
+#include "ddl/fold.h"
 #include "ddl/keep_missing.h"
 #include "ddl/key_hashing.h"
+#include "ddl/layout.h"
 #include "ddl/move_tombstones.h"
 #include "ddl/other_commands.h"
 #include "ddl/publication.h"
@@ -100,6 +102,7 @@ command_end(Node *statement)
 	foreach (cell, ddl->to_check)
 		hm_check_table(lfirst_oid(cell));
 	hm_follow_row_types(ddl);
+	hm_follow_layouts(ddl);
 	hm_keep_missing(ddl);
 	foreach (cell, ddl->new_partitions)
 		hm_move_tombstones_to_partition(lfirst_oid(cell));
@@ -121,6 +124,9 @@ table_rewrite(void)
 		return;
 	MemoryContextSwitchTo(GetMemoryChunkContext(ddl));
 	ddl->rewritten = lappend_oid(ddl->rewritten, relid);
+
+	/* The rewrite would keep the rows of a sorted table, but not the marks among them. */
+	hm_fold_tables(list_make1_oid(relid), HM_INTO_HEAP);
 }
 
 /* The function behind all three event triggers, hudimerge.on_ddl(). */

@@ -21,9 +21,25 @@
 #include "ddl/ddl.h"
 #include "ddl/fold.h"
 #include "ddl/tables.h"
+#include "storage/space.h"
+#include "table/cache.h"
 
 void
-hm_fold_tables(List *relids)
+hm_note_if_sorted(Relation rel)
+{
+	HmDdl *ddl = hm_current_ddl();
+	MemoryContext caller;
+
+	if (ddl == NULL || !hm_is_table(rel) || !RelationIsPermanent(rel) ||
+		!(hm_table_is_sorted(hm_table_get(rel)) || hm_space_bottom_rows(rel) > 0))
+		return;
+	caller = MemoryContextSwitchTo(GetMemoryChunkContext(ddl));
+	ddl->were_sorted = list_append_unique_oid(ddl->were_sorted, RelationGetRelid(rel));
+	MemoryContextSwitchTo(caller);
+}
+
+void
+hm_fold_tables(List *relids, HmFoldTarget target)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge DDL fold", ALLOCSET_DEFAULT_SIZES);
@@ -37,10 +53,11 @@ hm_fold_tables(List *relids)
 		if (!hm_uses_access_method(lfirst_oid(cell)))
 			continue;
 		rel = relation_open(lfirst_oid(cell), NoLock);
+		hm_note_if_sorted(rel);
 
 		/* Another session's temporary table cannot be read, and has nothing pending. */
 		if (!RELATION_IS_OTHER_TEMP(rel))
-			hm_fold_everything(rel);
+			hm_fold_everything(rel, target == HM_INTO_HEAP);
 		relation_close(rel, NoLock);
 		CommandCounterIncrement();
 		MemoryContextReset(context);
@@ -83,7 +100,7 @@ fold_referenced_table(RangeVar *name)
 	/* This is the lock that the foreign key takes on a table of any kind. */
 	relid = RangeVarGetRelid(name, ShareRowExclusiveLock, true);
 	if (may_reference(relid))
-		hm_fold_tables(hm_table_or_partitions(relid, true, ShareRowExclusiveLock));
+		hm_fold_tables(hm_table_or_partitions(relid, true, ShareRowExclusiveLock), HM_INTO_HEAP);
 }
 
 void
@@ -112,6 +129,6 @@ hm_fold_users_of_type(HmDdl *ddl, Oid type)
 {
 	List *tables = hm_users_of_type(type, ShareLock);
 
-	hm_fold_tables(tables);
+	hm_fold_tables(tables, HM_INTO_BASE);
 	ddl->to_check = list_concat(ddl->to_check, tables);
 }

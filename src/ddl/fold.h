@@ -7,14 +7,28 @@
 
 #include "nodes/pg_list.h"
 #include "storage/lockdefs.h"
+#include "utils/relcache.h"
 
 #include "ddl/ddl.h"
+
+/*
+ * A sorted table's rows and marks must all be in the heap for a command that changes how they merge
+ * or are stored, or that reads the heap itself, as the build of a unique index does.
+ */
+typedef enum HmFoldTarget
+{
+	HM_INTO_BASE,
+	HM_INTO_HEAP
+} HmFoldTarget;
+
+/* Have the table's layout looked at when the command ends.  Folding does this too. */
+extern void hm_note_if_sorted(Relation rel);
 
 /*
  * Fold all pending records of these relations, skipping those that do not use hudimerge.  The
  * caller holds locks that stop writers, and has not yet changed the tables' columns or rules.
  */
-extern void hm_fold_tables(List *relids);
+extern void hm_fold_tables(List *relids, HmFoldTarget target);
 
 /*
  * The tables to fold for a command that descends into partitions but not into plain children: the

@@ -12,6 +12,7 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/relation.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
@@ -61,13 +62,16 @@ require_same_rule(Relation parent, Relation child)
 	HmSettings *wanted = hm_settings_in_force(hm_settings_of_table(parent), parent_desc);
 	HmSettings *found = hm_settings_in_force(hm_settings_of_table(child), child_desc);
 
-	/* Skip the payload option: it is only shorthand for the options compared here. */
+	/*
+	 * Skip the payload option: it is only shorthand for the options compared here.  The layout
+	 * becomes the parent's.
+	 */
 	for (int id = HM_OPT_MERGE_MODE; id < HM_OPT_NOT_NULL; id++)
 	{
 		const char *wanted_value = comparable_value(wanted, id, parent_desc);
 		const char *found_value = comparable_value(found, id, child_desc);
 
-		if (strcmp(wanted_value, found_value) != 0)
+		if (id != HM_OPT_BASE_LAYOUT && strcmp(wanted_value, found_value) != 0)
 			ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
 					errmsg("table \"%s\" has another rule than \"%s\"",
 						   RelationGetRelationName(child), RelationGetRelationName(parent)),
@@ -101,6 +105,25 @@ give_rule_constraint_of(Oid parent_id, Oid child_id)
 	hm_write_rule_constraint(child_id, settings, desc, HM_RULE_CONSTRAINT_ALWAYS);
 }
 
+static bool
+has_second_unique_index(Oid relid)
+{
+	Relation rel = relation_open(relid, NoLock);
+	bool found = false;
+	ListCell *cell;
+
+	foreach (cell, RelationGetIndexList(rel))
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+
+		found |= !index->rd_index->indisprimary &&
+				 (index->rd_index->indisunique || index->rd_index->indisexclusion);
+		index_close(index, AccessShareLock);
+	}
+	relation_close(rel, NoLock);
+	return found;
+}
+
 void
 hm_before_attach(HmDdl *ddl, Oid parent, RangeVar *partition)
 {
@@ -122,7 +145,8 @@ hm_before_attach(HmDdl *ddl, Oid parent, RangeVar *partition)
 
 	ddl->new_partitions = list_make1_oid(child);
 	ddl->to_check = hm_family(child, AccessExclusiveLock);
-	hm_fold_tables(ddl->to_check);
+	ddl->builds_indexes = true;
+	hm_fold_tables(ddl->to_check, has_second_unique_index(parent) ? HM_INTO_HEAP : HM_INTO_BASE);
 	hm_history_before_attach(parent, ddl->to_check);
 	if (hm_has_rule(parent))
 		give_rule_constraint_of(parent, child);

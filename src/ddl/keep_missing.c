@@ -17,6 +17,7 @@
 #include "utils/snapmgr.h"
 
 #include "ddl/ddl.h"
+#include "ddl/fold.h"
 #include "ddl/keep_missing.h"
 #include "ddl/tables.h"
 #include "storage/marks.h"
@@ -39,7 +40,10 @@ hm_remember_missing(HmDdl *ddl, List *relids, bool renaming)
 		if (table != NULL && hm_table_has_key(table) && hm_merger_keeps_versions(table->merger) &&
 			(renaming ? table->rule->missing_column != InvalidAttrNumber
 					  : table->rule->partial_update == HM_PARTIAL_IGNORE_DEFAULTS))
+		{
+			hm_fold_tables(list_make1_oid(table->relid), HM_INTO_HEAP);
 			ddl->missing_before = lappend(ddl->missing_before, table);
+		}
 		relation_close(rel, NoLock);
 	}
 }

@@ -13,7 +13,6 @@
 #include "access/tupconvert.h"
 #include "catalog/partition.h"
 #include "executor/executor.h"
-#include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -22,10 +21,12 @@
 #include "ddl/fold.h"
 #include "ddl/move_tombstones.h"
 #include "ddl/tables.h"
+#include "read/contents.h"
 #include "rule/rule.h"
 #include "storage/marks.h"
 #include "table/cache.h"
 #include "table/locks.h"
+#include "write/settle.h"
 #include "write/tombstone.h"
 
 /* A partition that a source's tombstones may belong in */
@@ -39,9 +40,11 @@ typedef struct Target
 /* The state of moving the tombstones out of one partition. */
 typedef struct Move
 {
-	HmTable *table; /* the source */
+	Relation source;
+	HmTable *table;
 	EState *estate;
 	TupleTableSlot *event;
+	Target *own;   /* if set, it stands for the source, and a tombstone within its bounds stays */
 	List *relids;  /* of the partitions to consider */
 	List *targets; /* those that could take its tombstones, once the first has turned up */
 } Move;
@@ -143,22 +146,20 @@ find_target(Move *move)
 	return NULL;
 }
 
-/*
- * Move the scan's current tombstone to the partition that its key belongs in, if there is one.  If
- * 'own' is not NULL it stands for the source, and a tombstone within its bounds stays.
- */
+/* An HmMarksVisitor: move a tombstone to the partition that its key belongs in, if there is one. */
 static void
-move_tombstone(Move *move, HmMarksScan *scan, Target *own)
+move_tombstone(const HmTable *table, const Datum *key, List *marks, void *arg)
 {
-	const HmTable *table = move->table;
-	Datum key[INDEX_MAX_KEYS];
-	HeapTuple key_tuple;
-	HmMark *tombstone = hm_marks_tombstone(hm_marks_read(scan, &key_tuple));
+	Move *move = arg;
+	HmMark *tombstone = hm_marks_tombstone(marks);
 	Target *target;
 
-	hm_key_extract(table->key, key_tuple, key);
+	if (tombstone == NULL)
+		return;
+	ResetPerTupleExprContext(move->estate);
 	ExecStoreHeapTuple(hm_event_of_tombstone(table, key, tombstone), move->event, false);
-	if ((own != NULL && has_place_for(move, own)) || (target = find_target(move)) == NULL)
+	if ((move->own != NULL && has_place_for(move, move->own)) ||
+		(target = find_target(move)) == NULL)
 		return;
 
 	LockRelation(target->result->ri_RelationDesc, RowExclusiveLock);
@@ -168,6 +169,7 @@ move_tombstone(Move *move, HmMarksScan *scan, Target *own)
 	/* No record can reach the key in the source any more, but expiry could. */
 	hm_lock_compaction(table->relid, true);
 
+	hm_bring_to_heap(move->source, key);
 	hm_marks_set(table->store, key, NIL, GetCurrentCommandId(true));
 }
 
@@ -175,30 +177,14 @@ move_tombstone(Move *move, HmMarksScan *scan, Target *own)
 static void
 move_tombstones(Relation source, List *targets, bool check_own_bounds)
 {
-	Move move = {hm_table_get(source), CreateExecutorState(), .relids = targets};
-	MemoryContext per_key =
-		AllocSetContextCreate(move.estate->es_query_cxt, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
+	Move move = {source, hm_table_get(source), CreateExecutorState(), .relids = targets};
 	MemoryContext caller = MemoryContextSwitchTo(move.estate->es_query_cxt);
-	Target *own = check_own_bounds ? make_target(&move, source) : NULL;
 	Snapshot snapshot = hm_latest_snapshot();
-	TimestampTz sent_at;
-	HmMarksScan scan;
 	ListCell *cell;
 
+	move.own = check_own_bounds ? make_target(&move, source) : NULL;
 	move.event = ExecInitExtraTupleSlot(move.estate, move.table->rule->desc, &TTSOpsHeapTuple);
-	hm_marks_scan(&scan, move.table->store, snapshot);
-	while (hm_marks_next(&scan))
-	{
-		CHECK_FOR_INTERRUPTS();
-		if (!hm_marks_deleted_at(&scan, &sent_at))
-			continue;
-		MemoryContextSwitchTo(per_key);
-		move_tombstone(&move, &scan, own);
-		MemoryContextSwitchTo(move.estate->es_query_cxt);
-		MemoryContextReset(per_key);
-		ResetPerTupleExprContext(move.estate);
-	}
-	hm_marks_end(&scan);
+	hm_visit_marks(source, snapshot, move_tombstone, &move);
 	UnregisterSnapshot(snapshot);
 
 	ExecResetTupleTable(move.estate->es_tupleTable, false);
@@ -225,7 +211,7 @@ move_from(List *sources, List *targets, bool fold, bool check_own_bounds)
 		if (can_have_tombstones(hm_table_get(source)))
 		{
 			if (fold)
-				hm_fold_tables(list_make1_oid(lfirst_oid(cell)));
+				hm_fold_tables(list_make1_oid(lfirst_oid(cell)), HM_INTO_BASE);
 			if (targets != NIL)
 				move_tombstones(source, targets, check_own_bounds);
 		}
@@ -265,7 +251,8 @@ hm_move_tombstones_to_partition(Oid partition)
 		Oid leaf = lfirst_oid(cell);
 
 		if (hm_marks_exist(leaf, get_rel_persistence(leaf) == RELPERSISTENCE_PERMANENT,
-						   SnapshotSelf))
+						   SnapshotSelf) ||
+			hm_side_may_have(HM_DELTA, hm_store_id(leaf)))
 			move_from(list_make1_oid(leaf),
 					  list_delete_oid(leaves_of(llast_oid(ancestors), NoLock), leaf), false, true);
 	}

@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "commands/tablecmds.h"
@@ -49,15 +50,25 @@ hm_before_create_index(HmDdl *ddl)
 	Oid relid;
 
 	check_index_on_side_table(stmt);
-	if (stmt->concurrent)
-		return;
-	relid = RangeVarGetRelidExtended(stmt->relation, ShareLock, RVR_MISSING_OK,
-									 RangeVarCallbackOwnsRelation, NULL);
+	relid = RangeVarGetRelidExtended(stmt->relation,
+									 stmt->concurrent ? ShareUpdateExclusiveLock : ShareLock,
+									 RVR_MISSING_OK, RangeVarCallbackOwnsRelation, NULL);
 	if (!OidIsValid(relid) ||
 		(stmt->if_not_exists && stmt->idxname != NULL &&
 		 OidIsValid(get_relname_relid(stmt->idxname, get_rel_namespace(relid)))))
 		return;
-	hm_fold_tables(hm_table_or_partitions(relid, stmt->relation->inh, ShareLock));
+	if (stmt->concurrent)
+	{
+		Relation rel = relation_open(relid, NoLock);
+
+		hm_note_if_sorted(rel);
+		relation_close(rel, NoLock);
+		return;
+	}
+	ddl->builds_indexes = true;
+	hm_fold_tables(hm_table_or_partitions(relid, stmt->relation->inh, ShareLock),
+				   stmt->unique || strcmp(stmt->accessMethod, "btree") != 0 ? HM_INTO_HEAP
+																			: HM_INTO_BASE);
 }
 
 void
@@ -111,7 +122,7 @@ hm_before_rename(HmDdl *ddl)
 		tables = hm_typed_tables(get_rel_type_id(relid), AccessExclusiveLock);
 	else
 		tables = hm_family(relid, AccessExclusiveLock);
-	hm_fold_tables(tables);
+	hm_fold_tables(tables, HM_INTO_BASE);
 	hm_remember_missing(ddl, tables, true);
 	ddl->to_check = tables;
 }

@@ -92,5 +92,5 @@ hm_after_publish(HmDdl *ddl)
 {
 	List *tables = list_difference_oid(published_tables(ddl->statement), ddl->state);
 
-	hm_fold_tables(hm_lock_tables(tables, ShareRowExclusiveLock));
+	hm_fold_tables(hm_lock_tables(tables, ShareRowExclusiveLock), HM_INTO_HEAP);
 }

@@ -69,7 +69,7 @@ dropping_column(HmDdl *ddl, Oid relid)
 		list_member_oid(ddl->lost_rule_constraint, relid) ||
 		list_member_oid(ddl->lost_key, relid) || list_member_oid(ddl->to_check, relid))
 		return;
-	hm_fold_tables(list_make1_oid(relid));
+	hm_fold_tables(list_make1_oid(relid), HM_INTO_HEAP);
 	note_oid(ddl, &ddl->to_check, relid);
 }
 

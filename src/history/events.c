@@ -71,7 +71,7 @@ add_event(HmEvent *event, void *arg)
 static bool
 has_record_in_range(const HmGroup *group, const HmHistoryRange *range)
 {
-	for (int i = 0; i < group->nrecords; i++)
+	for (int i = hm_group_has_state(group); i < group->nrecords; i++)
 		if (group->records[i].arrival.instant > range->after)
 			return group->records[i].arrival.instant <= range->until;
 	return false;
@@ -83,8 +83,8 @@ add_group(HmEvents *events, HmKeyReader *keys, const HmGroup *group)
 {
 	HmReplay state = hm_state_before_group(keys, group);
 
-	for (int i = 0; i < group->nrecords && group->records[i].arrival.instant <= events->range.until;
-		 i++)
+	for (int i = hm_group_has_state(group);
+		 i < group->nrecords && group->records[i].arrival.instant <= events->range.until; i++)
 	{
 		HmEvent event = hm_replay_record(keys->reader->table, &state, &group->records[i]);
 
@@ -125,7 +125,8 @@ add_pending(HmEvents *events, HmKeyReader *keys)
 	bool look_up = is_mostly_older(keys->reader->manifest, events->range.after);
 	HmCursor *cursor = hm_cursor_begin(
 		keys->reader,
-		&(HmCursorOptions){.stored_after = look_up ? events->range.after : HM_INSTANT_NONE});
+		&(HmCursorOptions){.stored_after = look_up ? events->range.after : HM_INSTANT_NONE,
+						   .bottom = look_up ? HM_BOTTOM_NONE : HM_BOTTOM_BENEATH});
 	HmGroup *group;
 
 	while ((group = hm_cursor_next(cursor)) != NULL)

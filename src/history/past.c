@@ -14,6 +14,8 @@
 #include "history/past.h"
 #include "history/span.h"
 #include "read/overlay.h"
+#include "read/stream.h"
+#include "storage/state.h"
 
 /* Set the row and the marks to what the first later event that changed each had replaced. */
 static void
@@ -41,12 +43,27 @@ next_earlier_group(HmCursor *cursor, HmInstant instant)
 
 	while ((group = hm_cursor_next(cursor)) != NULL)
 	{
-		while (group->nrecords > 0 && group->records[group->nrecords - 1].arrival.instant > instant)
+		while (hm_group_count(group) > 0 &&
+			   group->records[group->nrecords - 1].arrival.instant > instant)
 			group->nrecords--;
-		if (group->nrecords > 0)
+		if (hm_group_count(group) > 0)
 			break;
 	}
 	return group;
+}
+
+/* Set the key's base row, and take that for its past one.  'group' is NULL if it is not at hand. */
+static void
+find_base(HmKeyReader *keys, HmGroup *group, HmPastKey *past)
+{
+	past->base = hm_probe_first(&keys->probe, past->key);
+	past->base_root = keys->probe.root;
+	if (past->base == NULL && group == NULL)
+		hm_reader_lookup(keys->reader, past->key, group = palloc(sizeof(HmGroup)));
+	past->is_in_state = past->base == NULL && hm_group_has_state(group);
+	if (past->is_in_state)
+		past->base = hm_state_row(&group->records[0]);
+	past->row = past->base;
 }
 
 void
@@ -57,7 +74,7 @@ hm_visit_past(HmReader *reader, HmInstant instant, void (*visit)(const HmPastKey
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
 	HmEvents *events =
 		hm_events_begin(reader, &(HmHistoryRange){instant, HM_INSTANT_OWN}, HM_STORED_CHANGES);
-	HmCursor *cursor = hm_cursor_begin(reader, &(HmCursorOptions){0});
+	HmCursor *cursor = hm_cursor_begin(reader, &(HmCursorOptions){.bottom = HM_BOTTOM_BENEATH});
 	const Datum *undone = hm_events_next_key(events);
 	HmGroup *group = next_earlier_group(cursor, instant);
 	HmKeyReader keys;
@@ -70,8 +87,7 @@ hm_visit_past(HmReader *reader, HmInstant instant, void (*visit)(const HmPastKey
 					(undone != NULL && hm_key_compare(reader->table->key, undone, group->key) <= 0);
 		HmPastKey past = {.key = undo ? undone : group->key};
 
-		past.row = past.base = hm_probe_first(&keys.probe, past.key);
-		past.base_root = keys.probe.root;
+		find_base(&keys, undo ? NULL : group, &past);
 		if (undo)
 			undo_events(events, &past);
 		else
@@ -102,6 +118,11 @@ struct HmPastScan
 	HmOverlay *overlay;
 	TupleTableSlot *slot;
 
+	HmReader reader;
+	HmStateRows *states;	/* NULL once they have run out */
+	HmRowStore *other_keys; /* those whose state is not their past row, in key order */
+	int64 next_other_key;
+
 	TableScanDesc base; /* NULL once it has run out */
 	BlockNumber block;
 	const uint64 *superseded; /* in that block */
@@ -112,12 +133,15 @@ struct HmPastScan
 static void
 add_to_overlay(const HmPastKey *past, void *arg)
 {
-	HmOverlay *overlay = arg;
+	HmPastScan *scan = arg;
+	HmOverlay *overlay = scan->overlay;
 	ItemPointerData root = past->base_root;
 
 	if (past->row == past->base)
 		return;
-	if (past->base != NULL)
+	if (past->base != NULL && past->is_in_state)
+		hm_row_store_add(scan->other_keys, hm_key_tuple(scan->reader.table->key, past->key));
+	else if (past->base != NULL)
 		hm_overlay_supersede(overlay, &root, &past->base->t_self);
 	if (past->row != NULL)
 		hm_row_store_add(overlay->rows, past->row);
@@ -130,17 +154,18 @@ hm_past_scan_begin(Relation rel, HmInstant instant, Snapshot snapshot)
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge past", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	HmPastScan *scan = palloc0(sizeof(HmPastScan));
-	HmReader reader;
 
 	scan->context = context;
 	scan->overlay = hm_overlay_create();
-	hm_open_history_reader(&reader, rel, snapshot);
-	hm_visit_past(&reader, instant, add_to_overlay, scan->overlay);
-	hm_reader_close(&reader);
+	scan->other_keys = hm_row_store_create();
+	hm_open_history_reader(&scan->reader, rel, snapshot);
+	hm_visit_past(&scan->reader, instant, add_to_overlay, scan);
 
 	scan->slot = table_slot_create(rel, NULL);
-	scan->base = heap_beginscan(rel, snapshot, 0, NULL, NULL,
-								SO_TYPE_SEQSCAN | SO_ALLOW_STRAT | SO_ALLOW_PAGEMODE);
+	scan->states = hm_state_rows_begin(&scan->reader);
+	if (!hm_base_is_empty(&scan->reader))
+		scan->base = heap_beginscan(rel, snapshot, 0, NULL, NULL,
+									SO_TYPE_SEQSCAN | SO_ALLOW_STRAT | SO_ALLOW_PAGEMODE);
 	scan->block = InvalidBlockNumber;
 	MemoryContextSwitchTo(caller);
 	return scan;
@@ -157,7 +182,27 @@ is_superseded(HmPastScan *scan, ItemPointer tid)
 	return hm_page_has(scan->superseded, ItemPointerGetOffsetNumberNoCheck(tid));
 }
 
-/* Return the base rows that are not superseded, and then the overlay's. */
+/* Both come in key order, and each of the other keys has a state with a row. */
+static bool
+has_other_row(HmPastScan *scan, HeapTuple row)
+{
+	HmKey *definition = scan->reader.table->key;
+	Datum key[INDEX_MAX_KEYS];
+	Datum other[INDEX_MAX_KEYS];
+	HeapTupleData other_tuple;
+
+	if (scan->next_other_key == hm_row_store_count(scan->other_keys))
+		return false;
+	hm_row_store_get(scan->other_keys, scan->next_other_key, &other_tuple);
+	hm_key_extract(definition, &other_tuple, other);
+	hm_key_extract(definition, row, key);
+	if (hm_key_compare(definition, key, other) != 0)
+		return false;
+	scan->next_other_key++;
+	return true;
+}
+
+/* Return the rows of the heap and of states that are not superseded, and then the overlay's. */
 TupleTableSlot *
 hm_past_scan_next(HmPastScan *scan)
 {
@@ -170,6 +215,19 @@ hm_past_scan_next(HmPastScan *scan)
 				return scan->slot;
 		heap_endscan(scan->base);
 		scan->base = NULL;
+	}
+	while (scan->states != NULL)
+	{
+		if (!hm_state_rows_next(scan->states, &row))
+		{
+			hm_state_rows_end(scan->states);
+			scan->states = NULL;
+		}
+		else if (!has_other_row(scan, &row))
+		{
+			ExecForceStoreHeapTuple(&row, scan->slot, false);
+			return scan->slot;
+		}
 	}
 	if (scan->position == hm_row_store_count(scan->overlay->rows))
 		return NULL;
@@ -185,5 +243,7 @@ hm_past_scan_end(HmPastScan *scan)
 	ExecDropSingleTupleTableSlot(scan->slot);
 	if (scan->base != NULL)
 		heap_endscan(scan->base);
+	if (scan->states != NULL)
+		hm_state_rows_end(scan->states);
 	MemoryContextDelete(scan->context);
 }

@@ -11,7 +11,8 @@
 typedef struct HmPastKey
 {
 	const Datum *key;
-	HeapTuple base; /* its version in the base now, or NULL */
+	HeapTuple base;	  /* its version in the base now, or NULL */
+	bool is_in_state; /* that row, and not in the heap */
 	ItemPointerData base_root;
 
 	HeapTuple row;		  /* at the instant, or NULL */

@@ -153,7 +153,7 @@ restore_table(Relation rel, HmInstant instant)
 	Restoration restoration = {.table = hm_table_get(rel)};
 
 	hm_enter_row_mode(hm_table_xact(restoration.table->relid), false);
-	hm_fold_everything(rel);
+	hm_fold_everything(rel, true);
 	hm_note_activity(restoration.table->relid, HM_ACTION_RESTORE, 0);
 
 	restoration.reinserts = restoration.table->record_at_a_time && !is_referenced(rel);

@@ -14,6 +14,7 @@
 
 #include "index/candidates.h"
 #include "index/part.h"
+#include "read/bottom.h"
 #include "read/merged.h"
 #include "storage/filter.h"
 
@@ -210,9 +211,9 @@ hm_sort_unsorted(HmReader *reader, HmIndexer *indexer, HmIndexKeys *keys)
 		unsorted->barriers = MemoryContextAllocZero(context, BARRIER_FILTER_WORDS * sizeof(uint64));
 		hm_reader_visit_loose(reader, note_barrier, unsorted);
 	}
-	for (int i = 0; i < manifest->nruns && !unsorted->overflowed; i++)
-		if (hm_run_part(manifest->runs[i], indexer->index) == NULL)
-			hm_reader_visit_run(reader, manifest->runs[i], add_entry, unsorted);
+	for (int i = 0; i < hm_manifest_all_runs(manifest) && !unsorted->overflowed; i++)
+		if (hm_run_part(hm_manifest_run(manifest, i), indexer->index) == NULL)
+			hm_reader_visit_run(reader, hm_manifest_run(manifest, i), add_entry, unsorted);
 	if (!unsorted->overflowed)
 		hm_reader_visit_loose(reader, add_entry, unsorted);
 	if (unsorted->overflowed)
@@ -400,13 +401,14 @@ hm_candidates_begin(HmReader *reader, Relation index, HmIndexKeys *keys, const H
 
 	*candidates =
 		(HmCandidates){reader, index, keys, unsorted, descending ? -1 : 1, CurrentMemoryContext};
-	candidates->heap = binaryheap_allocate(manifest->nruns + 1, compare_sources, candidates);
-	for (int i = 0; i < manifest->nruns; i++)
+	candidates->heap =
+		binaryheap_allocate(hm_manifest_all_runs(manifest) + 1, compare_sources, candidates);
+	for (int i = 0; i < hm_manifest_all_runs(manifest); i++)
 	{
-		const HmTree *tree = hm_run_part(manifest->runs[i], index);
+		const HmTree *tree = hm_run_part(hm_manifest_run(manifest, i), index);
 
 		if (tree != NULL && tree->first < tree->end)
-			add_part(candidates, manifest->runs[i], tree);
+			add_part(candidates, hm_manifest_run(manifest, i), tree);
 	}
 	add_source(candidates, palloc0(sizeof(Source)));
 	binaryheap_build(candidates->heap);
@@ -442,6 +444,14 @@ hm_candidates_key(HmCandidates *candidates, Datum *key)
 	if (source->run == NULL)
 	{
 		hm_key_extract(reader->table->key, candidates->unsorted->items[source->position].key, key);
+		return true;
+	}
+	if (source->run->is_bottom)
+	{
+		HmKey *definition = reader->table->key;
+
+		hm_columns_key(hm_bottom_block(reader->table, source->run, number), index, key);
+		hm_key_extract(definition, hm_key_tuple(definition, key), key);
 		return true;
 	}
 	if (block->run != source->run || (int) block->node.page != number)

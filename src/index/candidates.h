@@ -36,8 +36,8 @@ extern HmCandidates *hm_candidates_begin(HmReader *reader, Relation index, HmInd
 extern bool hm_candidates_peek(HmCandidates *candidates, const Datum **values, const bool **isnull);
 
 /*
- * Get the next candidate's key, which lasts until the next call.  Returns false if compaction is
- * known to have folded it.
+ * Get the next candidate's key, which lasts until the next call, or the reset of the current memory
+ * context.  Returns false if compaction is known to have folded it.
  */
 extern bool hm_candidates_key(HmCandidates *candidates, Datum *key);
 extern void hm_candidates_take(HmCandidates *candidates);

@@ -9,9 +9,9 @@
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/memutils.h"
-#include "utils/tuplesort.h"
 
 #include "index/part.h"
+#include "index/part_sort.h"
 #include "index/rows.h"
 #include "table/key_index.h"
 
@@ -25,7 +25,7 @@ typedef struct Part
 {
 	Relation index;
 	HmIndexer *indexer;
-	Tuplesortstate *sort; /* NULL between runs */
+	HmPartSort *sort;
 	bool impossible;
 } Part;
 
@@ -35,15 +35,14 @@ typedef struct Maker
 	Relation rel;
 	const HmTable *table;
 	MemoryContext context;
-	int sort_kb;
 	bool give_up;
 	int64 nentries;
 	List *parts;
 } Maker;
 
 /*
- * Open the valid indexes other than the key's.  This can run in a commit, so it passes over one
- * that it would have to wait for.
+ * Open the indexes that are kept up, other than the key's.  This can run in a commit, so it passes
+ * over one that it would have to wait for.
  */
 static List *
 open_other_indexes(Relation rel, const HmTable *table)
@@ -59,7 +58,7 @@ open_other_indexes(Relation rel, const HmTable *table)
 			!ConditionalLockRelationOid(lfirst_oid(cell), AccessShareLock))
 			continue;
 		index = index_open(lfirst_oid(cell), NoLock);
-		if (index->rd_index->indisvalid && !hm_index_is_key(table, index))
+		if (index->rd_index->indisready && !hm_index_is_key(table, index))
 			indexes = lappend(indexes, index);
 		else
 			index_close(index, AccessShareLock);
@@ -67,33 +66,33 @@ open_other_indexes(Relation rel, const HmTable *table)
 	return indexes;
 }
 
-static void
-add_to_part(Maker *maker, Part *part, const HmEntry *entry, ItemPointer place)
+static bool
+is_plain(const Part *part)
 {
-	HeapTupleData tuple = entry->tuple;
+	return part->indexer->info->ii_Expressions == NIL && part->indexer->predicate == NULL;
+}
+
+static void
+put_values(Part *part, Datum *values, bool *isnull, ItemPointer place, bool surely_fits)
+{
+	if (!surely_fits &&
+		heap_compute_data_size(RelationGetDescr(part->index), values, isnull) > MAX_VALUES_BYTES)
+		part->impossible = true;
+	else
+		hm_part_sort_put(part->sort, values, isnull, place);
+}
+
+static void
+put_row(Part *part, HeapTupleData row, ItemPointer place)
+{
 	Datum values[INDEX_MAX_KEYS];
 	bool isnull[INDEX_MAX_KEYS];
 
-	part->impossible |= maker->give_up || hm_entry_matches_anything(maker->table, entry);
-	if (part->impossible || !hm_entry_has_values(entry) ||
-		!hm_indexer_admits(part->indexer, &tuple))
+	if (!hm_indexer_admits(part->indexer, &row))
 		return;
-	hm_indexer_columns(part->indexer, &tuple, values, isnull);
-	if ((tuple.t_len > MAX_VALUES_BYTES / INDEX_MAX_KEYS || part->indexer->info->ii_Expressions) &&
-		heap_compute_data_size(RelationGetDescr(part->index), values, isnull) > MAX_VALUES_BYTES)
-	{
-		part->impossible = true;
-		return;
-	}
-	if (part->sort == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(maker->context);
-
-		part->sort = tuplesort_begin_index_btree(maker->rel, part->index, false, false,
-												 maker->sort_kb, NULL, TUPLESORT_NONE);
-		MemoryContextSwitchTo(caller);
-	}
-	tuplesort_putindextuplevalues(part->sort, part->index, place, values, isnull);
+	hm_indexer_columns(part->indexer, &row, values, isnull);
+	put_values(part, values, isnull, place,
+			   is_plain(part) && row.t_len <= MAX_VALUES_BYTES / INDEX_MAX_KEYS);
 }
 
 static void
@@ -104,7 +103,56 @@ add_entry(HmPartMaker *callbacks, const HmEntry *entry, ItemPointer place)
 
 	maker->nentries++;
 	foreach (cell, maker->parts)
-		add_to_part(maker, lfirst(cell), entry, place);
+	{
+		Part *part = lfirst(cell);
+
+		part->impossible |= maker->give_up || hm_entry_matches_anything(maker->table, entry);
+		if (!part->impossible && hm_entry_has_values(entry))
+			put_row(part, entry->tuple, place);
+	}
+}
+
+static void
+put_columns(Part *part, const Datum *row_values, const bool *row_isnull, ItemPointer place)
+{
+	const IndexInfo *info = part->indexer->info;
+	Datum values[INDEX_MAX_KEYS];
+	bool isnull[INDEX_MAX_KEYS];
+
+	for (int i = 0; i < info->ii_NumIndexAttrs; i++)
+	{
+		values[i] = row_values[info->ii_IndexAttrNumbers[i] - 1];
+		isnull[i] = row_isnull[info->ii_IndexAttrNumbers[i] - 1];
+	}
+	put_values(part, values, isnull, place, false);
+}
+
+static void
+add_values(HmPartMaker *callbacks, Datum *values, bool *isnull, ItemPointer place)
+{
+	Maker *maker = (Maker *) callbacks;
+	HeapTuple row = NULL;
+	ListCell *cell;
+
+	maker->nentries++;
+	foreach (cell, maker->parts)
+	{
+		Part *part = lfirst(cell);
+
+		part->impossible |= maker->give_up;
+		if (part->impossible || values == NULL)
+			continue;
+		if (is_plain(part))
+		{
+			put_columns(part, values, isnull, place);
+			continue;
+		}
+		if (row == NULL)
+			row = heap_form_tuple(maker->table->rule->desc, values, isnull);
+		put_row(part, *row, place);
+	}
+	if (row != NULL)
+		heap_freetuple(row);
 }
 
 /* An HmMakeSeparator: the item as it is. */
@@ -120,9 +168,7 @@ write_tree(Part *part, HmPageWriter *pages)
 	HmTreeWriter *tree = hm_tree_writer_begin(pages, HM_PAGE_INDEX, separate, NULL);
 	IndexTuple item;
 
-	if (part->sort != NULL)
-		tuplesort_performsort(part->sort);
-	while (part->sort != NULL && (item = tuplesort_getindextuple(part->sort, true)) != NULL)
+	while ((item = hm_part_sort_next(part->sort)) != NULL)
 		hm_payload_put(hm_tree_writer_add(tree, IndexTupleSize(item)), item, IndexTupleSize(item));
 	return hm_tree_writer_end(tree);
 }
@@ -147,9 +193,7 @@ write_parts(HmPartMaker *callbacks, HmPageWriter *pages)
 												   : write_tree(part, pages)};
 			written = lappend(written, stored);
 		}
-		if (part->sort != NULL)
-			tuplesort_end(part->sort);
-		part->sort = NULL;
+		hm_part_sort_reset(part->sort);
 		part->impossible = false;
 	}
 	maker->nentries = 0;
@@ -165,7 +209,7 @@ hm_part_maker_begin(Relation rel, const HmTable *table, int memory_kb, bool give
 	Maker *maker = palloc(sizeof(Maker));
 	ListCell *cell;
 
-	*maker = (Maker){{add_entry, write_parts}, rel, table, context, .give_up = give_up};
+	*maker = (Maker){{add_entry, add_values, write_parts}, rel, table, context, .give_up = give_up};
 	foreach (cell, open_other_indexes(rel, table))
 	{
 		Relation index = lfirst(cell);
@@ -180,13 +224,15 @@ hm_part_maker_begin(Relation rel, const HmTable *table, int memory_kb, bool give
 		*part = (Part){index, give_up ? NULL : hm_indexer_create(index, rel, table)};
 		maker->parts = lappend(maker->parts, part);
 	}
+	foreach (cell, maker->parts)
+		((Part *) lfirst(cell))->sort = hm_part_sort_create(
+			rel, ((Part *) lfirst(cell))->index, Max(memory_kb / list_length(maker->parts), 64));
 	MemoryContextSwitchTo(caller);
 	if (maker->parts == NIL)
 	{
 		MemoryContextDelete(context);
 		return NULL;
 	}
-	maker->sort_kb = Max(memory_kb / list_length(maker->parts), 64);
 	return &maker->callbacks;
 }
 
@@ -206,10 +252,16 @@ hm_part_maker_end(HmPartMaker *callbacks)
 static const HmTree *
 find_part(const HmRun *run, Relation index)
 {
-	for (int i = 0; i < run->nparts; i++)
-		if (run->parts[i].index == RelationGetRelid(index) &&
-			run->parts[i].index_file == index->rd_locator.relNumber)
-			return &run->parts[i].tree;
+	ListCell *cell;
+
+	foreach (cell, run->parts)
+	{
+		const HmRunPart *part = lfirst(cell);
+
+		if (part->index == RelationGetRelid(index) &&
+			part->index_file == index->rd_locator.relNumber)
+			return &part->tree;
+	}
 	return NULL;
 }
 

@@ -19,7 +19,8 @@
 static inline bool
 hm_entry_matches_anything(const HmTable *table, const HmEntry *entry)
 {
-	return (entry->flags & HM_ENTRY_DELETE) && !hm_rule_picks_a_record(table->rule);
+	return (entry->flags & HM_ENTRY_DELETE) && !hm_entry_is_state(entry) &&
+		   !hm_rule_picks_a_record(table->rule);
 }
 
 static inline bool

@@ -19,9 +19,11 @@
 #include "table/key_index.h"
 
 /*
- * Named keys that a scan may look up over all its passes, and ranges that it may read at any cost
+ * Named keys that a scan may look up over all its passes, beside one for each in the bottom runs;
+ * and ranges that it may read at any cost
  */
 #define MAX_KEYS_LOOKED_UP 10000
+#define MAX_KEYS_AT_ONCE 1000000
 #define FREE_RANGES 8
 
 /* A search decodes few of the entries in the blocks that it reads. */
@@ -88,9 +90,14 @@ whole_overlay(HmIndexScan *state)
 static bool
 ranges_still_pay(HmIndexScan *state)
 {
+	const HmManifest *manifest = state->reader.manifest;
+	int64 blocks_read = manifest->nbottom > 0 ? state->ranges_read : 0;
+
 	return ++state->ranges_read <= FREE_RANGES ||
-		   state->counts.records_read + HM_COST_OF_MERGE * state->counts.records_merged <
-			   HM_COST_OF_MERGE * hm_manifest_entries_in_runs(state->reader.manifest);
+		   state->counts.records_read + HM_COST_OF_MERGE * state->counts.records_merged +
+				   HM_COST_OF_BLOCK * blocks_read <
+			   HM_COST_OF_MERGE *
+				   (hm_manifest_entries_in_runs(manifest) + manifest->bottom_entries);
 }
 
 /*
@@ -104,6 +111,7 @@ static HmOverlay *
 overlay_for_primary_key(HmIndexScan *state, IndexScanDesc scan, bool *grows)
 {
 	HmReader *reader = &state->reader;
+	int64 max_keys = MAX_KEYS_LOOKED_UP + reader->manifest->bottom_entries;
 	Datum *points;
 	int64 npoints;
 
@@ -111,9 +119,9 @@ overlay_for_primary_key(HmIndexScan *state, IndexScanDesc scan, bool *grows)
 		return NULL;
 	if (reader->manifest->overlay != NULL)
 		return whole_overlay(state);
-	npoints = hm_index_keys_points(scan->indexRelation, state->keys, scan->numberOfKeys,
-								   reader->table->key, MAX_KEYS_LOOKED_UP - state->keys_looked_up,
-								   &points);
+	npoints = hm_index_keys_points(
+		scan->indexRelation, state->keys, scan->numberOfKeys, reader->table->key,
+		Min(max_keys - state->keys_looked_up, MAX_KEYS_AT_ONCE), &points);
 	if (npoints >= 0)
 	{
 		state->keys_looked_up += npoints;
@@ -121,7 +129,7 @@ overlay_for_primary_key(HmIndexScan *state, IndexScanDesc scan, bool *grows)
 	}
 	if (hm_reader_is_empty(reader))
 		return NULL;
-	*grows = state->keys_looked_up < MAX_KEYS_LOOKED_UP && ranges_still_pay(state);
+	*grows = state->keys_looked_up < max_keys && ranges_still_pay(state);
 	return *grows ? hm_overlay_create() : whole_overlay(state);
 }
 

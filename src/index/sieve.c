@@ -104,17 +104,19 @@ new_filter(HmSieve *sieve)
 /*
  * Show 'visit' each key that may be pending, in a range or else in the whole delta, until it
  * returns false.  It may leave garbage in the current memory context.  A whole delta leaves a
- * filter.
+ * filter.  One that is made with no visitor is only for the keys of the heap's rows.
  */
 static void
 visit_groups(HmSieve *sieve, HmKeyLocator locate, void *locate_arg, GroupVisitor visit, void *arg)
 {
 	HmReader *reader = sieve->reader;
 	uint64 *filter = locate == NULL && sieve->filter == NULL ? new_filter(sieve) : NULL;
-	HmCursor *cursor = hm_cursor_begin(reader, &(HmCursorOptions){.locate = locate,
-																  .locate_arg = locate_arg,
-																  .runs_kb = work_mem / 2,
-																  .sort_kb = work_mem / 2});
+	HmCursor *cursor = hm_cursor_begin(
+		reader, &(HmCursorOptions){.locate = locate,
+								   .locate_arg = locate_arg,
+								   .bottom = visit != NULL ? HM_BOTTOM_ALL : HM_BOTTOM_NONE,
+								   .runs_kb = work_mem / 2,
+								   .sort_kb = work_mem / 2});
 	MemoryContext per_key =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
 	bool goes_on = true;

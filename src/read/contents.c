@@ -12,6 +12,7 @@
 #include "read/cursor.h"
 #include "read/merged.h"
 #include "storage/marks.h"
+#include "storage/state.h"
 #include "table/cache.h"
 
 /* Beside its payload, a row has a header, a few columns, a line pointer and an index entry. */
@@ -37,13 +38,14 @@ hm_count_pending(Relation rel, Snapshot snapshot)
 		pending = (HmPending){.records = backlog.entries, .oldest = backlog.oldest};
 	else
 	{
-		cursor = hm_cursor_begin(&reader, &(HmCursorOptions){.may_overflow = true});
+		cursor = hm_cursor_begin(
+			&reader, &(HmCursorOptions){.bottom = HM_BOTTOM_NONE, .may_overflow = true});
 		while ((group = hm_cursor_next(cursor)) != NULL)
 		{
-			pending.records += group->nrecords + group->ndropped;
+			pending.records += hm_group_count(group);
 			if (group->overflowed)
 				pending.oldest = backlog.oldest;
-			for (int i = 0; i < group->nrecords; i++)
+			for (int i = hm_group_has_state(group); i < group->nrecords; i++)
 				pending.oldest = Min(pending.oldest, group->records[i].arrival.sent_at);
 		}
 		hm_cursor_end(cursor);
@@ -109,7 +111,8 @@ hm_history_size(Relation rel, Snapshot snapshot)
 static void
 visit_pending(HmReader *reader, MemoryContext per_key, HmMarksVisitor visit, void *arg)
 {
-	HmCursor *cursor = hm_cursor_begin(reader, &(HmCursorOptions){.may_overflow = true});
+	HmCursor *cursor = hm_cursor_begin(
+		reader, &(HmCursorOptions){.bottom = HM_BOTTOM_BENEATH, .may_overflow = true});
 	HmKeyReader keys;
 	HmGroup *group;
 
@@ -119,7 +122,9 @@ visit_pending(HmReader *reader, MemoryContext per_key, HmMarksVisitor visit, voi
 		MemoryContext caller;
 		HmKeyState state;
 
-		if (!hm_group_matters(group))
+		/* A round under way can leave a key with nothing but its state in the bottom. */
+		if (!hm_group_matters(group) ||
+			(group->nentries == 1 && group->entries[0].stored_at == HM_INSTANT_OF_STATES))
 			continue;
 		caller = MemoryContextSwitchTo(per_key);
 		hm_key_reader_merge(&keys, group, true, &state);
@@ -132,9 +137,50 @@ visit_pending(HmReader *reader, MemoryContext per_key, HmMarksVisitor visit, voi
 	hm_cursor_end(cursor);
 }
 
+/* Visit a block's marks, but for those of keys that the delta has anything on. */
+static void
+visit_block(HmReader *reader, HmColumnBlock *block, MemoryContext per_key, HmMarksVisitor visit,
+			void *arg)
+{
+	const HmColumn *marks = hm_column(block, HM_COLUMN_MARKS);
+
+	for (int row = 0; row < block->nrows; row++)
+	{
+		Datum key[INDEX_MAX_KEYS];
+		MemoryContext caller;
+		HmGroup group;
+
+		if (marks->isnull[row])
+			continue;
+		caller = MemoryContextSwitchTo(per_key);
+		hm_columns_key(block, row, key);
+		hm_reader_lookup_to_merge(reader, key, &group);
+		if (group.nentries == 1 && group.entries[0].stored_at == HM_INSTANT_OF_STATES)
+			visit(reader->table, key, hm_state_marks(&group.records[0]), arg);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(per_key);
+	}
+}
+
+static void
+visit_bottom(HmReader *reader, MemoryContext per_key, HmMarksVisitor visit, void *arg)
+{
+	HmBottomScan *scan = hm_bottom_scan_begin(reader->table, reader->manifest, NULL, NULL, false);
+	HmStretch stretch;
+
+	while (scan->run != NULL)
+	{
+		if (!scan->run->has_marks)
+			hm_bottom_scan_pass_run(scan);
+		else if (hm_bottom_scan_take(scan, NULL, &stretch))
+			visit_block(reader, stretch.block, per_key, visit, arg);
+	}
+	MemoryContextDelete(scan->per_block);
+}
+
 /*
- * Two passes visit each key once: first the stored marks of the keys that the delta does not
- * affect, then the merged marks of those that it does.
+ * Each key is visited once: first the stored marks of the keys that the delta does not affect, in
+ * the side table and in the bottom runs, and then the merged marks of those that it does.
  */
 void
 hm_visit_marks(Relation rel, Snapshot snapshot, HmMarksVisitor visit, void *arg)
@@ -172,6 +218,7 @@ hm_visit_marks(Relation rel, Snapshot snapshot, HmMarksVisitor visit, void *arg)
 
 	if (has_delta)
 	{
+		visit_bottom(&reader, per_key, visit, arg);
 		visit_pending(&reader, per_key, visit, arg);
 		hm_reader_close(&reader);
 	}

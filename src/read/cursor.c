@@ -55,6 +55,8 @@ struct HmCursor
 
 	HmSort *sort; /* of the key columns and a bytea with the entry and its tuple */
 
+	HmBottomScan *bottom;
+
 	HmGroup group;
 	bool was_cut;		/* its key has more entries */
 	HeapTuple key_copy; /* of the group's key, once it has been thinned */
@@ -391,6 +393,11 @@ hm_cursor_begin(HmReader *reader, const HmCursorOptions *options)
 	sort_loose(cursor);
 	if (cursor->sort != NULL)
 		add_sort(cursor);
+	if (options->these_runs || options->own_only || manifest->nbottom == 0)
+		cursor->options.bottom = HM_BOTTOM_NONE;
+	if (cursor->options.bottom == HM_BOTTOM_ALL)
+		cursor->bottom = hm_bottom_scan_begin(reader->table, manifest, options->locate,
+											  options->locate_arg, options->descending);
 	cursor->size += MemoryContextMemAllocated(context, true);
 	start_merging(cursor);
 	MemoryContextSwitchTo(caller);
@@ -414,13 +421,98 @@ gather(HmCursor *cursor, const Source *source)
 	free_spent(cursor);
 }
 
+/* Open each run whose header has the next key, until an entry does. */
+static Source *
+next_source(HmCursor *cursor)
+{
+	while (cursor->top != NULL && !cursor->top->has_entry)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(cursor->context);
+
+		advance_top(cursor);
+		MemoryContextSwitchTo(caller);
+	}
+	return cursor->top;
+}
+
+const Datum *
+hm_cursor_peek(HmCursor *cursor)
+{
+	return next_source(cursor) != NULL ? cursor->top->key : NULL;
+}
+
+bool
+hm_cursor_take_stretch(HmCursor *cursor, const Datum *limit, HmStretch *stretch)
+{
+	const Datum *next = hm_cursor_peek(cursor);
+
+	if (next != NULL && (limit == NULL || hm_key_compare(cursor->key, next, limit) < 0))
+		limit = next;
+	return cursor->bottom != NULL && hm_bottom_scan_take(cursor->bottom, limit, stretch);
+}
+
+HmBottomScan *
+hm_cursor_bottom(HmCursor *cursor)
+{
+	return cursor->bottom;
+}
+
+/*
+ * Start the group with a state of the bottom, if that has the next key.  Returns whether the source
+ * has that key.
+ */
+static bool
+gather_state(HmCursor *cursor, const Source *source)
+{
+	HmBottomScan *bottom = cursor->bottom;
+	HmReader *reader = cursor->reader;
+	Datum key[INDEX_MAX_KEYS];
+	HmEntry state;
+	int order = 1;
+
+	if (bottom != NULL && hm_bottom_scan_peek(bottom, key))
+		order = source != NULL ? hm_key_compare(cursor->key, key, source->key) : -cursor->step;
+	else if (cursor->options.bottom == HM_BOTTOM_BENEATH && source != NULL &&
+			 hm_bottom_lookup(reader->table, reader->manifest, source->key, &state))
+	{
+		hm_group_add(&cursor->group, &state);
+		return true;
+	}
+	else
+		return source != NULL;
+
+	if (order != 0 && (order > 0) == (cursor->step > 0))
+		return true;
+	hm_columns_entry(bottom->block, bottom->row, cursor->options.columns, &state);
+	hm_bottom_scan_advance(bottom);
+	hm_group_add(&cursor->group, &state);
+	return order == 0;
+}
+
+static void
+gather_key(HmCursor *cursor, Source *source)
+{
+	HmGroup *group = &cursor->group;
+	bool repeats;
+
+	memcpy(group->key, source->key, cursor->key->ncolumns * sizeof(Datum));
+	do
+	{
+		if (source->has_entry)
+			gather(cursor, source);
+		source = advance_top(cursor);
+		repeats = source != NULL && hm_tournament_repeats(cursor->tournament, group->key);
+	} while (repeats && !(cursor->options.in_pieces && group->bytes > (Size) work_mem * 1024));
+	group->is_piece = repeats || cursor->was_cut;
+	cursor->was_cut = repeats;
+}
+
 HmGroup *
 hm_cursor_next(HmCursor *cursor)
 {
 	MemoryContext caller = MemoryContextSwitchTo(cursor->context);
-	Source *source = cursor->top;
-	HmGroup *group = NULL;
-	bool repeats;
+	HmGroup *group = &cursor->group;
+	Source *source;
 
 	free_spent(cursor);
 	if (cursor->key_copy != NULL)
@@ -428,25 +520,16 @@ hm_cursor_next(HmCursor *cursor)
 	cursor->key_copy = NULL;
 	CHECK_FOR_INTERRUPTS();
 
-	/* Open each run whose header has the next key, until an entry does. */
-	while (source != NULL && !source->has_entry)
-		source = advance_top(cursor);
-	if (source != NULL)
-	{
-		group = &cursor->group;
-		memcpy(group->key, source->key, cursor->key->ncolumns * sizeof(Datum));
-		hm_group_reset(group);
-		do
-		{
-			if (source->has_entry)
-				gather(cursor, source);
-			source = advance_top(cursor);
-			repeats = source != NULL && hm_tournament_repeats(cursor->tournament, group->key);
-		} while (repeats && !(cursor->options.in_pieces && group->bytes > (Size) work_mem * 1024));
-		group->is_piece = repeats || cursor->was_cut;
-		cursor->was_cut = repeats;
+	source = next_source(cursor);
+	hm_group_reset(group);
+	if (gather_state(cursor, source))
+		gather_key(cursor, source);
+	else if (group->nentries > 0)
+		hm_key_extract(cursor->key, &group->entries[0].tuple, group->key);
+	else
+		group = NULL;
+	if (group != NULL)
 		hm_group_finish(group, cursor->reader);
-	}
 	MemoryContextSwitchTo(caller);
 	return group;
 }

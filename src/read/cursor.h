@@ -1,13 +1,21 @@
 /*
  * cursor.h
- *	  Reading a table's delta in key order, in bounded memory.
+ *	  Reading a table's delta and bottom runs in key order, in bounded memory.
  */
 #ifndef HM_CURSOR_H
 #define HM_CURSOR_H
 
+#include "read/bottom.h"
 #include "read/group.h"
 
 typedef struct HmCursor HmCursor;
+
+typedef enum HmBottomUse
+{
+	HM_BOTTOM_ALL,
+	HM_BOTTOM_BENEATH, /* only the states of keys that the delta has entries for */
+	HM_BOTTOM_NONE
+} HmBottomUse;
 
 /* Zeroes ask for everything. */
 typedef struct HmCursorOptions
@@ -20,6 +28,10 @@ typedef struct HmCursorOptions
 	List *runs;
 	int64 max_loose;
 	bool descending;
+
+	/* 'these_runs' and 'own_only' leave the bottom runs out too. */
+	HmBottomUse bottom;
+	const bool *columns; /* the attributes that its states need, as for hm_columns_entry() */
 
 	/* For a key with very many entries: see HmGroup, or return it in several groups. */
 	bool may_overflow;
@@ -47,6 +59,19 @@ extern HmCursor *hm_cursor_begin(HmReader *reader, const HmCursorOptions *option
  * may have no pending record.  Checks for interrupts, and raises an error on a damaged block.
  */
 extern HmGroup *hm_cursor_next(HmCursor *cursor);
+
+/* The next key that the delta has an entry for, or NULL.  It lasts until hm_cursor_next(). */
+extern const Datum *hm_cursor_peek(HmCursor *cursor);
+
+/*
+ * Most keys of a sorted table have only a state, and are cheaper to take as they lie.  This takes
+ * some that come next, below 'limit' unless that is NULL.  The cursor goes forward, with all of the
+ * bottom.  The last group stays valid.
+ */
+extern bool hm_cursor_take_stretch(HmCursor *cursor, const Datum *limit, HmStretch *stretch);
+
+/* The cursor's scan of the bottom runs, which the caller may move on; or NULL. */
+extern HmBottomScan *hm_cursor_bottom(HmCursor *cursor);
 
 /* The memory that a cursor needs to read a run in place */
 extern Size hm_cursor_bytes_for(const HmRun *run);

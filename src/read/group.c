@@ -83,10 +83,8 @@ hm_group_finish(HmGroup *group, const HmReader *reader)
 	{
 		int kept = 0;
 
-		/* A barrier stays, for the records that compaction had to carry forward. */
 		for (int i = 0; i < group->nentries; i++)
-			if (group->entries[i].stored_at >= manifest->folded_before ||
-				(group->entries[i].flags & HM_ENTRY_BARRIER))
+			if (!hm_round_covers(manifest, &group->entries[i]))
 				group->entries[kept++] = group->entries[i];
 			else
 				release(&group->entries[i]);
@@ -95,16 +93,20 @@ hm_group_finish(HmGroup *group, const HmReader *reader)
 	if (group->nentries > 1)
 		sort_by_arrival(group->entries, group->nentries);
 
+	group->barrier = NULL;
 	for (int i = 0; i < group->nentries; i++)
+	{
 		if (group->entries[i].flags & HM_ENTRY_BARRIER)
-			first = i + 1;
-	group->barrier = first > 0 ? &group->entries[first - 1] : NULL;
+			group->barrier = &group->entries[i];
+		if (group->entries[i].flags & (HM_ENTRY_BARRIER | HM_ENTRY_STATE))
+			first = i + !hm_entry_is_state(&group->entries[i]);
+	}
 	group->nrecords = group->nentries - first;
 	group->records = group->nrecords > 0 ? &group->entries[first] : NULL;
 }
 
-void
-hm_group_precombine(HmGroup *group, const HmTable *table, bool keep_newest)
+static void
+precombine(HmGroup *group, const HmTable *table, bool keep_newest)
 {
 	MemoryContext caller;
 	HmRecord *records;
@@ -141,6 +143,20 @@ hm_group_precombine(HmGroup *group, const HmTable *table, bool keep_newest)
 	group->nrecords = kept;
 	for (int verdict = 0; verdict < HM_NUM_VERDICTS; verdict++)
 		group->dropped.records[verdict] += dropped.records[verdict];
+}
+
+void
+hm_group_precombine(HmGroup *group, const HmTable *table, bool keep_newest)
+{
+	int states = hm_group_has_state(group);
+
+	if (group->nrecords == 0)
+		return;
+	group->records += states;
+	group->nrecords -= states;
+	precombine(group, table, keep_newest);
+	group->records -= states;
+	group->nrecords += states;
 }
 
 static void
@@ -201,16 +217,19 @@ size_of_entries(const HmGroup *group)
 	return bytes;
 }
 
-/* Keep only the newest of a finished group's records.  All of them will be judged when reread. */
+/*
+ * Keep only a finished group's state and newest record.  All will be judged when they are reread.
+ */
 static void
 overflow(HmGroup *group)
 {
-	int omitted = Max(group->nrecords - 1, 0);
+	int first = hm_group_has_state(group);
+	int omitted = Max(group->nrecords - first - 1, 0);
 
 	for (int i = 0; i < omitted; i++)
-		release(&group->records[i]);
+		release(&group->records[first + i]);
 	if (omitted > 0)
-		group->records[0] = group->records[omitted];
+		group->records[first] = group->records[first + omitted];
 	group->nentries -= omitted;
 	group->ndropped += omitted;
 	group->dropped = (HmTally){0};
@@ -245,6 +264,15 @@ hm_group_thin(HmGroup *group, HmReader *reader)
 		copy_tuple(&group->entries[i]);
 	group->bytes = group->bytes_kept = size_of_entries(group);
 	return true;
+}
+
+void
+hm_group_of_state(HmGroup *group, HmEntry *state)
+{
+	start(group);
+	group->entries = group->records = state;
+	group->nentries = group->nrecords = 1;
+	group->barrier = NULL;
 }
 
 typedef struct Lookup
@@ -288,7 +316,7 @@ hm_reader_lookup_to_merge(HmReader *reader, const Datum *key, HmGroup *group)
 typedef struct Rereading
 {
 	HmArrival last_barrier;
-	HmInstant stored_from;
+	const HmManifest *folded_by; /* NULL unless its round has gone past the key */
 	HmInstant stored_before;
 	HmSort *sort; /* of the arrival's instant and step, and a bytea with the entry and its tuple */
 } Rereading;
@@ -300,7 +328,8 @@ sort_if_pending(HmEntry *entry, void *arg)
 	bytea *packed;
 
 	if (hm_arrival_compare(&entry->arrival, &rereading->last_barrier) <= 0 ||
-		entry->stored_at < rereading->stored_from ||
+		hm_entry_is_state(entry) ||
+		(rereading->folded_by != NULL && hm_round_covers(rereading->folded_by, entry)) ||
 		(rereading->stored_before != HM_INSTANT_NONE &&
 		 entry->stored_at >= rereading->stored_before))
 		return;
@@ -317,7 +346,7 @@ hm_visit_pending(HmReader *reader, const Datum *key, HmInstant before, HmEntryVi
 				 void *arg)
 {
 	Rereading rereading = {
-		.stored_from = hm_reader_has_folded(reader, key) ? reader->manifest->folded_before : 0,
+		.folded_by = hm_reader_has_folded(reader, key) ? reader->manifest : NULL,
 		.stored_before = before,
 		.sort = hm_sort_begin(hm_sort_desc(NULL, 3, (Oid[]){INT8OID, INT8OID, BYTEAOID}), 2, false,
 							  work_mem / 2)};

@@ -32,7 +32,7 @@ typedef struct HmGroup
 
 	/* Set by hm_group_finish() */
 	HmEntry *barrier; /* the last one, or NULL */
-	HmEntry *records; /* the pending ones, in arrival order */
+	HmEntry *records; /* the pending ones, in arrival order; the first may be a state */
 	int nrecords;
 } HmGroup;
 
@@ -63,6 +63,9 @@ extern void hm_group_finish(HmGroup *group, const HmReader *reader);
  */
 extern void hm_group_precombine(HmGroup *group, const HmTable *table, bool keep_newest);
 
+/* Make a finished group of one state, which it points to.  The caller sets the key. */
+extern void hm_group_of_state(HmGroup *group, HmEntry *state);
+
 /* Fill in and finish a key's group, in the current memory context.  It points into 'key'. */
 extern void hm_reader_lookup(HmReader *reader, const Datum *key, HmGroup *group);
 
@@ -70,8 +73,8 @@ extern void hm_reader_lookup(HmReader *reader, const Datum *key, HmGroup *group)
 extern void hm_reader_lookup_to_merge(HmReader *reader, const Datum *key, HmGroup *group);
 
 /*
- * Visit a key's pending records in arrival order, through a sort.  Unless 'before' is
- * HM_INSTANT_NONE, only those stored before it.
+ * Visit a key's pending records, but no state, in arrival order and through a sort.  Unless
+ * 'before' is HM_INSTANT_NONE, only those stored before it.
  */
 extern void hm_visit_pending(HmReader *reader, const Datum *key, HmInstant before,
 							 HmEntryVisitor visit, void *arg);
@@ -80,12 +83,26 @@ extern void hm_visit_pending(HmReader *reader, const Datum *key, HmInstant befor
 extern bytea *hm_entry_pack(const HmEntry *entry);
 extern HmEntry *hm_entry_unpack(Datum packed);
 
+/* Are the key's row and marks in a state, and so not in the heap or the side table? */
+static inline bool
+hm_group_has_state(const HmGroup *group)
+{
+	return group->nrecords > 0 && hm_entry_is_state(&group->records[0]);
+}
+
+/* How many records are pending, dropped or not */
+static inline int64
+hm_group_count(const HmGroup *group)
+{
+	return hm_count_records(group->records, group->nrecords) + group->ndropped;
+}
+
 static inline void
 hm_reader_count_merge(HmReader *reader, const HmGroup *group, bool supersedes)
 {
 	if (reader->counts == NULL)
 		return;
-	reader->counts->records_merged += group->nrecords + group->ndropped;
+	reader->counts->records_merged += hm_group_count(group);
 	reader->counts->rows_superseded += supersedes;
 }
 

@@ -7,6 +7,7 @@
 #include "access/xact.h"
 #include "utils/snapmgr.h"
 
+#include "read/bottom.h"
 #include "read/merged.h"
 #include "read/serializable.h"
 #include "storage/marks.h"
@@ -137,13 +138,21 @@ find_base(HmKeyReader *keys, const Datum *key)
 }
 
 void
-hm_key_reader_merge(HmKeyReader *keys, const HmGroup *group, bool all_marks, HmKeyState *state)
+hm_key_reader_find(HmKeyReader *keys, const HmGroup *group)
 {
 	keys->met_stale_version = false;
-	if (hm_group_has_own_barrier(group) || IsolationIsSerializable())
+	if (hm_group_has_state(group))
+		keys->base = NULL;
+	else if (hm_group_has_own_barrier(group) || IsolationIsSerializable())
 		search_versions(keys, group->key, hm_group_has_own_barrier(group));
 	else
 		find_base(keys, group->key);
+}
+
+void
+hm_key_reader_merge(HmKeyReader *keys, const HmGroup *group, bool all_marks, HmKeyState *state)
+{
+	hm_key_reader_find(keys, group);
 	hm_merge_group(keys->reader, group, keys->base, keys->may_have_marks, all_marks, state);
 	hm_reader_count_merge(keys->reader, group, keys->base != NULL && state->row != keys->base);
 }
@@ -156,27 +165,27 @@ hm_key_reader_end(HmKeyReader *keys)
 }
 
 void
-hm_merged_set_header(HeapTupleHeader header, const HmGroup *group)
+hm_name_merged_row(HeapTuple copy, const HmEntry *entry)
 {
-	const HmEntry *newest = &group->entries[group->nentries - 1];
+	HeapTupleHeader header = copy->t_data;
 
-	Assert(group->nentries > 0);
 	header->t_infomask = (header->t_infomask & ~HEAP_XACT_MASK) | HEAP_XMAX_INVALID;
 	header->t_infomask2 &= ~HEAP2_XACT_MASK;
-	HeapTupleHeaderSetXmin(header, newest->xmin);
+	HeapTupleHeaderSetXmin(header, entry->xmin);
 	HeapTupleHeaderSetXmax(header, InvalidTransactionId);
-	HeapTupleHeaderSetCmin(header,
-						   newest->cmin != InvalidCommandId ? newest->cmin : FirstCommandId);
-	header->t_ctid = newest->tuple.t_self;
+	HeapTupleHeaderSetCmin(header, entry->cmin != InvalidCommandId ? entry->cmin : FirstCommandId);
+	header->t_ctid = copy->t_self = entry->tuple.t_self;
 }
 
 void
 hm_add_merged_row(HmRowStore *rows, HeapTuple row, const HmGroup *group)
 {
+	const HmEntry *entry = hm_entry_of_row(group, row);
 	HeapTupleData named = *row;
 
-	named.t_self = hm_merged_tid(group);
-	hm_merged_set_header(hm_row_store_add(rows, &named), group);
+	named.t_self = entry->tuple.t_self;
+	named.t_data = hm_row_store_add(rows, &named);
+	hm_name_merged_row(&named, entry);
 }
 
 HeapTuple
@@ -193,10 +202,7 @@ hm_merged_row_of_group(HmReader *reader, const HmGroup *group, HeapTuple *base)
 		row = heap_copytuple(state.row);
 		row->t_tableOid = reader->table->relid;
 		if (!hm_base_row_stands(&keys, &state))
-		{
-			hm_merged_set_header(row->t_data, group);
-			row->t_self = hm_merged_tid(group);
-		}
+			hm_name_merged_row(row, hm_entry_of_row(group, state.row));
 	}
 	if (base != NULL)
 		*base = heap_copytuple(keys.base);
@@ -234,7 +240,9 @@ hm_record_at(const HmTable *table, ItemPointer tid)
 	HmDeltaScan scan;
 
 	if (hm_tid_kind(tid) == HM_TID_IN_RUN)
-		return hm_run_fetch_tuple(table->store, tid);
+		return (tuple = hm_bottom_recall(table, tid)) != NULL
+				   ? tuple
+				   : hm_run_fetch_tuple(table->store, tid);
 	if (hm_tid_kind(tid) != HM_TID_LOOSE || hm_tid_locate_record(tid, &row) != 0)
 		return NULL;
 

@@ -41,7 +41,10 @@ typedef struct HmKeyReader
 /* 'many' makes it worth looking whether the table has any marks. */
 extern void hm_key_reader_begin(HmKeyReader *keys, HmReader *reader, bool many);
 
-/* Find the key's base row, and call hm_merge_group(). */
+/* Set 'base' and the fields after it. */
+extern void hm_key_reader_find(HmKeyReader *keys, const HmGroup *group);
+
+/* That, and hm_merge_group(). */
 extern void hm_key_reader_merge(HmKeyReader *keys, const HmGroup *group, bool all_marks,
 								HmKeyState *state);
 extern void hm_key_reader_end(HmKeyReader *keys);
@@ -53,14 +56,17 @@ hm_base_row_stands(const HmKeyReader *keys, const HmKeyState *state)
 	return state->row == keys->base && !keys->met_stale_version;
 }
 
-/* Give a copy of a merged row the header of a live tuple, as of the group's newest entry. */
-extern void hm_merged_set_header(HeapTupleHeader header, const HmGroup *group);
-
-static inline ItemPointerData
-hm_merged_tid(const HmGroup *group)
+/* The entry that gives a merged row its TID and xmin: its state if that stands, or the newest */
+static inline const HmEntry *
+hm_entry_of_row(const HmGroup *group, HeapTuple row)
 {
-	return group->entries[group->nentries - 1].tuple.t_self;
+	return hm_group_has_state(group) && group->records[0].tuple.t_data == row->t_data
+			   ? &group->records[0]
+			   : &group->entries[group->nentries - 1];
 }
+
+/* Give a copy of a merged row the header of a live tuple, and its TID. */
+extern void hm_name_merged_row(HeapTuple copy, const HmEntry *entry);
 
 /* Store a merged row with that header and TID. */
 extern void hm_add_merged_row(HmRowStore *rows, HeapTuple row, const HmGroup *group);
@@ -74,7 +80,9 @@ extern HeapTuple hm_merged_row_of_group(HmReader *reader, const HmGroup *group, 
 /* The same under a snapshot.  It is NULL too if the table cannot have a delta. */
 extern HeapTuple hm_merged_row_under(Relation rel, const Datum *key, Snapshot snapshot);
 
-/* A copy of the record that a virtual TID names, or NULL if it names none in this table. */
+/*
+ * A tuple with the key of the entry that a virtual TID names, or NULL if the table has none there.
+ */
 extern HeapTuple hm_record_at(const HmTable *table, ItemPointer tid);
 
 #endif

@@ -8,6 +8,7 @@
 
 #include "read/outcome.h"
 #include "storage/marks.h"
+#include "storage/state.h"
 
 #define STRETCH_BYTES ((Size) 256 * 1024)
 
@@ -66,9 +67,9 @@ hm_replay_record(const HmTable *table, HmReplay *state, HmEntry *entry)
  * An event holds the row as its record left it, which takes a merge that stops after each record.
  */
 static void
-list_events(const HmTable *table, const HmKeyInput *input, HmOutcome *outcome)
+list_events(const HmTable *table, const HmKeyInput *input, List *marks, HmOutcome *outcome)
 {
-	HmReplay state = {input->base, outcome->stored_marks};
+	HmReplay state = {input->base, marks};
 
 	outcome->nevents = input->npending + input->nsent;
 	outcome->events = palloc_extended(outcome->nevents * sizeof(HmEvent), MCXT_ALLOC_HUGE);
@@ -161,21 +162,17 @@ merge_in_stretches(const HmTable *table, const HmKeyInput *input, List *marks)
 	return merge.total;
 }
 
-void
-hm_decide_outcome(const HmTable *table, const HmKeyInput *input, HmOutcome *outcome)
+static void
+merge_records(const HmTable *table, const HmKeyInput *input, List *marks, HmOutcome *outcome)
 {
-	outcome->read_marks =
-		input->marks_under != NULL && (input->all_marks || needs_marks(table, input));
-	outcome->stored_marks =
-		outcome->read_marks ? hm_marks_get(table->store, input->key, input->marks_under) : NIL;
 	outcome->nevents = 0;
 	if (unlikely(input->reread != NULL))
 	{
-		outcome->state = merge_in_stretches(table, input, outcome->stored_marks);
+		outcome->state = merge_in_stretches(table, input, marks);
 		return;
 	}
 
-	hm_merge_start(table->merger, &outcome->state, input->base, outcome->stored_marks);
+	hm_merge_start(table->merger, &outcome->state, input->base, marks);
 	for (int i = 0; i < input->npending + input->nsent; i++)
 	{
 		HmRecord record = hm_entry_record(record_at(input, i));
@@ -185,5 +182,33 @@ hm_decide_outcome(const HmTable *table, const HmKeyInput *input, HmOutcome *outc
 	hm_merge_finish(table->merger, &outcome->state);
 
 	if (input->with_events)
-		list_events(table, input, outcome);
+		list_events(table, input, marks, outcome);
+}
+
+static void
+merge_into_state(const HmTable *table, HmKeyInput input, HmOutcome *outcome)
+{
+	HmEntry *state = input.pending++;
+
+	input.npending--;
+	input.base = hm_state_row(state);
+	merge_records(table, &input, hm_state_marks(state), outcome);
+	outcome->read_marks = true;
+	outcome->stored_marks = NIL;
+	outcome->state.marks_changed = outcome->state.marks != NIL;
+}
+
+void
+hm_decide_outcome(const HmTable *table, const HmKeyInput *input, HmOutcome *outcome)
+{
+	if (input->npending > 0 && hm_entry_is_state(&input->pending[0]))
+	{
+		merge_into_state(table, *input, outcome);
+		return;
+	}
+	outcome->read_marks =
+		input->marks_under != NULL && (input->all_marks || needs_marks(table, input));
+	outcome->stored_marks =
+		outcome->read_marks ? hm_marks_get(table->store, input->key, input->marks_under) : NIL;
+	merge_records(table, input, outcome->stored_marks, outcome);
 }

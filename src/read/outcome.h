@@ -17,7 +17,10 @@ typedef struct HmKeyInput
 	const Datum *key;
 	HeapTuple base;
 
-	/* In arrival order: the key's records in the delta, and then those that are being sent */
+	/*
+	 * In arrival order: the key's records in the delta, and then those that are being sent.  If the
+	 * first is a state, the others are merged into that, and not into 'base' and the stored marks.
+	 */
 	HmEntry *pending;
 	int npending;
 	HmEntry *sent;
@@ -40,7 +43,7 @@ typedef struct HmOutcome
 	HmKeyState state; /* the row and the marks, and the verdicts on the records */
 
 	bool read_marks;	/* if not, 'state' leaves out whatever marks are stored */
-	List *stored_marks; /* as they were before */
+	List *stored_marks; /* as they were before, in the side table, which 'marks_changed' is about */
 
 	HmEvent *events; /* one for each record, if they were asked for */
 	int nevents;

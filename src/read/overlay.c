@@ -104,8 +104,10 @@ add_group(Builder *builder, const HmGroup *group)
 	hm_key_reader_merge(keys, group, false, &state);
 	if (!hm_base_row_stands(keys, &state))
 	{
-		ItemPointerData tid = hm_merged_tid(group);
+		ItemPointerData tid;
 
+		if (state.row != NULL)
+			tid = hm_entry_of_row(group, state.row)->tuple.t_self;
 		overlay->has_stale |= keys->met_stale_version;
 		if (keys->base != NULL)
 			supersede(overlay, &keys->base_root, &keys->base->t_self);
@@ -157,12 +159,14 @@ hm_growth_begin(HmOverlay *overlay, HmReader *reader, HmKeyLocator locate, void 
 	growth->context =
 		AllocSetContextCreate(overlay->context, "hudimerge growth", ALLOCSET_SMALL_SIZES);
 	caller = MemoryContextSwitchTo(growth->context);
-	growth->cursor = hm_cursor_begin(reader, &(HmCursorOptions){.locate = locate,
-																.locate_arg = arg,
-																.descending = descending,
-																.may_overflow = true,
-																.runs_kb = work_mem / 2,
-																.sort_kb = work_mem / 2});
+	growth->cursor = hm_cursor_begin(
+		reader, &(HmCursorOptions){.locate = locate,
+								   .locate_arg = arg,
+								   .descending = descending,
+								   .bottom = overlay->rows != NULL ? HM_BOTTOM_ALL : HM_BOTTOM_NONE,
+								   .may_overflow = true,
+								   .runs_kb = work_mem / 2,
+								   .sort_kb = work_mem / 2});
 	size = hm_cursor_size(growth->cursor);
 	share = palloc(sizeof(HmShare));
 	hm_share_begin(share);
@@ -172,9 +176,10 @@ hm_growth_begin(HmOverlay *overlay, HmReader *reader, HmKeyLocator locate, void 
 
 	/*
 	 * A cursor's memory cannot spill to disk, and merged rows can.  So if other scans have used up
-	 * the memory budget, merge the whole range now and free the cursor.
+	 * the memory budget, merge the whole range now and free the cursor.  With bottom runs that
+	 * could be the whole table.
 	 */
-	if (crowded && size > SMALL_CURSOR_BYTES)
+	if (crowded && size > SMALL_CURSOR_BYTES && reader->manifest->nbottom == 0)
 		finish_growth(growth);
 	return growth;
 }
@@ -287,6 +292,26 @@ hm_overlay_add_key(HmOverlay *overlay, HmReader *reader, const Datum *key, HmRow
 	return group.nentries + group.ndropped;
 }
 
+/* Add the rows that 'wants' picks from a stretch.  Only their keys are decoded beforehand. */
+static void
+add_some_of_stretch(Builder *builder, HmStretch stretch, bool (*wants)(const Datum *key, void *arg),
+					void *arg)
+{
+	for (; stretch.row < stretch.end; stretch.row++)
+	{
+		HmEntry state;
+		HmGroup group;
+
+		hm_columns_key(stretch.block, stretch.row, group.key);
+		if (!wants(group.key, arg))
+			continue;
+		hm_columns_entry(stretch.block, stretch.row, NULL, &state);
+		hm_group_of_state(&group, &state);
+		add_group(builder, &group);
+		pfree(state.tuple.t_data);
+	}
+}
+
 HmOverlay *
 hm_overlay_of_some(HmReader *reader, bool (*wants)(const Datum *key, void *arg), void *arg)
 {
@@ -299,9 +324,16 @@ hm_overlay_of_some(HmReader *reader, bool (*wants)(const Datum *key, void *arg),
 	hm_reader_count(&counting, &overlay->counts, CurrentMemoryContext);
 	cursor = hm_cursor_begin(&counting, &(HmCursorOptions){.may_overflow = true});
 	begin_build(&builder, overlay, &counting, true);
-	while ((group = hm_cursor_next(cursor)) != NULL)
-		if (hm_group_matters(group) && wants(group->key, arg))
+	do
+	{
+		HmStretch stretch;
+
+		while (hm_cursor_take_stretch(cursor, NULL, &stretch))
+			add_some_of_stretch(&builder, stretch, wants, arg);
+		group = hm_cursor_next(cursor);
+		if (group != NULL && hm_group_matters(group) && wants(group->key, arg))
 			add_group(&builder, group);
+	} while (group != NULL);
 	hm_cursor_end(cursor);
 	return end_build(&builder);
 }
@@ -366,10 +398,11 @@ hm_store_row(TupleTableSlot *slot, HeapTuple row, Oid relid)
 void
 hm_store_merged_row(TupleTableSlot *slot, HeapTuple row, const HmGroup *group, Oid relid)
 {
+	const HmEntry *entry = hm_entry_of_row(group, row);
 	HeapTupleData named = *row;
 
-	named.t_self = hm_merged_tid(group);
+	named.t_self = entry->tuple.t_self;
 	hm_store_row(slot, &named, relid);
 	if (TTS_IS_BUFFERTUPLE(slot) || TTS_IS_HEAPTUPLE(slot))
-		hm_merged_set_header(((HeapTupleTableSlot *) slot)->tuple->t_data, group);
+		hm_name_merged_row(((HeapTupleTableSlot *) slot)->tuple, entry);
 }

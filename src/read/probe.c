@@ -82,18 +82,32 @@ hm_base_index_fetch(IndexScanDesc scan, TupleTableSlot *slot)
 	return found;
 }
 
+static void
+open_probe(HmProbe *probe, Relation rel, const HmTable *table, Snapshot snapshot, int nkeys)
+{
+	probe->index = index_open(table->key_index, AccessShareLock);
+	probe->nkeys = nkeys;
+	probe->keys = palloc(nkeys * sizeof(ScanKeyData));
+	probe->slot = MakeSingleTupleTableSlot(RelationGetDescr(rel), &TTSOpsBufferHeapTuple);
+	probe->scan = hm_base_index_scan(rel, probe->index, snapshot, nkeys);
+}
+
+void
+hm_probe_begin_range(HmProbe *probe, Relation rel, const HmTable *table, Snapshot snapshot,
+					 ScanKey keys, int nkeys)
+{
+	open_probe(probe, rel, table, snapshot, nkeys);
+	index_rescan(probe->scan, keys, nkeys, NULL, 0);
+}
+
 void
 hm_probe_begin(HmProbe *probe, Relation rel, const HmTable *table, Snapshot snapshot)
 {
-	probe->index = index_open(table->key_index, AccessShareLock);
-	probe->nkeys = table->key->ncolumns;
-	probe->keys = palloc(probe->nkeys * sizeof(ScanKeyData));
+	open_probe(probe, rel, table, snapshot, table->key->ncolumns);
 	for (int i = 0; i < probe->nkeys; i++)
 		ScanKeyEntryInitialize(&probe->keys[i], 0, (AttrNumber) (i + 1), BTEqualStrategyNumber,
 							   InvalidOid, probe->index->rd_indcollation[i], table->key_equality[i],
 							   (Datum) 0);
-	probe->slot = MakeSingleTupleTableSlot(RelationGetDescr(rel), &TTSOpsBufferHeapTuple);
-	probe->scan = hm_base_index_scan(rel, probe->index, snapshot, probe->nkeys);
 }
 
 void

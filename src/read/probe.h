@@ -48,6 +48,10 @@ extern bool hm_base_index_fetch(IndexScanDesc scan, TupleTableSlot *slot);
  */
 extern void hm_probe_begin(HmProbe *probe, Relation rel, const HmTable *table, Snapshot snapshot);
 
+/* The same, for going through the versions that meet some conditions with hm_probe_next(). */
+extern void hm_probe_begin_range(HmProbe *probe, Relation rel, const HmTable *table,
+								 Snapshot snapshot, ScanKey keys, int nkeys);
+
 /*
  * Return the key's first, or next, version that the probe's snapshot sees, or NULL.  The tuple is
  * in a pinned buffer, and is valid until the next call.

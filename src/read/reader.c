@@ -9,6 +9,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
+#include "read/bottom.h"
 #include "read/key_change.h"
 #include "read/reader.h"
 #include "storage/payload.h"
@@ -27,6 +28,7 @@ typedef struct KeyProbe
 	const Datum *wanted;
 	HmEntryVisitor visit;
 	void *arg;
+	bool state_is_hidden; /* from everyone, by a barrier */
 } KeyProbe;
 
 /*
@@ -120,7 +122,7 @@ hm_reader_read_block(HmReader *reader, const HmRun *run, int number, HmBlock *bl
 
 	CHECK_FOR_INTERRUPTS();
 	hm_run_read_block(reader->table->store, run, number, reader->snapshot, block);
-	if (counts == NULL)
+	if (counts == NULL || run->is_bottom)
 		return;
 	caller = MemoryContextSwitchTo(counts->context);
 	counts->runs_read =
@@ -161,9 +163,15 @@ has_loose(HmReader *reader)
 }
 
 bool
-hm_reader_is_empty(HmReader *reader)
+hm_reader_has_no_delta(HmReader *reader)
 {
 	return reader->manifest->nruns == 0 && !has_loose(reader);
+}
+
+bool
+hm_reader_is_empty(HmReader *reader)
+{
+	return reader->manifest->nbottom == 0 && hm_reader_has_no_delta(reader);
 }
 
 static int
@@ -172,6 +180,14 @@ locate_key(const Datum *values, void *arg)
 	KeyProbe *probe = arg;
 
 	return hm_key_compare(probe->key, values, probe->wanted);
+}
+
+static void
+visit_entry(KeyProbe *probe, HmEntry *entry)
+{
+	probe->state_is_hidden |= (entry->flags & HM_ENTRY_BARRIER) && !hm_entry_is_own(entry) &&
+							  entry->arrival.instant > HM_INSTANT_OF_STATES;
+	probe->visit(entry, probe->arg);
 }
 
 static bool
@@ -270,7 +286,7 @@ visit_in_block(HmReader *reader, const HmBlock *block, KeyProbe *probe)
 		hm_block_entry(block, next, &entry);
 		if (!has_key(&entry, probe))
 			return false;
-		probe->visit(&entry, probe->arg);
+		visit_entry(probe, &entry);
 	}
 	return true;
 }
@@ -291,7 +307,7 @@ visit_under_hash(HmReader *reader, uint64 hash, KeyProbe *probe)
 		CHECK_FOR_INTERRUPTS();
 		hm_reader_count_loose(reader);
 		if (has_key(&entry, probe))
-			probe->visit(&entry, probe->arg);
+			visit_entry(probe, &entry);
 		pfree(memory);
 	}
 	hm_delta_end(&scan);
@@ -341,6 +357,7 @@ hm_reader_visit_key(HmReader *reader, const Datum *key, bool for_barriers, HmEnt
 	HmManifest *manifest = reader->manifest;
 	KeyProbe probe = {reader->table->key, key, visit, arg};
 	bool is_folded = hm_reader_has_folded(reader, key);
+	HmEntry state;
 	uint64 hash;
 
 	if (manifest->loose == HM_LOOSE_UNKNOWN && ++manifest->lookups > LOOKUPS_BEFORE_SURVEY)
@@ -351,14 +368,20 @@ hm_reader_visit_key(HmReader *reader, const Datum *key, bool for_barriers, HmEnt
 	for (int i = 0; i < manifest->nruns; i++)
 	{
 		const HmRun *run = manifest->runs[i];
-		bool has_records =
-			!for_barriers && !(is_folded && run->shared.stored_at < manifest->folded_before);
 
-		if (has_records || run->has_barriers)
+		if ((!for_barriers || run->has_barriers) &&
+			!(is_folded && run->shared.stored_at < manifest->folded_before))
 			visit_in_run(reader, i, &probe, hash);
 	}
 	if (manifest->loose != HM_LOOSE_NONE)
 		visit_under_hash(reader, hash, &probe);
+	if (!for_barriers && !probe.state_is_hidden &&
+		hm_bottom_lookup(reader->table, manifest, key, &state))
+	{
+		state.is_copy = false;
+		visit(&state, arg);
+		pfree(state.tuple.t_data);
+	}
 }
 
 int
@@ -370,7 +393,7 @@ hm_reader_locate_unfolded(const Datum *key, void *reader)
 int
 hm_reader_first_block(HmReader *reader, const HmRun *run)
 {
-	if (reader->manifest->folded_through == NULL || run->has_barriers ||
+	if (reader->manifest->folded_through == NULL || run->is_bottom ||
 		run->shared.stored_at >= reader->manifest->folded_before)
 		return 0;
 	return hm_run_seek(reader->table->store, run, hm_reader_locate_unfolded, reader);
@@ -437,7 +460,7 @@ hm_reader_measure(HmReader *reader, int64 max_loose, HmBacklog *backlog)
 		backlog->bytes += manifest->runs[i]->nbytes;
 		backlog->oldest = Min(backlog->oldest, manifest->runs[i]->shared.arrival.sent_at);
 		backlog->newest = Max(backlog->newest, manifest->runs[i]->shared.arrival.sent_at);
-		backlog->all_pending &= !manifest->runs[i]->has_barriers;
+		backlog->all_pending &= !manifest->runs[i]->has_barriers && !manifest->runs[i]->has_states;
 	}
 	if (!has_loose(reader))
 		return true;

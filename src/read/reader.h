@@ -81,7 +81,9 @@ extern void hm_reader_close_latest(HmReader *reader);
 extern void hm_reader_count(HmReader *reader, HmReadCounts *counts, MemoryContext context);
 extern void hm_read_counts_add(HmReadCounts *counts, const HmReadCounts *more);
 
+/* Is the heap all there is to read?  And is the delta empty, whatever the bottom runs have? */
 extern bool hm_reader_is_empty(HmReader *reader);
+extern bool hm_reader_has_no_delta(HmReader *reader);
 
 /* A block of one of the manifest's runs. */
 extern void hm_reader_read_block(HmReader *reader, const HmRun *run, int number, HmBlock *block);
@@ -104,6 +106,18 @@ hm_reader_has_folded(const HmReader *reader, const Datum *key)
 		   hm_key_compare(reader->table->key, key, reader->manifest->folded_through) <= 0;
 }
 
+/*
+ * Does a round that has gone past its key account for this entry?  A loose barrier may have become
+ * visible after the round's slice, and stays for the records that this had to carry forward.
+ */
+static inline bool
+hm_round_covers(const HmManifest *manifest, const HmEntry *entry)
+{
+	return entry->stored_at < manifest->folded_before && entry->stored_at != HM_INSTANT_OF_STATES &&
+		   !((entry->flags & HM_ENTRY_BARRIER) &&
+			 hm_tid_kind(&entry->tuple.t_self) == HM_TID_LOOSE);
+}
+
 /* An HmKeyLocator for the other keys */
 extern int hm_reader_locate_unfolded(const Datum *key, void *reader);
 
@@ -112,7 +126,7 @@ extern int hm_reader_first_block(HmReader *reader, const HmRun *run);
 
 /*
  * Visit entries, in no order.  They include all that are pending, and may include others.  With
- * 'for_barriers', records may be left out.
+ * 'for_barriers', records and states may be left out.
  */
 extern void hm_reader_visit_key(HmReader *reader, const Datum *key, bool for_barriers,
 								HmEntryVisitor visit, void *arg);

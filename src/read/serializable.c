@@ -6,12 +6,17 @@
 
 #include "access/subtrans.h"
 #include "access/xact.h"
+#include "miscadmin.h"
 #include "storage/predicate.h"
 #include "storage/procarray.h"
 #include "utils/snapmgr.h"
 
 #include "read/probe.h"
 #include "read/serializable.h"
+#include "table/cache.h"
+
+/* Long before this, PostgreSQL has made the locks on keys into one on the table. */
+#define MAX_KEYS_NOTED 1000
 
 /*
  * The TID that stands for a key in predicate locks.  Its block number is at least 0xC0000000.  Keys
@@ -63,6 +68,48 @@ note_writer(const HmReader *reader, TransactionId xid)
 										reader->snapshot);
 }
 
+/* Note the writers of a key or, with NULL, of any. */
+static void
+note_writers(const HmReader *reader, const Datum *key)
+{
+	const HmTable *table = reader->table;
+	HmDeltaScan scan;
+	HmProbe probe;
+
+	if (key != NULL)
+		hm_probe_begin(&probe, reader->rel, table, SnapshotAny);
+	else
+		hm_probe_begin_range(&probe, reader->rel, table, SnapshotAny, NULL, 0);
+	for (HeapTuple version = key != NULL ? hm_probe_first(&probe, key) : hm_probe_next(&probe);
+		 version != NULL; version = hm_probe_next(&probe))
+	{
+		ItemPointerData unused;
+
+		CHECK_FOR_INTERRUPTS();
+		note_writer(reader, HeapTupleHeaderGetXmin(version->t_data));
+		note_writer(reader, hm_probe_updater(&probe, &unused));
+	}
+	hm_probe_end(&probe);
+
+	/* A delete event for a key with no version leaves nothing but its barrier. */
+	hm_delta_scan(&scan, table->store, SnapshotAny, hm_epochs_since(table->store, reader->snapshot),
+				  key != NULL ? HM_SCAN_HASH : HM_SCAN_LOOSE,
+				  key != NULL ? hm_key_hash(table->key, key) : 0);
+	while (hm_delta_next(&scan))
+		if (hm_committed_since(scan.rows.row, reader->snapshot))
+			note_writer(reader, HeapTupleHeaderGetXmin(scan.rows.row->t_data));
+	hm_delta_end(&scan);
+	pfree(scan.epochs.numbers);
+}
+
+bool
+hm_reads_need_no_noting(const HmReader *reader)
+{
+	return !reads_for_query(reader) ||
+		   (reader->manifest != NULL && reader->manifest->keys_noted > MAX_KEYS_NOTED) ||
+		   !CheckForSerializableConflictOutNeeded(reader->rel, reader->snapshot);
+}
+
 /*
  * Lock first and look for writers second.  A writer does the opposite, so at least one of the two
  * notices the other.
@@ -70,32 +117,33 @@ note_writer(const HmReader *reader, TransactionId xid)
 void
 hm_note_read_of_key(const HmReader *reader, const Datum *key)
 {
-	const HmTable *table = reader->table;
-	HmDeltaScan scan;
-	HmProbe probe;
+	HmManifest *manifest = reader->manifest;
 
-	if (!reads_for_query(reader) ||
-		!CheckForSerializableConflictOutNeeded(reader->rel, reader->snapshot))
+	if (hm_reads_need_no_noting(reader))
 		return;
-	hm_predicate_lock_key(reader, key);
-
-	hm_probe_begin(&probe, reader->rel, table, SnapshotAny);
-	for (HeapTuple version = hm_probe_first(&probe, key); version; version = hm_probe_next(&probe))
+	if (manifest != NULL && manifest->keys_noted == MAX_KEYS_NOTED)
 	{
-		ItemPointerData unused;
-
-		note_writer(reader, HeapTupleHeaderGetXmin(version->t_data));
-		note_writer(reader, hm_probe_updater(&probe, &unused));
+		PredicateLockRelation(reader->rel, reader->snapshot);
+		key = NULL;
 	}
-	hm_probe_end(&probe);
+	else
+		hm_predicate_lock_key(reader, key);
+	note_writers(reader, key);
+	if (manifest != NULL && manifest->nbottom > 0)
+		manifest->keys_noted++;
+}
 
-	/* A delete event for a key with no version leaves nothing but its barrier. */
-	hm_delta_scan_hash(&scan, table->store, SnapshotAny, reader->snapshot,
-					   hm_key_hash(table->key, key));
-	while (hm_delta_next(&scan))
-		if (hm_committed_since(scan.rows.row, reader->snapshot))
-			note_writer(reader, HeapTupleHeaderGetXmin(scan.rows.row->t_data));
-	hm_delta_end(&scan);
+void
+hm_note_read_of_row(Relation rel, Snapshot snapshot, TupleTableSlot *slot)
+{
+	HmReader reader = {rel, .snapshot = snapshot};
+	Datum key[INDEX_MAX_KEYS];
+
+	if (!IsolationIsSerializable() || !IsMVCCSnapshot(snapshot) ||
+		hm_tid_is_virtual(&slot->tts_tid) || !hm_table_is_sorted(reader.table = hm_table_get(rel)))
+		return;
+	hm_key_extract(reader.table->key, ExecFetchSlotHeapTuple(slot, false, NULL), key);
+	hm_note_read_of_key(&reader, key);
 }
 
 void

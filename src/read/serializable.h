@@ -21,6 +21,15 @@ extern void hm_predicate_lock_key(const HmReader *reader, const Datum *key);
 /* The same, and note a conflict with each writer of the key that the reader does not see. */
 extern void hm_note_read_of_key(const HmReader *reader, const Datum *key);
 
+/* Have so many keys been noted that the whole table was, and the others need not be? */
+extern bool hm_reads_need_no_noting(const HmReader *reader);
+
+/*
+ * hm_note_read_of_key() for a version in the heap of a sorted table.  PostgreSQL's own lock on it
+ * is of no use once the row has gone to a run.  One on the primary key's leaf, or on the table, is.
+ */
+extern void hm_note_read_of_row(Relation rel, Snapshot snapshot, TupleTableSlot *slot);
+
 /* Note a conflict with each reader of the key.  Call it once the write is in place. */
 extern void hm_note_write_of_key(Relation rel, const HmTable *table, const Datum *key);
 

@@ -6,6 +6,7 @@
 #define HM_STREAM_H
 
 #include "read/overlay.h"
+#include "read/shares.h"
 
 typedef struct HmRowStream HmRowStream;
 
@@ -13,15 +14,22 @@ typedef struct HmRowStream HmRowStream;
 extern bool hm_base_is_empty(HmReader *reader);
 
 /*
- * Begin in a child of the current memory context.  The reader must stay open until the end.  With
- * 'shares' above 1, the keys are cut into so many ranges, alike under equal snapshots, and this is
- * for the one numbered 'share'.
+ * Begin in a child of the current memory context.  The reader must stay open until the end.
+ * 'range' is NULL for all keys.
  */
-extern HmRowStream *hm_row_stream_begin(HmReader *reader, bool base_is_empty, int share,
-										int shares);
+extern HmRowStream *hm_row_stream_begin(HmReader *reader, bool base_is_empty, HmKeyRange *range);
 
 /* Put the next row in a slot of the table, or return false.  They come as the overlay has them. */
 extern bool hm_row_stream_next(HmRowStream *stream, TupleTableSlot *slot);
 extern void hm_row_stream_end(HmRowStream *stream);
+
+/* The rows of all states that no barrier hides, unmerged: what the base has outside the heap */
+typedef struct HmCursor HmStateRows;
+
+extern HmStateRows *hm_state_rows_begin(HmReader *reader);
+
+/* Point 'row' at the next in key order, until the next call, or return false. */
+extern bool hm_state_rows_next(HmStateRows *rows, HeapTuple row);
+extern void hm_state_rows_end(HmStateRows *rows);
 
 #endif

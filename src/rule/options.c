@@ -48,6 +48,9 @@ static const HmKeyword table_types[] = {{"mor", HM_MERGE_ON_READ},
 										{"copy_on_write", HM_COPY_ON_WRITE},
 										{NULL}};
 
+static const HmKeyword base_layouts[] = {
+	{"sorted", HM_LAYOUT_SORTED}, {"heap", HM_LAYOUT_HEAP}, {NULL}};
+
 static const HmKeyword switches[] = {{"on", true},	   {"off", false}, {"true", true},
 									 {"false", false}, {"yes", true},  {"no", false},
 									 {"1", true},	   {"0", false},   {NULL}};
@@ -83,6 +86,7 @@ const HmOption hm_options[HM_NUM_OPTIONS] = {
 		{"type", "hoodie.table.type", "hoodie.datasource.write.table.type"}},
 	[HM_OPT_TOMBSTONE_RETENTION] = {"tombstone_retention", HM_KIND_INTERVAL},
 	[HM_OPT_HISTORY_RETENTION] = {"history_retention", HM_KIND_INTERVAL},
+	[HM_OPT_BASE_LAYOUT] = {"base_layout", HM_KIND_KEYWORD, base_layouts},
 	[HM_OPT_AUTO_COMPACT] = {"auto_compact", HM_KIND_KEYWORD, switches, "on"},
 	[HM_OPT_COMPACT_AFTER_RECORDS] = {"compact_after_records", HM_KIND_INTEGER, NULL, "100000"},
 	[HM_OPT_COMPACT_AFTER] = {"compact_after", HM_KIND_INTERVAL, NULL, "1 minute"},

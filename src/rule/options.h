@@ -32,7 +32,8 @@ typedef enum HmOptionId
 	HM_OPT_TABLE_TYPE,
 	HM_OPT_TOMBSTONE_RETENTION,
 	HM_OPT_HISTORY_RETENTION,
-	HM_OPT_AUTO_COMPACT, /* from here on, they cannot change a row */
+	HM_OPT_BASE_LAYOUT,
+	HM_OPT_AUTO_COMPACT, /* from here on, they only say when to compact */
 	HM_OPT_COMPACT_AFTER_RECORDS,
 	HM_OPT_COMPACT_AFTER,
 	HM_OPT_NOT_NULL /* never given: the columns that we made NOT NULL */

@@ -20,6 +20,7 @@
 #include "rule/constraint_read.h"
 #include "rule/merge_function.h"
 #include "rule/rule.h"
+#include "util/tuning.h"
 
 /*
  * The columns of the primary key as HmListedColumns, or NIL.
@@ -171,11 +172,15 @@ hm_rule_from_settings(const HmSettings *settings, TupleDesc desc, Relation rel)
 	rule->arrival_column = only_column(&of[HM_OPT_ARRIVAL]);
 
 	rule->table_type = of[HM_OPT_TABLE_TYPE].number;
+	rule->base_layout = of[HM_OPT_BASE_LAYOUT].origin != HM_UNSET ? of[HM_OPT_BASE_LAYOUT].number
+						: hm_assumed_layout == HM_ASSUME_HEAP	  ? HM_LAYOUT_HEAP
+																  : HM_LAYOUT_SORTED;
 	rule->tombstone_retention = interval_of(&of[HM_OPT_TOMBSTONE_RETENTION]);
 	rule->history_retention = interval_of(&of[HM_OPT_HISTORY_RETENTION]);
 	rule->auto_compact = of[HM_OPT_AUTO_COMPACT].number != 0;
 	rule->compact_after_records = of[HM_OPT_COMPACT_AFTER_RECORDS].number;
 	rule->threshold_is_set = of[HM_OPT_COMPACT_AFTER_RECORDS].origin == HM_GIVEN;
+	rule->age_is_set = of[HM_OPT_COMPACT_AFTER].origin == HM_GIVEN;
 	rule->compact_after = interval_of(&of[HM_OPT_COMPACT_AFTER]);
 	return rule;
 }
@@ -220,6 +225,10 @@ hm_options_in_force(Relation rel)
 
 	key->columns = primary_key_columns(rel);
 	key->origin = key->columns != NIL ? HM_IMPLIED : HM_UNSET;
+
+	/* Programs that were written for release 1.0 see the options that they know. */
+	if (settings->of[HM_OPT_BASE_LAYOUT].origin == HM_IMPLIED)
+		settings->of[HM_OPT_BASE_LAYOUT].origin = HM_UNSET;
 
 	for (int id = 0; id < HM_OPT_NOT_NULL; id++)
 		if (settings->of[id].origin != HM_UNSET)

@@ -258,12 +258,13 @@ hm_settings_apply(HmSettings *settings, List *given, TupleDesc desc)
 	for (int id = 0; id < HM_OPT_NOT_NULL; id++)
 	{
 		const HmGivenOption *option = hm_given_option(given, id);
+		bool by_preset = settings->of[id].origin == HM_IMPLIED && id != HM_OPT_BASE_LAYOUT;
 
 		/* A change of payload takes back what the old preset implied. */
-		if (settings->of[id].origin == HM_IMPLIED && hm_settings_preset(settings) != old_preset)
+		if (by_preset && hm_settings_preset(settings) != old_preset)
 			settings->of[id] = (HmSetting){HM_UNSET};
 
-		if (option != NULL && (option->text != NULL || settings->of[id].origin == HM_GIVEN))
+		if (option != NULL && (option->text != NULL || !by_preset))
 			read_setting(settings, option, HM_GIVEN, desc);
 		else if (id == HM_OPT_DELETE_VALUE)
 			reread_delete_value(settings, desc);

@@ -28,6 +28,12 @@ typedef enum HmTableType
 	HM_COPY_ON_WRITE
 } HmTableType;
 
+typedef enum HmBaseLayout
+{
+	HM_LAYOUT_SORTED,
+	HM_LAYOUT_HEAP
+} HmBaseLayout;
+
 typedef enum HmTie
 {
 	HM_TIE_LAST,
@@ -112,10 +118,12 @@ typedef struct HmRule
 	AttrNumber arrival_column; /* staging functions only */
 
 	HmTableType table_type;
+	HmBaseLayout base_layout;	   /* that is asked for */
 	Interval *tombstone_retention; /* NULL: for ever */
 	Interval *history_retention;   /* NULL: no history */
 	bool auto_compact;
 	bool threshold_is_set;		 /* or else compact_after_records is only a start */
+	bool age_is_set;			 /* the same for compact_after */
 	int64 compact_after_records; /* compact when this many records are pending ... */
 	Interval *compact_after;	 /* ... or when the oldest is this old */
 } HmRule;

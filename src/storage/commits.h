@@ -18,6 +18,10 @@ typedef int64 HmInstant;
 
 #define HM_INSTANT_NONE ((HmInstant) 0)
 
+/* Two that come before any that is drawn: of the barrier of hm_hold_absent_key(), and of states */
+#define HM_INSTANT_LOWEST ((HmInstant) 1)
+#define HM_INSTANT_OF_STATES ((HmInstant) 2)
+
 /* This transaction's records, which come after everyone else's until it commits. */
 #define HM_INSTANT_OWN PG_INT64_MAX
 

@@ -217,6 +217,14 @@ hm_delta_is_old(const HmDeltaScan *scan)
 }
 
 bool
+hm_delta_is_bottom(const HmDeltaScan *scan)
+{
+	int64 tag = hm_delta_column(&scan->rows, DELTA_TAG);
+
+	return tag >= HM_DIRECTORY_TAG && tag < HM_LOOSE_TAG && (tag & HM_BOTTOM_BIT) != 0;
+}
+
+bool
 hm_delta_is_live(const HmDeltaScan *scan)
 {
 	return table_tuple_satisfies_snapshot(scan->rows.rel, scan->rows.scan->slot, SnapshotSelf);
@@ -477,13 +485,40 @@ hm_delta_read_lock(const HmDeltaScan *scan, const Datum *key, LockTupleMode *mod
 	return found;
 }
 
+static int64
+directory_tag(const HmStore *store, bool is_bottom, CommandId cid)
+{
+	return hm_tags_of_epoch(hm_epoch_to_write(store, cid), false).low +
+		   (is_bottom ? HM_BOTTOM_BIT : 0);
+}
+
 void
 hm_delta_add_to_directory(const HmOrigin *origin, int64 id, TimestampTz sent_at, Datum payload)
 {
-	int64 tag = hm_tags_of_epoch(hm_epoch_to_write(origin->store, origin->cid), false).low;
-
-	hm_delta_insert(&(HmDeltaRow){origin->store->id, tag, origin->instant, id, sent_at, payload},
+	hm_delta_insert(&(HmDeltaRow){origin->store->id,
+								  directory_tag(origin->store, false, origin->cid), origin->instant,
+								  id, sent_at, payload},
 					origin->cid);
+}
+
+void
+hm_delta_add_to_bottom(const HmStore *store, int64 id, Datum payload, CommandId cid)
+{
+	hm_delta_insert(&(HmDeltaRow){store->id, directory_tag(store, true, cid), HM_INSTANT_OF_STATES,
+								  id, GetCurrentTimestamp(), payload},
+					cid);
+}
+
+void
+hm_delta_add_like(const HmDeltaScan *scan, int64 id, Datum payload, CommandId cid)
+{
+	Datum values[DELTA_COLUMNS];
+
+	memcpy(values, scan->rows.values, sizeof(values));
+	values[DELTA_TAG] = Int64GetDatum(directory_tag(scan->store, hm_delta_is_bottom(scan), cid));
+	values[DELTA_STEP] = Int64GetDatum(id);
+	values[DELTA_PAYLOAD] = payload;
+	hm_side_insert(HM_DELTA, values, NULL, cid);
 }
 
 void

@@ -113,6 +113,7 @@ extern void hm_delta_end(HmDeltaScan *scan);
  */
 extern int64 hm_delta_id(const HmDeltaScan *scan);
 extern bool hm_delta_is_old(const HmDeltaScan *scan); /* of format 1 */
+extern bool hm_delta_is_bottom(const HmDeltaScan *scan);
 extern bool hm_delta_is_live(const HmDeltaScan *scan);
 extern bool hm_delta_is_under_hash(const HmDeltaScan *scan, uint64 hash);
 extern uint32 hm_delta_short_hash(const HmDeltaScan *scan); /* see hm_short_hash() */
@@ -153,6 +154,10 @@ extern ItemPointerData hm_delta_add_barrier(const HmOrigin *origin, const Datum 
 /* Store the header of run 'id'. */
 extern void hm_delta_add_to_directory(const HmOrigin *origin, int64 id, TimestampTz sent_at,
 									  Datum payload);
+extern void hm_delta_add_to_bottom(const HmStore *store, int64 id, Datum payload, CommandId cid);
+
+/* Store the header of a run that takes the place of the scan's current one in every respect. */
+extern void hm_delta_add_like(const HmDeltaScan *scan, int64 id, Datum payload, CommandId cid);
 
 /*
  * Is the current loose row a barrier for 'key'?  '*first' is zeroed unless one is stored with it.

@@ -7,6 +7,7 @@
  *	0						the progress row, in epoch 0
  *	1 .. 2^61				a run's id, in epoch 0
  *	HM_DIRECTORY_TAG + e	the progress row or a run of epoch e, whose id is in the step column
+ *	... + HM_BOTTOM_BIT		a bottom run of epoch e
  *	HM_LOOSE_TAG + e + h	a loose entry of epoch e, with bits h of its key's hash
  *	2^62 + h				a loose entry of epoch 0
  *
@@ -47,6 +48,7 @@ enum
 #define HM_DIRECTORY_TAG (INT64CONST(1) << 61)
 #define HM_HASHED_TAG (INT64CONST(1) << 62)
 
+#define HM_BOTTOM_BIT 1
 #define HM_TAG_HASH_BITS 26
 
 /* The epochs above this are private. */

@@ -1,6 +1,6 @@
 /*
  * entry.h
- *	  One item of the delta: a record or a barrier, with its place in arrival order.
+ *	  One item of the delta: a record, a barrier or a state, with its place in arrival order.
  */
 #ifndef HM_ENTRY_H
 #define HM_ENTRY_H
@@ -14,6 +14,9 @@
 #define HM_ENTRY_BARRIER 0x02	 /* no record: the base accounts for the key's earlier entries */
 #define HM_ENTRY_REPACKED 0x04	 /* moved here by compaction, with its original arrival */
 #define HM_ENTRY_UNFOLDABLE 0x08 /* ... because folding its key raised an error */
+#define HM_ENTRY_STATE                                                                             \
+	0x10 /* no record: the key's row, unless it is flagged as a delete; state.h */
+#define HM_ENTRY_MARKS 0x20 /* ... and its marks */
 
 /* This struct is stored, behind a repacked entry. */
 typedef struct HmArrival
@@ -35,6 +38,19 @@ typedef struct HmEntry
 	TransactionId xmin;	 /* only ever shown to users */
 	CommandId cmin;		 /* InvalidCommandId unless this transaction wrote it */
 } HmEntry;
+
+static inline bool
+hm_entry_is_state(const HmEntry *entry)
+{
+	return (entry->flags & HM_ENTRY_STATE) != 0;
+}
+
+/* Of some entries in arrival order, after any barrier: how many are not a state? */
+static inline int
+hm_count_records(const HmEntry *entries, int count)
+{
+	return count - (count > 0 && hm_entry_is_state(&entries[0]));
+}
 
 static inline int
 hm_arrival_compare(const HmArrival *a, const HmArrival *b)

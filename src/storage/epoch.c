@@ -458,7 +458,8 @@ move_directory(const HmStore *store, int64 epoch)
 
 		memcpy(values, scan.values, sizeof(values));
 		values[DELTA_TAG] =
-			Int64GetDatum(hm_tags_of_epoch(hm_epoch_to_write(store, cid), false).low);
+			Int64GetDatum(hm_tags_of_epoch(hm_epoch_to_write(store, cid), false).low +
+						  (hm_delta_column(&scan, DELTA_TAG) & HM_BOTTOM_BIT));
 		hm_side_insert(HM_DELTA, values, NULL, cid);
 		hm_side_delete(&scan, cid);
 	}

@@ -168,6 +168,24 @@ hm_leaves_may_have(Relation heap, Relation index, Datum first_column)
 	return result;
 }
 
+int
+hm_leaves_count_if_one(Relation heap, Relation index)
+{
+	Position at = {heap, index, make_search_key(index, 0)};
+	Buffer leaf = descend(&at, BT_READ, NULL);
+	int count = 0;
+
+	if (BufferIsValid(leaf))
+	{
+		BTPageOpaque opaque = BTPageGetOpaque(at.page);
+
+		count = P_LEFTMOST(opaque) && P_RIGHTMOST(opaque) ? PageGetMaxOffsetNumber(at.page) : -1;
+		_bt_relbuf(index, leaf);
+	}
+	pfree(at.key);
+	return count;
+}
+
 HmLeafReader *
 hm_leaf_reader_create(Relation heap, Relation index)
 {

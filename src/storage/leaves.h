@@ -15,6 +15,9 @@ typedef struct HmLeafReader HmLeafReader;
  */
 extern bool hm_leaves_may_have(Relation heap, Relation index, Datum first_column);
 
+/* How many entries the index has, if they are all on one leaf; or else -1. */
+extern int hm_leaves_count_if_one(Relation heap, Relation index);
+
 /*
  * It finds the entries of all rows that were indexed before this call, and perhaps later ones.  It
  * holds no pin, so the caller must check what a TID leads to, under an MVCC snapshot.

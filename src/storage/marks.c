@@ -74,6 +74,20 @@ hm_marks_scan(HmMarksScan *scan, const HmStore *store, Snapshot snapshot)
 	hm_side_scan(&scan->rows, side_table_for(store->logged), snapshot, 1, (int64[]){store->relid});
 }
 
+void
+hm_marks_scan_from(HmMarksScan *scan, const HmStore *store, Snapshot snapshot, uint64 position)
+{
+	scan->store = store;
+	hm_side_scan_range(&scan->rows, side_table_for(store->logged), snapshot, 1,
+					   (int64[]){store->relid}, (int64) (position ^ PG_INT64_MIN), PG_INT64_MAX);
+}
+
+uint64
+hm_marks_position(const HmMarksScan *scan)
+{
+	return (uint64) DatumGetInt64(scan->rows.values[MARKS_HASH]) ^ PG_INT64_MIN;
+}
+
 bool
 hm_marks_next(HmMarksScan *scan)
 {

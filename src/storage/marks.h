@@ -43,6 +43,11 @@ extern void hm_marks_load(HmMarksLoader *loader, const Datum *key, List *marks, 
 extern void hm_marks_loader_end(HmMarksLoader *loader);
 
 extern void hm_marks_scan(HmMarksScan *scan, const HmStore *store, Snapshot snapshot);
+
+/* They come in the order of their hashes.  This begins at one, counted from the least as 0. */
+extern void hm_marks_scan_from(HmMarksScan *scan, const HmStore *store, Snapshot snapshot,
+							   uint64 position);
+extern uint64 hm_marks_position(const HmMarksScan *scan);
 extern bool hm_marks_next(HmMarksScan *scan);
 extern void hm_marks_end(HmMarksScan *scan);
 

@@ -255,25 +255,30 @@ hm_page_writer_count(const HmPageWriter *writer)
 	return writer->pages.count + writer->nwaiting;
 }
 
+static void
+add_page(HmPageWriter *writer, HmPageKind kind, uint32 continues, const char *data, Size size)
+{
+	uint32 number = hm_page_writer_count(writer);
+	Page page = next_waiting(writer);
+
+	*stamp_of(page) = (HmPageStamp){.version = HM_FORMAT_PAGED,
+									.kind = kind,
+									.run = writer->pages.run,
+									.writer = GetCurrentFullTransactionId(),
+									.number = number,
+									.continues = continues};
+	memcpy(data_of(page), data, Min(size, HM_PAGE_BYTES));
+	stamp_of(page)->checksum = checksum(page);
+}
+
 uint32
 hm_page_writer_add(HmPageWriter *writer, HmPageKind kind, const void *data, Size size)
 {
 	uint32 first = hm_page_writer_count(writer);
 
 	for (uint32 i = 0; i < hm_pages_for(size); i++)
-	{
-		Page page = next_waiting(writer);
-		Size done = i * HM_PAGE_BYTES;
-
-		*stamp_of(page) = (HmPageStamp){.version = HM_FORMAT_PAGED,
-										.kind = kind,
-										.run = writer->pages.run,
-										.writer = GetCurrentFullTransactionId(),
-										.number = first + i,
-										.continues = i};
-		memcpy(data_of(page), (const char *) data + done, Min(size - done, HM_PAGE_BYTES));
-		stamp_of(page)->checksum = checksum(page);
-	}
+		add_page(writer, kind, i, (const char *) data + i * HM_PAGE_BYTES,
+				 size - i * HM_PAGE_BYTES);
 	return first;
 }
 
@@ -302,6 +307,20 @@ hm_pages_block(const HmPages *pages, uint32 number)
 			high = middle;
 	}
 	return pages->extents[low].block + (number - pages->extents[low].number);
+}
+
+BlockNumber
+hm_pages_last_block(const HmPages *pages)
+{
+	BlockNumber last = 0;
+
+	for (uint32 i = 1; i <= pages->nextents; i++)
+	{
+		uint32 end = i < pages->nextents ? pages->extents[i].number : pages->count;
+
+		last = Max(last, hm_pages_block(pages, end - 1));
+	}
+	return last;
 }
 
 static bool
@@ -473,6 +492,25 @@ hm_pages_release(Relation rel, const HmPages *pages, FullTransactionId deleted_b
 	}
 	if (BlockNumberIsValid(lowest))
 		FreeSpaceMapVacuumRange(rel, lowest, highest + 1);
+}
+
+HmPages
+hm_pages_duplicate(const HmStore *store, const HmPages *pages, int64 run)
+{
+	HmPageWriter *writer = hm_page_writer_begin(store, run);
+	Relation rel = relation_open(store->relid, NoLock);
+
+	/* This sends the map's searches back to the start of the file. */
+	FreeSpaceMapVacuum(rel);
+	relation_close(rel, NoLock);
+	for (uint32 number = 0; number < pages->count; number++)
+	{
+		PGAlignedBlock data;
+		HmPageStamp stamp = hm_pages_read(store, pages, number, 0, data.data, HM_PAGE_BYTES);
+
+		add_page(writer, (HmPageKind) stamp.kind, stamp.continues, data.data, HM_PAGE_BYTES);
+	}
+	return hm_page_writer_end(writer);
 }
 
 BlockNumber

@@ -21,7 +21,8 @@ typedef enum HmPageKind
 	HM_PAGE_INNER,
 	HM_PAGE_FILTER,
 	HM_PAGE_COMMITS,
-	HM_PAGE_INDEX
+	HM_PAGE_INDEX,
+	HM_PAGE_COLUMNS
 } HmPageKind;
 
 /* This struct is stored, at the start of a page's special space. */
@@ -103,6 +104,12 @@ extern void hm_pages_warn_standbys(Relation rel, FullTransactionId deleted_by);
  * standbys are warned first.
  */
 extern void hm_pages_release(Relation rel, const HmPages *pages, FullTransactionId deleted_by);
+
+/* Write a copy of the pages for another run, in the lowest free blocks. */
+extern HmPages hm_pages_duplicate(const HmStore *store, const HmPages *pages, int64 run);
+
+/* The highest of its blocks */
+extern BlockNumber hm_pages_last_block(const HmPages *pages);
 
 /* Append a copy of the pages to another file, and return the block of the first. */
 extern BlockNumber hm_pages_copy(const HmStore *store, const HmPages *pages, Relation to);

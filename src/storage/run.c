@@ -10,8 +10,8 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "storage/columns.h"
 #include "storage/filter.h"
-#include "storage/moved.h"
 #include "storage/old_run.h"
 #include "storage/run_header.h"
 
@@ -19,33 +19,20 @@
 
 StaticAssertDecl(HM_MAX_NODE_ITEMS <= 1 << HM_TID_PAGED_INDEX_BITS, "a TID names every entry");
 
-/* The extents follow the header in the payload, and the result points to them. */
-static HmPages
-decode_pages(const HmDeltaScan *scan, const HmRunHeader *header, HmPayloadReader *reader)
-{
-	HmPages pages = {hm_delta_id(scan), header->npages, header->nextents,
-					 hm_payload_get(reader, header->nextents * sizeof(HmExtent))};
-
-	if (header->file != scan->store->file)
-		hm_moved_follow(scan->store, &pages);
-	return pages;
-}
-
 static Datum *
-decode_key(const HmStore *store, HmPayloadReader *reader)
+decode_key(const HmStore *store, HeapTuple tuple)
 {
 	Datum *values = palloc(store->key->ncolumns * sizeof(Datum));
-	HeapTupleData tuple;
 
-	hm_payload_get_tuple(reader, &tuple);
-	hm_key_extract(store->key, &tuple, values);
+	hm_key_extract(store->key, tuple, values);
 	return values;
 }
 
 static void
 decode_header(const HmDeltaScan *scan, HmPayloadReader *reader, HmRun *run)
 {
-	HmRunHeader *header = hm_payload_get(reader, sizeof(HmRunHeader));
+	HmRunContents contents;
+	HmRunHeader *header = hm_run_header_unpack(scan, reader, &contents);
 
 	run->shared.xmin = header->sender;
 	run->shared.arrival.step = header->first_step;
@@ -54,20 +41,24 @@ decode_header(const HmDeltaScan *scan, HmPayloadReader *reader, HmRun *run)
 	run->block_bytes = hm_tree_node_bytes(header->largest_entry);
 	run->level = (int) header->level;
 	run->has_barriers = (header->entry_flags & HM_ENTRY_BARRIER) != 0;
+	run->has_states = (header->entry_flags & HM_ENTRY_STATE) != 0;
+	run->has_marks = (header->entry_flags & HM_ENTRY_MARKS) != 0;
+	run->copied_down = header->copied_down != 0;
 	run->repacked = header->by_compaction != 0;
 	run->entries = header->entries;
 	run->commits = header->commits;
 	run->nblocks = (int) header->entries.end;
-	run->pages = decode_pages(scan, header, reader);
+	run->pages = contents.pages;
 	run->pages.checked = palloc0(header->npages / BITS_PER_BYTE + 1);
-	run->nparts = (int) header->nparts;
-	run->parts = hm_payload_get(reader, header->nparts * sizeof(HmRunPart));
+	run->parts = contents.parts;
 	run->filter_words = header->filter_words;
 	run->filter_page = header->filter_page;
-	if (header->filter_page == 0)
-		run->filter = hm_payload_get(reader, header->filter_words * sizeof(uint64));
-	run->first_key = decode_key(scan->store, reader);
-	run->last_key = decode_key(scan->store, reader);
+	run->filter = contents.filter;
+	run->first_key = decode_key(scan->store, contents.first_key);
+	run->last_key = decode_key(scan->store, contents.last_key);
+	run->is_bottom = hm_delta_is_bottom(scan);
+	run->nrows = header->nrows;
+	run->oldest_tombstone = header->oldest_tombstone;
 }
 
 HmRun *
@@ -111,12 +102,40 @@ hm_run_free(HmRun *run)
 HmPages
 hm_run_read_pages(const HmDeltaScan *scan)
 {
+	HmRunContents contents;
 	HmPayloadReader reader;
 
 	if (hm_delta_is_old(scan))
 		return (HmPages){0};
 	hm_payload_open_plain(&reader, hm_delta_payload(scan), scan->store);
-	return decode_pages(scan, hm_payload_get(&reader, sizeof(HmRunHeader)), &reader);
+	hm_run_header_unpack(scan, &reader, &contents);
+	return contents.pages;
+}
+
+int64
+hm_run_read_rows(const HmDeltaScan *scan)
+{
+	HmPayloadReader reader;
+
+	hm_payload_open_plain(&reader, hm_delta_payload(scan), scan->store);
+	return ((HmRunHeader *) hm_payload_get(&reader, sizeof(HmRunHeader)))->nrows;
+}
+
+void
+hm_run_copy_down(const HmDeltaScan *scan, CommandId cid)
+{
+	const HmStore *store = scan->store;
+	HmRunContents contents;
+	HmPayloadReader reader;
+	HmRunHeader *header;
+
+	hm_payload_open(&reader, hm_delta_payload(scan), store, store->rule_stamp);
+	header = hm_run_header_unpack(scan, &reader, &contents);
+	header->file = store->file;
+	header->copied_down = 1;
+	contents.pages = hm_pages_duplicate(store, &contents.pages, hm_draw_instant());
+	hm_delta_add_like(scan, contents.pages.run,
+					  PointerGetDatum(hm_run_header_pack(store, *header, &contents)), cid);
 }
 
 bool
@@ -125,6 +144,8 @@ hm_run_may_have(const HmStore *store, const HmRun *run, uint64 hash)
 	uint32 number = hm_filter_word(hash, run->filter_words);
 	uint64 word;
 
+	if (run->is_bottom)
+		return true;
 	if (run->filter != NULL)
 		word = run->filter[number];
 	else
@@ -181,6 +202,35 @@ hm_run_seek_last(const HmStore *store, const HmRun *run, HmKeyLocator locate, vo
 	return seek(store, run, true, locate, arg);
 }
 
+/* Make a node of a bottom run's block, with its states as a merge would have written them. */
+static void
+convert_columns(const HmStore *store, const HmRun *run, int number, HmNode *node)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	uint32 offsets[HM_MAX_NODE_ITEMS];
+	HmColumnBlock *columns;
+	StringInfoData items;
+
+	initStringInfo(&items);
+	MemoryContextSwitchTo(AllocSetContextCreate(caller, "hudimerge block", ALLOCSET_DEFAULT_SIZES));
+	columns = hm_columns_open(store, &run->pages, number);
+	for (int row = 0; row < columns->nrows; row++)
+	{
+		HmEntry entry;
+
+		hm_columns_entry(columns, row, NULL, &entry);
+		offsets[row] = items.len;
+		hm_entry_put(&items, &entry);
+		memcpy(((MinimalTuple) (items.data + offsets[row]))->mt_padding + HM_XMIN_PADDING,
+			   &entry.xmin, sizeof(TransactionId));
+	}
+	appendBinaryStringInfo(&items, (char *) offsets, columns->nrows * (int) sizeof(uint32));
+	*node = (HmNode){items.data,	 (uint32 *) (items.data + items.len) - columns->nrows,
+					 columns->nrows, columns->header->first_item,
+					 columns->page,	 columns->end};
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
+}
+
 void
 hm_run_read_block(const HmStore *store, const HmRun *run, int number, Snapshot snapshot,
 				  HmBlock *block)
@@ -192,7 +242,10 @@ hm_run_read_block(const HmStore *store, const HmRun *run, int number, Snapshot s
 		hm_old_run_read_block(store, number, snapshot, block);
 		return;
 	}
-	hm_tree_read(store, &run->pages, number, &block->node);
+	if (run->is_bottom)
+		convert_columns(store, run, number, &block->node);
+	else
+		hm_tree_read(store, &run->pages, number, &block->node);
 	block->first_tid = hm_tid_number_of_page(hm_pages_block(&run->pages, block->node.page));
 }
 
@@ -286,6 +339,34 @@ find_pages(const HmStore *store, int64 id, HmPages *pages)
 	return found;
 }
 
+static HeapTuple
+fetch_key_of_bottom(const HmStore *store, const HmPageStamp *stamp, int index)
+{
+	Datum key[INDEX_MAX_KEYS];
+	HmColumnBlock *block;
+	HmPages pages;
+
+	if (!find_pages(store, stamp->run, &pages))
+		return NULL;
+	block = hm_columns_open(store, &pages, stamp->number);
+	if (index >= block->nrows)
+		return NULL;
+	hm_columns_key(block, index, key);
+	return hm_key_tuple(store->key, key);
+}
+
+bool
+hm_run_stamp_at(const HmStore *store, ItemPointer tid, HmPageStamp *stamp, int *index)
+{
+	Relation rel = relation_open(store->relid, NoLock);
+	BlockNumber block;
+	bool found = hm_tid_locate_page(tid, &block, index) && block < RelationGetNumberOfBlocks(rel) &&
+				 hm_page_stamp_at(rel, block, NULL, stamp) && stamp->continues == 0;
+
+	relation_close(rel, NoLock);
+	return found;
+}
+
 HeapTuple
 hm_run_fetch_tuple(const HmStore *store, ItemPointer tid)
 {
@@ -293,18 +374,15 @@ hm_run_fetch_tuple(const HmStore *store, ItemPointer tid)
 	BlockNumber block;
 	HmPageStamp stamp;
 	HmPages pages;
-	Relation rel;
 	HmNode node;
-	bool found;
 	int index;
 
 	if (!hm_tid_locate_page(tid, &block, &index))
 		return hm_old_run_fetch_tuple(store, tid);
-	rel = relation_open(store->relid, NoLock);
-	found = block < RelationGetNumberOfBlocks(rel) && hm_page_stamp_at(rel, block, NULL, &stamp);
-	relation_close(rel, NoLock);
-	if (!found || stamp.kind != HM_PAGE_ENTRIES || stamp.continues > 0)
+	if (!hm_run_stamp_at(store, tid, &stamp, &index))
 		return NULL;
+	if (stamp.kind != HM_PAGE_ENTRIES)
+		return stamp.kind == HM_PAGE_COLUMNS ? fetch_key_of_bottom(store, &stamp, index) : NULL;
 
 	/* The TID says where a block of one page is.  For a larger one we need the run's header. */
 	pages = (HmPages){stamp.run, stamp.number + 1, 1, &(HmExtent){stamp.number, block}};

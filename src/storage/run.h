@@ -5,6 +5,9 @@
  * A run never changes.  Its header is a row of the directory.  Its pages have a tree of its
  * entries, whose leaves are called blocks, and a Bloom filter of its keys.  One key's entries may
  * span blocks.  run_writer.h writes runs, and space.h deletes them.
+ *
+ * The bottom runs of a sorted base have only states, at most one for a key, and their ranges of
+ * keys do not overlap.  Their blocks are those of columns.h, and bottom_writer.h writes them.
  */
 #ifndef HM_RUN_H
 #define HM_RUN_H
@@ -39,7 +42,10 @@ typedef struct HmRun
 	Size block_bytes; /* the memory that its largest block takes, about */
 	int level;		  /* how often its records have been merged, at most */
 	bool has_barriers;
-	bool repacked; /* by compaction */
+	bool has_states;
+	bool has_marks; /* in some state */
+	bool repacked;	/* by compaction */
+	bool copied_down;
 	Datum *first_key;
 	Datum *last_key;
 
@@ -47,12 +53,15 @@ typedef struct HmRun
 	HmPages pages;
 	HmTree entries;
 	HmTree commits;
-	int nparts;
-	const HmRunPart *parts;
+	List *parts; /* of HmRunPart */
 
 	uint32 filter_words;
 	uint32 filter_page;
 	const uint64 *filter; /* NULL if it is on pages */
+
+	bool is_bottom;
+	int64 nrows; /* this and the next are set only then */
+	TimestampTz oldest_tombstone;
 
 	Datum *fences; /* set only for a run of format 1: see old_run.h */
 
@@ -77,6 +86,9 @@ extern void hm_run_free(HmRun *run);
 /* Only where its pages are, whatever key and rule it was written under.  Format 1 has none. */
 extern HmPages hm_run_read_pages(const HmDeltaScan *scan);
 
+/* The same for how many rows a bottom run has */
+extern int64 hm_run_read_rows(const HmDeltaScan *scan);
+
 extern bool hm_run_may_have(const HmStore *store, const HmRun *run, uint64 hash);
 
 /* The first block that can hold a key in the range that 'locate' describes; nblocks if none can. */
@@ -85,7 +97,10 @@ extern int hm_run_seek(const HmStore *store, const HmRun *run, HmKeyLocator loca
 /* The last such block; -1 if there is none. */
 extern int hm_run_seek_last(const HmStore *store, const HmRun *run, HmKeyLocator locate, void *arg);
 
-/* Read a block into the current memory context.  'snapshot' must see the run's header. */
+/*
+ * Read a block into the current memory context.  'snapshot' must see the run's header.  A bottom
+ * run's is converted row by row, which hm_columns_open() spares those who need less.
+ */
 extern void hm_run_read_block(const HmStore *store, const HmRun *run, int number, Snapshot snapshot,
 							  HmBlock *block);
 
@@ -104,8 +119,17 @@ extern int64 hm_run_count_through(const HmStore *store, const HmRun *run, const 
 extern void hm_visit_commits_of_row(const HmDeltaScan *scan, bool loose,
 									void (*visit)(const HmRunCommit *commit, void *arg), void *arg);
 
-/* A copy of the tuple that a virtual TID names in a run of this store, dead or alive; or NULL. */
+/* Does a virtual TID name the first page of a node?  If so, get its stamp and the item's index. */
+extern bool hm_run_stamp_at(const HmStore *store, ItemPointer tid, HmPageStamp *stamp, int *index);
+
+/*
+ * A copy of the tuple that a virtual TID names in a run of this store, dead or alive; or NULL.
+ * Only its key is sure to be there.  It leaves garbage in the current memory context.
+ */
 extern HeapTuple hm_run_fetch_tuple(const HmStore *store, ItemPointer tid);
+
+/* Copy the run at a directory scan's row to the lowest free blocks.  The caller deletes the row. */
+extern void hm_run_copy_down(const HmDeltaScan *scan, CommandId cid);
 
 /* Where a repacked entry has its xmin, in the padding of its minimal tuple */
 #define HM_XMIN_PADDING 2

@@ -7,14 +7,14 @@
 #ifndef HM_RUN_HEADER_H
 #define HM_RUN_HEADER_H
 
-#include "storage/commits.h"
-#include "storage/tree.h"
+#include "storage/run.h"
 
 typedef struct HmRunHeader
 {
 	int64 nentries;
 	int64 first_step;
-	uint64 by_compaction; /* 1 if its entries may be of several transactions */
+	uint32 by_compaction; /* 1 if its entries may be of several transactions */
+	uint32 copied_down;	  /* 1 if hm_run_copy_down() wrote it */
 	uint32 entry_flags;	  /* of all its entries together */
 	TransactionId sender;
 	uint32 level;
@@ -27,6 +27,28 @@ typedef struct HmRunHeader
 	uint32 largest_entry;
 	HmTree entries;
 	HmTree commits;
+
+	/* Only for a bottom run */
+	int64 nrows;
+	TimestampTz oldest_tombstone;
 } HmRunHeader;
+
+/* What follows that in the payload */
+typedef struct HmRunContents
+{
+	HmPages pages;
+	List *parts;
+	uint64 *filter; /* NULL if it is on pages */
+	HeapTuple first_key;
+	HeapTuple last_key;
+} HmRunContents;
+
+/* The payload, in the current memory context.  The header's counts are taken from 'contents'. */
+extern bytea *hm_run_header_pack(const HmStore *store, HmRunHeader header,
+								 const HmRunContents *contents);
+
+/* The reverse, for the current row of a directory scan.  The results point into the payload. */
+extern HmRunHeader *hm_run_header_unpack(const HmDeltaScan *scan, HmPayloadReader *reader,
+										 HmRunContents *contents);
 
 #endif

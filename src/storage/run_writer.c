@@ -8,6 +8,7 @@
 
 #include "access/xact.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
 #include "storage/filter.h"
 #include "storage/run_header.h"
@@ -91,7 +92,7 @@ start_run(HmRunWriter *writer, const HmEntry *first)
 		.sender = TransactionIdIsValid(origin->sender) ? origin->sender : GetCurrentTransactionId(),
 		.level = writer->level,
 		.file = origin->store->file};
-	writer->first_sent_at = first->arrival.sent_at;
+	writer->first_sent_at = GetCurrentTimestamp();
 	writer->pages = hm_page_writer_begin(origin->store, writer->id);
 	writer->entries = hm_tree_writer_begin(writer->pages, HM_PAGE_ENTRIES, separate, writer);
 	writer->commits = NULL;
@@ -131,38 +132,21 @@ write_filter(HmRunWriter *writer)
 static void
 finish_run(HmRunWriter *writer)
 {
-	const HmStore *store = writer->origin.store;
-	HmRunHeader *header = &writer->header;
-	StringInfoData payload;
-	uint64 *filter;
-	HmPages pages;
-	List *parts;
-	ListCell *cell;
+	HmRunContents contents = {.first_key = writer->first_key};
 
 	end_entries(writer);
+	contents.last_key = writer->last_key;
 	if (writer->commits != NULL)
-		header->commits = hm_tree_writer_end(writer->commits);
-	filter = write_filter(writer);
-	parts = writer->parts != NULL ? writer->parts->write(writer->parts, writer->pages) : NIL;
-	pages = hm_page_writer_end(writer->pages);
-	header->npages = pages.count;
-	header->nextents = pages.nextents;
-	header->nparts = list_length(parts);
+		writer->header.commits = hm_tree_writer_end(writer->commits);
+	contents.filter = write_filter(writer);
+	if (writer->parts != NULL)
+		contents.parts = writer->parts->write(writer->parts, writer->pages);
+	contents.pages = hm_page_writer_end(writer->pages);
+	hm_delta_add_to_directory(
+		&writer->origin, writer->id, writer->first_sent_at,
+		PointerGetDatum(hm_run_header_pack(writer->origin.store, writer->header, &contents)));
 
-	initStringInfo(&payload);
-	hm_payload_start(&payload);
-	hm_payload_put(&payload, header, sizeof(HmRunHeader));
-	hm_payload_put(&payload, pages.extents, pages.nextents * sizeof(HmExtent));
-	foreach (cell, parts)
-		hm_payload_put(&payload, lfirst(cell), sizeof(HmRunPart));
-	if (filter != NULL)
-		hm_payload_put(&payload, filter, header->filter_words * sizeof(uint64));
-	hm_payload_put_tuple(&payload, writer->first_key, 0);
-	hm_payload_put_tuple(&payload, writer->last_key, 0);
-	hm_delta_add_to_directory(&writer->origin, writer->id, writer->first_sent_at,
-							  hm_payload_finish_paged(&payload, store));
-
-	writer->bytes += (int64) pages.count * BLCKSZ;
+	writer->bytes += (int64) contents.pages.count * BLCKSZ;
 	writer->pages = NULL;
 	MemoryContextReset(writer->per_run);
 }
@@ -211,7 +195,8 @@ hm_run_writer_add(HmRunWriter *writer, const HmEntry *entry, uint64 hash)
 		writer->hashes = repalloc(writer->hashes, sizeof(uint64) * (writer->max_hashes *= 2));
 	writer->hashes[writer->header.nentries++] = hash;
 	writer->header.entry_flags |= entry->flags;
-	writer->first_sent_at = Min(writer->first_sent_at, entry->arrival.sent_at);
+	if (!hm_entry_is_state(entry))
+		writer->first_sent_at = Min(writer->first_sent_at, entry->arrival.sent_at);
 	if (writer->parts != NULL)
 	{
 		ItemPointerData place = hm_tree_writer_place(writer->entries);

@@ -16,6 +16,9 @@ typedef struct HmPartMaker
 {
 	void (*add)(struct HmPartMaker *maker, const HmEntry *entry, ItemPointer place);
 
+	/* The same for a state, given its row's attributes.  'values' is NULL if it has no row. */
+	void (*add_values)(struct HmPartMaker *maker, Datum *values, bool *isnull, ItemPointer place);
+
 	/* Write the parts for the entries added since the last call, and return them. */
 	List *(*write)(struct HmPartMaker *maker, HmPageWriter *pages);
 } HmPartMaker;

@@ -130,15 +130,30 @@ hm_space_is_pinned(Relation rel, const HmStore *store, int64 bytes)
 }
 
 int64
-hm_space_in_runs(const HmStore *store)
+hm_space_in_runs(const HmStore *store, bool with_bottom)
 {
 	HmDeltaScan scan;
 	int64 count = 0;
 
 	hm_delta_scan_directory(&scan, store, SnapshotSelf);
 	while (hm_delta_next(&scan))
-		if (hm_delta_id(&scan) != HM_PROGRESS_ID)
+		if (hm_delta_id(&scan) != HM_PROGRESS_ID && (with_bottom || !hm_delta_is_bottom(&scan)))
 			count += hm_run_read_pages(&scan).count;
+	hm_delta_end(&scan);
+	return count;
+}
+
+int64
+hm_space_bottom_rows(Relation rel)
+{
+	HmStore store = {hm_store_id(RelationGetRelid(rel)), RelationGetRelid(rel)};
+	HmDeltaScan scan;
+	int64 count = 0;
+
+	hm_delta_scan_directory(&scan, &store, SnapshotSelf);
+	while (hm_delta_next(&scan))
+		if (hm_delta_is_bottom(&scan))
+			count += hm_run_read_rows(&scan);
 	hm_delta_end(&scan);
 	return count;
 }
@@ -188,7 +203,7 @@ hm_space_measure_heap(Relation rel, BlockNumber blocks)
 	if (!RelationIsPermanent(rel) || IsBinaryUpgrade)
 		return hm_space_heap_size(rel, blocks, 0);
 	store.id = hm_store_id(store.relid);
-	return hm_space_heap_size(rel, blocks, hm_space_in_runs(&store));
+	return hm_space_heap_size(rel, blocks, hm_space_in_runs(&store, true));
 }
 
 HmPageCounts

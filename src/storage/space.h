@@ -33,7 +33,10 @@ extern HmRetired hm_space_retired(Relation rel, const HmStore *store);
 extern bool hm_space_is_pinned(Relation rel, const HmStore *store, int64 bytes);
 
 /* The pages of the table's live runs */
-extern int64 hm_space_in_runs(const HmStore *store);
+extern int64 hm_space_in_runs(const HmStore *store, bool with_bottom);
+
+/* The rows of its live bottom runs.  It needs no snapshot, and no key. */
+extern int64 hm_space_bottom_rows(Relation rel);
 
 /* Estimates of how many of the table's pages are the heap's: now, and of those in relpages */
 typedef struct HmHeapSize

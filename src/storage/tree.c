@@ -72,9 +72,8 @@ hm_tree_writer_begin(HmPageWriter *pages, HmPageKind kind, HmMakeSeparator separ
 }
 
 static void
-add_downlink(HmTreeWriter *writer, uint32 page)
+add_downlink(HmTreeWriter *writer, uint32 page, char *last)
 {
-	char *last = writer->node.data + writer->offsets[writer->nitems - 1];
 	int at = writer->downlinks.len;
 
 	if (writer->kind == HM_PAGE_INNER)
@@ -97,7 +96,7 @@ write_node(HmTreeWriter *writer)
 	appendBinaryStringInfo(node, (char *) writer->offsets, (int) sizeof(uint32) * writer->nitems);
 	writer->tree.root = hm_page_writer_add(writer->pages, writer->kind, node->data, node->len);
 	if (writer->separate != NULL)
-		add_downlink(writer, writer->tree.root);
+		add_downlink(writer, writer->tree.root, node->data + writer->offsets[writer->nitems - 1]);
 	writer->first_item += writer->nitems;
 	start_node(writer);
 }
@@ -124,6 +123,13 @@ hm_tree_writer_add(HmTreeWriter *writer, Size size)
 	Assert(writer->node.len == MAXALIGN(writer->node.len));
 	writer->offsets[writer->nitems++] = writer->node.len;
 	return &writer->node;
+}
+
+void
+hm_tree_writer_add_leaf(HmTreeWriter *writer, const char *data, Size size, char *last)
+{
+	writer->tree.root = hm_page_writer_add(writer->pages, writer->kind, data, size);
+	add_downlink(writer, writer->tree.root, last);
 }
 
 ItemPointerData

@@ -53,6 +53,9 @@ extern HmTreeWriter *hm_tree_writer_begin(HmPageWriter *pages, HmPageKind kind,
 /* Returns the buffer to which the caller must append the item: MAXALIGN(size) bytes. */
 extern StringInfo hm_tree_writer_add(HmTreeWriter *writer, Size size);
 
+/* For a tree whose leaves have another format: add a whole one.  'last' is for its separator. */
+extern void hm_tree_writer_add_leaf(HmTreeWriter *writer, const char *data, Size size, char *last);
+
 /* The first page of the last item's node, and 1 more than its index there */
 extern ItemPointerData hm_tree_writer_place(const HmTreeWriter *writer);
 

@@ -26,6 +26,7 @@
 #define MIN_BURST_PAGES ((64 << 20) / BLCKSZ)
 
 #define LOCK_ATTEMPTS 100
+#define BURST_LOCK_ATTEMPTS 4
 #define LOCK_RETRY_MS 50
 #define PAGES_BETWEEN_LOOKS_AT_LOCK 128
 
@@ -115,10 +116,21 @@ may_truncate(Relation rel)
 #endif
 }
 
+static BlockNumber
+pages_of_a_burst(Relation rel)
+{
+	return Max(RelationGetNumberOfBlocks(rel) / BURST_SHARE, MIN_BURST_PAGES);
+}
+
+bool
+hm_is_worth_truncating(Relation rel, BlockNumber pages)
+{
+	return may_truncate(rel) && pages >= pages_of_a_burst(rel);
+}
+
 void
 hm_truncate_after_burst(Relation rel)
 {
 	if (may_truncate(rel))
-		truncate_end(rel, Max(RelationGetNumberOfBlocks(rel) / BURST_SHARE, MIN_BURST_PAGES), 1,
-					 NULL);
+		truncate_end(rel, pages_of_a_burst(rel), BURST_LOCK_ATTEMPTS, NULL);
 }

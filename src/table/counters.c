@@ -49,6 +49,7 @@ typedef struct Unpublished
 	bool dropped;
 	HmCounters counts;
 	int64 changes;
+	int64 sorted_rows;
 
 	/* Set just before the commit */
 	Slot *slot;
@@ -247,6 +248,12 @@ hm_count_changes(Oid relid, int64 count)
 }
 
 void
+hm_count_sorted_rows(Oid relid, int64 count)
+{
+	unpublished_at(relid, GetCurrentTransactionNestLevel())->sorted_rows += count;
+}
+
+void
 hm_discount_live_rows(Relation rel, double rows)
 {
 	if (!pgstat_should_count_relation(rel))
@@ -273,7 +280,10 @@ publish(const Unpublished *entry)
 	Slot *slot = entry->slot;
 
 	if (entry->statistics != NULL)
+	{
 		HM_PGSTAT_COUNTER(entry->statistics, changed_tuples) += entry->changes;
+		HM_PGSTAT_COUNTER(entry->statistics, delta_live_tuples) += entry->sorted_rows;
+	}
 	if (slot == NULL)
 		return;
 	if (entry->dropped)
@@ -314,7 +324,7 @@ hm_counters_before_commit(void)
 		Unpublished *entry = lfirst(cell);
 
 		entry->slot = entry->dropped ? find_slot(entry->relid) : find_or_take_slot(entry->relid);
-		if (entry->changes != 0 && !entry->dropped)
+		if ((entry->changes != 0 || entry->sorted_rows != 0) && !entry->dropped)
 			entry->statistics = find_statistics(entry->relid);
 	}
 }
@@ -335,6 +345,7 @@ pass_to_parent(const Unpublished *child)
 
 	parent->dropped |= child->dropped;
 	parent->changes += child->changes;
+	parent->sorted_rows += child->sorted_rows;
 	parent->counts.received += child->counts.received;
 	for (int verdict = 0; verdict < HM_NUM_VERDICTS; verdict++)
 		parent->counts.judged[verdict] += child->counts.judged[verdict];

@@ -39,6 +39,9 @@ extern void hm_count_verdicts(Oid relid, const HmTally *tally);
  */
 extern void hm_count_changes(Oid relid, int64 count);
 
+/* Add to n_live_tup the rows that bottom runs have gained, which heap knows nothing of. */
+extern void hm_count_sorted_rows(Oid relid, int64 count);
+
 /* Take rows off the n_live_tup that the ANALYZE or VACUUM under way reports. */
 extern void hm_discount_live_rows(Relation rel, double rows);
 

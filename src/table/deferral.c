@@ -10,6 +10,7 @@
 #include "access/sysattr.h"
 #include "access/table.h"
 #include "catalog/index.h"
+#include "catalog/namespace.h"
 #include "catalog/partition.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_publication.h"
@@ -196,6 +197,8 @@ consider_indexes(HmTable *table, Relation rel)
 			require(table, false, "an index covers values that cannot all be compared");
 		else if (merging_can_mix(table->rule, columns_of_index(info)))
 			require(table, false, "an index covers columns that merging combines");
+		else if (index->rd_rel->relam != BTREE_AM_OID)
+			table->heap_base_because = "it has an index that is not a btree";
 		index_close(index, AccessShareLock);
 	}
 }
@@ -319,6 +322,15 @@ consider_columns(HmTable *table, Relation rel)
 			require(table, false, "a constraint covers columns that merging combines");
 }
 
+/* Until ALTER EXTENSION UPDATE, the tables of release 1.0 have nothing that names their layout. */
+static bool
+extension_knows_layouts(void)
+{
+	return SearchSysCacheExists3(PROCNAMEARGSNSP, CStringGetDatum("table_layout"),
+								 PointerGetDatum(buildoidvector((Oid[]){REGCLASSOID}, 1)),
+								 ObjectIdGetDatum(get_namespace_oid("hudimerge", true)));
+}
+
 void
 hm_decide_deferral(HmTable *table, Relation rel)
 {
@@ -336,6 +348,15 @@ hm_decide_deferral(HmTable *table, Relation rel)
 		require(table, false, "it has row security");
 	if (!hm_rule_picks_a_record(table->rule))
 		consider_columns(table, rel);
+
+	if (table->rule->base_layout == HM_LAYOUT_HEAP)
+		table->heap_base_because = NULL;
+	else if (table->rule->table_type == HM_COPY_ON_WRITE)
+		table->heap_base_because = "its table_type is cow";
+	else if (table->merges_on_write_because != NULL)
+		table->heap_base_because = table->merges_on_write_because;
+	else if (!extension_knows_layouts())
+		table->heap_base_because = "the extension has not been updated";
 }
 
 HmRecordCheck *

@@ -13,7 +13,7 @@
 
 #include "table/table.h"
 
-/* Sets merges_on_write_because, record_at_a_time, index_checks and indexes_run_user_code. */
+/* Sets the table's fields from merges_on_write_because to indexes_run_user_code. */
 extern void hm_decide_deferral(HmTable *table, Relation rel);
 
 /* Checks the records of one table.  It lives in the memory context that it was created in. */

@@ -15,10 +15,13 @@
 
 #include "compat.h"
 #include "table/locks.h"
+#include "util/setting.h"
 #include "util/shared_area.h"
 
 #define APPEND_MODE RowExclusiveLock
 #define ROW_MODE ShareLock
+
+#define APPEND_PATIENCE "50ms"
 
 typedef enum TableLock
 {
@@ -137,6 +140,16 @@ bool
 hm_gate_try_append_mode(Oid relid)
 {
 	return acquire(tag_of(relid, LOCK_GATE), APPEND_MODE, false);
+}
+
+void
+hm_gate_await_append_mode(Oid relid)
+{
+	int guc_level = NewGUCNestLevel();
+
+	hm_set_for_now("lock_timeout", APPEND_PATIENCE);
+	acquire(tag_of(relid, LOCK_GATE), APPEND_MODE, true);
+	AtEOXact_GUC(true, guc_level);
 }
 
 void

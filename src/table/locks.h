@@ -32,6 +32,12 @@ extern bool hm_gate_try_append_mode(Oid relid);
 extern void hm_gate_leave_append_mode(Oid relid);
 extern bool hm_gate_is_wanted(Oid relid); /* by someone, while we hold append mode */
 
+/*
+ * The exception: queue for a moment, which gets it between short transactions that overlap.  Raises
+ * ERRCODE_LOCK_NOT_AVAILABLE if that is not enough.
+ */
+extern void hm_gate_await_append_mode(Oid relid);
+
 extern void hm_gate_wait_for_commits(Oid relid); /* those now in append mode */
 
 /* Draw an instant, and wait until every record with a lower one has committed or aborted. */

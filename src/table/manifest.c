@@ -19,6 +19,8 @@ typedef struct CachedManifest
 {
 	HmManifest manifest;
 	HmTable *table;
+	int nruns;
+	HmRun **runs; /* of both kinds, in order of id */
 	int users;
 	bool stale;
 
@@ -91,9 +93,9 @@ on_free(void *arg)
 	if (cached->listed)
 		dlist_delete(&cached->in_use);
 	cached->table->manifests = list_delete_ptr(cached->table->manifests, cached);
-	for (int i = 0; i < cached->manifest.nruns; i++)
-		if (--cached->manifest.runs[i]->users == 0)
-			hm_run_free(cached->manifest.runs[i]);
+	for (int i = 0; i < cached->nruns; i++)
+		if (--cached->runs[i]->users == 0)
+			hm_run_free(cached->runs[i]);
 }
 
 static void
@@ -114,18 +116,57 @@ compare_ids(const void *a, const void *b)
 	return (first > second) - (first < second);
 }
 
-int
-hm_manifest_find(const HmManifest *manifest, int64 id)
+static int
+find_run(HmRun **runs, int count, int64 id)
 {
 	HmRun wanted;
 	HmRun *key = &wanted;
 	HmRun **found;
 
-	if (manifest->nruns == 0)
+	if (count == 0)
 		return -1;
 	wanted.id = id;
-	found = bsearch(&key, manifest->runs, manifest->nruns, sizeof(HmRun *), compare_ids);
-	return found != NULL ? (int) (found - manifest->runs) : -1;
+	found = bsearch(&key, runs, count, sizeof(HmRun *), compare_ids);
+	return found != NULL ? (int) (found - runs) : -1;
+}
+
+int
+hm_manifest_find(const HmManifest *manifest, int64 id)
+{
+	return find_run(manifest->runs, manifest->nruns, id);
+}
+
+static int
+compare_first_keys(const void *a, const void *b, void *key)
+{
+	return hm_key_compare(key, (*(HmRun *const *) a)->first_key, (*(HmRun *const *) b)->first_key);
+}
+
+/* Tell the delta's runs from the bottom ones. */
+static void
+sort_out_runs(CachedManifest *cached)
+{
+	HmManifest *manifest = &cached->manifest;
+
+	qsort(cached->runs, cached->nruns, sizeof(HmRun *), compare_ids);
+	manifest->runs = MemoryContextAlloc(manifest->context, 2 * sizeof(HmRun *) * cached->nruns);
+	manifest->bottom = manifest->runs + cached->nruns;
+	for (int i = 0; i < cached->nruns; i++)
+	{
+		HmRun *run = cached->runs[i];
+
+		if (!run->is_bottom)
+		{
+			manifest->runs[manifest->nruns++] = run;
+			continue;
+		}
+		manifest->bottom[manifest->nbottom++] = run;
+		manifest->bottom_entries += run->nentries;
+		manifest->bottom_rows += run->nrows;
+		manifest->bottom_pages += run->pages.count;
+	}
+	qsort_arg(manifest->bottom, manifest->nbottom, sizeof(HmRun *), compare_first_keys,
+			  cached->table->key);
 }
 
 static void
@@ -158,7 +199,7 @@ read_directory(CachedManifest *cached, const CachedManifest *previous, Snapshot 
 	Size size;
 
 	/* Scan in a temporary context, or the manifest's would keep the memory that the scan used. */
-	manifest->runs = MemoryContextAlloc(manifest->context, capacity * sizeof(HmRun *));
+	cached->runs = MemoryContextAlloc(manifest->context, capacity * sizeof(HmRun *));
 	caller = MemoryContextSwitchTo(
 		AllocSetContextCreate(manifest->context, "hudimerge directory", ALLOCSET_DEFAULT_SIZES));
 	manifest->epochs = hm_epochs_of(cached->table->store, snapshot);
@@ -169,25 +210,25 @@ read_directory(CachedManifest *cached, const CachedManifest *previous, Snapshot 
 	while (hm_delta_next(&scan))
 	{
 		int64 id = hm_delta_id(&scan);
-		int known = previous != NULL ? hm_manifest_find(&previous->manifest, id) : -1;
-		HmRun *run = known >= 0 ? previous->manifest.runs[known] : NULL;
+		int known = previous != NULL ? find_run(previous->runs, previous->nruns, id) : -1;
+		HmRun *run = known >= 0 ? previous->runs[known] : NULL;
 
 		if (id == HM_PROGRESS_ID)
 		{
 			read_progress(manifest, &scan);
 			continue;
 		}
-		if (manifest->nruns == capacity)
-			manifest->runs = repalloc(manifest->runs, sizeof(HmRun *) * (capacity *= 2));
+		if (cached->nruns == capacity)
+			cached->runs = repalloc(cached->runs, sizeof(HmRun *) * (capacity *= 2));
 
 		/* What is known about a transaction's own run changes when it commits. */
 		if (run == NULL || (run->shared.cmin != InvalidCommandId && !same_transaction))
 			run = hm_run_read_header(&scan, CacheMemoryContext);
 		run->users++;
-		manifest->runs[manifest->nruns++] = run;
+		cached->runs[cached->nruns++] = run;
 	}
 	hm_delta_end(&scan);
-	qsort(manifest->runs, manifest->nruns, sizeof(HmRun *), compare_ids);
+	sort_out_runs(cached);
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
 }
 
@@ -213,7 +254,7 @@ load_manifest(HmTable *table, Snapshot snapshot)
 	cached->snapshot = *snapshot;
 	cached->snapshot.xip = copy_xids(snapshot->xip, snapshot->xcnt);
 	cached->snapshot.subxip = copy_xids(snapshot->subxip, snapshot->subxcnt);
-	if ((previous != NULL && previous->manifest.nruns > 0) || hm_delta_may_have_rows(table->store))
+	if ((previous != NULL && previous->nruns > 0) || hm_delta_may_have_rows(table->store))
 		read_directory(cached, previous, snapshot);
 	else
 		cached->manifest.loose = HM_LOOSE_NONE;

@@ -1,6 +1,6 @@
 /*
  * manifest.h
- *	  A table's delta as one snapshot sees it.
+ *	  A table's delta and bottom runs, as one snapshot sees it.
  *
  * Equal snapshots see the same delta, so a backend keeps its last few manifests and whatever was
  * worked out from them.  Manifests share the headers of runs, which never change.
@@ -24,7 +24,13 @@ typedef struct HmManifest
 
 	HmEpochs epochs;
 	int nruns;
-	HmRun **runs; /* in order of id */
+	HmRun **runs; /* of the delta, in order of id */
+
+	int nbottom;
+	HmRun **bottom; /* in key order */
+	int64 bottom_entries;
+	int64 bottom_rows;
+	int64 bottom_pages;
 
 	/* A compaction in slices: records stored before an instant, of keys up to one, are folded. */
 	HmInstant folded_before; /* HM_INSTANT_NONE if there is none under way */
@@ -33,6 +39,7 @@ typedef struct HmManifest
 
 	HmLooseState loose;
 	int lookups;
+	int keys_noted; /* see read/serializable.c */
 
 	/* For overlay.c, in a child of 'context' */
 	struct HmOverlay *overlay;
@@ -51,7 +58,7 @@ typedef struct HmManifestPin HmManifestPin;
 extern HmManifest *hm_manifest_acquire(HmTable *table, Snapshot snapshot, HmManifestPin **pin);
 extern void hm_manifest_release(HmManifestPin *pin);
 
-/* The place of a run in the manifest, or -1 */
+/* The place of a run among those of the delta, or -1 */
 extern int hm_manifest_find(const HmManifest *manifest, int64 id);
 
 /* Call before asking for much working memory, some of which overlays that nobody uses may hold. */
@@ -72,9 +79,24 @@ extern void hm_manifests_at_transaction_end(void);
 static inline bool
 hm_manifest_is_known_empty(const HmManifest *manifest)
 {
-	return manifest->nruns == 0 && manifest->loose == HM_LOOSE_NONE;
+	return manifest->nruns == 0 && manifest->nbottom == 0 && manifest->loose == HM_LOOSE_NONE;
 }
 
+/* The runs of both kinds, numbered from 0 */
+static inline int
+hm_manifest_all_runs(const HmManifest *manifest)
+{
+	return manifest->nbottom + manifest->nruns;
+}
+
+static inline HmRun *
+hm_manifest_run(const HmManifest *manifest, int number)
+{
+	return number < manifest->nbottom ? manifest->bottom[number]
+									  : manifest->runs[number - manifest->nbottom];
+}
+
+/* Those of the delta */
 static inline int64
 hm_manifest_entries_in_runs(const HmManifest *manifest)
 {

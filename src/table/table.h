@@ -13,6 +13,23 @@
 #include "merge/merge.h"
 #include "storage/store.h"
 
+/* What the planner last found */
+typedef struct HmEstimates
+{
+	/* It cannot count many loose entries for every query. */
+	double pending;
+	TimestampTz oldest;
+	TimestampTz counted_at;
+
+	double delta_runs;
+	double delta_pages;
+	double bottom_runs;
+	double bottom_rows;
+	double bottom_pages; /* of their blocks */
+	double heap_rows;	 /* this and the next are set only if there are bottom runs */
+	double heap_pages;
+} HmEstimates;
+
 typedef struct HmTable
 {
 	Oid relid;
@@ -35,7 +52,8 @@ typedef struct HmTable
 
 	/* Why records cannot wait in the delta; NULL if they can.  See deferral.h. */
 	const char *merges_on_write_because;
-	bool record_at_a_time; /* ... nor even in a batch */
+	bool record_at_a_time;		   /* ... nor even in a batch */
+	const char *heap_base_because; /* though the rule asks for a sorted one; or NULL */
 	List *index_checks;
 	bool indexes_run_user_code;
 
@@ -45,10 +63,7 @@ typedef struct HmTable
 	bool mostly_adds; /* the last sweep found few of its keys in the base */
 	bool merged_last; /* see backlog.c */
 
-	/* For the planner, which cannot count many loose entries for every query */
-	double estimated_pending;
-	TimestampTz estimated_oldest;
-	TimestampTz estimated_at;
+	HmEstimates estimates;
 } HmTable;
 
 /* The access method.  It is filled in when the library is loaded. */
@@ -77,6 +92,14 @@ hm_table_defers(const HmTable *table)
 {
 	return hm_table_has_key(table) && table->rule->table_type == HM_MERGE_ON_READ &&
 		   table->merges_on_write_because == NULL;
+}
+
+/* Does compaction end in the bottom runs?  If not, it empties any that the table still has. */
+static inline bool
+hm_table_is_sorted(const HmTable *table)
+{
+	return hm_table_has_key(table) && table->rule->base_layout == HM_LAYOUT_SORTED &&
+		   table->heap_base_because == NULL;
 }
 
 /*

@@ -41,6 +41,8 @@ typedef struct HmTableXact
 	bool nothing_pending; /* nor is any key locked; this cannot change while in row mode */
 	bool compacted;		  /* it has taken records out of the delta that others still see */
 
+	bool key_was_reindexed; /* see HmXact */
+
 	bool needs_instant;	   /* it has rows in the delta that await one */
 	int64 nrecords;		   /* sent to the delta, or to a batch that is bound for it */
 	CommandId appended_at; /* the command counter when it last stored some there */
@@ -94,6 +96,7 @@ typedef struct HmXact
 	HmBatches batches;
 	struct HmSpool *spool;			  /* write/spool.c */
 	struct HmExtraCommands *commands; /* table/commands.c */
+	struct HmLastBlock *last_block;	  /* read/bottom.c */
 	List *counts;					  /* table/counters.c */
 } HmXact;
 

@@ -46,9 +46,14 @@ SELECT pg_extension_config_dump('hudimerge.dumped_marks',
 
 CREATE FUNCTION hudimerge.table_levels(
         tbl regclass, OUT runs bigint, OUT levels integer, OUT run_bytes bigint,
-        OUT write_amplification double precision, OUT writers_slowed interval)
+        OUT write_amplification double precision, OUT writers_slowed interval,
+        OUT sorted_rows bigint, OUT sorted_bytes bigint)
     LANGUAGE c STABLE STRICT COST 10000 AS 'MODULE_PATHNAME', 'hm_sql_table_levels';
 COMMENT ON FUNCTION hudimerge.table_levels(regclass) IS 'internal: part of the view hudimerge.tables';
+
+CREATE FUNCTION hudimerge.table_layout(tbl regclass, OUT base_layout text, OUT heap_base_because text)
+    LANGUAGE c STABLE STRICT COST 10000 AS 'MODULE_PATHNAME', 'hm_sql_table_layout';
+COMMENT ON FUNCTION hudimerge.table_layout(regclass) IS 'internal: part of the view hudimerge.tables';
 
 CREATE FUNCTION hudimerge.compaction_due(tbl regclass) RETURNS boolean
     LANGUAGE c STRICT COST 10000 AS 'MODULE_PATHNAME', 'hm_sql_compaction_due';
@@ -81,9 +86,10 @@ SELECT c.oid::regclass AS table_name,
        s.merges_on_write_because, s.pending_records, s.pending_bytes,
        hudimerge.count_tombstones(c.oid) AS tombstones, s.last_compaction, s.last_error,
        s.oldest_pending_age, s.records_received, s.records_won, s.records_late, s.records_deleted,
-       s.records_superseded, l.runs, l.levels, l.run_bytes, l.write_amplification, l.writers_slowed
+       s.records_superseded, l.runs, l.levels, l.run_bytes, l.write_amplification, l.writers_slowed,
+       b.base_layout, b.heap_base_because, l.sorted_rows, l.sorted_bytes
 FROM pg_catalog.pg_class c, hudimerge.options(c.oid) options, hudimerge.table_status(c.oid) s,
-     hudimerge.table_levels(c.oid) l
+     hudimerge.table_levels(c.oid) l, hudimerge.table_layout(c.oid) b
 WHERE (c.relkind = 'r' AND c.relam = (SELECT oid FROM pg_catalog.pg_am WHERE amname = 'hudimerge')
        OR c.relkind = 'p' AND EXISTS (SELECT FROM pg_catalog.pg_constraint
                                       WHERE conrelid = c.oid AND conname = 'hudimerge_rule'))
@@ -102,3 +108,13 @@ BEGIN
 END
 $$;
 COMMENT ON TABLE hudimerge.blocks IS 'internal: the runs that release 1.0 wrote';
+
+-- The tables of release 1.0 keep their heap base.
+CREATE FUNCTION hudimerge.keep_heap_base(regclass) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'hm_sql_keep_heap_base';
+SELECT hudimerge.keep_heap_base(oid) FROM pg_class
+WHERE relpersistence <> 't'
+  AND (relkind = 'r' AND relam = (SELECT oid FROM pg_am WHERE amname = 'hudimerge')
+       OR relkind = 'p' AND oid IN (SELECT conrelid FROM pg_constraint WHERE conname = 'hudimerge_rule'))
+ORDER BY oid;
+DROP FUNCTION hudimerge.keep_heap_base(regclass);

@@ -64,6 +64,12 @@ hm_delay_point(void)
 		sleep_left_us -= sleep_off(sleep_left_us);
 }
 
+bool
+hm_delay_is_on(void)
+{
+	return sharers > 0;
+}
+
 void
 hm_delay_begin(int workers)
 {

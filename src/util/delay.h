@@ -20,6 +20,8 @@ extern void hm_delay_point(void);
  */
 extern int64 hm_delay_owed_us(void);
 
+extern bool hm_delay_is_on(void);
+
 /* For the worker: start counting for a step.  The cost limit is split among 'workers'. */
 extern void hm_delay_begin(int workers);
 

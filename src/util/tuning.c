@@ -15,6 +15,7 @@ int hm_min_part_records = 256;
 int hm_scan_window_keys = 256;
 int hm_max_slice_keys = 0;
 int hm_shortcut_after_rows = 8;
+int hm_assumed_layout = HM_ASSUME_NOTHING;
 
 static void
 define(const char *name, const char *description, int *variable, int least)
@@ -34,6 +35,15 @@ define_hidden(const char *name, const char *description, int *variable, int leas
 void
 hm_tuning_init(void)
 {
+	static const struct config_enum_entry layouts[] = {{"none", HM_ASSUME_NOTHING, false},
+													   {"sorted", HM_ASSUME_SORTED, false},
+													   {"heap", HM_ASSUME_HEAP, false},
+													   {NULL}};
+
+	DefineCustomEnumVariable("hudimerge.assume_layout",
+							 "Base layout of the tables that name none, whatever wal_level is.",
+							 NULL, &hm_assumed_layout, hm_assumed_layout, layouts, PGC_SUSET,
+							 GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
 	define("hudimerge.min_run_records", "Fewest records of a batch that is stored as a run.",
 		   &hm_min_run_records, 1);
 	define("hudimerge.pack_after_records", "Number of loose records that are packed into a run.",

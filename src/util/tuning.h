@@ -13,6 +13,16 @@ extern int hm_scan_window_keys;
 extern int hm_max_slice_keys;
 extern int hm_shortcut_after_rows;
 
+/* For running the same tests under each layout */
+typedef enum HmAssumedLayout
+{
+	HM_ASSUME_NOTHING,
+	HM_ASSUME_SORTED,
+	HM_ASSUME_HEAP
+} HmAssumedLayout;
+
+extern int hm_assumed_layout;
+
 extern void hm_tuning_init(void);
 
 #endif

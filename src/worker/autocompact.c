@@ -11,10 +11,12 @@
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/lmgr.h"
+#include "utils/hsearch.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "compact/backlog.h"
+#include "compact/compact.h"
 #include "compact/expire.h"
 #include "history/clean.h"
 #include "storage/commits.h"
@@ -28,6 +30,12 @@
  */
 #define STAY_FOR_HISTORY_MS 60000
 #define COMMITS_PER_CLEAN_UP 20000
+
+/* Rows that are taken back add to the backlog, and must not be what slows writers. */
+#define MAX_LOAD_TO_TAKE_BACK 0.7
+
+/* Passes are at least this far apart, whatever compact_after says. */
+#define MIN_PASS_INTERVAL_MS 1000
 
 static void
 begin_transaction(void)
@@ -96,6 +104,72 @@ try_open(Oid relid, bool *busy)
 	return rel;
 }
 
+/* This worker's passes over the heaps of sorted tables, by OID */
+typedef struct HeapPass
+{
+	Oid relid;
+	TimestampTz noted_at;
+	HmTakeBack pass; /* for the rows that were there then */
+} HeapPass;
+
+static void
+note_heap(HeapPass *heap)
+{
+	heap->noted_at = GetCurrentTimestamp();
+	heap->pass = (HmTakeBack){ReadNextTransactionId()};
+}
+
+static HeapPass *
+pass_of(Oid relid)
+{
+	static HTAB *passes = NULL;
+	HeapPass *heap;
+	bool found;
+
+	if (passes == NULL)
+		passes = hash_create("hudimerge heap passes", 16,
+							 &(HASHCTL){.keysize = sizeof(Oid), .entrysize = sizeof(HeapPass)},
+							 HASH_ELEM | HASH_BLOBS);
+	heap = hash_search(passes, &relid, HASH_ENTER, &found);
+	if (!found)
+		note_heap(heap);
+	return heap;
+}
+
+/*
+ * Take back some of the rows that have been in the heap for compact_after.  That waits for the end
+ * of a round, and gives way to the next once it is overdue.  It takes the compaction lock.
+ */
+static HmAutocompactResult
+take_back_if_due(Relation rel, const HmUrgency *urgency)
+{
+	const HmTable *table = hm_table_get(rel);
+	HmReader reader;
+	HeapPass *heap;
+	bool in_round;
+	bool has_some;
+
+	if (!hm_table_is_sorted(table) || !hm_reader_open_latest(&reader, rel))
+		return HM_NOTHING_TO_DO;
+	in_round = reader.manifest->folded_before != HM_INSTANT_NONE;
+	has_some = !in_round && hm_may_take_back(&reader);
+	hm_reader_close_latest(&reader);
+	if (!has_some)
+		return HM_NOTHING_TO_DO;
+
+	heap = pass_of(table->relid);
+	if (!hm_is_older_than(heap->noted_at, table->rule->compact_after) ||
+		!TimestampDifferenceExceeds(heap->noted_at, GetCurrentTimestamp(), MIN_PASS_INTERVAL_MS) ||
+		urgency->merge_first || urgency->load >= MAX_LOAD_TO_TAKE_BACK || hm_awaits_reindex(rel) ||
+		!hm_lock_compaction(table->relid, false))
+		return HM_WAITING;
+	pgstat_report_activity(STATE_RUNNING, psprintf("compacting %s", RelationGetRelationName(rel)));
+	hm_take_back_step(rel, &heap->pass);
+	if (heap->pass.is_done)
+		note_heap(heap);
+	return HM_WORKED;
+}
+
 /*
  * Take one step of compaction if one is due and the compaction lock is free.  The caller has the
  * table open, and commits afterwards.
@@ -105,13 +179,17 @@ compact_if_due(Relation rel, bool expire)
 {
 	const HmTable *table = hm_table_get(rel);
 	HmUrgency urgency = hm_urgency(rel);
+	HmAutocompactResult of_heap;
 
 	if (!hm_table_has_key(table) || !table->rule->auto_compact)
 		return HM_NOTHING_TO_DO;
+	of_heap = take_back_if_due(rel, &urgency);
+	if (of_heap == HM_WORKED)
+		return HM_WORKED;
 	if (!urgency.fold && expire && hm_has_expired_tombstones(rel))
 		urgency = (HmUrgency){.fold = true};
 	if (!hm_is_due(&urgency))
-		return urgency.waiting ? HM_WAITING : HM_NOTHING_TO_DO;
+		return urgency.waiting ? HM_WAITING : of_heap;
 	if (hm_compaction_is_failing(table) || hm_awaits_reindex(rel) ||
 		!hm_lock_compaction(table->relid, false))
 		return HM_WAITING;

@@ -5,8 +5,8 @@
  * Workers look at these often, however many other tables there are.  The list is only a hint: a
  * table that it has no room for is found by the next survey of them all.
  */
-#ifndef HM_WATCH_H
-#define HM_WATCH_H
+#ifndef HM_WORKER_WATCH_H
+#define HM_WORKER_WATCH_H
 
 #include "nodes/pg_list.h"
 

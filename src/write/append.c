@@ -128,7 +128,7 @@ void
 hm_hold_absent_key(const HmTable *table, const Datum *key, CommandId cid)
 {
 	/* One command can still see it.  The lowest instant keeps it from hiding any record. */
-	HmOrigin origin = {table->store, cid, HM_INSTANT_NONE + 1};
+	HmOrigin origin = {table->store, cid, HM_INSTANT_LOWEST};
 	ItemPointerData tid = hm_delta_add_barrier(&origin, key, hm_take_steps(1), NULL);
 	HmDeltaScan scan;
 

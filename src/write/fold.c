@@ -181,6 +181,8 @@ write_row(HmFold *fold, const Datum *key, CommandId cid)
 			hm_hold_absent_key(fold->table, key, cid);
 		return true;
 	}
+	fold->writer.only_moves = base == NULL && hm_group_has_state(&fold->group) &&
+							  row->t_data == fold->group.records[0].tuple.t_data;
 	if (base == NULL)
 		hm_writer_insert(&fold->writer, row, cid, version);
 	else if (!hm_writer_update(&fold->writer, &base->t_self, row, cid, version))

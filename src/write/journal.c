@@ -21,7 +21,7 @@ hm_state_before_group(HmKeyReader *keys, const HmGroup *group)
 	HmGroup none = *group;
 	HmKeyState state;
 
-	none.nrecords = 0;
+	none.nrecords = hm_group_has_state(group);
 	hm_key_reader_merge(keys, &none, true, &state);
 	return (HmReplay){state.row, state.marks};
 }
@@ -77,7 +77,7 @@ typedef struct Truncation
 static void
 journal_pending(Truncation *truncation, HmReader *reader)
 {
-	HmCursor *cursor = hm_cursor_begin(reader, &(HmCursorOptions){0});
+	HmCursor *cursor = hm_cursor_begin(reader, &(HmCursorOptions){.bottom = HM_BOTTOM_BENEATH});
 	HmKeyReader keys;
 	HmGroup *group;
 
@@ -87,7 +87,7 @@ journal_pending(Truncation *truncation, HmReader *reader)
 		MemoryContext caller = MemoryContextSwitchTo(truncation->per_key);
 		HmReplay state = hm_state_before_group(&keys, group);
 
-		for (int i = 0; i < group->nrecords; i++)
+		for (int i = hm_group_has_state(group); i < group->nrecords; i++)
 		{
 			HmEvent event = hm_replay_record(reader->table, &state, &group->records[i]);
 

@@ -137,8 +137,8 @@ hm_was_only_folded(const HmRowRequest *request, TM_Result result, const TM_Failu
 
 	if (result == TM_SelfModified)
 		return hm_is_fold_command(failure->cmax);
-	return (result == TM_Updated || result == TM_Deleted) && store->logged &&
-		   IsolationUsesXactSnapshot() && hm_commits_was_compaction(store, failure->xmax);
+	return (result == TM_Deleted || (result == TM_Updated && IsolationUsesXactSnapshot())) &&
+		   store->logged && hm_commits_was_compaction(store, failure->xmax);
 }
 
 /* Report that this transaction changed the row, in the statement that command 'by' stands for. */
@@ -465,6 +465,20 @@ hm_settle_key(Relation rel, const Datum *key, CommandId cid)
 		fold.needs_barrier = true;
 	} while (!hm_fold_write(&fold, key, hm_fold_command(cid, fold.claim.base)));
 	hm_fold_end(&fold);
+}
+
+void
+hm_bring_to_heap(Relation rel, const Datum *key)
+{
+	HmReader reader;
+	HmGroup group;
+
+	if (!hm_table_has_key(hm_table_get(rel)) || !hm_reader_open_latest(&reader, rel))
+		return;
+	hm_reader_lookup_to_merge(&reader, key, &group);
+	hm_reader_close_latest(&reader);
+	if (hm_group_has_state(&group))
+		hm_settle_key(rel, key, GetCurrentCommandId(true));
 }
 
 HeapTuple

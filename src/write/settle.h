@@ -48,7 +48,7 @@ extern HmRowStanding hm_row_standing(const HmRowRequest *request, HeapTuple row)
  */
 extern bool hm_is_settled_by_update(const HmRowRequest *request, HeapTuple version);
 
-/* Did heap refuse a settled row only because a fold or compaction has replaced it? */
+/* Did heap refuse a settled row only because a fold or compaction has replaced or moved it? */
 extern bool hm_was_only_folded(const HmRowRequest *request, TM_Result result,
 							   const TM_FailureData *failure);
 
@@ -69,6 +69,9 @@ extern void hm_index_settled_row(Relation rel, HeapTuple row, const HmNewVersion
  * snapshot.
  */
 extern void hm_settle_key(Relation rel, const Datum *key, CommandId cid);
+
+/* The same only if the key has a state, so that its marks can be changed in the side table. */
+extern void hm_bring_to_heap(Relation rel, const Datum *key);
 
 /*
  * For ON CONFLICT DO NOTHING, which takes no lock: a copy of the key's row if others' records are

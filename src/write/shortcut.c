@@ -134,7 +134,6 @@ look_up(HmShortcut *shortcut, ItemPointer tid, HeapTuple version, HmSeenRow *see
 	bool is_virtual = hm_tid_is_virtual(tid);
 	HeapTuple named = is_virtual ? hm_kept_record(shortcut->blocks, tid) : version;
 	Datum key[INDEX_MAX_KEYS];
-	ItemPointerData merged_tid;
 	HmKeyState state;
 
 	if (named == NULL && (!is_virtual || (named = hm_record_at(reader->table, tid)) == NULL))
@@ -155,19 +154,15 @@ look_up(HmShortcut *shortcut, ItemPointer tid, HeapTuple version, HmSeenRow *see
 	if (hm_group_has_own_barrier(&seen->group))
 		return false;
 
-	seen->base = find_base(shortcut, reader, key);
+	seen->base = hm_group_has_state(&seen->group) ? NULL : find_base(shortcut, reader, key);
 	hm_merge_group(reader, &seen->group, seen->base, shortcut->may_have_marks, false, &state);
 	if (state.row == NULL)
 		return false;
 	seen->tally = state.tally;
 	seen->row = heap_copytuple(state.row);
 	seen->row->t_tableOid = reader->table->relid;
-	merged_tid = hm_merged_tid(&seen->group);
 	if (state.row != seen->base)
-	{
-		hm_merged_set_header(seen->row->t_data, &seen->group);
-		seen->row->t_self = merged_tid;
-	}
+		hm_name_merged_row(seen->row, hm_entry_of_row(&seen->group, state.row));
 	return ItemPointerEquals(&seen->row->t_self, tid);
 }
 

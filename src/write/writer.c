@@ -135,7 +135,9 @@ hm_writer_insert(HmWriter *writer, HeapTuple row, CommandId cid, HmNewVersion *v
 	TupleTableSlot *slot = load(writer, row);
 
 	hm_note_write(writer->table->relid, cid, false);
-	GetHeapamTableAmRoutine()->tuple_insert(writer->rel, slot, cid, 0, NULL);
+	GetHeapamTableAmRoutine()->tuple_insert(writer->rel, slot, cid,
+											writer->only_moves ? HEAP_INSERT_NO_LOGICAL : 0, NULL);
+	writer->only_moves = false;
 	version->tid = slot->tts_tid;
 	version->indexes = TU_All;
 	ItemPointerSetInvalid(&version->replaces);

@@ -23,6 +23,9 @@ typedef struct HmWriter
 
 	/* Queue the triggers of foreign keys and deferred constraints, under the running statement. */
 	bool queue_triggers;
+
+	/* The next insertion only moves a row out of a state, so logical decoding must not see it. */
+	bool only_moves;
 } HmWriter;
 
 /* What is left to do for a new version. */

@@ -6,6 +6,7 @@ import pytest
 import queries
 from support import plans
 from support.seeds import seeds
+from support.server import heap_base_only
 from support.session import assert_same_rows
 from twins import Shape, Twins
 
@@ -117,6 +118,7 @@ def test_parallel_workers_pool_the_keys_they_met(script, seed, leader):
 
 
 @pytest.mark.parametrize("seed", seeds(1))
+@heap_base_only
 def test_a_hashed_delta_is_given_up_and_made_again(script, seed):
     twins = pending_twins(script, seed)
     db = twins.subject

@@ -1,6 +1,7 @@
 """Statements on many pending rows: the pages that they touch and what they do, beside a heap."""
 import pytest
 from support.fixtures import Database
+from support.server import IS_SORTED
 from support.waiting import outcome
 
 STATEMENTS = {
@@ -62,6 +63,7 @@ def test_upsert_does_not_reread_its_earlier_batches(db, rows):
 @pytest.mark.parametrize("state, times", [("new", 5), ("replaced", 7), ("own", 10),
                                           ("compacted", 15)])
 def test_many_pending_rows_cost_a_few_times_a_heaps(database, db, state, times, rows):
+    times += IS_SORTED * 2
     first = 1 if state == "replaced" else rows + 1
     for name, statement in STATEMENTS.items():
         twins(db, rows)

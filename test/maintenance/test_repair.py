@@ -4,6 +4,7 @@ import contextlib
 import pytest
 
 import tables
+from support.server import IS_SORTED, heap_base_only
 
 
 @contextlib.contextmanager
@@ -47,6 +48,7 @@ def test_lost_records_come_back(db, relations):
 
 
 @pytest.mark.parametrize("reindexed", [False, True])
+@heap_base_only
 def test_a_lost_tombstone_deletes_the_row_that_came_back(db, reindexed):
     tables.create(db)
     db.run("INSERT INTO t VALUES (1, 20, NULL, true), (2, 20, NULL, true), (3, 20, NULL, true)")
@@ -87,10 +89,11 @@ def test_records_sent_while_the_generation_was_lost(database, db, reindexed):
         db.run("REINDEX TABLE hudimerge.generations")
     db = database.session()
     assert problems(db)
-    assert len(repair(db)) == 800
+    assert len(repair(db)) == (1000 if IS_SORTED else 800)  # a sorted base was lost too
     tables.assert_remembers(db)
 
 
+@heap_base_only
 def test_what_was_lost_before_a_truncate_stays_gone(db):
     tables.create(db)
     db.run("INSERT INTO t VALUES (1, 20, NULL, true)")

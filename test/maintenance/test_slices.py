@@ -1,6 +1,7 @@
 """Slices of a round: with more records than memory holds, and with merges between them."""
 import pytest
 
+from support.server import heap_base_only
 from support.session import assert_same_rows, wait_until
 
 ROWS = 30000
@@ -8,6 +9,7 @@ SHUFFLED = f"g * 7919 % {ROWS + 11}"
 
 
 @pytest.mark.parametrize("locked", [False, True])
+@heap_base_only
 def test_a_wide_slice_folds_as_a_heap_would(start_server, locked):
     server = start_server(**{"hudimerge.worker_mem": "1MB", "hudimerge.auto_compact": "off"})
     db = server.session()

@@ -105,7 +105,8 @@ def test_no_room_to_compact(server, db):
     db.run(FLOOD.format("mor", 11000))
     db.compact("mor")
     db.run("VACUUM FULL")
-    db.run("INSERT INTO mor SELECT -g, 99, repeat('x', 256) FROM generate_series(1, 5000) g")
+    db.run("INSERT INTO mor SELECT -g, 99, (SELECT string_agg(md5(g || ' ' || n), '') "
+           "FROM generate_series(1, 8) n) FROM generate_series(1, 5000) g")
     limit = db.value("SELECT pg_relation_size('mor')") + (256 << 10)
     server.stop().start(lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)))
     db = server.session()

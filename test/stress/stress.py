@@ -20,13 +20,15 @@ import psycopg
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 import workload  # noqa: E402
-from support.server import Server  # noqa: E402
+from support.server import IS_SORTED, Server  # noqa: E402
 from support.session import wait_until  # noqa: E402
 
 # Small buffers and frequent checkpoints vary which pages are on disk when the crash comes.
 SETTINGS = {"shared_buffers": "2MB", "max_wal_size": "8MB", "min_wal_size": "2MB",
             "checkpoint_warning": 0, "deadlock_timeout": "20ms", "autovacuum_naptime": "1s",
-            "log_min_error_statement": "panic"}
+            "log_min_error_statement": "panic",
+            # Several bottom runs, and so parallel workers
+            "hudimerge.max_slice_keys": 400 * IS_SORTED}
 
 
 def until_the_crash(db, step):

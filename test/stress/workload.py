@@ -7,8 +7,8 @@ events    event time, with delete events and partial records: equal to the same 
 counters  upserts and UPDATEs both add to a sum: no addition is lost or made twice
 latest    commit time: each transaction writes all the keys, so they all show the same one
 
-Meanwhile an administrator reindexes, rewrites, builds indexes, and splits partitions off parted,
-which is sent the same records as events.
+Meanwhile an administrator reindexes, rewrites, builds indexes, changes layouts, and splits
+partitions off parted, which is sent the same records as events.
 """
 import itertools
 import random
@@ -127,7 +127,7 @@ class Workload:
                 client(self.update, self.mix, self.send_events), client(self.read),
                 client(self.compact),
                 client(self.reindex, self.reindex, self.rewrite, self.build_index,
-                       self.repartition)]
+                       self.repartition, self.change_layout)]
 
     def transaction(self, db, rng, kind, size, statements, level="READ COMMITTED"):
         txn = next(self.numbers)
@@ -212,6 +212,14 @@ class Workload:
         definition = rng.choice(["events (txn)", "events USING brin (ts)", "counters (n)"])
         db.run(f"CREATE INDEX {rng.choice(['', 'CONCURRENTLY'])} extra ON {definition}")
 
+    def change_layout(self, db, rng):
+        """Through the other one, and back.  A crash in between leaves it there for a while."""
+        table = rng.choice(TABLES)
+        other = {"heap": "sorted", "sorted": "heap"}[db.status(table, "base_layout")]
+        db.run(f"ALTER TABLE {table} SET (base_layout = {other})")
+        db.compact(table)
+        db.run(f"ALTER TABLE {table} RESET (base_layout)")
+
     def repartition(self, db, rng):
         """Give a deleted key a partition of its own, or take a partition out and put it back."""
         db.run("BEGIN; LOCK parted")
@@ -265,7 +273,7 @@ class Workload:
         self.last_latest = winner
 
     def did_everything(self):
-        return len(self.done) == 11
+        return len(self.done) == 12
 
     def summary(self):
         return ", ".join(f"{count} {action}" for action, count in sorted(self.done.items()))

@@ -66,10 +66,11 @@ class Table:
         db.assert_sound("t")
 
     def check_to_the_end(self):
-        """The rows stay right when they are folded, and then no page of a run is left."""
+        """The rows stay right when they are folded, and then only a sorted base has pages."""
         self.check()
         self.db.compact("t")
-        self.vacuum_until(lambda: not self.run_blocks())
+        assert self.db.status("t", "run_bytes") == 0
+        self.vacuum_until(self.has_only_live_runs)
         self.check()
         self.db.assert_indexes_sound("t")
 
@@ -88,7 +89,7 @@ class Table:
         return self.db.value("SELECT pg_relation_size('t')") // PAGE
 
     def live_blocks(self):
-        return self.db.status("t", "run_bytes") // PAGE
+        return self.db.status("t", "run_bytes + sorted_bytes") // PAGE
 
     def run_blocks(self):
         """The blocks that have a run's stamp, whether that run is live, retired or lost"""

@@ -8,10 +8,18 @@ import tempfile
 from pathlib import Path
 
 import psycopg
+import pytest
 
 from support.session import Session, literal, wait_until
 
+# Of the tables that name none.  "none" leaves it to the server, as users have it.
+LAYOUT = os.environ.get("HUDIMERGE_LAYOUT", "none")
+
+IS_SORTED = LAYOUT == "sorted"
+heap_base_only = pytest.mark.skipif(IS_SORTED, reason="it looks into a heap base")
+
 SETTINGS = {
+    "hudimerge.assume_layout": LAYOUT,
     "listen_addresses": "",
     "fsync": "off",  # the operating system never crashes here
     "shared_buffers": "16MB",

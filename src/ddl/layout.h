@@ -1,0 +1,23 @@
+/*
+ * layout.h
+ *	  Choosing a new table's base layout, and following a change of it.
+ */
+#ifndef HM_DDL_LAYOUT_H
+#define HM_DDL_LAYOUT_H
+
+#include "ddl/ddl.h"
+#include "rule/settings.h"
+
+/* For a table that gets its first rule: under wal_level = logical, the default is a heap. */
+extern void hm_imply_layout(HmSettings *settings, Oid relid);
+
+/* Is that all that the settings say? */
+extern bool hm_only_implies_layout(const HmSettings *settings);
+
+/*
+ * At the end of a command: move the tables that are no longer sorted to the heap, and see the
+ * others through their new indexes.
+ */
+extern void hm_follow_layouts(HmDdl *ddl);
+
+#endif
