@@ -8,6 +8,8 @@ from server import InvalidRun, Session
 POLL_INTERVAL = 0.1
 # Counting the pending records is a pass over the delta.
 COUNT_INTERVAL = 2
+# The end of one step can make another due a moment later, once no snapshot sees its runs.
+QUIET = 1.5
 LONGEST_IDLE = 5 * 60
 LONGEST_WORK = 2 * 60 * 60
 COMPACTION_DUE = "SELECT hudimerge.compaction_due('trips')"
@@ -21,6 +23,7 @@ def seconds_until_rest(session: Session, rows: int) -> float:
     """
     working = idle = 0.0
     counted = -math.inf
+    quiet_since = time.perf_counter()
     was_due = False
     previous = time.perf_counter()
     while working < LONGEST_WORK and idle < LONGEST_IDLE:
@@ -28,9 +31,10 @@ def seconds_until_rest(session: Session, rows: int) -> float:
         now = time.perf_counter()
         if due or was_due:
             working += now - previous
+            quiet_since = now
         else:
             idle += now - previous
-        if not due and (was_due or now - counted >= COUNT_INTERVAL):
+        if now - quiet_since >= QUIET and now - counted >= COUNT_INTERVAL:
             if session.pending_records() <= rows / 10 and not session.value(COMPACTION_DUE):
                 return working
             counted = now

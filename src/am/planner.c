@@ -44,6 +44,9 @@
 #define TUPLE_COSTS_PER_STATE 4
 #define TUPLE_COSTS_PER_BLOCK 400
 
+/* A first load is read by a sorted scan from this size on, before there is any bottom run. */
+#define MIN_RECORDS_FOR_SORTED_SCAN 100000
+
 static get_relation_info_hook_type next_relation_info = NULL;
 static set_rel_pathlist_hook_type next_pathlist = NULL;
 
@@ -145,6 +148,13 @@ rows_of_base(Relation rel, HmHeapSize heap, double density)
 	return density * heap.pages;
 }
 
+static bool
+suits_sorted_scan(const HmTable *table)
+{
+	return table->estimates.bottom_runs > 0 ||
+		   (table->estimates.pending >= MIN_RECORDS_FOR_SORTED_SCAN && hm_table_is_sorted(table));
+}
+
 /* After VACUUM has emptied the heap, only its index shows that, until the next compaction. */
 static void
 estimate_heap_of_sorted(Relation rel, HmTable *table, HmHeapSize heap, double density)
@@ -206,10 +216,12 @@ estimate_size(Relation rel, int32 *widths, BlockNumber *pages, double *tuples, d
 												  MAXALIGN(get_rel_data_width(rel, widths))));
 	analyzed = (double) oldest == census.oldest ? Min(pending, census.entries) : 0;
 
+	if (suits_sorted_scan(table))
+		estimate_heap_of_sorted(rel, table, heap, density);
+
 	/* Its pages are those that a heap would have, as the planner's costs of a row are for those. */
 	if (table->estimates.bottom_runs > 0)
 	{
-		estimate_heap_of_sorted(rel, table, heap, density);
 		*tuples = rint(rows_of_sorted(&table->estimates, pending, analyzed > 0 ? &census : NULL));
 		*pages = (BlockNumber) Min(ceil(Max(*tuples, 1) / density), MaxBlockNumber);
 		*all_visible = 0;
@@ -371,7 +383,7 @@ on_pathlist(PlannerInfo *root, RelOptInfo *rel, Index number, RangeTblEntry *ent
 
 	if (table != NULL)
 		charge_parallel_bitmap_scans(rel, table);
-	if (table != NULL && table->estimates.bottom_runs > 0 && !IS_DUMMY_REL(rel) &&
+	if (table != NULL && suits_sorted_scan(table) && !IS_DUMMY_REL(rel) &&
 		entry->tablesample == NULL)
 		hm_add_sorted_paths(root, rel, table);
 	if (may_have_pending(table) && !IS_DUMMY_REL(rel) && entry->tablesample == NULL)

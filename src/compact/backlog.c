@@ -191,6 +191,11 @@ hm_urgency(Relation rel)
 
 	urgency.merge = hm_plan_merge(&reader, &backlog, HM_INSTANT_OWN).is_due;
 	urgency.merge_first = urgency.merge && reader.manifest->nruns >= MANY_RUNS;
+
+	/* Runs that a round is about to take, or the last of a stream, are not worth copying first. */
+	if (hm_table_is_sorted(reader.table) && urgency.fold && !urgency.merge_first &&
+		backlog.loose == 0 && (paused || reader.manifest->folded_before == HM_INSTANT_NONE))
+		urgency.merge = false;
 	if (urgency.merge_first || (urgency.merge && backlog.loose > 0))
 		hm_table_hurry(reader.table);
 	if (urgency.merge)

@@ -53,21 +53,30 @@ replace_runs(HmReader *reader, List *replaced, List *written, CommandId cid)
 	}
 }
 
+/* With more indexes, fewer rows fit the memory for sorting.  So the run may become several. */
 void
 hm_renew_parts(HmReader *reader, const HmRun *run, CommandId cid, bool parts)
 {
 	const HmStore *store = reader->table->store;
-	HmRewriteOptions how = {.without_parts = !parts, .memory_kb = maintenance_work_mem};
-	HmPartMaker *maker = hm_rewrite_parts(reader, &how);
-	HmBottomWriter *writer = hm_bottom_writer_begin(store, maker, hm_rewrite_block_rows());
-	MemoryContext caller = MemoryContextSwitchTo(
-		AllocSetContextCreate(CurrentMemoryContext, "hudimerge block", ALLOCSET_DEFAULT_SIZES));
+	HmRewriteOptions how = {.without_parts = !parts};
+	HmPartMaker *maker;
+	HmBottomWriter *writer;
+	MemoryContext caller;
+	int64 pieces;
 
+	hm_size_rewrite(reader->table, &how);
+	pieces = Max((run->nentries + how.run_entries / 2) / how.run_entries, 1);
+	maker = hm_rewrite_parts(reader, &how);
+	writer = hm_bottom_writer_begin(store, maker, hm_rewrite_block_rows());
+	caller = MemoryContextSwitchTo(
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge block", ALLOCSET_DEFAULT_SIZES));
 	for (uint32 page = 0; page < (uint32) run->nblocks; MemoryContextReset(CurrentMemoryContext))
 	{
 		HmColumnBlock *block = hm_columns_open(store, &run->pages, page);
 
 		CHECK_FOR_INTERRUPTS();
+		if (hm_bottom_writer_entries(writer) * pieces >= run->nentries)
+			hm_bottom_writer_cut(writer);
 		for (int row = 0; row < block->nrows; row++)
 			hm_bottom_writer_copy(writer, block, row);
 		page = block->end;

@@ -136,25 +136,54 @@ hm_tournament_start(HmTournament *tournament)
 	return tournament->nstreams > 0 ? announce(tournament, play(tournament, 1)) : -1;
 }
 
+/* 'a' where the mask is set, and 'b' elsewhere */
+static inline uint64
+choose(uint64 mask, uint64 a, uint64 b)
+{
+	return b ^ ((a ^ b) & mask);
+}
+
+/*
+ * Replay for when numbers_decide().  The winner is carried up as a copy, so that no step waits for
+ * a load that depends on the step before.  Its rank says which stream it is.
+ */
+static inline int
+replay_numbers(HmTournament *tournament)
+{
+	Contender best = tournament->streams[tournament->winner];
+
+	for (int node = (tournament->nstreams + tournament->winner) / 2; node > 0; node /= 2)
+	{
+		const Contender *other = &tournament->streams[tournament->losers[node]];
+		uint64 loses = -(uint64) beats_as_number(other, &best);
+
+		tournament->losers[node] = (int) (choose(loses, best.rank, other->rank) % ENDED);
+		best.prefix.words[0] = choose(loses, other->prefix.words[0], best.prefix.words[0]);
+		best.prefix.words[1] = choose(loses, other->prefix.words[1], best.prefix.words[1]);
+		best.rank = choose(loses, other->rank, best.rank);
+	}
+	return (int) (best.rank % ENDED);
+}
+
 int
 hm_tournament_replay(HmTournament *tournament, const Datum *values)
 {
 	const Contender *streams = tournament->streams;
-	bool as_numbers = numbers_decide(tournament->key);
 	int winner = tournament->winner;
 
 	tournament->last_prefix = streams[winner].prefix;
 	set_key(tournament, winner, values);
+	if (numbers_decide(tournament->key))
+		return announce(tournament, replay_numbers(tournament));
 	for (int node = (tournament->nstreams + winner) / 2; node > 0; node /= 2)
 	{
 		int other = tournament->losers[node];
-		int loses = as_numbers ? beats_as_number(&streams[other], &streams[winner])
-							   : beats(tournament, &streams[other], &streams[winner]);
-		int swap = (winner ^ other) & -loses;
 
-		/* Exchange 'winner' and 'other' if the winner lost here, without a branch. */
-		tournament->losers[node] = other ^ swap;
-		winner ^= swap;
+		if (beats(tournament, &streams[other], &streams[winner]))
+		{
+			tournament->losers[node] = winner;
+			winner = other;
+		}
 	}
 	return announce(tournament, winner);
 }

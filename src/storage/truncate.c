@@ -72,27 +72,32 @@ try_to_lock(Relation rel, int attempts)
 	return true;
 }
 
-/* Truncate, if at least 'enough' pages would go. */
+/* Truncate, if at least 'enough' pages would go.  After giving way to a waiter, it goes on. */
 static bool
 truncate_end(Relation rel, BlockNumber enough, int attempts, BufferAccessStrategy strategy)
 {
-	BlockNumber blocks = RelationGetNumberOfBlocks(rel);
-	BlockNumber end;
-
 #if PG_VERSION_NUM < 170000
 	if (old_snapshot_threshold >= 0)
 		return false;
 #endif
-	if (blocks < enough ||
-		find_end(rel, blocks, blocks - enough, false, strategy) > blocks - enough ||
-		!try_to_lock(rel, attempts))
-		return false;
-	blocks = RelationGetNumberOfBlocks(rel);
-	end = find_end(rel, blocks, 0, true, strategy);
-	if (end < blocks)
-		RelationTruncate(rel, end);
-	UnlockRelation(rel, AccessExclusiveLock);
-	return end < blocks;
+	for (bool truncated = false;; truncated = true)
+	{
+		BlockNumber blocks = RelationGetNumberOfBlocks(rel);
+		BlockNumber end;
+
+		if (blocks < enough ||
+			find_end(rel, blocks, blocks - enough, false, strategy) > blocks - enough ||
+			!try_to_lock(rel, attempts))
+			return truncated;
+		blocks = RelationGetNumberOfBlocks(rel);
+		end = find_end(rel, blocks, 0, true, strategy);
+		if (end < blocks)
+			RelationTruncate(rel, end);
+		UnlockRelation(rel, AccessExclusiveLock);
+		if (end == blocks)
+			return truncated;
+		enough = Min(enough, MIN_PAGES);
+	}
 }
 
 bool

@@ -26,7 +26,7 @@ typedef struct HmEstimates
 	double bottom_runs;
 	double bottom_rows;
 	double bottom_pages; /* of their blocks */
-	double heap_rows;	 /* this and the next are set only if there are bottom runs */
+	double heap_rows;	 /* this and the next are set only for a sorted scan */
 	double heap_pages;
 } HmEstimates;
 
