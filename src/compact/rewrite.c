@@ -27,7 +27,7 @@
 /* Each run takes a search by another index a few pages, and each slice writes at least one. */
 #define MAX_RUN_ENTRIES (512 * 1024)
 #define MIN_RUN_ENTRIES (128 * 1024)
-#define MAX_RUN_PAGES ((64 << 20) / BLCKSZ)
+#define MAX_RUN_BYTES (64 << 20)
 #define SMALL 0.5
 
 /* An index's expression can be slow, and the step's locks are held meanwhile. */
@@ -248,7 +248,7 @@ static double
 size_of(const Rewrite *rewrite, int64 entries, int64 pages)
 {
 	return Max((double) entries / (double) rewrite->options->run_entries,
-			   (double) pages / MAX_RUN_PAGES);
+			   (double) pages * BLCKSZ / MAX_RUN_BYTES);
 }
 
 static double
@@ -268,7 +268,7 @@ output_is_full(const Rewrite *rewrite)
 	if (unlikely(rewrite->reader->table->indexes_run_user_code))
 		return size_of_output(rewrite) >= 1;
 	return hm_bottom_writer_entries(rewrite->writer) >= rewrite->options->run_entries ||
-		   hm_bottom_writer_pages(rewrite->writer) >= MAX_RUN_PAGES;
+		   hm_bottom_writer_pages(rewrite->writer) >= MAX_RUN_BYTES / BLCKSZ;
 }
 
 static void

@@ -18,6 +18,7 @@
 #include "ddl/tables.h"
 #include "rule/constraint_read.h"
 #include "table/cache.h"
+#include "table/deferral.h"
 #include "util/tuning.h"
 
 static const HmSetting implied_heap = {HM_IMPLIED, HM_LAYOUT_HEAP};
@@ -27,7 +28,7 @@ hm_imply_layout(HmSettings *settings, Oid relid)
 {
 	if (XLogLogicalInfoActive() && hm_assumed_layout == HM_ASSUME_NOTHING &&
 		settings->of[HM_OPT_BASE_LAYOUT].origin == HM_UNSET &&
-		get_rel_persistence(relid) != RELPERSISTENCE_TEMP)
+		get_rel_persistence(relid) != RELPERSISTENCE_TEMP && hm_extension_is_updated())
 		settings->of[HM_OPT_BASE_LAYOUT] = implied_heap;
 }
 

@@ -97,7 +97,7 @@ hm_bottom_block(const HmTable *table, const HmRun *run, uint32 page)
 static int
 compare_row(HmColumnBlock *block, int row, const Datum *key)
 {
-	Datum values[INDEX_MAX_KEYS];
+	Datum values[INDEX_MAX_KEYS] = {0};
 
 	hm_columns_key(block, row, values);
 	return hm_key_compare(block->store->key, values, key);

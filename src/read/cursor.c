@@ -522,7 +522,7 @@ hm_cursor_next(HmCursor *cursor)
 
 	source = next_source(cursor);
 	hm_group_reset(group);
-	if (gather_state(cursor, source))
+	if (gather_state(cursor, source) && source != NULL)
 		gather_key(cursor, source);
 	else if (group->nentries > 0)
 		hm_key_extract(cursor->key, &group->entries[0].tuple, group->key);

@@ -15,7 +15,7 @@ typedef struct HmKeyRange
 } HmKeyRange;
 
 /* An HmKeyLocator */
-extern int hm_locate_in_range(const Datum *key, void *range);
+extern int hm_locate_in_range(const Datum *key, void *arg);
 
 /*
  * Return a list of at most so many HmKeyRanges in key order, which have about as much of the runs

@@ -322,9 +322,8 @@ consider_columns(HmTable *table, Relation rel)
 			require(table, false, "a constraint covers columns that merging combines");
 }
 
-/* Until ALTER EXTENSION UPDATE, the tables of release 1.0 have nothing that names their layout. */
-static bool
-extension_knows_layouts(void)
+bool
+hm_extension_is_updated(void)
 {
 	return SearchSysCacheExists3(PROCNAMEARGSNSP, CStringGetDatum("table_layout"),
 								 PointerGetDatum(buildoidvector((Oid[]){REGCLASSOID}, 1)),
@@ -355,7 +354,7 @@ hm_decide_deferral(HmTable *table, Relation rel)
 		table->heap_base_because = "its table_type is cow";
 	else if (table->merges_on_write_because != NULL)
 		table->heap_base_because = table->merges_on_write_because;
-	else if (!extension_knows_layouts())
+	else if (!hm_extension_is_updated())
 		table->heap_base_because = "the extension has not been updated";
 }
 

@@ -13,6 +13,9 @@
 
 #include "table/table.h"
 
+/* False under the catalog of release 1.0, whose tables have nothing that names their layout. */
+extern bool hm_extension_is_updated(void);
+
 /* Sets the table's fields from merges_on_write_because to indexes_run_user_code. */
 extern void hm_decide_deferral(HmTable *table, Relation rel);
 

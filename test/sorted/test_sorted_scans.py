@@ -14,7 +14,8 @@ VALUES = {
     "real": "(ARRAY['NaN', '-0', '-Infinity', (n % 999)::text])[1 + abs(n % 4)]",
     "float8": "(ARRAY['NaN', '-0', 'Infinity', (n / 8.0)::text])[1 + abs(n % 4)]",
     "date": "'2000-01-01'::date + (n % 9999)::int", "timestamptz": "to_timestamp(n % 1e9)",
-    "numeric": "n / 7.0", "uuid": "md5(n::text)", "name": "n", '"char"': "chr(65 + abs(n % 9)::int)",
+    "numeric": "n / 7.0", "uuid": "md5(n::text)", "name": "n",
+    '"char"': "chr(65 + abs(n % 9)::int)",
     "interval": "make_interval(secs => n % 1e6)", "int[]": "ARRAY[n % 9, NULL]",
     "text": "repeat(md5(n::text), CASE WHEN n % 97 = 0 THEN 900 ELSE abs(n % 3)::int END)",
     "bytea": "(SELECT string_agg(sha512((n # i)::text::bytea), '') "

@@ -220,6 +220,22 @@ def test_a_long_round_of_1_0_is_finished():
         db.assert_sound("t")
 
 
+@pytest.mark.skipif(RELEASE_1_0 not in EARLIER, reason="needs release 1.0")
+def test_a_table_of_1_0_keeps_its_heap_base_and_its_old_dump_gets_the_default():
+    with Server(EARLIER[RELEASE_1_0]) as server:
+        server.initdb().configure(wal_level="replica", **{"hudimerge.assume_layout": "none"})
+        new_database(server.start(), "layouts").run(
+            "CREATE TABLE t (id int PRIMARY KEY) USING hudimerge; INSERT INTO t VALUES (1)")
+        server.run("pg_dump", "--no-sync", "--format=custom", "--file=old", "layouts")
+        db = update(server, "layouts")
+        assert db.status("t", "base_layout") == "heap"
+        server.run("pg_dump", "--no-sync", "--format=custom", "--file=new", "layouts")
+        for dump, layout in ("old", "sorted"), ("new", "heap"):
+            db.run(f'CREATE DATABASE "{dump}"')
+            server.run("pg_restore", "--exit-on-error", f"--dbname={dump}", dump)
+            assert server.session(dump).status("t", "base_layout") == layout
+
+
 def test_a_sound_update_passes():
     check_update(BINDIR, to="next", like="next")
 
