@@ -69,6 +69,7 @@ CLICKHOUSE_CONFIG = """<yandex>
   <listen_host>127.0.0.1</listen_host><http_port>{port}</http_port>
   <path>{folder}/data/</path><tmp_path>{folder}/tmp/</tmp_path>
   <mark_cache_size>5368709120</mark_cache_size><timezone>UTC</timezone>
+  <logger><level>warning</level><console>1</console></logger>
   <users_config>config.xml</users_config>
   <profiles><default/></profiles><quotas><default/></quotas>
   <users><default><password/><networks><ip>127.0.0.1</ip></networks>
