@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "catalog/pg_collation.h"
 #include "common/string.h"
 #include "lib/stringinfo.h"
@@ -107,7 +108,8 @@ syntax_error(const HmGivenOption *given, const char *detail)
 	static const char *const examples[] = {[HM_KIND_COLUMN] = "a",
 										   [HM_KIND_COLUMNS] = "a, b",
 										   [HM_KIND_ORDERING] = "a, b desc",
-										   [HM_KIND_COLUMN_WORDS] = "a: sum, b: min"};
+										   [HM_KIND_COLUMN_WORDS] = "a: sum, b: min",
+										   [HM_KIND_GROUPS] = "a_at: a, b; c_at: c"};
 
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("invalid value for option \"%s\": \"%s\"", given->spelling, given->text),
@@ -127,12 +129,13 @@ skip_spaces(const char *at)
 
 /* Read an unquoted word, which may be empty, and move the cursor past it and any spaces. */
 static char *
-read_word(const char **cursor)
+read_word(const HmGivenOption *given, const char **cursor)
 {
+	const char *stops = hm_options[given->id].kind == HM_KIND_GROUPS ? ",:\";" : ",:\"";
 	const char *start = skip_spaces(*cursor);
 	const char *end = start;
 
-	while (*end != '\0' && *end != ',' && *end != ':' && *end != '"' && !scanner_isspace(*end))
+	while (strchr(stops, *end) == NULL && !scanner_isspace(*end))
 		end++;
 	*cursor = skip_spaces(end);
 	return pnstrdup(start, end - start);
@@ -146,7 +149,7 @@ read_name(const HmGivenOption *given, const char **cursor)
 	StringInfoData name;
 
 	if (*at != '"')
-		return read_word(cursor);
+		return read_word(given, cursor);
 
 	initStringInfo(&name);
 	for (at++; *at != '"' || at[1] == '"'; at++)
@@ -170,16 +173,71 @@ read_qualifier(const HmGivenOption *given, const char **cursor)
 	switch (hm_options[given->id].kind)
 	{
 		case HM_KIND_ORDERING:
-			word = read_word(cursor);
+			word = read_word(given, cursor);
 			return *word == '\0' ? 0 : hm_read_keyword(given, word);
 		case HM_KIND_COLUMN_WORDS:
 			if (**cursor != ':')
 				syntax_error(given, "A column is not followed by a colon.");
 			(*cursor)++;
-			return hm_read_keyword(given, read_word(cursor));
+			return hm_read_keyword(given, read_word(given, cursor));
 		default:
 			return 0;
 	}
+}
+
+/* Read a name, and return its column, which must not be in the list yet. */
+static AttrNumber
+read_new_column(const HmGivenOption *given, const char **cursor, TupleDesc desc, List *columns)
+{
+	char *name = read_name(given, cursor);
+	AttrNumber attnum;
+
+	if (*name == '\0')
+		syntax_error(given, "A column name is missing.");
+	attnum = require_column(given, desc, name);
+	if (hm_lists_column(columns, attnum))
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+				errmsg("column \"%s\" appears twice in option \"%s\"", hm_column_name(desc, attnum),
+					   given->spelling));
+	return attnum;
+}
+
+/* The last group may end in a semicolon too. */
+static List *
+read_groups(const HmGivenOption *given, TupleDesc desc)
+{
+	const char *cursor = given->text;
+	List *columns = NIL;
+
+	do
+	{
+		columns =
+			lappend(columns, hm_listed_column(read_new_column(given, &cursor, desc, columns), 1));
+		if (*cursor != ':')
+			syntax_error(given, "A group's ordering column is not followed by a colon.");
+		do
+		{
+			cursor++;
+			columns = lappend(columns,
+							  hm_listed_column(read_new_column(given, &cursor, desc, columns), 0));
+		} while (*cursor == ',');
+
+		if (*cursor == ';')
+			cursor = skip_spaces(cursor + 1);
+		else if (*cursor != '\0')
+			syntax_error(given, "A comma or a semicolon is missing.");
+	} while (*cursor != '\0');
+	return columns;
+}
+
+int
+hm_most_columns(const HmOption *option)
+{
+	if (option->kind == HM_KIND_COLUMN)
+		return 1;
+	return option->kind > HM_KIND_ORDERING || option == &hm_options[HM_OPT_INSERT_ONLY]
+			   ? MaxTupleAttributeNumber
+			   : INDEX_MAX_KEYS;
 }
 
 List *
@@ -188,6 +246,9 @@ hm_read_columns(const HmGivenOption *given, TupleDesc desc)
 	HmOptionKind kind = hm_options[given->id].kind;
 	const char *cursor = given->text;
 	List *columns = NIL;
+
+	if (kind == HM_KIND_GROUPS)
+		return read_groups(given, desc);
 
 	/* A lone name needs no quotes, whatever is in it, unless it could be a list. */
 	if (kind != HM_KIND_COLUMN_WORDS && strpbrk(cursor, ",\"") == NULL)
@@ -200,18 +261,9 @@ hm_read_columns(const HmGivenOption *given, TupleDesc desc)
 
 	for (;;)
 	{
-		char *name = read_name(given, &cursor);
-		AttrNumber attnum;
+		AttrNumber attnum = read_new_column(given, &cursor, desc, columns);
 
-		if (*name == '\0')
-			syntax_error(given, "A column name is missing.");
-		attnum = require_column(given, desc, name);
-		if (hm_lists_column(columns, attnum))
-			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
-					errmsg("column \"%s\" appears twice in option \"%s\"",
-						   hm_column_name(desc, attnum), given->spelling));
 		columns = lappend(columns, hm_listed_column(attnum, read_qualifier(given, &cursor)));
-
 		if (*cursor == '\0')
 			break;
 		if (kind == HM_KIND_COLUMN)
@@ -219,8 +271,7 @@ hm_read_columns(const HmGivenOption *given, TupleDesc desc)
 		if (*cursor++ != ',')
 			syntax_error(given, "A comma is missing.");
 	}
-
-	if (kind != HM_KIND_COLUMN_WORDS && list_length(columns) > INDEX_MAX_KEYS)
+	if (list_length(columns) > hm_most_columns(&hm_options[given->id]))
 		ereport(ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS),
 				errmsg("option \"%s\" cannot name more than %d columns", given->spelling,
 					   INDEX_MAX_KEYS));
@@ -234,6 +285,26 @@ quote_name(const char *name)
 	return strpbrk(name, ",:\" \t\n\r\f\v") != NULL ? quote_identifier(name) : name;
 }
 
+static char *
+groups_to_text(List *columns, TupleDesc desc)
+{
+	const char *separator = "";
+	StringInfoData text;
+	ListCell *cell;
+
+	initStringInfo(&text);
+	foreach (cell, columns)
+	{
+		HmListedColumn *column = lfirst(cell);
+		const char *name = hm_column_name(desc, column->attnum);
+
+		appendStringInfo(&text, "%s%s", column->word != 0 && text.len > 0 ? "; " : separator,
+						 strchr(name, ';') != NULL ? quote_identifier(name) : quote_name(name));
+		separator = column->word != 0 ? ": " : ", ";
+	}
+	return text.data;
+}
+
 char *
 hm_columns_to_text(HmOptionId id, List *columns, TupleDesc desc)
 {
@@ -241,6 +312,8 @@ hm_columns_to_text(HmOptionId id, List *columns, TupleDesc desc)
 	StringInfoData text;
 	ListCell *cell;
 
+	if (option->kind == HM_KIND_GROUPS)
+		return groups_to_text(columns, desc);
 	initStringInfo(&text);
 	foreach (cell, columns)
 	{

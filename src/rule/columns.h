@@ -12,7 +12,7 @@
 typedef struct HmListedColumn
 {
 	AttrNumber attnum;
-	int word; /* the value of the keyword that goes with it, or 0 */
+	int word; /* the value of the keyword that goes with it, or 0; 1 if it begins a group */
 } HmListedColumn;
 
 /* Allocate an element for a list of columns. */
@@ -25,6 +25,9 @@ extern bool hm_lists_column(List *columns, AttrNumber attnum);
  * ambiguous or repeated.
  */
 extern List *hm_read_columns(const HmGivenOption *given, TupleDesc desc);
+
+/* How many columns an option may name */
+extern int hm_most_columns(const HmOption *option);
 
 /* The option value that hm_read_columns() would parse into this list. */
 extern char *hm_columns_to_text(HmOptionId id, List *columns, TupleDesc desc);

@@ -91,9 +91,9 @@ read_columns(ConstraintReader *reader, const HmOption *option, char *text)
 		require(reader, value >= 0);
 		columns = lappend(columns, hm_listed_column(var->varattno, value));
 	}
+	require(reader, columns != NIL && list_length(columns) <= hm_most_columns(option));
 	require(reader,
-			option->kind == HM_KIND_COLUMN_WORDS ||
-				list_length(columns) <= (option->kind == HM_KIND_COLUMN ? 1 : INDEX_MAX_KEYS));
+			option->kind != HM_KIND_GROUPS || ((HmListedColumn *) linitial(columns))->word != 0);
 	return columns;
 }
 
@@ -145,6 +145,7 @@ read_setting(ConstraintReader *reader, HmSettings *settings, char *text)
 		case HM_KIND_COLUMNS:
 		case HM_KIND_ORDERING:
 		case HM_KIND_COLUMN_WORDS:
+		case HM_KIND_GROUPS:
 			setting->columns = read_columns(reader, &hm_options[id], text);
 			break;
 		case HM_KIND_TEXT:

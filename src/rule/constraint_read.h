@@ -12,11 +12,12 @@
 #define HM_RULE_CONSTRAINT_NAME "hudimerge_rule"
 #define HM_RULE_CONSTRAINT_FORMAT "v1"
 
-/* The key has a constraint of its own, and "arrival" is only for the staging functions. */
+/* The first two are shorthands, and the others are only for functions. */
 static inline bool
 hm_option_is_stored(HmOptionId id)
 {
-	return id != HM_OPT_PRIMARY_KEY && id != HM_OPT_ARRIVAL;
+	return id != HM_OPT_PRIMARY_KEY && id != HM_OPT_GLOBAL_KEY && id != HM_OPT_ARRIVAL &&
+		   id != HM_OPT_ON_ERROR;
 }
 
 /* The table's rule constraint, or NULL.  The result points into the relcache entry. */

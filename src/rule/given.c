@@ -233,6 +233,10 @@ hm_options_from_sql(List *defelems, bool reset, List **heap_options)
 					errmsg("option \"%s\" is for the staging functions only", name),
 					errhint("In a table, records arrive in commit order. To order them by a "
 							"column, use the option \"ordering\"."));
+		if (id == HM_OPT_ON_ERROR)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("option \"%s\" is not an option of a table", name),
+					errhint("Give it to upsert(), apply_changes() or apply_messages()."));
 		if (reset && def->arg != NULL)
 			ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
 					errmsg("RESET takes no value for option \"%s\"", name));
@@ -278,21 +282,22 @@ jsonb_scalar(const JsonbValue *value, const char *name)
 	}
 }
 
-/* The option's value as text.  For a list of columns, an array's elements are joined by commas. */
+/* The option's value as text.  For a list of columns, an array's elements are joined. */
 static char *
 jsonb_value(const JsonbValue *value, HmOptionId id, const char *name)
 {
 	HmOptionKind kind = hm_options[id].kind;
+	const char *separator = kind == HM_KIND_GROUPS ? "; " : ", ";
 	StringInfoData list;
 
 	if (value->type != jbvBinary || !JsonContainerIsArray(value->val.binary.data) ||
-		(kind != HM_KIND_COLUMNS && kind != HM_KIND_ORDERING && kind != HM_KIND_COLUMN_WORDS))
+		kind < HM_KIND_COLUMNS || kind > HM_KIND_GROUPS)
 		return jsonb_scalar(value, name);
 
 	initStringInfo(&list);
 	for (uint32 i = 0; i < JsonContainerSize(value->val.binary.data); i++)
 		appendStringInfo(
-			&list, "%s%s", i > 0 ? ", " : "",
+			&list, "%s%s", i > 0 ? separator : "",
 			jsonb_scalar(getIthJsonbValueFromContainer(value->val.binary.data, i), name));
 	return list.data;
 }

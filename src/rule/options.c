@@ -32,6 +32,7 @@ static const HmKeyword partial_updates[] = {{"none", HM_PARTIAL_NONE},
 											{"ignore_nulls", HM_PARTIAL_IGNORE_NULLS},
 											{"ignore_defaults", HM_PARTIAL_IGNORE_DEFAULTS},
 											{"fill_unavailable", HM_PARTIAL_FILL_UNAVAILABLE},
+											{"ignore_unlisted", HM_PARTIAL_IGNORE_UNLISTED},
 											{NULL}};
 
 static const HmKeyword column_merges[] = {{"sum", HM_COLUMN_SUM},
@@ -51,6 +52,18 @@ static const HmKeyword table_types[] = {{"mor", HM_MERGE_ON_READ},
 static const HmKeyword base_layouts[] = {
 	{"sorted", HM_LAYOUT_SORTED}, {"heap", HM_LAYOUT_HEAP}, {NULL}};
 
+static const HmKeyword reports[] = {
+	{"record", HM_REPORT_RECORD}, {"outcome", HM_REPORT_OUTCOME}, {NULL}};
+
+/* Whether INSERT alone will do */
+static const HmKeyword privileges[] = {{"update", false}, {"insert", true}, {NULL}};
+
+/* Whether to set bad records aside */
+static const HmKeyword error_actions[] = {{"fail", false}, {"reject", true}, {NULL}};
+
+/* Whether a column begins a group, as the rule constraint says it */
+static const HmKeyword group_roles[] = {{"orders", true}, {NULL}};
+
 static const HmKeyword switches[] = {{"on", true},	   {"off", false}, {"true", true},
 									 {"false", false}, {"yes", true},  {"no", false},
 									 {"1", true},	   {"0", false},   {NULL}};
@@ -59,11 +72,13 @@ static const HmKeyword switches[] = {{"on", true},	   {"off", false}, {"true", t
 const HmOption hm_options[HM_NUM_OPTIONS] = {
 	[HM_OPT_PRIMARY_KEY] = {"primary_key", HM_KIND_COLUMNS, NULL, NULL,
 		{"primaryKey", "hoodie.datasource.write.recordkey.field", "hoodie.table.recordkey.fields"}},
+	[HM_OPT_GLOBAL_KEY] = {"global_key", HM_KIND_KEYWORD, switches},
 	[HM_OPT_PAYLOAD] = {"payload", HM_KIND_PAYLOAD, NULL, NULL,
 		{"payloadClass", "payload.class", "hoodie.datasource.write.payload.class",
 		 "hoodie.compaction.payload.class"}},
 	[HM_OPT_MERGE_MODE] = {"merge_mode", HM_KIND_KEYWORD, merge_modes, NULL,
 		{"recordMergeMode", "hoodie.record.merge.mode", "hoodie.write.record.merge.mode"}},
+	[HM_OPT_MERGE_KEY] = {"merge_key", HM_KIND_COLUMNS},
 	[HM_OPT_ORDERING] = {"ordering", HM_KIND_ORDERING, directions, NULL,
 		{"preCombineField", "orderingFields", "hoodie.table.ordering.fields",
 		 "hoodie.datasource.write.precombine.field", "hoodie.table.precombine.field"}},
@@ -80,13 +95,19 @@ const HmOption hm_options[HM_NUM_OPTIONS] = {
 		"__debezium_unavailable_value", {"hoodie.write.partial.update.unavailable.value"}},
 	[HM_OPT_MISSING_COLUMN] = {"missing_column", HM_KIND_COLUMN},
 	[HM_OPT_COLUMN_MERGE] = {"column_merge", HM_KIND_COLUMN_WORDS, column_merges},
+	[HM_OPT_COLUMN_GROUPS] = {"column_groups", HM_KIND_GROUPS, group_roles},
+	[HM_OPT_INSERT_ONLY] = {"insert_only", HM_KIND_COLUMNS},
 	[HM_OPT_MERGE_FUNCTION] = {"merge_function", HM_KIND_FUNCTION},
 	[HM_OPT_ARRIVAL] = {"arrival", HM_KIND_COLUMN},
+	[HM_OPT_ON_ERROR] = {"on_error", HM_KIND_KEYWORD, error_actions},
 	[HM_OPT_TABLE_TYPE] = {"table_type", HM_KIND_KEYWORD, table_types, "mor",
 		{"type", "hoodie.table.type", "hoodie.datasource.write.table.type"}},
 	[HM_OPT_TOMBSTONE_RETENTION] = {"tombstone_retention", HM_KIND_INTERVAL},
 	[HM_OPT_HISTORY_RETENTION] = {"history_retention", HM_KIND_INTERVAL},
 	[HM_OPT_BASE_LAYOUT] = {"base_layout", HM_KIND_KEYWORD, base_layouts},
+	[HM_OPT_REPORT] = {"report", HM_KIND_KEYWORD, reports},
+	[HM_OPT_UPSERT_NEEDS] = {"upsert_needs", HM_KIND_KEYWORD, privileges},
+	[HM_OPT_MAX_FUTURE] = {"max_future", HM_KIND_INTERVAL},
 	[HM_OPT_AUTO_COMPACT] = {"auto_compact", HM_KIND_KEYWORD, switches, "on"},
 	[HM_OPT_COMPACT_AFTER_RECORDS] = {"compact_after_records", HM_KIND_INTEGER, NULL, "100000"},
 	[HM_OPT_COMPACT_AFTER] = {"compact_after", HM_KIND_INTERVAL, NULL, "1 minute"},

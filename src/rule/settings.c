@@ -161,6 +161,7 @@ read_setting(HmSettings *settings, const HmGivenOption *given, HmSettingOrigin o
 		case HM_KIND_COLUMNS:
 		case HM_KIND_ORDERING:
 		case HM_KIND_COLUMN_WORDS:
+		case HM_KIND_GROUPS:
 			setting->columns = hm_read_columns(given, desc);
 			break;
 		case HM_KIND_TEXT:
@@ -323,6 +324,7 @@ hm_setting_to_text(const HmSettings *settings, HmOptionId id, TupleDesc desc)
 		case HM_KIND_COLUMNS:
 		case HM_KIND_ORDERING:
 		case HM_KIND_COLUMN_WORDS:
+		case HM_KIND_GROUPS:
 			return hm_columns_to_text(id, setting->columns, desc);
 		case HM_KIND_TEXT:
 		case HM_KIND_INTERVAL:

@@ -58,8 +58,15 @@ typedef enum HmPartialUpdate
 	HM_PARTIAL_NONE,
 	HM_PARTIAL_IGNORE_NULLS,
 	HM_PARTIAL_IGNORE_DEFAULTS,
-	HM_PARTIAL_FILL_UNAVAILABLE
+	HM_PARTIAL_FILL_UNAVAILABLE,
+	HM_PARTIAL_IGNORE_UNLISTED
 } HmPartialUpdate;
+
+typedef enum HmReport
+{
+	HM_REPORT_RECORD,
+	HM_REPORT_OUTCOME
+} HmReport;
 
 typedef enum HmColumnMerge
 {
@@ -86,6 +93,9 @@ typedef struct HmRule
 
 	int nkeys; /* 0 if there is no key */
 	AttrNumber key[INDEX_MAX_KEYS];
+	bool has_merge_key; /* the option is set, even if the key's index is yet to be made */
+	Oid key_index;		/* that the key was found by, if any */
+	bool key_is_global; /* no index keeps it unique; see write/global.h */
 
 	HmMergeMode mode;
 	int nordering; /* 0 unless the mode is event time */
@@ -102,6 +112,8 @@ typedef struct HmRule
 	char *unavailable_value;
 	AttrNumber missing_column;
 	HmColumnMerge *column_merge; /* by attnum - 1; NULL if no column is named */
+	AttrNumber *column_group;	 /* the same: the column that orders its group, which is in it */
+	bool *insert_only;			 /* the same, with those of the primary key */
 	Oid merge_function;
 
 	/*
@@ -116,6 +128,10 @@ typedef struct HmRule
 	AttrNumber record_key_column;	/* _hoodie_record_key */
 
 	AttrNumber arrival_column; /* staging functions only */
+
+	HmReport report;
+	bool insert_is_enough; /* as a privilege, to send a record */
+	Interval *max_future;  /* NULL: any time will do */
 
 	HmTableType table_type;
 	HmBaseLayout base_layout;	   /* that is asked for */
@@ -147,6 +163,19 @@ hm_rule_is_ordering(const HmRule *rule, AttrNumber attnum)
 }
 
 static inline bool
+hm_rule_is_insert_only(const HmRule *rule, AttrNumber attnum)
+{
+	return rule->insert_only != NULL && rule->insert_only[attnum - 1];
+}
+
+/* The column that orders this one's group, or InvalidAttrNumber */
+static inline AttrNumber
+hm_rule_group_of(const HmRule *rule, AttrNumber attnum)
+{
+	return rule->column_group != NULL ? rule->column_group[attnum - 1] : InvalidAttrNumber;
+}
+
+static inline bool
 hm_rule_is_meta(const HmRule *rule, AttrNumber attnum)
 {
 	return attnum == rule->commit_time_column || attnum == rule->commit_seqno_column ||
@@ -171,19 +200,20 @@ hm_rule_is_partial(const HmRule *rule)
 static inline bool
 hm_rule_picks_a_record(const HmRule *rule)
 {
-	return rule->mode != HM_CUSTOM && !hm_rule_is_partial(rule) && rule->column_merge == NULL;
+	return rule->mode != HM_CUSTOM && !hm_rule_is_partial(rule) && rule->column_merge == NULL &&
+		   rule->column_group == NULL && rule->insert_only == NULL;
 }
 
 /*
  * Can the rule merge delete events, whether a column flags them or delete_event() sends them? A
- * late one could not take values back out of a column merge, and under commit time with on_tie =
+ * late one could not take values back out of a column merge or group, and under commit time with on_tie =
  * 'first' only a key's first record counts.
  */
 static inline bool
 hm_rule_allows_deletes(const HmRule *rule)
 {
 	if (rule->mode == HM_EVENT_TIME)
-		return rule->column_merge == NULL;
+		return rule->column_merge == NULL && rule->column_group == NULL;
 	return rule->mode == HM_CUSTOM || rule->on_tie == HM_TIE_LAST;
 }
 
