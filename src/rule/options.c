@@ -94,6 +94,7 @@ const HmOption hm_options[HM_NUM_OPTIONS] = {
 	[HM_OPT_UNAVAILABLE_VALUE] = {"unavailable_value", HM_KIND_TEXT, NULL,
 		"__debezium_unavailable_value", {"hoodie.write.partial.update.unavailable.value"}},
 	[HM_OPT_MISSING_COLUMN] = {"missing_column", HM_KIND_COLUMN},
+	[HM_OPT_COLUMN_VERSIONS] = {"column_versions", HM_KIND_KEYWORD, switches},
 	[HM_OPT_COLUMN_MERGE] = {"column_merge", HM_KIND_COLUMN_WORDS, column_merges},
 	[HM_OPT_COLUMN_GROUPS] = {"column_groups", HM_KIND_GROUPS, group_roles},
 	[HM_OPT_INSERT_ONLY] = {"insert_only", HM_KIND_COLUMNS},

@@ -111,6 +111,7 @@ typedef struct HmRule
 	HmPartialUpdate partial_update;
 	char *unavailable_value;
 	AttrNumber missing_column;
+	bool column_versions; /* any record may leave columns out; see merge/left_out.h */
 	HmColumnMerge *column_merge; /* by attnum - 1; NULL if no column is named */
 	AttrNumber *column_group;	 /* the same: the column that orders its group, which is in it */
 	bool *insert_only;			 /* the same, with those of the primary key */
@@ -193,7 +194,8 @@ hm_rule_has_deletes(const HmRule *rule)
 static inline bool
 hm_rule_is_partial(const HmRule *rule)
 {
-	return rule->partial_update != HM_PARTIAL_NONE || rule->missing_column != InvalidAttrNumber;
+	return rule->partial_update != HM_PARTIAL_NONE || rule->missing_column != InvalidAttrNumber ||
+		   rule->column_versions;
 }
 
 /* Is a key's row always one of its records, exactly as that was sent? */

@@ -22,7 +22,7 @@
 HmSender *
 hm_sender_create(HmTable *table, CommandId cid, HmPolicy *policy)
 {
-	HmSender *sender = palloc(sizeof(HmSender));
+	HmSender *sender = palloc0(sizeof(HmSender));
 
 	sender->table = table;
 	sender->table_xact = hm_table_xact(table->relid);

@@ -20,6 +20,11 @@ typedef struct HmSender
 	HmPolicy *policy;
 	HmRecordCheck *check;
 	MemoryContext per_record;
+
+	/* The caller may set these, and change them between records. */
+	Bitmapset *left_out; /* attnums of the columns that are missing, under a partial rule */
+	bool is_unchecked;	 /* it met no constraint: fold it at once, and check the merged row */
+	Oid named;			 /* the table that the user named, if that is another */
 } HmSender;
 
 /* The caller has checked the user's rights; 'policy' is NULL if there is no row security. */
