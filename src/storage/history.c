@@ -438,6 +438,83 @@ hm_history_rehash(const HmStore *store, Snapshot snapshot, bool mend)
 	return found;
 }
 
+/*
+ * If the current block has events of the key, replace it with one that has only the others.  Its
+ * range of instants stays as it is.
+ */
+static bool
+erase_in_block(const Reading *reading, HmSideScan *scan)
+{
+	const HmStore *store = reading->store;
+	Datum values[HISTORY_COLUMNS];
+	HmPayloadReader events;
+	StringInfoData kept;
+	bool found = false;
+	bool has_others = false;
+	CommandId cid;
+
+	if (DatumGetInt64(scan->values[HISTORY_LAST_INSTANT]) == DEFAULTS ||
+		!may_have_key(reading, scan))
+		return false;
+
+	hm_payload_open(&events, scan->values[HISTORY_PAYLOAD], store, store->key_stamp);
+	initStringInfo(&kept);
+	hm_payload_start(&kept);
+	while (hm_payload_has_more(&events))
+	{
+		char *start = events.next;
+		Datum key[INDEX_MAX_KEYS];
+		HmEvent event;
+
+		hm_event_get(&events, store, &event);
+		hm_event_key(store, &event, key);
+		if (hm_key_compare(store->key, key, reading->range->key) == 0)
+			found = true;
+		else
+		{
+			hm_payload_put(&kept, start, events.next - start);
+			has_others = true;
+		}
+	}
+	if (!found)
+		return false;
+
+	memcpy(values, scan->values, sizeof(values));
+	values[HISTORY_PAYLOAD] = hm_payload_finish(&kept, store, store->key_stamp);
+	hm_payload_open(&events, values[HISTORY_PAYLOAD], store, store->key_stamp);
+	values[HISTORY_FILTER] = PointerGetDatum(filter_of_events(store, scan, events));
+	cid = hm_side_delete(scan, GetCurrentCommandId(true));
+	if (has_others)
+		hm_side_insert(HM_HISTORY, values, NULL, cid);
+	return true;
+}
+
+bool
+hm_history_erase(const HmStore *store, const Datum *key)
+{
+	Reading reading = {store, &(HmHistoryRange){.key = key}, hm_latest_snapshot(),
+					   hm_key_hash(store->key, key)};
+	MemoryContext per_block =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge block", ALLOCSET_DEFAULT_SIZES);
+	HmSideScan scan;
+	bool found = false;
+
+	hm_side_scan(&scan, HM_HISTORY, reading.snapshot, 1, (int64[]){store->relid});
+	while (hm_side_next(&scan))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(per_block);
+
+		CHECK_FOR_INTERRUPTS();
+		found |= erase_in_block(&reading, &scan);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(per_block);
+	}
+	hm_side_end(&scan);
+	MemoryContextDelete(per_block);
+	UnregisterSnapshot(reading.snapshot);
+	return found;
+}
+
 bool
 hm_history_has_blocks_until(Oid relid, HmInstant until, Snapshot snapshot)
 {

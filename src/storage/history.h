@@ -51,6 +51,13 @@ extern void hm_history_set_defaults(const HmStore *store, HeapTuple defaults);
 extern bool hm_history_rehash(const HmStore *store, Snapshot snapshot, bool mend);
 
 /*
+ * Remove a key's events from every block that is committed by now or is this transaction's own, and
+ * return whether there were any.  The caller keeps out clean-up, and whoever could store an event
+ * of the key.  Snapshots of this transaction see the change from the next command on.
+ */
+extern bool hm_history_erase(const HmStore *store, const Datum *key);
+
+/*
  * Find or delete the blocks whose events are all at or before an instant.  Blocks under a
  * transaction id are left out.
  */
