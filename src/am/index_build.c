@@ -60,7 +60,8 @@ static bool
 rebuilds_key(Relation rel, Relation index, const IndexInfo *info)
 {
 	return (info->ii_Concurrent || ReindexIsProcessingIndex(RelationGetRelid(index))) &&
-		   hm_index_is_key(hm_table_get(rel), index);
+		   (hm_index_is_key(hm_table_get(rel), index) ||
+			RelationGetRelid(index) == hm_table_get(rel)->key_index);
 }
 
 /* The count that the build returns becomes reltuples. */

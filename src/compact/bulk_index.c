@@ -85,7 +85,7 @@ hm_bulk_index_begin(Relation rel, const HmTable *table, int kilobytes)
 	GetPerTupleExprContext(estate)->ecxt_scantuple = bulk->slot;
 	ExecOpenIndices(bulk->result, false);
 	take_over_btrees(bulk, table);
-	if (bulk->nkeys == 0)
+	if (bulk->nkeys == 0 && !table->rule->key_is_global)
 		elog(ERROR, "primary key of \"%s\" has gone", RelationGetRelationName(rel));
 
 	for (int i = 0; i < bulk->nkeys; i++)

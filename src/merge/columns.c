@@ -12,8 +12,10 @@
 #include "merge/columns.h"
 #include "merge/combine.h"
 #include "merge/kernel.h"
+#include "merge/left_out.h"
 #include "merge/missing.h"
 #include "merge/ordering.h"
+#include "merge/values.h"
 
 typedef struct ColumnState
 {
@@ -30,6 +32,7 @@ typedef struct HmMergeWork
 	Datum *values;
 	bool *nulls;
 	bool *missing;
+	bool *wins_group; /* by the column that orders it */
 
 	ColumnState columns[FLEXIBLE_ARRAY_MEMBER];
 } HmMergeWork;
@@ -38,36 +41,90 @@ static HmMergeWork *
 create_work(int natts)
 {
 	Size head = MAXALIGN(offsetof(HmMergeWork, columns) + sizeof(ColumnState) * natts);
-	char *space = palloc0(head + (sizeof(Datum) + 2 * sizeof(bool)) * natts);
+	char *space = palloc0(head + (sizeof(Datum) + 3 * sizeof(bool)) * natts);
 	HmMergeWork *work = (HmMergeWork *) space;
 
 	work->values = (Datum *) (space + head);
 	work->nulls = (bool *) (work->values + natts);
 	work->missing = work->nulls + natts;
+	work->wins_group = work->missing + natts;
 	return work;
 }
 
-/*
- * Offer each of a record's values to its column, which takes or combines it as its role says.
- * 'is_last' says whether 'tuple' is now the last record in the line.
- */
-static void
-take_values(HmMerger *merger, HmMergeWork *work, HeapTuple tuple, bool is_last)
+/* Where a tuple stands when its values are taken */
+typedef enum Place
 {
+	STORED_ROW,
+	FIRST_RECORD, /* of a key that has no row */
+	LAST_RECORD,  /* in the line so far */
+	LATE_RECORD
+} Place;
+
+/* Take the groups in which the deformed tuple has the greatest ordering value so far. */
+static void
+take_groups(HmMerger *merger, HmMergeWork *work, HeapTuple tuple, Place place)
+{
+	const AttrNumber *groups = merger->rule->column_group;
+
+	for (int i = 0; i < merger->desc->natts; i++)
+	{
+		NullableDatum best = work->columns[i].supplied;
+
+		if (groups[i] == i + 1)
+			work->wins_group[i] =
+				place == STORED_ROW ||
+				(!work->nulls[i] && (place == FIRST_RECORD ||
+									 ApplySortComparator(work->values[i], false, best.value,
+														 best.isnull, &merger->group_order[i]) >= 0));
+	}
+	for (int i = 0; i < merger->desc->natts; i++)
+	{
+		ColumnState *column = &work->columns[i];
+
+		if (groups[i] == InvalidAttrNumber)
+			continue;
+		if (work->wins_group[groups[i] - 1])
+		{
+			column->supplier = tuple;
+			column->supplied = (NullableDatum){work->values[i], work->nulls[i]};
+		}
+		else if (place == FIRST_RECORD)
+			column->supplied = merger->group_defaults[i];
+	}
+}
+
+/* Offer each of a tuple's values to its column, which takes or combines it as its role says. */
+static void
+take_values(HmMerger *merger, HmMergeWork *work, HeapTuple tuple, Place place)
+{
+	bool is_last = place != LATE_RECORD;
+	bool has_left_out = merger->missing != NULL && hm_has_left_out(tuple);
+
 	heap_deform_tuple(tuple, merger->desc, work->values, work->nulls);
 	if (merger->missing != NULL)
 		hm_find_missing(merger, work->values, work->nulls, work->missing);
+	if (merger->group_order != NULL)
+		take_groups(merger, work, tuple, place);
 
 	for (int i = 0; i < merger->desc->natts; i++)
 	{
 		ColumnState *column = &work->columns[i];
 		NullableDatum value = {.value = work->values[i], .isnull = work->nulls[i]};
 		HmColumnRole role = merger->roles[i];
+		bool is_left_out =
+			has_left_out && role == HM_ROLE_PARTIAL && hm_is_left_out(tuple, (AttrNumber) (i + 1));
 		bool supplies = false;
 
-		if (is_last)
+		/* A column that no record has supplied keeps its first default, such as now() gave. */
+		if (is_last && !(is_left_out && place == LAST_RECORD && column->supplier == NULL))
 			column->own = value;
-
+		if (role == HM_ROLE_INSERT_ONLY && place <= FIRST_RECORD)
+		{
+			column->supplier = tuple;
+			column->supplied = value;
+		}
+		if (is_left_out)
+			continue;
 		if (role == HM_ROLE_PARTIAL ? work->missing[i] : value.isnull)
 			continue;
 		if (role == HM_ROLE_PARTIAL || role == HM_ROLE_LAST_VALUE)
@@ -116,7 +173,7 @@ load_stored_row(HmMerger *merger, HmKeyState *state)
 	ListCell *cell;
 
 	state->work = create_work(merger->desc->natts);
-	take_values(merger, state->work, state->row, true);
+	take_values(merger, state->work, state->row, STORED_ROW);
 
 	foreach (cell, state->marks)
 	{
@@ -144,7 +201,9 @@ load_stored_row(HmMerger *merger, HmKeyState *state)
 void
 hm_columns_add(HmMerger *merger, HmKeyState *state, HeapTuple tuple)
 {
-	bool is_last = state->row == NULL || hm_lines_up_after(merger, tuple, state->row);
+	Place place = state->row == NULL							 ? FIRST_RECORD
+				  : hm_lines_up_after(merger, tuple, state->row) ? LAST_RECORD
+																 : LATE_RECORD;
 
 	Assert(!merger->picks_a_record && merger->custom == NULL);
 	if (state->row == NULL)
@@ -152,9 +211,29 @@ hm_columns_add(HmMerger *merger, HmKeyState *state, HeapTuple tuple)
 	else if (state->work == NULL)
 		load_stored_row(merger, state);
 
-	take_values(merger, state->work, tuple, is_last);
-	if (is_last)
+	take_values(merger, state->work, tuple, place);
+	if (place != LATE_RECORD)
 		state->row = tuple;
+}
+
+/* Is the column's value found by the places of records in the line? */
+static bool
+follows_line(HmColumnRole role)
+{
+	return role != HM_ROLE_INSERT_ONLY && role != HM_ROLE_IN_GROUP;
+}
+
+HeapTuple
+hm_keep_insert_only(HmMerger *merger, HeapTuple stored, HeapTuple row)
+{
+	HmMergeWork *work = create_work(merger->desc->natts);
+
+	heap_deform_tuple(row, merger->desc, work->values, work->nulls);
+	for (int i = 0; i < merger->desc->natts; i++)
+		if (merger->roles[i] == HM_ROLE_INSERT_ONLY)
+			work->values[i] = heap_getattr(stored, i + 1, merger->desc, &work->nulls[i]);
+	row = heap_form_tuple(merger->desc, work->values, work->nulls);
+	return hm_rows_are_identical(merger, stored, row) ? stored : row;
 }
 
 void
@@ -168,7 +247,8 @@ hm_columns_hide(HmMerger *merger, HmKeyState *state, HeapTuple delete_event)
 	{
 		ColumnState *column = &state->work->columns[i];
 
-		if (column->supplier != NULL && hm_lines_up_after(merger, delete_event, column->supplier))
+		if (column->supplier != NULL && follows_line(merger->roles[i]) &&
+			hm_lines_up_after(merger, delete_event, column->supplier))
 			column->supplier = NULL;
 	}
 }
@@ -199,14 +279,14 @@ hm_column_comes_from(HmMerger *merger, const HmKeyState *state, AttrNumber attnu
 static bool
 assemble_row(HmMerger *merger, HmMergeWork *work, HeapTuple last)
 {
-	bool differs = false;
+	bool differs = hm_has_left_out(last);
 
 	heap_deform_tuple(last, merger->desc, work->values, work->nulls);
 	for (int i = 0; i < merger->desc->natts; i++)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(merger->desc, i);
 		ColumnState *column = &work->columns[i];
-		NullableDatum value = column->supplier != NULL ? column->supplied : column->own;
+		NullableDatum value = column->supplier != NULL || !follows_line(merger->roles[i]) ? column->supplied : column->own;
 
 		if (merger->roles[i] == HM_ROLE_DROPPED)
 			work->nulls[i] = true;
@@ -256,7 +336,7 @@ column_marks(HmMerger *merger, HmMergeWork *work, HeapTuple last)
 	{
 		ColumnState *column = &work->columns[i];
 		bool partial = merger->roles[i] == HM_ROLE_PARTIAL;
-		bool supplied = column->supplier != NULL;
+		bool supplied = column->supplier != NULL && follows_line(merger->roles[i]);
 
 		/* No record can come between two that tie, so such a supplier needs no version. */
 		if (supplied && column->supplier != last &&

@@ -25,6 +25,9 @@ extern void hm_columns_hide(HmMerger *merger, HmKeyState *state, HeapTuple delet
  */
 extern List *hm_columns_finish(HmMerger *merger, HmKeyState *state);
 
+/* What a merge function returned, with the insert-only columns of the row that it was given */
+extern HeapTuple hm_keep_insert_only(HmMerger *merger, HeapTuple stored, HeapTuple row);
+
 /* Is 'tuple' the last record so far, or the supplier of a column's value? */
 extern bool hm_columns_use(HmMerger *merger, const HmKeyState *state, HeapTuple tuple);
 

@@ -19,6 +19,8 @@ typedef enum HmColumnRole
 	HM_ROLE_PARTIAL,	 /* the last value in the line that is not missing */
 	HM_ROLE_FIRST_VALUE, /* the first that is not NULL */
 	HM_ROLE_LAST_VALUE,	 /* the last that is not NULL */
+	HM_ROLE_INSERT_ONLY, /* the record that made the row */
+	HM_ROLE_IN_GROUP,	 /* the record with the greatest value in the group's ordering column */
 	HM_ROLE_COMBINED	 /* all that are not NULL, wherever they are in the line */
 } HmColumnRole;
 
@@ -34,6 +36,8 @@ struct HmMerger
 	HmColumnRole *roles;
 	struct HmMissingTest *missing; /* NULL unless the rule is partial */
 	struct HmCombiner **combiners; /* NULL without column_merge; set for HM_ROLE_COMBINED */
+	SortSupport group_order;	   /* NULL without groups; set for the columns that order them */
+	NullableDatum *group_defaults; /* what a group holds until a record speaks of it */
 	struct HmCustom *custom;	   /* NULL unless the mode is custom */
 };
 

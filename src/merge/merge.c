@@ -87,7 +87,11 @@ merge_record(HmMerger *merger, HmKeyState *state, const HmRecord *record)
 	}
 	else if (merger->custom != NULL)
 	{
-		state->row = state->row == NULL ? tuple : hm_custom_merge(merger, state->row, tuple);
+		HeapTuple stored = state->row;
+
+		state->row = stored == NULL ? tuple : hm_custom_merge(merger, stored, tuple);
+		if (merger->rule->insert_only != NULL && stored != NULL && state->row != NULL)
+			state->row = hm_keep_insert_only(merger, stored, state->row);
 		return state->row != NULL ? HM_WON : HM_DELETED;
 	}
 	else

@@ -5,10 +5,15 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "utils/datum.h"
+#include "utils/fmgrprotos.h"
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
 
 #include "merge/combine.h"
 #include "merge/custom.h"
 #include "merge/kernel.h"
+#include "merge/left_out.h"
 #include "merge/merger.h"
 #include "merge/missing.h"
 #include "merge/ordering.h"
@@ -25,6 +30,10 @@ role_of_column(const HmRule *rule, AttrNumber attnum)
 	if (hm_rule_is_key(rule, attnum) || hm_rule_is_ordering(rule, attnum) ||
 		hm_rule_is_meta(rule, attnum))
 		return HM_ROLE_LAST_RECORD;
+	if (hm_rule_is_insert_only(rule, attnum))
+		return HM_ROLE_INSERT_ONLY;
+	if (hm_rule_group_of(rule, attnum) != InvalidAttrNumber)
+		return HM_ROLE_IN_GROUP;
 
 	switch (rule->column_merge ? rule->column_merge[attnum - 1] : HM_COLUMN_PLAIN)
 	{
@@ -56,6 +65,27 @@ role_needs_marks(const HmRule *rule, HmColumnRole role)
 		   rule->missing_column != InvalidAttrNumber;
 }
 
+static void
+prepare_groups(HmMerger *merger)
+{
+	TupleDesc desc = merger->desc;
+
+	merger->group_order = palloc0(sizeof(SortSupportData) * desc->natts);
+	merger->group_defaults = palloc0(sizeof(NullableDatum) * desc->natts);
+	for (AttrNumber attnum = 1; attnum <= desc->natts; attnum++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, attnum - 1);
+		AttrNumber group = hm_rule_group_of(merger->rule, attnum);
+
+		merger->group_defaults[attnum - 1].isnull = true;
+		if (group == attnum)
+			hm_prepare_sort(&merger->group_order[attnum - 1], column->atttypid,
+							column->attcollation, false);
+		else if (group != InvalidAttrNumber)
+			merger->group_defaults[attnum - 1] = hm_constant_default(desc, attnum);
+	}
+}
+
 static HmMerger *
 create_merger(const HmRule *rule, bool chosen_by_caller)
 {
@@ -81,6 +111,8 @@ create_merger(const HmRule *rule, bool chosen_by_caller)
 				hm_combiner_create(TupleDescAttr(desc, i), rule->column_merge[i]);
 	}
 
+	if (rule->column_group != NULL)
+		prepare_groups(merger);
 	if (rule->mode == HM_CUSTOM)
 		merger->custom = hm_custom_create(rule, chosen_by_caller);
 	else if (hm_rule_is_partial(rule))
@@ -154,6 +186,64 @@ check_combined_columns(HmMerger *merger, HeapTuple tuple, bool stored)
 	}
 }
 
+static bool
+is_ahead_of(const HmRule *rule, Datum value, TimestampTz now)
+{
+	Oid type = getBaseType(TupleDescAttr(rule->desc, rule->ordering[0].attnum - 1)->atttypid);
+	Datum limit = DirectFunctionCall2(timestamptz_pl_interval, TimestampTzGetDatum(now),
+									  IntervalPGetDatum(rule->max_future));
+
+	return DatumGetBool(DirectFunctionCall2(type == DATEOID		   ? date_gt_timestamptz
+											: type == TIMESTAMPOID ? timestamp_gt_timestamptz
+																   : timestamp_gt,
+											value, limit));
+}
+
+void
+hm_check_max_future(const HmRule *rule, HeapTuple record)
+{
+	AttrNumber attnum = rule->ordering[0].attnum;
+	Datum value;
+	bool isnull;
+
+	if (rule->max_future == NULL)
+		return;
+	value = heap_getattr(record, attnum, rule->desc, &isnull);
+	if (!isnull && is_ahead_of(rule, value, GetCurrentTimestamp()))
+		ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
+				errmsg("value in ordering column \"%s\" is too far in the future",
+					   hm_column_name(rule->desc, attnum)),
+				errdetail("Option \"max_future\" is %s.",
+						  DatumGetCString(DirectFunctionCall1(
+							  interval_out, IntervalPGetDatum(rule->max_future)))));
+}
+
+HeapTuple
+hm_blank_silent_groups(HmMerger *merger, HeapTuple record)
+{
+	TupleDesc desc = merger->desc;
+	Datum *values = palloc(sizeof(Datum) * desc->natts);
+	bool *nulls = palloc(sizeof(bool) * desc->natts);
+	bool changed = false;
+
+	heap_deform_tuple(record, desc, values, nulls);
+	for (AttrNumber attnum = 1; attnum <= desc->natts; attnum++)
+	{
+		AttrNumber group = hm_rule_group_of(merger->rule, attnum);
+		Form_pg_attribute column = TupleDescAttr(desc, attnum - 1);
+		NullableDatum blank = merger->group_defaults[attnum - 1];
+
+		if (group == InvalidAttrNumber || !nulls[group - 1])
+			continue;
+		changed |= nulls[attnum - 1] != blank.isnull ||
+				   (!blank.isnull && !datum_image_eq(values[attnum - 1], blank.value,
+													 column->attbyval, column->attlen));
+		values[attnum - 1] = blank.value;
+		nulls[attnum - 1] = blank.isnull;
+	}
+	return changed ? hm_keep_left_out(heap_form_tuple(desc, values, nulls), record) : record;
+}
+
 HmRecord
 hm_record_accept(HmMerger *merger, HeapTuple tuple, bool force_delete)
 {
@@ -163,6 +253,8 @@ hm_record_accept(HmMerger *merger, HeapTuple tuple, bool force_delete)
 
 	if (HeapTupleHasNulls(tuple) || HeapTupleHeaderGetNatts(tuple->t_data) < merger->desc->natts)
 		check_nulls(merger, &record);
+	if (unlikely(merger->rule->max_future != NULL))
+		hm_check_max_future(merger->rule, tuple);
 
 	if (record.is_delete)
 	{
@@ -171,7 +263,9 @@ hm_record_accept(HmMerger *merger, HeapTuple tuple, bool force_delete)
 					(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					 errmsg("the merge rule does not allow delete events"),
 					 merger->rule->mode == HM_EVENT_TIME
-						 ? errdetail("Under event time they cannot be combined with column_merge.")
+						 ? errdetail("Under event time they cannot be combined with %s.",
+									 merger->rule->column_merge != NULL ? "column_merge"
+																		: "column_groups")
 						 : errdetail("Under commit time they cannot be combined with on_tie = "
 									 "'first'.")));
 	}

@@ -31,6 +31,15 @@ extern bool hm_merger_keeps_versions(const HmMerger *merger);
  */
 extern HmRecord hm_record_accept(HmMerger *merger, HeapTuple tuple, bool force_delete);
 
+/* The one of those errors that max_future raises, if it is set */
+extern void hm_check_max_future(const HmRule *rule, HeapTuple record);
+
+/*
+ * For a rule with column groups: a record that merges alike, but in the groups of which it says
+ * nothing has the values that a new row would get.  It is the record itself if that has them.
+ */
+extern HeapTuple hm_blank_silent_groups(HmMerger *merger, HeapTuple record);
+
 /*
  * The marks that make 'row' count as one record with nothing missing; NIL for most rows.  Raises
  * an error if later records could not be merged into the row.

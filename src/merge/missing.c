@@ -48,9 +48,8 @@ default_expression(TupleDesc desc, AttrNumber attnum)
 	return get_typdefault(column->atttypid);
 }
 
-/* Evaluate the column's default.  The result is NULL unless it has one that is immutable. */
-static NullableDatum
-constant_default(TupleDesc desc, AttrNumber attnum)
+NullableDatum
+hm_constant_default(TupleDesc desc, AttrNumber attnum)
 {
 	Form_pg_attribute column = TupleDescAttr(desc, attnum - 1);
 	Node *expression = default_expression(desc, attnum);
@@ -94,7 +93,7 @@ hm_missing_test_create(const HmMerger *merger)
 				hm_placeholder_create(rule->unavailable_value, attribute->atttypid);
 		else if (rule->partial_update == HM_PARTIAL_IGNORE_DEFAULTS)
 		{
-			NullableDatum constant = constant_default(merger->desc, i + 1);
+			NullableDatum constant = hm_constant_default(merger->desc, i + 1);
 
 			column->null_is_missing = constant.isnull;
 			column->default_value = constant.value;

@@ -9,6 +9,9 @@
 
 typedef struct HmMissingTest HmMissingTest;
 
+/* Evaluate the column's default.  The result is NULL unless it has one that is immutable. */
+extern NullableDatum hm_constant_default(TupleDesc desc, AttrNumber attnum);
+
 /*
  * Prepare the tests of a partial rule, in the current memory context. merger->roles must be set.
  * Under ignore_defaults this evaluates the columns' immutable defaults.

@@ -8,15 +8,59 @@
  */
 #include "postgres.h"
 
+#include "utils/datum.h"
+
 #include "merge/columns.h"
 #include "merge/kernel.h"
+#include "merge/left_out.h"
 #include "merge/merge.h"
+
+/* Do two of the records have different values, such as defaults, in a column that both left out? */
+static bool
+left_out_values_vary(HmMerger *merger, const HmRecord *records, int nrecords)
+{
+	for (AttrNumber attnum = 1; attnum <= merger->desc->natts; attnum++)
+	{
+		Form_pg_attribute column = TupleDescAttr(merger->desc, attnum - 1);
+		NullableDatum first = {0};
+		bool has_first = false;
+
+		for (int i = 0; i < nrecords; i++)
+		{
+			NullableDatum value;
+
+			if (!hm_is_left_out(records[i].tuple, attnum))
+				continue;
+			value.value = heap_getattr(records[i].tuple, attnum, merger->desc, &value.isnull);
+			if (!has_first)
+				first = value;
+			else if (value.isnull != first.isnull ||
+					 (!value.isnull &&
+					  !datum_image_eq(value.value, first.value, column->attbyval, column->attlen)))
+				return true;
+			has_first = true;
+		}
+	}
+	return false;
+}
+
+/*
+ * Does the row depend on which record made it?  With other batches' tombstones and delete events,
+ * any that is not late in its own batch may be the one, or may clear the way for it.
+ */
+static bool
+maker_matters(HmMerger *merger, const HmRecord *records, int nrecords)
+{
+	return merger->rule->insert_only != NULL ||
+		   (merger->missing != NULL && left_out_values_vary(merger, records, nrecords));
+}
 
 int
 hm_precombine_and_tally(HmMerger *merger, HmRecord *records, int nrecords, HmTally *dropped)
 {
 	HmKeyState state;
 	bool *is_late;
+	bool keeps_winners;
 	int last_delete = -1;
 	int kept = 0;
 
@@ -24,6 +68,7 @@ hm_precombine_and_tally(HmMerger *merger, HmRecord *records, int nrecords, HmTal
 	if (nrecords < 2 || merger->custom != NULL || merger->combiners != NULL)
 		return nrecords;
 
+	keeps_winners = maker_matters(merger, records, nrecords);
 	is_late = palloc(nrecords * sizeof(bool));
 	hm_merge_start(merger, &state, NULL, NIL);
 	for (int i = 0; i < nrecords; i++)
@@ -53,7 +98,7 @@ hm_precombine_and_tally(HmMerger *merger, HmRecord *records, int nrecords, HmTal
 		else
 			matters = hm_columns_use(merger, &state, tuple);
 
-		if (matters)
+		if (matters || (keeps_winners && !is_late[i]))
 			records[kept++] = records[i];
 		else
 			dropped->records[is_late[i] ? HM_LATE : HM_SUPERSEDED]++;

@@ -19,7 +19,7 @@ record_at(const HmKeyInput *input, int i)
 }
 
 /*
- * Most keys have a row, and most rules take one record whole.  The only mark is then a tombstone
+ * Most keys have a row, and most rules keep no column versions.  The only mark is then a tombstone
  * older than the row, which nothing but another delete event can change, so it need not be looked
  * up.
  */
@@ -28,7 +28,7 @@ needs_marks(const HmTable *table, const HmKeyInput *input)
 {
 	if (!hm_table_may_have_marks(table))
 		return false;
-	if (input->base == NULL || input->reread != NULL || !hm_rule_picks_a_record(table->rule))
+	if (input->base == NULL || input->reread != NULL || hm_merger_keeps_versions(table->merger))
 		return true;
 	for (int i = 0; i < input->npending + input->nsent; i++)
 		if (record_at(input, i)->flags & HM_ENTRY_DELETE)

@@ -97,6 +97,8 @@ check_mode(const HmRule *rule, const HmSettings *settings)
 	refuse_under_custom(rule->partial_update != HM_PARTIAL_NONE, "partial_update");
 	refuse_under_custom(rule->missing_column != InvalidAttrNumber, "missing_column");
 	refuse_under_custom(rule->column_merge != NULL, "column_merge");
+	refuse_under_custom(rule->column_group != NULL, "column_groups");
+	refuse_under_custom(rule->column_versions, "column_versions");
 	refuse_under_custom(rule->on_tie != HM_TIE_LAST, "on_tie");
 	hm_check_merge_function(rule->merge_function, rule->desc);
 }
@@ -141,8 +143,8 @@ check_deletes(const HmRule *rule)
 
 	if (rule->mode == HM_EVENT_TIME)
 		contradiction(
-			errmsg(
-				"option \"column_merge\" cannot be combined with delete events under event time"),
+			errmsg("option \"%s\" cannot be combined with delete events under event time",
+				   rule->column_merge != NULL ? "column_merge" : "column_groups"),
 			errdetail("Column \"%s\" marks delete events, and a late one could not take back the "
 					  "values that are already combined.",
 					  hm_column_name(rule->desc, column)),
@@ -199,7 +201,7 @@ hm_sum_operator(Oid type)
 		base, GetSysCacheOid1(TYPEOID, Anum_pg_type_typnamespace, ObjectIdGetDatum(base)));
 }
 
-/* If the column has a job that rules out a column merge, describe it for a message; else NULL. */
+/* If the column has a job that rules out merging it in a way of its own, describe it for a message; else NULL. */
 static const char *
 reserved_role(const HmRule *rule, AttrNumber attnum)
 {
@@ -246,15 +248,51 @@ check_column_merge(const HmRule *rule, AttrNumber attnum)
 		require_sortable(rule, attnum, "column_merge");
 }
 
+/* Check that a column which is insert-only, or in a group, has no other job. */
+static void
+check_own_merge(const HmRule *rule, AttrNumber attnum)
+{
+	bool in_group = hm_rule_group_of(rule, attnum) != InvalidAttrNumber;
+	const char *role = reserved_role(rule, attnum);
+
+	if (!in_group && !hm_rule_is_insert_only(rule, attnum))
+		return;
+	if (rule->column_merge != NULL && rule->column_merge[attnum - 1] != HM_COLUMN_PLAIN)
+		role = "named in option \"column_merge\"";
+	else if (in_group && hm_rule_is_insert_only(rule, attnum))
+		role = "insert-only";
+	if (role != NULL)
+		contradiction(errmsg("column \"%s\" cannot be %s", hm_column_name(rule->desc, attnum),
+							 in_group ? "in option \"column_groups\"" : "insert-only"),
+					  errdetail("It is %s.", role));
+	if (hm_rule_group_of(rule, attnum) == attnum)
+		require_sortable(rule, attnum, "column_groups");
+}
+
+static void
+check_max_future(const HmRule *rule)
+{
+	Oid type;
+
+	if (rule->max_future == NULL)
+		return;
+	type = rule->nordering > 0 ? getBaseType(column_type(rule, rule->ordering[0].attnum))
+							   : InvalidOid;
+	if (type != DATEOID && type != TIMESTAMPOID && type != TIMESTAMPTZOID)
+		contradiction(errmsg("option \"max_future\" needs a date or a timestamp as the first "
+							 "ordering column"),
+					  errhint("For a number, use a CHECK constraint."));
+}
+
 void
 hm_check_rule(const HmRule *rule, const HmSettings *settings)
 {
 	check_preset(rule, settings);
 	check_mode(rule, settings);
 
-	if (settings->of[HM_OPT_PRIMARY_KEY].origin != HM_UNSET)
+	if (settings->of[HM_OPT_PRIMARY_KEY].origin != HM_UNSET || rule->has_merge_key)
 		for (int i = 0; i < rule->nkeys; i++)
-			require_sortable(rule, rule->key[i], "primary_key");
+			require_sortable(rule, rule->key[i], rule->has_merge_key ? "merge_key" : "primary_key");
 	for (int i = 0; i < rule->nordering; i++)
 		require_sortable(rule, rule->ordering[i].attnum, "ordering");
 	if (rule->arrival_column != InvalidAttrNumber)
@@ -264,7 +302,10 @@ hm_check_rule(const HmRule *rule, const HmSettings *settings)
 	for (int i = 0; rule->column_merge != NULL && i < rule->desc->natts; i++)
 		if (rule->column_merge[i] != HM_COLUMN_PLAIN)
 			check_column_merge(rule, (AttrNumber) (i + 1));
+	for (AttrNumber attnum = 1; attnum <= rule->desc->natts; attnum++)
+		check_own_merge(rule, attnum);
 	check_deletes(rule);
+	check_max_future(rule);
 }
 
 /*

@@ -18,43 +18,10 @@
 
 #include "compat.h"
 #include "rule/constraint_read.h"
+#include "rule/find_key.h"
 #include "rule/merge_function.h"
 #include "rule/rule.h"
 #include "util/tuning.h"
-
-/*
- * The columns of the primary key as HmListedColumns, or NIL.
- *
- * Ask the relcache for the index first.  Its answer comes from one snapshot, so it holds while
- * REINDEX CONCURRENTLY swaps the index, when two lookups of pg_index could both miss it.  But it
- * leaves out a partitioned table's key until every partition has it, so without an answer, search
- * all the indexes.
- */
-static List *
-primary_key_columns(Relation rel)
-{
-	Oid known = hm_primary_key_index(rel);
-	List *indexes = OidIsValid(known) ? list_make1_oid(known) : RelationGetIndexList(rel);
-	List *columns = NIL;
-	ListCell *cell;
-
-	foreach (cell, indexes)
-	{
-		HeapTuple tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(cell)));
-		Form_pg_index index;
-
-		/* DROP INDEX CONCURRENTLY may have finished with it since the list was made. */
-		if (!HeapTupleIsValid(tuple))
-			continue;
-		index = (Form_pg_index) GETSTRUCT(tuple);
-		if ((OidIsValid(known) || index->indisprimary) && columns == NIL)
-			for (int i = 0; i < index->indnkeyatts; i++)
-				columns = lappend(columns, hm_listed_column(index->indkey.values[i], 0));
-		ReleaseSysCache(tuple);
-	}
-	list_free(indexes);
-	return columns;
-}
 
 /* The column of a one-column option, or InvalidAttrNumber if the option is unset. */
 static AttrNumber
@@ -88,17 +55,106 @@ meta_column(TupleDesc desc, const char *name)
 	return attnum;
 }
 
-/* Set the rule's key, ordering and column merges.  The rule's mode must be set already. */
-static void
-bind_lists(HmRule *rule, const HmSetting *of, Relation rel)
+static bool
+lists_all(List *columns, List *wanted)
 {
-	List *key = of[HM_OPT_PRIMARY_KEY].columns;
 	ListCell *cell;
 
-	if (key == NIL && rel != NULL)
-		key = primary_key_columns(rel);
+	foreach (cell, wanted)
+		if (!hm_lists_column(columns, ((HmListedColumn *) lfirst(cell))->attnum))
+			return false;
+	return true;
+}
+
+/* Set the key.  A table whose merge_key has no index yet, as in a restore, has none. */
+static void
+bind_key(HmRule *rule, const HmSetting *of, Relation rel)
+{
+	List *key = of[HM_OPT_MERGE_KEY].columns;
+	ListCell *cell;
+
+	rule->has_merge_key = key != NIL;
+	if (key == NIL)
+	{
+		key = of[HM_OPT_PRIMARY_KEY].columns;
+		if (key == NIL && rel != NULL)
+			key = hm_primary_key_columns(rel);
+		rule->key_index = rel != NULL ? hm_primary_key_index(rel) : InvalidOid;
+	}
+	else if (rel != NULL)
+	{
+		HmFoundKey found = hm_find_merge_key(rel, key);
+
+		rule->key_index = found.index;
+		rule->key_is_global = OidIsValid(found.index) &&
+							  !(found.is_unique && lists_all(key, hm_partition_columns(rel)));
+		if (OidIsValid(found.index) || hm_has_rule_constraint(rel))
+			key = found.columns;
+	}
 	foreach (cell, key)
 		rule->key[rule->nkeys++] = ((HmListedColumn *) lfirst(cell))->attnum;
+}
+
+static void
+add_insert_only(HmRule *rule, AttrNumber attnum)
+{
+	if (rule->insert_only == NULL)
+		rule->insert_only = palloc0(rule->desc->natts * sizeof(bool));
+	rule->insert_only[attnum - 1] = true;
+}
+
+/* Under a merge_key, the primary key's other columns are insert-only unless they have another job. */
+static void
+bind_insert_only(HmRule *rule, const HmSetting *of, Relation rel)
+{
+	List *primary_key = of[HM_OPT_PRIMARY_KEY].columns;
+	List *others = of[HM_OPT_MERGE_KEY].columns;
+	ListCell *cell;
+
+	foreach (cell, of[HM_OPT_INSERT_ONLY].columns)
+		add_insert_only(rule, ((HmListedColumn *) lfirst(cell))->attnum);
+	if (!rule->has_merge_key)
+		return;
+
+	if (rel != NULL)
+	{
+		primary_key = primary_key != NIL ? primary_key : hm_primary_key_columns(rel);
+		others = list_concat_copy(others, hm_partition_columns(rel));
+	}
+	foreach (cell, primary_key)
+	{
+		AttrNumber attnum = ((HmListedColumn *) lfirst(cell))->attnum;
+
+		if (!hm_lists_column(others, attnum) && !hm_rule_is_ordering(rule, attnum) &&
+			!TupleDescAttr(rule->desc, attnum - 1)->attgenerated)
+			add_insert_only(rule, attnum);
+	}
+}
+
+static void
+bind_groups(HmRule *rule, List *columns)
+{
+	AttrNumber ordered_by = InvalidAttrNumber;
+	ListCell *cell;
+
+	if (columns == NIL)
+		return;
+	rule->column_group = palloc0(rule->desc->natts * sizeof(AttrNumber));
+	foreach (cell, columns)
+	{
+		HmListedColumn *column = lfirst(cell);
+
+		if (column->word != 0)
+			ordered_by = column->attnum;
+		rule->column_group[column->attnum - 1] = ordered_by;
+	}
+}
+
+/* Set the rule's ordering and column merges.  The rule's mode must be set already. */
+static void
+bind_lists(HmRule *rule, const HmSetting *of)
+{
+	ListCell *cell;
 
 	foreach (cell, rule->mode == HM_EVENT_TIME ? of[HM_OPT_ORDERING].columns : NIL)
 	{
@@ -154,12 +210,16 @@ hm_rule_from_settings(const HmSettings *settings, TupleDesc desc, Relation rel)
 	rule->on_tie = of[HM_OPT_ON_TIE].number;
 	rule->null_ordering = of[HM_OPT_NULL_ORDERING].number;
 	rule->on_stale_update = of[HM_OPT_ON_STALE_UPDATE].number;
-	bind_lists(rule, of, rel);
+	bind_key(rule, of, rel);
+	bind_lists(rule, of);
+	bind_groups(rule, of[HM_OPT_COLUMN_GROUPS].columns);
+	bind_insert_only(rule, of, rel);
 	bind_deletes(rule, of);
 
 	rule->partial_update = of[HM_OPT_PARTIAL_UPDATE].number;
 	rule->unavailable_value = TextDatumGetCString(of[HM_OPT_UNAVAILABLE_VALUE].value);
 	rule->missing_column = only_column(&of[HM_OPT_MISSING_COLUMN]);
+	rule->column_versions = of[HM_OPT_COLUMN_VERSIONS].number != 0;
 	if (of[HM_OPT_MERGE_FUNCTION].origin != HM_UNSET)
 	{
 		rule->merge_function = DatumGetObjectId(of[HM_OPT_MERGE_FUNCTION].value);
@@ -170,6 +230,12 @@ hm_rule_from_settings(const HmSettings *settings, TupleDesc desc, Relation rel)
 	rule->commit_seqno_column = meta_column(desc, "_hoodie_commit_seqno");
 	rule->record_key_column = meta_column(desc, "_hoodie_record_key");
 	rule->arrival_column = only_column(&of[HM_OPT_ARRIVAL]);
+
+	rule->report = of[HM_OPT_REPORT].origin != HM_UNSET ? of[HM_OPT_REPORT].number
+				   : rule->has_merge_key				? HM_REPORT_OUTCOME
+														: HM_REPORT_RECORD;
+	rule->insert_is_enough = of[HM_OPT_UPSERT_NEEDS].number != 0;
+	rule->max_future = interval_of(&of[HM_OPT_MAX_FUTURE]);
 
 	rule->table_type = of[HM_OPT_TABLE_TYPE].number;
 	rule->base_layout = of[HM_OPT_BASE_LAYOUT].origin != HM_UNSET ? of[HM_OPT_BASE_LAYOUT].number
@@ -207,6 +273,10 @@ hm_rule_from_options(Jsonb *options, TupleDesc desc, Oid relid)
 	desc = CreateTupleDescCopyConstr(desc);
 
 	hm_settings_apply(&settings, hm_options_from_jsonb(options), desc);
+	if (settings.of[HM_OPT_ON_ERROR].number != 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("this function cannot reject records"),
+				errhint("on_error is for upsert(), apply_changes() and apply_messages()."));
 	rule = hm_rule_from_settings(&settings, desc, rel);
 	hm_check_rule(rule, &settings);
 
@@ -223,7 +293,7 @@ hm_options_in_force(Relation rel)
 	HmSetting *key = &settings->of[HM_OPT_PRIMARY_KEY];
 	List *options = NIL;
 
-	key->columns = primary_key_columns(rel);
+	key->columns = hm_primary_key_columns(rel);
 	key->origin = key->columns != NIL ? HM_IMPLIED : HM_UNSET;
 
 	/* Programs that were written for release 1.0 see the options that they know. */

@@ -26,7 +26,7 @@
  */
 extern HmRule *hm_rule_from_settings(const HmSettings *settings, TupleDesc desc, Relation rel);
 
-/* The rule of a hudimerge table or partitioned table, with its primary key as the key. */
+/* The rule of a hudimerge table or partitioned table, with its merge_key or primary key. */
 extern HmRule *hm_rule_of_table(Relation rel);
 
 /*

@@ -6,6 +6,7 @@
 
 #include "access/heaptoast.h"
 
+#include "merge/left_out.h"
 #include "storage/event.h"
 
 #define HAS_RECORD 0x01
@@ -30,7 +31,7 @@ static void
 put_row(StringInfo payload, HeapTuple row, TupleDesc desc)
 {
 	if (HeapTupleHasExternal(row) || HeapTupleHeaderGetNatts(row->t_data) < desc->natts)
-		row = toast_flatten_tuple(row, desc);
+		row = hm_keep_left_out(toast_flatten_tuple(row, desc), row);
 	hm_payload_put_tuple(payload, row, 0);
 }
 

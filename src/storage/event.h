@@ -17,7 +17,10 @@ typedef enum HmEventKind
 	HM_EVENT_DELETE_EVENT,
 	HM_EVENT_STATEMENT, /* UPDATE, DELETE, MERGE or ON CONFLICT */
 	HM_EVENT_TRUNCATE,
-	HM_EVENT_RESTORE
+	HM_EVENT_RESTORE,
+	HM_EVENT_MOVE, /* a global key's row or marks left this partition */
+	HM_EVENT_REVERT,
+	HM_EVENT_NONE /* never stored: see hm_replace_key() */
 } HmEventKind;
 
 typedef struct HmEvent

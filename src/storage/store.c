@@ -131,6 +131,12 @@ stamp_rule(uint32 result, const HmRule *rule)
 	for (int i = 0; rule->column_merge != NULL && i < rule->desc->natts; i++)
 		if (rule->column_merge[i] != HM_COLUMN_PLAIN)
 			result = stamp(stamp(result, i), rule->column_merge[i]);
+	for (AttrNumber attnum = 1; attnum <= rule->desc->natts; attnum++)
+		if (hm_rule_is_insert_only(rule, attnum) ||
+			hm_rule_group_of(rule, attnum) != InvalidAttrNumber)
+			result = stamp(stamp(result, -attnum), hm_rule_group_of(rule, attnum));
+	if (rule->column_versions)
+		result = stamp(result, HM_MARK_VERSION);
 	return result;
 }
 

@@ -18,6 +18,7 @@
 #include "utils/memutils.h"
 
 #include "compat.h"
+#include "rule/constraint_read.h"
 #include "storage/commits.h"
 #include "table/cache.h"
 #include "table/deferral.h"
@@ -97,7 +98,7 @@ static void
 describe_key(HmTable *table)
 {
 	Relation index = index_open(table->key_index, AccessShareLock);
-	int ncolumns = IndexRelationGetNumberOfKeyAttributes(index);
+	int ncolumns = table->rule->nkeys;
 
 	table->key = hm_key_create(table->rule->desc, ncolumns, index->rd_index->indkey.values, index);
 	table->key_index_columns =
@@ -109,12 +110,11 @@ describe_key(HmTable *table)
 	index_close(index, NoLock);
 }
 
-/* The primary key's index, or InvalidOid if the table must be treated as a plain heap. */
+/* The key's index, or InvalidOid if the table must be treated as a plain heap. */
 static Oid
-usable_key_index(Relation rel)
+usable_key_index(const HmRule *rule)
 {
-	/* pg_upgrade makes empty tables, and brings in their files and the shared ones afterwards. */
-	Oid index = IsBinaryUpgrade ? InvalidOid : hm_primary_key_index(rel);
+	Oid index = rule != NULL ? rule->key_index : InvalidOid;
 
 #if PG_VERSION_NUM >= 180000
 	/* A temporal key is refused, but only after its build has scanned the table. */
@@ -135,15 +135,20 @@ build_table(Relation rel)
 		AllocSetContextCreate(TopTransactionContext, "hudimerge table", ALLOCSET_START_SMALL_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	HmTable *table = palloc0(sizeof(HmTable));
+	HmRule *rule = NULL;
 	HmSavedUser saved;
 
 	table->relid = RelationGetRelid(rel);
 	table->context = context;
 
-	table->key_index = usable_key_index(rel);
+
+	/* pg_upgrade makes empty tables, and brings in their files and the shared ones afterwards. */
+	if (!IsBinaryUpgrade && (OidIsValid(hm_primary_key_index(rel)) || (hm_has_rule_constraint(rel) && rel->rd_rel->relhasindex)))
+		rule = hm_rule_of_table(rel);
+	table->key_index = usable_key_index(rule);
 	if (hm_table_has_key(table))
 	{
-		table->rule = hm_rule_of_table(rel);
+		table->rule = rule;
 		table->ancestors =
 			rel->rd_rel->relispartition ? get_partition_ancestors(table->relid) : NIL;
 		describe_key(table);

@@ -35,7 +35,7 @@ typedef struct HmTable
 	Oid relid;
 	MemoryContext context;
 
-	/* A table without a primary key is a plain heap, and has nothing below. */
+	/* A table without a key is a plain heap, and has nothing below. */
 	Oid key_index; /* to search by; see key_index.h before writing to it */
 	int2vector *key_index_columns;
 	List *dying_indexes; /* OIDs */

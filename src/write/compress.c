@@ -11,6 +11,7 @@
 #include "access/toast_internals.h"
 
 #include "compat.h"
+#include "merge/left_out.h"
 #include "write/compress.h"
 
 /* Smaller values gain too little for the time. */
@@ -61,5 +62,5 @@ hm_compress_record(const HmTable *table, HeapTuple record)
 		values[i] = compressed;
 		changed = true;
 	}
-	return changed ? heap_form_tuple(desc, values, isnull) : record;
+	return changed ? hm_keep_left_out(heap_form_tuple(desc, values, isnull), record) : record;
 }

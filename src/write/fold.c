@@ -52,7 +52,7 @@ hm_fold_begin(HmFold *fold, Relation rel, bool queue_triggers, bool committing)
 	fold->may_be_pending = hm_may_be_pending(rel, committing);
 	fold->policy = NULL;
 	fold->ending = committing;
-	fold->key_only = false;
+	fold->key_only = fold->all_marks = fold->validates_all = false;
 	fold->barrier_lock = 0;
 	hm_key_lock_begin(&fold->key_lock, rel, fold->table);
 	fold->history = hm_journal_begin(fold->table);
@@ -122,7 +122,7 @@ merge_group(HmFold *fold, const Datum *key, HmEntry *records, int nrecords)
 	/* If the marks are changing under us, so is the row, and the write will fail. */
 	hm_decide_outcome(table,
 					  &(HmKeyInput){key, base, group->records, group->nrecords, records, nrecords,
-									.marks_under = SnapshotSelf,
+									.marks_under = SnapshotSelf, .all_marks = fold->all_marks,
 									.with_events = fold->history != NULL},
 					  &fold->outcome);
 
@@ -132,7 +132,7 @@ merge_group(HmFold *fold, const Datum *key, HmEntry *records, int nrecords)
 	 */
 	fold->row_is_validated = nrecords == 0 || fold->outcome.state.row == NULL ||
 							 fold->outcome.state.row == base ||
-							 is_one_of(fold->outcome.state.row, records, nrecords);
+							 (!fold->validates_all && is_one_of(fold->outcome.state.row, records, nrecords));
 
 	fold->nnew_records = nrecords;
 
@@ -403,31 +403,55 @@ check_policy_before(HmFold *fold, HmEntry *records, int nrecords)
 }
 
 void
+hm_fold_override(HmFold *fold, HeapTuple row, List *marks)
+{
+	HmKeyState *state = &fold->outcome.state;
+
+	Assert(fold->all_marks);
+	state->row = row;
+	state->marks = marks;
+	state->marks_changed = marks != NIL || fold->outcome.stored_marks != NIL;
+	fold->nnew_records = 1;
+}
+
+void
+hm_fold_merge_new(HmFold *fold, const Datum *key, HmEntry *records, int nrecords)
+{
+	if (fold->policy != NULL)
+		check_policy_before(fold, records, nrecords);
+	hm_fold_merge(fold, key, records, nrecords);
+}
+
+void
+hm_fold_check_row(HmFold *fold)
+{
+	HmKeyState *state = &fold->outcome.state;
+
+	if (!fold->row_is_validated)
+		state->row = hm_writer_validate(&fold->writer, state->row);
+	if (fold->policy != NULL && state->row != fold->claim.base)
+		hm_policy_check_new_row(fold->policy, fold->claim.base, state->row);
+}
+
+/* A command cannot update a version that it, or a later command, wrote. */
+CommandId
+hm_fold_command_for(const HmFold *fold, CommandId cid)
+{
+	CommandId written_by =
+		fold->claim.base != NULL ? hm_own_command(fold->claim.base) : InvalidCommandId;
+
+	return written_by != InvalidCommandId && written_by >= cid ? hm_command_above(written_by) : cid;
+}
+
+void
 hm_fold_records(HmFold *fold, const Datum *key, HmEntry *records, int nrecords, CommandId cid)
 {
-	CommandId write_with;
-
 	do
 	{
-		HeapTuple base;
-
 		hm_claim_key(&fold->claim, key, LockWaitBlock);
-		base = fold->claim.base;
-		if (fold->policy != NULL)
-			check_policy_before(fold, records, nrecords);
-
-		hm_fold_merge(fold, key, records, nrecords);
-		if (!fold->row_is_validated)
-			fold->outcome.state.row = hm_writer_validate(&fold->writer, fold->outcome.state.row);
-		if (fold->policy != NULL && fold->outcome.state.row != base)
-			hm_policy_check_new_row(fold->policy, base, fold->outcome.state.row);
-
-		/* A command cannot update a version that it, or a later command, wrote. */
-		write_with = base != NULL ? hm_own_command(base) : InvalidCommandId;
-		write_with = write_with != InvalidCommandId && write_with >= cid
-						 ? hm_command_above(write_with)
-						 : cid;
-	} while (!hm_fold_write(fold, key, write_with));
+		hm_fold_merge_new(fold, key, records, nrecords);
+		hm_fold_check_row(fold);
+	} while (!hm_fold_write(fold, key, hm_fold_command_for(fold, cid)));
 }
 
 void

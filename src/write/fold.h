@@ -30,6 +30,8 @@ typedef struct HmFold
 	HmPolicy *policy;	/* row security for new records */
 	bool ending;		/* the transaction reads no more, and will delete its own records */
 	bool needs_barrier; /* for this key, even if nothing is pending */
+	bool all_marks;		/* read the key's marks even where the merge has no need of them */
+	bool validates_all; /* the new records have met no constraint */
 	bool key_only;		/* index the version by its key only; the caller does the rest */
 
 	/* Of the last key */
@@ -58,6 +60,17 @@ extern void hm_fold_begin(HmFold *fold, Relation rel, bool queue_triggers, bool 
  */
 extern void hm_fold_merge(HmFold *fold, const Datum *key, HmEntry *records, int nrecords);
 extern bool hm_fold_write(HmFold *fold, const Datum *key, CommandId cid);
+
+/* Between those two: store this row and these marks instead, as if new records had led to them. */
+extern void hm_fold_override(HmFold *fold, HeapTuple row, List *marks);
+
+/*
+ * The steps of hm_fold_records() that come before the write: the merge, with row security for the
+ * old row; constraints and row security for the new one; and the command to write under.
+ */
+extern void hm_fold_merge_new(HmFold *fold, const Datum *key, HmEntry *records, int nrecords);
+extern void hm_fold_check_row(HmFold *fold);
+extern CommandId hm_fold_command_for(const HmFold *fold, CommandId cid);
 
 /*
  * Claim, merge, check and write a key, retrying until that succeeds.  'records' are new ones of

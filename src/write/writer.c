@@ -80,7 +80,7 @@ prepare(HmWriter *writer)
 		writer->key_indexes = lappend_int(writer->key_indexes, i);
 		info->ii_ReadyForInserts = false;
 	}
-	if (writer->key_indexes == NIL)
+	if (writer->key_indexes == NIL && !writer->table->rule->key_is_global)
 		elog(ERROR, "primary key of \"%s\" has gone", RelationGetRelationName(writer->rel));
 	MemoryContextSwitchTo(caller);
 }
@@ -267,10 +267,10 @@ hm_writer_delete(HmWriter *writer, ItemPointer old, CommandId cid)
 	prepare(writer);
 	keep_queued_checks(writer, old);
 	hm_note_write(writer->table->relid, cid, false);
-	if (heap_delete(writer->rel, old, cid, InvalidSnapshot, true, &failure, false) != TM_Ok)
+	if (heap_delete(writer->rel, old, cid, InvalidSnapshot, true, &failure, writer->changes_partition) != TM_Ok)
 		return false;
 	if (writer->queue_triggers)
-		ExecARDeleteTriggers(writer->estate, writer->result, old, NULL, NULL, false);
+		ExecARDeleteTriggers(writer->estate, writer->result, old, NULL, NULL, writer->changes_partition);
 	return true;
 }
 

@@ -26,6 +26,9 @@ typedef struct HmWriter
 
 	/* The next insertion only moves a row out of a state, so logical decoding must not see it. */
 	bool only_moves;
+
+	/* A deletion is the first half of a row's move to another partition. */
+	bool changes_partition;
 } HmWriter;
 
 /* What is left to do for a new version. */
