@@ -390,7 +390,10 @@ check_indexed(Verifier *verifier, List *unindexed)
 														  [HM_UNLOGGED_MARKS] = "marks",
 														  [HM_HISTORY] = "history",
 														  [HM_HISTORY_LOG] = "history",
-														  [HM_HISTORY_LOG_BY_XID] = "history"};
+														  [HM_HISTORY_LOG_BY_XID] = "history",
+														  [HM_FLOORS] = "marks",
+														  [HM_UNLOGGED_FLOORS] = "marks",
+														  [HM_REJECTIONS] = "rejected"};
 	int64 counts[HM_NUM_SIDE_TABLES] = {0};
 	ListCell *cell;
 

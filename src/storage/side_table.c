@@ -41,6 +41,9 @@ static const struct
 	[HM_HISTORY] = {"history", 0, 3},
 	[HM_HISTORY_LOG] = {"moments", 0, 3},
 	[HM_HISTORY_LOG_BY_XID] = {"moments", 3, 1},
+	[HM_FLOORS] = {"floors", 0, 2},
+	[HM_UNLOGGED_FLOORS] = {"unlogged_floors", 0, 2},
+	[HM_REJECTIONS] = {"rejections", 0, 2},
 };
 
 static Oid heap_oids[HM_NUM_SIDE_TABLES];
@@ -103,17 +106,38 @@ hm_side_tables_exist(void)
 	for (int i = 0; i < HM_NUM_SIDE_TABLES; i++)
 	{
 		heap_oids[i] = get_relname_relid(side_tables[i].heap, schema);
-		if (!OidIsValid(heap_oids[i]))
+		if (!OidIsValid(heap_oids[i]) && i < HM_FLOORS)
 			return false;
 	}
 	oids_valid = true;
 	return true;
 }
 
+bool
+hm_side_exists(HmSideTable side_table)
+{
+	if (!hm_side_tables_exist())
+		return false;
+
+	/* No invalidation says that the update has made it. */
+	if (!OidIsValid(heap_oids[side_table]))
+		heap_oids[side_table] = get_relname_relid(side_tables[side_table].heap, extension_schema());
+	return OidIsValid(heap_oids[side_table]);
+}
+
+void
+hm_side_require(HmSideTable side_table, const char *feature)
+{
+	if (!hm_side_exists(side_table))
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("%s needs version 1.1 of extension \"hudimerge\"", feature),
+						errhint("Run ALTER EXTENSION hudimerge UPDATE.")));
+}
+
 static Relation
 open_side_table(HmSideTable side_table, LOCKMODE mode)
 {
-	if (!hm_side_tables_exist())
+	if (!hm_side_exists(side_table))
 		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
 						errmsg("a relation of extension \"hudimerge\" is missing")));
 	return table_open(heap_oids[side_table], mode);
@@ -122,8 +146,8 @@ open_side_table(HmSideTable side_table, LOCKMODE mode)
 bool
 hm_is_side_table(Oid relid)
 {
-	for (int i = 0; i < HM_NUM_SIDE_TABLES && hm_side_tables_exist(); i++)
-		if (heap_oids[i] == relid)
+	for (HmSideTable i = 0; i < HM_NUM_SIDE_TABLES; i++)
+		if (hm_side_exists(i) && heap_oids[i] == relid)
 			return true;
 	return false;
 }

@@ -30,10 +30,15 @@ typedef enum HmSideTable
 	HM_UNLOGGED_MARKS,
 	HM_HISTORY,
 	HM_HISTORY_LOG,
-	HM_HISTORY_LOG_BY_XID /* the same relation through its second index, for scans */
+	HM_HISTORY_LOG_BY_XID, /* the same relation through its second index, for scans */
+
+	/* Release 1.0 has none of these: see hm_side_exists(). */
+	HM_FLOORS,
+	HM_UNLOGGED_FLOORS,
+	HM_REJECTIONS
 } HmSideTable;
 
-#define HM_NUM_SIDE_TABLES (HM_HISTORY_LOG_BY_XID + 1)
+#define HM_NUM_SIDE_TABLES (HM_REJECTIONS + 1)
 #define HM_MAX_SIDE_COLUMNS 8
 
 /* In the delta, tags from this on are those of loose entries and key locks: see delta_row.h. */
@@ -72,6 +77,12 @@ extern const char *hm_side_name(HmSideTable side_table);
 
 /* False where the extension is not installed, or is half dropped. */
 extern bool hm_side_tables_exist(void);
+
+/* The same for one of them.  Those that are new in 1.1 are absent until the extension is updated. */
+extern bool hm_side_exists(HmSideTable side_table);
+
+/* Raise an error if it is absent, saying that 'feature' needs the update. */
+extern void hm_side_require(HmSideTable side_table, const char *feature);
 
 /*
  * Lock the relations that virtual TIDs point into, and return a number that changes whenever their

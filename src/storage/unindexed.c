@@ -95,8 +95,12 @@ hm_find_unindexed(List *relids, Snapshot snapshot)
 		sorted[foreach_current_index(cell)] = lfirst_oid(cell);
 	qsort(sorted, list_length(relids), sizeof(Oid), oid_cmp);
 	for (HmSideTable side_table = 0; side_table < HM_NUM_SIDE_TABLES; side_table++)
-		if (side_table != HM_UNLOGGED_MARKS || !RecoveryInProgress())
+	{
+		bool unlogged = side_table == HM_UNLOGGED_MARKS || side_table == HM_UNLOGGED_FLOORS;
+
+		if (hm_side_exists(side_table) && !(unlogged && RecoveryInProgress()))
 			found = search_side_table(side_table, sorted, list_length(relids), snapshot, found);
+	}
 	return found;
 }
 

@@ -45,6 +45,7 @@ typedef struct HmTable
 	RegProcedure *key_equality; /* by key column */
 	HmStore *store;
 	HmMerger *merger;
+	struct HmFloor *floor; /* write/floor.c reads it on first use */
 
 	/* See read/key_change.h */
 	TransactionId key_changed_by;
