@@ -34,17 +34,25 @@ has_pgtap() {
 	[[ -f $("$PG_CONFIG" --sharedir)/extension/pgtap.control ]]
 }
 
+# want_addon NAME FILE: tries to install Debian's package.  Tests that miss it are skipped.
+want_addon() {
+	if [[ ! -f $2 ]] && is_debians "$PG_CONFIG"; then
+		try_install "postgresql-$(major_version "$PG_CONFIG")-$1" || true
+	fi
+}
+
 need_tools_for() {
 	case $1 in
 	regress | isolation) need_programs patch:patch ;;
-	pgtap)
-		if ! has_pgtap && is_debians "$PG_CONFIG"; then
-			try_install "postgresql-$(major_version "$PG_CONFIG")-pgtap" || true
-		fi
-		;;
+	pgtap) ;;
 	*) need_python_modules pytest:python3-pytest psycopg:python3-psycopg ;;
 	esac
-	[[ $1 != clients ]] || need_clients
+	case $1 in
+	pgtap) want_addon pgtap "$("$PG_CONFIG" --sharedir)/extension/pgtap.control" ;;
+	maintenance) want_addon partman "$("$PG_CONFIG" --sharedir)/extension/pg_partman.control" ;;
+	streams) want_addon wal2json "$("$PG_CONFIG" --pkglibdir)/wal2json.so" ;;
+	clients) need_clients ;;
+	esac
 }
 
 # list_tests FOLDER EXTENSION [NAME]: sets 'tests' to the names of the files to run.
