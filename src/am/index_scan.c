@@ -21,6 +21,7 @@
 #include "table/cache.h"
 #include "table/key_index.h"
 #include "table/xact.h"
+#include "write/identity.h"
 #include "write/settle.h"
 
 /* NULL for a bitmap scan, and while the table poses as a heap. */
@@ -56,24 +57,29 @@ static void
 prepare_dirty_scan(IndexScanDesc scan, ScanKey keys)
 {
 	HmTable *table = hm_table_get(scan->heapRelation);
+	bool by_id = OidIsValid(table->identity_index) && scan->numberOfKeys > 0 &&
+				 scan->indexRelation->rd_index->indkey.values[0] == table->identity_column;
+	CommandId cid = ActiveSnapshotSet() ? GetActiveSnapshot()->curcid : InvalidCommandId;
 	MemoryContext work;
 	MemoryContext caller;
 	HeapTuple conflict = NULL;
 	Datum *key;
 
-	if (keys == NULL || !hm_index_is_on_key(table, scan->indexRelation))
+	if (keys == NULL || !(by_id || hm_index_is_on_key(table, scan->indexRelation)))
 		return;
 	work = AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
 	caller = MemoryContextSwitchTo(work);
-	if (hm_index_keys_points(scan->indexRelation, keys, scan->numberOfKeys, table->key, 1, &key) ==
-		1)
+	if (cid == InvalidCommandId)
+		cid = GetCurrentCommandId(true);
+	if (by_id && keys->sk_attno == 1 && keys->sk_flags == 0)
+		hm_settle_id(scan->heapRelation, keys->sk_argument, cid);
+	else if (!by_id && hm_index_keys_points(scan->indexRelation, keys, scan->numberOfKeys,
+											table->key, 1, &key) == 1)
 	{
 		if (hm_statement_ignores_conflicts())
 			conflict = hm_pending_conflict(scan->heapRelation, key);
 		if (conflict == NULL)
-			hm_settle_key(scan->heapRelation, key,
-						  ActiveSnapshotSet() ? GetActiveSnapshot()->curcid
-											  : GetCurrentCommandId(true));
+			hm_settle_key(scan->heapRelation, key, cid);
 	}
 	MemoryContextSwitchTo(caller);
 	fetch_of(scan)->conflict = heap_copytuple(conflict);

@@ -16,6 +16,8 @@
 #include "storage/side_table.h"
 #include "table/cache.h"
 #include "write/batch.h"
+#include "write/global.h"
+#include "write/identity.h"
 #include "write/settle.h"
 
 /*
@@ -40,6 +42,37 @@ send_without_statement(Relation rel, TupleTableSlot **slots, int nslots, Command
 	return sender != NULL;
 }
 
+/* Insert a row for a statement that does not merge it; speculatively, unless 'token' is 0. */
+static void
+insert_into_heap(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
+				 BulkInsertState state, uint32 token)
+{
+	const HmTable *table = hm_table_get(rel);
+	MemoryContext work =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(work);
+
+	if (OidIsValid(table->identity_index))
+		hm_make_way_for_id(rel, ExecCopySlotHeapTuple(slot), false, cid);
+	hm_before_heap_write(rel, slot, cid);
+	if (token != 0)
+		hm_heap()->tuple_insert_speculative(rel, slot, cid, options, state, token);
+	else
+		hm_heap()->tuple_insert(rel, slot, cid, options, state);
+
+	if (table->rule->key_is_global)
+	{
+		HeapTuple row = hm_row_at(rel, &slot->tts_tid, NULL);
+
+		hm_table_xact(table->relid)->in_hand.repeats_key =
+			!hm_reserve_global_key(rel, row, cid, token != 0);
+		if (token == 0)
+			hm_take_global_key(rel, row, cid);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(work);
+}
+
 /* tuple_insert.  Send the row as a record if it is an upsert, and else let heap insert it. */
 static void
 insert_one(Relation rel, TupleTableSlot *slot, CommandId cid, int options, BulkInsertState state)
@@ -60,13 +93,10 @@ insert_one(Relation rel, TupleTableSlot *slot, CommandId cid, int options, BulkI
 	}
 	if (target == NULL && send_without_statement(rel, &slot, 1, cid, false))
 		return;
-	if (target != NULL && target->sender != NULL && hm_statement_is_upserting(rel))
+	if (target != NULL && target->sender != NULL && hm_statement_is_upserting(target->sender, rel))
 		hm_send(target->sender, rel, slot, true, false);
 	else
-	{
-		hm_before_heap_write(rel, slot, cid);
-		hm_heap()->tuple_insert(rel, slot, cid, options, state);
-	}
+		insert_into_heap(rel, slot, cid, options, state, 0);
 }
 
 /* multi_insert.  Only COPY calls this, and it later calls finish_bulk_insert too. */
@@ -92,8 +122,9 @@ insert_speculative(Relation rel, TupleTableSlot *slot, CommandId cid, int option
 				   BulkInsertState state, uint32 token)
 {
 	if (hm_table_has_key(hm_table_get(rel)))
-		hm_before_heap_write(rel, slot, cid);
-	hm_heap()->tuple_insert_speculative(rel, slot, cid, options, state, token);
+		insert_into_heap(rel, slot, cid, options, state, token);
+	else
+		hm_heap()->tuple_insert_speculative(rel, slot, cid, options, state, token);
 }
 
 /*
@@ -115,7 +146,12 @@ complete_speculative(Relation rel, TupleTableSlot *slot, uint32 token, bool succ
 		Datum key[INDEX_MAX_KEYS];
 
 		hm_key_extract(table->key, row, key);
-		hm_forget_past(rel, key, NULL, row, hm_own_command(row));
+		if (!table->rule->key_is_global)
+			hm_forget_past(rel, key, NULL, row, hm_own_command(row));
+		else if (hm_table_xact(table->relid)->in_hand.repeats_key)
+			hm_report_duplicate_key(rel, key);
+		else
+			hm_take_global_key(rel, row, hm_own_command(row));
 		MemoryContextSwitchTo(caller);
 		MemoryContextDelete(work);
 	}

@@ -22,6 +22,8 @@
 #include "table/cache.h"
 #include "table/commands.h"
 #include "table/xact.h"
+#include "write/global.h"
+#include "write/identity.h"
 #include "write/settle.h"
 #include "write/shortcut.h"
 
@@ -291,6 +293,9 @@ update_version(RowCall *call, HeapTuple old, bool settled)
 	if (is_stale(table, old, call->slot))
 		return refuse_stale_update(call, old, cid);
 
+	if (OidIsValid(table->identity_index) &&
+		!hm_have_same_id(request->rel, old, row = ExecCopySlotHeapTuple(call->slot)))
+		hm_make_way_for_id(request->rel, row, false, request->cid);
 	hm_before_heap_write(request->rel, call->slot, cid);
 	hm_age_toast_of(old);
 	result = hm_heap()->tuple_update(request->rel, &old->t_self, call->slot, cid, request->snapshot,
@@ -306,7 +311,14 @@ update_version(RowCall *call, HeapTuple old, bool settled)
 	hm_key_extract(table->key, old, old_key);
 	hm_key_extract(table->key, row, new_key);
 	if (hm_key_compare(table->key, old_key, new_key) != 0)
+	{
+		if (table->rule->key_is_global)
+		{
+			hm_reserve_global_key(request->rel, row, cid, false);
+			hm_take_global_key(request->rel, row, cid);
+		}
 		row = NULL;
+	}
 	else
 		hm_table_xact(table->relid)->in_hand.version = call->slot->tts_tid;
 	hm_forget_past(request->rel, old_key, old, row, cid);

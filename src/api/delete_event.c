@@ -3,12 +3,13 @@
  *	  hudimerge.delete_event()
  *
  * The record is not a whole row, so it is not checked against the table's constraints, other than
- * partition bounds, and it fires none of the user's triggers.
+ * partition bounds, and it fires the user's triggers only under report = outcome.
  */
 #include "postgres.h"
 
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/partition.h"
 #include "commands/trigger.h"
 #include "executor/execPartition.h"
 #include "executor/executor.h"
@@ -42,10 +43,42 @@ send_to(Relation leaf, Relation named, TupleTableSlot *event, EState *estate)
 	AttrMap *map = hm_attribute_map(RelationGetDescr(named), RelationGetDescr(leaf));
 	TupleTableSlot *slot = table_slot_create(leaf, &estate->es_tupleTable);
 	HmPolicy *policy = hm_policy_create(leaf, RelationGetRelid(named), GetUserId());
+	HmSender *sender = hm_sender_create(hm_table_get(leaf), estate->es_output_cid, policy);
 
+	sender->named = RelationGetRelid(named);
 	execute_attr_map_slot(map, event, slot);
-	hm_send(hm_sender_create(hm_table_get(leaf), estate->es_output_cid, policy), leaf, slot, false,
-			true);
+	hm_send(sender, leaf, slot, false, true);
+}
+
+/*
+ * An event for a global key finds the key's partition from any other.  If it has none, the
+ * tombstone is best kept by one that will not be dropped soon: the DEFAULT partition or the newest.
+ */
+static void
+send_to_any(Relation rel, TupleTableSlot *event, EState *estate)
+{
+	List *leaves = hm_open_leaves(rel, RowExclusiveLock);
+	Relation chosen = NULL;
+	ListCell *cell;
+
+	foreach (cell, leaves)
+	{
+		Relation leaf = lfirst(cell);
+
+		if (chosen == NULL || RelationGetRelid(leaf) > RelationGetRelid(chosen))
+			chosen = leaf;
+		if (RelationGetRelid(leaf) == get_default_partition_oid(RelationGetRelid(rel)))
+		{
+			chosen = leaf;
+			break;
+		}
+	}
+	if (chosen == NULL || !hm_table_has_key(hm_table_get(chosen)))
+		ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
+				errmsg("table \"%s\" has no partition for the delete event",
+					   RelationGetRelationName(rel)));
+	send_to(chosen, rel, event, estate);
+	hm_close_leaves(leaves);
 }
 
 /* Send the event to its partition.  Tuple routing needs a ModifyTableState, so fake one. */
@@ -88,7 +121,7 @@ check_rule(Relation rel, const HmRule *rule)
 			 errmsg("the rule of table \"%s\" does not allow delete events",
 					RelationGetRelationName(rel)),
 			 errdetail(
-				 "They go neither with column_merge under event time, nor with on_tie = 'first' under commit time."),
+				 "They go neither with column_merge or column_groups under event time, nor with on_tie = 'first' under commit time."),
 			 errhint("Use DELETE.")));
 }
 
@@ -108,13 +141,15 @@ hm_sql_delete_event(PG_FUNCTION_ARGS)
 						errmsg("the table and the record must not be null")));
 	relid = PG_GETARG_OID(0);
 	if (get_rel_name(relid) != NULL &&
-		pg_class_aclcheck(relid, GetUserId(), ACL_DELETE) != ACLCHECK_OK)
+		pg_class_aclcheck(relid, GetUserId(), ACL_DELETE | ACL_INSERT) != ACLCHECK_OK)
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(relid));
 	rel = hm_open_named_table(relid, RowExclusiveLock);
 	if (!rel->rd_islocaltemp)
 		PreventCommandIfReadOnly("delete_event()");
 	rule = hm_is_table(rel) && hm_table_has_key(hm_table_get(rel)) ? hm_table_get(rel)->rule
 																   : hm_rule_of_table(rel);
+	if (!rule->insert_is_enough && pg_class_aclcheck(relid, GetUserId(), ACL_DELETE) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(relid));
 	check_rule(rel, rule);
 
 	estate = CreateExecutorState();
@@ -125,7 +160,7 @@ hm_sql_delete_event(PG_FUNCTION_ARGS)
 	CommandCounterIncrement();
 	estate->es_output_cid = GetCurrentCommandId(true);
 	AfterTriggerBeginQuery();
-	route_and_send(rel, event, estate);
+	(rule->key_is_global ? send_to_any : route_and_send)(rel, event, estate);
 	AfterTriggerEndQuery(estate);
 	CommandCounterIncrement();
 

@@ -81,7 +81,8 @@ hm_sweep_begin(HmReader *reader, const HmSweepOptions *options)
 	sweep->max_changes = sweep->max_candidates = 1024;
 	sweep->changes = palloc(sweep->max_changes * sizeof(HmBulkKey *));
 	sweep->candidates = palloc(sweep->max_candidates * sizeof(Candidate));
-	sweep->leaves = hm_leaf_reader_create(reader->rel, sweep->fold.probe.index);
+	sweep->leaves = hm_leaf_reader_create_for(reader->rel, sweep->fold.probe.index,
+											  reader->table->key->ncolumns);
 	sweep->fold.changes_in = sweep->pass;
 	return sweep;
 }

@@ -147,7 +147,8 @@ static HeapTuple
 look_up_keys(WideSweep *sweep, int64 limit)
 {
 	HmReader *reader = sweep->fold.reader;
-	HmLeafReader *leaves = hm_leaf_reader_create(reader->rel, sweep->fold.probe.index);
+	HmLeafReader *leaves = hm_leaf_reader_create_for(reader->rel, sweep->fold.probe.index,
+													 reader->table->key->ncolumns);
 	HmCursor *cursor = hm_cursor_begin(reader, sweep->keys);
 	HeapTuple last_key = NULL;
 	HmGroup *group;

@@ -33,6 +33,7 @@
 #include "ddl/write_constraint.h"
 #include "rule/constraint.h"
 #include "rule/rule.h"
+#include "table/cache.h"
 
 static bool
 is_option_list(const AlterTableCmd *cmd)
@@ -268,10 +269,18 @@ touches_rule_column(const AlterTableStmt *stmt, Oid relid)
 	HmSettings *settings = hm_settings_of_table(rel);
 	const HmRule *rule = hm_rule_from_settings(settings, RelationGetDescr(rel), rel);
 	bool touches = drops_or_retypes_named_column(stmt, settings, rule->desc);
+	const int2vector *indexed = hm_is_table(rel) ? hm_table_get(rel)->key_index_columns : NULL;
 
-	for (int i = 0; i < rule->nkeys; i++)
-		touches |= hm_find_subcommand(stmt, AT_DropColumn,
-									  hm_column_name(rule->desc, rule->key[i])) != NULL;
+	/* The key's index goes with any of its columns, an included one too. */
+	for (AttrNumber attnum = 1; attnum <= rule->desc->natts; attnum++)
+	{
+		bool is_needed = hm_rule_is_key(rule, attnum) || hm_rule_is_insert_only(rule, attnum);
+
+		for (int i = 0; indexed != NULL && i < indexed->dim1; i++)
+			is_needed |= indexed->values[i] == attnum;
+		touches |= is_needed && hm_find_subcommand(stmt, AT_DropColumn,
+												   hm_column_name(rule->desc, attnum)) != NULL;
+	}
 	relation_close(rel, NoLock);
 	return touches;
 }
@@ -313,10 +322,11 @@ static bool
 is_key_or_rule(Oid relid, const char *constraint)
 {
 	Oid found = get_relation_constraint_oid(relid, constraint, true);
+	char type = DatumGetChar(
+		GetSysCacheOid1(CONSTROID, Anum_pg_constraint_contype, ObjectIdGetDatum(found)));
 
-	return strcmp(constraint, HM_RULE_CONSTRAINT_NAME) == 0 ||
-		   DatumGetChar(GetSysCacheOid1(CONSTROID, Anum_pg_constraint_contype,
-										ObjectIdGetDatum(found))) == CONSTRAINT_PRIMARY;
+	return strcmp(constraint, HM_RULE_CONSTRAINT_NAME) == 0 || type == CONSTRAINT_PRIMARY ||
+		   type == CONSTRAINT_UNIQUE;
 }
 
 /*

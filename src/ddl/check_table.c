@@ -15,6 +15,7 @@
 #include "ddl/check_table.h"
 #include "ddl/errors.h"
 #include "ddl/history.h"
+#include "ddl/merge_key.h"
 #include "ddl/tables.h"
 #include "rule/constraint.h"
 #include "rule/rule.h"
@@ -71,6 +72,7 @@ hm_check_table(Oid relid)
 	rule = hm_rule_from_settings(settings, RelationGetDescr(rel), rel);
 	hm_check_rule(rule, settings);
 	hm_check_table_rule(rule, rel);
+	hm_check_key_not_null(rule);
 	error_context_stack = context.previous;
 	hm_follow_history_option(rel, rule);
 	relation_close(rel, NoLock);

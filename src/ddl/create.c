@@ -275,7 +275,8 @@ warn_about_key(Oid relid)
 
 	if (rule->nkeys == 0)
 		ereport(NOTICE,
-				errmsg("hudimerge table \"%s\" has no primary key", RelationGetRelationName(rel)),
+				errmsg("hudimerge table \"%s\" has no %s", RelationGetRelationName(rel),
+					   rule->has_merge_key ? "index for its merge_key" : "primary key"),
 				errdetail("Until it has one, records are appended and never merged."));
 	for (int i = 0; i < rule->nkeys; i++)
 		if (is_serial(rel, rule->key[i]))

@@ -22,6 +22,8 @@ typedef struct HmDdl
 	List *new_partitions; /* OIDs of the tables that the command makes partitions */
 	List *missing_before; /* HmTables from before the command; see keep_missing.c */
 	List *were_sorted;	  /* OIDs; see layout.h */
+	List *were_keyless;	  /* OIDs; this and the next are for merge_key.h */
+	List *lost_index;
 	bool builds_indexes;
 	bool may_drop_rule_constraint; /* is a rule constraint being dropped on purpose? */
 

@@ -14,9 +14,11 @@
 #include "utils/syscache.h"
 
 #include "ddl/define_rule.h"
+#include "ddl/merge_key.h"
 #include "ddl/run_alter.h"
 #include "ddl/tables.h"
 #include "ddl/write_constraint.h"
+#include "rule/find_key.h"
 #include "rule/rule.h"
 
 /* Which form of rule constraint a table needs, given its kind and its children. */
@@ -115,16 +117,18 @@ hm_settle_not_null(const HmRule *rule, HmSetting *set_by_us)
  * Add the PRIMARY KEY that the primary_key option asks for.  Raises an error if there is another.
  */
 static void
-add_key(const HmRule *rule)
+add_key(const HmRule *rule, List *columns)
 {
 	Relation rel = relation_open(rule->relid, NoLock);
-	const HmRule *current = hm_rule_of_table(rel);
+	List *current = hm_primary_key_columns(rel);
 	Constraint *key = makeNode(Constraint);
+	ListCell *cell;
 
 	relation_close(rel, NoLock);
-	if (current->nkeys == rule->nkeys && memcmp(current->key, rule->key, sizeof(rule->key)) == 0)
+	if (current != NIL && strcmp(hm_columns_to_text(HM_OPT_PRIMARY_KEY, current, rule->desc),
+								 hm_columns_to_text(HM_OPT_PRIMARY_KEY, columns, rule->desc)) == 0)
 		return;
-	if (current->nkeys > 0)
+	if (current != NIL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
 				errmsg("option \"primary_key\" contradicts the primary key of table \"%s\"",
 					   get_rel_name(rule->relid)),
@@ -132,9 +136,10 @@ add_key(const HmRule *rule)
 
 	key->contype = CONSTR_PRIMARY;
 	key->location = -1;
-	for (int i = 0; i < rule->nkeys; i++)
+	foreach (cell, columns)
 		key->keys =
-			lappend(key->keys, makeString(pstrdup(hm_column_name(rule->desc, rule->key[i]))));
+			lappend(key->keys, makeString(pstrdup(hm_column_name(
+								   rule->desc, ((HmListedColumn *) lfirst(cell))->attnum))));
 	hm_alter_table(rule->relid, AT_AddConstraint, NULL, (Node *) key);
 }
 
@@ -155,6 +160,7 @@ hm_define_rule(Oid relid, HmSettings *settings, List *given)
 	HmRule *rule;
 
 	hm_settings_apply(settings, given, CreateTupleDescCopy(RelationGetDescr(rel)));
+	hm_complete_key_options(settings, rel);
 	rule = hm_rule_from_settings(settings, RelationGetDescr(rel), rel);
 	hm_check_rule(rule, settings);
 	hm_check_table_rule(rule, rel);
@@ -163,5 +169,8 @@ hm_define_rule(Oid relid, HmSettings *settings, List *given)
 	hm_settle_not_null(rule, &settings->of[HM_OPT_NOT_NULL]);
 	hm_store_rule(relid, settings);
 	if (settings->of[HM_OPT_PRIMARY_KEY].origin != HM_UNSET)
-		add_key(rule);
+		add_key(rule, settings->of[HM_OPT_PRIMARY_KEY].columns);
+	if (rule->has_merge_key && (hm_given_option(given, HM_OPT_MERGE_KEY) != NULL ||
+								hm_given_option(given, HM_OPT_GLOBAL_KEY) != NULL))
+		hm_check_new_merge_key(relid);
 }

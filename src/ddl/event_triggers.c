@@ -24,6 +24,7 @@
 #include "ddl/keep_missing.h"
 #include "ddl/key_hashing.h"
 #include "ddl/layout.h"
+#include "ddl/merge_key.h"
 #include "ddl/move_tombstones.h"
 #include "ddl/other_commands.h"
 #include "ddl/publication.h"
@@ -48,7 +49,7 @@ static const Handler handlers[] = {
 	{T_AlterTableStmt, hm_before_alter, hm_after_alter},
 	{T_RenameStmt, hm_before_rename, NULL},
 	{T_IndexStmt, hm_before_create_index, NULL},
-	{T_CreateTrigStmt, hm_before_create_trigger, NULL},
+	{T_CreateTrigStmt, hm_before_create_trigger, hm_after_create_trigger},
 	{T_CreateOpClassStmt, hm_before_operator_class, hm_after_operator_class},
 	{T_AlterOpFamilyStmt, hm_before_operator_class, hm_after_operator_class},
 	{T_DropStmt, hm_before_operator_class, hm_after_operator_class},
@@ -77,6 +78,7 @@ command_start(Node *statement)
 	HmDdl *ddl = hm_begin_ddl(statement);
 
 	hm_install_object_hook();
+	hm_note_dropped_indexes(ddl);
 	if (handler->before != NULL)
 		handler->before(ddl);
 }
@@ -103,6 +105,7 @@ command_end(Node *statement)
 		hm_check_table(lfirst_oid(cell));
 	hm_follow_row_types(ddl);
 	hm_follow_layouts(ddl);
+	hm_follow_merge_keys(ddl);
 	hm_keep_missing(ddl);
 	foreach (cell, ddl->new_partitions)
 		hm_move_tombstones_to_partition(lfirst_oid(cell));

@@ -20,6 +20,7 @@
 #include "compact/maintain.h"
 #include "ddl/ddl.h"
 #include "ddl/fold.h"
+#include "ddl/merge_key.h"
 #include "ddl/tables.h"
 #include "storage/space.h"
 #include "table/cache.h"
@@ -54,6 +55,7 @@ hm_fold_tables(List *relids, HmFoldTarget target)
 			continue;
 		rel = relation_open(lfirst_oid(cell), NoLock);
 		hm_note_if_sorted(rel);
+		hm_note_if_keyless(rel);
 
 		/* Another session's temporary table cannot be read, and has nothing pending. */
 		if (!RELATION_IS_OTHER_TEMP(rel))

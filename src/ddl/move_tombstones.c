@@ -62,11 +62,12 @@ leaves_of(Oid relid, LOCKMODE lockmode)
 	return leaves;
 }
 
+/* A global key's tombstone is found wherever it is. */
 static bool
 can_have_tombstones(const HmTable *table)
 {
-	return hm_table_has_key(table) && table->rule->mode == HM_EVENT_TIME &&
-		   hm_rule_allows_deletes(table->rule);
+	return hm_table_has_key(table) && !table->rule->key_is_global &&
+		   table->rule->mode == HM_EVENT_TIME && hm_rule_allows_deletes(table->rule);
 }
 
 /*

@@ -1,6 +1,6 @@
 /*
  * other_commands.c
- *	  Before CREATE INDEX, ALTER DOMAIN and RENAME.
+ *	  Before CREATE INDEX, ALTER DOMAIN and RENAME, and after CREATE TRIGGER.
  *
  * Each checks that the user owns the object before it locks or folds a table.
  */
@@ -9,6 +9,7 @@
 #include "access/relation.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_trigger.h"
 #include "commands/tablecmds.h"
 #include "commands/typecmds.h"
 #include "nodes/makefuncs.h"
@@ -20,9 +21,11 @@
 #include "ddl/errors.h"
 #include "ddl/fold.h"
 #include "ddl/keep_missing.h"
+#include "ddl/merge_key.h"
 #include "ddl/other_commands.h"
 #include "ddl/tables.h"
 #include "rule/constraint.h"
+#include "rule/rule.h"
 #include "storage/side_table.h"
 
 /*
@@ -62,6 +65,7 @@ hm_before_create_index(HmDdl *ddl)
 		Relation rel = relation_open(relid, NoLock);
 
 		hm_note_if_sorted(rel);
+		hm_note_if_keyless(rel);
 		relation_close(rel, NoLock);
 		return;
 	}
@@ -125,4 +129,26 @@ hm_before_rename(HmDdl *ddl)
 	hm_fold_tables(tables, HM_INTO_BASE);
 	hm_remember_missing(ddl, tables, true);
 	ddl->to_check = tables;
+}
+
+void
+hm_after_create_trigger(HmDdl *ddl)
+{
+	CreateTrigStmt *stmt = castNode(CreateTrigStmt, ddl->statement);
+	Oid relid = RangeVarGetRelid(stmt->relation, NoLock, true);
+	const HmRule *rule;
+	Relation rel;
+
+	if (!stmt->row || !(stmt->events & (TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE)) ||
+		!hm_has_rule(relid))
+		return;
+	rel = relation_open(relid, AccessShareLock);
+	rule = hm_rule_of_table(rel);
+	if (rule->nkeys > 0 && rule->report == HM_REPORT_RECORD)
+		ereport(NOTICE,
+				errmsg("upserts will not fire trigger \"%s\" for UPDATE or DELETE", stmt->trigname),
+				stmt->timing == TRIGGER_TYPE_AFTER
+					? errhint("With report = 'outcome' they do, and the table merges on write.")
+					: 0);
+	relation_close(rel, NoLock);
 }

@@ -23,4 +23,7 @@ extern void hm_before_alter_domain(HmDdl *ddl);
  */
 extern void hm_before_rename(HmDdl *ddl);
 
+/* Give a NOTICE for a row trigger that upserts will pass by. */
+extern void hm_after_create_trigger(HmDdl *ddl);
+
 #endif

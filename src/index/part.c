@@ -54,7 +54,7 @@ open_other_indexes(Relation rel, const HmTable *table)
 	{
 		Relation index;
 
-		if (lfirst_oid(cell) == table->key_index ||
+		if ((lfirst_oid(cell) == table->key_index && !table->rule->key_is_global) ||
 			!ConditionalLockRelationOid(lfirst_oid(cell), AccessShareLock))
 			continue;
 		index = index_open(lfirst_oid(cell), NoLock);

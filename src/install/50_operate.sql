@@ -87,7 +87,15 @@ SELECT c.oid::regclass AS table_name,
        hudimerge.count_tombstones(c.oid) AS tombstones, s.last_compaction, s.last_error,
        s.oldest_pending_age, s.records_received, s.records_won, s.records_late, s.records_deleted,
        s.records_superseded, l.runs, l.levels, l.run_bytes, l.write_amplification, l.writers_slowed,
-       b.base_layout, b.heap_base_because, l.sorted_rows, l.sorted_bytes
+       b.base_layout, b.heap_base_because, l.sorted_rows, l.sorted_bytes,
+       options ->> 'merge_key' AS merge_key,
+       options ->> 'insert_only' AS insert_only,
+       options ->> 'column_groups' AS column_groups,
+       coalesce(options ->> 'column_versions', 'off') AS column_versions,
+       coalesce(options ->> 'report',
+                CASE WHEN options ? 'merge_key' THEN 'outcome' ELSE 'record' END) AS report,
+       coalesce(options ->> 'upsert_needs', 'update') AS upsert_needs,
+       options ->> 'max_future' AS max_future
 FROM pg_catalog.pg_class c, hudimerge.options(c.oid) options, hudimerge.table_status(c.oid) s,
      hudimerge.table_levels(c.oid) l, hudimerge.table_layout(c.oid) b
 WHERE (c.relkind = 'r' AND c.relam = (SELECT oid FROM pg_catalog.pg_am WHERE amname = 'hudimerge')

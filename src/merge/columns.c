@@ -73,9 +73,10 @@ take_groups(HmMerger *merger, HmMergeWork *work, HeapTuple tuple, Place place)
 		if (groups[i] == i + 1)
 			work->wins_group[i] =
 				place == STORED_ROW ||
-				(!work->nulls[i] && (place == FIRST_RECORD ||
-									 ApplySortComparator(work->values[i], false, best.value,
-														 best.isnull, &merger->group_order[i]) >= 0));
+				(!work->nulls[i] &&
+				 (place == FIRST_RECORD ||
+				  ApplySortComparator(work->values[i], false, best.value, best.isnull,
+									  &merger->group_order[i]) >= 0));
 	}
 	for (int i = 0; i < merger->desc->natts; i++)
 	{
@@ -286,7 +287,9 @@ assemble_row(HmMerger *merger, HmMergeWork *work, HeapTuple last)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(merger->desc, i);
 		ColumnState *column = &work->columns[i];
-		NullableDatum value = column->supplier != NULL || !follows_line(merger->roles[i]) ? column->supplied : column->own;
+		NullableDatum value = column->supplier != NULL || !follows_line(merger->roles[i])
+								  ? column->supplied
+								  : column->own;
 
 		if (merger->roles[i] == HM_ROLE_DROPPED)
 			work->nulls[i] = true;

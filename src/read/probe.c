@@ -249,7 +249,8 @@ hm_key_walk_to(HmKeyWalk *walk, Relation rel, Relation index, const HmTable *tab
 	walk->last_key = NULL;
 	caller = MemoryContextSwitchTo(walk->context);
 	if (last_key == NULL)
-		walk->leaves = hm_leaf_reader_create(walk->rel = rel, walk->index = index);
+		walk->leaves =
+			hm_leaf_reader_create_for(walk->rel = rel, walk->index = index, table->key->ncolumns);
 	else
 		heap_freetuple(last_key);
 	MemoryContextSwitchTo(caller);

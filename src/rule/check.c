@@ -201,7 +201,8 @@ hm_sum_operator(Oid type)
 		base, GetSysCacheOid1(TYPEOID, Anum_pg_type_typnamespace, ObjectIdGetDatum(base)));
 }
 
-/* If the column has a job that rules out merging it in a way of its own, describe it for a message; else NULL. */
+/* If the column has a job that rules out merging it in a way of its own, describe it for a message;
+ * else NULL. */
 static const char *
 reserved_role(const HmRule *rule, AttrNumber attnum)
 {
@@ -276,8 +277,8 @@ check_max_future(const HmRule *rule)
 
 	if (rule->max_future == NULL)
 		return;
-	type = rule->nordering > 0 ? getBaseType(column_type(rule, rule->ordering[0].attnum))
-							   : InvalidOid;
+	type =
+		rule->nordering > 0 ? getBaseType(column_type(rule, rule->ordering[0].attnum)) : InvalidOid;
 	if (type != DATEOID && type != TIMESTAMPOID && type != TIMESTAMPTZOID)
 		contradiction(errmsg("option \"max_future\" needs a date or a timestamp as the first "
 							 "ordering column"),

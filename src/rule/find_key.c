@@ -157,7 +157,8 @@ hm_find_merge_key(Relation rel, List *columns)
 		int rank;
 
 		/* A partitioned table's index is not valid until every partition has it. */
-		if (found.columns == NIL || (!index->indisvalid && rel->rd_rel->relkind == RELKIND_RELATION))
+		if (found.columns == NIL ||
+			(!index->indisvalid && rel->rd_rel->relkind == RELKIND_RELATION))
 			continue;
 		found.is_unique = has_constraint && index->indnkeyatts == list_length(columns);
 		rank = 4 * found.is_unique + 2 * in_same_order(found.columns, columns) + has_constraint;
@@ -236,7 +237,8 @@ hm_partition_columns(Relation rel)
 
 			if (attnum <= 0)
 				continue;
-			attnum = get_attnum(RelationGetRelid(rel), get_attname(lfirst_oid(cell), attnum, false));
+			attnum =
+				get_attnum(RelationGetRelid(rel), get_attname(lfirst_oid(cell), attnum, false));
 			if (!hm_lists_column(columns, attnum))
 				columns = lappend(columns, hm_listed_column(attnum, 0));
 		}

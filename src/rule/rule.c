@@ -103,7 +103,8 @@ add_insert_only(HmRule *rule, AttrNumber attnum)
 	rule->insert_only[attnum - 1] = true;
 }
 
-/* Under a merge_key, the primary key's other columns are insert-only unless they have another job. */
+/* Under a merge_key, the primary key's other columns are insert-only unless they have another job.
+ */
 static void
 bind_insert_only(HmRule *rule, const HmSetting *of, Relation rel)
 {

@@ -111,7 +111,7 @@ typedef struct HmRule
 	HmPartialUpdate partial_update;
 	char *unavailable_value;
 	AttrNumber missing_column;
-	bool column_versions; /* any record may leave columns out; see merge/left_out.h */
+	bool column_versions;		 /* any record may leave columns out; see merge/left_out.h */
 	HmColumnMerge *column_merge; /* by attnum - 1; NULL if no column is named */
 	AttrNumber *column_group;	 /* the same: the column that orders its group, which is in it */
 	bool *insert_only;			 /* the same, with those of the primary key */
@@ -208,8 +208,8 @@ hm_rule_picks_a_record(const HmRule *rule)
 
 /*
  * Can the rule merge delete events, whether a column flags them or delete_event() sends them? A
- * late one could not take values back out of a column merge or group, and under commit time with on_tie =
- * 'first' only a key's first record counts.
+ * late one could not take values back out of a column merge or group, and under commit time with
+ * on_tie = 'first' only a key's first record counts.
  */
 static inline bool
 hm_rule_allows_deletes(const HmRule *rule)

@@ -12,6 +12,7 @@
 #include "utils/hsearch.h"
 
 #include "statement/find_executor.h"
+#include "statement/insertion.h"
 #include "statement/statement.h"
 #include "statement/upsert_rights.h"
 #include "table/cache.h"
@@ -280,11 +281,26 @@ is_upserting(const EState *estate, Relation rel)
 }
 
 bool
-hm_statement_is_upserting(Relation rel)
+hm_statement_is_upserting(HmSender *sender, Relation rel)
 {
 	HmStatement *running = hm_running_statement();
+	EState *estate = running->query->estate;
+	const ModifyTable *node;
 
-	return is_upserting(running->query->estate, rel);
+	if (!is_upserting(estate, rel))
+		return false;
+	node = writing_node(estate);
+	if (node != sender->described_by && hm_rule_needs_description(sender->table->rule))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+
+		hm_describe_insert(sender, rel, estate, node,
+						   running->writing_node != NULL
+							   ? running->writing_node
+							   : castNode(ModifyTableState, running->query->planstate));
+		MemoryContextSwitchTo(caller);
+	}
+	return true;
 }
 
 bool
@@ -302,17 +318,29 @@ hm_sender_without_statement(Relation rel, CommandId cid)
 	EState *estate = GetCurrentStatementStartTimestamp() == loaded_in_statement
 						 ? hm_find_calling_executor(cid)
 						 : NULL;
+	HmSender *sender;
 	Oid named;
 
 	if (estate != NULL && writers_of(estate->es_plannedstmt, rel) != NIL)
 	{
-		HmSender *sender = sender_for(estate->es_plannedstmt, rel, cid);
+		List *nodes = writers_of(estate->es_plannedstmt, rel);
 
-		return sender != NULL && is_upserting(estate, rel) ? sender : NULL;
+		sender = sender_for(estate->es_plannedstmt, rel, cid);
+		if (sender == NULL || !is_upserting(estate, rel))
+			return NULL;
+		if (!hm_rule_needs_description(sender->table->rule))
+			return sender;
+		if (list_length(nodes) > 1)
+			hm_report_loaded_late(rel, "cannot tell which part of the statement sends a record");
+		hm_describe_insert(sender, rel, estate, linitial(nodes), NULL);
+		return sender;
 	}
 
 	named = hm_find_upsert_rights(rel);
-	return hm_sender_create(hm_table_get(rel), cid, hm_policy_create(rel, named, GetUserId()));
+	sender = hm_sender_create(hm_table_get(rel), cid, hm_policy_create(rel, named, GetUserId()));
+	if (hm_rule_needs_description(sender->table->rule))
+		hm_describe_copy(sender, rel);
+	return sender;
 }
 
 bool

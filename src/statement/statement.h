@@ -53,9 +53,9 @@ extern HmTarget *hm_statement_target(Relation rel, CommandId cid);
 
 /*
  * Is the row that the running statement is inserting a record, and not from MERGE or an UPDATE that
- * moves it between partitions? Only for a target that has a sender.
+ * moves it between partitions? If so, the target's sender is made ready for it.
  */
-extern bool hm_statement_is_upserting(Relation rel);
+extern bool hm_statement_is_upserting(HmSender *sender, Relation rel);
 
 /* Is the running statement looking for a conflict on behalf of ON CONFLICT DO NOTHING? */
 extern bool hm_statement_ignores_conflicts(void);

@@ -16,7 +16,7 @@
 #include "statement/upsert_rights.h"
 #include "table/cache.h"
 
-/* Has the user UPDATE on the table, or on each column but the key's and generated ones? */
+/* Has the user UPDATE on the table, or on each column that an upsert can change? */
 static bool
 may_update(const HmRule *rule, Oid named, Oid user)
 {
@@ -28,7 +28,8 @@ may_update(const HmRule *rule, Oid named, Oid user)
 	for (AttrNumber attnum = 1; attnum <= rule->desc->natts; attnum++)
 	{
 		Form_pg_attribute column = TupleDescAttr(rule->desc, attnum - 1);
-		bool exempt = column->attisdropped || column->attgenerated || hm_rule_is_key(rule, attnum);
+		bool exempt = column->attisdropped || column->attgenerated ||
+					  hm_rule_is_key(rule, attnum) || hm_rule_is_insert_only(rule, attnum);
 
 		if (!exempt && pg_attribute_aclcheck(named, get_attnum(named, NameStr(column->attname)),
 											 user, ACL_UPDATE) != ACLCHECK_OK)
@@ -46,6 +47,8 @@ missing_privilege(Relation rel, Oid named, Oid user)
 {
 	const HmRule *rule = hm_table_get(rel)->rule;
 
+	if (rule->insert_is_enough)
+		return NULL;
 	if (!may_update(rule, named, user))
 		return "UPDATE";
 	if (hm_rule_has_deletes(rule) && pg_class_aclcheck(named, user, ACL_DELETE) != ACLCHECK_OK)
@@ -92,7 +95,7 @@ leads_to(Oid relid, Oid named)
 void
 hm_check_upsert_rights_on_view(Relation rel, Oid named, Oid view, Oid user)
 {
-	if (view == named || !leads_to(view, named))
+	if (view == named || hm_table_get(rel)->rule->insert_is_enough || !leads_to(view, named))
 		return;
 	if (pg_class_aclcheck(view, user, ACL_UPDATE) != ACLCHECK_OK &&
 		pg_attribute_aclcheck_all(view, user, ACL_UPDATE, ACLMASK_ALL) != ACLCHECK_OK)

@@ -189,8 +189,14 @@ hm_leaves_count_if_one(Relation heap, Relation index)
 HmLeafReader *
 hm_leaf_reader_create(Relation heap, Relation index)
 {
+	return hm_leaf_reader_create_for(heap, index, IndexRelationGetNumberOfKeyAttributes(index));
+}
+
+HmLeafReader *
+hm_leaf_reader_create_for(Relation heap, Relation index, int ncolumns)
+{
 	HmLeafReader *reader = palloc(sizeof(HmLeafReader));
-	BTScanInsert key = make_search_key(index, IndexRelationGetNumberOfKeyAttributes(index));
+	BTScanInsert key = make_search_key(index, ncolumns);
 
 	reader->at = reader->above = (Position){heap, index, key};
 	reader->last_parent = InvalidBlockNumber;

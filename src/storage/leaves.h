@@ -24,6 +24,9 @@ extern int hm_leaves_count_if_one(Relation heap, Relation index);
  */
 extern HmLeafReader *hm_leaf_reader_create(Relation heap, Relation index);
 
+/* The same for keys of only so many leading columns */
+extern HmLeafReader *hm_leaf_reader_create_for(Relation heap, Relation index, int ncolumns);
+
 /*
  * Point '*tids' at the TIDs of a key's entries, until the next call, and return their number.  Keys
  * must ascend, and have no NULLs.  Returns -1 if it takes an ordinary index scan to tell.

@@ -141,9 +141,9 @@ build_table(Relation rel)
 	table->relid = RelationGetRelid(rel);
 	table->context = context;
 
-
 	/* pg_upgrade makes empty tables, and brings in their files and the shared ones afterwards. */
-	if (!IsBinaryUpgrade && (OidIsValid(hm_primary_key_index(rel)) || (hm_has_rule_constraint(rel) && rel->rd_rel->relhasindex)))
+	if (!IsBinaryUpgrade && (OidIsValid(hm_primary_key_index(rel)) ||
+							 (hm_has_rule_constraint(rel) && rel->rd_rel->relhasindex)))
 		rule = hm_rule_of_table(rel);
 	table->key_index = usable_key_index(rule);
 	if (hm_table_has_key(table))

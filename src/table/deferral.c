@@ -13,6 +13,7 @@
 #include "catalog/namespace.h"
 #include "catalog/partition.h"
 #include "catalog/pg_am.h"
+#include "catalog/pg_opfamily.h"
 #include "catalog/pg_publication.h"
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
@@ -27,6 +28,7 @@
 #include "utils/typcache.h"
 
 #include "compat.h"
+#include "rule/columns.h"
 #include "table/deferral.h"
 #include "table/key_index.h"
 
@@ -83,12 +85,25 @@ makes_new_values(const HmRule *rule, AttrNumber attnum)
 										  rule->column_merge[attnum - 1] == HM_COLUMN_UNION);
 }
 
+/* Columns with the same number always come from one record. */
+static int
+source_of(const HmRule *rule, AttrNumber attnum)
+{
+	if (hm_rule_is_insert_only(rule, attnum))
+		return -1;
+	if (hm_rule_group_of(rule, attnum) != InvalidAttrNumber)
+		return hm_rule_group_of(rule, attnum);
+	return hm_rule_is_partial(rule) || rule->column_merge != NULL || rule->mode == HM_CUSTOM
+			   ? attnum
+			   : 0;
+}
+
 /* Can a merged row hold a combination of these columns that no record had? */
 static bool
 merging_can_mix(const HmRule *rule, const Bitmapset *columns)
 {
 	bool whole_row = bms_is_member(COLUMN_BIT(0), columns);
-	int non_key = 0;
+	List *sources = NIL;
 
 	if (hm_rule_picks_a_record(rule))
 		return false;
@@ -97,7 +112,8 @@ merging_can_mix(const HmRule *rule, const Bitmapset *columns)
 		if (!(whole_row || bms_is_member(COLUMN_BIT(attnum), columns)) ||
 			hm_rule_is_key(rule, attnum))
 			continue;
-		if (makes_new_values(rule, attnum) || ++non_key > 1)
+		sources = list_append_unique_int(sources, source_of(rule, attnum));
+		if (makes_new_values(rule, attnum) || list_length(sources) > 1)
 			return true;
 	}
 	return false;
@@ -171,6 +187,30 @@ may_fail_to_compare(Relation index)
 	return false;
 }
 
+/* Before PostgreSQL 17, only the partitioned table's column says that it is an identity. */
+static bool
+is_generated_always(const HmTable *table, AttrNumber attnum)
+{
+	Oid root = table->ancestors != NIL ? llast_oid(table->ancestors) : table->relid;
+	HeapTuple tuple = SearchSysCacheCopyAttName(root, hm_column_name(table->rule->desc, attnum));
+
+	return HeapTupleIsValid(tuple) &&
+		   ((Form_pg_attribute) GETSTRUCT(tuple))->attidentity == ATTRIBUTE_IDENTITY_ALWAYS;
+}
+
+/* Is a unique index led by an id that a row gets from its sequence, once? */
+static bool
+is_on_identity(const HmTable *table, Relation index, const IndexInfo *info)
+{
+	AttrNumber attnum = info->ii_IndexAttrNumbers[0];
+
+	return attnum > 0 && index->rd_rel->relam == BTREE_AM_OID && index->rd_index->indimmediate &&
+		   info->ii_Predicate == NIL && index->rd_indoption[0] == 0 &&
+		   index->rd_opfamily[0] == INTEGER_BTREE_FAM_OID &&
+		   hm_rule_is_insert_only(table->rule, attnum) && is_generated_always(table, attnum) &&
+		   !merging_can_mix(table->rule, columns_of_index(info));
+}
+
 /* Require merge on write if an index could reject a merged row, and collect index_checks. */
 static void
 consider_indexes(HmTable *table, Relation rel)
@@ -189,6 +229,14 @@ consider_indexes(HmTable *table, Relation rel)
 		/* Whether these are violated depends on the order in which keys are written. */
 		if (index->rd_index->indisexclusion)
 			require(table, true, "it has an exclusion constraint");
+		else if (index->rd_index->indisunique && is_on_identity(table, index, info) &&
+				 (table->identity_column == InvalidAttrNumber ||
+				  table->identity_column == info->ii_IndexAttrNumbers[0]))
+		{
+			table->identity_column = info->ii_IndexAttrNumbers[0];
+			if (index->rd_index->indisvalid)
+				table->identity_index = RelationGetRelid(index);
+		}
 		else if (index->rd_index->indisunique && !hm_index_is_key(table, index))
 			require(table, true, "it has a second unique constraint");
 		else if (index->rd_rel->relam >= FirstGenbkiObjectId)
@@ -201,6 +249,8 @@ consider_indexes(HmTable *table, Relation rel)
 			table->heap_base_because = "it has an index that is not a btree";
 		index_close(index, AccessShareLock);
 	}
+	if (table->identity_column != InvalidAttrNumber && !OidIsValid(table->identity_index))
+		require(table, true, "it has a second unique constraint");
 }
 
 static void
@@ -276,6 +326,34 @@ header_bytes(TupleDesc desc)
 	return MAXALIGN(SizeofHeapTupleHeader + BITMAPLEN(desc->natts));
 }
 
+/* Is no constraint concerned with the values in a column group? */
+static bool
+groups_are_unconstrained(const HmRule *rule, Relation rel)
+{
+	TupleConstr *constraints = RelationGetDescr(rel)->constr;
+	Bitmapset *covered = NULL;
+	ListCell *cell;
+
+	for (int i = 0; constraints != NULL && i < constraints->num_check; i++)
+		covered = bms_join(covered, columns_of(eval_const_expressions(
+										NULL, stringToNode(constraints->check[i].ccbin))));
+	foreach (cell, RelationGetFKeyList(rel))
+		for (int i = 0; i < ((ForeignKeyCacheInfo *) lfirst(cell))->nkeys; i++)
+			covered = bms_add_member(covered,
+									 COLUMN_BIT(((ForeignKeyCacheInfo *) lfirst(cell))->conkey[i]));
+
+	for (AttrNumber attnum = 1; attnum <= rule->desc->natts; attnum++)
+	{
+		Form_pg_attribute column = TupleDescAttr(rule->desc, attnum - 1);
+
+		if (hm_rule_group_of(rule, attnum) != InvalidAttrNumber &&
+			(column->attnotnull || get_typtype(column->atttypid) == TYPTYPE_DOMAIN ||
+			 bms_is_member(COLUMN_BIT(attnum), covered) || bms_is_member(COLUMN_BIT(0), covered)))
+			return false;
+	}
+	return true;
+}
+
 /*
  * For a rule that combines records: require merge on write if the combined row could fail where no
  * single record does.
@@ -335,6 +413,10 @@ hm_decide_deferral(HmTable *table, Relation rel)
 {
 	if (table->rule->mode == HM_CUSTOM)
 		require(table, false, "a custom merge function can fail");
+	if (table->rule->key_is_global)
+		require(table, true, "its key is global");
+	if (table->rule->report == HM_REPORT_OUTCOME)
+		require(table, true, "it reports outcomes");
 	consider_indexes(table, rel);
 	consider_foreign_keys(table, rel);
 	if (rel->rd_rel->relpersistence == RELPERSISTENCE_TEMP)
@@ -347,6 +429,13 @@ hm_decide_deferral(HmTable *table, Relation rel)
 		require(table, false, "it has row security");
 	if (!hm_rule_picks_a_record(table->rule))
 		consider_columns(table, rel);
+	if (table->rule->column_group != NULL)
+		table->groups_take_blanks = groups_are_unconstrained(table->rule, rel);
+	if (OidIsValid(table->identity_index) && !hm_table_defers(table))
+	{
+		table->identity_index = InvalidOid;
+		table->record_at_a_time = true;
+	}
 
 	if (table->rule->base_layout == HM_LAYOUT_HEAP)
 		table->heap_base_because = NULL;

@@ -16,8 +16,9 @@ hm_index_is_on_key(const HmTable *table, Relation index)
 {
 	Form_pg_index form = index->rd_index;
 
-	if (!hm_table_has_key(table) || table->rule->key_is_global || !form->indisunique || !form->indimmediate ||
-		form->indnkeyatts != table->key->ncolumns || index->rd_rel->relam != BTREE_AM_OID ||
+	if (!hm_table_has_key(table) || table->rule->key_is_global || !form->indisunique ||
+		!form->indimmediate || form->indnkeyatts != table->key->ncolumns ||
+		index->rd_rel->relam != BTREE_AM_OID ||
 		!heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, NULL))
 		return false;
 	for (int i = 0; i < form->indnkeyatts; i++)

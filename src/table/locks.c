@@ -32,7 +32,8 @@ typedef enum TableLock
 	LOCK_ORDER,			   /* one for the database */
 	LOCK_KEY_LOCKS,		   /* held by writers of key locks; others only test it */
 	LOCK_LOCKING_BARRIERS, /* the same for barriers that serve as key locks */
-	LOCK_VISITS			   /* held by those who rely on the count of visits */
+	LOCK_VISITS,		   /* held by those who rely on the count of visits */
+	LOCK_IDS
 } TableLock;
 
 #define KEY_INSERTION_OFFSET 0x6804
@@ -296,4 +297,16 @@ hm_anyone_has_locking_barriers(Oid relid)
 	LOCKTAG tag = tag_of(relid, LOCK_LOCKING_BARRIERS);
 
 	return hm_lock_is_held_by_me(&tag, RowExclusiveLock) || is_held(tag, ShareLock);
+}
+
+bool
+hm_try_to_defer_ids(Oid relid)
+{
+	return acquire(tag_of(relid, LOCK_IDS), RowExclusiveLock, false);
+}
+
+void
+hm_wait_for_deferred_ids(Oid relid)
+{
+	acquire(tag_of(relid, LOCK_IDS), ShareLock, true);
 }

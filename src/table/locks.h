@@ -89,4 +89,11 @@ extern bool hm_others_have_key_locks(Oid relid);
 extern void hm_announce_locking_barriers(Oid relid);
 extern bool hm_anyone_has_locking_barriers(Oid relid);
 
+/*
+ * Records with generated ids wait in the delta only while no transaction is giving ids of its own,
+ * and the other way round: see write/identity.h.  Both last to the end of the transaction.
+ */
+extern bool hm_try_to_defer_ids(Oid relid);
+extern void hm_wait_for_deferred_ids(Oid relid);
+
 #endif

@@ -55,6 +55,9 @@ typedef struct HmTable
 	const char *merges_on_write_because;
 	bool record_at_a_time;		   /* ... nor even in a batch */
 	const char *heap_base_because; /* though the rule asks for a sorted one; or NULL */
+	Oid identity_index;			   /* unique, and yet the table defers: see write/identity.h */
+	AttrNumber identity_column;
+	bool groups_take_blanks; /* no constraint covers a column that is in a group */
 	List *index_checks;
 	bool indexes_run_user_code;
 

@@ -32,7 +32,20 @@ typedef struct HmRowInHand
 
 	/* The index whose exclusion check of a record is to be skipped, as the fold has made it */
 	Relation checked_index;
+
+	/* ON CONFLICT is inserting a global key that has a row, which is an error unless it backs out
+	 */
+	bool repeats_key;
 } HmRowInHand;
+
+/* No row has an id above 'last' and below 'taken', as far as this command can tell. */
+typedef struct HmFreeIds
+{
+	bool is_known;
+	CommandId cid;
+	int64 last;
+	int64 taken;
+} HmFreeIds;
 
 typedef struct HmTableXact
 {
@@ -64,6 +77,12 @@ typedef struct HmTableXact
 	struct HmWatch *watch;		 /* write/watch.c */
 	struct HmShortcut *shortcut; /* write/shortcut.c */
 	HmRowInHand in_hand;
+	HmFreeIds free_ids; /* write/identity.c */
+
+	/* write/global.c: the OIDs of the partitions that share its key, as a command found them */
+	List *family;
+	Oid family_root;
+	CommandId family_cid;
 } HmTableXact;
 
 /* The batches of all tables: see write/batch.c */

@@ -130,9 +130,9 @@ merge_group(HmFold *fold, const Datum *key, HmEntry *records, int nrecords)
 	 * Only a row that new records were combined into needs checking.  Each record was checked when
 	 * it was sent, and records are deferred only where no merge of them can fail.
 	 */
-	fold->row_is_validated = nrecords == 0 || fold->outcome.state.row == NULL ||
-							 fold->outcome.state.row == base ||
-							 (!fold->validates_all && is_one_of(fold->outcome.state.row, records, nrecords));
+	fold->row_is_validated =
+		nrecords == 0 || fold->outcome.state.row == NULL || fold->outcome.state.row == base ||
+		(!fold->validates_all && is_one_of(fold->outcome.state.row, records, nrecords));
 
 	fold->nnew_records = nrecords;
 

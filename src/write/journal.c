@@ -55,9 +55,10 @@ void
 hm_journal_write(HmHistoryWriter *history, const HmTable *table, const Datum *key, HmEvent event,
 				 CommandId cid)
 {
-	HmAction action = event.kind == HM_EVENT_TRUNCATE  ? HM_ACTION_TRUNCATE
-					  : event.kind == HM_EVENT_RESTORE || event.kind == HM_EVENT_REVERT ? HM_ACTION_RESTORE
-													   : HM_ACTION_WRITE;
+	HmAction action = event.kind == HM_EVENT_TRUNCATE ? HM_ACTION_TRUNCATE
+					  : event.kind == HM_EVENT_RESTORE || event.kind == HM_EVENT_REVERT
+						  ? HM_ACTION_RESTORE
+						  : HM_ACTION_WRITE;
 
 	event.changes_row = event.before != NULL || event.after != NULL;
 	if (!event.changes_row)

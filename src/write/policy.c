@@ -74,6 +74,12 @@ hm_policy_create(Relation rel, Oid named, Oid user)
 	return policy;
 }
 
+HmPolicy *
+hm_policy_in_partition(const HmPolicy *policy, Relation rel)
+{
+	return hm_policy_create(rel, policy->named, policy->user);
+}
+
 /* What the rewriter would add to a statement of this kind on the table. */
 static List *
 conditions_for(HmPolicy *policy, Check check)

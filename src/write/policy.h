@@ -19,6 +19,9 @@ typedef struct HmPolicy HmPolicy;
  */
 extern HmPolicy *hm_policy_create(Relation rel, Oid named, Oid user);
 
+/* The same policies, for the rows of another partition */
+extern HmPolicy *hm_policy_in_partition(const HmPolicy *policy, Relation rel);
+
 extern bool hm_policy_shows_row(HmPolicy *policy, HeapTuple row);
 extern void hm_policy_check_old_row(HmPolicy *policy, HeapTuple row, bool is_delete);
 

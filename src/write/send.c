@@ -8,12 +8,16 @@
 #include "access/xact.h"
 #include "utils/memutils.h"
 
+#include "merge/left_out.h"
 #include "merge/meta_columns.h"
 #include "storage/virtual_tid.h"
 #include "table/activity.h"
 #include "table/counters.h"
 #include "write/batch.h"
+#include "write/floor.h"
 #include "write/fold.h"
+#include "write/global.h"
+#include "write/identity.h"
 #include "write/send.h"
 #include "write/spool.h"
 
@@ -45,22 +49,65 @@ set_header(HeapTupleHeader header, CommandId cid)
 	HeapTupleHeaderSetCmin(header, cid);
 }
 
-/* Fold one record at once, after the table's earlier batches. */
 static void
-merge_now(HmSender *sender, Relation rel, const HmRecord *record)
+deliver(HmSender *sender, HmDelivery *delivery)
+{
+	HmFold fold;
+
+	hm_fold_begin(&fold, delivery->rel, sender->table->record_at_a_time, false);
+	fold.policy = sender->policy;
+	fold.validates_all = sender->is_unchecked;
+	hm_fold_records(&fold, delivery->key, delivery->records, delivery->nrecords, sender->cid);
+	if (sender->table->rule->report == HM_REPORT_OUTCOME)
+		hm_note_delivered(delivery, &fold);
+	hm_fold_end(&fold);
+	hm_count_received(sender->table->relid, delivery->nrecords);
+}
+
+/* Queue the triggers, and put the key's row in the slot.  As after ON CONFLICT, xmax shows an
+ * update. */
+static void
+report_outcome(HmSender *sender, const HmDelivery *delivery, TupleTableSlot *slot)
+{
+	HeapTuple row = heap_copytuple(delivery->row);
+
+	if (delivery->changed_row && OidIsValid(sender->named))
+		hm_queue_outcome_triggers(sender->named, delivery->before, delivery->after);
+	if (row == NULL || (sender->policy != NULL && delivery->nrecords == 0 &&
+						!hm_policy_shows_row(sender->policy, row)))
+		return;
+	set_header(row->t_data, sender->cid);
+	if (OidIsValid(delivery->before.relid))
+		HeapTupleHeaderSetXmax(row->t_data, GetCurrentTransactionId());
+	ExecForceStoreHeapTuple(row, slot, false);
+	ExecMaterializeSlot(slot);
+	slot->tts_tableOid = sender->table->relid;
+}
+
+/*
+ * Fold one record at once, after the table's earlier batches.  One that 'is_late' for every key
+ * only finds its key's row.
+ */
+static void
+merge_now(HmSender *sender, Relation rel, const HmRecord *record, bool is_late,
+		  TupleTableSlot *slot)
 {
 	HmEntry entry = {.tuple = *record->tuple,
 					 .arrival.sent_at = record->sent_at,
 					 .flags = record->is_delete ? HM_ENTRY_DELETE : 0};
 	Datum key[INDEX_MAX_KEYS];
-	HmFold fold;
+	HmDelivery delivery = {rel,			  key,
+						   &entry,		  !is_late,
+						   sender->cid,	  sender->policy,
+						   sender->named, sender->is_unchecked};
 
 	hm_key_extract(sender->table->key, record->tuple, key);
-	hm_fold_begin(&fold, rel, sender->table->record_at_a_time, false);
-	fold.policy = sender->policy;
-	hm_fold_records(&fold, key, &entry, 1, sender->cid);
-	hm_fold_end(&fold);
-	hm_count_received(sender->table->relid, 1);
+	if (sender->table->rule->key_is_global)
+		hm_deliver_globally(&delivery);
+	else
+		deliver(sender, &delivery);
+	if (sender->table->rule->report == HM_REPORT_OUTCOME)
+		report_outcome(sender, &delivery, slot);
 }
 
 /*
@@ -78,16 +125,84 @@ ask_for_expiry(const HmTable *table, TimestampTz now)
 	hm_table_wants_compactor(table);
 }
 
+/*
+ * May a record wait in the delta?  Readers take a merged row's values to be some record's, so a
+ * group that it says nothing of must hold what a new row would get.  This may change it to that.
+ */
+static bool
+can_defer(HmSender *sender, HmRecord *record)
+{
+	HmTable *table = sender->table;
+
+	if (hm_xact()->committing)
+		return false;
+	if (record->is_delete)
+		return true;
+	if (unlikely(table->rule->column_group != NULL))
+	{
+		HeapTuple blanked = hm_blank_silent_groups(table->merger, record->tuple);
+
+		if (blanked != record->tuple && !table->groups_take_blanks)
+			return false;
+		record->tuple = blanked;
+	}
+	return hm_record_can_wait(sender->check, record->tuple);
+}
+
+/* Returns whether the record's id lets it wait.  If not, the index is made ready to judge it. */
+static bool
+check_id(HmSender *sender, Relation rel, const HmRecord *record)
+{
+	if (sender->id_is_generated && hm_generated_id_is_free(rel, record->tuple, sender->cid))
+		return true;
+	hm_make_way_for_id(rel, record->tuple, sender->id_is_generated, sender->cid);
+	return false;
+}
+
+/* Add the record to a batch, or fold it at once. */
+static void
+dispatch(HmSender *sender, Relation rel, HmRecord record, bool end_is_certain, TupleTableSlot *slot)
+{
+	HmTable *table = sender->table;
+	bool defers = hm_transaction_defers(table);
+	bool can_wait =
+		defers ? can_defer(sender, &record) : end_is_certain && !table->record_at_a_time;
+
+	if (hm_table_keeps_history(table))
+		hm_note_activity(table->relid, HM_ACTION_WRITE, 1);
+	if (record.is_delete && !defers)
+		ask_for_expiry(table, record.sent_at);
+	if (unlikely(OidIsValid(table->identity_index)) && !record.is_delete)
+		can_wait &= check_id(sender, rel, &record);
+
+	if (!can_wait || sender->policy != NULL || sender->is_unchecked)
+		merge_now(sender, rel, &record, false, slot);
+	else
+	{
+		sender->table_xact->nrecords += defers;
+		hm_batch_add(table, &record, sender->cid);
+	}
+}
+
+/* The record is older than a truncate_event(). */
+static void
+drop_as_late(HmSender *sender, Relation rel, const HmRecord *record, TupleTableSlot *slot)
+{
+	hm_count_received(sender->table->relid, 1);
+	hm_count_verdicts(sender->table->relid, &(HmTally){.records[HM_LATE] = 1});
+	if (sender->table->rule->report == HM_REPORT_OUTCOME)
+		merge_now(sender, rel, record, true, slot);
+}
+
 void
 hm_send(HmSender *sender, Relation rel, TupleTableSlot *slot, bool end_is_certain,
 		bool force_delete)
 {
 	HmTable *table = sender->table;
 	MemoryContext caller = MemoryContextSwitchTo(sender->per_record);
-	bool defers = hm_transaction_defers(table);
+	bool reports_record = table->rule->report == HM_REPORT_RECORD;
 	HeapTuple sent;
 	HmRecord record;
-	bool can_wait;
 
 	if (hm_rule_has_meta_columns(table->rule))
 		hm_fill_meta_columns(table->rule, slot);
@@ -100,34 +215,27 @@ hm_send(HmSender *sender, Relation rel, TupleTableSlot *slot, bool end_is_certai
 		table->merger,
 		HeapTupleHasExternal(sent) ? toast_flatten_tuple(sent, table->rule->desc) : sent,
 		force_delete);
+	if (sender->left_out != NULL && !record.is_delete)
+		record.tuple = hm_leave_out(record.tuple, sender->left_out);
 
-	if (hm_table_keeps_history(table))
-		hm_note_activity(table->relid, HM_ACTION_WRITE, 1);
-	if (record.is_delete && !defers)
-		ask_for_expiry(table, record.sent_at);
-
-	if (defers)
-		can_wait = !hm_xact()->committing &&
-				   (record.is_delete || hm_record_can_wait(sender->check, record.tuple));
+	if (unlikely(hm_is_below_floor(table, record.tuple)))
+		drop_as_late(sender, rel, &record, slot);
 	else
-		can_wait = end_is_certain && !table->record_at_a_time;
+		dispatch(sender, rel, record, end_is_certain, slot);
 
-	if (!can_wait || sender->policy != NULL)
-		merge_now(sender, rel, &record);
-	else
+	if (reports_record && rel->trigdesc != NULL && rel->trigdesc->trig_insert_after_row &&
+		!force_delete)
 	{
-		sender->table_xact->nrecords += defers;
-		hm_batch_add(table, &record, sender->cid);
-	}
+		HeapTuple whole = hm_has_left_out(record.tuple)
+							  ? toast_flatten_tuple(sent, table->rule->desc)
+							  : record.tuple;
 
-	if (rel->trigdesc != NULL && rel->trigdesc->trig_insert_after_row && !force_delete)
-	{
-		set_header(record.tuple->t_data, sender->cid);
-		slot->tts_tid = hm_spool_add(table, record.tuple);
+		set_header(whole->t_data, sender->cid);
+		slot->tts_tid = hm_spool_add(table, whole);
 	}
 	else
 		slot->tts_tid = hm_tid_make(HM_TID_SENT, 0);
-	sent->t_self = slot->tts_tid;
+	(reports_record ? sent : ExecFetchSlotHeapTuple(slot, true, NULL))->t_self = slot->tts_tid;
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(sender->per_record);

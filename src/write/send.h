@@ -22,9 +22,11 @@ typedef struct HmSender
 	MemoryContext per_record;
 
 	/* The caller may set these, and change them between records. */
-	Bitmapset *left_out; /* attnums of the columns that are missing, under a partial rule */
-	bool is_unchecked;	 /* it met no constraint: fold it at once, and check the merged row */
-	Oid named;			 /* the table that the user named, if that is another */
+	Bitmapset *left_out;  /* attnums of the columns that are missing, under a partial rule */
+	bool is_unchecked;	  /* it met no constraint: fold it at once, and check the merged row */
+	bool id_is_generated; /* by its sequence, just now; see identity.h */
+	Oid named; /* the table that the user named; if invalid, no trigger of theirs fires */
+	const void *described_by; /* see statement/insertion.h */
 } HmSender;
 
 /* The caller has checked the user's rights; 'policy' is NULL if there is no row security. */
@@ -37,6 +39,9 @@ extern HmSender *hm_sender_create(HmTable *table, CommandId cid, HmPolicy *polic
  * 'end_is_certain' promises a call of hm_batches_at_statement_end().  'force_delete' makes the
  * record a delete event.  The slot gets the record's meta columns, and a virtual TID that no index
  * must be given.
+ *
+ * Under report = outcome the slot gets the key's row instead, if it has one.  The AFTER triggers
+ * are then queued here, and the caller must queue none for the record.
  */
 extern void hm_send(HmSender *sender, Relation rel, TupleTableSlot *slot, bool end_is_certain,
 					bool force_delete);

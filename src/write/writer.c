@@ -267,10 +267,12 @@ hm_writer_delete(HmWriter *writer, ItemPointer old, CommandId cid)
 	prepare(writer);
 	keep_queued_checks(writer, old);
 	hm_note_write(writer->table->relid, cid, false);
-	if (heap_delete(writer->rel, old, cid, InvalidSnapshot, true, &failure, writer->changes_partition) != TM_Ok)
+	if (heap_delete(writer->rel, old, cid, InvalidSnapshot, true, &failure,
+					writer->changes_partition) != TM_Ok)
 		return false;
 	if (writer->queue_triggers)
-		ExecARDeleteTriggers(writer->estate, writer->result, old, NULL, NULL, writer->changes_partition);
+		ExecARDeleteTriggers(writer->estate, writer->result, old, NULL, NULL,
+							 writer->changes_partition);
 	return true;
 }
 

@@ -1,0 +1,159 @@
+/*
+ * insertion.c
+ *	  Reading the state of a running INSERT or COPY.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "commands/copy.h"
+#include "commands/copyfrom_internal.h"
+#include "commands/trigger.h"
+#include "parser/parse_relation.h"
+#include "parser/parsetree.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "rule/columns.h"
+#include "statement/find_executor.h"
+#include "statement/insertion.h"
+
+#define MEMBER(attnum) ((attnum) -FirstLowInvalidHeapAttributeNumber)
+
+static AttrNumber
+column_in_named(const HmSender *sender, AttrNumber attnum)
+{
+	return sender->named == sender->table->relid
+			   ? attnum
+			   : get_attnum(sender->named, hm_column_name(sender->table->rule->desc, attnum));
+}
+
+/* 'listed' are columns of the named table, and 'targets' the expressions of all of them, if known.
+ */
+static void
+note_columns(HmSender *sender, Relation rel, const Bitmapset *listed, List *targets)
+{
+	const HmTable *table = sender->table;
+
+	sender->left_out = NULL;
+	for (AttrNumber attnum = 1; table->rule->partial_update == HM_PARTIAL_IGNORE_UNLISTED &&
+								attnum <= table->rule->desc->natts;
+		 attnum++)
+		if (!TupleDescAttr(table->rule->desc, attnum - 1)->attisdropped &&
+			!bms_is_member(MEMBER(column_in_named(sender, attnum)), listed))
+			sender->left_out = bms_add_member(sender->left_out, attnum);
+
+	if (OidIsValid(table->identity_index))
+	{
+		AttrNumber id = column_in_named(sender, table->identity_column);
+		TargetEntry *target = get_tle_by_resno(targets, id);
+
+		/* A BEFORE trigger could replace it. */
+		sender->id_is_generated = (!bms_is_member(MEMBER(id), listed) ||
+								   (target != NULL && IsA(target->expr, NextValueExpr))) &&
+								  (rel->trigdesc == NULL || !rel->trigdesc->trig_insert_before_row);
+	}
+}
+
+/*
+ * The executor has its own copy of the table's triggers, for each entry of the range table that
+ * leads to it.  'entry' is 0 for any.
+ */
+static void
+silence_row_triggers(EState *estate, Relation rel, Index entry)
+{
+	ListCell *cell;
+
+	foreach (cell, hm_results_of(estate, rel))
+	{
+		ResultRelInfo *result = lfirst(cell);
+		ResultRelInfo *root =
+			result->ri_RangeTableIndex == 0 && result->ri_RootResultRelInfo != NULL
+				? result->ri_RootResultRelInfo
+				: result;
+
+		if (result->ri_TrigDesc != NULL && (entry == 0 || root->ri_RangeTableIndex == entry))
+			result->ri_TrigDesc->trig_insert_after_row = false;
+	}
+}
+
+static void
+silence_capture(TransitionCaptureState *capture)
+{
+	if (capture != NULL)
+		capture->tcs_insert_new_table = false;
+}
+
+static bool
+captures_rows(EState *estate, Index entry)
+{
+	ResultRelInfo *root = estate->es_result_relations[entry - 1];
+
+	return root != NULL && root->ri_TrigDesc != NULL && root->ri_TrigDesc->trig_insert_new_table;
+}
+
+void
+hm_describe_insert(HmSender *sender, Relation rel, EState *estate, const ModifyTable *node,
+				   ModifyTableState *state)
+{
+	const PlannedStmt *statement = estate->es_plannedstmt;
+	Index place = node->nominalRelation;
+	RangeTblEntry *entry = rt_fetch(place, statement->rtable);
+
+	sender->described_by = node;
+	sender->named = entry->relid;
+#if PG_VERSION_NUM >= 160000
+	note_columns(sender, rel, getRTEPermissionInfo(statement->permInfos, entry)->insertedCols,
+				 outerPlan(node)->targetlist);
+#else
+	note_columns(sender, rel, entry->insertedCols, outerPlan(node)->targetlist);
+#endif
+	if (sender->table->rule->report != HM_REPORT_OUTCOME)
+		return;
+
+	silence_row_triggers(estate, rel, place);
+	if (state != NULL)
+		silence_capture(state->mt_transition_capture);
+	else if (captures_rows(estate, place))
+		hm_report_loaded_late(rel, "cannot fill the transition tables");
+}
+
+/* COPY keeps its state where its error context can find it. */
+static CopyFromState
+running_copy(const HmTable *table)
+{
+	for (ErrorContextCallback *context = error_context_stack; context != NULL;
+		 context = context->previous)
+	{
+		CopyFromState copy = context->arg;
+
+		if (context->callback == CopyFromErrorCallback &&
+			(RelationGetRelid(copy->rel) == table->relid ||
+			 list_member_oid(table->ancestors, RelationGetRelid(copy->rel))))
+			return copy;
+	}
+	return NULL;
+}
+
+void
+hm_describe_copy(HmSender *sender, Relation rel)
+{
+	CopyFromState copy = running_copy(sender->table);
+	Bitmapset *listed = NULL;
+	EState *estate;
+	ListCell *cell;
+
+	sender->named = RelationGetRelid(copy != NULL ? copy->rel : rel);
+	if (copy != NULL)
+	{
+		foreach (cell, copy->attnumlist)
+			listed = bms_add_member(listed, MEMBER(lfirst_int(cell)));
+		note_columns(sender, rel, listed, NIL);
+	}
+	if (sender->table->rule->report != HM_REPORT_OUTCOME)
+		return;
+
+	if (rel->trigdesc != NULL && (estate = hm_find_executor_without_plan(rel)) != NULL)
+		silence_row_triggers(estate, rel, 0);
+	if (copy != NULL)
+		silence_capture(copy->transition_capture);
+}

@@ -1,0 +1,199 @@
+/*
+ * triggers.c
+ *	  Calling the executor's routines for AFTER triggers, with copies of the triggers to choose by.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/tableam.h"
+#include "catalog/partition.h"
+#include "commands/trigger.h"
+#include "executor/executor.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "rule/rule.h"
+#include "table/cache.h"
+#include "write/triggers.h"
+
+/* The tables stay open until end_queuing(). */
+static ResultRelInfo *
+open_result(EState *estate, Oid relid, ResultRelInfo *root)
+{
+	ResultRelInfo *result = makeNode(ResultRelInfo);
+
+	InitResultRelInfo(result, table_open(relid, RowExclusiveLock), 0, root, 0);
+	estate->es_trig_target_relations = lappend(estate->es_trig_target_relations, result);
+	return result;
+}
+
+static void
+end_queuing(EState *estate)
+{
+	ExecResetTupleTable(estate->es_tupleTable, false);
+	ExecCloseResultRelations(estate);
+	FreeExecutorState(estate);
+}
+
+static TupleTableSlot *
+fetch_version(EState *estate, Relation rel, ItemPointer tid)
+{
+	TupleTableSlot *slot = table_slot_create(rel, &estate->es_tupleTable);
+
+	if (!table_tuple_fetch_row_version(rel, tid, SnapshotAny, slot))
+		elog(ERROR, "could not fetch the new row of \"%s\"", RelationGetRelationName(rel));
+	return slot;
+}
+
+static bool
+is_for_constraint(const Trigger *trigger)
+{
+	return trigger->tgfoid == F_UNIQUE_KEY_RECHECK ||
+		   RI_FKey_trigger_type(trigger->tgfoid) != RI_TRIGGER_NONE;
+}
+
+/*
+ * Turn off the triggers that the writer has queued.  An upsert sets every column but the key's and
+ * the insert-only ones, so a trigger for UPDATE OF any other is one for every update.
+ */
+static void
+choose_users_triggers(ResultRelInfo *result)
+{
+	Relation rel = result->ri_RelationDesc;
+	TriggerDesc *triggers = result->ri_TrigDesc;
+
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	{
+		Trigger *trigger = &triggers->triggers[i];
+		const HmRule *rule = NULL;
+
+		if (is_for_constraint(trigger))
+			trigger->tgenabled = TRIGGER_DISABLED;
+		if (trigger->tgnattr > 0)
+			rule = hm_is_table(rel) ? hm_table_get(rel)->rule : hm_rule_of_table(rel);
+		for (int j = 0; rule != NULL && j < trigger->tgnattr; j++)
+			if (!hm_rule_is_key(rule, trigger->tgattr[j]) &&
+				!hm_rule_is_insert_only(rule, trigger->tgattr[j]))
+				trigger->tgnattr = 0;
+	}
+}
+
+static bool
+is_within(Oid relid, Oid named)
+{
+	return relid == named || (get_rel_relispartition(relid) &&
+							  list_member_oid(get_partition_ancestors(relid), named));
+}
+
+static bool
+has_triggers(Oid relid)
+{
+	Relation rel = table_open(relid, NoLock);
+	bool found = rel->trigdesc != NULL;
+
+	table_close(rel, NoLock);
+	return found;
+}
+
+/* One operation on a table.  'before' or 'after' is NULL if there is no such version. */
+static void
+queue_for(Oid named, Oid relid, ItemPointer before, ItemPointer after)
+{
+	CmdType operation = before == NULL ? CMD_INSERT : after == NULL ? CMD_DELETE : CMD_UPDATE;
+	TransitionCaptureState *capture;
+	TupleTableSlot *slot = NULL;
+	ResultRelInfo *root;
+	ResultRelInfo *leaf;
+	EState *estate;
+
+	if (!has_triggers(named) && !has_triggers(relid))
+		return;
+	estate = CreateExecutorState();
+	root = leaf = open_result(estate, is_within(relid, named) ? named : relid, NULL);
+	choose_users_triggers(root);
+	if (RelationGetRelid(root->ri_RelationDesc) != relid)
+	{
+		leaf = open_result(estate, relid, root);
+		choose_users_triggers(leaf);
+	}
+	capture = MakeTransitionCaptureState(root->ri_TrigDesc, RelationGetRelid(root->ri_RelationDesc),
+										 operation);
+	if (after != NULL)
+		slot = fetch_version(estate, leaf->ri_RelationDesc, after);
+
+	/* A statement trigger that is queued again gives up its earlier place. */
+	if (operation == CMD_INSERT)
+		ExecARInsertTriggers(estate, leaf, slot, NIL, capture);
+	else if (operation == CMD_UPDATE)
+	{
+		ExecARUpdateTriggers(estate, leaf, NULL, NULL, before, NULL, slot, NIL, capture, false);
+		ExecASUpdateTriggers(estate, root, capture);
+	}
+	else
+	{
+		ExecARDeleteTriggers(estate, leaf, before, NULL, capture, false);
+		ExecASDeleteTriggers(estate, root, capture);
+	}
+	end_queuing(estate);
+}
+
+void
+hm_queue_outcome_triggers(Oid named, HmVersionPlace before, HmVersionPlace after)
+{
+	if (before.relid == after.relid)
+	{
+		queue_for(named, before.relid, &before.tid, &after.tid);
+		return;
+	}
+	if (OidIsValid(before.relid))
+		queue_for(named, before.relid, &before.tid, NULL);
+	if (OidIsValid(after.relid))
+		queue_for(named, after.relid, NULL, &after.tid);
+}
+
+/* Leave on only the triggers of foreign keys that point at this very table.  Is there one? */
+static bool
+choose_own_foreign_keys(TriggerDesc *triggers)
+{
+	bool found = false;
+
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	{
+		Trigger *trigger = &triggers->triggers[i];
+
+		if (trigger->tgisclone || RI_FKey_trigger_type(trigger->tgfoid) != RI_TRIGGER_PK)
+			trigger->tgenabled = TRIGGER_DISABLED;
+		else
+			found = true;
+	}
+	return found;
+}
+
+void
+hm_queue_move_triggers(HmVersionPlace before, HmVersionPlace after)
+{
+	List *ancestors = get_partition_ancestors(before.relid);
+	EState *estate = CreateExecutorState();
+	ListCell *cell;
+
+	foreach (cell, ancestors)
+	{
+		ResultRelInfo *parent = open_result(estate, lfirst_oid(cell), NULL);
+		ResultRelInfo *target;
+
+		if (!choose_own_foreign_keys(parent->ri_TrigDesc))
+			continue;
+		if (lnext(ancestors, cell) != NULL)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot move a row out of partition \"%s\"", get_rel_name(before.relid)),
+					errdetail("A foreign key points at \"%s\", which is itself a partition.",
+							  RelationGetRelationName(parent->ri_RelationDesc)));
+		target = open_result(estate, after.relid, parent);
+		ExecARUpdateTriggers(
+			estate, parent, open_result(estate, before.relid, parent), target, &before.tid, NULL,
+			fetch_version(estate, target->ri_RelationDesc, &after.tid), NIL, NULL, true);
+	}
+	end_queuing(estate);
+}

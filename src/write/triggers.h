@@ -1,0 +1,30 @@
+/*
+ * triggers.h
+ *	  Queuing AFTER triggers for what a record did to its key's row.
+ *
+ * The caller has begun a query for triggers, and has the tables locked for writing.
+ */
+#ifndef HM_WRITE_TRIGGERS_H
+#define HM_WRITE_TRIGGERS_H
+
+#include "storage/itemptr.h"
+#include "utils/relcache.h"
+
+/* A version of a row.  'relid' is invalid if there is no row. */
+typedef struct HmVersionPlace
+{
+	Oid relid;
+	ItemPointerData tid;
+} HmVersionPlace;
+
+/*
+ * Users' triggers, as for an insertion, an update or a deletion; a move between partitions is a
+ * deletion and an insertion.  The statement triggers are those of 'named', the table that the user
+ * named.  That for INSERT is left to the statement.
+ */
+extern void hm_queue_outcome_triggers(Oid named, HmVersionPlace before, HmVersionPlace after);
+
+/* To the foreign keys that point at a partitioned table, a move is an update. */
+extern void hm_queue_move_triggers(HmVersionPlace before, HmVersionPlace after);
+
+#endif
