@@ -136,7 +136,7 @@ stamp_rule(uint32 result, const HmRule *rule)
 			hm_rule_group_of(rule, attnum) != InvalidAttrNumber)
 			result = stamp(stamp(result, -attnum), hm_rule_group_of(rule, attnum));
 	if (rule->column_versions)
-		result = stamp(result, HM_MARK_VERSION);
+		result = stamp(result, rule->column_versions);
 	return result;
 }
 
