@@ -11,9 +11,9 @@
 #include "utils/builtins.h"
 #include "utils/numeric.h"
 
+#include "rule/hudi_options.h"
 #include "rule/options.h"
 
-/* In these lists, a final * stands for the rest of a name. */
 static const char *const heap_names[] = {"fillfactor",
 										 "toast_tuple_target",
 										 "parallel_workers",
@@ -25,37 +25,12 @@ static const char *const heap_names[] = {"fillfactor",
 										 "oids",
 										 NULL};
 
-/* Only settings that cannot change a row.  Any other of Hudi's is an error, as a misspelling is. */
-static const char *const ignored_names[] = {
-	/* files */
-	"hoodie.parquet.*", "hoodie.orc.*", "hoodie.hfile.*", "hoodie.logfile.*", "hoodie.storage.*",
-	"hoodie.copyonwrite.*", "hoodie.filesystem.*", "hoodie.base.*", "hoodie.table.base.*",
-	"hoodie.table.log.*", "hoodie.table.name", "hoodie.database.name", "hoodie.table.version",
-	"hoodie.clustering.*", "hoodie.compact.*", "hoodie.compaction.*", "hoodie.log.compaction.*",
-	"hoodie.datasource.compaction.*", "hoodie.datasource.write.hive_style_partitioning",
-	"hoodie.datasource.hive_sync.*", "hoodie.datasource.meta.sync.*", "hoodie.insert.shuffle.*",
-	"hoodie.upsert.shuffle.*", "hoodie.delete.shuffle.*", "hoodie.bulkinsert.*",
-	/* indexes */
-	"hoodie.index.*", "hoodie.bloom.*", "hoodie.simple.index.*", "hoodie.global.*",
-	"hoodie.bucket.*", "hoodie.record.index.*", "hoodie.hbase.*", "hoodie.metadata.*",
-	"hoodie.enable.data.skipping",
-	/* the cleaner */
-	"hoodie.clean.*", "hoodie.cleaner.*", "hoodie.keep.*", "hoodie.archive.*",
-	"hoodie.archivelog.*", "hoodie.commits.archival.*", NULL};
-
-static bool
-is_listed(const char *const *patterns, const char *name)
+/* The options read so far from one list. */
+typedef struct Reading
 {
-	for (; *patterns != NULL; patterns++)
-	{
-		size_t stem = strlen(*patterns) - 1;
-
-		if ((*patterns)[stem] == '*' ? pg_strncasecmp(*patterns, name, stem) == 0
-									 : pg_strcasecmp(*patterns, name) == 0)
-			return true;
-	}
-	return false;
-}
+	List *given;
+	List *implied; /* by the values of Hudi's options; these yield to 'given' */
+} Reading;
 
 /*
  * The option that has this name or Hudi spelling, ignoring case, or -1.  Each spelling that does
@@ -71,7 +46,7 @@ find_spelling(const char *name, HmNearest *nearest)
 
 			if (spelling == NULL)
 				break;
-			if (pg_strcasecmp(spelling, name) == 0)
+			if (hm_matches(spelling, name))
 				return id;
 			if (nearest != NULL)
 				hm_nearest_consider(nearest, spelling);
@@ -87,12 +62,11 @@ hint_for_unknown(const char *name)
 	StringInfoData hint;
 
 	if (strstr(name, "partition") != NULL)
-		return "Use PARTITION BY, and put the partition columns in the key.";
+		return "To partition a table, use PARTITION BY.";
 
 	find_spelling(name, &nearest);
-	for (const char *const *heap_name = heap_names; *heap_name != NULL; heap_name++)
-		if (strchr(*heap_name, '*') == NULL)
-			hm_nearest_consider(&nearest, *heap_name);
+	hm_consider_names(&nearest, heap_names);
+	hm_consider_hudi_names(&nearest);
 	if (nearest.best != NULL)
 		return psprintf("Perhaps you meant \"%s\".", nearest.best);
 
@@ -100,26 +74,6 @@ hint_for_unknown(const char *name)
 	for (int id = 0; id < HM_OPT_NOT_NULL; id++)
 		appendStringInfo(&hint, "%s%s", hint.len > 0 ? ", " : "", hm_options[id].name);
 	return psprintf("The options of hudimerge are %s.", hint.data);
-}
-
-/*
- * The option with this name.  For a Hudi setting that has no meaning here, gives a NOTICE and
- * returns -1.  Any other name is an error.
- */
-static int
-identify(const char *name)
-{
-	int id = find_spelling(name, NULL);
-
-	if (id >= 0)
-		return id;
-	if (!is_listed(ignored_names, name))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("unrecognized option \"%s\"", name), errhint("%s", hint_for_unknown(name)));
-
-	ereport(NOTICE, errmsg("ignoring option \"%s\"", name),
-			errdetail("Hudi's file, index and cleaner settings mean nothing here."));
-	return -1;
 }
 
 const HmGivenOption *
@@ -131,6 +85,36 @@ hm_given_option(List *given, HmOptionId id)
 		if (((HmGivenOption *) lfirst(cell))->id == id)
 			return lfirst(cell);
 	return NULL;
+}
+
+/* A payload class without Hudi's package.  NULL for a class in any other. */
+static const char *
+own_class_name(const char *class)
+{
+	if (strchr(class, '.') == NULL)
+		return class;
+	return hm_matches("org.apache.hudi.*", class) ? strrchr(class, '.') + 1 : NULL;
+}
+
+/* Do two texts give an option the same value, as 'mor' and 'MERGE_ON_READ' do? */
+static bool
+mean_the_same(const HmOption *option, const char *text, const char *other)
+{
+	if (strcmp(text, other) == 0)
+		return true;
+	if (option->kind == HM_KIND_KEYWORD)
+	{
+		int value = hm_keyword_value(option->keywords, text);
+
+		return value >= 0 && value == hm_keyword_value(option->keywords, other);
+	}
+	if (option->kind == HM_KIND_PAYLOAD)
+	{
+		text = own_class_name(text);
+		other = own_class_name(other);
+		return text != NULL && other != NULL && pg_strcasecmp(text, other) == 0;
+	}
+	return false;
 }
 
 /*
@@ -145,7 +129,7 @@ add_option(List *given, HmOptionId id, const char *spelling, const char *text)
 
 	if (earlier != NULL)
 	{
-		if (text != NULL && strcmp(earlier->text, text) != 0)
+		if (text != NULL && !mean_the_same(&hm_options[id], earlier->text, text))
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("option \"%s\" is given twice", hm_options[id].name),
 					errdetail("\"%s\" is \"%s\", and \"%s\" is \"%s\".", earlier->spelling,
@@ -160,6 +144,45 @@ add_option(List *given, HmOptionId id, const char *spelling, const char *text)
 	return lappend(given, option);
 }
 
+/*
+ * Act on a name that is neither an option of ours nor one of its spellings: map it, ignore it with
+ * a NOTICE, or raise an error.  'value' is NULL if it does not matter, or to reset the option.
+ */
+static void
+read_other_option(Reading *reading, const char *name, const char *value)
+{
+	const HmHudiAnswer *answer = hm_hudi_answer(name, value);
+
+	if (answer == NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("unrecognized option \"%s\"", name), errhint("%s", hint_for_unknown(name)));
+
+	if (answer->verdict == HM_HUDI_SPELLS)
+		reading->given = add_option(reading->given, answer->id, name, value);
+	else if (answer->verdict == HM_HUDI_IMPLIES)
+		reading->implied =
+			add_option(reading->implied, answer->id, name, value != NULL ? answer->text : NULL);
+	else if (answer->verdict == HM_HUDI_REFUSED && value != NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("unsupported value for option \"%s\": \"%s\"", name, value),
+				errdetail("%s", answer->detail), errhint("%s", answer->hint));
+	else
+		ereport(NOTICE, errmsg("ignoring option \"%s\"", name), errdetail("%s", answer->detail),
+				answer->hint != NULL ? errhint("%s", answer->hint) : 0);
+}
+
+/* The given options, and those implied ones that were not given. */
+static List *
+finish_reading(Reading *reading)
+{
+	ListCell *cell;
+
+	foreach (cell, reading->implied)
+		if (hm_given_option(reading->given, ((HmGivenOption *) lfirst(cell))->id) == NULL)
+			reading->given = lappend(reading->given, lfirst(cell));
+	return reading->given;
+}
+
 /* The option's name with its prefix, as in toast.vacuum_truncate. */
 static char *
 sql_name(const DefElem *def)
@@ -169,9 +192,9 @@ sql_name(const DefElem *def)
 	return def->defname;
 }
 
-/* The option's value as text.  Only auto_compact may be given without one. */
+/* An option's value as text; 'id' is -1 for one of Hudi's.  Only auto_compact may have none. */
 static char *
-sql_value(DefElem *def, HmOptionId id)
+sql_value(DefElem *def, int id)
 {
 	if (def->arg == NULL)
 	{
@@ -186,7 +209,7 @@ sql_value(DefElem *def, HmOptionId id)
 	{
 		List *names = castNode(TypeName, def->arg)->names;
 
-		if (hm_options[id].kind == HM_KIND_FUNCTION)
+		if (id == HM_OPT_MERGE_FUNCTION)
 			return NameListToQuotedString(names);
 		if (list_length(names) == 2 && strcmp(strVal(linitial(names)), "pg_catalog") == 0)
 			return strVal(lsecond(names));
@@ -203,7 +226,7 @@ hm_options_leave_rule_alone(List *defelems)
 	{
 		char *name = sql_name(lfirst_node(DefElem, cell));
 
-		if (!is_listed(heap_names, name) && find_spelling(name, NULL) < HM_OPT_AUTO_COMPACT)
+		if (!hm_is_listed(heap_names, name) && find_spelling(name, NULL) < HM_OPT_AUTO_COMPACT)
 			return false;
 	}
 	return true;
@@ -212,7 +235,7 @@ hm_options_leave_rule_alone(List *defelems)
 List *
 hm_options_from_sql(List *defelems, bool reset, List **heap_options)
 {
-	List *given = NIL;
+	Reading reading = {NIL};
 	ListCell *cell;
 
 	*heap_options = NIL;
@@ -222,12 +245,12 @@ hm_options_from_sql(List *defelems, bool reset, List **heap_options)
 		char *name = sql_name(def);
 		int id;
 
-		if (is_listed(heap_names, name))
+		if (hm_is_listed(heap_names, name))
 		{
 			*heap_options = lappend(*heap_options, def);
 			continue;
 		}
-		id = identify(name);
+		id = find_spelling(name, NULL);
 		if (id == HM_OPT_ARRIVAL)
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("option \"%s\" is for the staging functions only", name),
@@ -241,9 +264,12 @@ hm_options_from_sql(List *defelems, bool reset, List **heap_options)
 			ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
 					errmsg("RESET takes no value for option \"%s\"", name));
 		if (id >= 0)
-			given = add_option(given, id, name, reset ? NULL : sql_value(def, id));
+			reading.given = add_option(reading.given, id, name, reset ? NULL : sql_value(def, id));
+		else
+			read_other_option(&reading, name,
+							  !reset && hm_hudi_value_matters(name) ? sql_value(def, id) : NULL);
 	}
-	return given;
+	return finish_reading(&reading);
 }
 
 const char *
@@ -255,7 +281,7 @@ hm_first_own_option(List *defelems)
 	{
 		char *name = sql_name(lfirst_node(DefElem, cell));
 
-		if (find_spelling(name, NULL) >= 0 || is_listed(ignored_names, name))
+		if (find_spelling(name, NULL) >= 0 || hm_hudi_answer(name, NULL) != NULL)
 			return name;
 	}
 	return NULL;
@@ -284,9 +310,8 @@ jsonb_scalar(const JsonbValue *value, const char *name)
 
 /* The option's value as text.  For a list of columns, an array's elements are joined. */
 static char *
-jsonb_value(const JsonbValue *value, HmOptionId id, const char *name)
+jsonb_value(const JsonbValue *value, HmOptionKind kind, const char *name)
 {
-	HmOptionKind kind = hm_options[id].kind;
 	const char *separator = kind == HM_KIND_GROUPS ? "; " : ", ";
 	StringInfoData list;
 
@@ -305,7 +330,7 @@ jsonb_value(const JsonbValue *value, HmOptionId id, const char *name)
 List *
 hm_options_from_jsonb(Jsonb *options)
 {
-	List *given = NIL;
+	Reading reading = {NIL};
 	JsonbIterator *iterator;
 	JsonbIteratorToken token;
 	JsonbValue value;
@@ -326,10 +351,17 @@ hm_options_from_jsonb(Jsonb *options)
 		if (token != WJB_KEY)
 			continue;
 		name = pnstrdup(value.val.string.val, value.val.string.len);
-		id = identify(name);
+		id = find_spelling(name, NULL);
 		(void) JsonbIteratorNext(&iterator, &value, true);
-		if (id >= 0 && value.type != jbvNull)
-			given = add_option(given, id, name, jsonb_value(&value, id, name));
+		if (id < 0 && !hm_hudi_value_matters(name))
+			read_other_option(&reading, name, NULL);
+		else if (value.type == jbvNull)
+			continue;
+		else if (id < 0)
+			read_other_option(&reading, name, jsonb_value(&value, HM_KIND_COLUMNS, name));
+		else
+			reading.given =
+				add_option(reading.given, id, name, jsonb_value(&value, hm_options[id].kind, name));
 	}
-	return given;
+	return finish_reading(&reading);
 }

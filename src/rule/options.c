@@ -68,31 +68,35 @@ static const HmKeyword switches[] = {{"on", true},	   {"off", false}, {"true", t
 									 {"false", false}, {"yes", true},  {"no", false},
 									 {"1", true},	   {"0", false},   {NULL}};
 
+/* The prefix under which Hudi 1.1 stores a table's merge properties */
+#define MERGE_PROPERTY "hoodie.record.merge.property."
+
 /* clang-format off */
 const HmOption hm_options[HM_NUM_OPTIONS] = {
 	[HM_OPT_PRIMARY_KEY] = {"primary_key", HM_KIND_COLUMNS, NULL, NULL,
 		{"primaryKey", "hoodie.datasource.write.recordkey.field", "hoodie.table.recordkey.fields"}},
-	[HM_OPT_GLOBAL_KEY] = {"global_key", HM_KIND_KEYWORD, switches},
+	[HM_OPT_GLOBAL_KEY] = {"global_key", HM_KIND_KEYWORD, switches, NULL, {"index.global.enabled"}},
 	[HM_OPT_PAYLOAD] = {"payload", HM_KIND_PAYLOAD, NULL, NULL,
-		{"payloadClass", "payload.class", "hoodie.datasource.write.payload.class",
-		 "hoodie.compaction.payload.class"}},
+		{"payloadClass", "payload.class", "write.payload.class",
+		 "hoodie.datasource.write.payload.class", "hoodie.compaction.payload.class"}},
 	[HM_OPT_MERGE_MODE] = {"merge_mode", HM_KIND_KEYWORD, merge_modes, NULL,
 		{"recordMergeMode", "hoodie.record.merge.mode", "hoodie.write.record.merge.mode"}},
 	[HM_OPT_MERGE_KEY] = {"merge_key", HM_KIND_COLUMNS},
 	[HM_OPT_ORDERING] = {"ordering", HM_KIND_ORDERING, directions, NULL,
-		{"preCombineField", "orderingFields", "hoodie.table.ordering.fields",
-		 "hoodie.datasource.write.precombine.field", "hoodie.table.precombine.field"}},
+		{"preCombineField", "orderingFields"}}, /* and those in hudi_rules.c */
 	[HM_OPT_ON_TIE] = {"on_tie", HM_KIND_KEYWORD, ties, "last"},
 	[HM_OPT_NULL_ORDERING] = {"null_ordering", HM_KIND_KEYWORD, null_orderings, "error"},
 	[HM_OPT_ON_STALE_UPDATE] = {"on_stale_update", HM_KIND_KEYWORD, stale_updates, "apply"},
 	[HM_OPT_DELETE_COLUMN] = {"delete_column", HM_KIND_COLUMN, NULL, NULL,
-		{"hoodie.payload.delete.field"}},
+		{"hoodie.payload.delete.field", MERGE_PROPERTY "hoodie.payload.delete.field"}},
 	[HM_OPT_DELETE_VALUE] = {"delete_value", HM_KIND_COLUMN_VALUE, NULL, NULL,
-		{"hoodie.payload.delete.marker"}},
+		{"hoodie.payload.delete.marker", MERGE_PROPERTY "hoodie.payload.delete.marker"}},
 	[HM_OPT_PARTIAL_UPDATE] = {"partial_update", HM_KIND_KEYWORD, partial_updates, "none",
 		{"hoodie.table.partial.update.mode"}},
 	[HM_OPT_UNAVAILABLE_VALUE] = {"unavailable_value", HM_KIND_TEXT, NULL,
-		"__debezium_unavailable_value", {"hoodie.write.partial.update.unavailable.value"}},
+		"__debezium_unavailable_value",
+		{"hoodie.write.partial.update.unavailable.value",
+		 MERGE_PROPERTY "hoodie.write.partial.update.unavailable.value"}},
 	[HM_OPT_MISSING_COLUMN] = {"missing_column", HM_KIND_COLUMN},
 	[HM_OPT_COLUMN_VERSIONS] = {"column_versions", HM_KIND_KEYWORD, switches},
 	[HM_OPT_COLUMN_MERGE] = {"column_merge", HM_KIND_COLUMN_WORDS, column_merges},
@@ -102,7 +106,8 @@ const HmOption hm_options[HM_NUM_OPTIONS] = {
 	[HM_OPT_ARRIVAL] = {"arrival", HM_KIND_COLUMN},
 	[HM_OPT_ON_ERROR] = {"on_error", HM_KIND_KEYWORD, error_actions},
 	[HM_OPT_TABLE_TYPE] = {"table_type", HM_KIND_KEYWORD, table_types, "mor",
-		{"type", "hoodie.table.type", "hoodie.datasource.write.table.type"}},
+		{"type", "table.type", "hoodie.table.type", "hoodie.datasource.write.table.type",
+		 "hoodie.datasource.write.storage.type"}},
 	[HM_OPT_TOMBSTONE_RETENTION] = {"tombstone_retention", HM_KIND_INTERVAL},
 	[HM_OPT_HISTORY_RETENTION] = {"history_retention", HM_KIND_INTERVAL},
 	[HM_OPT_BASE_LAYOUT] = {"base_layout", HM_KIND_KEYWORD, base_layouts},
