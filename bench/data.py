@@ -208,7 +208,7 @@ class Data:
 
         def add_indexes(session: Session) -> None:
             session.run("CREATE INDEX ON trips (driver)", "CREATE INDEX ON trips (ts)")
-            self.sort_base(session, method)
+            session.run(*self.sort_base(method))
 
         return self.database(f"{plain}_indexed", plain, add_indexes)
 
@@ -234,10 +234,10 @@ class Data:
                 *(f"COPY trips FROM '{file}' (FORMAT binary, FREEZE {not self.partitions})"
                   for file in rows.files))
         session.run("ALTER TABLE trips ADD PRIMARY KEY (uuid)")
-        self.sort_base(session, method)
+        session.run(*self.sort_base(method))
         session.run("VACUUM (FREEZE, ANALYZE)")
 
-    def sort_base(self, session: Session, method: str) -> None:
-        """Leaves a sorted base with all the rows, and without the space of any earlier runs."""
-        if method == "hudimerge" and self.layout == "sorted":
-            session.run("SELECT hudimerge.compact('trips')", "VACUUM FULL trips")
+    def sort_base(self, method: str) -> list[str]:
+        """These leave a sorted base with all the rows, and without the space of earlier runs."""
+        is_sorted = method == "hudimerge" and self.layout == "sorted"
+        return ["SELECT hudimerge.compact('trips')", "VACUUM FULL trips"] if is_sorted else []

@@ -75,7 +75,10 @@ class Workload:
         return new_copy(self.template("heap"), [*self.rule()[0].setup, *setup])
 
     def table(self, setup: Sequence[str] = ()) -> AbstractContextManager[Session]:
-        return new_copy(self.template("hudimerge"), [*self.rule()[1], *setup])
+        # A change of the rule moves a sorted base's rows to the heap.
+        rule = self.rule()[1]
+        return new_copy(self.template("hudimerge"),
+                        [*rule, *(self.data.sort_base("hudimerge") if rule else ()), *setup])
 
     @cache
     def faster_spelling(self) -> str:

@@ -6,6 +6,7 @@
 
 #include "access/table.h"
 #include "access/tableam.h"
+#include "access/tupconvert.h"
 #include "catalog/partition.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
@@ -18,13 +19,20 @@
 #include "table/cache.h"
 #include "write/triggers.h"
 
-/* The tables stay open until end_queuing(). */
+/*
+ * The table stays open until end_queuing().  A partition gets only its map to 'root': the executor
+ * would look a root up in the range table, and there is none.
+ */
 static ResultRelInfo *
 open_result(EState *estate, Oid relid, ResultRelInfo *root)
 {
 	ResultRelInfo *result = makeNode(ResultRelInfo);
 
-	InitResultRelInfo(result, table_open(relid, RowExclusiveLock), 0, root, 0);
+	InitResultRelInfo(result, table_open(relid, RowExclusiveLock), 0, NULL, 0);
+	if (root != NULL)
+		result->ri_ChildToRootMap = convert_tuples_by_name(
+			RelationGetDescr(result->ri_RelationDesc), RelationGetDescr(root->ri_RelationDesc));
+	result->ri_ChildToRootMapValid = true;
 	estate->es_trig_target_relations = lappend(estate->es_trig_target_relations, result);
 	return result;
 }
