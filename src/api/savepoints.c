@@ -7,16 +7,15 @@
 
 #include "access/table.h"
 #include "commands/trigger.h"
-#include "executor/executor.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/rls.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "api/instant.h"
 #include "api/named_table.h"
+#include "api/owner_call.h"
 #include "history/restore.h"
 #include "history/savepoints.h"
 
@@ -44,24 +43,13 @@ check_name(const char *name)
 				 errmsg("\"%s\" cannot name a savepoint, because it reads as an instant", name)));
 }
 
-static Relation
-open_to_change(FunctionCallInfo fcinfo, const char *function, LOCKMODE lock)
-{
-	Relation rel;
-
-	PreventCommandIfReadOnly(function);
-	rel = hm_open_owned_table(hm_table_argument(fcinfo), lock);
-	hm_refuse_foreign_partitions(rel);
-	return rel;
-}
-
 PG_FUNCTION_INFO_V1(hm_sql_create_savepoint);
 
 /* Name an instant, by default that of the last commit, and return it. */
 Datum
 hm_sql_create_savepoint(PG_FUNCTION_ARGS)
 {
-	Relation rel = open_to_change(fcinfo, "create_savepoint()", AccessShareLock);
+	Relation rel = hm_open_to_change(fcinfo, "create_savepoint", AccessShareLock);
 	List *leaves = hm_open_leaves(rel, AccessShareLock);
 	char *name = name_argument(fcinfo);
 	HmInstant instant;
@@ -119,33 +107,19 @@ hm_sql_savepoints_of(PG_FUNCTION_ARGS)
 
 PG_FUNCTION_INFO_V1(hm_sql_restore);
 
-/*
- * ExclusiveLock admits readers, but nobody who writes or locks a row, and no clean-up.  The
- * executor state is for the constraint triggers that the restore queues.
- */
 Datum
 hm_sql_restore(PG_FUNCTION_ARGS)
 {
-	Relation rel = open_to_change(fcinfo, "restore()", ExclusiveLock);
-	EState *estate = CreateExecutorState();
 	HmInstant instant;
 	int64 rows_changed;
 	HmSpan span;
 
-	if (check_enable_rls(RelationGetRelid(rel), InvalidOid, false) == RLS_ENABLED)
-		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-						errmsg("cannot restore table \"%s\" while its row security applies to you",
-							   RelationGetRelationName(rel))));
-	hm_open_span(&span, rel, ExclusiveLock);
+	hm_open_span_to_undo(&span, fcinfo, "restore");
 	instant = hm_read_final_instant(&span, HM_INSTANT_ARGUMENT(1));
 
 	AfterTriggerBeginQuery();
 	rows_changed = hm_restore(&span, instant);
-	AfterTriggerEndQuery(estate);
-
-	ExecCloseResultRelations(estate);
-	ExecResetTupleTable(estate->es_tupleTable, false);
-	FreeExecutorState(estate);
+	hm_fire_queued_triggers();
 	hm_close_span(&span);
 	PG_RETURN_INT64(rows_changed);
 }

@@ -19,7 +19,33 @@ typedef struct Listing
 	ReturnSetInfo *result;
 	int64 offset;
 	bool shows_records;
+	List *reverts; /* of HmUndo, whose 'instant' is here that of the reverting commit */
 } Listing;
+
+static int
+compare_instants(const ListCell *a, const ListCell *b)
+{
+	HmInstant x = ((HmUndo *) lfirst(a))->instant;
+	HmInstant y = ((HmUndo *) lfirst(b))->instant;
+
+	return (x > y) - (x < y);
+}
+
+/* A revert is logged as a write.  List the commits that did one, for hm_undo_find(). */
+static List *
+reverting_commits(List *leaves, Snapshot snapshot)
+{
+	List *reverts = NIL;
+	ListCell *cell;
+
+	foreach (cell, leaves)
+		reverts = list_concat(reverts, hm_undo_list(RelationGetRelid((Relation) lfirst(cell)),
+													HM_LOG_REVERT, snapshot));
+	foreach (cell, reverts)
+		((HmUndo *) lfirst(cell))->instant = ((HmUndo *) lfirst(cell))->by;
+	list_sort(reverts, compare_instants);
+	return reverts;
+}
 
 static void
 return_log_row(const HmLogRow *log_row, void *arg)
@@ -29,7 +55,9 @@ return_log_row(const HmLogRow *log_row, void *arg)
 										  [HM_ACTION_TRUNCATE] = "truncate",
 										  [HM_ACTION_RESTORE] = "restore"};
 	Listing *listing = arg;
-	text *action = cstring_to_text(actions[log_row->action]);
+	bool is_revert = log_row->action == HM_ACTION_WRITE &&
+					 hm_undo_find(listing->reverts, log_row->instant) != HM_INSTANT_NONE;
+	text *action = cstring_to_text(is_revert ? "revert" : actions[log_row->action]);
 	Datum values[] = {Int64GetDatum(log_row->instant + listing->offset),
 					  TimestampTzGetDatum(log_row->at), PointerGetDatum(action),
 					  Int64GetDatum(log_row->records)};
@@ -51,7 +79,8 @@ hm_sql_timeline(PG_FUNCTION_ARGS)
 	Relation rel = hm_open_table_to_watch(PG_GETARG_OID(0));
 	List *leaves = hm_open_leaves(rel, AccessShareLock);
 	Listing listing = {(ReturnSetInfo *) fcinfo->resultinfo, hm_instant_offset(),
-					   hm_may_read_whole_table(RelationGetRelid(rel))};
+					   hm_may_read_whole_table(RelationGetRelid(rel)),
+reverting_commits(leaves, GetActiveSnapshot())};
 
 	InitMaterializedSRF(fcinfo, 0);
 	hm_visit_commits(leaves, GetActiveSnapshot(), return_log_row, &listing);

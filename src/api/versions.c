@@ -9,31 +9,20 @@
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
-#include "api/json_row.h"
+#include "api/json_key.h"
 #include "api/named_table.h"
 #include "api/shown_rows.h"
 #include "history/span.h"
 #include "history/versions.h"
 #include "table/cache.h"
 
-/* Read the table's key columns from a JSON object.  Raises an error if one is missing. */
-static void
-read_key(Relation rel, Jsonb *object, Datum *key)
+/* A version, and the leaf that it was found in */
+typedef struct Found
 {
-	const HmTable *table = hm_table_get(rel);
-	TupleTableSlot *slot;
-	List *columns = NIL;
-
-	if (!hm_table_has_key(table))
-		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-						errmsg("table \"%s\" has no primary key", RelationGetRelationName(rel))));
-	for (int i = 0; i < table->key->ncolumns; i++)
-		columns = lappend_int(columns, table->key->columns[i].attnum);
-	slot = MakeSingleTupleTableSlot(table->rule->desc, &TTSOpsVirtual);
-	hm_read_json_row(rel, columns, object, "key", slot);
-	for (int i = 0; i < table->key->ncolumns; i++)
-		key[i] = slot->tts_values[table->key->columns[i].attnum - 1];
-}
+	HmVersion *version;
+	HmShownRows *rows;
+	int place; /* in the order in which they were found */
+} Found;
 
 /*
  * May the user see the key's rows before and after this version?  Testing the record alone is not
@@ -63,6 +52,38 @@ return_version(ReturnSetInfo *result, HmShownRows *rows, const HmVersion *versio
 		tuplestore_putvalues(result->setResult, result->setDesc, values, isnull);
 }
 
+static int
+compare_arrival(const ListCell *a, const ListCell *b)
+{
+	const Found *x = lfirst(a);
+	const Found *y = lfirst(b);
+
+	if (x->version->instant != y->version->instant)
+		return x->version->instant < y->version->instant ? -1 : 1;
+	if (x->version->step != y->version->step)
+		return x->version->step < y->version->step ? -1 : 1;
+	return x->place - y->place;
+}
+
+/*
+ * A global key has versions in each leaf that it has been in, and each leaf judges its own.  Put
+ * them in arrival order, and leave a winner only in the leaf that has the last.
+ */
+static void
+join_leaves(List *found)
+{
+	ListCell *cell;
+
+	list_sort(found, compare_arrival);
+	foreach (cell, found)
+	{
+		Found *one = lfirst(cell);
+
+		if (one->rows != ((Found *) llast(found))->rows && one->version->judgement.won)
+			one->version->judgement = (HmJudgement){false, "the key left this partition"};
+	}
+}
+
 PG_FUNCTION_INFO_V1(hm_sql_versions);
 
 Datum
@@ -72,19 +93,30 @@ hm_sql_versions(PG_FUNCTION_ARGS)
 	List *leaves = hm_open_leaves(rel, AccessShareLock);
 	Snapshot snapshot = hm_history_snapshot();
 	int64 offset = hm_instant_offset();
+	List *found = NIL;
 	ListCell *leaf;
+	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
 	foreach (leaf, leaves)
 	{
 		HmShownRows *rows = hm_shown_rows(lfirst(leaf), rel);
 		Datum key[INDEX_MAX_KEYS];
-		ListCell *version;
 
-		read_key(lfirst(leaf), PG_GETARG_JSONB_P(1), key);
-		foreach (version, hm_versions(lfirst(leaf), key, snapshot))
-			return_version((ReturnSetInfo *) fcinfo->resultinfo, rows, lfirst(version), offset);
+		hm_read_json_key(lfirst(leaf), PG_GETARG_JSONB_P(1), key);
+		foreach (cell, hm_versions(lfirst(leaf), key, snapshot))
+		{
+			Found *one = palloc(sizeof(Found));
+
+			*one = (Found){lfirst(cell), rows, list_length(found)};
+			found = lappend(found, one);
+		}
 	}
+	if (found != NIL && hm_table_get(linitial(leaves))->rule->key_is_global)
+		join_leaves(found);
+	foreach (cell, found)
+		return_version((ReturnSetInfo *) fcinfo->resultinfo, ((Found *) lfirst(cell))->rows,
+					   ((Found *) lfirst(cell))->version, offset);
 	UnregisterSnapshot(snapshot);
 	hm_close_leaves(leaves);
 	table_close(rel, NoLock);

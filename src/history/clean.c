@@ -112,5 +112,15 @@ hm_clean_history(Relation rel, int64 limit)
 	hm_history_delete_until(table->relid, start.instant, snapshot);
 	UnregisterSnapshot(snapshot);
 	CommandCounterIncrement();
+
+	/* A revert is remembered for as long as its own commit is, which outlasts the reverted one. */
+	if (start.xid != 0)
+	{
+		snapshot = hm_latest_snapshot();
+		hm_undo_trim(table->relid, HM_LOG_REVERT, snapshot);
+		hm_undo_trim(table->relid, HM_LOG_RESTORE, snapshot);
+		UnregisterSnapshot(snapshot);
+		CommandCounterIncrement();
+	}
 	return limit == 0;
 }

@@ -147,6 +147,12 @@ is_referenced(Relation rel)
 	return false;
 }
 
+bool
+hm_must_reinsert_rows(Relation rel)
+{
+	return hm_table_get(rel)->record_at_a_time && !is_referenced(rel);
+}
+
 static int64
 restore_table(Relation rel, HmInstant instant)
 {
@@ -155,8 +161,9 @@ restore_table(Relation rel, HmInstant instant)
 	hm_enter_row_mode(hm_table_xact(restoration.table->relid), false);
 	hm_fold_everything(rel, true);
 	hm_note_activity(restoration.table->relid, HM_ACTION_RESTORE, 0);
+	hm_undo_log(restoration.table->relid, HM_LOG_RESTORE, instant);
 
-	restoration.reinserts = restoration.table->record_at_a_time && !is_referenced(rel);
+	restoration.reinserts = hm_must_reinsert_rows(rel);
 	hm_writer_begin(&restoration.writer, rel, restoration.table, true);
 	if (restoration.table->record_at_a_time)
 		run_pass(&restoration, rel, instant, delete_row);
@@ -165,16 +172,15 @@ restore_table(Relation rel, HmInstant instant)
 	return restoration.rows_changed;
 }
 
-/*
- * Raise a serialization failure unless the transaction's snapshot sees every commit and compaction.
- * Otherwise it would afterwards see the restored rows beside older versions.
- */
-static void
-check_sees_latest(Relation rel)
+void
+hm_check_sees_latest(Relation rel)
 {
 	const HmStore *store = hm_table_get(rel)->store;
-	Snapshot snapshot = GetTransactionSnapshot();
+	Snapshot snapshot;
 
+	if (!IsolationUsesXactSnapshot())
+		return;
+	snapshot = GetTransactionSnapshot();
 	if (hm_compacted_since(store, snapshot) ||
 		hm_first_unseen_commit(list_make1_oid(store->relid), snapshot).instant != HM_INSTANT_OWN)
 		hm_report_concurrent_update();
@@ -188,8 +194,7 @@ hm_restore(const HmSpan *span, HmInstant instant)
 
 	foreach (cell, span->leaves)
 	{
-		if (IsolationUsesXactSnapshot())
-			check_sees_latest(lfirst(cell));
+		hm_check_sees_latest(lfirst(cell));
 		rows_changed += restore_table(lfirst(cell), instant);
 	}
 	return rows_changed;

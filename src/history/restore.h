@@ -16,4 +16,17 @@
  */
 extern int64 hm_restore(const HmSpan *span, HmInstant instant);
 
+/*
+ * Under REPEATABLE READ and SERIALIZABLE, raise a serialization failure unless the transaction's
+ * snapshot sees every commit to the table, and every compaction.  Otherwise it would see the rows
+ * that it is about to write beside older versions.
+ */
+extern void hm_check_sees_latest(Relation rel);
+
+/*
+ * Should all rows that change be deleted before any is written?  That frees the values that a
+ * unique constraint may need for other rows.
+ */
+extern bool hm_must_reinsert_rows(Relation rel);
+
 #endif

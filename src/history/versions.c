@@ -143,7 +143,9 @@ action_of(const HmEvent *event)
 	static const char *const actions[] = {[HM_EVENT_RECORD] = "upsert",
 										  [HM_EVENT_DELETE_EVENT] = "delete event",
 										  [HM_EVENT_TRUNCATE] = "truncate",
-										  [HM_EVENT_RESTORE] = "restore"};
+										  [HM_EVENT_RESTORE] = "restore",
+[HM_EVENT_MOVE] = "move",
+[HM_EVENT_REVERT] = "revert"};
 
 	if (event->kind != HM_EVENT_STATEMENT)
 		return actions[event->kind];
@@ -180,6 +182,8 @@ judge_stages(const HmTable *table, List *stages, int last_break)
 		else if (hm_event_is_record(&broke->event))
 			stage_at(stages, i)->judgement.reason =
 				"merged under an earlier rule, or before a tombstone expired";
+		else if (broke->event.kind == HM_EVENT_MOVE)
+			stage_at(stages, i)->judgement.reason = "the key left this partition";
 		else
 			stage_at(stages, i)->judgement.reason =
 				psprintf("replaced by a later %s", action_of(&broke->event));
@@ -189,6 +193,8 @@ judge_stages(const HmTable *table, List *stages, int last_break)
 		holder--;
 	if (broke->state.row != NULL)
 		stage_at(stages, holder)->judgement = judgements[nstored - 1];
+	else if (stage_at(stages, holder)->event.kind == HM_EVENT_MOVE)
+		stage_at(stages, holder)->judgement.reason = "the key left this partition";
 	else if (((Stage *) llast(stages))->state.row == NULL && count == nstored)
 		stage_at(stages, holder)->judgement = (HmJudgement){true, "deleted the key"};
 	else
@@ -198,6 +204,22 @@ judge_stages(const HmTable *table, List *stages, int last_break)
 	if (judgements[0].won && holder > 0 && stage_at(stages, holder)->judgement.won)
 		return (HmJudgement){false, "hides the records older than it"};
 	return judgements[0];
+}
+
+/* A record that was reverted lost for that reason, whatever else has happened to the key. */
+static void
+explain_reverted(const HmTable *table, List *stages, Snapshot snapshot)
+{
+	List *reverts = hm_undo_list(table->relid, HM_LOG_REVERT, snapshot);
+
+	for (int i = 1; i < list_length(stages); i++)
+	{
+		Stage *stage = stage_at(stages, i);
+
+		if (hm_event_is_record(&stage->event) && !stage->judgement.won &&
+			hm_undo_find(reverts, stage->event.instant) != HM_INSTANT_NONE)
+			stage->judgement.reason = "its commit was reverted";
+	}
 }
 
 static List *
@@ -233,12 +255,14 @@ hm_versions(Relation rel, const Datum *key, Snapshot snapshot)
 	work_back_from(stages, present_state(rel, key, snapshot));
 	last_break = find_last_break(table, stages);
 	of_tombstone = judge_stages(table, stages, last_break);
+	explain_reverted(table, stages, snapshot);
 
 	for (int i = 0; i < list_length(stages); i++)
 	{
 		Stage *stage = stage_at(stages, i);
 		HmEvent *event = &stage->event;
 		HmVersion version = {.instant = event->instant,
+.step = event->step,
 							 .action = i > 0 ? action_of(event) : "stored row",
 							 .judgement = stage->judgement,
 							 .before = i > 0 ? stage_at(stages, i - 1)->state.row : NULL,

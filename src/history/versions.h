@@ -11,6 +11,7 @@
 typedef struct HmVersion
 {
 	HmInstant instant; /* HM_INSTANT_NONE for the state before the first event that is retained */
+	int64 step;
 	const char *action;
 	HeapTuple record; /* what was sent or written; for a deletion, the row that went */
 	HmJudgement judgement;

@@ -195,6 +195,88 @@ hm_column_drops(Oid relid, TupleDesc desc, Snapshot snapshot)
 	return drops;
 }
 
+/*
+ * The transaction has no instant yet, so the row names it by its id.  That cannot go in 'xid', where
+ * hm_first_unseen_commit() would take the row for a commit at 'instant'.
+ */
+void
+hm_undo_log(Oid relid, HmLogKind kind, HmInstant instant)
+{
+	Assert(kind == HM_LOG_REVERT || kind == HM_LOG_RESTORE);
+	hm_history_log_add(relid, kind, &(HmLogRow){.instant = instant, .records = hm_own_full_xid()});
+}
+
+/* The instant of a transaction's commit to a table, or HM_INSTANT_NONE if the log has none. */
+static HmInstant
+instant_of_transaction(Oid relid, int64 xid, Snapshot snapshot)
+{
+	HmInstant instant = HM_INSTANT_NONE;
+	HmSideScan scan;
+
+	if (xid == (int64) U64FromFullTransactionId(GetTopFullTransactionIdIfAny()))
+		return HM_INSTANT_OWN;
+	hm_side_scan(&scan, HM_HISTORY_LOG_BY_XID, snapshot, 1, &xid);
+	while (instant == HM_INSTANT_NONE && hm_side_next(&scan))
+		if (DatumGetInt64(scan.values[LOG_RELID]) == relid &&
+			DatumGetInt64(scan.values[LOG_KIND]) == HM_LOG_COMMIT)
+			instant = DatumGetInt64(scan.values[LOG_INSTANT]);
+	hm_side_end(&scan);
+	return instant;
+}
+
+List *
+hm_undo_list(Oid relid, HmLogKind kind, Snapshot snapshot)
+{
+	List *undos = NIL;
+	HmSideScan scan;
+	HmLogRow log_row;
+
+	hm_history_log_scan(&scan, relid, kind, HM_INSTANT_NONE, HM_INSTANT_OWN, snapshot);
+	while (hm_history_log_next(&scan, &log_row))
+	{
+		HmUndo undo = {log_row.instant, instant_of_transaction(relid, log_row.records, snapshot)};
+
+		if (undo.by != HM_INSTANT_NONE)
+			undos = lappend(undos, memcpy(palloc(sizeof(undo)), &undo, sizeof(undo)));
+	}
+	hm_side_end(&scan);
+	return undos;
+}
+
+HmInstant
+hm_undo_find(List *undos, HmInstant instant)
+{
+	int low = 0;
+	int high = list_length(undos);
+
+	while (low < high)
+	{
+		int middle = low + (high - low) / 2;
+		const HmUndo *undo = list_nth(undos, middle);
+
+		if (undo->instant == instant)
+			return undo->by;
+		if (undo->instant < instant)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return HM_INSTANT_NONE;
+}
+
+void
+hm_undo_trim(Oid relid, HmLogKind kind, Snapshot snapshot)
+{
+	HmSideScan scan;
+	HmLogRow log_row;
+
+	hm_history_log_scan(&scan, relid, kind, HM_INSTANT_NONE, HM_INSTANT_OWN, snapshot);
+	while (hm_history_log_next(&scan, &log_row))
+		if (instant_of_transaction(relid, log_row.records, snapshot) == HM_INSTANT_NONE)
+			hm_side_delete(&scan, GetCurrentCommandId(true));
+	hm_side_end(&scan);
+}
+
 void
 hm_history_log_forget(Oid relid)
 {

@@ -1,7 +1,7 @@
 /*
  * history_log.h
- *	  The history log: where each table's history starts, its commits, its savepoints and its
- *	  dropped columns. Its SQL table is hudimerge.moments.
+ *	  The history log: where each table's history starts, its commits, its savepoints, its dropped
+ *	  columns, and what was reverted or restored.  Its SQL table is hudimerge.moments.
  *
  * Log rows are kept under the table's OID, and so outlast TRUNCATE.  A partitioned table has starts
  * and savepoints of its own, but only the commits that add or drop a partition.
@@ -18,7 +18,11 @@ typedef enum HmLogKind
 	HM_LOG_START = 1, /* the last one counts */
 	HM_LOG_COMMIT,
 	HM_LOG_SAVEPOINT,
-	HM_LOG_DROPPED_COLUMN /* 'records' is its number */
+	HM_LOG_DROPPED_COLUMN, /* 'records' is its number */
+
+	/* See HmUndo.  'records' is the id of the transaction that did it. */
+	HM_LOG_REVERT,
+	HM_LOG_RESTORE
 } HmLogKind;
 
 /* A transaction that did several of these is logged with the greatest. */
@@ -73,6 +77,25 @@ extern HmLogRow hm_first_unseen_commit(List *relids, Snapshot snapshot);
 
 /* For each of a table's columns, the instant at which it was dropped, or HM_INSTANT_NONE. */
 extern HmInstant *hm_column_drops(Oid relid, TupleDesc desc, Snapshot snapshot);
+
+/* A revert or a restore */
+typedef struct HmUndo
+{
+	HmInstant instant; /* the commit that was reverted, or the instant that was restored */
+	HmInstant by;	   /* the commit that did it, or HM_INSTANT_OWN */
+} HmUndo;
+
+/* Log that this transaction does so.  The caller notes activity, so that its commit is logged. */
+extern void hm_undo_log(Oid relid, HmLogKind kind, HmInstant instant);
+
+/* A list of HmUndo, by 'instant', of those whose commit 'by' is retained. */
+extern List *hm_undo_list(Oid relid, HmLogKind kind, Snapshot snapshot);
+
+/* Search such a list for an instant, and return its 'by', or HM_INSTANT_NONE. */
+extern HmInstant hm_undo_find(List *undos, HmInstant instant);
+
+/* Delete those whose commit 'by' has left the log.  The caller holds the history lock. */
+extern void hm_undo_trim(Oid relid, HmLogKind kind, Snapshot snapshot);
 
 /* Delete all of a table's log rows, including its savepoints. */
 extern void hm_history_log_forget(Oid relid);

@@ -1,0 +1,52 @@
+/*
+ * forget.c
+ *	  hudimerge.forget()
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "commands/trigger.h"
+
+#include "api/json_key.h"
+#include "api/named_table.h"
+#include "api/owner_call.h"
+#include "history/forget.h"
+
+PG_FUNCTION_INFO_V1(hm_sql_forget);
+
+Datum
+hm_sql_forget(PG_FUNCTION_ARGS)
+{
+	Relation rel = hm_open_to_change(fcinfo, "forget", RowExclusiveLock);
+	List *leaves;
+	List *holders = NIL;
+	List *keys = NIL;
+	bool found = false;
+	ListCell *leaf;
+	ListCell *key;
+
+	if (PG_ARGISNULL(1))
+		ereport(ERROR,
+				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("the key must not be null")));
+	hm_refuse_row_security(rel, "forget a key of");
+	leaves = hm_open_leaves(rel, RowExclusiveLock);
+	foreach (leaf, leaves)
+	{
+		Datum *values = palloc(INDEX_MAX_KEYS * sizeof(Datum));
+
+		if (!hm_leaf_may_have_key(lfirst(leaf),
+								  hm_read_json_key(lfirst(leaf), PG_GETARG_JSONB_P(1), values)))
+			continue;
+		hm_lock_to_forget(lfirst(leaf));
+		holders = lappend(holders, lfirst(leaf));
+		keys = lappend(keys, values);
+	}
+
+	AfterTriggerBeginQuery();
+	forboth(leaf, holders, key, keys)
+		found |= hm_forget_key(lfirst(leaf), lfirst(key));
+	hm_fire_queued_triggers();
+	hm_close_leaves(leaves);
+	table_close(rel, NoLock);
+	PG_RETURN_BOOL(found);
+}
