@@ -11,6 +11,7 @@
 #include "api/named_table.h"
 #include "api/owner_call.h"
 #include "history/forget.h"
+#include "storage/rejected.h"
 
 PG_FUNCTION_INFO_V1(hm_sql_forget);
 
@@ -46,6 +47,7 @@ hm_sql_forget(PG_FUNCTION_ARGS)
 	forboth(leaf, holders, key, keys)
 		found |= hm_forget_key(lfirst(leaf), lfirst(key));
 	hm_fire_queued_triggers();
+	found |= hm_forget_rejected(RelationGetRelid(rel), PG_GETARG_JSONB_P(1));
 	hm_close_leaves(leaves);
 	table_close(rel, NoLock);
 	PG_RETURN_BOOL(found);

@@ -13,6 +13,8 @@
 #include "storage/history.h"
 #include "table/cache.h"
 #include "table/locks.h"
+#include "write/append.h"
+#include "write/claim.h"
 #include "write/replace.h"
 
 /* The bounds decide only if they name no column outside the key, which those of a global key do. */
@@ -47,14 +49,36 @@ hm_lock_to_forget(Relation leaf)
 	hm_lock_history(RelationGetRelid(leaf), true);
 }
 
-/* The key stays locked once it is replaced, so nobody stores another event before the erasure. */
+/* Lock a key unless it has a row in the heap, and return whether it did.  Needs row mode. */
+static bool
+hold_if_absent(Relation leaf, const Datum *key)
+{
+	HmClaim claim;
+	bool is_absent;
+
+	hm_claim_begin(&claim, leaf, hm_table_get(leaf));
+	hm_claim_key(&claim, key, LockWaitBlock);
+	is_absent = claim.base == NULL;
+	if (is_absent)
+		hm_hold_absent_key(claim.table, key, GetCurrentCommandId(true));
+	hm_claim_release(&claim);
+	hm_claim_end(&claim);
+	return is_absent;
+}
+
+/*
+ * The key must stay locked until its events are erased, or a writer's new event could go while its
+ * row stays.  hm_replace_key() leaves it locked only if it found something.
+ */
 bool
 hm_forget_key(Relation leaf, const Datum *key)
 {
 	const HmTable *table = hm_table_get(leaf);
-	bool found = hm_replace_key(leaf, key, NULL, NIL, HM_EVENT_NONE);
+	bool is_held = !hm_table_keeps_history(table);
+	bool found;
 
-	CommandCounterIncrement();
+	while (!(found = hm_replace_key(leaf, key, NULL, NIL, HM_EVENT_NONE)) && !is_held)
+		is_held = hold_if_absent(leaf, key);
 	if (hm_table_keeps_history(table) && hm_history_erase(table->store, key))
 		found = true;
 	CommandCounterIncrement();

@@ -26,6 +26,7 @@
 #include "history/undone.h"
 #include "table/cache.h"
 #include "write/convert.h"
+#include "write/tombstone.h"
 
 typedef struct Replayer
 {
@@ -38,6 +39,9 @@ typedef struct Replayer
 	HmJoinedEvents *events;
 
 	/* Of the current key */
+	const Datum *key;
+	HmInstant start; /* the first commit that is replayed */
+	bool awaits_floor; /* one was set since, and is yet to be merged */
 	HmEventSpool *records; /* those since the start that count */
 	HmReplay state;		   /* at the start, and then as they are merged */
 	bool knows_row;
@@ -84,10 +88,10 @@ convert(const Replayer *replayer, HmReplay state, int from, int to)
 					  hm_convert_marks(state.marks, from_desc, to_desc)};
 }
 
-/* Let the replay start before the next event. */
 static void
-start_here(Replayer *replayer)
+start_before(Replayer *replayer, HmInstant commit)
 {
+	replayer->start = commit;
 	hm_event_spool_clear(replayer->records);
 	MemoryContextReset(replayer->for_state);
 	replayer->state = (HmReplay){0};
@@ -162,7 +166,7 @@ read_key(Replayer *replayer)
 			hm_report_irreversible(replayer->span,
 								   "has writes by UPDATE, DELETE, MERGE or ON CONFLICT");
 		if (event->instant != previous && event->instant > tainted_until)
-			start_here(replayer);
+			start_before(replayer, event->instant);
 		previous = event->instant;
 		replayer->last_leaf = leaf;
 
@@ -191,11 +195,11 @@ read_key(Replayer *replayer)
 
 /* Events do not say when a record was sent, so the time of its commit stands in. */
 static TimestampTz
-time_of(const Replayer *replayer, const HmEvent *event, int leaf)
+time_of(const Replayer *replayer, HmInstant commit, int leaf)
 {
-	if (event->instant == HM_INSTANT_OWN)
+	if (commit == HM_INSTANT_OWN)
 		return GetCurrentTransactionStartTimestamp();
-	return hm_history_log_until(table_of(replayer, leaf)->relid, HM_LOG_COMMIT, event->instant,
+	return hm_history_log_until(table_of(replayer, leaf)->relid, HM_LOG_COMMIT, commit,
 								replayer->snapshot)
 		.at;
 }
@@ -218,8 +222,34 @@ drop_expired_tombstone(Replayer *replayer, const HmEvent *event, HeapTuple recor
 	expiry = DatumGetTimestampTz(
 		DirectFunctionCall2(timestamptz_pl_interval, TimestampTzGetDatum(tombstone->sent_at),
 							IntervalPGetDatum(table->rule->tombstone_retention)));
-	if (expiry <= time_of(replayer, event, leaf))
+	if (expiry <= time_of(replayer, event->instant, leaf))
 		replayer->state.marks = list_delete_ptr(replayer->state.marks, tombstone);
+}
+
+/*
+ * truncate_event() sent delete events only for the rows that it could affect then.  Send the one
+ * that the replayed row would have got.
+ */
+static void
+merge_floor(Replayer *replayer)
+{
+	HmTable *table = replayer->table;
+	int leaf = replayer->last_leaf;
+	const HmUndone *undone = &replayer->undone[leaf];
+	HmMark floor = {HM_MARK_TOMBSTONE,
+					.values = convert(replayer, (HmReplay){undone->floor}, leaf, 0).row};
+	HmEntry *entry;
+
+	replayer->awaits_floor = false;
+	if (replayer->state.row == NULL ||
+		(!hm_merger_keeps_versions(table->merger) &&
+		 !hm_lines_up_after(table->merger, floor.values, replayer->state.row)))
+		return;
+	entry = palloc0(sizeof(HmEntry));
+	entry->tuple = *hm_event_of_tombstone(table, replayer->key, &floor);
+	entry->flags = HM_ENTRY_DELETE;
+	entry->arrival.sent_at = time_of(replayer, undone->floor_set_by, leaf);
+	(void) hm_replay_record(table, &replayer->state, entry);
 }
 
 /* Merge the next spooled record into the state, and return false if there is none. */
@@ -230,6 +260,9 @@ merge_next_record(Replayer *replayer)
 	HmEntry *entry;
 	int leaf = hm_event_spool_next(replayer->records, &event);
 
+	if (replayer->awaits_floor &&
+		(leaf < 0 || event.instant > replayer->undone[replayer->last_leaf].floor_set_by))
+		merge_floor(replayer);
 	if (leaf < 0)
 		return false;
 	entry = palloc0(sizeof(HmEntry));
@@ -237,7 +270,7 @@ merge_next_record(Replayer *replayer)
 	if (event.kind == HM_EVENT_DELETE_EVENT)
 	{
 		entry->flags = HM_ENTRY_DELETE;
-		entry->arrival.sent_at = time_of(replayer, &event, leaf);
+		entry->arrival.sent_at = time_of(replayer, event.instant, leaf);
 	}
 	drop_expired_tombstone(replayer, &event, &entry->tuple, leaf);
 	(void) hm_replay_record(replayer->table, &replayer->state, entry);
@@ -248,8 +281,10 @@ merge_next_record(Replayer *replayer)
 static void
 merge_records(Replayer *replayer)
 {
+	const HmUndone *undone = &replayer->undone[replayer->last_leaf];
 	MemoryContext caller = CurrentMemoryContext;
 
+	replayer->awaits_floor = undone->floor != NULL && undone->floor_set_by >= replayer->start;
 	for (MemoryContextSwitchTo(replayer->scratch); merge_next_record(replayer);)
 	{
 		replayer->state.row = heap_copytuple(replayer->state.row);
@@ -262,9 +297,9 @@ merge_records(Replayer *replayer)
 }
 
 static HmReplayedKey
-replay_key(Replayer *replayer, const Datum *key)
+replay_key(Replayer *replayer)
 {
-	HmReplayedKey result = {key};
+	HmReplayedKey result = {replayer->key};
 
 	result.leaf = hm_joined_present(replayer->events, &result.present);
 	if (result.leaf < 0)
@@ -294,7 +329,7 @@ begin_replayer(Replayer *replayer)
 	replayer->undone = palloc(list_length(leaves) * sizeof(HmUndone));
 	for (int i = 0; i < list_length(leaves); i++)
 		replayer->undone[i] =
-			hm_read_undone(table_of(replayer, i)->relid, start, replayer->snapshot);
+			hm_read_undone(table_of(replayer, i), start, replayer->snapshot);
 	replayer->events = hm_joined_begin(leaves, start, replayer->snapshot);
 	replayer->records = hm_event_spool_begin(leaves);
 	replayer->for_state = new_context();
@@ -310,10 +345,9 @@ hm_replay_without(const HmSpan *span, List *leaves, HmInstant commit,
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	MemoryContext per_key = new_context();
 	int64 overwritten = 0;
-	const Datum *key;
 
 	begin_replayer(&replayer);
-	while ((key = hm_joined_next_key(replayer.events)) != NULL)
+	while ((replayer.key = hm_joined_next_key(replayer.events)) != NULL)
 	{
 		KeyFate fate = read_key(&replayer);
 		HmReplayedKey replayed;
@@ -322,10 +356,11 @@ hm_replay_without(const HmSpan *span, List *leaves, HmInstant commit,
 		if (fate != KEY_TO_REPLAY)
 			continue;
 		MemoryContextSwitchTo(per_key);
-		replayed = replay_key(&replayer, key);
+		replayed = replay_key(&replayer);
 		visit(&replayed, arg);
 		MemoryContextSwitchTo(context);
 		MemoryContextReset(per_key);
+		MemoryContextReset(replayer.scratch);
 	}
 	hm_event_spool_end(replayer.records);
 	hm_joined_end(replayer.events);

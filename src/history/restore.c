@@ -18,6 +18,7 @@
 #include "table/activity.h"
 #include "table/cache.h"
 #include "table/xact.h"
+#include "write/floor.h"
 #include "write/journal.h"
 #include "write/spool.h"
 #include "write/writer.h"
@@ -197,5 +198,6 @@ hm_restore(const HmSpan *span, HmInstant instant)
 		hm_check_sees_latest(lfirst(cell));
 		rows_changed += restore_table(lfirst(cell), instant);
 	}
+	hm_drop_floors_since(RelationGetRelid(span->rel), instant);
 	return rows_changed;
 }

@@ -8,6 +8,7 @@
 
 #include "history/undone.h"
 #include "table/activity.h"
+#include "write/floor.h"
 
 static bool
 has_restore_by(List *restores, HmInstant commit)
@@ -21,27 +22,46 @@ has_restore_by(List *restores, HmInstant commit)
 }
 
 /*
+ * Note a commit that the log calls a truncation.  It is a truncate_event() if a floor dates from it
+ * or from later.  Taking a TRUNCATE for one does little harm: under event time each key has a row or
+ * a tombstone, and so gets an event.
+ */
+static void
+note_truncation(HmTable *table, HmInstant commit, HmUndone *undone, HmUndo *truncation)
+{
+	if (undone->floor != NULL && hm_floor_since(table, commit - 1) != NULL)
+		undone->floor_set_by = commit;
+	else
+		truncation->by = commit;
+}
+
+/*
  * A TRUNCATE is like a restore to before all commits, so only the last matters.  Release 1.0 did
  * not log which instant it restored, and such a restore counts as a TRUNCATE.
  */
 HmUndone
-hm_read_undone(Oid relid, HmInstant after, Snapshot snapshot)
+hm_read_undone(HmTable *table, HmInstant after, Snapshot snapshot)
 {
-	HmUndone undone = {hm_undo_list(relid, HM_LOG_REVERT, snapshot),
-					   hm_undo_list(relid, HM_LOG_RESTORE, snapshot)};
+	HmUndone undone = {hm_undo_list(table->relid, HM_LOG_REVERT, snapshot),
+					   hm_undo_list(table->relid, HM_LOG_RESTORE, snapshot),
+					   hm_floor_since(table, after), HM_INSTANT_OWN};
 	HmUndo *truncation = palloc0(sizeof(HmUndo));
 	HmSideScan scan;
 	HmLogRow commit;
 	ListCell *cell;
 
-	hm_history_log_scan(&scan, relid, HM_LOG_COMMIT, after, HM_INSTANT_OWN, snapshot);
+	hm_history_log_scan(&scan, table->relid, HM_LOG_COMMIT, after, HM_INSTANT_OWN, snapshot);
 	while (hm_history_log_next(&scan, &commit))
-		if (commit.action == HM_ACTION_TRUNCATE ||
-			(commit.action == HM_ACTION_RESTORE && !has_restore_by(undone.resets, commit.instant)))
+	{
+		if (commit.action == HM_ACTION_TRUNCATE)
+			note_truncation(table, commit.instant, &undone, truncation);
+		else if (commit.action == HM_ACTION_RESTORE &&
+				 !has_restore_by(undone.resets, commit.instant))
 			truncation->by = commit.instant;
+	}
 	hm_side_end(&scan);
-	if (hm_activity_on(relid) == HM_ACTION_TRUNCATE)
-		truncation->by = HM_INSTANT_OWN;
+	if (hm_activity_on(table->relid) == HM_ACTION_TRUNCATE)
+		note_truncation(table, HM_INSTANT_OWN, &undone, truncation);
 
 	undone.resets = lappend(undone.resets, truncation);
 	foreach (cell, undone.resets)

@@ -9,15 +9,20 @@
 #define HM_UNDONE_H
 
 #include "storage/history_log.h"
+#include "table/table.h"
 
 typedef struct HmUndone
 {
 	List *reverts; /* for hm_undo_find() */
 	List *resets;  /* HmUndo: the commits after 'instant' and before 'by' left no trace */
+
+	/* What truncate_event() last set, or NULL, and the commit that did; see write/floor.h */
+	HeapTuple floor;
+	HmInstant floor_set_by;
 } HmUndone;
 
-/* Read the log, leaving out the restores and truncations up to 'after'. */
-extern HmUndone hm_read_undone(Oid relid, HmInstant after, Snapshot snapshot);
+/* Read the log, leaving out the restores, truncations and floors up to 'after'. */
+extern HmUndone hm_read_undone(HmTable *table, HmInstant after, Snapshot snapshot);
 
 /* Did a restore go back to before this commit, or a TRUNCATE follow it? */
 extern bool hm_commit_was_reset(const HmUndone *undone, HmInstant commit);

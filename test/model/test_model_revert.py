@@ -66,7 +66,7 @@ def last_commit(db, action):
 
 
 def assert_like_twin(db, sent):
-    """Give the twin the commits that still count, and compare rows and tombstones."""
+    """Give the twin the commits that still count, and compare."""
     db.run("TRUNCATE twin")
     for statements in filter(None, sent.values()):
         send(db, "twin", statements)
@@ -74,9 +74,12 @@ def assert_like_twin(db, sent):
 
 
 def assert_same(db):
-    for query in ("SELECT t::text FROM {} t",
-                  "SELECT key::text, ordering::text FROM hudimerge.tombstones('{}')"):
-        assert_same_rows(db.rows(query.format("t")), db.rows(query.format("twin")), query)
+    """Compare the rows, and the tombstones that a truncate_event() does not make needless."""
+    tombstones = """SELECT key::text, ordering::text FROM hudimerge.tombstones('$table')
+                    WHERE (ordering <= hudimerge.truncated_at('$table')) IS NOT TRUE"""
+    for query in "SELECT t::text FROM $table t", tombstones:
+        got, want = (db.rows(query.replace("$table", table)) for table in ("t", "twin"))
+        assert_same_rows(got, want, query)
 
 
 def rows_by_key(db, rule):
@@ -106,10 +109,11 @@ def test_revert_equals_never_sending(script, rule, seed):
     create(db, "twin", rule, options)
     create(db, "t", rule, options | {"history_retention": "1 day",
                                      "table_type": rng.choice(["mor", "mor", "cow"])})
-    sent, revertible, reverted = {}, [], []
+    sent, revertible, reverted, floor = {}, [], [], 0
 
     for _ in range(steps(40)):
-        step = weighted(rng, {"send": 10, "revert": 4, "again": 1, "compact": 2, "lock": 1})
+        step = weighted(rng, {"send": 10, "revert": 4, "again": 1, "compact": 2, "lock": 1,
+                              "truncate_event": 0.5 * (options.keys() >= {"ordering", *DELETES})})
         if step == "send":
             statements = [random_insert(rng) for _ in range(rng.randint(1, 2))]
             send(db, "t", statements)
@@ -128,6 +132,11 @@ def test_revert_equals_never_sending(script, rule, seed):
             assert_like_twin(db, sent)
         elif step == "again" and reverted:
             assert revert(db, rule, rng.choice(reverted)) == 0
+        elif step == "truncate_event":
+            floor += rng.randint(1, 2)
+            statements = [f"SELECT hudimerge.truncate_event('$table', '{{\"ts\": {floor}}}')"]
+            send(db, "t", statements)
+            sent[last_commit(db, "truncate")] = statements
         elif step == "compact":
             db.compact("t")
         elif step == "lock":
