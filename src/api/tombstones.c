@@ -7,8 +7,6 @@
 #include "access/table.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
-#include "nodes/makefuncs.h"
-#include "utils/fmgroids.h"
 #include "utils/snapmgr.h"
 
 #include "api/named_table.h"
@@ -16,11 +14,11 @@
 #include "read/contents.h"
 #include "storage/marks.h"
 #include "table/cache.h"
+#include "util/to_jsonb.h"
 
 typedef struct Listing
 {
 	ReturnSetInfo *result;
-	FmgrInfo to_jsonb;
 
 	/* Record types with the current leaf's key columns, and with its ordering columns */
 	TupleDesc key;
@@ -38,10 +36,10 @@ record_type_of(TupleDesc table, int count, const AttrNumber *attnums)
 }
 
 static Datum
-as_object(Listing *listing, TupleDesc desc, Datum *values, bool *isnull)
+as_object(TupleDesc desc, Datum *values, bool *isnull)
 {
-	return FunctionCall1(&listing->to_jsonb,
-						 HeapTupleGetDatum(heap_form_tuple(desc, values, isnull)));
+	return JsonbPGetDatum(
+ hm_to_jsonb(HeapTupleGetDatum(heap_form_tuple(desc, values, isnull)), RECORDOID));
 }
 
 static void
@@ -56,11 +54,11 @@ return_tombstone(const HmTable *table, const Datum *key, List *marks, void *arg)
 
 	if (tombstone == NULL)
 		return;
-	objects[0] = as_object(listing, listing->key, (Datum *) key, isnull);
+	objects[0] = as_object(listing->key, (Datum *) key, isnull);
 	for (int i = 0; i < rule->nordering; i++)
 		ordering[i] =
 			heap_getattr(tombstone->values, rule->ordering[i].attnum, rule->desc, &isnull[i]);
-	objects[1] = as_object(listing, listing->ordering, ordering, isnull);
+	objects[1] = as_object(listing->ordering, ordering, isnull);
 	tuplestore_putvalues(listing->result->setResult, listing->result->setDesc, objects,
 						 (bool[]){false, false});
 }
@@ -94,12 +92,6 @@ hm_sql_tombstones(PG_FUNCTION_ARGS)
 
 	hm_refuse_row_security(rel, "list the tombstones of");
 	InitMaterializedSRF(fcinfo, 0);
-	fmgr_info(F_TO_JSONB, &listing.to_jsonb);
-	fmgr_info_set_expr((Node *) makeFuncExpr(F_TO_JSONB, JSONBOID,
-											 list_make1(makeNullConst(RECORDOID, -1, InvalidOid)),
-											 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL),
-					   &listing.to_jsonb);
-
 	leaves = hm_open_leaves(rel, AccessShareLock);
 	foreach (cell, leaves)
 		list_leaf(&listing, lfirst(cell));
