@@ -12,6 +12,7 @@
 #include "api/instant.h"
 #include "api/named_table.h"
 #include "api/owner_call.h"
+#include "rule/find_key.h"
 #include "table/cache.h"
 
 Relation
@@ -43,8 +44,8 @@ hm_open_span_to_undo(HmSpan *span, FunctionCallInfo fcinfo, const char *function
 	hm_open_span(span, rel, ExclusiveLock);
 
 	/* A key that has moved on to another partition would come back here, and have two rows. */
-	if (rel->rd_rel->relispartition && span->leaves != NIL &&
-		hm_table_get(linitial(span->leaves))->rule->key_is_global)
+	if (span->leaves != NIL && hm_table_get(linitial(span->leaves))->rule->key_is_global &&
+		hm_root_of_rule(RelationGetRelid(rel)) != RelationGetRelid(rel))
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
 						errmsg("cannot %s partition \"%s\" alone, because its key is global",
 							   function, RelationGetRelationName(rel)),

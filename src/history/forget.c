@@ -68,17 +68,19 @@ hold_if_absent(Relation leaf, const Datum *key)
 
 /*
  * The key must stay locked until its events are erased, or a writer's new event could go while its
- * row stays.  hm_replace_key() leaves it locked only if it found something.
+ * row stays.  A global key must be kept from moving into a leaf that has been looked at.  But
+ * hm_replace_key() leaves a key locked only if it found something.
  */
 bool
 hm_forget_key(Relation leaf, const Datum *key)
 {
 	const HmTable *table = hm_table_get(leaf);
-	bool is_held = !hm_table_keeps_history(table);
+	bool needs_lock = hm_table_keeps_history(table) ||
+					  (table->rule->key_is_global && !RelationUsesLocalBuffers(leaf));
 	bool found;
 
-	while (!(found = hm_replace_key(leaf, key, NULL, NIL, HM_EVENT_NONE)) && !is_held)
-		is_held = hold_if_absent(leaf, key);
+	while (!(found = hm_replace_key(leaf, key, NULL, NIL, HM_EVENT_NONE)) && needs_lock)
+		needs_lock = !hold_if_absent(leaf, key);
 	if (hm_table_keeps_history(table) && hm_history_erase(table->store, key))
 		found = true;
 	CommandCounterIncrement();
