@@ -79,11 +79,11 @@ list_leaf(Listing *listing, Relation leaf)
 	hm_visit_marks(leaf, GetActiveSnapshot(), return_tombstone, listing);
 }
 
-PG_FUNCTION_INFO_V1(hm_sql_tombstones);
+PG_FUNCTION_INFO_V1(hm_sql_list_tombstones);
 
 /* A tombstone has no row for a policy to test, so under row security none can be shown. */
 Datum
-hm_sql_tombstones(PG_FUNCTION_ARGS)
+hm_sql_list_tombstones(PG_FUNCTION_ARGS)
 {
 	Relation rel = hm_open_table_to_read(PG_GETARG_OID(0));
 	Listing listing = {(ReturnSetInfo *) fcinfo->resultinfo};

@@ -2,7 +2,7 @@
 -- Repair
 
 CREATE FUNCTION hudimerge.tombstones(tbl regclass) RETURNS TABLE (key jsonb, ordering jsonb)
-    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'hm_sql_tombstones';
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'hm_sql_list_tombstones';
 COMMENT ON FUNCTION hudimerge.tombstones(regclass) IS
     'the last delete event of each key, which hides the records that are older';
 
