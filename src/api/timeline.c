@@ -31,7 +31,7 @@ compare_instants(const ListCell *a, const ListCell *b)
 	return (x > y) - (x < y);
 }
 
-/* A revert is logged as a write.  List the commits that did one, for hm_undo_find(). */
+/* A revert is logged as a restore.  List the commits that did one, for hm_undo_find(). */
 static List *
 reverting_commits(List *leaves, Snapshot snapshot)
 {
@@ -55,7 +55,7 @@ return_log_row(const HmLogRow *log_row, void *arg)
 										  [HM_ACTION_TRUNCATE] = "truncate",
 										  [HM_ACTION_RESTORE] = "restore"};
 	Listing *listing = arg;
-	bool is_revert = log_row->action == HM_ACTION_WRITE &&
+	bool is_revert = log_row->action == HM_ACTION_RESTORE &&
 					 hm_undo_find(listing->reverts, log_row->instant) != HM_INSTANT_NONE;
 	text *action = cstring_to_text(is_revert ? "revert" : actions[log_row->action]);
 	Datum values[] = {Int64GetDatum(log_row->instant + listing->offset),

@@ -214,17 +214,15 @@ is_to_revert(const HmSpan *span, Relation leaf, HmInstant commit, Snapshot snaps
 	Oid relid = RelationGetRelid(leaf);
 	HmLogRow log_row = hm_history_log_until(relid, HM_LOG_COMMIT, commit, snapshot);
 	List *reverts;
-	ListCell *cell;
 
 	if (log_row.instant != commit)
 		return false;
+	reverts = hm_undo_list(relid, HM_LOG_REVERT, snapshot);
+	if (hm_undo_is_by(reverts, commit))
+		hm_report_irreversible(span, "reverted another");
 	if (log_row.action != HM_ACTION_WRITE)
 		hm_report_irreversible(span, log_row.action == HM_ACTION_RESTORE ? "restored the table"
 																		 : "truncated the table");
-	reverts = hm_undo_list(relid, HM_LOG_REVERT, snapshot);
-	foreach (cell, reverts)
-		if (((HmUndo *) lfirst(cell))->by == commit)
-			hm_report_irreversible(span, "reverted another");
 	return hm_undo_find(reverts, commit) == HM_INSTANT_NONE;
 }
 
@@ -257,7 +255,7 @@ hm_revert(const HmSpan *span, HmInstant commit)
 	/* Even if no row changed, the records must stay out of later replays. */
 	foreach (cell, written)
 	{
-		hm_note_activity(RelationGetRelid((Relation) lfirst(cell)), HM_ACTION_WRITE, 0);
+		hm_note_activity(RelationGetRelid((Relation) lfirst(cell)), HM_ACTION_RESTORE, 0);
 		hm_undo_log(RelationGetRelid((Relation) lfirst(cell)), HM_LOG_REVERT, commit);
 	}
 	CommandCounterIncrement();

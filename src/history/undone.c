@@ -10,17 +10,6 @@
 #include "table/activity.h"
 #include "write/floor.h"
 
-static bool
-has_restore_by(List *restores, HmInstant commit)
-{
-	ListCell *cell;
-
-	foreach (cell, restores)
-		if (((HmUndo *) lfirst(cell))->by == commit)
-			return true;
-	return false;
-}
-
 /*
  * Note a commit that the log calls a truncation.  It is a truncate_event() if a floor dates from it
  * or from later.  Taking a TRUNCATE for one does little harm: under event time each key has a row or
@@ -56,7 +45,7 @@ hm_read_undone(HmTable *table, HmInstant after, Snapshot snapshot)
 		if (commit.action == HM_ACTION_TRUNCATE)
 			note_truncation(table, commit.instant, &undone, truncation);
 		else if (commit.action == HM_ACTION_RESTORE &&
-				 !has_restore_by(undone.resets, commit.instant))
+				 !hm_undo_is_by(undone.reverts, commit.instant) && !hm_undo_is_by(undone.resets, commit.instant))
 			truncation->by = commit.instant;
 	}
 	hm_side_end(&scan);

@@ -264,6 +264,17 @@ hm_undo_find(List *undos, HmInstant instant)
 	return HM_INSTANT_NONE;
 }
 
+bool
+hm_undo_is_by(List *undos, HmInstant commit)
+{
+	ListCell *cell;
+
+	foreach (cell, undos)
+		if (((HmUndo *) lfirst(cell))->by == commit)
+			return true;
+	return false;
+}
+
 void
 hm_undo_trim(Oid relid, HmLogKind kind, Snapshot snapshot)
 {

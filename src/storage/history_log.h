@@ -32,7 +32,7 @@ typedef enum HmAction
 	HM_ACTION_COMPACTION,
 	HM_ACTION_WRITE,
 	HM_ACTION_TRUNCATE,
-	HM_ACTION_RESTORE,
+	HM_ACTION_RESTORE, /* or a revert; see HmUndo */
 	HM_ACTION_START,   /* what came before is unknown */
 	HM_ACTION_CREATION /* a start with nothing before it */
 } HmAction;
@@ -93,6 +93,9 @@ extern List *hm_undo_list(Oid relid, HmLogKind kind, Snapshot snapshot);
 
 /* Search such a list for an instant, and return its 'by', or HM_INSTANT_NONE. */
 extern HmInstant hm_undo_find(List *undos, HmInstant instant);
+
+/* Did this commit do one of the list? */
+extern bool hm_undo_is_by(List *undos, HmInstant commit);
 
 /* Delete those whose commit 'by' has left the log.  The caller holds the history lock. */
 extern void hm_undo_trim(Oid relid, HmLogKind kind, Snapshot snapshot);
