@@ -34,15 +34,15 @@ def create(db, name, rule, options):
         db.run(f"CREATE TABLE {name} ({COLUMNS}, PRIMARY KEY (k)) USING hudimerge "
                + with_clause(options))
         return
-    db.run(f"CREATE TABLE {name} ({COLUMNS}, PRIMARY KEY (k, part)) PARTITION BY LIST (part) "
-           f"USING hudimerge {with_clause(options)}")
-    db.run(f"CREATE TABLE {name}_0 PARTITION OF {name} FOR VALUES IN (0)")
-    db.run(f"CREATE TABLE {name}_1 PARTITION OF {name} FOR VALUES IN (1)")
 
-    # This one has its columns in another order.
-    db.run(f"CREATE TABLE {name}_2 ({', '.join(reversed(COLUMNS.split(', ')))}, "
-           f"PRIMARY KEY (k, part)) USING hudimerge {with_clause(options)}")
-    db.run(f"ALTER TABLE {name} ATTACH PARTITION {name}_2 FOR VALUES IN (2)")
+    # Dropping a column gives the partitions different column numbers.
+    db.run(f"""
+        CREATE TABLE {name} (junk int, {COLUMNS}, PRIMARY KEY (k, part)) PARTITION BY LIST (part)
+            USING hudimerge {with_clause(options)};
+        CREATE TABLE {name}_0 PARTITION OF {name} FOR VALUES IN (0);
+        ALTER TABLE {name} DROP junk;
+        CREATE TABLE {name}_1 PARTITION OF {name} FOR VALUES IN (1);
+        CREATE TABLE {name}_2 PARTITION OF {name} FOR VALUES IN (2)""")
 
 
 def random_insert(rng):
@@ -117,8 +117,11 @@ def test_revert_equals_never_sending(script, rule, seed):
         if step == "send":
             statements = [random_insert(rng) for _ in range(rng.randint(1, 2))]
             send(db, "t", statements)
-            revertible.append(last_commit(db, "write"))
-            sent[revertible[-1]] = statements
+
+            # There is no commit if a truncate_event() made every record late.
+            if (instant := last_commit(db, "write")) not in [None, *sent, *reverted]:
+                revertible.append(instant)
+                sent[instant] = statements
         elif step == "revert" and revertible:
             own = [random_insert(rng) for _ in range(rng.choice([0, 0, 0, 1]))]
             send(db, "t", ["BEGIN", *own])

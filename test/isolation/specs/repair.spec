@@ -21,7 +21,7 @@ session a
 step a_rc { BEGIN; }
 step a_rr { BEGIN ISOLATION LEVEL REPEATABLE READ; DO $$ BEGIN PERFORM FROM t; END $$; }
 step a_revert { SELECT hudimerge.revert('t', 'bad'); }
-step a_forget { SELECT hudimerge.forget('t', '{"id": 1}'); }
+step a_forget { SELECT hudimerge.forget('t', jsonb_build_object('id', 1)); }
 step a_check { TABLE summary; }
 step a_commit { COMMIT; }
 
@@ -32,7 +32,7 @@ step b_send { INSERT INTO t VALUES (1, 20); }
 step b_send_other { INSERT INTO t VALUES (3, 20); }
 step b_update { UPDATE t SET ts = 100 WHERE id = 1; }
 step b_revert { SELECT hudimerge.revert('t', 'bad'); }
-step b_forget { SELECT hudimerge.forget('t', '{"id": 1}'); }
+step b_forget { SELECT hudimerge.forget('t', jsonb_build_object('id', 1)); }
 step b_compact { DO $$ BEGIN PERFORM hudimerge.compact('t'); END $$; }
 step b_read { SELECT * FROM t ORDER BY id; }
 step b_commit { COMMIT; }
