@@ -1,0 +1,68 @@
+/*
+ * value_type.c
+ *	  Input functions and domains.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "stream/value_type.h"
+
+HmValueType *
+hm_value_type_create(const char *column, Oid declared, int32 typmod)
+{
+	HmValueType *type = palloc0(sizeof(HmValueType));
+	HeapTuple tuple;
+	Form_pg_type form;
+
+	type->column = column;
+	type->declared = declared;
+	type->oid = getBaseTypeAndTypmod(declared, &typmod);
+	type->typmod = typmod;
+
+	tuple = SearchSysCache1(TYPEOID, ObjectIdGetDatum(type->oid));
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for type %u", type->oid);
+	form = (Form_pg_type) GETSTRUCT(tuple);
+	type->category = form->typcategory;
+	type->length = form->typlen;
+	type->by_value = form->typbyval;
+	type->alignment = form->typalign;
+	type->is_hstore = form->typtype == TYPTYPE_BASE && strcmp(NameStr(form->typname), "hstore") == 0;
+	type->input_parameter = getTypeIOParam(tuple);
+	fmgr_info(form->typinput, &type->input);
+
+	/* int2vector and oidvector have elements too, but are not the array types of those. */
+	if (OidIsValid(form->typelem) && get_array_type(form->typelem) == type->oid)
+		type->element = hm_value_type_create(column, form->typelem, typmod);
+	ReleaseSysCache(tuple);
+	return type;
+}
+
+Datum
+hm_value_of_text(HmValueType *type, HmChars text)
+{
+	int64 number;
+
+	/* The commonest types need no terminated copy. */
+	if (type->oid == TEXTOID)
+		return PointerGetDatum(cstring_to_text_with_len(text.data, text.length));
+	if (type->oid == INT8OID && hm_chars_to_int64(text, &number))
+		return Int64GetDatum(number);
+	if (type->oid == INT4OID && hm_chars_to_int64(text, &number) && number == (int32) number)
+		return Int32GetDatum((int32) number);
+
+	return InputFunctionCall(&type->input, hm_chars_to_cstring(text), type->input_parameter,
+							 type->typmod);
+}
+
+void
+hm_value_check_domain(HmValueType *type, Datum value, bool isnull)
+{
+	if (type->declared != type->oid)
+		domain_check(value, isnull, type->declared, &type->domain_state, type->input.fn_mcxt);
+}
