@@ -17,6 +17,7 @@
 #include "stream/json.h"
 
 #define NODES_AT_ONCE 32
+#define UTF8_BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 typedef struct Parser
 {
@@ -190,6 +191,19 @@ hm_json_parse(HmChars text, const HmJson *known)
 	return json;
 }
 
+HmChars
+hm_json_trim(HmChars text)
+{
+	HmChars mark = hm_chars(UTF8_BYTE_ORDER_MARK);
+	int start = 0;
+
+	if (text.length >= mark.length && memcmp(text.data, mark.data, mark.length) == 0)
+		start = mark.length;
+	while (start < text.length && strchr(" \t\r\n", text.data[start]) != NULL)
+		start++;
+	return (HmChars){text.data + start, text.length - start};
+}
+
 /* Make a node of the jsonb entry whose data lies between these offsets. */
 static inline void
 read_entry(HmJson *json, JEntry entry, const char *base, uint32 start, uint32 end)
@@ -302,6 +316,12 @@ hm_json_find(HmJson *json, HmChars name)
 		if (hm_chars_equal(member->name, name))
 			found = member;
 	return hm_json_is(found, HM_JSON_NULL) ? NULL : found;
+}
+
+HmChars
+hm_chars_of_text(Datum text)
+{
+	return (HmChars){VARDATA_ANY(DatumGetPointer(text)), (int) VARSIZE_ANY_EXHDR(DatumGetPointer(text))};
 }
 
 bool

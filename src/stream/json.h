@@ -47,6 +47,9 @@ typedef struct HmJson
  */
 extern HmJson *hm_json_parse(HmChars text, const HmJson *known);
 
+/* Drop a byte order mark and white space from the start of a text. */
+extern HmChars hm_json_trim(HmChars text);
+
 /* The node of a whole jsonb, which is not TOASTed. */
 extern HmJson *hm_json_of_jsonb(Jsonb *jsonb);
 
@@ -67,6 +70,9 @@ extern HmJson *hm_json_copy(const HmJson *json);
 
 /* Do two containers have the same bytes? */
 extern bool hm_json_is_identical(const HmJson *a, const HmJson *b);
+
+/* The characters of a text that is not TOASTed, though it may be packed. */
+extern HmChars hm_chars_of_text(Datum text);
 
 /* Read an optional minus sign and digits.  Returns false for anything else, and on overflow. */
 extern bool hm_chars_to_int64(HmChars chars, int64 *result);
