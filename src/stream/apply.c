@@ -119,8 +119,11 @@ apply_row(HmApplier *applier, const HmChange *change)
 		send_held(applier);
 	else if (old_key != NULL)
 		hm_feed_delete(applier->feed, old_key);
-	if (matters)
-		hm_feed_record(applier->feed, record);
+	if (!matters)
+		return;
+	if (record->missing != NULL)
+		hm_check_gaps_in_domains(applier->feed, record);
+	hm_feed_record(applier->feed, record);
 }
 
 static void

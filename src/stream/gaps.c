@@ -1,9 +1,9 @@
 /*
  * gaps.c
- *	  Changes of key, and NULLs that may be placeholders.
+ *	  Changes of key, NULLs that may be placeholders, and gaps in domains.
  *
  * Any other value that a message leaves out is the merge kernel's business, in whatever order the
- * messages come.  These two cases read the table, so they alone depend on that order.
+ * messages come.  These cases read the table, so they alone depend on that order.
  */
 #include "postgres.h"
 
@@ -41,6 +41,23 @@ hm_check_doubtful(HmFeed *feed, const HmChangeRow *record, const HmChangeRow *ke
 						   "not changed."),
 				 errhint("Give the source REPLICA IDENTITY FULL, or give the option "
 						 "\"on_null_array\".")));
+}
+
+static bool
+is_known(HmStoredKey stored)
+{
+	return stored.row != NULL || stored.is_past_change;
+}
+
+void
+hm_check_gaps_in_domains(HmFeed *feed, const HmChangeRow *record)
+{
+	int attnum = -1;
+
+	while ((attnum = bms_next_member(record->missing, attnum)) >= 0)
+		if (hm_replica_needs_value(feed->replica, (AttrNumber) attnum) &&
+			!is_known(hm_feed_look_up(feed, record)))
+			hm_value_check_domain(feed->replica->columns[attnum - 1].type, (Datum) 0, true);
 }
 
 /* Give a record under a new key the values that it lacks and the old key's row has. */

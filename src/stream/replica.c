@@ -7,6 +7,7 @@
 #include "access/table.h"
 #include "catalog/pg_type.h"
 #include "utils/json.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
@@ -155,6 +156,19 @@ hm_replica_open(const HmReplica *replica)
 						errmsg("table \"%s\" was altered while messages were being applied to it",
 							   replica->name)));
 	return rel;
+}
+
+bool
+hm_replica_needs_value(HmReplica *replica, AttrNumber attnum)
+{
+	HmReplicaColumn *column = &replica->columns[attnum - 1];
+
+	if (!column->need_is_known)
+		column->needs_value = !TupleDescAttr(replica->desc, attnum - 1)->atthasdef &&
+							  get_typdefault(column->type->declared) == NULL &&
+							  hm_domain_refuses_null(column->type);
+	column->need_is_known = true;
+	return column->needs_value;
 }
 
 /* Fill in what 'known->name' stands for. */

@@ -26,6 +26,10 @@ typedef struct HmReplicaColumn
 
 	/* An array of a type that Debezium has no placeholder for: it sends NULL instead. */
 	bool null_may_be_placeholder;
+
+	/* See hm_replica_needs_value() */
+	bool need_is_known;
+	bool needs_value;
 } HmReplicaColumn;
 
 typedef struct HmReplica
@@ -61,6 +65,9 @@ extern void hm_replica_free(HmReplica *replica);
 
 /* Open the table.  Raises an error if someone has changed its columns in the meantime. */
 extern Relation hm_replica_open(const HmReplica *replica);
+
+/* Is the column of a domain that refuses NULL, and without a default? */
+extern bool hm_replica_needs_value(HmReplica *replica, AttrNumber attnum);
 
 /* Set the columns' encodings from a message's schema.  This is quick if it is the last one again. */
 extern void hm_replica_use_schema(HmReplica *replica, HmJson *schema);

@@ -11,6 +11,7 @@
 #include "utils/syscache.h"
 
 #include "stream/value_type.h"
+#include "util/attempt.h"
 
 HmValueType *
 hm_value_type_create(const char *column, Oid declared, int32 typmod)
@@ -65,4 +66,20 @@ hm_value_check_domain(HmValueType *type, Datum value, bool isnull)
 {
 	if (type->declared != type->oid)
 		domain_check(value, isnull, type->declared, &type->domain_state, type->input.fn_mcxt);
+}
+
+static void
+check_null(void *type)
+{
+	hm_value_check_domain(type, (Datum) 0, true);
+}
+
+bool
+hm_domain_refuses_null(HmValueType *type)
+{
+	ErrorData *error = type->declared != type->oid ? hm_attempt(check_null, type) : NULL;
+
+	if (error != NULL && ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION)
+		ReThrowError(error);
+	return error != NULL;
 }

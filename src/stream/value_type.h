@@ -36,4 +36,7 @@ extern Datum hm_value_of_text(HmValueType *type, HmChars text);
 /* Raise an error if a value of the base type violates the domain. */
 extern void hm_value_check_domain(HmValueType *type, Datum value, bool isnull);
 
+/* Would a NULL?  For a domain this takes a subtransaction. */
+extern bool hm_domain_refuses_null(HmValueType *type);
+
 #endif
