@@ -17,6 +17,7 @@
 #include "tcop/utility.h"
 #include "utils/lsyscache.h"
 
+#include "api/delete_event.h"
 #include "api/json_row.h"
 #include "api/named_table.h"
 #include "compat.h"
@@ -54,8 +55,8 @@ send_to(Relation leaf, Relation named, TupleTableSlot *event, EState *estate)
  * An event for a global key finds the key's partition from any other.  If it has none, the
  * tombstone is best kept by one that will not be dropped soon: the DEFAULT partition or the newest.
  */
-static void
-send_to_any(Relation rel, TupleTableSlot *event, EState *estate)
+Relation
+hm_open_leaf_for_deletes(Relation rel)
 {
 	List *leaves = hm_open_leaves(rel, RowExclusiveLock);
 	Relation chosen = NULL;
@@ -77,8 +78,17 @@ send_to_any(Relation rel, TupleTableSlot *event, EState *estate)
 		ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
 				errmsg("table \"%s\" has no partition for the delete event",
 					   RelationGetRelationName(rel)));
-	send_to(chosen, rel, event, estate);
-	hm_close_leaves(leaves);
+	hm_close_leaves(list_delete_ptr(leaves, chosen));
+	return chosen;
+}
+
+static void
+send_to_any(Relation rel, TupleTableSlot *event, EState *estate)
+{
+	Relation leaf = hm_open_leaf_for_deletes(rel);
+
+	send_to(leaf, rel, event, estate);
+	table_close(leaf, NoLock);
 }
 
 /* Send the event to its partition.  Tuple routing needs a ModifyTableState, so fake one. */
@@ -125,6 +135,14 @@ check_rule(Relation rel, const HmRule *rule)
 			 errhint("Use DELETE.")));
 }
 
+void
+hm_check_delete_rights(Relation rel, const HmRule *rule)
+{
+	if (!rule->insert_is_enough &&
+		pg_class_aclcheck(RelationGetRelid(rel), GetUserId(), ACL_DELETE) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, RelationGetRelationName(rel));
+}
+
 PG_FUNCTION_INFO_V1(hm_sql_delete_event);
 
 Datum
@@ -148,8 +166,7 @@ hm_sql_delete_event(PG_FUNCTION_ARGS)
 		PreventCommandIfReadOnly("delete_event()");
 	rule = hm_is_table(rel) && hm_table_has_key(hm_table_get(rel)) ? hm_table_get(rel)->rule
 																   : hm_rule_of_table(rel);
-	if (!rule->insert_is_enough && pg_class_aclcheck(relid, GetUserId(), ACL_DELETE) != ACLCHECK_OK)
-		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(relid));
+	hm_check_delete_rights(rel, rule);
 	check_rule(rel, rule);
 
 	estate = CreateExecutorState();

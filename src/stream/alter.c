@@ -107,8 +107,9 @@ hm_keep_column_versions(const HmReplica *replica)
 	table_close(rel, NoLock);
 	run(statement);
 	hm_stop_being_owner(&saved);
-	ereport(NOTICE, (errmsg("table \"%s\" now keeps column versions, as a message leaves out a value",
-							replica->name)));
+	ereport(NOTICE,
+			(errmsg("table \"%s\" now keeps column versions, as a message leaves out a value",
+					replica->name)));
 }
 
 void

@@ -19,13 +19,14 @@ hm_applier_create(Oid relid, const HmStreamOptions *options)
 {
 	HmApplier *applier = palloc(sizeof(HmApplier));
 
-	*applier = (HmApplier){
-		options, relid, .context = CurrentMemoryContext,
-.filter = {options->source_tables, .context = CurrentMemoryContext},
-		.feed = hm_feed_create(relid, options),
-		.message_context = AllocSetContextCreate(CurrentMemoryContext, "hudimerge message",
-												 MESSAGE_MEMORY, MESSAGE_MEMORY,
-												 ALLOCSET_DEFAULT_MAXSIZE)};
+	*applier = (HmApplier){options,
+						   relid,
+						   .context = CurrentMemoryContext,
+						   .filter = {options->source_tables, .context = CurrentMemoryContext},
+						   .feed = hm_feed_create(relid, options),
+						   .message_context = AllocSetContextCreate(
+							   CurrentMemoryContext, "hudimerge message", MESSAGE_MEMORY,
+							   MESSAGE_MEMORY, ALLOCSET_DEFAULT_MAXSIZE)};
 	return applier;
 }
 
@@ -61,10 +62,11 @@ match_record(HmApplier *applier, const HmChange *change)
 	if (unmatched == NIL || applier->options->on_new_column == HM_NEW_COLUMN_IGNORE)
 		return fields;
 	if (applier->options->on_new_column == HM_NEW_COLUMN_ERROR)
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_COLUMN),
-						errmsg("table \"%s\" has no column for field \"%s\"", applier->feed->replica->name,
-							   hm_chars_to_cstring(((HmField *) linitial(unmatched))->name)),
-						errhint("Add the column, or give the option \"on_new_column\".")));
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_COLUMN),
+				 errmsg("table \"%s\" has no column for field \"%s\"", applier->feed->replica->name,
+						hm_chars_to_cstring(((HmField *) linitial(unmatched))->name)),
+				 errhint("Add the column, or give the option \"on_new_column\".")));
 
 	foreach (cell, unmatched)
 		if (hm_has_type(change, lfirst(cell)))
@@ -102,7 +104,8 @@ apply_row(HmApplier *applier, const HmChange *change)
 
 	if (change->kind == HM_CHANGE_UPDATE && change->before != NULL)
 		old_fields = hm_replica_match(applier->feed->replica, change->before, &unmatched);
-	record = hm_decode_record(&decoding, fields, old_fields, change->kind == HM_CHANGE_UPDATE || follows_delete);
+	record = hm_decode_record(&decoding, fields, old_fields,
+							  change->kind == HM_CHANGE_UPDATE || follows_delete);
 	if (old_fields != NULL)
 		old_key = hm_decode_old_key(&decoding, old_fields, record);
 
@@ -131,8 +134,8 @@ apply_delete(HmApplier *applier, const HmChange *change)
 {
 	HmDecoding decoding = begin_decoding(applier, change);
 	List *unmatched;
-	HmChangeRow *event =
-		hm_decode_delete(&decoding, hm_replica_match(applier->feed->replica, change->before, &unmatched));
+	HmChangeRow *event = hm_decode_delete(
+		&decoding, hm_replica_match(applier->feed->replica, change->before, &unmatched));
 	MemoryContext caller;
 
 	if (applier->options->format == HM_FORMAT_WAL2JSON)

@@ -14,8 +14,8 @@ extern bool hm_read_base64(HmChars text, HmChars *bytes);
 extern bool hm_read_hex(HmChars text, HmChars *bytes);
 
 /*
- * Write out a Java BigDecimal, without an exponent.  'unscaled' is in two's complement, with the most
- * significant byte first, and is not empty.  Raises an error if no numeric could hold it.
+ * Write out a Java BigDecimal, without an exponent.  'unscaled' is in two's complement, with the
+ * most significant byte first, and is not empty.  Raises an error if no numeric could hold it.
  */
 extern HmChars hm_decimal_to_text(HmChars unscaled, int64 scale);
 

@@ -187,7 +187,8 @@ read_debezium(HmJson *message, HmChange *change)
 	/* An incremental snapshot's rows have a null LSN, or an empty file name. */
 	if ((position = hm_json_member(source, "lsn")) != NULL)
 		change->position = position_of_lsn(position);
-	else if ((position = hm_json_member(source, "file")) != NULL && !hm_json_is_string(position, ""))
+	else if ((position = hm_json_member(source, "file")) != NULL &&
+			 !hm_json_is_string(position, ""))
 		change->position = position_in_binlog(source, position);
 }
 

@@ -114,9 +114,10 @@ hm_field_schemas(HmJson *schema)
 static HM_NORETURN void
 report_schema(HmJson *field_schema, const char *lacking)
 {
-	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("a field's schema in the message has no valid \"%s\"", lacking),
-					errdetail("The schema is %s.", hm_chars_to_cstring(hm_json_chars(field_schema)))));
+	ereport(ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("a field's schema in the message has no valid \"%s\"", lacking),
+			 errdetail("The schema is %s.", hm_chars_to_cstring(hm_json_chars(field_schema)))));
 }
 
 HmEncoding *
@@ -228,7 +229,8 @@ encoding_of_string(const HmStreamOptions *options, const HmValueType *type, HmJs
 	if (type->oid == NUMERICOID || type->oid == MONEYOID)
 		return encoding_of_decimal(options, type, value);
 	if (type->oid == BYTEAOID)
-		return (HmEncoding){options->binary == HM_BINARY_HEX ? HM_ENCODING_STRING : HM_ENCODING_BYTES};
+		return (HmEncoding){options->binary == HM_BINARY_HEX ? HM_ENCODING_STRING
+															 : HM_ENCODING_BYTES};
 	if (type->category == TYPCATEGORY_BITSTRING)
 		return (HmEncoding){HM_ENCODING_BITS};
 	if (type->category == TYPCATEGORY_DATETIME)

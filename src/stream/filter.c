@@ -35,7 +35,8 @@ require_one_table(HmTableFilter *filter, HmChars schema, HmChars table)
 bool
 hm_filter_passes(HmTableFilter *filter, const HmChange *change)
 {
-	HmChars schema = change->schema_name != NULL ? hm_json_chars(change->schema_name) : hm_chars("");
+	HmChars schema =
+		change->schema_name != NULL ? hm_json_chars(change->schema_name) : hm_chars("");
 	ListCell *cell;
 
 	if (filter->wanted == NIL)

@@ -15,8 +15,8 @@ typedef struct HmTableFilter
 } HmTableFilter;
 
 /*
- * Is the change about a wanted table?  If none is named, all are wanted, but a change about a second
- * table raises an error.
+ * Is the change about a wanted table?  If none is named, all are wanted, but a change about a
+ * second table raises an error.
  */
 extern bool hm_filter_passes(HmTableFilter *filter, const HmChange *change);
 

@@ -114,15 +114,16 @@ message_column(Relation source, const char *name, bool *is_text)
 	Oid type;
 
 	if (attnum == InvalidAttrNumber)
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_COLUMN),
-						errmsg("column \"%s\" does not exist in \"%s\"", name,
-							   RelationGetRelationName(source)),
-						errhint("Name the column that has the messages with the option \"column\".")));
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_COLUMN),
+				 errmsg("column \"%s\" does not exist in \"%s\"", name,
+						RelationGetRelationName(source)),
+				 errhint("Name the column that has the messages with the option \"column\".")));
 	type = getBaseType(TupleDescAttr(desc, attnum - 1)->atttypid);
 	if (type != JSONBOID && type != JSONOID && type != TEXTOID && type != VARCHAROID)
 		ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
-						errmsg("column \"%s\" of \"%s\" is of type %s, not json, jsonb or text", name,
-							   RelationGetRelationName(source), format_type_be(type))));
+						errmsg("column \"%s\" of \"%s\" is of type %s, not json, jsonb or text",
+							   name, RelationGetRelationName(source), format_type_be(type))));
 	*is_text = type != JSONBOID;
 	return hm_column_name(desc, attnum);
 }
@@ -135,8 +136,9 @@ static Portal
 open_source(Oid relid, const char *column, bool *is_text)
 {
 	Relation source = hm_open_named_relation(relid, AccessShareLock);
-	char *query = psprintf("SELECT %s FROM %s", quote_identifier(message_column(source, column, is_text)),
-						   hm_relation_in_sql(source));
+	char *query =
+		psprintf("SELECT %s FROM %s", quote_identifier(message_column(source, column, is_text)),
+				 hm_relation_in_sql(source));
 	int nest_level = NewGUCNestLevel();
 	Portal cursor;
 
@@ -146,7 +148,8 @@ open_source(Oid relid, const char *column, bool *is_text)
 		hm_set_for_now("enable_indexscan", "off");
 		hm_set_for_now("enable_indexonlyscan", "off");
 	}
-	cursor = SPI_cursor_open_with_args(NULL, query, 0, NULL, NULL, NULL, false, CURSOR_OPT_NO_SCROLL);
+	cursor =
+		SPI_cursor_open_with_args(NULL, query, 0, NULL, NULL, NULL, false, CURSOR_OPT_NO_SCROLL);
 	AtEOXact_GUC(true, nest_level);
 	relation_close(source, NoLock);
 

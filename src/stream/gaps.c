@@ -28,8 +28,7 @@ hm_check_doubtful(HmFeed *feed, const HmChangeRow *record, const HmChangeRow *ke
 	int attnum;
 
 	/* Most often the key's row from before this command settles it. */
-	if (!feed->sent_large_array &&
-		find_doubt(record, hm_feed_look_back(feed, key).row) < 0)
+	if (!feed->sent_large_array && find_doubt(record, hm_feed_look_back(feed, key).row) < 0)
 		return;
 	attnum = find_doubt(record, hm_feed_look_up(feed, key).row);
 	if (attnum >= 0)

@@ -12,7 +12,8 @@ extern void hm_check_doubtful(HmFeed *feed, const HmChangeRow *record, const HmC
 
 /*
  * Raise an error if a gap would leave NULL in a domain that refuses it, as the key has no row to
- * fill the gap from.  The table's own constraints are checked on the merged row, but a domain's are not.
+ * fill the gap from.  The table's own constraints are checked on the merged row, but a domain's are
+ * not.
  */
 extern void hm_check_gaps_in_domains(HmFeed *feed, const HmChangeRow *record);
 

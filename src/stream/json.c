@@ -209,7 +209,8 @@ static inline void
 read_entry(HmJson *json, JEntry entry, const char *base, uint32 start, uint32 end)
 {
 	if (JBE_ISSTRING(entry))
-		*json = (HmJson){HM_JSON_STRING, .is_ready = true, .raw = {base + start, (int) (end - start)}};
+		*json =
+			(HmJson){HM_JSON_STRING, .is_ready = true, .raw = {base + start, (int) (end - start)}};
 	else if (JBE_ISNULL(entry))
 		*json = (HmJson){HM_JSON_NULL, .is_ready = true, .raw = hm_chars("null")};
 	else if (JBE_ISBOOL(entry))
@@ -289,9 +290,9 @@ HmChars
 hm_json_chars(HmJson *json)
 {
 	if (json->kind == HM_JSON_ARRAY || json->kind == HM_JSON_OBJECT)
-		return json->is_binary
-				   ? hm_chars(JsonbToCString(NULL, (JsonbContainer *) json->raw.data, json->raw.length))
-				   : json->raw;
+		return json->is_binary ? hm_chars(JsonbToCString(NULL, (JsonbContainer *) json->raw.data,
+														 json->raw.length))
+							   : json->raw;
 	if (!json->is_ready)
 	{
 		json->raw = json->is_binary ? hm_chars(DatumGetCString(DirectFunctionCall1(
@@ -321,7 +322,8 @@ hm_json_find(HmJson *json, HmChars name)
 HmChars
 hm_chars_of_text(Datum text)
 {
-	return (HmChars){VARDATA_ANY(DatumGetPointer(text)), (int) VARSIZE_ANY_EXHDR(DatumGetPointer(text))};
+	return (HmChars){VARDATA_ANY(DatumGetPointer(text)),
+					 (int) VARSIZE_ANY_EXHDR(DatumGetPointer(text))};
 }
 
 bool

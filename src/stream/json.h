@@ -114,7 +114,8 @@ hm_json_is(const HmJson *json, HmJsonKind kind)
 static inline bool
 hm_json_is_string(HmJson *json, const char *string)
 {
-	return hm_json_is(json, HM_JSON_STRING) && hm_chars_equal(hm_json_chars(json), hm_chars(string));
+	return hm_json_is(json, HM_JSON_STRING) &&
+		   hm_chars_equal(hm_json_chars(json), hm_chars(string));
 }
 
 #endif

@@ -33,11 +33,12 @@ hm_position_column(const HmReplica *replica, HmField **fields)
 		if (fields[rule->ordering[i].attnum - 1] != NULL)
 			continue;
 		if (found != NULL)
-			ereport(ERROR, (errcode(ERRCODE_NOT_NULL_VIOLATION),
-							errmsg("the message has no field for ordering columns \"%s\" and \"%s\"",
-								   hm_column_name(rule->desc, found->attnum),
-								   hm_column_name(rule->desc, rule->ordering[i].attnum)),
-							errdetail("Only one of them can get the log position.")));
+			ereport(ERROR,
+					(errcode(ERRCODE_NOT_NULL_VIOLATION),
+					 errmsg("the message has no field for ordering columns \"%s\" and \"%s\"",
+							hm_column_name(rule->desc, found->attnum),
+							hm_column_name(rule->desc, rule->ordering[i].attnum)),
+					 errdetail("Only one of them can get the log position.")));
 		found = &rule->ordering[i];
 	}
 
@@ -67,12 +68,13 @@ position_of(const HmReplica *replica, const HmValueType *type, const HmChange *c
 	if (change->kind == HM_CHANGE_SNAPSHOT && !replica->options->snapshot_is_as_sent)
 		return (HmPosition){HM_POSITION_LSN};
 	if (change->position.kind == HM_POSITION_NONE)
-		ereport(ERROR,
-				(errcode(ERRCODE_NOT_NULL_VIOLATION),
-				 errmsg("the message has no log position for ordering column \"%s\"", type->column),
-				 replica->options->format == HM_FORMAT_WAL2JSON
-					 ? errhint("Read the slot with wal2json's option include-lsn, for field \"lsn\".")
-					 : errdetail("Field \"source\" must have \"lsn\", or \"file\" and \"pos\".")));
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_NOT_NULL_VIOLATION),
+			 errmsg("the message has no log position for ordering column \"%s\"", type->column),
+			 replica->options->format == HM_FORMAT_WAL2JSON
+				 ? errhint("Read the slot with wal2json's option include-lsn, for field \"lsn\".")
+				 : errdetail("Field \"source\" must have \"lsn\", or \"file\" and \"pos\".")));
 	if (change->position.kind == HM_POSITION_BINLOG && type->oid != NUMERICOID)
 		ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
 						errmsg("ordering column \"%s\" must be a numeric to hold a position in a "
@@ -88,9 +90,9 @@ text_of(const HmPosition *position, const HmValueType *type)
 		return DatumGetCString(DirectFunctionCall1(pg_lsn_out, LSNGetDatum(position->offset)));
 	if (position->kind == HM_POSITION_LSN)
 		return psprintf("%llu", (unsigned long long) position->offset);
-	return psprintf("%llu%0*llu%0*llu", (unsigned long long) position->file, HM_BINLOG_OFFSET_DIGITS,
-					(unsigned long long) position->offset, HM_BINLOG_ROW_DIGITS,
-					(unsigned long long) position->row);
+	return psprintf("%llu%0*llu%0*llu", (unsigned long long) position->file,
+					HM_BINLOG_OFFSET_DIGITS, (unsigned long long) position->offset,
+					HM_BINLOG_ROW_DIGITS, (unsigned long long) position->row);
 }
 
 Datum

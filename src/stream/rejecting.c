@@ -2,8 +2,8 @@
  * rejecting.c
  *	  Finding the messages that fail, and setting them aside.
  *
- * Messages are tried in order, a stretch at a time, each stretch in a subtransaction.  The length is
- * halved after a failure and doubled after a success, and a message that fails alone is rejected.
+ * Messages are tried in order, a stretch at a time, each stretch in a subtransaction.  The length
+ *is halved after a failure and doubled after a success, and a message that fails alone is rejected.
  * The two messages of a change of key are never parted: they are applied or rejected together.
  */
 #include "postgres.h"
@@ -103,7 +103,8 @@ convert_to_jsonb(void *arg)
 {
 	Conversion *conversion = arg;
 
-	conversion->jsonb = DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(conversion->text)));
+	conversion->jsonb =
+		DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(conversion->text)));
 }
 
 /* A text that jsonb cannot take is kept as a string. */

@@ -202,7 +202,8 @@ look_up_name(HmReplica *replica, HmChars name)
 		return known;
 
 	resolve_name(replica, &wanted);
-	if (wanted.attnum == InvalidAttrNumber && hash_get_num_entries(replica->names) > MAX_KNOWN_NAMES)
+	if (wanted.attnum == InvalidAttrNumber &&
+		hash_get_num_entries(replica->names) > MAX_KNOWN_NAMES)
 		return NULL;
 	known = hash_search(replica->names, wanted.name, HASH_ENTER, NULL);
 	*known = wanted;
@@ -245,10 +246,10 @@ settle_rivals(const HmReplica *replica, const HmKnownName *known, HmField **hold
 	HmField *earlier = *holder;
 
 	if (known->is_exact == hm_chars_equal(earlier->name, hm_chars(column)))
-		ereport(ERROR, (errcode(ERRCODE_AMBIGUOUS_COLUMN),
-						errmsg("fields \"%s\" and \"%s\" both match column \"%s\" of table \"%s\"",
-							   hm_chars_to_cstring(earlier->name), known->name, column,
-							   replica->name)));
+		ereport(ERROR,
+				(errcode(ERRCODE_AMBIGUOUS_COLUMN),
+				 errmsg("fields \"%s\" and \"%s\" both match column \"%s\" of table \"%s\"",
+						hm_chars_to_cstring(earlier->name), known->name, column, replica->name)));
 	if (!known->is_exact)
 		return rival;
 	*holder = rival;

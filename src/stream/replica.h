@@ -57,7 +57,7 @@ typedef struct HmReplica
 } HmReplica;
 
 /*
- * Describe a table that the caller has locked, in a new child of the current memory context.  Raises
+ * Describe a table that the caller has locked, in a new child of the current memory context. Raises
  * an error if it has no key.
  */
 extern HmReplica *hm_replica_create(Oid relid, const HmStreamOptions *options);
@@ -69,7 +69,8 @@ extern Relation hm_replica_open(const HmReplica *replica);
 /* Is the column of a domain that refuses NULL, and without a default? */
 extern bool hm_replica_needs_value(HmReplica *replica, AttrNumber attnum);
 
-/* Set the columns' encodings from a message's schema.  This is quick if it is the last one again. */
+/* Set the columns' encodings from a message's schema.  This is quick if it is the last one again.
+ */
 extern void hm_replica_use_schema(HmReplica *replica, HmJson *schema);
 
 /*

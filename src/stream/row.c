@@ -92,7 +92,8 @@ decode_field(const HmDecoding *decoding, const HmField *field, HmChangeRow *row,
 	const HmReplica *replica = decoding->replica;
 	const HmReplicaColumn *column = &replica->columns[i];
 	const HmEncoding *encoding = decoding->change->schema != NULL ? column->encoding : NULL;
-	bool may_be_placeholder = !is_wal2json(decoding) && decoding->change->kind != HM_CHANGE_SNAPSHOT;
+	bool may_be_placeholder =
+		!is_wal2json(decoding) && decoding->change->kind != HM_CHANGE_SNAPSHOT;
 	Datum value;
 
 	if (field->value->kind == HM_JSON_NULL)
@@ -140,12 +141,13 @@ decode_key(const HmDecoding *decoding, HmField **fields, HmChangeRow *row)
 static HM_NORETURN void
 report_lacking_key(const HmDecoding *decoding, AttrNumber attnum)
 {
-	ereport(ERROR, (errcode(ERRCODE_NOT_NULL_VIOLATION),
-					errmsg("the message has no value for key column \"%s\" of table \"%s\"",
-						   hm_column_name(decoding->replica->desc, attnum), decoding->replica->name),
-					decoding->change->kind == HM_CHANGE_DELETE
-						? errhint("The source's replica identity must include the key.")
-						: 0));
+	ereport(ERROR,
+			(errcode(ERRCODE_NOT_NULL_VIOLATION),
+			 errmsg("the message has no value for key column \"%s\" of table \"%s\"",
+					hm_column_name(decoding->replica->desc, attnum), decoding->replica->name),
+			 decoding->change->kind == HM_CHANGE_DELETE
+				 ? errhint("The source's replica identity must include the key.")
+				 : 0));
 }
 
 /* Put the position into its column.  Without event time there is none. */

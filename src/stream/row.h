@@ -14,9 +14,9 @@ typedef struct HmChangeRow
 {
 	Datum *values;
 	bool *nulls;
-	Bitmapset *missing;	 /* the message has no value for them; they are NULL here */
-	Bitmapset *withheld; /* those of them that are, or may be, unchanged TOASTed values */
-	Bitmapset *doubtful; /* NULLs that may be such values too, under on_null_array = error */
+	Bitmapset *missing;	  /* the message has no value for them; they are NULL here */
+	Bitmapset *withheld;  /* those of them that are, or may be, unchanged TOASTed values */
+	Bitmapset *doubtful;  /* NULLs that may be such values too, under on_null_array = error */
 	bool has_large_array; /* that a later message could send such a NULL for */
 } HmChangeRow;
 
@@ -38,7 +38,8 @@ extern HmChangeRow *hm_decode_record(const HmDecoding *decoding, HmField **field
 /* The key and the ordering columns of a delete */
 extern HmChangeRow *hm_decode_delete(const HmDecoding *decoding, HmField **old_fields);
 
-/* The delete event for an update's old key.  NULL if the key is the same, or is not in the message. */
+/* The delete event for an update's old key.  NULL if the key is the same, or is not in the message.
+ */
 extern HmChangeRow *hm_decode_old_key(const HmDecoding *decoding, HmField **old_fields,
 									  const HmChangeRow *record);
 

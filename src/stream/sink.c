@@ -15,6 +15,7 @@
 #include "rewrite/rewriteHandler.h"
 #include "utils/snapmgr.h"
 
+#include "api/delete_event.h"
 #include "compat.h"
 #include "rule/constraint.h"
 #include "statement/upsert_rights.h"
@@ -27,7 +28,8 @@
 typedef struct Leaf
 {
 	Oid relid;
-	ResultRelInfo *result;
+	Relation rel;
+	ResultRelInfo *result; /* NULL for the sink's leaf_for_deletes */
 	TupleTableSlot *slot;
 	AttrMap *map; /* from the replica's columns; NULL for the table itself */
 	HmSender *sender;
@@ -47,6 +49,7 @@ struct HmSink
 	bool may_delete;	  /* the right has been checked */
 	HTAB *leaves;
 	Leaf *last_leaf;
+	Leaf leaf_for_deletes; /* under a global key, once there has been one */
 };
 
 /*
@@ -93,7 +96,8 @@ hm_sink_open(const HmReplica *replica)
 	sink->rel = hm_replica_open(replica);
 	sink->estate = estate;
 	sink->slot = table_slot_create(sink->rel, &estate->es_tupleTable);
-	sink->leaves = hash_create("hudimerge leaves", 8, &hashing, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	sink->leaves =
+		hash_create("hudimerge leaves", 8, &hashing, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 
 	CommandCounterIncrement();
 	PushActiveSnapshot(GetTransactionSnapshot());
@@ -125,6 +129,8 @@ hm_sink_close(HmSink *sink)
 		ExecCleanupTupleRouting(sink->modify, sink->routing);
 	ExecCloseResultRelations(estate);
 	ExecCloseRangeTableRelations(estate);
+	if (sink->leaf_for_deletes.rel != NULL)
+		table_close(sink->leaf_for_deletes.rel, NoLock);
 	table_close(sink->rel, NoLock);
 
 	MemoryContextSwitchTo(caller);
@@ -134,12 +140,11 @@ hm_sink_close(HmSink *sink)
 }
 
 static Leaf
-describe_leaf(HmSink *sink, ResultRelInfo *result)
+describe_leaf(HmSink *sink, Relation rel, ResultRelInfo *result)
 {
-	Relation rel = result->ri_RelationDesc;
 	const TupleConstr *constraints = RelationGetDescr(rel)->constr;
 	Oid named = sink->replica->relid;
-	Leaf leaf = {RelationGetRelid(rel), result, sink->slot};
+	Leaf leaf = {RelationGetRelid(rel), rel, result, sink->slot};
 
 	if (!hm_is_table(rel) || !hm_table_has_key(hm_table_get(rel)))
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -148,16 +153,17 @@ describe_leaf(HmSink *sink, ResultRelInfo *result)
 	hm_check_upsert_rights(rel, named, GetUserId());
 	leaf.sender = hm_sender_create(hm_table_get(rel), sink->estate->es_output_cid,
 								   hm_policy_create(rel, named, GetUserId()));
+	leaf.sender->named = named;
 	if (rel != sink->rel)
 	{
 		leaf.slot = table_slot_create(rel, &sink->estate->es_tupleTable);
 		leaf.map = hm_attribute_map(sink->replica->desc, RelationGetDescr(rel));
-		leaf.sender->named = named;
 	}
 
 	/* The rule constraint is always true. */
-	leaf.has_checks = constraints != NULL && (constraints->num_check > hm_has_rule_constraint(rel) ||
-											  constraints->has_generated_stored);
+	leaf.has_checks =
+		constraints != NULL &&
+		(constraints->num_check > hm_has_rule_constraint(rel) || constraints->has_generated_stored);
 	return leaf;
 }
 
@@ -173,10 +179,11 @@ enter_leaf(HmSink *sink)
 	Leaf *leaf = sink->last_leaf;
 
 	if (leaf == NULL || leaf->result != result)
-		leaf = hash_search(sink->leaves, &RelationGetRelid(result->ri_RelationDesc), HASH_FIND, NULL);
+		leaf =
+			hash_search(sink->leaves, &RelationGetRelid(result->ri_RelationDesc), HASH_FIND, NULL);
 	if (leaf == NULL)
 	{
-		Leaf described = describe_leaf(sink, result);
+		Leaf described = describe_leaf(sink, result->ri_RelationDesc, result);
 
 		leaf = hash_search(sink->leaves, &described.relid, HASH_ENTER, NULL);
 		*leaf = described;
@@ -184,6 +191,25 @@ enter_leaf(HmSink *sink)
 	sink->last_leaf = leaf;
 	MemoryContextSwitchTo(caller);
 
+	if (leaf->map != NULL)
+		execute_attr_map_slot(leaf->map, sink->slot, leaf->slot);
+	return leaf;
+}
+
+/* The same for a delete event that may lack the partition columns, and finds its key from anywhere
+ */
+static Leaf *
+enter_leaf_for_deletes(HmSink *sink)
+{
+	Leaf *leaf = &sink->leaf_for_deletes;
+
+	if (leaf->rel == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(sink->estate->es_query_cxt);
+
+		*leaf = describe_leaf(sink, hm_open_leaf_for_deletes(sink->rel), NULL);
+		MemoryContextSwitchTo(caller);
+	}
 	if (leaf->map != NULL)
 		execute_attr_map_slot(leaf->map, sink->slot, leaf->slot);
 	return leaf;
@@ -237,12 +263,18 @@ Relation
 hm_sink_route(HmSink *sink, const HmChangeRow *row)
 {
 	store_row(sink, row);
-	return enter_leaf(sink)->result->ri_RelationDesc;
+	return enter_leaf(sink)->rel;
+}
+
+static int
+column_in_replica(const Leaf *leaf, int attnum)
+{
+	return leaf->map != NULL ? leaf->map->attnums[attnum - 1] : attnum;
 }
 
 /*
- * Tell the sender which of the leaf's columns the row leaves out.  If a constraint might refuse what
- * stands in for one of them, it is the merged row that must be checked.
+ * Tell the sender which of the leaf's columns the row leaves out.  If a constraint might refuse
+ * what stands in for one of them, it is the merged row that must be checked.
  */
 static void
 declare_left_out(const HmSink *sink, Leaf *leaf, const HmChangeRow *row)
@@ -254,7 +286,7 @@ declare_left_out(const HmSink *sink, Leaf *leaf, const HmChangeRow *row)
 	sender->is_unchecked = false;
 	for (int i = 0; row->missing != NULL && i < desc->natts; i++)
 	{
-		int attnum = leaf->map != NULL ? leaf->map->attnums[i] : i + 1;
+		int attnum = column_in_replica(leaf, i + 1);
 
 		if (!bms_is_member(attnum, row->missing))
 			continue;
@@ -267,6 +299,15 @@ declare_left_out(const HmSink *sink, Leaf *leaf, const HmChangeRow *row)
 	}
 }
 
+static bool
+lacks_id(const Leaf *leaf, const HmChangeRow *row)
+{
+	const HmTable *table = leaf->sender->table;
+
+	return OidIsValid(table->identity_index) &&
+		   bms_is_member(column_in_replica(leaf, table->identity_column), row->missing);
+}
+
 /* Check a record as the executor checks a row. */
 static void
 check_record(HmSink *sink, Leaf *leaf)
@@ -274,7 +315,7 @@ check_record(HmSink *sink, Leaf *leaf)
 	if (leaf->sender->policy != NULL)
 		hm_policy_check_new_row(leaf->sender->policy, NULL,
 								ExecFetchSlotHeapTuple(leaf->slot, true, NULL));
-	if (RelationGetDescr(leaf->result->ri_RelationDesc)->constr != NULL)
+	if (RelationGetDescr(leaf->rel)->constr != NULL)
 		ExecConstraints(leaf->result, leaf->slot, sink->estate);
 }
 
@@ -287,7 +328,7 @@ hm_sink_send(HmSink *sink, const HmChangeRow *row)
 
 	store_row(sink, row);
 	leaf = enter_leaf(sink);
-	rel = leaf->result->ri_RelationDesc;
+	rel = leaf->rel;
 	leaf->slot->tts_tableOid = leaf->relid;
 	has_before_trigger =
 		leaf->result->ri_TrigDesc != NULL && leaf->result->ri_TrigDesc->trig_insert_before_row;
@@ -297,14 +338,16 @@ hm_sink_send(HmSink *sink, const HmChangeRow *row)
 	if (rel->rd_att->constr != NULL && rel->rd_att->constr->has_generated_stored)
 		ExecComputeStoredGenerated(leaf->result, sink->estate, leaf->slot, CMD_INSERT);
 	declare_left_out(sink, leaf, row);
+	leaf->sender->id_is_generated = !has_before_trigger && lacks_id(leaf, row);
 	if (!leaf->sender->is_unchecked)
 		check_record(sink, leaf);
 	if (rel->rd_rel->relispartition && (sink->routing == NULL || has_before_trigger))
 		ExecPartitionCheck(leaf->result, leaf->slot, sink->estate, true);
 
 	hm_send(leaf->sender, rel, leaf->slot, true, false);
-	ExecARInsertTriggers(sink->estate, leaf->result, leaf->slot, NIL,
-						 sink->modify->mt_transition_capture);
+	if (leaf->sender->table->rule->report == HM_REPORT_RECORD)
+		ExecARInsertTriggers(sink->estate, leaf->result, leaf->slot, NIL,
+							 sink->modify->mt_transition_capture);
 
 	/* Otherwise each of many partitions would hold on to its last row. */
 	ExecClearTuple(leaf->slot);
@@ -315,16 +358,15 @@ hm_sink_delete(HmSink *sink, const HmChangeRow *row)
 {
 	Leaf *leaf;
 
-	if (!sink->may_delete &&
-		pg_class_aclcheck(sink->replica->relid, GetUserId(), ACL_DELETE) != ACLCHECK_OK)
-		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, sink->replica->name);
+	if (!sink->may_delete)
+		hm_check_delete_rights(sink->rel, sink->replica->rule);
 	sink->may_delete = true;
 
 	store_row(sink, row);
-	leaf = enter_leaf(sink);
-	if (sink->rel->rd_rel->relispartition && sink->routing == NULL)
+	leaf = sink->replica->rule->key_is_global ? enter_leaf_for_deletes(sink) : enter_leaf(sink);
+	if (leaf->result == sink->root && leaf->rel->rd_rel->relispartition)
 		ExecPartitionCheck(leaf->result, leaf->slot, sink->estate, true);
 	declare_left_out(sink, leaf, row);
-	hm_send(leaf->sender, leaf->result->ri_RelationDesc, leaf->slot, true, true);
+	hm_send(leaf->sender, leaf->rel, leaf->slot, true, true);
 	ExecClearTuple(leaf->slot);
 }

@@ -20,9 +20,9 @@ typedef struct HmStoredKey
 } HmStoredKey;
 
 /*
- * Look up the key of a record or a delete event, as it stood when the sink was opened.  Row security
- * hides a row from this too.  The result is in the current memory context, and may have TOAST
- * pointers.
+ * Look up the key of a record or a delete event, as it stood when the sink was opened.  Row
+ * security hides a row from this too.  The result is in the current memory context, and may have
+ * TOAST pointers.
  */
 extern HmStoredKey hm_stored_key(HmSink *sink, const HmReplica *replica, const HmChangeRow *change);
 

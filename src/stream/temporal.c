@@ -126,13 +126,15 @@ time_of_count(HmValueType *type, int64 count, int per_second)
 	if (type->category == TYPCATEGORY_DATETIME && (micros < 0 || micros > USECS_PER_DAY))
 		report_range(type, count);
 	if (type->oid == TIMEOID)
-		return DirectFunctionCall2(time_scale, TimeADTGetDatum(micros), Int32GetDatum(type->typmod));
+		return DirectFunctionCall2(time_scale, TimeADTGetDatum(micros),
+								   Int32GetDatum(type->typmod));
 	return hm_value_of_text(
-		type, hm_chars(psprintf("%s%02lld:%02d:%02d.%06d%s", micros < 0 ? "-" : "",
-								(long long) (seconds / SECS_PER_HOUR),
-								(int) (seconds / SECS_PER_MINUTE % MINS_PER_HOUR),
-								(int) (seconds % SECS_PER_MINUTE), (int) (magnitude % USECS_PER_SEC),
-								type->oid == TIMETZOID ? "Z" : "")));
+		type,
+		hm_chars(psprintf("%s%02lld:%02d:%02d.%06d%s", micros < 0 ? "-" : "",
+						  (long long) (seconds / SECS_PER_HOUR),
+						  (int) (seconds / SECS_PER_MINUTE % MINS_PER_HOUR),
+						  (int) (seconds % SECS_PER_MINUTE), (int) (magnitude % USECS_PER_SEC),
+						  type->oid == TIMETZOID ? "Z" : "")));
 }
 
 Datum
@@ -210,7 +212,8 @@ append_clock(StringInfo text, const HmValueType *type, HmJson *object)
 					 required_part(type, object, "hour"), required_part(type, object, "minute"),
 					 required_part(type, object, "second"), microseconds_part(type, object),
 					 offset < 0 ? '-' : '+', llabs(offset) / SECS_PER_HOUR,
-					 llabs(offset) / SECS_PER_MINUTE % MINS_PER_HOUR, llabs(offset) % SECS_PER_MINUTE);
+					 llabs(offset) / SECS_PER_MINUTE % MINS_PER_HOUR,
+					 llabs(offset) % SECS_PER_MINUTE);
 }
 
 Datum

@@ -243,8 +243,9 @@ from_array(const HmStreamOptions *options, HmValueType *element, const HmEncodin
 			values[count] = hm_decode_debezium(options, element, encoding, item);
 		hm_value_check_domain(element, values[count], nulls[count]);
 	}
-	return PointerGetDatum(construct_md_array(values, nulls, 1, &count, (int[]){1}, element->declared,
-											  element->length, element->by_value, element->alignment));
+	return PointerGetDatum(construct_md_array(values, nulls, 1, &count, (int[]){1},
+											  element->declared, element->length, element->by_value,
+											  element->alignment));
 }
 
 static Datum
@@ -283,7 +284,8 @@ from_count(HmValueType *type, const HmEncoding *encoding, HmJson *value)
 			report_form(type, "a whole number that fits in 64 bits");
 		count = DatumGetInt64(DirectFunctionCall1(
 			numeric_int8,
-			DirectFunctionCall3(numeric_in, CStringGetDatum(hm_chars_to_cstring(hm_json_chars(value))),
+			DirectFunctionCall3(numeric_in,
+								CStringGetDatum(hm_chars_to_cstring(hm_json_chars(value))),
 								ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1))));
 	}
 	return hm_time_of_count(type, encoding, count);

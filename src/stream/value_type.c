@@ -33,7 +33,8 @@ hm_value_type_create(const char *column, Oid declared, int32 typmod)
 	type->length = form->typlen;
 	type->by_value = form->typbyval;
 	type->alignment = form->typalign;
-	type->is_hstore = form->typtype == TYPTYPE_BASE && strcmp(NameStr(form->typname), "hstore") == 0;
+	type->is_hstore =
+		form->typtype == TYPTYPE_BASE && strcmp(NameStr(form->typname), "hstore") == 0;
 	type->input_parameter = getTypeIOParam(tuple);
 	fmgr_info(form->typinput, &type->input);
 
@@ -79,7 +80,8 @@ hm_domain_refuses_null(HmValueType *type)
 {
 	ErrorData *error = type->declared != type->oid ? hm_attempt(check_null, type) : NULL;
 
-	if (error != NULL && ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION)
+	if (error != NULL &&
+		ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION)
 		ReThrowError(error);
 	return error != NULL;
 }
