@@ -11,13 +11,13 @@
 #include "executor/executor.h"
 #include "executor/nodeModifyTable.h"
 #include "miscadmin.h"
+#include "optimizer/optimizer.h"
 #include "parser/parse_relation.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/snapmgr.h"
 
 #include "api/delete_event.h"
 #include "compat.h"
-#include "rule/constraint.h"
 #include "statement/upsert_rights.h"
 #include "stream/sink.h"
 #include "table/cache.h"
@@ -33,7 +33,8 @@ typedef struct Leaf
 	TupleTableSlot *slot;
 	AttrMap *map; /* from the replica's columns; NULL for the table itself */
 	HmSender *sender;
-	bool has_checks; /* constraints or generated columns, which may look at any column */
+	Bitmapset *checked_columns; /* see columns_in_checks() */
+	bool knows_checked_columns;
 } Leaf;
 
 struct HmSink
@@ -142,7 +143,6 @@ hm_sink_close(HmSink *sink)
 static Leaf
 describe_leaf(HmSink *sink, Relation rel, ResultRelInfo *result)
 {
-	const TupleConstr *constraints = RelationGetDescr(rel)->constr;
 	Oid named = sink->replica->relid;
 	Leaf leaf = {RelationGetRelid(rel), rel, result, sink->slot};
 
@@ -159,11 +159,6 @@ describe_leaf(HmSink *sink, Relation rel, ResultRelInfo *result)
 		leaf.slot = table_slot_create(rel, &sink->estate->es_tupleTable);
 		leaf.map = hm_attribute_map(sink->replica->desc, RelationGetDescr(rel));
 	}
-
-	/* The rule constraint is always true. */
-	leaf.has_checks =
-		constraints != NULL &&
-		(constraints->num_check > hm_has_rule_constraint(rel) || constraints->has_generated_stored);
 	return leaf;
 }
 
@@ -272,19 +267,51 @@ column_in_replica(const Leaf *leaf, int attnum)
 	return leaf->map != NULL ? leaf->map->attnums[attnum - 1] : attnum;
 }
 
-/*
- * Tell the sender which of the leaf's columns the row leaves out.  If a constraint might refuse
- * what stands in for one of them, it is the merged row that must be checked.
- */
+/* The columns that CHECK constraints and generated columns read, as pull_varattnos() gives them */
+static Bitmapset *
+columns_in_checks(Relation rel)
+{
+	const TupleConstr *constraints = RelationGetDescr(rel)->constr;
+	Bitmapset *columns = NULL;
+
+	/* The rule constraint simplifies to true. */
+	for (int i = 0; constraints != NULL && i < constraints->num_check; i++)
+		pull_varattnos(eval_const_expressions(NULL, stringToNode(constraints->check[i].ccbin)), 1,
+					   &columns);
+	for (int i = 0; i < RelationGetNumberOfAttributes(rel); i++)
+		if (TupleDescAttr(RelationGetDescr(rel), i)->attgenerated)
+			pull_varattnos(build_column_default(rel, i + 1), 1, &columns);
+	return columns;
+}
+
+/* Might a constraint or a policy refuse what stands in for the value of this column of the leaf? */
+static bool
+may_refuse_gap(const HmSink *sink, Leaf *leaf, int attnum)
+{
+	if (!leaf->knows_checked_columns)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(sink->estate->es_query_cxt);
+
+		leaf->checked_columns = columns_in_checks(leaf->rel);
+		leaf->knows_checked_columns = true;
+		MemoryContextSwitchTo(caller);
+	}
+	return leaf->sender->policy != NULL ||
+		   bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber, leaf->checked_columns) ||
+		   bms_is_member(-FirstLowInvalidHeapAttributeNumber, leaf->checked_columns) ||
+		   (TupleDescAttr(RelationGetDescr(leaf->rel), attnum - 1)->attnotnull &&
+			slot_attisnull(leaf->slot, attnum));
+}
+
+/* Tell the sender which columns the row leaves out, and whether only the merged row can be checked. */
 static void
 declare_left_out(const HmSink *sink, Leaf *leaf, const HmChangeRow *row)
 {
-	TupleDesc desc = leaf->slot->tts_tupleDescriptor;
 	HmSender *sender = leaf->sender;
 
 	sender->left_out = NULL;
 	sender->is_unchecked = false;
-	for (int i = 0; row->missing != NULL && i < desc->natts; i++)
+	for (int i = 0; row->missing != NULL && i < RelationGetNumberOfAttributes(leaf->rel); i++)
 	{
 		int attnum = column_in_replica(leaf, i + 1);
 
@@ -294,8 +321,7 @@ declare_left_out(const HmSink *sink, Leaf *leaf, const HmChangeRow *row)
 			sender->left_out = bms_add_member(sender->left_out, i + 1);
 		else if (!bms_is_member(attnum, row->withheld))
 			continue;
-		sender->is_unchecked |= leaf->has_checks || (TupleDescAttr(desc, i)->attnotnull &&
-													 slot_attisnull(leaf->slot, i + 1));
+		sender->is_unchecked |= may_refuse_gap(sink, leaf, i + 1);
 	}
 }
 
