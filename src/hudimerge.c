@@ -11,6 +11,7 @@
 #include "am/callbacks.h"
 #include "hooks/hooks.h"
 #include "staging/latest.h"
+#include "staging/parallel_agg.h"
 #include "statement/statement.h"
 #include "storage/side_table.h"
 #include "table/cache.h"
@@ -35,4 +36,5 @@ _PG_init(void)
 	hm_tuning_init();
 	hm_worker_init();
 	hm_latest_init();
+	hm_parallel_agg_init();
 }

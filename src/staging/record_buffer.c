@@ -13,6 +13,7 @@
 #include "utils/tuplesort.h"
 #include "utils/typcache.h"
 
+#include "merge/condense.h"
 #include "staging/record_buffer.h"
 
 /* A buffer that never holds more than this is not worth precombining. */
@@ -37,6 +38,21 @@ typedef struct SortItem
 	int position;
 	HmRecord record;
 } SortItem;
+
+bool
+hm_may_precombine_any_records(const HmRule *rule)
+{
+	return rule->arrival_column == InvalidAttrNumber || !hm_rule_has_deletes(rule) ||
+		   (rule->column_group == NULL && rule->insert_only == NULL);
+}
+
+bool
+hm_may_condense(const HmRule *rule)
+{
+	return rule->column_merge != NULL && !hm_rule_has_deletes(rule) &&
+		   (rule->arrival_column == InvalidAttrNumber ||
+			!hm_rule_combines(rule, rule->arrival_column));
+}
 
 void
 hm_buffering_prepare(HmBuffering *buffering)
@@ -162,7 +178,44 @@ free_records(HmRecordBuffer *buffer)
 	for (int i = 0; i < buffer->nrecords; i++)
 		heap_freetuple(buffer->records[i].tuple);
 	buffer->nrecords = 0;
-	buffer->bytes = 0;
+	buffer->bytes = buffer->condensed_bytes = 0;
+}
+
+/* Replace the records in memory by what hm_condense() makes of them. */
+static void
+condense_records(HmBuffering *buffering, HmRecordBuffer *buffer)
+{
+	MemoryContext scratch = create_scratch();
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	Size size = sizeof(HmRecord) * buffer->nrecords;
+	HmRecord *kept = palloc_extended(size, MCXT_ALLOC_HUGE);
+	int nkept;
+
+	sort_in_memory(buffering, buffer);
+	memcpy(kept, buffer->records, size);
+	nkept = hm_condense(buffering->merger, kept, buffer->nrecords);
+	MemoryContextSwitchTo(caller);
+
+	free_records(buffer);
+	for (int i = 0; i < nkept; i++)
+	{
+		kept[i].tuple = heap_copytuple(kept[i].tuple);
+		buffer->records[buffer->nrecords++] = kept[i];
+		buffer->bytes += space_for(kept[i].tuple);
+	}
+	buffer->condensed_bytes = buffer->bytes;
+	MemoryContextDelete(scratch);
+}
+
+void
+hm_buffer_shrink(HmBuffering *buffering, HmRecordBuffer *buffer)
+{
+	if (buffer->nrecords < 2)
+		return;
+	if (buffering->condense)
+		condense_records(buffering, buffer);
+	else if (buffering->precombine)
+		drop_needless_records(buffering, buffer);
 }
 
 /*
@@ -192,12 +245,15 @@ move_to_file(HmBuffering *buffering, HmRecordBuffer *buffer)
 	free_records(buffer);
 }
 
-/* Make room in a full array: precombine if allowed, and double it if it is still over half full. */
+/*
+ * Make room in a full array: shrink it, and double it if it is still over half full.  Condensing
+ * waits until the bytes have doubled, or a growing union would be rebuilt too often.
+ */
 static void
 make_room(HmBuffering *buffering, HmRecordBuffer *buffer)
 {
-	if (buffering->precombine && buffer->nrecords >= FEW_RECORDS)
-		drop_needless_records(buffering, buffer);
+	if (buffer->nrecords >= FEW_RECORDS && buffer->bytes >= 2 * buffer->condensed_bytes)
+		hm_buffer_shrink(buffering, buffer);
 
 	if (buffer->capacity == 0)
 	{

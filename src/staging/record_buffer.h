@@ -15,6 +15,7 @@ typedef struct HmBuffering
 	HmMerger *merger;
 	TupleDesc desc;
 	bool precombine;	/* may records that cannot matter be dropped? */
+	bool condense;		/* may they be replaced?  See merge/condense.h */
 	bool spill;			/* is hm_buffer_clear() sure to be called? */
 	AttrNumber arrival; /* the column to read them in order of; if invalid, as they were added */
 
@@ -29,17 +30,31 @@ typedef struct HmRecordBuffer
 	int nrecords;
 	int capacity;
 	Size bytes;
+	Size condensed_bytes;  /* what the last condensing left of them */
 	Tuplestorestate *file; /* those added before them; NULL if there are none */
 } HmRecordBuffer;
 
 /* Takes some of a key's records.  They, and what it allocates, may vanish when it returns. */
 typedef void (*HmRecordConsumer)(const HmRecord *records, int nrecords, void *arg);
 
+/*
+ * May records be precombined that are not neighbours in arrival order?  A delete event that turns
+ * up between two can make the loser of a column group, or of an insert-only column, count after
+ * all.
+ */
+extern bool hm_may_precombine_any_records(const HmRule *rule);
+
+/* May records be condensed, wherever they are in arrival order? */
+extern bool hm_may_condense(const HmRule *rule);
+
 /* Call this once the public fields are set. */
 extern void hm_buffering_prepare(HmBuffering *buffering);
 
 /* The buffer takes over the record's tuple.  It grows in the current memory context. */
 extern void hm_buffer_add(HmBuffering *buffering, HmRecordBuffer *buffer, HmRecord record);
+
+/* Precombine or condense the records in memory, if allowed.  The context is the one it grew in. */
+extern void hm_buffer_shrink(HmBuffering *buffering, HmRecordBuffer *buffer);
 
 /* Give the records to 'consume' in arrival order.  They stay in the buffer. */
 extern void hm_buffer_read(HmBuffering *buffering, HmRecordBuffer *buffer, HmRecordConsumer consume,
