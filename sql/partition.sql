@@ -35,7 +35,6 @@ SELECT tableoid::regclass, * FROM p ORDER BY day, id;
 
 -- ATTACH wants the same rule, however it was written and wherever the columns are.
 CREATE TABLE p3 (gone boolean, note text, ts bigint NOT NULL, day int NOT NULL, id int NOT NULL);
-ALTER TABLE p ATTACH PARTITION p3 FOR VALUES FROM (3) TO (4);
 ALTER TABLE p3 SET ACCESS METHOD hudimerge, SET (primary_key = 'id, day');
 ALTER TABLE p ATTACH PARTITION p3 FOR VALUES FROM (3) TO (4);
 ALTER TABLE p3 SET (payload = 'EventTimeAvroPayload', orderingFields = 'TS', delete_column = gone,

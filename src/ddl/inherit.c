@@ -21,14 +21,16 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "ddl/convert_storage.h"
 #include "ddl/ddl.h"
-#include "ddl/errors.h"
 #include "ddl/fold.h"
 #include "ddl/history.h"
 #include "ddl/inherit.h"
+#include "ddl/run_alter.h"
 #include "ddl/tables.h"
 #include "ddl/write_constraint.h"
 #include "rule/constraint.h"
+#include "rule/find_key.h"
 
 static int
 compare_by_name(const void *a, const void *b, void *desc)
@@ -82,8 +84,9 @@ require_same_rule(Relation parent, Relation child)
 }
 
 /*
- * Check that a table has its future parent's rule, and give it the parent's rule constraint.
- * ATTACH PARTITION requires identical constraints, but one rule can be written in several ways.
+ * Give a table its future parent's rule constraint.  ATTACH PARTITION requires identical
+ * constraints, but one rule can be written in several ways.  Raises an error if it has another
+ * rule.
  */
 static void
 give_rule_constraint_of(Oid parent_id, Oid child_id)
@@ -93,16 +96,58 @@ give_rule_constraint_of(Oid parent_id, Oid child_id)
 	HmSettings *settings = hm_settings_of_table(parent);
 	TupleDesc desc = CreateTupleDescCopy(RelationGetDescr(parent));
 
-	if (child->rd_rel->relkind != RELKIND_FOREIGN_TABLE)
-	{
-		if (!hm_has_rule(child_id))
-			hm_refuse_other_partition(RelationGetRelationName(child),
-									  RelationGetRelationName(parent));
+	if (hm_has_rule(child_id))
 		require_same_rule(parent, child);
-	}
 	relation_close(child, NoLock);
 	relation_close(parent, NoLock);
 	hm_write_rule_constraint(child_id, settings, desc, HM_RULE_CONSTRAINT_ALWAYS);
+}
+
+/* Set the NOT NULL constraints that the parent has only for the sake of its rule. */
+static void
+give_not_null_of(Oid parent_id, Oid child_id)
+{
+	Relation parent = relation_open(parent_id, NoLock);
+	List *columns = hm_settings_of_table(parent)->of[HM_OPT_NOT_NULL].columns;
+	ListCell *cell;
+
+	relation_close(parent, NoLock);
+	foreach (cell, columns)
+		hm_alter_table(child_id, AT_SetNotNull,
+					   get_attname(parent_id, ((HmListedColumn *) lfirst(cell))->attnum, false),
+					   NULL);
+}
+
+/*
+ * Give the parent's rule to a table that has none, and convert its heaps.  Tools such as pg_partman
+ * make a partition with CREATE TABLE ... LIKE, which does not copy the access method.  'with_rule'
+ * are those of its own partitions that have a rule, which must be the same.
+ */
+static void
+convert_to_rule_of(Oid parent, Oid child, List *with_rule)
+{
+	List *heaps = hm_heaps_to_convert(child);
+	ListCell *cell;
+
+	foreach (cell, with_rule)
+		if (!hm_inherits_rule(lfirst_oid(cell)))
+			give_rule_constraint_of(parent, lfirst_oid(cell));
+	give_not_null_of(parent, child);
+	give_rule_constraint_of(parent, child);
+	hm_convert_heaps(heaps);
+	ereport(NOTICE, errmsg("converting \"%s\" to a hudimerge table with the rule of \"%s\"",
+						   get_rel_name(child), get_rel_name(parent)));
+}
+
+/* NULL if the table has none */
+static const HmRule *
+rule_of(Oid relid)
+{
+	Relation rel = relation_open(relid, NoLock);
+	const HmRule *rule = hm_has_rule(relid) ? hm_rule_of_table(rel) : NULL;
+
+	relation_close(rel, NoLock);
+	return rule;
 }
 
 static bool
@@ -128,10 +173,17 @@ void
 hm_before_attach(HmDdl *ddl, Oid parent, RangeVar *partition)
 {
 	Oid child = RangeVarGetRelid(partition, NoLock, true);
+	const HmRule *rule;
+	List *with_rule;
 	char relkind;
 
 	if (!OidIsValid(child) || (!hm_has_rule(parent) && hm_family(child, NoLock) == NIL))
 		return;
+
+	/* A writer of a global key looks for it in every partition, and must not miss the new one. */
+	rule = rule_of(parent);
+	if (rule != NULL && rule->key_is_global)
+		LockRelationOid(hm_root_of_rule(parent), ShareRowExclusiveLock);
 	child = RangeVarGetRelidExtended(partition, AccessExclusiveLock, 0,
 									 RangeVarCallbackOwnsRelation, NULL);
 
@@ -143,13 +195,20 @@ hm_before_attach(HmDdl *ddl, Oid parent, RangeVar *partition)
 		(relkind != RELKIND_PARTITIONED_TABLE && find_inheritance_children(child, NoLock) != NIL))
 		return;
 
-	ddl->new_partitions = list_make1_oid(child);
-	ddl->to_check = hm_family(child, AccessExclusiveLock);
-	ddl->builds_indexes = true;
-	hm_fold_tables(ddl->to_check, has_second_unique_index(parent) ? HM_INTO_HEAP : HM_INTO_BASE);
-	hm_history_before_attach(parent, ddl->to_check);
-	if (hm_has_rule(parent))
+	with_rule = hm_family(child, AccessExclusiveLock);
+	hm_fold_tables(with_rule,
+				   (rule != NULL && rule->has_merge_key) || has_second_unique_index(parent)
+					   ? HM_INTO_HEAP
+					   : HM_INTO_BASE);
+	if (rule != NULL && (hm_has_rule(child) || relkind == RELKIND_FOREIGN_TABLE))
 		give_rule_constraint_of(parent, child);
+	else if (rule != NULL)
+		convert_to_rule_of(parent, child, with_rule);
+
+	ddl->new_partitions = list_make1_oid(child);
+	ddl->to_check = hm_family(child, NoLock);
+	ddl->builds_indexes = true;
+	hm_history_before_attach(parent, ddl->to_check);
 }
 
 void

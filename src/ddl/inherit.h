@@ -12,7 +12,8 @@
 /*
  * Before ATTACH PARTITION, with the parent locked.  Folds the new partition under
  * AccessExclusiveLock, since it takes on its parent's indexes, triggers, foreign keys and
- * publications.  If the parent has a rule, raises an error unless the partition has the same.
+ * publications.  If the parent has a rule, a heap is converted and given that rule, and another
+ * rule is an error.
  */
 extern void hm_before_attach(HmDdl *ddl, Oid parent, RangeVar *partition);
 

@@ -21,15 +21,19 @@
 #include "table/deferral.h"
 #include "util/tuning.h"
 
-static const HmSetting implied_heap = {HM_IMPLIED, HM_LAYOUT_HEAP};
+void
+hm_imply_heap_layout(HmSettings *settings)
+{
+	if (settings->of[HM_OPT_BASE_LAYOUT].origin == HM_UNSET)
+		settings->of[HM_OPT_BASE_LAYOUT] = (HmSetting){HM_IMPLIED, HM_LAYOUT_HEAP};
+}
 
 void
 hm_imply_layout(HmSettings *settings, Oid relid)
 {
 	if (XLogLogicalInfoActive() && hm_assumed_layout == HM_ASSUME_NOTHING &&
-		settings->of[HM_OPT_BASE_LAYOUT].origin == HM_UNSET &&
 		get_rel_persistence(relid) != RELPERSISTENCE_TEMP && hm_extension_is_updated())
-		settings->of[HM_OPT_BASE_LAYOUT] = implied_heap;
+		hm_imply_heap_layout(settings);
 }
 
 bool
@@ -57,7 +61,7 @@ hm_sql_keep_heap_base(PG_FUNCTION_ARGS)
 	if (hm_has_rule(relid) && !hm_inherits_rule(relid) &&
 		settings->of[HM_OPT_BASE_LAYOUT].origin == HM_UNSET)
 	{
-		settings->of[HM_OPT_BASE_LAYOUT] = implied_heap;
+		hm_imply_heap_layout(settings);
 		hm_store_rule(relid, settings);
 	}
 	PG_RETURN_VOID();

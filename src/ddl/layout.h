@@ -11,6 +11,9 @@
 /* For a table that gets its first rule: under wal_level = logical, the default is a heap. */
 extern void hm_imply_layout(HmSettings *settings, Oid relid);
 
+/* Give the settings a heap base that options() does not show, unless they name a layout. */
+extern void hm_imply_heap_layout(HmSettings *settings);
+
 /* Is that all that the settings say? */
 extern bool hm_only_implies_layout(const HmSettings *settings);
 
