@@ -9,7 +9,7 @@ CREATE FUNCTION pg_temp.dbz(op text, lsn int, new jsonb, old jsonb DEFAULT NULL)
     LANGUAGE sql AS $$
     SELECT jsonb_build_object('op', op, 'source', jsonb_build_object('lsn', lsn), 'after', new, 'before', old) $$;
 CREATE FUNCTION pg_temp.apply(options jsonb, VARIADIC messages jsonb[]) RETURNS text LANGUAGE sql AS $$
-    SELECT hudimerge.apply_messages('t', to_jsonb(messages), options || jsonb_build_object(
+    SELECT hudimerge.apply_messages('t'::text::regclass, to_jsonb(messages), options || jsonb_build_object(
         'format', CASE WHEN messages[1] ? 'op' THEN 'debezium' ELSE 'wal2json' END))::text $$;
 
 CREATE TABLE t (id int PRIMARY KEY, title text, body text DEFAULT 'unknown', lsn pg_lsn) USING hudimerge
@@ -117,6 +117,8 @@ SELECT tableoid::regclass, * FROM t ORDER BY id;
 \set VERBOSITY terse
 SELECT pg_temp.apply('{}', pg_temp.wal('I', 6, '{"id": 20}'));
 SELECT hudimerge.apply_messages('low', pg_temp.wal('I', 6, '{"id": 10}'), '{"format": "wal2json"}');
+ALTER TABLE t RESET (column_versions);
+SELECT hudimerge.apply_messages('low', pg_temp.wal('I', 6, '{"id": 3}'), '{"format": "wal2json"}');
 SELECT hudimerge.apply_messages('low', pg_temp.wal('D', 6, NULL, '{"id": 10}'), '{"format": "wal2json"}');
 DROP TABLE t;
 

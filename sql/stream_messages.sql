@@ -25,7 +25,8 @@ SELECT pg_temp.apply('debezium', '{"op": "c", "source": {"lsn": 99}, "after": {"
        pg_temp.apply('debezium', '[]'), pg_temp.apply('debezium', 'null'), pg_temp.apply('debezium', NULL);
 
 -- A snapshot row loses to every change, unless it keeps its position.
-TRUNCATE t;
+DROP TABLE t;
+CREATE TABLE t (id int PRIMARY KEY, name text, lsn pg_lsn) USING hudimerge WITH (ordering = 'lsn');
 SELECT pg_temp.apply('debezium', '[
     {"op": "u", "source": {"lsn": 16}, "after": {"id": 1, "name": "changed"}},
     {"op": "r", "source": {"lsn": 32}, "after": {"id": 1, "name": "snapshot"}},
@@ -122,6 +123,7 @@ SELECT pg_temp.add('price', 'int, DROP COLUMN name', '1');
 SELECT pg_temp.add('price', 'no_such_type', '1');
 SELECT pg_temp.add(repeat('long', 16), 'int', '1');
 SELECT pg_temp.add('', 'int', '1');
+SELECT pg_temp.add('_hoodie_is_deleted', 'boolean', 'true');
 \set VERBOSITY default
 SELECT pg_temp.add('price', 'numeric(6,2)', '1.5');
 SELECT * FROM t ORDER BY id;

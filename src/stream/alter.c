@@ -17,6 +17,8 @@
 #include "table/table.h"
 #include "util/relation.h"
 
+#define META_PREFIX "_hoodie_"
+
 static void
 run(const char *statement)
 {
@@ -88,6 +90,13 @@ hm_add_column(const HmReplica *replica, const HmChange *change, const HmField *f
 				(errcode(field->name.length == 0 ? ERRCODE_INVALID_NAME : ERRCODE_NAME_TOO_LONG),
 				 errmsg("cannot add a column for field \"%s\"", name),
 				 errdetail("A column's name has from 1 to %d bytes.", NAMEDATALEN - 1)));
+	if (pg_strncasecmp(name, META_PREFIX, strlen(META_PREFIX)) == 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_RESERVED_NAME),
+				 errmsg("cannot add a column for field \"%s\"", name),
+				 errdetail("A column whose name begins with \"%s\" can change the table's rule.",
+						   META_PREFIX),
+				 errhint("Add it with ALTER TABLE.")));
 
 	run(psprintf(
 		"ALTER TABLE %s ADD COLUMN %s %s", name_in_sql(replica), quote_identifier(name),
@@ -103,6 +112,13 @@ hm_keep_column_versions(const HmReplica *replica)
 	Relation rel = hm_replica_open(replica);
 	HmSavedUser saved;
 
+	if (rel->rd_rel->relispartition)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg("the message leaves out a value, but partition \"%s\" keeps no column versions",
+					replica->name),
+			 errhint("Set column_versions = on for the partitioned table.")));
 	hm_become_owner(rel, &saved);
 	table_close(rel, NoLock);
 	run(statement);

@@ -303,7 +303,8 @@ may_refuse_gap(const HmSink *sink, Leaf *leaf, int attnum)
 			slot_attisnull(leaf->slot, attnum));
 }
 
-/* Tell the sender which columns the row leaves out, and whether only the merged row can be checked. */
+/* Tell the sender which columns the row leaves out, and whether only the merged row can be checked.
+ */
 static void
 declare_left_out(const HmSink *sink, Leaf *leaf, const HmChangeRow *row)
 {
