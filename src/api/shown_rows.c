@@ -120,6 +120,14 @@ hm_show_row(HmShownRows *rows, HeapTuple row)
 	return hm_show_slot(rows, ExecStoreHeapTuple(row, rows->in_leaf, false));
 }
 
+Datum
+hm_shown_as_datum(HmShownRows *rows, TupleTableSlot *shown)
+{
+	slot_getallattrs(shown);
+	return HeapTupleGetDatum(
+		heap_form_tuple(rows->in_named->tts_tupleDescriptor, shown->tts_values, shown->tts_isnull));
+}
+
 NullableDatum
 hm_show_as_json(HmShownRows *rows, HeapTuple row)
 {
@@ -127,9 +135,7 @@ hm_show_as_json(HmShownRows *rows, HeapTuple row)
 
 	if (slot == NULL)
 		return (NullableDatum){.isnull = true};
-	slot_getallattrs(slot);
-	row = heap_form_tuple(rows->in_named->tts_tupleDescriptor, slot->tts_values, slot->tts_isnull);
-	return (NullableDatum){FunctionCall1(&rows->to_jsonb, HeapTupleGetDatum(row))};
+	return (NullableDatum){FunctionCall1(&rows->to_jsonb, hm_shown_as_datum(rows, slot))};
 }
 
 /*

@@ -25,6 +25,9 @@ extern bool hm_rows_may_be_hidden(const HmShownRows *rows);
 extern TupleTableSlot *hm_show_slot(HmShownRows *rows, TupleTableSlot *slot);
 extern TupleTableSlot *hm_show_row(HmShownRows *rows, HeapTuple row);
 
+/* A slot that one of those returned, as a value of the named table's type. */
+extern Datum hm_shown_as_datum(HmShownRows *rows, TupleTableSlot *shown);
+
 /* The shown row as to_jsonb() gives it; null if 'row' is NULL or a policy hides it. */
 extern NullableDatum hm_show_as_json(HmShownRows *rows, HeapTuple row);
 

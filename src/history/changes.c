@@ -11,17 +11,18 @@
 #include "history/events.h"
 #include "history/span.h"
 
-typedef struct Netting
+struct HmChanges
 {
-	const HmTable *table;
+	MemoryContext context;
+	HmReader reader;
 	const HmInstant *column_drops;
-	MemoryContext scratch;
-	void (*visit)(const HmChange *change, void *arg);
-	void *arg;
 
-	HmChange open; /* of the commit whose events are being read */
-	HmChange held; /* the change before that, until it is known whether it was the last */
-} Netting;
+	HmEvents *events; /* NULL if the range has no commit */
+	const Datum *key;
+	const HmEvent *event; /* the key's first that is not yet netted, or NULL */
+	HmChange current;
+	HmChange ahead; /* the key's next change, or zeroes */
+};
 
 static void
 free_row(HeapTuple row)
@@ -38,29 +39,15 @@ discard(HmChange *change)
 	*change = (HmChange){0};
 }
 
-/* Pass the held change, if there is one, to the visitor, and free it. */
-static void
-release_held(Netting *netting, bool is_last)
-{
-	MemoryContext caller = MemoryContextSwitchTo(netting->scratch);
-
-	netting->held.is_last = is_last;
-	if (netting->held.instant != HM_INSTANT_NONE)
-		netting->visit(&netting->held, netting->arg);
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(netting->scratch);
-	discard(&netting->held);
-}
-
 /*
  * Did the commit change a column that was dropped later?  hm_rows_are_same() ignores dropped
  * columns, but a DROP COLUMN must not make past changes disappear.  The caller has found the two
  * rows the same otherwise, so both exist or neither does.
  */
 static bool
-differs_in_column_since_dropped(const Netting *netting, const HmChange *change)
+differs_in_column_since_dropped(const HmChanges *changes, const HmChange *change)
 {
-	TupleDesc desc = netting->table->key->desc;
+	TupleDesc desc = changes->reader.table->key->desc;
 
 	for (int i = 0; change->before != NULL && i < desc->natts; i++)
 	{
@@ -68,7 +55,7 @@ differs_in_column_since_dropped(const Netting *netting, const HmChange *change)
 		NullableDatum before;
 		NullableDatum after;
 
-		if (netting->column_drops[i] < change->instant)
+		if (changes->column_drops[i] < change->instant)
 			continue;
 		before.value = heap_getattr(change->before, i + 1, desc, &before.isnull);
 		after.value = heap_getattr(change->after, i + 1, desc, &after.isnull);
@@ -81,65 +68,96 @@ differs_in_column_since_dropped(const Netting *netting, const HmChange *change)
 }
 
 /*
- * Finish the open change.  Drop it if it left the row as it was; otherwise hold it, which shows
- * that the change held so far was not the key's last.
+ * Reduce the key's events of one commit to the change ahead: from the first 'before' to the last
+ * 'after'.  Commits that left the row as it was are passed over.  Returns false if none is left.
  */
-static void
-close_commit(Netting *netting)
+static bool
+read_ahead(HmChanges *changes)
 {
-	if (hm_rows_are_same(netting->table, netting->open.before, netting->open.after) &&
-		!differs_in_column_since_dropped(netting, &netting->open))
+	HmChange *change = &changes->ahead;
+
+	while (changes->event != NULL)
 	{
-		discard(&netting->open);
-		return;
+		*change = (HmChange){.key = changes->key,
+							 .instant = changes->event->instant,
+							 .before = heap_copytuple(changes->event->before)};
+		do
+		{
+			free_row(change->after);
+			change->after = heap_copytuple(changes->event->after);
+			changes->event = hm_events_next(changes->events);
+		} while (changes->event != NULL && changes->event->instant == change->instant);
+
+		if (!hm_rows_are_same(changes->reader.table, change->before, change->after) ||
+			differs_in_column_since_dropped(changes, change))
+			return true;
+		discard(change);
 	}
-	release_held(netting, false);
-	netting->held = netting->open;
-	netting->open = (HmChange){0};
+	return false;
 }
 
-/* Reduce the current key's events to one change per commit: first 'before' to last 'after'. */
-static void
-net_key(Netting *netting, HmEvents *events)
+/* Move on to the next key that has a change, and read that ahead. */
+static bool
+enter_next_key(HmChanges *changes)
 {
-	const HmEvent *event;
-
-	while ((event = hm_events_next(events)) != NULL)
+	while ((changes->key = hm_events_next_key(changes->events)) != NULL)
 	{
-		if (event->instant != netting->open.instant)
+		changes->event = hm_events_next(changes->events);
+		if (read_ahead(changes))
 		{
-			close_commit(netting);
-			netting->open.instant = event->instant;
-			netting->open.before = heap_copytuple(event->before);
+			changes->ahead.is_first = true;
+			return true;
 		}
-		free_row(netting->open.after);
-		netting->open.after = heap_copytuple(event->after);
 	}
-	close_commit(netting);
-	release_held(netting, true);
+	return false;
+}
+
+HmChanges *
+hm_changes_begin(Relation rel, const HmHistoryRange *range, Snapshot snapshot)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge changes", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	HmChanges *changes = palloc0(sizeof(HmChanges));
+	Oid relid = RelationGetRelid(rel);
+
+	changes->context = context;
+	if (hm_history_log_until(relid, HM_LOG_COMMIT, range->until, snapshot).instant > range->after)
+	{
+		hm_open_history_reader(&changes->reader, rel, snapshot);
+		changes->column_drops = hm_column_drops(relid, changes->reader.table->key->desc, snapshot);
+		changes->events = hm_events_begin(&changes->reader, range, HM_ROW_CHANGES);
+	}
+	MemoryContextSwitchTo(caller);
+	return changes;
+}
+
+const HmChange *
+hm_changes_next(HmChanges *changes)
+{
+	MemoryContext caller = MemoryContextSwitchTo(changes->context);
+	bool found = changes->ahead.instant != HM_INSTANT_NONE ||
+				 (changes->events != NULL && enter_next_key(changes));
+
+	discard(&changes->current);
+	if (found)
+	{
+		changes->current = changes->ahead;
+		changes->ahead = (HmChange){0};
+		read_ahead(changes);
+		changes->current.next_instant = changes->ahead.instant;
+	}
+	MemoryContextSwitchTo(caller);
+	return found ? &changes->current : NULL;
 }
 
 void
-hm_visit_changes(Relation rel, const HmHistoryRange *range, Snapshot snapshot,
-				 void (*visit)(const HmChange *change, void *arg), void *arg)
+hm_changes_end(HmChanges *changes)
 {
-	Netting netting = {.visit = visit, .arg = arg};
-	HmReader reader;
-	HmEvents *events;
-
-	if (hm_history_log_until(RelationGetRelid(rel), HM_LOG_COMMIT, range->until, snapshot)
-			.instant <= range->after)
-		return;
-
-	hm_open_history_reader(&reader, rel, snapshot);
-	netting.table = reader.table;
-	netting.column_drops = hm_column_drops(reader.table->relid, reader.table->key->desc, snapshot);
-	netting.scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "hudimerge change", ALLOCSET_DEFAULT_SIZES);
-	events = hm_events_begin(&reader, range, HM_ROW_CHANGES);
-	while (hm_events_next_key(events) != NULL)
-		net_key(&netting, events);
-	hm_events_end(events);
-	MemoryContextDelete(netting.scratch);
-	hm_reader_close(&reader);
+	if (changes->events != NULL)
+	{
+		hm_events_end(changes->events);
+		hm_reader_close(&changes->reader);
+	}
+	MemoryContextDelete(changes->context);
 }

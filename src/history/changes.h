@@ -14,18 +14,26 @@
 
 typedef struct HmChange
 {
+	const Datum *key;
 	HmInstant instant;
 	HeapTuple before; /* NULL for no row */
 	HeapTuple after;
-	bool is_last; /* of its key, in the range */
+
+	/* Among its key's changes in the range */
+	bool is_first;
+	HmInstant next_instant; /* HM_INSTANT_NONE for the last */
 } HmChange;
 
+typedef struct HmChanges HmChanges;
+
 /*
- * Visit a leaf table's changes in a range, by key and then by instant.  The caller has the table
- * locked, and 'snapshot' is its span's.  The visitor runs in a memory context that is reset
- * afterwards.
+ * Collect a leaf table's changes in a range, in a child of the current memory context.  The caller
+ * has the table locked, and 'snapshot' is its span's.
  */
-extern void hm_visit_changes(Relation rel, const HmHistoryRange *range, Snapshot snapshot,
-							 void (*visit)(const HmChange *change, void *arg), void *arg);
+extern HmChanges *hm_changes_begin(Relation rel, const HmHistoryRange *range, Snapshot snapshot);
+
+/* The next change, by key and then by instant, or NULL.  It lasts until the next call. */
+extern const HmChange *hm_changes_next(HmChanges *changes);
+extern void hm_changes_end(HmChanges *changes);
 
 #endif

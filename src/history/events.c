@@ -10,12 +10,9 @@
 #include "utils/memutils.h"
 
 #include "history/events.h"
-#include "read/cursor.h"
+#include "history/pending.h"
 #include "util/sort.h"
 #include "write/journal.h"
-
-/* Looking a key up in the delta costs about as much as reading past this many entries. */
-#define ENTRIES_PER_LOOKUP 16
 
 /* The sort's columns after the key */
 enum
@@ -67,16 +64,6 @@ add_event(HmEvent *event, void *arg)
 	hm_sort_put(events->sort, values, NULL);
 }
 
-/* A group's records are in arrival order, so the first one after the range's start decides. */
-static bool
-has_record_in_range(const HmGroup *group, const HmHistoryRange *range)
-{
-	for (int i = hm_group_has_state(group); i < group->nrecords; i++)
-		if (group->records[i].arrival.instant > range->after)
-			return group->records[i].arrival.instant <= range->until;
-	return false;
-}
-
 /* Replay a key's pending records from its stored state, and add the events that are in range. */
 static void
 add_group(HmEvents *events, HmKeyReader *keys, const HmGroup *group)
@@ -93,55 +80,24 @@ add_group(HmEvents *events, HmKeyReader *keys, const HmGroup *group)
 	}
 }
 
+/* Add the events of the pending records in the range. */
 static void
-add_key(HmEvents *events, HmKeyReader *keys, const Datum *key)
+add_pending(HmEvents *events, HmReader *reader)
 {
-	HmGroup group;
-
-	hm_reader_lookup(keys->reader, key, &group);
-	add_group(events, keys, &group);
-}
-
-/*
- * Are so few of the runs' entries stored after an instant that it is cheaper to look up their keys
- * than to read the whole delta?
- */
-static bool
-is_mostly_older(const HmManifest *manifest, HmInstant after)
-{
-	int64 older = 0;
-	int64 newer = 0;
-
-	for (int i = 0; i < manifest->nruns; i++)
-		*(manifest->runs[i]->shared.stored_at > after ? &newer : &older) +=
-			manifest->runs[i]->nentries;
-	return newer * ENTRIES_PER_LOOKUP <= older;
-}
-
-/* Add the events of all keys that have a pending record in the range. */
-static void
-add_pending(HmEvents *events, HmKeyReader *keys)
-{
-	bool look_up = is_mostly_older(keys->reader->manifest, events->range.after);
-	HmCursor *cursor = hm_cursor_begin(
-		keys->reader,
-		&(HmCursorOptions){.stored_after = look_up ? events->range.after : HM_INSTANT_NONE,
-						   .bottom = look_up ? HM_BOTTOM_NONE : HM_BOTTOM_BENEATH});
+	HmPendingKeys *pending = hm_pending_keys_begin(reader, &events->range);
+	HmKeyReader keys;
 	HmGroup *group;
 
-	while ((group = hm_cursor_next(cursor)) != NULL)
+	hm_key_reader_begin(&keys, reader, events->range.key == NULL);
+	while ((group = hm_pending_keys_next(pending)) != NULL)
 	{
-		if (!has_record_in_range(group, &events->range))
-			continue;
 		MemoryContextSwitchTo(events->per_key);
-		if (look_up)
-			add_key(events, keys, group->key);
-		else
-			add_group(events, keys, group);
+		add_group(events, &keys, group);
 		MemoryContextSwitchTo(events->context);
 		MemoryContextReset(events->per_key);
 	}
-	hm_cursor_end(cursor);
+	hm_key_reader_end(&keys);
+	hm_pending_keys_end(pending);
 }
 
 HmEvents *
@@ -166,16 +122,7 @@ hm_events_begin(HmReader *reader, const HmHistoryRange *range, HmEventChoice cho
 	if (hm_table_keeps_history(reader->table))
 		hm_history_read(events->store, range, reader->snapshot, add_event, events);
 	if (choice != HM_STORED_CHANGES)
-	{
-		HmKeyReader keys;
-
-		hm_key_reader_begin(&keys, reader, range->key == NULL);
-		if (range->key != NULL)
-			add_key(events, &keys, range->key);
-		else
-			add_pending(events, &keys);
-		hm_key_reader_end(&keys);
-	}
+		add_pending(events, reader);
 	events->ahead = hm_sort_next(events->sort);
 	MemoryContextSwitchTo(caller);
 	return events;

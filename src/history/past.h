@@ -7,6 +7,7 @@
 #define HM_PAST_H
 
 #include "read/merged.h"
+#include "storage/history.h"
 
 typedef struct HmPastKey
 {
@@ -16,6 +17,7 @@ typedef struct HmPastKey
 	ItemPointerData base_root;
 
 	HeapTuple row;		  /* at the instant, or NULL */
+	HmInstant changed_at; /* by the first stored event to change its row since, if any */
 	bool has_other_marks; /* stored events have changed its marks since */
 	List *marks;		  /* at the instant, if has_other_marks */
 } HmPastKey;
@@ -28,11 +30,18 @@ typedef struct HmPastKey
 extern void hm_visit_past(HmReader *reader, HmInstant instant,
 						  void (*visit)(const HmPastKey *past, void *arg), void *arg);
 
-typedef struct HmPastScan HmPastScan;
+typedef struct HmPastWalk HmPastWalk;
 
-/* The snapshot must stay registered.  A row lasts until the next call; NULL ends the scan. */
-extern HmPastScan *hm_past_scan_begin(Relation rel, HmInstant instant, Snapshot snapshot);
-extern TupleTableSlot *hm_past_scan_next(HmPastScan *scan);
-extern void hm_past_scan_end(HmPastScan *scan);
+/*
+ * The same a key at a time, at the range's 'until', in the current memory context.  If the range
+ * names keys, it goes through exactly those.  'except' is NULL, or has tuples with keys in key
+ * order, which are returned too, and as if they had no row.
+ */
+extern HmPastWalk *hm_past_walk_begin(HmReader *reader, const HmHistoryRange *range,
+									  HmRowStore *except);
+
+/* Fill in the next key's past, which lasts until the next call, or return false. */
+extern bool hm_past_walk_next(HmPastWalk *walk, HmPastKey *past);
+extern void hm_past_walk_end(HmPastWalk *walk);
 
 #endif

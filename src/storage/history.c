@@ -1,10 +1,6 @@
 /*
  * history.c
- *	  Writing and reading blocks of events.
- *
- * A sweep meets the records of many instants mixed up.  They are sorted by instant before they are
- * packed, so that reading a short range of instants reads little else.  Each block has a Bloom
- * filter of its keys.
+ *	  Reading, rewriting and deleting blocks of events.
  */
 #include "postgres.h"
 
@@ -17,173 +13,14 @@
 #include "storage/filter.h"
 #include "storage/history.h"
 #include "storage/history_log.h"
-
-enum
-{
-	HISTORY_RELID,
-	HISTORY_LAST_INSTANT, /* or one of the two tags below */
-	HISTORY_XID,
-	HISTORY_FIRST_INSTANT,
-	HISTORY_FILTER,
-	HISTORY_PAYLOAD,
-	HISTORY_COLUMNS
-};
-
-/* Values of last_instant that tag a block under a transaction id, and the row of defaults */
-#define UNDER_XID HM_INSTANT_NONE
-#define DEFAULTS (HM_INSTANT_NONE - 1)
-
-#define BLOCK_BYTES (4 * BLCKSZ)
-#define MAX_BUFFER_BYTES (8 * 1024 * 1024)
-
-/* An event in the writer's buffer; 'offset' and 'length' locate its packed form in 'data'. */
-typedef struct Buffered
-{
-	HmInstant instant;
-	uint64 hash;
-	int offset;
-	int length;
-} Buffered;
-
-#define ST_SORT sort_by_instant
-#define ST_ELEMENT_TYPE Buffered
-#define ST_COMPARE(a, b) (((a)->instant > (b)->instant) - ((a)->instant < (b)->instant))
-#define ST_SCOPE static
-#define ST_DEFINE
-#include "lib/sort_template.h"
-
-struct HmHistoryWriter
-{
-	const HmStore *store;
-	CommandId cid;
-	StringInfoData data;
-	Buffered *events;
-	int count;
-	int capacity;
-};
-
-HmHistoryWriter *
-hm_history_writer_create(const HmStore *store)
-{
-	HmHistoryWriter *writer = palloc0(sizeof(HmHistoryWriter));
-
-	writer->store = store;
-	initStringInfo(&writer->data);
-	writer->capacity = 4;
-	writer->events = palloc(writer->capacity * sizeof(Buffered));
-	return writer;
-}
-
-static bytea *
-pack_filter(const uint64 *filter, uint32 nwords)
-{
-	bytea *packed = palloc(VARHDRSZ + nwords * sizeof(uint64));
-
-	SET_VARSIZE(packed, VARHDRSZ + nwords * sizeof(uint64));
-	memcpy(VARDATA(packed), filter, nwords * sizeof(uint64));
-	return packed;
-}
-
-static void
-add_row(const HmStore *store, HmInstant first, HmInstant last, const uint64 *filter, uint32 nwords,
-		StringInfo payload, CommandId cid)
-{
-	bytea *packed_filter = pack_filter(filter, nwords);
-	Datum values[HISTORY_COLUMNS];
-	values[HISTORY_RELID] = Int64GetDatum(store->relid);
-	values[HISTORY_LAST_INSTANT] = Int64GetDatum(last);
-	values[HISTORY_XID] = Int64GetDatum(last == UNDER_XID ? hm_own_full_xid() : 0);
-	values[HISTORY_FIRST_INSTANT] = Int64GetDatum(first);
-	values[HISTORY_FILTER] = PointerGetDatum(packed_filter);
-	values[HISTORY_PAYLOAD] = hm_payload_finish(payload, store, store->key_stamp);
-	hm_side_insert(HM_HISTORY, values, NULL, cid);
-	pfree(packed_filter);
-}
-
-/*
- * Write as many of these sorted events as fill one block, and return how many.  This transaction's
- * own events never share a block with others, because they are stored under its id.
- */
-static int
-write_block(HmHistoryWriter *writer, const Buffered *events, int available, StringInfo payload)
-{
-	bool own = events[0].instant == HM_INSTANT_OWN;
-	uint32 nwords;
-	uint64 *filter;
-	int count;
-
-	Assert(available > 0);
-	hm_payload_start(payload);
-	for (count = 0; count < available && payload->len < BLOCK_BYTES &&
-					(events[count].instant == HM_INSTANT_OWN) == own;
-		 count++)
-		hm_payload_put(payload, writer->data.data + events[count].offset, events[count].length);
-
-	nwords = hm_filter_size(count);
-	filter = palloc0(nwords * sizeof(uint64));
-	for (int i = 0; i < count; i++)
-		hm_filter_add(filter, nwords, events[i].hash);
-	add_row(writer->store, own ? UNDER_XID : events[0].instant,
-			own ? UNDER_XID : events[count - 1].instant, filter, nwords, payload, writer->cid);
-	pfree(filter);
-	return count;
-}
-
-/* Sort the buffered events by instant, store them as blocks, and empty the buffer. */
-static void
-flush(HmHistoryWriter *writer)
-{
-	StringInfoData payload;
-
-	initStringInfo(&payload);
-	sort_by_instant(writer->events, writer->count);
-	for (int done = 0; done < writer->count;)
-	{
-		CHECK_FOR_INTERRUPTS();
-		done += write_block(writer, &writer->events[done], writer->count - done, &payload);
-	}
-	pfree(payload.data);
-	resetStringInfo(&writer->data);
-	writer->count = 0;
-}
-
-void
-hm_history_write(HmHistoryWriter *writer, const HmEvent *event, CommandId cid)
-{
-	Size room =
-		Min(Max((Size) maintenance_work_mem * 1024 / 16, 2 * BLOCK_BYTES), MAX_BUFFER_BYTES) -
-		BLOCK_BYTES;
-	Datum key[INDEX_MAX_KEYS];
-	int offset;
-
-	if (writer->count > 0 && (cid != writer->cid || (Size) writer->data.len >= room))
-		flush(writer);
-	if (writer->count == writer->capacity)
-		writer->events = repalloc(writer->events, sizeof(Buffered) * (writer->capacity *= 2));
-
-	offset = writer->data.len;
-	hm_event_put(&writer->data, writer->store, event);
-	hm_event_key(writer->store, event, key);
-	writer->events[writer->count++] = (Buffered){
-		event->instant, hm_key_hash(writer->store->key, key), offset, writer->data.len - offset};
-	writer->cid = cid;
-}
-
-void
-hm_history_writer_end(HmHistoryWriter *writer)
-{
-	flush(writer);
-	pfree(writer->data.data);
-	pfree(writer->events);
-	pfree(writer);
-}
+#include "storage/history_row.h"
 
 typedef struct Reading
 {
 	const HmStore *store;
 	const HmHistoryRange *range;
 	Snapshot snapshot;
-	uint64 hash; /* of the range's key */
+	uint64 *hashes; /* of the range's keys */
 	HeapTuple defaults;
 	MemoryContext per_block;
 	void (*visit)(HmEvent *event, void *arg);
@@ -210,6 +47,22 @@ with_every_column(const Reading *reading, HeapTuple row)
 	return heap_form_tuple(desc, values, isnull);
 }
 
+static uint64 *
+hashes_of_keys(const HmStore *store, const HmHistoryRange *range)
+{
+	uint64 *hashes = palloc(hm_range_key_count(range) * sizeof(uint64));
+
+	for (int64 i = 0; i < hm_range_key_count(range); i++)
+		hashes[i] = hm_key_hash(store->key, hm_range_key(range, store->key, i));
+	return hashes;
+}
+
+static int
+compare_keys(const void *a, const void *b, void *key)
+{
+	return hm_key_compare(key, a, b);
+}
+
 static bool
 is_in_range(const Reading *reading, const HmEvent *event)
 {
@@ -221,7 +74,9 @@ is_in_range(const Reading *reading, const HmEvent *event)
 	if (range->key == NULL)
 		return true;
 	hm_event_key(reading->store, event, key);
-	return hm_key_compare(reading->store->key, key, range->key) == 0;
+	return bsearch_arg(key, range->key, hm_range_key_count(range),
+					   reading->store->key->ncolumns * sizeof(Datum), compare_keys,
+					   reading->store->key) != NULL;
 }
 
 /* Test the current block's filter.  It is copied first, since a stored bytea may be unaligned. */
@@ -230,16 +85,21 @@ may_have_key(const Reading *reading, const HmSideScan *scan)
 {
 	bytea *packed = DatumGetByteaPP(scan->values[HISTORY_FILTER]);
 	Size size = VARSIZE_ANY_EXHDR(packed);
+	uint64 *filter;
 
 	if (size < sizeof(uint64))
 		hm_report_damage(reading->store, "A block of its history has no filter.");
-	return hm_filter_has(memcpy(palloc(size), VARDATA_ANY(packed), size), size / sizeof(uint64),
-						 reading->hash);
+	filter = memcpy(palloc(size), VARDATA_ANY(packed), size);
+	for (int64 i = 0; i < hm_range_key_count(reading->range); i++)
+		if (hm_filter_has(filter, size / sizeof(uint64), reading->hashes[i]))
+			return true;
+	return false;
 }
 
 /*
  * Visit the current block's events that are in range.  Those stored with HM_INSTANT_OWN get
- * 'own_instant', the instant at which their transaction committed.
+ * 'own_instant', the instant at which their transaction committed.  If that is HM_INSTANT_NONE, it
+ * is looked up.
  */
 static void
 read_block(const Reading *reading, const HmSideScan *scan, HmInstant own_instant)
@@ -249,6 +109,16 @@ read_block(const Reading *reading, const HmSideScan *scan, HmInstant own_instant
 	if (DatumGetInt64(scan->values[HISTORY_FIRST_INSTANT]) > reading->range->until ||
 		(reading->range->key != NULL && !may_have_key(reading, scan)))
 		return;
+	if (own_instant == HM_INSTANT_NONE &&
+		DatumGetInt64(scan->values[HISTORY_LAST_INSTANT]) == UNDER_XID)
+	{
+		own_instant =
+			hm_commit_of_transaction(reading->store->relid,
+									 DatumGetInt64(scan->values[HISTORY_XID]), reading->snapshot)
+				.instant;
+		if (own_instant <= reading->range->after || own_instant > reading->range->until)
+			return;
+	}
 	hm_payload_open(&reader, scan->values[HISTORY_PAYLOAD], reading->store,
 					reading->store->key_stamp);
 	while (hm_payload_has_more(&reader))
@@ -285,12 +155,6 @@ read_blocks(const Reading *reading, HmSideScan *scan, HmInstant own_instant)
 	hm_side_end(scan);
 }
 
-static void
-scan_tag(HmSideScan *scan, Oid relid, int64 tag, int64 xid, Snapshot snapshot)
-{
-	hm_side_scan(scan, HM_HISTORY, snapshot, 3, (int64[]){relid, tag, xid});
-}
-
 /* Scan the blocks whose last instant is in (after, until].  Tagged rows are never among them. */
 static void
 scan_instants(HmSideScan *scan, Oid relid, HmInstant after, HmInstant until, Snapshot snapshot)
@@ -308,15 +172,58 @@ read_transaction(const Reading *reading, int64 xid, HmInstant instant)
 	read_blocks(reading, &scan, instant);
 }
 
+static bool
+has_blocks_under_xids(const Reading *reading)
+{
+	HmSideScan scan;
+	bool found;
+
+	hm_side_scan(&scan, HM_HISTORY, reading->snapshot, 2,
+				 (int64[]){reading->store->relid, UNDER_XID});
+	found = hm_side_next(&scan);
+	hm_side_end(&scan);
+	return found;
+}
+
+/*
+ * Read the blocks that are under the ids of the range's commits.  Few of them pass the filter for
+ * given keys, so one scan of all those ids is then cheaper than a search for each.
+ */
+static void
+read_commits(const Reading *reading)
+{
+	const HmHistoryRange *range = reading->range;
+	Oid relid = reading->store->relid;
+	int64 lowest_xid = PG_INT64_MAX;
+	int64 highest_xid = 0;
+	HmSideScan scan;
+	HmLogRow commit;
+
+	hm_history_log_scan(&scan, relid, HM_LOG_COMMIT, range->after, range->until, reading->snapshot);
+	while (hm_history_log_next(&scan, &commit))
+	{
+		if (range->key == NULL)
+			read_transaction(reading, commit.xid, commit.instant);
+		lowest_xid = Min(lowest_xid, commit.xid);
+		highest_xid = Max(highest_xid, commit.xid);
+	}
+	hm_side_end(&scan);
+
+	if (range->key == NULL)
+		return;
+	hm_side_scan_range(&scan, HM_HISTORY, reading->snapshot, 2, (int64[]){relid, UNDER_XID},
+					   lowest_xid, highest_xid);
+	read_blocks(reading, &scan, HM_INSTANT_NONE);
+}
+
 void
 hm_history_read(const HmStore *store, const HmHistoryRange *range, Snapshot snapshot,
 				void (*visit)(HmEvent *event, void *arg), void *arg)
 {
 	Reading reading = {store, range, snapshot, .visit = visit, .arg = arg};
 	HmSideScan scan;
-	HmLogRow commit;
 
-	reading.hash = range->key != NULL ? hm_key_hash(store->key, range->key) : 0;
+	reading.hashes = hashes_of_keys(store, range);
 	reading.defaults = hm_history_defaults(store, snapshot);
 	reading.per_block =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge block", ALLOCSET_DEFAULT_SIZES);
@@ -324,14 +231,12 @@ hm_history_read(const HmStore *store, const HmHistoryRange *range, Snapshot snap
 	scan_instants(&scan, store->relid, range->after, HM_INSTANT_OWN, snapshot);
 	read_blocks(&reading, &scan, HM_INSTANT_NONE);
 
-	hm_history_log_scan(&scan, store->relid, HM_LOG_COMMIT, range->after, range->until, snapshot);
-	while (hm_history_log_next(&scan, &commit))
-		read_transaction(&reading, commit.xid, commit.instant);
-	hm_side_end(&scan);
-
+	if (has_blocks_under_xids(&reading))
+		read_commits(&reading);
 	if (range->until == HM_INSTANT_OWN && TransactionIdIsValid(GetTopTransactionIdIfAny()))
 		read_transaction(&reading, hm_own_full_xid(), HM_INSTANT_OWN);
 	MemoryContextDelete(reading.per_block);
+	pfree(reading.hashes);
 }
 
 HeapTuple
@@ -351,21 +256,6 @@ hm_history_defaults(const HmStore *store, Snapshot snapshot)
 	}
 	hm_side_end(&scan);
 	return defaults;
-}
-
-void
-hm_history_set_defaults(const HmStore *store, HeapTuple defaults)
-{
-	StringInfoData payload;
-	HmSideScan scan;
-
-	scan_tag(&scan, store->relid, DEFAULTS, 0, SnapshotSelf);
-	hm_side_delete_all(&scan, GetCurrentCommandId(true));
-
-	initStringInfo(&payload);
-	hm_payload_start(&payload);
-	hm_payload_put_tuple(&payload, defaults, 0);
-	add_row(store, DEFAULTS, DEFAULTS, (uint64[]){0}, 1, &payload, GetCurrentCommandId(true));
 }
 
 /* Compute the current block's filter from its events, with as many words as the stored one. */
@@ -493,7 +383,7 @@ bool
 hm_history_erase(const HmStore *store, const Datum *key)
 {
 	Reading reading = {store, &(HmHistoryRange){.key = key}, hm_latest_snapshot(),
-					   hm_key_hash(store->key, key)};
+					   (uint64[]){hm_key_hash(store->key, key)}};
 	MemoryContext per_block =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge block", ALLOCSET_DEFAULT_SIZES);
 	HmSideScan scan;

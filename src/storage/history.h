@@ -26,7 +26,21 @@ typedef struct HmHistoryRange
 	HmInstant after;
 	HmInstant until;  /* HM_INSTANT_OWN includes this transaction's events */
 	const Datum *key; /* NULL for every key */
+	int64 more_keys;  /* that follow it in the same array, distinct and in key order */
 } HmHistoryRange;
+
+static inline int64
+hm_range_key_count(const HmHistoryRange *range)
+{
+	return range->key != NULL ? 1 + range->more_keys : 0;
+}
+
+static inline const Datum *
+hm_range_key(const HmHistoryRange *range, const HmKey *key, int64 number)
+{
+	Assert(number < hm_range_key_count(range));
+	return range->key + number * key->ncolumns;
+}
 
 /*
  * Visit the stored events with instants in (after, until], in no order and with any duplicates.

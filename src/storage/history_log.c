@@ -75,6 +75,16 @@ hm_history_log_next(HmSideScan *scan, HmLogRow *log_row)
 	return true;
 }
 
+bool
+hm_history_log_previous(HmSideScan *scan, HmLogRow *log_row)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (!hm_side_previous(scan))
+		return false;
+	*log_row = read_log_row(scan);
+	return true;
+}
+
 HmLogRow
 hm_history_log_after(Oid relid, HmLogKind kind, HmInstant after, Snapshot snapshot)
 {
@@ -94,8 +104,22 @@ hm_history_log_until(Oid relid, HmLogKind kind, HmInstant until, Snapshot snapsh
 	HmSideScan scan;
 
 	hm_history_log_scan(&scan, relid, kind, HM_INSTANT_NONE, until, snapshot);
-	if (hm_side_previous(&scan))
-		log_row = read_log_row(&scan);
+	hm_history_log_previous(&scan, &log_row);
+	hm_side_end(&scan);
+	return log_row;
+}
+
+HmLogRow
+hm_commit_of_transaction(Oid relid, int64 xid, Snapshot snapshot)
+{
+	HmLogRow log_row = {0};
+	HmSideScan scan;
+
+	hm_side_scan(&scan, HM_HISTORY_LOG_BY_XID, snapshot, 1, &xid);
+	while (log_row.instant == HM_INSTANT_NONE && hm_side_next(&scan))
+		if (DatumGetInt64(scan.values[LOG_RELID]) == relid &&
+			DatumGetInt64(scan.values[LOG_KIND]) == HM_LOG_COMMIT)
+			log_row = read_log_row(&scan);
 	hm_side_end(&scan);
 	return log_row;
 }

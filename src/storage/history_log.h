@@ -53,6 +53,7 @@ extern void hm_history_log_add(Oid relid, HmLogKind kind, const HmLogRow *log_ro
 extern void hm_history_log_scan(HmSideScan *scan, Oid relid, HmLogKind kind, HmInstant after,
 								HmInstant until, Snapshot snapshot);
 extern bool hm_history_log_next(HmSideScan *scan, HmLogRow *log_row);
+extern bool hm_history_log_previous(HmSideScan *scan, HmLogRow *log_row);
 
 /*
  * The first log row after an instant, the last one up to an instant, and the last commit up to a
@@ -61,6 +62,9 @@ extern bool hm_history_log_next(HmSideScan *scan, HmLogRow *log_row);
 extern HmLogRow hm_history_log_after(Oid relid, HmLogKind kind, HmInstant after, Snapshot snapshot);
 extern HmLogRow hm_history_log_until(Oid relid, HmLogKind kind, HmInstant until, Snapshot snapshot);
 extern HmLogRow hm_commit_until_time(Oid relid, TimestampTz time, Snapshot snapshot);
+
+/* A transaction's commit to the table, or zeroes. */
+extern HmLogRow hm_commit_of_transaction(Oid relid, int64 xid, Snapshot snapshot);
 
 static inline HmLogRow
 hm_history_start(Oid relid, Snapshot snapshot)
