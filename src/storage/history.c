@@ -10,6 +10,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "merge/left_out.h"
 #include "storage/filter.h"
 #include "storage/history.h"
 #include "storage/history_log.h"
@@ -44,7 +45,7 @@ with_every_column(const Reading *reading, HeapTuple row)
 	heap_deform_tuple(row, desc, values, isnull);
 	for (int i = HeapTupleHeaderGetNatts(row->t_data); i < desc->natts; i++)
 		values[i] = heap_getattr(reading->defaults, i + 1, desc, &isnull[i]);
-	return heap_form_tuple(desc, values, isnull);
+	return hm_keep_left_out(heap_form_tuple(desc, values, isnull), row);
 }
 
 static uint64 *
