@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Sequence
 
 import history
+import messages
 import reads
 import singles
 import stock_rows
@@ -60,6 +61,8 @@ EXPERIMENTS: dict[str, Experiment] = {
     "history-changes-compacted": lambda trial: history.changes_by_size(trial, compacted=True),
     "history-as-of-pending": lambda trial: history.time_travel(trial, compacted=False),
     "history-as-of-compacted": lambda trial: history.time_travel(trial, compacted=True),
+    "messages": messages.batch_by_batch,
+    "messages-tenfold": messages.ten_times,
     "tenfold": writes.ten_times,
     **stock_rows.EXPERIMENTS,
 }
@@ -207,6 +210,13 @@ ROWS = [
           ours="as_of", baseline="current"),
     ratio(TIME, "history-as-of-compacted", "The same after compaction", 2, ours="as_of",
           baseline="current"),
+
+    ratio(SPEED, "messages", "Debezium messages, uniform, against `jsonb_populate_record`", 3,
+          ours="apply_changes()", baseline="ON CONFLICT"),
+    ratio(SPEED, "messages-sustained", "Sustained: the same, and `compact()`", None, "messages",
+          "apply_changes()", "ON CONFLICT", "sustained"),
+    memory("messages-tenfold-memory", "Peak private memory of ten times the messages, in one call",
+           "messages-tenfold", "10x", "1x", {"megabytes": 3 * WORK_MEM}),
 
     tenfold("tenfold-ingest", "Ten times the data: ingest, per record", "seconds"),
     tenfold("tenfold-sustained", "Ten times the data: sustained, per record", "sustained"),
