@@ -36,6 +36,7 @@ UPDATE t SET v = 'mine' WHERE k = 2;
 INSERT INTO t VALUES (5, 1, 'mine');
 SELECT version, n(valid_to) FROM row_history(NULL::t) WHERE (version).k IN (2, 5);
 ROLLBACK;
+DROP VIEW dimension;
 ALTER TABLE t ADD w int DEFAULT 7;
 SELECT version FROM row_history(NULL::t) WHERE (version).k < 3 ORDER BY 1;
 
@@ -66,6 +67,17 @@ UPDATE p SET v = upper(v);
 SELECT version FROM row_history(NULL::p)
 WHERE (version).name IN ('a', 'c') AND (version).price = 1.5 AND (version).small IN (1, 2, 65538) ORDER BY 1;
 SELECT v FROM changes(NULL::p, 'earliest') WHERE name = 'b' AND price = 2 AND small = 65538;
+
+-- Under a global key, a move to another partition is one change.
+CREATE TABLE g (k int NOT NULL, side int NOT NULL, PRIMARY KEY (k, side)) PARTITION BY LIST (side)
+  USING hudimerge WITH (merge_key = 'k', history_retention = '1 day');
+CREATE TABLE g1 PARTITION OF g FOR VALUES IN (1);
+CREATE TABLE g2 PARTITION OF g FOR VALUES IN (2);
+INSERT INTO g VALUES (1, 1), (2, 2), (3, 2);
+INSERT INTO g VALUES (1, 2), (2, 1), (4, 1);
+DELETE FROM g WHERE k = 3;
+SELECT op, before, after FROM cdc('g', 'earliest');
+SELECT version, valid_to IS NULL AS is_current FROM row_history(NULL::g) WHERE (version).k = 2 ORDER BY valid_from;
 
 -- The rows of a table's first transaction begin with its commit.
 BEGIN;
