@@ -4,7 +4,7 @@
  *
  * hudimerge.dumped_marks is a configuration table that stays empty.  The condition that pg_dump
  * appends to its query adds the rows of marks_to_dump(), and a trigger turns restored rows back
- * into marks.  A row is one mark, with names and values as text, so it holds no OID.
+ * into marks.  A row is one mark, or else a floor or a rejected record: see dump_extras.c.
  */
 #include "postgres.h"
 
@@ -22,41 +22,16 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "api/dump_extras.h"
+#include "api/dump_row.h"
 #include "api/named_table.h"
+#include "ddl/tables.h"
 #include "read/contents.h"
 #include "read/probe.h"
 #include "storage/marks.h"
 #include "table/cache.h"
 #include "table/locks.h"
 #include "write/settle.h"
-
-#define DUMP_FORMAT 1
-
-enum
-{
-	DUMP_FORMAT_COLUMN,
-	DUMP_SCHEMA,
-	DUMP_TABLE,
-	DUMP_KEY, /* this and DUMP_VALUES: a column's name, its value, the next name, ... */
-	DUMP_KIND,
-	DUMP_COLUMN,
-	DUMP_SENT_AT,
-	DUMP_VALUES,
-	DUMP_COLUMNS
-};
-
-static ArrayBuildState *
-add_pair(ArrayBuildState *pairs, Form_pg_attribute column, Datum value)
-{
-	Oid output;
-	bool is_varlena;
-
-	getTypeOutputInfo(column->atttypid, &output, &is_varlena);
-	pairs = accumArrayResult(pairs, CStringGetTextDatum(NameStr(column->attname)), false, TEXTOID,
-							 CurrentMemoryContext);
-	return accumArrayResult(pairs, CStringGetTextDatum(OidOutputFunctionCall(output, value)), false,
-							TEXTOID, CurrentMemoryContext);
-}
 
 /* A tuple's non-null columns, as a text array of names and values. */
 static Datum
@@ -71,7 +46,7 @@ pairs_of_tuple(HeapTuple tuple, TupleDesc desc)
 		Datum value = heap_getattr(tuple, i + 1, desc, &isnull);
 
 		if (!isnull && !TupleDescAttr(desc, i)->attisdropped)
-			pairs = add_pair(pairs, TupleDescAttr(desc, i), value);
+			pairs = hm_dump_add_pair(pairs, TupleDescAttr(desc, i), value);
 	}
 	return makeArrayResult(pairs, CurrentMemoryContext);
 }
@@ -88,10 +63,8 @@ dump_key(const HmTable *table, const Datum *key, List *marks, void *arg)
 	ListCell *cell;
 
 	for (int i = 0; i < table->key->ncolumns; i++)
-		pairs = add_pair(pairs, TupleDescAttr(desc, table->key->columns[i].attnum - 1), key[i]);
-	values[DUMP_FORMAT_COLUMN] = Int32GetDatum(DUMP_FORMAT);
-	values[DUMP_SCHEMA] = CStringGetTextDatum(get_namespace_name(get_rel_namespace(table->relid)));
-	values[DUMP_TABLE] = CStringGetTextDatum(get_rel_name(table->relid));
+		pairs = hm_dump_add_pair(pairs, TupleDescAttr(desc, table->key->columns[i].attnum - 1), key[i]);
+	hm_dump_name_table(table->relid, values);
 	values[DUMP_KEY] = makeArrayResult(pairs, CurrentMemoryContext);
 
 	foreach (cell, marks)
@@ -117,75 +90,29 @@ dump_key(const HmTable *table, const Datum *key, List *marks, void *arg)
 
 PG_FUNCTION_INFO_V1(hm_sql_marks_to_dump);
 
-/* A table's marks as dump rows.  Returns none if the user may not read the whole table. */
+/* The dump rows of a table of any kind.  What the user may not read is left out. */
 Datum
 hm_sql_marks_to_dump(PG_FUNCTION_ARGS)
 {
+	Oid relid = PG_GETARG_OID(0);
 	Relation rel;
 
 	InitMaterializedSRF(fcinfo, 0);
-	if (!hm_may_read_whole_table(PG_GETARG_OID(0)))
+	hm_dump_rejected(relid, (ReturnSetInfo *) fcinfo->resultinfo);
+	if (!hm_has_rule(relid) || !hm_may_read_whole_table(relid))
 		return (Datum) 0;
-	rel = try_relation_open(PG_GETARG_OID(0), AccessShareLock);
+	rel = try_relation_open(relid, AccessShareLock);
 	if (rel == NULL)
 		return (Datum) 0;
-	if (hm_is_table(rel) && rel->rd_rel->relpersistence != RELPERSISTENCE_TEMP &&
-		(RelationIsPermanent(rel) || !RecoveryInProgress()) && hm_table_has_key(hm_table_get(rel)))
+	if (rel->rd_rel->relpersistence != RELPERSISTENCE_TEMP &&
+		(RelationIsPermanent(rel) || !RecoveryInProgress()))
 	{
-		hm_visit_marks(rel, GetActiveSnapshot(), dump_key, fcinfo->resultinfo);
+		hm_dump_floor(rel, (ReturnSetInfo *) fcinfo->resultinfo);
+		if (hm_is_table(rel) && hm_table_has_key(hm_table_get(rel)))
+			hm_visit_marks(rel, GetActiveSnapshot(), dump_key, fcinfo->resultinfo);
 	}
 	relation_close(rel, NoLock);
 	return (Datum) 0;
-}
-
-static HM_NORETURN void
-malformed(const char *detail)
-{
-	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("malformed row of dumped marks"), errdetail_internal("%s", detail)));
-}
-
-static AttrNumber
-find_column(Relation rel, Datum name)
-{
-	AttrNumber attnum = get_attnum(RelationGetRelid(rel), TextDatumGetCString(name));
-
-	if (attnum <= 0)
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_COLUMN),
-						errmsg("column \"%s\" of relation \"%s\" does not exist",
-							   TextDatumGetCString(name), RelationGetRelationName(rel))));
-	return attnum;
-}
-
-/* The reverse of pairs_of_tuple().  '*attnums' gets the columns, in the order given. */
-static HeapTuple
-tuple_of_pairs(Relation rel, Datum array, List **attnums)
-{
-	TupleDesc desc = RelationGetDescr(rel);
-	Datum *values = palloc0(desc->natts * sizeof(Datum));
-	bool *isnull = memset(palloc(desc->natts * sizeof(bool)), true, desc->natts * sizeof(bool));
-	Datum *pairs;
-	int count;
-
-	deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &pairs, NULL,
-					  &count);
-	if (count % 2 != 0)
-		malformed("A column has no value.");
-	*attnums = NIL;
-	for (int i = 0; i < count; i += 2)
-	{
-		AttrNumber attnum = find_column(rel, pairs[i]);
-		Form_pg_attribute column = TupleDescAttr(desc, attnum - 1);
-		Oid input;
-		Oid parameter;
-
-		getTypeInputInfo(column->atttypid, &input, &parameter);
-		values[attnum - 1] = OidInputFunctionCall(input, TextDatumGetCString(pairs[i + 1]),
-												  parameter, column->atttypmod);
-		isnull[attnum - 1] = false;
-		*attnums = lappend_int(*attnums, attnum);
-	}
-	return heap_form_tuple(desc, values, isnull);
 }
 
 /* Build a mark from a dump row.  Raises an error if the row's columns do not suit its kind. */
@@ -200,17 +127,17 @@ read_mark(Relation rel, const Datum *values, const bool *isnull)
 	is_tombstone = mark->kind == HM_MARK_TOMBSTONE;
 	if (!is_tombstone && mark->kind != HM_MARK_VERSION && mark->kind != HM_MARK_PRESENT &&
 		mark->kind != HM_MARK_MISSING)
-		malformed("Its kind is unknown.");
+		hm_report_malformed_dump("Its kind is unknown.");
 	if (isnull[DUMP_COLUMN] != is_tombstone || isnull[DUMP_SENT_AT] == is_tombstone ||
 		isnull[DUMP_VALUES] == (is_tombstone || mark->kind == HM_MARK_VERSION))
-		malformed("Its columns do not suit its kind.");
+		hm_report_malformed_dump("Its columns do not suit its kind.");
 
 	if (is_tombstone)
 		mark->sent_at = DatumGetTimestampTz(values[DUMP_SENT_AT]);
 	else
-		mark->attnum = find_column(rel, values[DUMP_COLUMN]);
+		mark->attnum = hm_dump_find_column(rel, values[DUMP_COLUMN]);
 	if (!isnull[DUMP_VALUES])
-		mark->values = tuple_of_pairs(rel, values[DUMP_VALUES], &unused);
+		mark->values = hm_tuple_of_pairs(rel, values[DUMP_VALUES], &unused);
 	return mark;
 }
 
@@ -226,7 +153,7 @@ store_for(Relation rel, List *key_columns)
 	int count = list_length(key_columns);
 
 	if (count < 1 || count > INDEX_MAX_KEYS)
-		malformed("Its key has no columns, or too many.");
+		hm_report_malformed_dump("Its key has no columns, or too many.");
 	for (int i = 0; i < count; i++)
 		attnums[i] = (AttrNumber) list_nth_int(key_columns, i);
 	if (!hm_table_has_key(table))
@@ -234,7 +161,7 @@ store_for(Relation rel, List *key_columns)
 							   NULL);
 	if (count != table->rule->nkeys ||
 		memcmp(attnums, table->rule->key, count * sizeof(AttrNumber)) != 0)
-		malformed("Its key is not the table's.");
+		hm_report_malformed_dump("Its key is not the table's.");
 	return table->store;
 }
 
@@ -274,7 +201,7 @@ restore_mark(Relation rel, const Datum *values, const bool *isnull)
 {
 	HmMark *mark = read_mark(rel, values, isnull);
 	List *key_columns;
-	HeapTuple key_tuple = tuple_of_pairs(rel, values[DUMP_KEY], &key_columns);
+	HeapTuple key_tuple = hm_tuple_of_pairs(rel, values[DUMP_KEY], &key_columns);
 	HmStore *store = store_for(rel, key_columns);
 	Datum key[INDEX_MAX_KEYS];
 	HmMark *stored = NULL;
@@ -317,7 +244,7 @@ hm_sql_restore_mark(PG_FUNCTION_ARGS)
 					  isnull);
 	for (int i = 0; i <= DUMP_KIND; i++)
 		if (isnull[i])
-			malformed("A required column is null.");
+			hm_report_malformed_dump("A required column is null.");
 	if (DatumGetInt32(values[DUMP_FORMAT_COLUMN]) != DUMP_FORMAT)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("this version of hudimerge cannot restore marks in format %d",
@@ -331,9 +258,17 @@ hm_sql_restore_mark(PG_FUNCTION_ARGS)
 	if (!OidIsValid(relid))
 		return PointerGetDatum(NULL);
 
+	if (DatumGetChar(values[DUMP_KIND]) == DUMP_KIND_REJECTED)
+	{
+		hm_restore_rejected(relid, values, isnull);
+		return PointerGetDatum(NULL);
+	}
+
 	/* A stronger lock could deadlock with the foreign keys of a parallel restore. */
 	rel = hm_open_owned_table(relid, AccessShareLock);
-	if (hm_is_table(rel))
+	if (DatumGetChar(values[DUMP_KIND]) == DUMP_KIND_FLOOR)
+		hm_restore_floor(rel, values, isnull);
+	else if (hm_is_table(rel))
 		restore_mark(rel, values, isnull);
 	table_close(rel, NoLock);
 	return PointerGetDatum(NULL);

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
@@ -16,7 +17,9 @@
 #include "table/activity.h"
 #include "table/cache.h"
 #include "table/xact.h"
+#include "util/relation.h"
 #include "util/row_store.h"
+#include "write/floor.h"
 #include "write/journal.h"
 
 struct HmSavedMarks
@@ -56,10 +59,41 @@ hm_note_rewrite(Relation rel)
 	hm_table_invalidate(rel);
 }
 
+/*
+ * Is this partitioned table being truncated?  It has no storage, so no callback says so.  But
+ * TRUNCATE keeps all of its tables open, and a lock from an earlier statement comes without that.
+ */
+static bool
+is_being_truncated(Oid relid)
+{
+	Relation rel;
+	bool is_open;
+
+	if (!hm_holds_relation_lock(relid, AccessExclusiveLock))
+		return false;
+	rel = relation_open(relid, NoLock);
+	is_open = rel->rd_refcnt > 1;
+	relation_close(rel, NoLock);
+	return is_open;
+}
+
+static void
+clear_floors(const HmTable *table)
+{
+	ListCell *cell;
+
+	hm_clear_floor(table->relid);
+	foreach (cell, table->ancestors)
+		if (is_being_truncated(lfirst_oid(cell)))
+			hm_clear_floor(lfirst_oid(cell));
+}
+
 void
 hm_note_truncation(Relation rel, bool transactional)
 {
-	if (hm_table_keeps_history(hm_table_get(rel)))
+	const HmTable *table = hm_table_get(rel);
+
+	if (hm_table_keeps_history(table))
 		hm_journal_truncation(rel);
 
 	/* A file that is emptied in place has older snapshots' runs, if CLUSTER has just made it. */
@@ -67,8 +101,10 @@ hm_note_truncation(Relation rel, bool transactional)
 		hm_note_rewrite(rel);
 
 	/* A parallel restore truncates a table, still keyless, while its marks are being loaded. */
-	if (OidIsValid(hm_primary_key_index(rel)))
-		hm_marks_forget(RelationGetRelid(rel));
+	if (!hm_table_has_key(table))
+		return;
+	hm_marks_forget(table->relid);
+	clear_floors(table);
 }
 
 void
@@ -87,6 +123,7 @@ hm_forget_table(Oid relid)
 	hm_space_forget_table(relid);
 	forget_records(relid);
 	hm_marks_forget(relid);
+	hm_floor_forget(relid);
 	hm_forget_history(relid);
 	hm_store_forget_generation(relid);
 }

@@ -12,6 +12,7 @@
 #include "compact/maintain.h"
 #include "ddl/alter_after.h"
 #include "ddl/alter_state.h"
+#include "ddl/carry_floor.h"
 #include "ddl/carry_marks.h"
 #include "ddl/check_table.h"
 #include "ddl/ddl.h"
@@ -226,6 +227,7 @@ hm_after_alter(HmDdl *ddl)
 	HmAlter *alter = ddl->state;
 	ListCell *cell;
 
+	hm_floor_after_detach(castNode(AlterTableStmt, ddl->statement));
 	if (alter == NULL)
 		return;
 
@@ -241,6 +243,7 @@ hm_after_alter(HmDdl *ddl)
 		HmOldTable *table = lfirst(cell);
 
 		hm_history_after_alter(ddl, table->rule);
+		hm_floor_after_alter(table->rule, alter->stmt);
 		if (table->marks != NULL)
 			hm_restore_marks_after_alter(table->marks);
 		if (list_member_oid(ddl->rewritten, table->relid) && !hm_has_rule(table->relid))

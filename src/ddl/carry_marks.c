@@ -317,8 +317,8 @@ convert_marks(HeapTuple *key, List **marks, void *arg)
 	return true;
 }
 
-static bool
-same_ordering(const HmRule *a, const HmRule *b)
+bool
+hm_same_ordering(const HmRule *a, const HmRule *b)
 {
 	if (a->nordering != b->nordering)
 		return false;
@@ -397,7 +397,7 @@ hm_restore_marks_after_alter(HmCarriedMarks *carried)
 
 	if (!bms_equal(carried->key, key_columns(carried->rule)))
 		changed = "Its key has changed.";
-	else if (old_rule->nordering > 0 && !same_ordering(old_rule, carried->rule))
+	else if (old_rule->nordering > 0 && !hm_same_ordering(old_rule, carried->rule))
 		changed = "Its ordering has changed.";
 	else if (carried->regenerated)
 		changed = "A key or ordering column is generated in another way.";

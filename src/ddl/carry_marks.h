@@ -25,4 +25,7 @@ extern HmCarriedMarks *hm_save_marks_for_alter(const HmRule *rule, const AlterTa
  */
 extern void hm_restore_marks_after_alter(HmCarriedMarks *carried);
 
+/* Do two rules of one table order by the same columns, in the same directions? */
+extern bool hm_same_ordering(const HmRule *a, const HmRule *b);
+
 #endif

@@ -16,8 +16,10 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_proc.h"
+#include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "ddl/check_table.h"
@@ -27,6 +29,8 @@
 #include "ddl/tables.h"
 #include "history/lifetime.h"
 #include "history/savepoints.h"
+#include "storage/floor.h"
+#include "storage/rejected.h"
 
 static object_access_hook_type next_object_access_hook;
 
@@ -88,6 +92,26 @@ dropping_table(HmDdl *ddl, Oid relid)
 				note_oid(ddl, &ddl->lost_partition, lfirst_oid(cell));
 }
 
+/*
+ * Delete what a table of any kind may have in the side tables.  A temporary table can be dropped
+ * outside any command, and without a snapshot.
+ */
+static void
+forget_dropped_table(Oid relid)
+{
+	char kind = get_rel_relkind(relid);
+
+	if (IsBinaryUpgrade || (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE) ||
+		hm_is_side_table(relid))
+		return;
+	PushActiveSnapshot(GetTransactionSnapshot());
+	if (hm_may_have_rejected(relid))
+		hm_clear_rejected(relid, SnapshotSelf);
+	if (kind == RELKIND_PARTITIONED_TABLE)
+		hm_floor_forget(relid);
+	PopActiveSnapshot();
+}
+
 /* Note that a relation's row type gains or loses an attribute, for hm_follow_row_types(). */
 static void
 changing_columns(HmDdl *ddl, Oid relid)
@@ -106,6 +130,8 @@ object_access(ObjectAccessType access, Oid catalog, Oid object, int column, void
 
 	if (next_object_access_hook != NULL)
 		next_object_access_hook(access, catalog, object, column, arg);
+	if (access == OAT_DROP && catalog == RelationRelationId && column == 0)
+		forget_dropped_table(object);
 	if (ddl == NULL)
 		return;
 

@@ -8,7 +8,8 @@
 #include "ddl/ddl.h"
 
 /*
- * Install the object access hook, once for the backend.  It acts only while a command is under way.
+ * Install the object access hook, once for the backend.  Outside a command, it only deletes the
+ * rejected records and the floor of a table that is dropped.
  */
 extern void hm_install_object_hook(void);
 

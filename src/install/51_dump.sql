@@ -46,12 +46,12 @@ AS $$
         WHERE own.pid = pg_backend_pid() AND c.relkind IN ('r', 'p')
           AND c.relnamespace NOT IN ('pg_catalog'::regnamespace, 'hudimerge'::regnamespace))
     SELECT c.oid::regclass
-    FROM pg_class c JOIN pg_am am ON am.oid = c.relam
-    WHERE c.relkind = 'r' AND am.amname = 'hudimerge'
+    FROM pg_class c
+    WHERE c.relkind IN ('r', 'p') AND c.relpersistence <> 't'
       AND (c.oid IN (TABLE locked) OR NOT EXISTS (TABLE locked))
 $$;
 COMMENT ON FUNCTION hudimerge.dumped_tables() IS
-    'internal: the hudimerge tables that the calling pg_dump is dumping';
+    'internal: the tables that the calling pg_dump is dumping';
 
 SELECT pg_extension_config_dump('hudimerge.dumped_marks',
     'WHERE false UNION ALL SELECT m.* FROM hudimerge.dumped_tables() t, hudimerge.marks_to_dump(t) m');

@@ -10,6 +10,7 @@
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "executor/spi.h"
+#include "funcapi.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -25,8 +26,11 @@
 #include "utils/typcache.h"
 
 #include "staging/source.h"
+#include "storage/rejected.h"
+#include "util/attempt.h"
 #include "util/relation.h"
 #include "util/setting.h"
+#include "util/to_jsonb.h"
 
 struct HmSource
 {
@@ -40,6 +44,10 @@ struct HmSource
 	AttrNumber arrival;
 	AttrNumber delete_flag;
 	AttrNumber position;
+	AttrNumber original; /* the row as it was selected, if it may be rejected */
+
+	TupleDesc selected_desc; /* blessed, for those */
+	int64 nrejected;
 
 	ExprContext *econtext;
 	ProjectionInfo *projection;
@@ -55,15 +63,30 @@ source_column(const HmSource *source, AttrNumber attnum)
 	return TupleDescAttr(RelationGetDescr(source->spec.rel), attnum - 1);
 }
 
-/* Add a source column to the SELECT list, and return a Var for it. */
+/* Add a source column to the SELECT list, unless it is there, and return a Var for it. */
 static Node *
 select_column(HmSource *source, AttrNumber attnum)
 {
 	Form_pg_attribute column = source_column(source, attnum);
+	AttrNumber place = 1;
 
-	source->selected = lappend_int(source->selected, attnum);
-	return (Node *) makeVar(1, (AttrNumber) list_length(source->selected), column->atttypid,
-							column->atttypmod, column->attcollation, 0);
+	source->selected = list_append_unique_int(source->selected, attnum);
+	while (list_nth_int(source->selected, place - 1) != attnum)
+		place++;
+	return (Node *) makeVar(1, place, column->atttypid, column->atttypmod, column->attcollation, 0);
+}
+
+/* A rejected record shows the unused columns too, where the user may read them. */
+static void
+select_readable_columns(HmSource *source)
+{
+	Oid relid = RelationGetRelid(source->spec.rel);
+	bool all = pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK;
+
+	for (AttrNumber attnum = 1; attnum <= RelationGetNumberOfAttributes(source->spec.rel); attnum++)
+		if (!source_column(source, attnum)->attisdropped &&
+			(all || pg_attribute_aclcheck(relid, attnum, GetUserId(), ACL_SELECT) == ACLCHECK_OK))
+			source->selected = list_append_unique_int(source->selected, attnum);
 }
 
 static Node *
@@ -112,8 +135,8 @@ add_column(List **targets, Node *value)
 }
 
 /*
- * Decide what to SELECT, and build the projection from that to a sorted row.  The position column
- * is left NULL for receive_row() to fill in.
+ * Decide what to SELECT, and build the projection from that to a sorted row.  The position and the
+ * original are left NULL for receive_row() to fill in.
  */
 static void
 prepare_projection(HmSource *source)
@@ -140,6 +163,11 @@ prepare_projection(HmSource *source)
 	if (spec->delete_flag != InvalidAttrNumber)
 		source->delete_flag = add_column(&targets, select_column(source, spec->delete_flag));
 	source->position = add_column(&targets, (Node *) makeNullConst(INT8OID, -1, InvalidOid));
+	if (OidIsValid(spec->rejects_for))
+	{
+		select_readable_columns(source);
+		source->original = add_column(&targets, (Node *) makeNullConst(RECORDOID, -1, InvalidOid));
+	}
 
 	source->desc = ExecTypeFromTL(targets);
 	source->econtext = CreateStandaloneExprContext();
@@ -178,20 +206,105 @@ begin_sort(HmSource *source)
 										nulls_first, work_mem, NULL, TUPLESORT_NONE);
 }
 
+/*
+ * Make a record of a sorted row, and check it unless 'as_sent'.  With 'as_sent' the target must
+ * recognize a delete event from the row alone, so one that only the source's flag marks is an
+ * error.
+ */
+static HmRecord
+make_record(HmSource *source, HeapTuple tuple)
+{
+	const HmSourceSpec *spec = &source->spec;
+	bool flagged = false;
+
+	if (source->delete_flag != InvalidAttrNumber)
+	{
+		bool isnull;
+		Datum flag = heap_getattr(tuple, source->delete_flag, source->desc, &isnull);
+
+		flagged = !isnull && DatumGetBool(flag);
+	}
+	if (!spec->as_sent)
+		return hm_record_accept(spec->merger, tuple, flagged);
+
+	if (flagged && !hm_is_delete_event(spec->merger, tuple))
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_COLUMN),
+				 errmsg("the source has a delete event, but the target has no column \"%s\"",
+						NameStr(source_column(source, spec->delete_flag)->attname)),
+				 errhint("Add the column, or send such rows with hudimerge.delete_event().")));
+	return (HmRecord){.tuple = tuple, .is_delete = hm_is_delete_event(spec->merger, tuple)};
+}
+
+/* Cast the selected row into the projection's slot. */
+static void
+cast_row(HmSource *source)
+{
+	TupleTableSlot *row = ExecProject(source->projection);
+
+	if (source->arrival != InvalidAttrNumber)
+		hm_check_arrival(row->tts_isnull[source->arrival - 1],
+						 NameStr(source_column(source, source->spec.arrival)->attname));
+}
+
+/* The same, and raise now whatever make_record() would raise after the sort. */
+static void
+cast_and_check_row(void *arg)
+{
+	HmSource *source = arg;
+
+	cast_row(source);
+	if (!source->spec.as_sent)
+		(void) make_record(source, ExecCopySlotHeapTuple(source->projection->pi_state.resultslot));
+}
+
+static void
+reject_original(HmSource *source, Datum original, const ErrorData *error)
+{
+	hm_reject_record(source->spec.rejects_for, hm_bad_row_to_jsonb(original), error);
+	source->nrejected++;
+}
+
+/* cast_row(), which also keeps the original.  Returns false if the row was set aside instead. */
+static bool
+cast_or_reject_row(HmSource *source, TupleTableSlot *selected)
+{
+	MemoryContext caller = MemoryContextSwitchTo(source->econtext->ecxt_per_tuple_memory);
+	TupleTableSlot *row = source->projection->pi_state.resultslot;
+	ErrorData *error;
+	Datum original;
+
+	slot_getallattrs(selected);
+	original = HeapTupleGetDatum(
+		heap_form_tuple(source->selected_desc, selected->tts_values, selected->tts_isnull));
+	error = hm_attempt(cast_and_check_row, source);
+	if (error == NULL)
+	{
+		row->tts_values[source->original - 1] = original;
+		row->tts_isnull[source->original - 1] = false;
+	}
+	else if (hm_error_rejects_record(error))
+		reject_original(source, original, error);
+	else
+		ReThrowError(error);
+	MemoryContextSwitchTo(caller);
+	return error == NULL;
+}
+
 /* DestReceiver callback: cast one row of the SELECT, number it, and put it into the sort. */
 static bool
 receive_row(TupleTableSlot *slot, DestReceiver *receiver)
 {
 	HmSource *source = (HmSource *) receiver;
-	TupleTableSlot *row;
+	TupleTableSlot *row = source->projection->pi_state.resultslot;
 
 	ResetExprContext(source->econtext);
 	source->econtext->ecxt_scantuple = slot;
-	row = ExecProject(source->projection);
+	if (source->original == InvalidAttrNumber)
+		cast_row(source);
+	else if (!cast_or_reject_row(source, slot))
+		return true;
 
-	if (source->arrival != InvalidAttrNumber)
-		hm_check_arrival(row->tts_isnull[source->arrival - 1],
-						 NameStr(source_column(source, source->spec.arrival)->attname));
 	row->tts_values[source->position - 1] = Int64GetDatum(source->nrows++);
 	row->tts_isnull[source->position - 1] = false;
 	tuplesort_puttupleslot(source->sort, row);
@@ -201,6 +314,10 @@ receive_row(TupleTableSlot *slot, DestReceiver *receiver)
 static void
 start_receiving(DestReceiver *receiver, int operation, TupleDesc desc)
 {
+	HmSource *source = (HmSource *) receiver;
+
+	if (source->original != InvalidAttrNumber)
+		source->selected_desc = BlessTupleDesc(CreateTupleDescCopy(desc));
 }
 
 static void
@@ -233,6 +350,10 @@ read_relation(HmSource *source)
 		hm_set_for_now("enable_indexonlyscan", "off");
 	}
 
+	/* A parallel query could neither run subtransactions nor store rejected records. */
+	if (OidIsValid(source->spec.rejects_for))
+		hm_set_for_now("max_parallel_workers_per_gather", "0");
+
 	source->receiver = (DestReceiver){receive_row, start_receiving, stop_receiving, stop_receiving,
 									  DestTuplestore};
 	SPI_connect();
@@ -256,7 +377,7 @@ hm_source_open(const HmSourceSpec *spec)
 	source->spec = *spec;
 	source->buffering = (HmBuffering){.merger = spec->merger,
 									  .desc = spec->rule->desc,
-									  .precombine = !spec->as_sent,
+									  .precombine = !spec->as_sent && !OidIsValid(spec->rejects_for),
 									  .spill = true};
 	hm_buffering_prepare(&source->buffering);
 
@@ -290,36 +411,6 @@ next_has_key_of(HmSource *source, HeapTuple tuple)
 	return true;
 }
 
-/*
- * Make a record of a sorted row, and check it unless 'as_sent'.  With 'as_sent' the target must
- * recognize a delete event from the row alone, so one that only the source's flag marks is an
- * error.
- */
-static HmRecord
-make_record(HmSource *source, HeapTuple tuple)
-{
-	const HmSourceSpec *spec = &source->spec;
-	bool flagged = false;
-
-	if (source->delete_flag != InvalidAttrNumber)
-	{
-		bool isnull;
-		Datum flag = heap_getattr(tuple, source->delete_flag, source->desc, &isnull);
-
-		flagged = !isnull && DatumGetBool(flag);
-	}
-	if (!spec->as_sent)
-		return hm_record_accept(spec->merger, tuple, flagged);
-
-	if (flagged && !hm_is_delete_event(spec->merger, tuple))
-		ereport(ERROR,
-				(errcode(ERRCODE_UNDEFINED_COLUMN),
-				 errmsg("the source has a delete event, but the target has no column \"%s\"",
-						NameStr(source_column(source, spec->delete_flag)->attname)),
-				 errhint("Add the column, or send such rows with hudimerge.delete_event().")));
-	return (HmRecord){.tuple = tuple, .is_delete = hm_is_delete_event(spec->merger, tuple)};
-}
-
 bool
 hm_source_next_key(HmSource *source, HmRecordBuffer *buffer)
 {
@@ -347,6 +438,21 @@ HmBuffering *
 hm_source_buffering(HmSource *source)
 {
 	return &source->buffering;
+}
+
+void
+hm_source_reject(HmSource *source, HeapTuple record, const ErrorData *error)
+{
+	bool isnull;
+
+	Assert(source->original != InvalidAttrNumber);
+	reject_original(source, heap_getattr(record, source->original, source->desc, &isnull), error);
+}
+
+int64
+hm_source_rejected(const HmSource *source)
+{
+	return source->nrejected;
 }
 
 void

@@ -21,7 +21,8 @@ typedef enum HmUpsertAction
 	HM_UPSERT_INSERT,
 	HM_UPSERT_UPDATE,
 	HM_UPSERT_REPLACE, /* deleted and sent again: an update that keeps no column */
-	HM_UPSERT_DELETE
+	HM_UPSERT_DELETE,
+	HM_UPSERT_REJECT /* all of its records were set aside */
 } HmUpsertAction;
 
 typedef struct HmUpsertKey
@@ -30,6 +31,15 @@ typedef struct HmUpsertKey
 	HeapTuple key; /* one of its records */
 	HmUpsertAction action;
 } HmUpsertKey;
+
+/* A key's marks while its records go into an ordinary table a few at a time, which keeps none. */
+typedef struct HmUpsertMarks
+{
+	bool known; /* if not, no record has been written yet */
+	List *before;
+	List *after; /* set by the write, to a copy in 'context' */
+	MemoryContext context;
+} HmUpsertMarks;
 
 typedef struct HmUpsert
 {
@@ -42,6 +52,7 @@ typedef struct HmUpsert
 	/* The current batch. */
 	HmUpsertKey *keys;
 	int nkeys;
+	HmUpsertMarks *marks; /* NULL unless the batch is a part of one key's records */
 } HmUpsert;
 
 /* A column that a statement can give a value. */
@@ -71,6 +82,15 @@ hm_upsert_source_lacks(const HmUpsert *upsert, AttrNumber attnum)
  */
 extern void hm_upsert_into_heap(HmUpsert *upsert);
 extern void hm_upsert_into_hudimerge(HmUpsert *upsert);
+
+static inline void
+hm_upsert_write(HmUpsert *upsert)
+{
+	(upsert->spec.as_sent ? hm_upsert_into_hudimerge : hm_upsert_into_heap)(upsert);
+}
+
+/* upsert_reject.c: the same, but set aside the records that cannot be written. */
+extern void hm_upsert_write_or_reject(HmUpsert *upsert, HmSource *source);
 
 /* upsert_statement.c */
 

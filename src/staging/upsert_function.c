@@ -14,6 +14,7 @@
 
 #include "rule/settings.h"
 #include "staging/upsert.h"
+#include "storage/side_table.h"
 #include "table/table.h"
 #include "util/relation.h"
 
@@ -57,6 +58,21 @@ take_arrival(List **options, Relation source)
 		return InvalidAttrNumber;
 	*options = list_delete_ptr(*options, arrival);
 	return rule_of_options(list_make1(arrival), RelationGetDescr(source), NULL)->arrival_column;
+}
+
+/* Remove "on_error" from the options, and return whether it says to reject. */
+static bool
+take_on_error(List **options)
+{
+	HmGivenOption *option = unconstify(HmGivenOption *, hm_given_option(*options, HM_OPT_ON_ERROR));
+
+	if (option == NULL)
+		return false;
+	*options = list_delete_ptr(*options, option);
+	if (hm_read_keyword(option, option->text) == 0)
+		return false;
+	hm_side_require(HM_REJECTIONS, "on_error = reject");
+	return true;
 }
 
 /*
@@ -139,7 +155,27 @@ require_key(const HmRule *rule, Relation target)
 						errhint("Add one with ALTER TABLE.")));
 }
 
-/* Build the rule for an ordinary table from the options and its primary key. */
+/* MERGE cannot see a concurrent insertion, so a unique index has to report it. */
+static void
+require_unique_merge_key(const HmRule *rule, Relation target)
+{
+	const char *name = RelationGetRelationName(target);
+
+	if (OidIsValid(rule->key_index) && !rule->key_is_global)
+		return;
+	if (OidIsValid(rule->key_index) && target->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot upsert into \"%s\" by a key that no constraint keeps unique",
+							   name),
+						errdetail("Only a hudimerge table can have a global key.")));
+	ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("table \"%s\" has no unique constraint on the columns of option "
+						   "\"merge_key\"",
+						   name),
+					errhint("Add one that is not deferrable with ALTER TABLE.")));
+}
+
+/* Build the rule for an ordinary table from the options and its constraints. */
 static HmRule *
 rule_for_heap(Relation target, Relation source, List *options)
 {
@@ -147,12 +183,18 @@ rule_for_heap(Relation target, Relation source, List *options)
 	HmRule *by_default = rule_of_options(NIL, desc, target);
 	HmRule *rule;
 
-	require_key(by_default, target);
+	if (hm_given_option(options, HM_OPT_MERGE_KEY) == NULL)
+		require_key(by_default, target);
 
 	/* A merge function takes the target's own row type. */
 	if (hm_given_option(options, HM_OPT_MERGE_FUNCTION) == NULL)
 		desc = columns_of_both(desc, RelationGetDescr(source));
 	rule = rule_of_options(options, desc, target);
+	if (rule->has_merge_key)
+	{
+		require_unique_merge_key(rule, target);
+		return rule;
+	}
 	check_key_option(rule, by_default, target);
 
 	/* Concurrent calls must write their keys in the same order. */
@@ -279,8 +321,10 @@ write_batches(HmUpsert *upsert, HmSource *source, int64 *counts)
 		more = read_batch(upsert, source);
 
 		/* Even an empty source needs the rights, and fires statement triggers. */
-		if (upsert->nkeys > 0 || first)
-			(upsert->spec.as_sent ? hm_upsert_into_hudimerge : hm_upsert_into_heap)(upsert);
+		if (upsert->nkeys > 0 && OidIsValid(upsert->spec.rejects_for))
+			hm_upsert_write_or_reject(upsert, source);
+		else if (upsert->nkeys > 0 || first)
+			hm_upsert_write(upsert);
 
 		for (int i = 0; i < upsert->nkeys; i++)
 		{
@@ -293,6 +337,17 @@ write_batches(HmUpsert *upsert, HmSource *source, int64 *counts)
 	}
 	SPI_finish();
 	MemoryContextDelete(batch_context);
+}
+
+/* The result has no column for them, and they must not go unnoticed. */
+static void
+report_rejected(Relation target, int64 count)
+{
+	if (count > 0)
+		ereport(NOTICE, (errmsg_plural("%lld record for table \"%s\" was rejected",
+									   "%lld records for table \"%s\" were rejected", count,
+									   (long long) count, RelationGetRelationName(target)),
+						 errhint("hudimerge.rejected() lists them.")));
 }
 
 static Datum
@@ -315,7 +370,7 @@ hm_upsert(PG_FUNCTION_ARGS)
 {
 	HmUpsert upsert = {0};
 	HmSourceSpec *spec = &upsert.spec;
-	int64 counts[HM_UPSERT_DELETE + 1] = {0};
+	int64 counts[HM_UPSERT_REJECT + 1] = {0};
 	List *options;
 	HmSource *source;
 
@@ -329,6 +384,7 @@ hm_upsert(PG_FUNCTION_ARGS)
 	upsert.ncolumns = RelationGetNumberOfAttributes(upsert.target);
 	spec->rel = hm_open_named_relation(PG_GETARG_OID(1), AccessShareLock);
 	spec->arrival = take_arrival(&options, spec->rel);
+	spec->rejects_for = take_on_error(&options) ? RelationGetRelid(upsert.target) : InvalidOid;
 	spec->as_sent = hm_is_table_or_parent(upsert.target);
 	spec->rule = spec->as_sent ? rule_for_hudimerge(upsert.target, options)
 							   : rule_for_heap(upsert.target, spec->rel, options);
@@ -339,6 +395,7 @@ hm_upsert(PG_FUNCTION_ARGS)
 	source = hm_source_open(spec);
 	upsert.buffering = hm_source_buffering(source);
 	write_batches(&upsert, source, counts);
+	report_rejected(upsert.target, hm_source_rejected(source));
 	hm_source_close(source);
 
 	relation_close(spec->rel, NoLock);

@@ -11,6 +11,7 @@
 
 #include "access/xact.h"
 #include "catalog/namespace.h"
+#include "catalog/partition.h"
 #include "catalog/pg_index.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -56,7 +57,11 @@ columns_to_read(const HmUpsert *upsert)
 	for (int attnum = 1; attnum <= upsert->ncolumns; attnum++)
 		if (!TupleDescAttr(rule->desc, attnum - 1)->attisdropped &&
 			(rule->mode == HM_CUSTOM || hm_upsert_source_has(upsert, attnum)))
+		{
 			read = list_append_unique_int(read, attnum);
+			if (hm_rule_group_of(rule, attnum) != InvalidAttrNumber)
+				read = list_append_unique_int(read, hm_rule_group_of(rule, attnum));
+		}
 	return read;
 }
 
@@ -124,6 +129,14 @@ action_for(const HmUpsert *upsert, HeapTuple stored, const HmRunningMerge *run)
 	return HM_UPSERT_UPDATE;
 }
 
+static List *
+marks_of(const HmUpsert *upsert, HeapTuple stored)
+{
+	if (upsert->marks != NULL && upsert->marks->known)
+		return upsert->marks->before;
+	return stored != NULL ? hm_marks_of_bare_row(upsert->spec.merger, stored) : NIL;
+}
+
 /*
  * The callback of upsert_action(): merge a key's records into the target's row, and leave the
  * result in feed->rows[0] for the statement to write.  May be called again for the same key.
@@ -134,6 +147,7 @@ decide(HmUpsertFeed *feed, int row, HeapTupleHeader stored_columns)
 	HeapFeed *heap = (HeapFeed *) feed;
 	HmMerger *merger = heap->upsert->spec.merger;
 	HmUpsertKey *key = &heap->upsert->keys[row - 1];
+	HmUpsertMarks *marks = heap->upsert->marks;
 	MemoryContext caller = MemoryContextSwitchTo(heap->key_context);
 	HeapTuple stored;
 	HmRunningMerge run;
@@ -141,8 +155,14 @@ decide(HmUpsertFeed *feed, int row, HeapTupleHeader stored_columns)
 	feed->rows[0] = NULL;
 	MemoryContextReset(heap->key_context);
 	stored = stored_columns != NULL ? widen_stored_row(heap, stored_columns) : NULL;
-	run = hm_running_merge(merger, stored, stored ? hm_marks_of_bare_row(merger, stored) : NIL);
+	run = hm_running_merge(merger, stored, marks_of(heap->upsert, stored));
 	hm_buffer_read(heap->upsert->buffering, &key->records, hm_running_merge_add, &run);
+	if (marks != NULL)
+	{
+		MemoryContextSwitchTo(marks->context);
+		hm_free_marks(marks->after);
+		marks->after = hm_copy_marks(run.marks);
+	}
 
 	key->action = action_for(heap->upsert, stored, &run);
 	feed->rows[0] = run.row;
@@ -151,10 +171,17 @@ decide(HmUpsertFeed *feed, int row, HeapTupleHeader stored_columns)
 	return key->action;
 }
 
+static bool
+can_delete(const HmRule *rule)
+{
+	return hm_rule_has_deletes(rule) || rule->mode == HM_CUSTOM;
+}
+
 /*
  * Append "UPDATE SET ...", or return false if there is nothing to set.  Key columns are set too
  * unless equal values are identical: 1.0 and 1.00 are not.  With 'reset_lacking', columns that the
- * source lacks are set to their defaults.
+ * source lacks are set to their defaults.  An insert-only column changes only if the source has it,
+ * and deletes its key first.
  */
 static bool
 append_assignments(StringInfo sql, const HmUpsert *upsert, bool reset_lacking)
@@ -169,6 +196,7 @@ append_assignments(StringInfo sql, const HmUpsert *upsert, bool reset_lacking)
 
 		if (!hm_upsert_is_writable(upsert, attnum) || (lacking && !reset_lacking) ||
 			(!lacking && column->attidentity == ATTRIBUTE_IDENTITY_ALWAYS) ||
+			(hm_rule_is_insert_only(rule, attnum) && (lacking || !can_delete(rule))) ||
 			(hm_rule_is_key(rule, attnum) &&
 			 hm_equal_means_identical(column->atttypid, column->attcollation)))
 			continue;
@@ -240,14 +268,15 @@ merge_statement(const HmUpsert *upsert, List *read)
 	if (!append_assignments(&sql, upsert, false))
 		appendStringInfoString(&sql, "DO NOTHING");
 
-	if (hm_rule_has_deletes(rule) || rule->mode == HM_CUSTOM)
+	if (can_delete(rule))
 	{
 		append_when(&sql, "MATCHED", "NULL, NULL", HM_UPSERT_DELETE);
 		appendStringInfoString(&sql, "DELETE");
 		if (upsert->lacks_columns)
 		{
 			append_when(&sql, "MATCHED", "NULL, NULL", HM_UPSERT_REPLACE);
-			(void) append_assignments(&sql, upsert, true);
+			if (!append_assignments(&sql, upsert, true))
+				appendStringInfoString(&sql, "DO NOTHING");
 		}
 	}
 
@@ -256,8 +285,12 @@ merge_statement(const HmUpsert *upsert, List *read)
 	return sql.data;
 }
 
+/*
+ * Could another transaction have inserted the key?  With a merge_key, a record that also has the
+ * primary key can meet that index first.
+ */
 static bool
-violates_a_primary_key(const ErrorData *error)
+violates_the_key(const HmRule *rule, const ErrorData *error)
 {
 	Oid index;
 	HeapTuple tuple;
@@ -272,7 +305,9 @@ violates_a_primary_key(const ErrorData *error)
 		return false;
 	result = ((Form_pg_index) GETSTRUCT(tuple))->indisprimary;
 	ReleaseSysCache(tuple);
-	return result;
+	return result || index == rule->key_index ||
+		   (get_rel_relispartition(index) &&
+			list_member_oid(get_partition_ancestors(index), rule->key_index));
 }
 
 static void
@@ -306,7 +341,7 @@ hm_upsert_into_heap(HmUpsert *upsert)
 
 	while ((error = hm_attempt(run_statement, &heap)) != NULL)
 	{
-		if (heap.feed.decision != HM_UPSERT_INSERT || !violates_a_primary_key(error) ||
+		if (heap.feed.decision != HM_UPSERT_INSERT || !violates_the_key(upsert->spec.rule, error) ||
 			++attempts[heap.last_row] == ATTEMPTS_PER_KEY ||
 			(heap.secured && IsolationUsesXactSnapshot()))
 			ReThrowError(error);

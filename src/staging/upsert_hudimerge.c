@@ -7,6 +7,7 @@
  *
  * A record has every column, so for one that the source lacks it carries the key's current value,
  * read under a row lock, or the default if the key is new or the source deletes its row first.
+ * That is spared where the rule lets a record say nothing about the column.
  */
 #include "postgres.h"
 
@@ -18,12 +19,24 @@
 #include "utils/rel.h"
 #include "utils/rls.h"
 
+#include "rule/columns.h"
+#include "rule/find_key.h"
 #include "staging/upsert.h"
 #include "util/relation.h"
+
+/* What a record has in a column */
+typedef enum Filling
+{
+	FILL_AS_READ, /* the source's value, or NULL */
+	FILL_UNLISTED,
+	FILL_CARRIED
+} Filling;
 
 typedef struct Sender
 {
 	HmUpsert *upsert;
+	Filling *fillings; /* by attnum - 1 */
+	bool carries;	   /* some column */
 	char *insert;
 	EState *estate;
 	ExprState **defaults; /* by attnum - 1, for the lacking columns that have one */
@@ -91,8 +104,50 @@ read_rows(HmUpsert *upsert, bool lock)
 	return rows;
 }
 
+/* Is the target, or a partition of it, partitioned by this column? */
+static bool
+routes_records(const HmUpsert *upsert, AttrNumber attnum)
+{
+	return upsert->spec.rule->key_is_global &&
+		   hm_lists_column(hm_partition_columns(upsert->target), attnum);
+}
+
+/* Does NULL in the column that orders its group make records say nothing about this column? */
+static bool
+is_in_silent_group(const HmUpsert *upsert, AttrNumber attnum)
+{
+	AttrNumber group = hm_rule_group_of(upsert->spec.rule, attnum);
+
+	return group != InvalidAttrNumber && hm_upsert_source_lacks(upsert, group) &&
+		   !TupleDescAttr(upsert->spec.rule->desc, group - 1)->attnotnull;
+}
+
+static Filling
+filling_of(const HmUpsert *upsert, AttrNumber attnum)
+{
+	const HmRule *rule = upsert->spec.rule;
+	bool is_silent = is_in_silent_group(upsert, attnum);
+
+	if (!hm_upsert_is_writable(upsert, attnum))
+		return FILL_UNLISTED;
+	if (hm_upsert_source_has(upsert, attnum) ||
+		(is_silent && hm_rule_group_of(rule, attnum) == attnum))
+		return FILL_AS_READ;
+	if (routes_records(upsert, attnum))
+		return FILL_CARRIED;
+	if (rule->partial_update == HM_PARTIAL_IGNORE_UNLISTED)
+		return FILL_UNLISTED;
+
+	/* The record must meet NOT NULL, even if its value will not be used. */
+	if ((is_silent || hm_rule_is_insert_only(rule, attnum)) &&
+		(!TupleDescAttr(rule->desc, attnum - 1)->attnotnull ||
+		 build_column_default(upsert->target, attnum) != NULL))
+		return FILL_UNLISTED;
+	return FILL_CARRIED;
+}
+
 static char *
-insert_statement(const HmUpsert *upsert)
+insert_statement(const HmUpsert *upsert, const Filling *fillings)
 {
 	StringInfoData columns;
 	StringInfoData values;
@@ -103,7 +158,7 @@ insert_statement(const HmUpsert *upsert)
 	{
 		const char *separator = columns.len > 0 ? ", " : "";
 
-		if (!hm_upsert_is_writable(upsert, attnum))
+		if (fillings[attnum - 1] == FILL_UNLISTED)
 			continue;
 		appendStringInfo(&columns, "%s%s", separator, hm_upsert_column_in_sql(upsert, attnum));
 		appendStringInfoString(&values, separator);
@@ -179,7 +234,7 @@ choose_carried_values(Sender *sender)
 	{
 		sender->carried[i] = (Datum) 0;
 		sender->carried_nulls[i] = true;
-		if (!hm_upsert_source_lacks(upsert, i + 1))
+		if (sender->fillings[i] != FILL_CARRIED)
 			continue;
 
 		/* The stored list of names was about another record. */
@@ -221,7 +276,7 @@ complete_record(Sender *sender, const HmRecord *record)
 	{
 		Form_pg_attribute column = TupleDescAttr(rule->desc, i);
 
-		if (!hm_upsert_source_lacks(sender->upsert, i + 1))
+		if (sender->fillings[i] != FILL_CARRIED)
 			continue;
 		values[i] = sender->carried[i];
 		nulls[i] = sender->carried_nulls[i];
@@ -244,7 +299,7 @@ send_records(const HmRecord *records, int nrecords, void *arg)
 	Sender *sender = arg;
 
 	for (int i = 0; i < nrecords; i++)
-		send_record(sender, sender->upsert->lacks_columns ? complete_record(sender, &records[i])
+		send_record(sender, sender->carries ? complete_record(sender, &records[i])
 														  : records[i].tuple);
 }
 
@@ -252,7 +307,7 @@ static void
 prepare_sender(Sender *sender, HmUpsert *upsert)
 {
 	*sender = (Sender){.upsert = upsert,
-					   .insert = insert_statement(upsert),
+					   .fillings = palloc(sizeof(Filling) * upsert->ncolumns),
 					   .estate = CreateExecutorState(),
 					   .defaults = palloc0(sizeof(ExprState *) * upsert->ncolumns),
 					   .capacity = upsert->nkeys + 2,
@@ -263,9 +318,15 @@ prepare_sender(Sender *sender, HmUpsert *upsert)
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge records", ALLOCSET_DEFAULT_SIZES);
 
 	for (int i = 0; i < upsert->ncolumns; i++)
-		if (hm_upsert_source_lacks(upsert, i + 1))
-			sender->defaults[i] = ExecPrepareExpr(
-				(Expr *) build_column_default(upsert->target, i + 1), sender->estate);
+	{
+		sender->fillings[i] = filling_of(upsert, (AttrNumber) (i + 1));
+		if (sender->fillings[i] != FILL_CARRIED)
+			continue;
+		sender->carries = true;
+		sender->defaults[i] =
+			ExecPrepareExpr((Expr *) build_column_default(upsert->target, i + 1), sender->estate);
+	}
+	sender->insert = insert_statement(upsert, sender->fillings);
 }
 
 /*
@@ -304,12 +365,13 @@ action_between(const HmUpsert *upsert, HeapTuple before, HeapTuple after, bool r
 void
 hm_upsert_into_hudimerge(HmUpsert *upsert)
 {
-	HeapTuple *before = read_rows(upsert, upsert->lacks_columns);
 	bool *record_wins = palloc(sizeof(bool) * (upsert->nkeys + 1));
+	HeapTuple *before;
 	HeapTuple *after;
 	Sender sender;
 
 	prepare_sender(&sender, upsert);
+	before = read_rows(upsert, sender.carries);
 	for (int i = 0; i < upsert->nkeys; i++)
 		record_wins[i] = send_key(&sender, &upsert->keys[i], before[i]);
 	flush(&sender);

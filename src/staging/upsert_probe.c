@@ -1,6 +1,6 @@
 /*
  * upsert_probe.c
- *	  Sparing MERGE a descent of the primary key for each row.
+ *	  Sparing MERGE a descent of the key's index for each row.
  *
  * The statement probes its keys in order, so one walk along the leaves finds the TID of each key's
  * only entry.  The plan's index scan is made to try that first.  That candidate is only a hint:
@@ -93,7 +93,8 @@ names_whole_key(const IndexScanState *scan)
 {
 	Relation index = scan->iss_RelationDesc;
 
-	if (!index->rd_index->indisprimary || index->rd_rel->relam != BTREE_AM_OID ||
+	if (!index->rd_index->indisunique || index->rd_rel->relam != BTREE_AM_OID ||
+		RelationGetIndexPredicate(index) != NIL ||
 		scan->iss_NumScanKeys != IndexRelationGetNumberOfKeyAttributes(index))
 		return false;
 	for (int i = 0; i < scan->iss_NumScanKeys; i++)
@@ -103,7 +104,7 @@ names_whole_key(const IndexScanState *scan)
 	return true;
 }
 
-/* NULL unless the plan is a loop over probes of the target's own primary key, and no more. */
+/* NULL unless the plan is a loop over probes of a unique index of the target, and no more. */
 static IndexScanState *
 plain_probe_of(PlanState *modify, Relation target)
 {

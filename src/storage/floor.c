@@ -47,11 +47,11 @@ side_table_for(bool logged)
 
 /* Begin a scan of a table's log.  Returns false, with no scan to end, if it is surely empty. */
 static bool
-scan_log(HmSideScan *scan, Oid relid, bool logged)
+scan_log(HmSideScan *scan, Oid relid, bool logged, Snapshot snapshot)
 {
 	if (!hm_side_exists(side_table_for(logged)) || !hm_side_may_have(side_table_for(logged), relid))
 		return false;
-	hm_side_scan(scan, side_table_for(logged), SnapshotSelf, 1, (int64[]){relid});
+	hm_side_scan(scan, side_table_for(logged), snapshot, 1, (int64[]){relid});
 	return true;
 }
 
@@ -108,12 +108,12 @@ decode(const HmSideScan *scan, HmStoredFloor *floor)
 }
 
 bool
-hm_floor_get(Oid relid, bool logged, HmStoredFloor *floor)
+hm_floor_get(Oid relid, bool logged, Snapshot snapshot, HmStoredFloor *floor)
 {
 	HmSideScan scan;
 
 	floor->ncolumns = 0;
-	if (!scan_log(&scan, relid, logged))
+	if (!scan_log(&scan, relid, logged, snapshot))
 		return false;
 	if (hm_side_previous(&scan))
 		decode(&scan, floor);
@@ -160,7 +160,7 @@ trim_log(Oid relid, bool logged)
 	bool needed = start != HM_INSTANT_NONE;
 	HmSideScan scan;
 
-	if (!scan_log(&scan, relid, logged))
+	if (!scan_log(&scan, relid, logged, SnapshotSelf))
 		return;
 	while (hm_side_previous(&scan))
 		if (needed)
@@ -194,7 +194,7 @@ hm_floor_go_back(Oid relid, bool logged, HmInstant instant)
 	bool found = false;
 	HmSideScan scan;
 
-	if (!scan_log(&scan, relid, logged))
+	if (!scan_log(&scan, relid, logged, SnapshotSelf))
 		return false;
 	while (!found && hm_side_previous(&scan))
 	{
@@ -219,7 +219,7 @@ hm_floor_forget(Oid relid)
 	{
 		HmSideScan scan;
 
-		if (scan_log(&scan, relid, logged))
+		if (scan_log(&scan, relid, logged, SnapshotSelf))
 			hm_side_delete_all(&scan, GetCurrentCommandId(true));
 	}
 }

@@ -3,8 +3,8 @@
  *	  Stored floors.  A floor is the ordering values of a delete event for every key of a table.
  *
  * A table's rows in the side table are a log, of which the last one counts.  Earlier ones are kept
- * only while its history can go back to them.  Readers see the latest committed state, whatever
- * their snapshot, and writers keep each other out with a lock on the table.
+ * only while its history can go back to them.  Whoever changes the log has locked the table against
+ * others who would, and reads it with SnapshotSelf.
  *
  * 'logged' says that the table is permanent.  A crash empties the others, and their floors.
  */
@@ -26,7 +26,7 @@ typedef struct HmStoredFloor
 } HmStoredFloor;
 
 /* Read a table's own floor into the current memory context.  Returns whether it has one. */
-extern bool hm_floor_get(Oid relid, bool logged, HmStoredFloor *floor);
+extern bool hm_floor_get(Oid relid, bool logged, Snapshot snapshot, HmStoredFloor *floor);
 
 /* Was the floor set by a commit after this instant, or by this transaction? */
 extern bool hm_floor_is_after(const HmStoredFloor *floor, HmInstant instant);

@@ -10,4 +10,10 @@
 /* Convert a value that is not NULL.  For a row whose descriptor is blessed, pass RECORDOID. */
 extern Jsonb *hm_to_jsonb(Datum value, Oid type);
 
+/*
+ * The same for a row that may be bad.  If JSON cannot hold one of its values, as with \u0000 in a
+ * json column, all of them are given as strings.  This runs a subtransaction.
+ */
+extern Jsonb *hm_bad_row_to_jsonb(Datum row);
+
 #endif

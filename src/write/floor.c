@@ -10,6 +10,7 @@
 #include "utils/fmgrprotos.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 
 #include "table/cache.h"
 #include "write/floor.h"
@@ -119,7 +120,7 @@ floors_above(const HmRule *rule, Oid relid)
 	{
 		HmStoredFloor floor;
 
-		if (!hm_floor_get(lfirst_oid(cell), is_logged(lfirst_oid(cell)), &floor))
+		if (!hm_floor_get(lfirst_oid(cell), is_logged(lfirst_oid(cell)), SnapshotSelf, &floor))
 			continue;
 		check_types(rule, &floor);
 		floors = lappend(floors, memcpy(palloc(sizeof(floor)), &floor, sizeof(floor)));
@@ -224,7 +225,7 @@ hm_raise_floor(const HmRule *rule, const HmStoredFloor *floor)
 	HmStoredFloor own;
 
 	check_types(rule, floor);
-	if (hm_floor_get(rule->relid, logged, &own) && !has_passed(expiry_of(rule, &own)))
+	if (hm_floor_get(rule->relid, logged, SnapshotSelf, &own) && !has_passed(expiry_of(rule, &own)))
 	{
 		int order;
 
@@ -252,7 +253,7 @@ hm_clear_floor(Oid relid)
 {
 	HmStoredFloor floor;
 
-	if (!hm_floor_get(relid, is_logged(relid), &floor))
+	if (!hm_floor_get(relid, is_logged(relid), SnapshotSelf, &floor))
 		return;
 	hm_floor_put(relid, is_logged(relid), &(HmStoredFloor){0});
 	hm_floor_changed(relid);
