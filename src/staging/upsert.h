@@ -127,7 +127,7 @@ extern void hm_upsert_run(const HmUpsert *upsert, const char *sql, HmUpsertFeed 
 						  bool in_key_order);
 
 /* upsert_probe.c: SPI_execute_plan(), for a MERGE that probes its target in key order */
-extern int hm_upsert_execute_in_key_order(Relation target, SPIPlanPtr plan, Datum *values,
+extern int hm_upsert_execute_in_key_order(const HmUpsert *upsert, SPIPlanPtr plan, Datum *values,
 										  const char *nulls);
 
 #endif

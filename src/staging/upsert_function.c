@@ -203,15 +203,16 @@ rule_for_heap(Relation target, Relation source, List *options)
 }
 
 static HmRule *
-rule_for_hudimerge(Relation target, List *options)
+rule_for_hudimerge(Relation target, List *options, bool rejects)
 {
 	HmRule *rule = hm_rule_of_table(target);
 
 	require_key(rule, target);
 	if (options != NIL)
 		ereport(NOTICE, (errmsg("table \"%s\" merges by its own rule, so options other than "
-								"\"arrival\" are ignored",
-								RelationGetRelationName(target))));
+								"%s are ignored",
+								RelationGetRelationName(target),
+								rejects ? "\"arrival\" and \"on_error\"" : "\"arrival\"")));
 	return rule;
 }
 
@@ -386,7 +387,7 @@ hm_upsert(PG_FUNCTION_ARGS)
 	spec->arrival = take_arrival(&options, spec->rel);
 	spec->rejects_for = take_on_error(&options) ? RelationGetRelid(upsert.target) : InvalidOid;
 	spec->as_sent = hm_is_table_or_parent(upsert.target);
-	spec->rule = spec->as_sent ? rule_for_hudimerge(upsert.target, options)
+	spec->rule = spec->as_sent ? rule_for_hudimerge(upsert.target, options, OidIsValid(spec->rejects_for))
 							   : rule_for_heap(upsert.target, spec->rel, options);
 	spec->merger =
 		spec->as_sent ? hm_merger_create(spec->rule) : hm_merger_create_for_caller(spec->rule);

@@ -104,7 +104,7 @@ read_rows(HmUpsert *upsert, bool lock)
 	return rows;
 }
 
-/* Is the target, or a partition of it, partitioned by this column? */
+/* Without this column, a record of a global key would not find its row's partition. */
 static bool
 routes_records(const HmUpsert *upsert, AttrNumber attnum)
 {

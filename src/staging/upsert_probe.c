@@ -26,6 +26,7 @@
 typedef struct LeafWalk
 {
 	Relation target;
+	Oid key_index;
 	bool started;
 	ExecProcNodeMtd own_scan;
 	HmLeafReader *leaves;
@@ -89,12 +90,11 @@ probe(PlanState *node)
 }
 
 static bool
-names_whole_key(const IndexScanState *scan)
+names_whole_key(const IndexScanState *scan, Oid key_index)
 {
 	Relation index = scan->iss_RelationDesc;
 
-	if (!index->rd_index->indisunique || index->rd_rel->relam != BTREE_AM_OID ||
-		RelationGetIndexPredicate(index) != NIL ||
+	if (RelationGetRelid(index) != key_index || index->rd_rel->relam != BTREE_AM_OID ||
 		scan->iss_NumScanKeys != IndexRelationGetNumberOfKeyAttributes(index))
 		return false;
 	for (int i = 0; i < scan->iss_NumScanKeys; i++)
@@ -104,9 +104,9 @@ names_whole_key(const IndexScanState *scan)
 	return true;
 }
 
-/* NULL unless the plan is a loop over probes of a unique index of the target, and no more. */
+/* NULL unless the plan is a loop over probes of the index of the target's key, and no more. */
 static IndexScanState *
-plain_probe_of(PlanState *modify, Relation target)
+plain_probe_of(PlanState *modify, Relation target, Oid key_index)
 {
 	PlanState *join = outerPlanState(modify);
 	IndexScanState *scan;
@@ -116,7 +116,7 @@ plain_probe_of(PlanState *modify, Relation target)
 		return NULL;
 	scan = (IndexScanState *) innerPlanState(join);
 	if (scan->ss.ss_currentRelation != target || target->rd_rel->relam != HEAP_TABLE_AM_OID ||
-		scan->ss.ps.qual != NULL || !names_whole_key(scan))
+		scan->ss.ps.qual != NULL || !names_whole_key(scan, key_index))
 		return NULL;
 	return scan;
 }
@@ -132,7 +132,7 @@ on_start(QueryDesc *query, int flags)
 	if (walk == NULL || (flags & EXEC_FLAG_EXPLAIN_ONLY))
 		return;
 	walk->started = true;
-	scan = plain_probe_of(query->planstate, walk->target);
+	scan = plain_probe_of(query->planstate, walk->target, walk->key_index);
 	if (scan == NULL)
 		return;
 	walk->leaves = hm_leaf_reader_create(walk->target, scan->iss_RelationDesc);
@@ -141,10 +141,11 @@ on_start(QueryDesc *query, int flags)
 }
 
 int
-hm_upsert_execute_in_key_order(Relation target, SPIPlanPtr plan, Datum *values, const char *nulls)
+hm_upsert_execute_in_key_order(const HmUpsert *upsert, SPIPlanPtr plan, Datum *values,
+							   const char *nulls)
 {
 	static bool hooked = false;
-	LeafWalk walk = {target};
+	LeafWalk walk = {upsert->target, upsert->spec.rule->key_index};
 	LeafWalk *outer = current;
 	int result;
 

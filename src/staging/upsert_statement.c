@@ -148,7 +148,7 @@ hm_upsert_run(const HmUpsert *upsert, const char *sql, HmUpsertFeed *feed, bool 
 	PG_TRY();
 	{
 		int result = in_key_order
-						 ? hm_upsert_execute_in_key_order(upsert->target, plan, values, nulls)
+						 ? hm_upsert_execute_in_key_order(upsert, plan, values, nulls)
 						 : SPI_execute_plan(plan, values, nulls, false, 0);
 
 		if (result < 0)
