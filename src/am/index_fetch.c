@@ -9,6 +9,7 @@
 #include "index/pass.h"
 #include "read/overlay.h"
 #include "read/probe.h"
+#include "statement/insertion.h"
 #include "storage/virtual_tid.h"
 
 /* index_fetch_begin.  The scan's index is open by now, so this is the time to wrap it. */
@@ -65,22 +66,25 @@ fetch_tuple(IndexFetchTableData *fetch, ItemPointer tid, Snapshot snapshot, Tupl
 	return true;
 }
 
-#if PG_VERSION_NUM < 180000
-/* The only callback between the opening of a bitmap scan's indexes and the making of its bitmap */
+/*
+ * The only callback between the opening of a bitmap scan's indexes and the making of its bitmap,
+ * and the only one before COPY buffers a partition's rows.
+ */
 static const TupleTableSlotOps *
 slot_callbacks(Relation rel)
 {
+#if PG_VERSION_NUM < 180000
 	hm_wrap_indexes(rel);
+#endif
+	if (rel->rd_rel->relispartition)
+		hm_keep_copy_in_order(rel);
 	return hm_heap()->slot_callbacks(rel);
 }
-#endif
 
 void
 hm_install_index_callbacks(TableAmRoutine *routine)
 {
-#if PG_VERSION_NUM < 180000
 	routine->slot_callbacks = slot_callbacks;
-#endif
 	routine->index_fetch_begin = begin_fetch;
 	routine->index_fetch_end = end_fetch;
 	routine->index_fetch_tuple = fetch_tuple;

@@ -16,6 +16,7 @@
 #include "rule/columns.h"
 #include "statement/find_executor.h"
 #include "statement/insertion.h"
+#include "table/cache.h"
 
 #define MEMBER(attnum) ((attnum) -FirstLowInvalidHeapAttributeNumber)
 
@@ -119,7 +120,7 @@ hm_describe_insert(HmSender *sender, Relation rel, EState *estate, const ModifyT
 
 /* COPY keeps its state where its error context can find it. */
 static CopyFromState
-running_copy(const HmTable *table)
+running_copy(Relation rel)
 {
 	for (ErrorContextCallback *context = error_context_stack; context != NULL;
 		 context = context->previous)
@@ -127,17 +128,41 @@ running_copy(const HmTable *table)
 		CopyFromState copy = context->arg;
 
 		if (context->callback == CopyFromErrorCallback &&
-			(RelationGetRelid(copy->rel) == table->relid ||
-			 list_member_oid(table->ancestors, RelationGetRelid(copy->rel))))
+			(copy->rel == rel ||
+			 list_member_oid(hm_table_get(rel)->ancestors, RelationGetRelid(copy->rel))))
 			return copy;
 	}
 	return NULL;
 }
 
+/*
+ * COPY flushes its buffers, in the order in which it made them, whenever it turns to a partition
+ * that has BEFORE triggers.  So the partition seems to have some from its second turn on.
+ */
+void
+hm_keep_copy_in_order(Relation rel)
+{
+	CopyFromState copy = running_copy(rel);
+	EState *estate;
+	ListCell *cell;
+
+	if (copy == NULL || copy->rel == rel || !hm_table_get(rel)->rule->key_is_global)
+		return;
+	estate = hm_find_executor_without_plan(rel);
+	foreach (cell, estate != NULL ? hm_results_of(estate, rel) : NIL)
+	{
+		ResultRelInfo *result = lfirst(cell);
+
+		if (result->ri_TrigDesc == NULL)
+			result->ri_TrigDesc = MemoryContextAllocZero(estate->es_query_cxt, sizeof(TriggerDesc));
+		result->ri_TrigDesc->trig_insert_before_row = true;
+	}
+}
+
 void
 hm_describe_copy(HmSender *sender, Relation rel)
 {
-	CopyFromState copy = running_copy(sender->table);
+	CopyFromState copy = running_copy(rel);
 	Bitmapset *listed = NULL;
 	EState *estate;
 	ListCell *cell;

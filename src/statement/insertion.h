@@ -29,4 +29,10 @@ extern void hm_describe_insert(HmSender *sender, Relation rel, EState *estate,
 /* For COPY, and for logical replication, which lists every column */
 extern void hm_describe_copy(HmSender *sender, Relation rel);
 
+/*
+ * COPY buffers each partition's rows apart, which would reorder a global key's records.  Call this
+ * when a slot is made for a partition, as COPY does for its first row there.
+ */
+extern void hm_keep_copy_in_order(Relation rel);
+
 #endif
