@@ -247,7 +247,10 @@ hm_revert(const HmSpan *span, HmInstant commit)
 	UnregisterSnapshot(snapshot);
 
 	if (written != NIL && hm_table_get(linitial(written))->rule->key_is_global)
-		revert_leaves(span, span->leaves, commit, &total);
+	{
+		written = span->leaves;
+		revert_leaves(span, written, commit, &total);
+	}
 	else
 		foreach (cell, written)
 			revert_leaves(span, list_make1(lfirst(cell)), commit, &total);
