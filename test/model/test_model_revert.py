@@ -112,8 +112,11 @@ def test_revert_equals_never_sending(script, rule, seed):
     sent, revertible, reverted, floor = {}, [], [], 0
 
     for _ in range(steps(40)):
+        # Only the greatest floor is replayed, and an insert-only column can tell: see the manual.
+        may_truncate = options.keys() >= {"ordering", *DELETES} and not (
+            floor and "insert_only" in options)
         step = weighted(rng, {"send": 10, "revert": 4, "again": 1, "compact": 2, "lock": 1,
-                              "truncate_event": 0.5 * (options.keys() >= {"ordering", *DELETES})})
+                              "truncate_event": 0.5 * may_truncate})
         if step == "send":
             statements = [random_insert(rng) for _ in range(rng.randint(1, 2))]
             send(db, "t", statements)
