@@ -170,6 +170,9 @@ hm_define_rule(Oid relid, HmSettings *settings, List *given)
 	hm_store_rule(relid, settings);
 	if (settings->of[HM_OPT_PRIMARY_KEY].origin != HM_UNSET)
 		add_key(rule, settings->of[HM_OPT_PRIMARY_KEY].columns);
+	if (rule->has_merge_key && settings->of[HM_OPT_GLOBAL_KEY].number != 0 &&
+		get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE)
+		hm_index_global_key(rule, settings->of[HM_OPT_MERGE_KEY].columns);
 	if (rule->has_merge_key && (hm_given_option(given, HM_OPT_MERGE_KEY) != NULL ||
 								hm_given_option(given, HM_OPT_GLOBAL_KEY) != NULL))
 		hm_check_new_merge_key(relid);

@@ -14,6 +14,7 @@
 #include "utils/snapmgr.h"
 
 #include "ddl/merge_key.h"
+#include "ddl/run_alter.h"
 #include "ddl/tables.h"
 #include "rule/columns.h"
 #include "rule/constraint.h"
@@ -48,14 +49,15 @@ hm_complete_key_options(HmSettings *settings, Relation rel)
 	partition_columns = hm_partition_columns(rel);
 	if (settings->of[HM_OPT_GLOBAL_KEY].number != 0 && merge_key->origin == HM_UNSET)
 	{
-		merge_key->origin = HM_GIVEN;
 		merge_key->columns = primary_key->columns != NIL
 								 ? list_copy(primary_key->columns)
 								 : without(hm_primary_key_columns(rel), partition_columns);
-		if (merge_key->columns == NIL)
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("a global key needs a primary key with more than the partition columns"),
-					errhint("Name its columns in option \"merge_key\"."));
+		if (merge_key->columns != NIL)
+			merge_key->origin = HM_GIVEN;
+		else
+			ereport(WARNING, errmsg("table \"%s\" has no key to make global",
+									RelationGetRelationName(rel)),
+					errhint("Once it has one, name its columns in option \"merge_key\"."));
 	}
 
 	lacking = primary_key->columns != NIL ? without(partition_columns, primary_key->columns) : NIL;
@@ -67,6 +69,29 @@ hm_complete_key_options(HmSettings *settings, Relation rel)
 				errmsg("the primary key of table \"%s\" also has its partition columns",
 					   RelationGetRelationName(rel)),
 				errhint("For one row among all partitions, set global_key = on."));
+}
+
+void
+hm_index_global_key(const HmRule *rule, List *columns)
+{
+	Relation rel = relation_open(rule->relid, NoLock);
+	bool has_index = OidIsValid(hm_find_merge_key(rel, columns).index);
+	IndexStmt *index = makeNode(IndexStmt);
+	ListCell *cell;
+
+	relation_close(rel, NoLock);
+	if (has_index)
+		return;
+	index->accessMethod = "btree";
+	index->transformed = true;
+	foreach (cell, columns)
+	{
+		IndexElem *element = makeNode(IndexElem);
+
+		element->name = pstrdup(hm_column_name(rule->desc, ((HmListedColumn *) lfirst(cell))->attnum));
+		index->indexParams = lappend(index->indexParams, element);
+	}
+	hm_alter_table(rule->relid, AT_AddIndex, NULL, (Node *) index);
 }
 
 static bool

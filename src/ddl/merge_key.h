@@ -17,6 +17,9 @@
  */
 extern void hm_complete_key_options(HmSettings *settings, Relation rel);
 
+/* Create a btree on the columns that global_key has chosen, unless they lead one already. */
+extern void hm_index_global_key(const HmRule *rule, List *columns);
+
 /* A merge_key has just been given.  Raise an error unless the table, and its rows, suit it. */
 extern void hm_check_new_merge_key(Oid relid);
 
