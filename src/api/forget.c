@@ -44,7 +44,7 @@ hm_sql_forget(PG_FUNCTION_ARGS)
 	}
 
 	AfterTriggerBeginQuery();
-	forboth(leaf, holders, key, keys)
+	forboth (leaf, holders, key, keys)
 		found |= hm_forget_key(lfirst(leaf), lfirst(key));
 	hm_fire_queued_triggers();
 	found |= hm_forget_rejected(RelationGetRelid(rel), PG_GETARG_JSONB_P(1));

@@ -80,7 +80,7 @@ hm_sql_timeline(PG_FUNCTION_ARGS)
 	List *leaves = hm_open_leaves(rel, AccessShareLock);
 	Listing listing = {(ReturnSetInfo *) fcinfo->resultinfo, hm_instant_offset(),
 					   hm_may_read_whole_table(RelationGetRelid(rel)),
-reverting_commits(leaves, GetActiveSnapshot())};
+					   reverting_commits(leaves, GetActiveSnapshot())};
 
 	InitMaterializedSRF(fcinfo, 0);
 	hm_visit_commits(leaves, GetActiveSnapshot(), return_log_row, &listing);

@@ -40,8 +40,8 @@ typedef struct Replayer
 
 	/* Of the current key */
 	const Datum *key;
-	HmInstant start; /* the first commit that is replayed */
-	bool awaits_floor; /* one was set since, and is yet to be merged */
+	HmInstant start;	   /* the first commit that is replayed */
+	bool awaits_floor;	   /* one was set since, and is yet to be merged */
 	HmEventSpool *records; /* those since the start that count */
 	HmReplay state;		   /* at the start, and then as they are merged */
 	bool knows_row;
@@ -328,8 +328,7 @@ begin_replayer(Replayer *replayer)
 	replayer->table = table_of(replayer, 0);
 	replayer->undone = palloc(list_length(leaves) * sizeof(HmUndone));
 	for (int i = 0; i < list_length(leaves); i++)
-		replayer->undone[i] =
-			hm_read_undone(table_of(replayer, i), start, replayer->snapshot);
+		replayer->undone[i] = hm_read_undone(table_of(replayer, i), start, replayer->snapshot);
 	replayer->events = hm_joined_begin(leaves, start, replayer->snapshot);
 	replayer->records = hm_event_spool_begin(leaves);
 	replayer->for_state = new_context();

@@ -12,8 +12,8 @@
 
 /*
  * Note a commit that the log calls a truncation.  It is a truncate_event() if a floor dates from it
- * or from later.  Taking a TRUNCATE for one does little harm: under event time each key has a row or
- * a tombstone, and so gets an event.
+ * or from later.  Taking a TRUNCATE for one does little harm: under event time each key has a row
+ * or a tombstone, and so gets an event.
  */
 static void
 note_truncation(HmTable *table, HmInstant commit, HmUndone *undone, HmUndo *truncation)
@@ -45,7 +45,8 @@ hm_read_undone(HmTable *table, HmInstant after, Snapshot snapshot)
 		if (commit.action == HM_ACTION_TRUNCATE)
 			note_truncation(table, commit.instant, &undone, truncation);
 		else if (commit.action == HM_ACTION_RESTORE &&
-				 !hm_undo_is_by(undone.reverts, commit.instant) && !hm_undo_is_by(undone.resets, commit.instant))
+				 !hm_undo_is_by(undone.reverts, commit.instant) &&
+				 !hm_undo_is_by(undone.resets, commit.instant))
 			truncation->by = commit.instant;
 	}
 	hm_side_end(&scan);

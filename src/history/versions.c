@@ -140,12 +140,10 @@ find_last_break(const HmTable *table, List *stages)
 static const char *
 action_of(const HmEvent *event)
 {
-	static const char *const actions[] = {[HM_EVENT_RECORD] = "upsert",
-										  [HM_EVENT_DELETE_EVENT] = "delete event",
-										  [HM_EVENT_TRUNCATE] = "truncate",
-										  [HM_EVENT_RESTORE] = "restore",
-[HM_EVENT_MOVE] = "move",
-[HM_EVENT_REVERT] = "revert"};
+	static const char *const actions[] = {
+		[HM_EVENT_RECORD] = "upsert",	  [HM_EVENT_DELETE_EVENT] = "delete event",
+		[HM_EVENT_TRUNCATE] = "truncate", [HM_EVENT_RESTORE] = "restore",
+		[HM_EVENT_MOVE] = "move",		  [HM_EVENT_REVERT] = "revert"};
 
 	if (event->kind != HM_EVENT_STATEMENT)
 		return actions[event->kind];
@@ -262,7 +260,7 @@ hm_versions(Relation rel, const Datum *key, Snapshot snapshot)
 		Stage *stage = stage_at(stages, i);
 		HmEvent *event = &stage->event;
 		HmVersion version = {.instant = event->instant,
-.step = event->step,
+							 .step = event->step,
 							 .action = i > 0 ? action_of(event) : "stored row",
 							 .judgement = stage->judgement,
 							 .before = i > 0 ? stage_at(stages, i - 1)->state.row : NULL,

@@ -220,8 +220,8 @@ hm_column_drops(Oid relid, TupleDesc desc, Snapshot snapshot)
 }
 
 /*
- * The transaction has no instant yet, so the row names it by its id.  That cannot go in 'xid', where
- * hm_first_unseen_commit() would take the row for a commit at 'instant'.
+ * The transaction has no instant yet, so the row names it by its id.  That cannot go in 'xid',
+ * where hm_first_unseen_commit() would take the row for a commit at 'instant'.
  */
 void
 hm_undo_log(Oid relid, HmLogKind kind, HmInstant instant)

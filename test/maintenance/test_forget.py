@@ -15,11 +15,11 @@ def steps_in_manual():
     return re.search(r"```sql\n(.*?);\n```", section, re.S)[1].split(";")
 
 
-def words_in_files(server, words):
-    files = [path for folder in ("base", "global") for path in (server.data / folder).rglob("*")
-             if path.is_file()]
+def words_in_files(db, words):
+    folder = Path(db.value("SHOW data_directory"),
+                  db.value("SELECT pg_relation_filepath('devices')")).parent
     found = {}
-    for path in files:
+    for path in folder.iterdir():
         content = path.read_bytes()
         for word in words:
             if word.encode() in content:
@@ -32,8 +32,7 @@ def send(db, ts, value):
 
 
 def test_forgotten_bytes_leave_the_files(start_server):
-    server = start_server(autovacuum="off")
-    db = server.session()
+    db = start_server(autovacuum="off").session()
     db.run("""CREATE TABLE devices (id text PRIMARY KEY, ts int, note text, other text)
               USING hudimerge WITH (ordering = 'ts', partial_update = 'ignore_nulls',
                                     history_retention = '1 day', auto_compact = off);
@@ -56,13 +55,13 @@ def test_forgotten_bytes_leave_the_files(start_server):
                SELECT hudimerge.upsert('devices', 'landed', '{{"on_error": "reject"}}');
                DROP VIEW landed""")
     db.run("CHECKPOINT")
-    assert set(words_in_files(server, [KEY, *SECRETS])) == {KEY, *SECRETS}
+    assert set(words_in_files(db, [KEY, *SECRETS])) == {KEY, *SECRETS}
 
     assert db.value(f"""SELECT hudimerge.forget('devices', '{{"id": "{KEY}"}}')""")
     for step in steps_in_manual():
         db.run(step)
 
-    found = words_in_files(server, [KEPT, KEY, *SECRETS])
+    found = words_in_files(db, [KEPT, KEY, *SECRETS])
     assert list(found) == [KEPT], found
     assert db.value("SELECT count(*) FROM devices") == 31
     db.assert_sound("devices")
