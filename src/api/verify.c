@@ -389,6 +389,7 @@ check_indexed(Verifier *verifier, List *unindexed)
 														  [HM_MARKS] = "marks",
 														  [HM_UNLOGGED_MARKS] = "marks",
 														  [HM_HISTORY] = "history",
+														  [HM_HISTORY_BY_KEY] = "history",
 														  [HM_HISTORY_LOG] = "history",
 														  [HM_HISTORY_LOG_BY_XID] = "history",
 														  [HM_FLOORS] = "marks",

@@ -1,4 +1,7 @@
 
+-- A block that is about one key has that key's hash in place of its first instant.
+CREATE INDEX history_key_index ON hudimerge.history (first_instant);
+
 -- row_history takes its instants as changes does, or none.
 DO $$
 DECLARE

@@ -1,27 +1,28 @@
 /*
  * history.c
- *	  Reading, rewriting and deleting blocks of events.
+ *	  Reading blocks of events.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "lib/qunique.h"
 #include "miscadmin.h"
-#include "utils/datum.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
 
 #include "merge/left_out.h"
-#include "storage/filter.h"
 #include "storage/history.h"
 #include "storage/history_log.h"
 #include "storage/history_row.h"
+
+#define FEW_RECORDS 64
 
 typedef struct Reading
 {
 	const HmStore *store;
 	const HmHistoryRange *range;
 	Snapshot snapshot;
-	uint64 *hashes; /* of the range's keys */
+	uint64 *hashes; /* of the range's keys, each once */
+	int64 nhashes;
 	HeapTuple defaults;
 	MemoryContext per_block;
 	void (*visit)(HmEvent *event, void *arg);
@@ -48,14 +49,23 @@ with_every_column(const Reading *reading, HeapTuple row)
 	return hm_keep_left_out(heap_form_tuple(desc, values, isnull), row);
 }
 
-static uint64 *
-hashes_of_keys(const HmStore *store, const HmHistoryRange *range)
+static int
+compare_hashes(const void *a, const void *b)
 {
-	uint64 *hashes = palloc(hm_range_key_count(range) * sizeof(uint64));
+	return (*(const uint64 *) a > *(const uint64 *) b) - (*(const uint64 *) a < *(const uint64 *) b);
+}
 
-	for (int64 i = 0; i < hm_range_key_count(range); i++)
-		hashes[i] = hm_key_hash(store->key, hm_range_key(range, store->key, i));
-	return hashes;
+static void
+hash_keys(Reading *reading)
+{
+	HmKey *key = reading->store->key;
+	int64 count = hm_range_key_count(reading->range);
+
+	reading->hashes = palloc(count * sizeof(uint64));
+	for (int64 i = 0; i < count; i++)
+		reading->hashes[i] = hm_key_hash(key, hm_range_key(reading->range, key, i));
+	qsort(reading->hashes, count, sizeof(uint64), compare_hashes);
+	reading->nhashes = (int64) qunique(reading->hashes, count, sizeof(uint64), compare_hashes);
 }
 
 static int
@@ -80,21 +90,12 @@ is_in_range(const Reading *reading, const HmEvent *event)
 					   reading->store->key) != NULL;
 }
 
-/* Test the current block's filter.  It is copied first, since a stored bytea may be unaligned. */
-static bool
-may_have_key(const Reading *reading, const HmSideScan *scan)
+static HmInstant
+instant_of_transaction(const Reading *reading, int64 xid)
 {
-	bytea *packed = DatumGetByteaPP(scan->values[HISTORY_FILTER]);
-	Size size = VARSIZE_ANY_EXHDR(packed);
-	uint64 *filter;
-
-	if (size < sizeof(uint64))
-		hm_report_damage(reading->store, "A block of its history has no filter.");
-	filter = memcpy(palloc(size), VARDATA_ANY(packed), size);
-	for (int64 i = 0; i < hm_range_key_count(reading->range); i++)
-		if (hm_filter_has(filter, size / sizeof(uint64), reading->hashes[i]))
-			return true;
-	return false;
+	if (TransactionIdIsValid(GetTopTransactionIdIfAny()) && xid == hm_own_full_xid())
+		return HM_INSTANT_OWN;
+	return hm_commit_of_transaction(reading->store->relid, xid, reading->snapshot).instant;
 }
 
 /*
@@ -107,16 +108,14 @@ read_block(const Reading *reading, const HmSideScan *scan, HmInstant own_instant
 {
 	HmPayloadReader reader;
 
-	if (DatumGetInt64(scan->values[HISTORY_FIRST_INSTANT]) > reading->range->until ||
-		(reading->range->key != NULL && !may_have_key(reading, scan)))
+	if (DatumGetInt64(scan->values[HISTORY_RELID]) != reading->store->relid ||
+		DatumGetInt64(scan->values[HISTORY_FIRST_INSTANT]) > reading->range->until ||
+		(reading->range->key != NULL && !may_have_key(reading->store, scan, reading->hashes, reading->nhashes)))
 		return;
 	if (own_instant == HM_INSTANT_NONE &&
-		DatumGetInt64(scan->values[HISTORY_LAST_INSTANT]) == UNDER_XID)
+		is_under_xid(DatumGetInt64(scan->values[HISTORY_LAST_INSTANT])))
 	{
-		own_instant =
-			hm_commit_of_transaction(reading->store->relid,
-									 DatumGetInt64(scan->values[HISTORY_XID]), reading->snapshot)
-				.instant;
+		own_instant = instant_of_transaction(reading, DatumGetInt64(scan->values[HISTORY_XID]));
 		if (own_instant <= reading->range->after || own_instant > reading->range->until)
 			return;
 	}
@@ -156,65 +155,97 @@ read_blocks(const Reading *reading, HmSideScan *scan, HmInstant own_instant)
 	hm_side_end(scan);
 }
 
-/* Scan the blocks whose last instant is in (after, until].  Tagged rows are never among them. */
-static void
-scan_instants(HmSideScan *scan, Oid relid, HmInstant after, HmInstant until, Snapshot snapshot)
-{
-	hm_side_scan_range(scan, HM_HISTORY, snapshot, 1, (int64[]){relid},
-					   Max(after, HM_INSTANT_NONE) + 1, until);
-}
-
-static void
-read_transaction(const Reading *reading, int64 xid, HmInstant instant)
-{
-	HmSideScan scan;
-
-	scan_tag(&scan, reading->store->relid, UNDER_XID, xid, reading->snapshot);
-	read_blocks(reading, &scan, instant);
-}
-
 static bool
-has_blocks_under_xids(const Reading *reading)
+has_tag(const Reading *reading, int64 tag)
 {
 	HmSideScan scan;
 	bool found;
 
-	hm_side_scan(&scan, HM_HISTORY, reading->snapshot, 2,
-				 (int64[]){reading->store->relid, UNDER_XID});
+	hm_side_scan(&scan, HM_HISTORY, reading->snapshot, 2, (int64[]){reading->store->relid, tag});
 	found = hm_side_next(&scan);
 	hm_side_end(&scan);
 	return found;
 }
 
-/*
- * Read the blocks that are under the ids of the range's commits.  Few of them pass the filter for
- * given keys, so one scan of all those ids is then cheaper than a search for each.
- */
+/* Read the blocks with that tag of each commit in the range, and of this transaction if it is. */
 static void
-read_commits(const Reading *reading)
+read_each_transaction(const Reading *reading, int64 tag)
 {
 	const HmHistoryRange *range = reading->range;
 	Oid relid = reading->store->relid;
-	int64 lowest_xid = PG_INT64_MAX;
-	int64 highest_xid = 0;
+	HmSideScan commits;
 	HmSideScan scan;
 	HmLogRow commit;
 
+	hm_history_log_scan(&commits, relid, HM_LOG_COMMIT, range->after, range->until,
+						reading->snapshot);
+	while (hm_history_log_next(&commits, &commit))
+	{
+		scan_tag(&scan, relid, tag, commit.xid, reading->snapshot);
+		read_blocks(reading, &scan, commit.instant);
+	}
+	hm_side_end(&commits);
+
+	if (range->until != HM_INSTANT_OWN || !TransactionIdIsValid(GetTopTransactionIdIfAny()))
+		return;
+	scan_tag(&scan, relid, tag, hm_own_full_xid(), reading->snapshot);
+	read_blocks(reading, &scan, HM_INSTANT_OWN);
+}
+
+/* Few blocks pass the filter for given keys, so scan all from the range's lowest id in one go. */
+static void
+read_keys_under_xids(const Reading *reading)
+{
+	const HmHistoryRange *range = reading->range;
+	Oid relid = reading->store->relid;
+	int64 lowest = PG_INT64_MAX;
+	int64 highest = 0;
+	HmSideScan scan;
+	HmLogRow commit;
+
+	if (range->until == HM_INSTANT_OWN && TransactionIdIsValid(GetTopTransactionIdIfAny()))
+		lowest = highest = hm_own_full_xid();
 	hm_history_log_scan(&scan, relid, HM_LOG_COMMIT, range->after, range->until, reading->snapshot);
 	while (hm_history_log_next(&scan, &commit))
 	{
-		if (range->key == NULL)
-			read_transaction(reading, commit.xid, commit.instant);
-		lowest_xid = Min(lowest_xid, commit.xid);
-		highest_xid = Max(highest_xid, commit.xid);
+		lowest = Min(lowest, commit.xid);
+		highest = Max(highest, commit.xid);
 	}
 	hm_side_end(&scan);
 
-	if (range->key == NULL)
-		return;
-	hm_side_scan_range(&scan, HM_HISTORY, reading->snapshot, 2, (int64[]){relid, UNDER_XID},
-					   lowest_xid, highest_xid);
+	hm_side_scan_range(&scan, HM_HISTORY, reading->snapshot, 2, (int64[]){relid, UNDER_XID}, lowest,
+					   highest);
 	read_blocks(reading, &scan, HM_INSTANT_NONE);
+}
+
+/* Read the blocks that are of one of the range's keys alone.  The hashes are distinct. */
+static void
+read_keys_by_hash(const Reading *reading)
+{
+	for (int64 i = 0; i < reading->nhashes; i++)
+	{
+		HmSideScan scan;
+
+		hm_side_scan(&scan, HM_HISTORY_BY_KEY, reading->snapshot, 1,
+					 (int64[]){key_tag(reading->store->relid, reading->hashes[i])});
+		read_blocks(reading, &scan, HM_INSTANT_NONE);
+	}
+}
+
+/* Have the range's commits so few records that searching for keys is not worth it? */
+static bool
+is_short(const Reading *reading)
+{
+	int64 records = 0;
+	HmSideScan scan;
+	HmLogRow commit;
+
+	hm_history_log_scan(&scan, reading->store->relid, HM_LOG_COMMIT, reading->range->after,
+						reading->range->until, reading->snapshot);
+	while (records <= FEW_RECORDS && hm_history_log_next(&scan, &commit))
+		records += Max(commit.records, 1);
+	hm_side_end(&scan);
+	return records <= FEW_RECORDS;
 }
 
 void
@@ -223,8 +254,9 @@ hm_history_read(const HmStore *store, const HmHistoryRange *range, Snapshot snap
 {
 	Reading reading = {store, range, snapshot, .visit = visit, .arg = arg};
 	HmSideScan scan;
+	bool by_key;
 
-	reading.hashes = hashes_of_keys(store, range);
+	hash_keys(&reading);
 	reading.defaults = hm_history_defaults(store, snapshot);
 	reading.per_block =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge block", ALLOCSET_DEFAULT_SIZES);
@@ -232,10 +264,22 @@ hm_history_read(const HmStore *store, const HmHistoryRange *range, Snapshot snap
 	scan_instants(&scan, store->relid, range->after, HM_INSTANT_OWN, snapshot);
 	read_blocks(&reading, &scan, HM_INSTANT_NONE);
 
-	if (has_blocks_under_xids(&reading))
-		read_commits(&reading);
-	if (range->until == HM_INSTANT_OWN && TransactionIdIsValid(GetTopTransactionIdIfAny()))
-		read_transaction(&reading, hm_own_full_xid(), HM_INSTANT_OWN);
+	/* This transaction's own writes are not in the log, and may be many. */
+	by_key = range->key != NULL && (range->until == HM_INSTANT_OWN || !is_short(&reading));
+	if (has_tag(&reading, UNDER_XID))
+	{
+		if (by_key)
+			read_keys_under_xids(&reading);
+		else
+			read_each_transaction(&reading, UNDER_XID);
+	}
+	if (has_tag(&reading, OF_ONE_KEY))
+	{
+		if (by_key)
+			read_keys_by_hash(&reading);
+		else
+			read_each_transaction(&reading, OF_ONE_KEY);
+	}
 	MemoryContextDelete(reading.per_block);
 	pfree(reading.hashes);
 }
@@ -257,190 +301,4 @@ hm_history_defaults(const HmStore *store, Snapshot snapshot)
 	}
 	hm_side_end(&scan);
 	return defaults;
-}
-
-/* Compute the current block's filter from its events, with as many words as the stored one. */
-static bytea *
-filter_of_events(const HmStore *store, const HmSideScan *scan, HmPayloadReader events)
-{
-	uint32 nwords =
-		Max(VARSIZE_ANY_EXHDR(DatumGetByteaPP(scan->values[HISTORY_FILTER])) / sizeof(uint64), 1);
-	uint64 *filter = palloc0(nwords * sizeof(uint64));
-
-	while (DatumGetInt64(scan->values[HISTORY_LAST_INSTANT]) != DEFAULTS &&
-		   hm_payload_has_more(&events))
-	{
-		Datum key[INDEX_MAX_KEYS];
-		HmEvent event;
-
-		hm_event_get(&events, store, &event);
-		hm_event_key(store, &event, key);
-		hm_filter_add(filter, nwords, hm_key_hash(store->key, key));
-	}
-	return pack_filter(filter, nwords);
-}
-
-/* Is the current block's filter or stamp out of date?  If so and 'mend' is set, replace it. */
-static bool
-rehash_block(const HmStore *store, HmSideScan *scan, bool mend)
-{
-	Datum values[HISTORY_COLUMNS];
-	HmPayloadReader events;
-	StringInfoData payload;
-
-	memcpy(values, scan->values, sizeof(values));
-	hm_payload_open(&events, scan->values[HISTORY_PAYLOAD], store, store->key_stamp);
-	values[HISTORY_FILTER] = PointerGetDatum(filter_of_events(store, scan, events));
-	if (datum_image_eq(values[HISTORY_FILTER], scan->values[HISTORY_FILTER], false, -1) &&
-		hm_payload_has_stamp(PointerGetDatum(events.data), store, store->key_stamp))
-		return false;
-
-	if (mend)
-	{
-		initStringInfo(&payload);
-		hm_payload_start(&payload);
-		hm_payload_put(&payload, events.next, events.end - events.next);
-		values[HISTORY_PAYLOAD] = hm_payload_finish(&payload, store, store->key_stamp);
-		hm_side_insert(HM_HISTORY, values, NULL, hm_side_delete(scan, GetCurrentCommandId(true)));
-	}
-	return true;
-}
-
-bool
-hm_history_rehash(const HmStore *store, Snapshot snapshot, bool mend)
-{
-	MemoryContext per_block =
-		AllocSetContextCreate(CurrentMemoryContext, "hudimerge block", ALLOCSET_DEFAULT_SIZES);
-	HmSideScan scan;
-	bool found = false;
-
-	hm_side_scan(&scan, HM_HISTORY, snapshot, 1, (int64[]){store->relid});
-	while ((mend || !found) && hm_side_next(&scan))
-	{
-		MemoryContext caller = MemoryContextSwitchTo(per_block);
-
-		CHECK_FOR_INTERRUPTS();
-		found |= rehash_block(store, &scan, mend);
-		MemoryContextSwitchTo(caller);
-		MemoryContextReset(per_block);
-	}
-	hm_side_end(&scan);
-	MemoryContextDelete(per_block);
-	return found;
-}
-
-/*
- * If the current block has events of the key, replace it with one that has only the others.  Its
- * range of instants stays as it is.
- */
-static bool
-erase_in_block(const Reading *reading, HmSideScan *scan)
-{
-	const HmStore *store = reading->store;
-	Datum values[HISTORY_COLUMNS];
-	HmPayloadReader events;
-	StringInfoData kept;
-	bool found = false;
-	bool has_others = false;
-	CommandId cid;
-
-	if (DatumGetInt64(scan->values[HISTORY_LAST_INSTANT]) == DEFAULTS ||
-		!may_have_key(reading, scan))
-		return false;
-
-	hm_payload_open(&events, scan->values[HISTORY_PAYLOAD], store, store->key_stamp);
-	initStringInfo(&kept);
-	hm_payload_start(&kept);
-	while (hm_payload_has_more(&events))
-	{
-		char *start = events.next;
-		Datum key[INDEX_MAX_KEYS];
-		HmEvent event;
-
-		hm_event_get(&events, store, &event);
-		hm_event_key(store, &event, key);
-		if (hm_key_compare(store->key, key, reading->range->key) == 0)
-			found = true;
-		else
-		{
-			hm_payload_put(&kept, start, events.next - start);
-			has_others = true;
-		}
-	}
-	if (!found)
-		return false;
-
-	memcpy(values, scan->values, sizeof(values));
-	values[HISTORY_PAYLOAD] = hm_payload_finish(&kept, store, store->key_stamp);
-	hm_payload_open(&events, values[HISTORY_PAYLOAD], store, store->key_stamp);
-	values[HISTORY_FILTER] = PointerGetDatum(filter_of_events(store, scan, events));
-	cid = hm_side_delete(scan, GetCurrentCommandId(true));
-	if (has_others)
-		hm_side_insert(HM_HISTORY, values, NULL, cid);
-	return true;
-}
-
-bool
-hm_history_erase(const HmStore *store, const Datum *key)
-{
-	Reading reading = {store, &(HmHistoryRange){.key = key}, hm_latest_snapshot(),
-					   (uint64[]){hm_key_hash(store->key, key)}};
-	MemoryContext per_block =
-		AllocSetContextCreate(CurrentMemoryContext, "hudimerge block", ALLOCSET_DEFAULT_SIZES);
-	HmSideScan scan;
-	bool found = false;
-
-	hm_side_scan(&scan, HM_HISTORY, reading.snapshot, 1, (int64[]){store->relid});
-	while (hm_side_next(&scan))
-	{
-		MemoryContext caller = MemoryContextSwitchTo(per_block);
-
-		CHECK_FOR_INTERRUPTS();
-		found |= erase_in_block(&reading, &scan);
-		MemoryContextSwitchTo(caller);
-		MemoryContextReset(per_block);
-	}
-	hm_side_end(&scan);
-	MemoryContextDelete(per_block);
-	UnregisterSnapshot(reading.snapshot);
-	return found;
-}
-
-bool
-hm_history_has_blocks_until(Oid relid, HmInstant until, Snapshot snapshot)
-{
-	HmSideScan scan;
-	bool found;
-
-	scan_instants(&scan, relid, HM_INSTANT_NONE, until, snapshot);
-	found = hm_side_next(&scan);
-	hm_side_end(&scan);
-	return found;
-}
-
-void
-hm_history_delete_until(Oid relid, HmInstant until, Snapshot snapshot)
-{
-	HmSideScan scan;
-
-	scan_instants(&scan, relid, HM_INSTANT_NONE, until, snapshot);
-	hm_side_delete_all(&scan, GetCurrentCommandId(true));
-}
-
-void
-hm_history_delete_transaction(Oid relid, int64 xid, Snapshot snapshot)
-{
-	HmSideScan scan;
-
-	scan_tag(&scan, relid, UNDER_XID, xid, snapshot);
-	hm_side_delete_all(&scan, GetCurrentCommandId(true));
-}
-
-void
-hm_history_forget(Oid relid)
-{
-	HmSideScan scan;
-
-	hm_side_scan(&scan, HM_HISTORY, SnapshotSelf, 1, (int64[]){relid});
-	hm_side_delete_all(&scan, GetCurrentCommandId(true));
 }

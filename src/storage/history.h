@@ -3,8 +3,8 @@
  *	  The "history" side table: a table's events, in blocks that are found by instant.
  *
  * The events of a transaction that had no instant yet are in blocks under its id, and its commit's
- * row in the history log leads to them.  One event may be stored twice, if two transactions folded
- * its record.
+ * row in the history log leads to them.  Such a block that is about one key is also found by the
+ * key.  One event may be stored twice, if two transactions folded its record.
  */
 #ifndef HM_HISTORY_H
 #define HM_HISTORY_H

@@ -65,7 +65,7 @@ add_row(const HmStore *store, HmInstant first, HmInstant last, const uint64 *fil
 	Datum values[HISTORY_COLUMNS];
 	values[HISTORY_RELID] = Int64GetDatum(store->relid);
 	values[HISTORY_LAST_INSTANT] = Int64GetDatum(last);
-	values[HISTORY_XID] = Int64GetDatum(last == UNDER_XID ? hm_own_full_xid() : 0);
+	values[HISTORY_XID] = Int64GetDatum(is_under_xid(last) ? hm_own_full_xid() : 0);
 	values[HISTORY_FIRST_INSTANT] = Int64GetDatum(first);
 	values[HISTORY_FILTER] = PointerGetDatum(packed_filter);
 	values[HISTORY_PAYLOAD] = hm_payload_finish(payload, store, store->key_stamp);
@@ -81,6 +81,7 @@ static int
 write_block(HmHistoryWriter *writer, const Buffered *events, int available, StringInfo payload)
 {
 	bool own = events[0].instant == HM_INSTANT_OWN;
+	bool has_one_hash = true;
 	uint32 nwords;
 	uint64 *filter;
 	int count;
@@ -95,9 +96,16 @@ write_block(HmHistoryWriter *writer, const Buffered *events, int available, Stri
 	nwords = hm_filter_size(count);
 	filter = palloc0(nwords * sizeof(uint64));
 	for (int i = 0; i < count; i++)
+	{
 		hm_filter_add(filter, nwords, events[i].hash);
-	add_row(writer->store, own ? UNDER_XID : events[0].instant,
-			own ? UNDER_XID : events[count - 1].instant, filter, nwords, payload, writer->cid);
+		has_one_hash &= events[i].hash == events[0].hash;
+	}
+	if (own && has_one_hash && hm_side_exists(HM_HISTORY_BY_KEY))
+		add_row(writer->store, key_tag(writer->store->relid, events[0].hash), OF_ONE_KEY, filter,
+				nwords, payload, writer->cid);
+	else
+		add_row(writer->store, own ? UNDER_XID : events[0].instant,
+				own ? UNDER_XID : events[count - 1].instant, filter, nwords, payload, writer->cid);
 	pfree(filter);
 	return count;
 }

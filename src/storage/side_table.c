@@ -43,6 +43,7 @@ static const struct
 	[HM_HISTORY_LOG_BY_XID] = {"moments", 3, 1},
 	[HM_FLOORS] = {"floors", 0, 2},
 	[HM_UNLOGGED_FLOORS] = {"unlogged_floors", 0, 2},
+	[HM_HISTORY_BY_KEY] = {"history", 3, 1},
 	[HM_REJECTIONS] = {"rejections", 0, 2},
 };
 
@@ -118,6 +119,10 @@ hm_side_exists(HmSideTable side_table)
 {
 	if (!hm_side_tables_exist())
 		return false;
+
+	/* That index is as new as the floors. */
+	if (side_table == HM_HISTORY_BY_KEY)
+		side_table = HM_FLOORS;
 
 	/* No invalidation says that the update has made it. */
 	if (!OidIsValid(heap_oids[side_table]))

@@ -35,6 +35,7 @@ typedef enum HmSideTable
 	/* Release 1.0 has none of these: see hm_side_exists(). */
 	HM_FLOORS,
 	HM_UNLOGGED_FLOORS,
+	HM_HISTORY_BY_KEY, /* the history through its second index */
 	HM_REJECTIONS
 } HmSideTable;
 

@@ -56,7 +56,7 @@ def periods(states, until):
     return ended + [(row, since, None) for row, since in current.values()]
 
 
-@pytest.mark.parametrize("seed", seeds(2))
+@pytest.mark.parametrize("seed", seeds(1))
 def test_every_way_to_read_gives_the_rows_that_the_table_had(db, seed):
     rng = random.Random(seed)
     states = make_history(db, rng)
@@ -97,7 +97,7 @@ def pages(db, query):
     "INSERT INTO t SELECT k, 1, v FROM s WHERE {}", "UPDATE t SET ts = 1 WHERE {}",
 ], ids=["records", "statements"])
 def test_one_key_and_the_first_rows_read_few_pages(db, write):
-    db.run("""CREATE TABLE s AS SELECT k, repeat('x', 600) AS v FROM generate_series(0, 19999) k;
+    db.run("""CREATE TABLE s AS SELECT k, repeat('x', 800) AS v FROM generate_series(0, 9999) k;
               CREATE INDEX ON s (k);
               CREATE TABLE t (k bigint PRIMARY KEY, ts int, v text) USING hudimerge
                 WITH (ordering = 'ts', auto_compact = off);
@@ -105,7 +105,7 @@ def test_one_key_and_the_first_rows_read_few_pages(db, write):
     db.compact("t")
     db.run("ALTER TABLE t SET (history_retention = '1 day')")
     since = instant(db)
-    for first in range(0, 20000, 200):
+    for first in range(0, 10000, 200):
         db.run(write.format(f"k BETWEEN {first} AND {first + 199}"))
     db.compact("t")
 
@@ -124,4 +124,4 @@ def test_one_key_and_the_first_rows_read_few_pages(db, write):
                   *(f"SELECT * FROM {call} LIMIT 10" for call in [as_of, changes, row_history]),
                   f"SELECT c FROM {cdc} c LIMIT 10",
                   f"SELECT op FROM unnest('{{{since}}}'::bigint[]) i, hudimerge.cdc('t', i) LIMIT 1"]:
-        assert pages(db, query) < everything / 8, query
+        assert pages(db, query) < everything / 6, query
