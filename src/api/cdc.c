@@ -41,7 +41,8 @@ enum
 	HALF_COLUMNS
 };
 
-/* A row that a policy hides counts as none, so that a replay gives the table as the user sees it. */
+/* A row that a policy hides counts as none, so that a replay gives the table as the user sees it.
+ */
 typedef struct ShownChange
 {
 	HmInstant instant;
@@ -73,10 +74,10 @@ typedef struct Reading
 static void
 add_change(Reading *reading, const ShownChange *change)
 {
-	Datum values[CDC_COLUMNS] = {[CDC_BEFORE] = change->before.value,
-								 [CDC_AFTER] = change->after.value};
-	bool isnull[CDC_COLUMNS] = {[CDC_BEFORE] = change->before.isnull,
-								[CDC_AFTER] = change->after.isnull};
+	Datum values[CDC_COLUMNS] = {
+		[CDC_BEFORE] = change->before.value, [CDC_AFTER] = change->after.value};
+	bool isnull[CDC_COLUMNS] = {
+		[CDC_BEFORE] = change->before.isnull, [CDC_AFTER] = change->after.isnull};
 
 	values[CDC_INSTANT] = Int64GetDatum(change->instant + reading->offset);
 	values[CDC_NUMBER] = Int64GetDatum(reading->count++);
@@ -204,8 +205,9 @@ read_pass(Reading *reading)
 	reading->sort =
 		hm_sort_begin(hm_sort_desc(NULL, CDC_COLUMNS, cdc_types), CDC_OP, false, work_mem);
 	if (reading->global_key != NULL)
-		reading->halves = hm_key_sort_begin(reading->global_key, HALF_COLUMNS,
-											(Oid[]){INT8OID, JSONBOID, JSONBOID}, 1, false, work_mem);
+		reading->halves =
+			hm_key_sort_begin(reading->global_key, HALF_COLUMNS,
+							  (Oid[]){INT8OID, JSONBOID, JSONBOID}, 1, false, work_mem);
 	foreach (cell, reading->call->span.leaves)
 	{
 		MemoryContextSwitchTo(per_leaf);

@@ -101,9 +101,8 @@ check_columns(HistoryState *state)
 	{
 		AttrNumber column = state->columns[i];
 
-		if (column > result->natts ||
-			(column > 0 &&
-			 TupleDescAttr(result, column - 1)->atttypid != TupleDescAttr(wanted, i)->atttypid))
+		if (column > result->natts || (column > 0 && TupleDescAttr(result, column - 1)->atttypid !=
+														 TupleDescAttr(wanted, i)->atttypid))
 			ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
 							errmsg("column %d of table \"%s\" has been dropped or retyped", column,
 								   RelationGetRelationName(state->call->span.rel))));
@@ -270,8 +269,8 @@ begin(CustomScanState *node, EState *estate, int flags)
 		state->columns[foreach_current_index(cell)] = column;
 		state->last_column = Max(state->last_column, column);
 	}
-	state->kept_row = ExecInitExtraTupleSlot(
-		estate, node->ss.ss_ScanTupleSlot->tts_tupleDescriptor, &TTSOpsMinimalTuple);
+	state->kept_row = ExecInitExtraTupleSlot(estate, node->ss.ss_ScanTupleSlot->tts_tupleDescriptor,
+											 &TTSOpsMinimalTuple);
 	state->can_go_backward = (flags & EXEC_FLAG_BACKWARD) != 0;
 	if (state->can_go_backward)
 		start_keeping(state);

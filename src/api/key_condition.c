@@ -84,11 +84,11 @@ match_clause(Expr *clause, bool in_first_column, Equality *equality)
 	{
 		OpExpr *comparison = (OpExpr *) clause;
 
-		*equality = (Equality){.operator = comparison->opno, .collation = comparison->inputcollid};
+		*equality = (Equality){.operator= comparison->opno, .collation = comparison->inputcollid};
 		args = comparison->args;
 		if (contain_var_clause(lsecond(args)))
 		{
-			equality->operator = get_commutator(comparison->opno);
+			equality->operator= get_commutator(comparison->opno);
 			args = list_make2(lsecond(args), linitial(args));
 		}
 	}
@@ -97,7 +97,7 @@ match_clause(Expr *clause, bool in_first_column, Equality *equality)
 		ScalarArrayOpExpr *comparison = (ScalarArrayOpExpr *) clause;
 
 		*equality = (Equality){
-			.operator = comparison->opno, .collation = comparison->inputcollid, .is_list = true};
+			.operator= comparison->opno, .collation = comparison->inputcollid, .is_list = true};
 		args = comparison->args;
 	}
 	else
@@ -134,7 +134,7 @@ can_search_by(const Equality *equality, Form_pg_attribute column)
 		(equality->collation != column->attcollation &&
 		 !(is_deterministic(equality->collation) && is_deterministic(column->attcollation))))
 		return false;
-	op_input_types(equality->operator, &left, &right);
+	op_input_types(equality->operator, & left, &right);
 	if (left != type->btree_opintype)
 		return false;
 	if (IsPolymorphicType(left) || left == RECORDOID)
@@ -200,10 +200,11 @@ arguments_for_key(Relation table, List *equalities, double *nkeys)
 		arguments = lappend(arguments, copyObject(equality->value));
 		*nkeys *= count_values(equality);
 	}
-	return lcons(makeConst(OIDVECTOROID, -1, InvalidOid, -1,
-						   PointerGetDatum(buildoidvector((Oid *) about, rule->nkeys * ABOUT_ITEMS)),
-						   false, false),
-				 arguments);
+	return lcons(
+		makeConst(OIDVECTOROID, -1, InvalidOid, -1,
+				  PointerGetDatum(buildoidvector((Oid *) about, rule->nkeys * ABOUT_ITEMS)), false,
+				  false),
+		arguments);
 }
 
 List *
@@ -272,7 +273,7 @@ read_values(Condition *condition, Datum argument, Oid type, bool is_list)
 	if (is_list)
 		deconstruct_array(DatumGetArrayTypeP(argument), type, length, by_value, alignment, &values,
 						  &isnull, &count);
-	op_input_types(condition->operator, &left, &right);
+	op_input_types(condition->operator, & left, &right);
 	condition->values = palloc(count * sizeof(Datum));
 	for (int i = 0; i < count; i++)
 	{

@@ -42,8 +42,9 @@ begin_pass(HmPeriods *periods)
 {
 	HmHistoryRange range = periods->range;
 
-	if (periods->pass_records > 0 && !hm_narrow_to_pass(RelationGetRelid(periods->rel), &range, true,
-														&periods->pass_records, periods->snapshot))
+	if (periods->pass_records > 0 &&
+		!hm_narrow_to_pass(RelationGetRelid(periods->rel), &range, true, &periods->pass_records,
+						   periods->snapshot))
 		periods->pass_records = 0;
 	periods->returned_after = periods->pass_after;
 	periods->pass_after = range.after;

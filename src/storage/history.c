@@ -52,7 +52,8 @@ with_every_column(const Reading *reading, HeapTuple row)
 static int
 compare_hashes(const void *a, const void *b)
 {
-	return (*(const uint64 *) a > *(const uint64 *) b) - (*(const uint64 *) a < *(const uint64 *) b);
+	return (*(const uint64 *) a > *(const uint64 *) b) -
+		   (*(const uint64 *) a < *(const uint64 *) b);
 }
 
 static void
@@ -110,7 +111,8 @@ read_block(const Reading *reading, const HmSideScan *scan, HmInstant own_instant
 
 	if (DatumGetInt64(scan->values[HISTORY_RELID]) != reading->store->relid ||
 		DatumGetInt64(scan->values[HISTORY_FIRST_INSTANT]) > reading->range->until ||
-		(reading->range->key != NULL && !may_have_key(reading->store, scan, reading->hashes, reading->nhashes)))
+		(reading->range->key != NULL &&
+		 !may_have_key(reading->store, scan, reading->hashes, reading->nhashes)))
 		return;
 	if (own_instant == HM_INSTANT_NONE &&
 		is_under_xid(DatumGetInt64(scan->values[HISTORY_LAST_INSTANT])))
