@@ -18,6 +18,7 @@
 #include "table/cache.h"
 #include "table/commands.h"
 #include "write/batch.h"
+#include "write/writer.h"
 
 static ExecutorStart_hook_type next_start = NULL;
 static ExecutorRun_hook_type next_run = NULL;
@@ -46,10 +47,6 @@ flush_for(QueryDesc *query)
 									query->snapshot->curcid);
 }
 
-/*
- * If a target's only CHECK is the rule constraint, give the executor an empty expression for it.
- * It is always true, yet parsing it anew costs a twentieth of a single-row statement.
- */
 static void
 skip_rule_constraints(EState *estate)
 {
@@ -57,13 +54,10 @@ skip_rule_constraints(EState *estate)
 
 	foreach (cell, estate->es_opened_result_relations)
 	{
-		ResultRelInfo *result = lfirst(cell);
-		Relation rel = result->ri_RelationDesc;
+		Relation rel = ((ResultRelInfo *) lfirst(cell))->ri_RelationDesc;
 
-		if (hm_is_table(rel) && rel->rd_rel->relchecks == 1 && hm_has_rule_constraint(rel) &&
-			hm_table_has_key(hm_table_get(rel)))
-			result->ri_CheckConstraintExprs =
-				MemoryContextAllocZero(estate->es_query_cxt, sizeof(ExprState *));
+		if (hm_is_table(rel) && hm_table_has_key(hm_table_get(rel)))
+			hm_skip_rule_constraint(lfirst(cell), estate);
 	}
 }
 

@@ -16,6 +16,7 @@
 #include "utils/snapmgr.h"
 #include "utils/typcache.h"
 
+#include "rule/constraint_read.h"
 #include "storage/side_table.h"
 #include "table/cache.h"
 #include "table/key_index.h"
@@ -46,6 +47,16 @@ keep_constraint_triggers(TriggerDesc *triggers)
 	}
 }
 
+void
+hm_skip_rule_constraint(ResultRelInfo *result, EState *estate)
+{
+	Relation rel = result->ri_RelationDesc;
+
+	if (rel->rd_rel->relchecks == 1 && hm_has_rule_constraint(rel))
+		result->ri_CheckConstraintExprs =
+			MemoryContextAllocZero(estate->es_query_cxt, sizeof(ExprState *));
+}
+
 /* On first use, lock the table for writing, open its indexes and make the executor state. */
 static void
 prepare(HmWriter *writer)
@@ -65,6 +76,7 @@ prepare(HmWriter *writer)
 	writer->result = result = makeNode(ResultRelInfo);
 	InitResultRelInfo(result, writer->rel, 0, NULL, 0);
 	keep_constraint_triggers(result->ri_TrigDesc);
+	hm_skip_rule_constraint(result, writer->estate);
 	writer->slot =
 		ExecInitExtraTupleSlot(writer->estate, RelationGetDescr(writer->rel), &TTSOpsHeapTuple);
 

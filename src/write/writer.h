@@ -67,6 +67,12 @@ extern bool hm_writer_delete(HmWriter *writer, ItemPointer old, CommandId cid);
 
 extern void hm_writer_end(HmWriter *writer);
 
+/*
+ * If a table's only CHECK is the rule constraint, give the executor an empty expression for it.
+ * It is always true, yet parsing it anew costs a twentieth of a single-row statement.
+ */
+extern void hm_skip_rule_constraint(ResultRelInfo *result, EState *estate);
+
 /* Lock this very version, and no later one. */
 extern TM_Result hm_lock_version(Relation rel, ItemPointer tid, CommandId cid, LockTupleMode mode,
 								 LockWaitPolicy wait);
