@@ -9,9 +9,12 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
+#include "utils/uuid.h"
 
 #include "stream/value_type.h"
 #include "util/attempt.h"
+
+#define UUID_FORM "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx"
 
 HmValueType *
 hm_value_type_create(const char *column, Oid declared, int32 typmod)
@@ -45,10 +48,33 @@ hm_value_type_create(const char *column, Oid declared, int32 typmod)
 	return type;
 }
 
+/* A UUID in its usual form, or else NULL.  uuid_in() would take a sixth of a message's time. */
+static pg_uuid_t *
+read_uuid(HmChars text)
+{
+	char digits[2 * UUID_LEN];
+	int ndigits = 0;
+	pg_uuid_t *uuid;
+
+	if (text.length != (int) sizeof(UUID_FORM) - 1)
+		return NULL;
+	for (int i = 0; i < text.length; i++)
+	{
+		if (UUID_FORM[i] == '-' ? text.data[i] != '-' : !isxdigit((unsigned char) text.data[i]))
+			return NULL;
+		if (UUID_FORM[i] != '-')
+			digits[ndigits++] = text.data[i];
+	}
+	uuid = palloc(sizeof(pg_uuid_t));
+	hex_decode(digits, sizeof(digits), (char *) uuid->data);
+	return uuid;
+}
+
 Datum
 hm_value_of_text(HmValueType *type, HmChars text)
 {
 	int64 number;
+	pg_uuid_t *uuid;
 
 	/* The commonest types need no terminated copy. */
 	if (type->oid == TEXTOID)
@@ -57,6 +83,8 @@ hm_value_of_text(HmValueType *type, HmChars text)
 		return Int64GetDatum(number);
 	if (type->oid == INT4OID && hm_chars_to_int64(text, &number) && number == (int32) number)
 		return Int32GetDatum((int32) number);
+	if (type->oid == UUIDOID && (uuid = read_uuid(text)) != NULL)
+		return UUIDPGetDatum(uuid);
 
 	return InputFunctionCall(&type->input, hm_chars_to_cstring(text), type->input_parameter,
 							 type->typmod);
