@@ -41,7 +41,8 @@ def history(draw, moves_leave_out):
                                change("c", lsn, sent or rows[other])])
         else:
             rows[key] = {**row, "body": rows[key]["body"]} if unchanged else row
-            statements.append([change("u", lsn, {**row, "body": PLACEHOLDER} if unchanged else row)])
+            sent = {**row, "body": PLACEHOLDER} if unchanged else row
+            statements.append([change("u", lsn, sent)])
     return [tuple(row.values()) for _, row in sorted(rows.items())], statements
 
 

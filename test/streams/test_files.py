@@ -81,8 +81,9 @@ def test_a_file_is_loaded(db, load, form):
 def test_lines_of_any_length_keep_their_order(db, load):
     db.run("CREATE TABLE customers (id int PRIMARY KEY, name text) USING hudimerge")
     names = [str(i).ljust(i * 7919 % 1700) for i in range(3000)]
-    result = load("\n".join(lines(change("u", None, {"id": i // 10, "name": name}, None, "customers")
-                                  for i, name in enumerate(names))))
+    updates = [change("u", None, {"id": i // 10, "name": name}, table="customers")
+               for i, name in enumerate(names)]
+    result = load("\n".join(lines(updates)))
     assert result.stderr == ""
     assert db.rows("SELECT name FROM customers ORDER BY id") == [(name,) for name in names[9::10]]
 
