@@ -18,7 +18,8 @@ COLUMNS = {
     "gone": "boolean", "flag": "varchar(1)", "day": "date", "doc": "json", "tags": "text[]",
     "omits": "text[]", "two words": "int", "a,b": "int", 'say "hi"': "int", "x:y": "int",
     "desc": "int", "Žlutý": "int", "n" * 63: "int", "_event_lsn": "bigint", "_event_pos": "int",
-    "_event_bin_file": "text", "_change_operation_type": "text",
+    "_event_bin_file": "text", "_change_operation_type": "text", "p;q": "int",
+    "email": "text NOT NULL UNIQUE",
 }
 INTEGER_COLUMNS = [name for name, kind in COLUMNS.items() if kind in ("int", "bigint")]
 MERGES = ["sum", "min", "max", "first", "last"]
@@ -34,10 +35,18 @@ VALUES = {
     "on_stale_update": ["apply", "skip", "error"],
     "delete_column": ["gone", "op", "flag", "seq", "day", "tags"],
     "delete_value": ["d", "true", "1.55", "2020-01-01", '{a,"b c"}'],
-    "partial_update": ["none", "ignore_nulls", "IGNORE_DEFAULTS", "fill_unavailable"],
+    "partial_update": ["none", "ignore_nulls", "IGNORE_DEFAULTS", "fill_unavailable",
+                       "ignore_unlisted"],
     "unavailable_value": ["", "$1 ~=", "it's"],
     "missing_column": ["omits"],
     "column_merge": ["seq: sum", 'tags:union, "x:y" : max', '"say ""hi""": first'],
+    "column_groups": ["seq: op", 'day: doc, tags; "p;q" : "x:y", "a,b";', "doc: flag"],
+    "insert_only": ["doc", 'flag, "a,b"', "two words"],
+    "merge_key": ["email", "id", "email, ts"],
+    "global_key": ["off", "on"],
+    "report": ["record", "OUTCOME"],
+    "upsert_needs": ["update", "insert"],
+    "max_future": ["1 hour", "0"],
     "merge_function": ["newer", "public.newer", '"newer"', "pg_catalog.array_cat"],
     "payload": ["AWSDmsAvroPayload", "FirstValueAvroPayload", "MySqlDebeziumAvroPayload",
                 "org.apache.hudi.common.model.debezium.PostgresDebeziumAvroPayload"],
@@ -54,6 +63,8 @@ SPECIFICATIONS = [
     "v1 column_merge=$2:sum,$3:max table_type=cow", "v1 compact_after=$5 compact_after_records=9",
     "v1 merge_function=$6", "v1 payload=AWSDmsAvroPayload delete_column~$3 delete_value~$4",
     "v1 unavailable_value=$4 missing_column=$7 partial_update=fill_unavailable",
+    "v1 column_groups=$1:orders,$3,$2:orders,$7", "v1 insert_only=$2,$3 report=outcome",
+    "v1 merge_key=$1 upsert_needs=insert", "v1 ordering=$1 max_future=$5",
 ]
 ARGUMENTS = [
     "ts", "seq", "op", "'d'::text", "'1 day'::interval",
@@ -61,7 +72,7 @@ ARGUMENTS = [
 ]
 OTHER_ARGUMENTS = ["NULL::text", "1", "t", "tableoid", "ts + 1", "'0'::regprocedure", "doc", "'x'"]
 FRAGMENTS = [
-    *',:"\' \t\n.$=~\\*-09', '""', ", ", " desc", "%s", "%n", "é", "😀", "\x7f", "$0", "$8", "$-1",
+    *',:;"\' \t\n.$=~\\*-09', '""', ", ", " desc", "%s", "%n", "é", "😀", "\x7f", "$0", "$8", "$-1",
     "9" * 30, "x" * 300, "é" * 40, ",ts" * 40,
 ]
 
@@ -157,7 +168,7 @@ def test_table_options(target, seed):
     target.check_both_happened()
     assert target.db.rows(
         "SELECT attname FROM pg_attribute WHERE attrelid = 't'::regclass AND attnum > 0 "
-        "AND attnotnull") == [("id",)]
+        "AND attnotnull ORDER BY 1") == [("email",), ("id",)]
 
 
 @pytest.mark.parametrize("seed", seeds(2))
@@ -224,3 +235,26 @@ def test_well_formed_lists_mean_what_they_say(target, seed):
             shown(name) + way.lower().replace(" asc", "") for name, way in ordering), written
         assert options["column_merge"] == ", ".join(
             f"{shown(name)}: {how}" for name, how in merges), written
+
+
+@pytest.mark.parametrize("seed", seeds(1))
+def test_well_formed_groups_mean_what_they_say(target, seed):
+    rng = random.Random(seed)
+
+    def written(name):
+        space = rng.choice(["", "", " ", "\t", "\n"])
+        return space + (quoted(name) if ";" in name else spelling(rng, name)) + space
+
+    def shown(name):
+        return quoted(name) if set(name) & set(' ,:;"') else name
+
+    for _ in range(steps(200) // 4):
+        names, groups = rng.sample(INTEGER_COLUMNS, rng.randint(2, len(INTEGER_COLUMNS))), []
+        while len(names) > 1:
+            groups.append([names.pop() for _ in range(rng.randint(2, min(4, len(names))))])
+        text = ";".join(written(first) + ":" + ",".join(map(written, others))
+                        for first, *others in groups) + rng.choice(["", ";", "; "])
+
+        target.db.run(f"ALTER TABLE t SET (column_groups = {literal(text)})")
+        assert target.options()["column_groups"] == "; ".join(
+            shown(first) + ": " + ", ".join(map(shown, others)) for first, *others in groups), text

@@ -12,24 +12,26 @@ from support.session import assert_same_rows, literal, values
 
 def send(db, scenario, records, way):
     """Send records to t, and check that the command counts each of them."""
-    rows = scenario.tuples(record.row for record in records)
+    listed = scenario.prepare_to_send(db, records)
+    rows = scenario.tuples((record.row for record in records), listed)
+    columns = ", ".join(listed)
+    t = "t" if listed == scenario.columns else f"t ({columns})"
     if way == "single":
-        count = sum(db.run(f"INSERT INTO t VALUES {values([row])}").rowcount for row in rows)
+        count = sum(db.run(f"INSERT INTO {t} VALUES {values([row])}").rowcount for row in rows)
     elif way == "values":
-        count = db.run(f"INSERT INTO t VALUES {values(rows)}").rowcount
+        count = db.run(f"INSERT INTO {t} VALUES {values(rows)}").rowcount
     elif way == "returning":
-        query = f"INSERT INTO t VALUES {values(rows)} RETURNING {scenario.as_text('t')}"
+        query = f"INSERT INTO {t} VALUES {values(rows)} RETURNING {scenario.as_text('t', listed)}"
         count = len(returned := db.rows(query))
         unions = [c for c, how in scenario.rule.column_merge.items() if how == "union"]
-        assert unions or returned == rows
+        assert unions or scenario.reports_outcome or returned == rows
     elif way == "copy":
-        count = db.copy_in("t", rows).rowcount
+        count = db.copy_in(t, rows).rowcount
     else:
         # The long values arrive as pointers into a TOAST table that is then dropped.
         db.run(f"CREATE TEMP TABLE source ({scenario.definitions()}, n int)")
-        db.copy_in("source", [(*row, n) for n, row in enumerate(rows)])
-        columns = ", ".join(scenario.columns)
-        count = db.run(f"INSERT INTO t SELECT {columns} FROM source ORDER BY n").rowcount
+        db.copy_in(f"source ({columns}, n)", [(*row, n) for n, row in enumerate(rows)])
+        count = db.run(f"INSERT INTO {t} SELECT {columns} FROM source ORDER BY n").rowcount
         db.run("DROP TABLE source")
     assert count == len(rows)
 
@@ -188,7 +190,8 @@ class History:
         if numbers := self.may_upsert(client):
             rows = [r.row for r in self.scenario.records(self.rng.choice([2, 200]), numbers)]
             rows[-1][self.rng.choice(self.rule.key)] = None
-            statement = f"INSERT INTO t VALUES {values(self.scenario.tuples(rows))}"
+            statement = ("INSERT INTO t OVERRIDING SYSTEM VALUE "
+                         f"VALUES {values(self.scenario.tuples(rows))}")
             assert self.failure(client, statement) == "23502"
 
     # Statements that lock rows
@@ -214,7 +217,7 @@ class History:
         if (number := self.number_to_lock(client)) is None:
             return
         key, drawn = self.scenario.key(number), self.scenario.whole_row(number)
-        settable = [column for column in drawn if column not in self.rule.key]
+        settable = [c for c in drawn if c not in (*self.rule.key, *self.scenario.generated)]
         chosen = {c: drawn[c] for c in self.rng.sample(settable, min(2, len(settable)))}
         assignments = ", ".join(f"{c} = {literal(value)}" for c, value in chosen.items())
         old = self.seen_by(client).row(key)
@@ -230,13 +233,15 @@ class History:
         if old is None and "on_stale_update" in self.scenario.options:
             return  # whether a tombstone makes an insertion stale is not defined
         row = values(self.scenario.tuples([new]))
-        assignments = ", ".join(f"{c} = {literal(value)}" for c, value in new.items())
-        statement = self.rng.choice([
-            f"INSERT INTO t VALUES {row} ON CONFLICT ({self.scenario.key_list()}) "
-            f"DO UPDATE SET {assignments}",
-            f"MERGE INTO t USING (SELECT) s ON {self.scenario.key_is(new)} WHEN MATCHED THEN "
-            f"UPDATE SET {assignments} WHEN NOT MATCHED THEN INSERT VALUES {row}"])
-        self.write_row(client, statement, key, old, new)
+        chosen = {c: value for c, value in new.items() if c not in self.scenario.generated}
+        assignments = ", ".join(f"{c} = {literal(value)}" for c, value in chosen.items())
+        insertion = f"OVERRIDING SYSTEM VALUE VALUES {row}"
+        on_conflict = (f"INSERT INTO t {insertion} ON CONFLICT ({self.scenario.key_list()}) "
+                       f"DO UPDATE SET {assignments}")
+        merge = (f"MERGE INTO t USING (SELECT) s ON {self.scenario.key_is(new)} WHEN MATCHED THEN "
+                 f"UPDATE SET {assignments} WHEN NOT MATCHED THEN INSERT {insertion}")
+        statement = self.rng.choice([on_conflict] * self.scenario.has_unique_key + [merge])
+        self.write_row(client, statement, key, old, {**(old or new), **chosen})
 
     def change_key(self, client):
         numbers = {self.number_to_lock(client), self.number_to_lock(client)} - {None}

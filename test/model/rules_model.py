@@ -14,6 +14,7 @@ class Record:
     deletes: bool = False  # sent by delete_event(), whatever its columns say
     whole: bool = False  # written by UPDATE or the like, so nothing is missing
     added: set = field(default_factory=set)  # but for these columns, which came after it
+    unlisted: frozenset = frozenset()  # the INSERT left these out, and row has their defaults
 
 
 @dataclass
@@ -30,6 +31,8 @@ class Rule:
     missing_column: Optional[str] = None
     column_merge: dict = field(default_factory=dict)
     merge_function: Optional[Callable] = None
+    column_groups: dict = field(default_factory=dict)  # ordering column -> the group's others
+    insert_only: list = field(default_factory=list)
 
     def equal(self, column, a, b):
         if a is None or b is None:
@@ -69,6 +72,8 @@ class Rule:
         value = record.row[column]
         if self.missing_column and column in elements(record.row[self.missing_column]):
             return True
+        if self.partial_update == "ignore_unlisted":
+            return column in record.unlisted
         if self.partial_update == "ignore_nulls":
             return value is None
         if self.partial_update == "ignore_defaults":
@@ -87,7 +92,36 @@ class Rule:
             left = [] if self.is_delete(record) else left + [record]
         if not left:
             return None
-        return {column: self.merged_column(left, column) for column in self.types}
+        row = {column: self.merged_column(left, column) for column in self.types}
+        for column in self.column_groups:
+            row.update(self.merged_group(arrivals, left, column))
+        if self.insert_only:
+            row.update(self.kept_from(self.creator(arrivals).row))
+        return row
+
+    def merged_group(self, arrivals, left, column):
+        columns = [column, *self.column_groups[column]]
+        counts = {id(record) for record in left}
+        speakers = [r.row for r in arrivals if id(r) in counts and r.row[column] is not None]
+        updated = [record.row for record in left if record.whole]
+        if speakers:
+            source = max(reversed(speakers), key=lambda row: self.types[column].rank(row[column]))
+        else:
+            source = updated[0] if updated else self.defaults
+        return {each: source.get(each) for each in columns}
+
+    def creator(self, arrivals):
+        """The last record that gave the key a row when it had none."""
+        last = creator = None
+        for record in arrivals:
+            had_row = last is not None and not self.is_delete(last)
+            last = self.line_up([last, record])[-1] if last else record
+            if not had_row and not self.is_delete(last):
+                creator = record
+        return creator
+
+    def kept_from(self, row):
+        return {column: row[column] for column in self.insert_only}
 
     def merged_column(self, left, column):
         if column in self.column_merge:
@@ -102,7 +136,10 @@ class Rule:
     def custom_step(self, stored, record):
         if self.is_delete(record):
             return None
-        return record.row if stored is None else self.merge_function(stored, record.row)
+        if stored is None:
+            return record.row
+        row = self.merge_function(stored, record.row)
+        return row and {**row, **self.kept_from(stored)}
 
 
 def elements(array):

@@ -33,6 +33,10 @@ def scramble(stored, incoming):
 
 
 class Scenario:
+    generated = ()  # the columns that no statement may set
+    has_unique_key = True
+    reports_outcome = False
+
     def __init__(self, rng, mode=None):
         self.rng = rng
         self.options = {}  # the rule, as SQL gives it
@@ -48,6 +52,7 @@ class Scenario:
             self.choose_line()
             self.choose_partial_update()
             self.choose_column_merge()
+        self.choose_more()
         self.choose_deletes()
         self.columns = rng.sample(list(self.rule.types), len(self.rule.types))
         self.rule.types = {column: self.rule.types[column] for column in self.columns}
@@ -103,10 +108,14 @@ class Scenario:
             merges[self.add(f"m{i}", types.MERGEABLE[how])] = how
         self.options["column_merge"] = ", ".join(f"{c}: {how}" for c, how in merges.items())
 
+    def choose_more(self):
+        """For subclasses."""
+
     def choose_deletes(self):
         rng, rule = self.rng, self.rule
         self.allows_deletes = not (
-            rule.column_merge if rule.mode == "event_time" else rule.on_tie == "first")
+            rule.column_merge or rule.column_groups if rule.mode == "event_time"
+            else rule.on_tie == "first")
         if not self.allows_deletes:
             return
         if rng.random() < 0.4:
@@ -190,22 +199,30 @@ class Scenario:
 
     # SQL
 
-    def definitions(self):
+    def definitions(self, constraints=(), columns=None):
         defaults = {c: f" DEFAULT {literal(value)}" for c, value in self.rule.defaults.items()}
-        return ", ".join(f"{column} {sql_type.declaration}{defaults.get(column, '')}"
-                         for column, sql_type in self.rule.types.items())
+        return ", ".join(
+            f"{c} {self.rule.types[c].declaration}{defaults.get(c, '')}"
+            f"{dict(constraints).get(c, '')}" for c in columns or self.rule.types)
 
     def key_list(self):
         return ", ".join(self.rule.key)
+
+    def table_elements(self):
+        return f"{self.definitions()}, PRIMARY KEY ({self.key_list()})"
 
     def create_table(self, name, table_type, auto_compact="off", partitions=0):
         options = {**self.options, "table_type": table_type, "auto_compact": auto_compact}
         partitioning = f"PARTITION BY HASH ({self.key_list()}) " * bool(partitions)
         return "; ".join([
-            f"CREATE TABLE {name} ({self.definitions()}, PRIMARY KEY ({self.key_list()})) "
+            f"CREATE TABLE {name} ({self.table_elements()}) "
             f"{partitioning}USING hudimerge {with_clause(options)}",
             *(f"CREATE TABLE {name}_{n} PARTITION OF {name} "
               f"FOR VALUES WITH (MODULUS {partitions}, REMAINDER {n})" for n in range(partitions))])
+
+    def prepare_to_send(self, db, records):
+        """Return the columns that a statement with these records lists."""
+        return [c for c in self.columns if c not in {*records[0].unlisted, *self.generated}]
 
     def staging_options(self, **more):
         options = {**self.options, "primary_key": self.key_list(), **more}

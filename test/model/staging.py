@@ -8,9 +8,9 @@ from support.session import assert_same_rows
 class Staging:
     """The table staging, whose column n gives arrival order."""
 
-    def __init__(self, db, seed, mode=None):
+    def __init__(self, db, seed, mode=None, make_scenario=Scenario):
         self.db, self.rng = db, random.Random(seed)
-        self.scenario = Scenario(self.rng, mode)
+        self.scenario = make_scenario(self.rng, mode)
         self.rule = self.scenario.rule
         # Either the rows lie in arrival order, or the options must name the column.
         self.arrival = {"arrival": "n"} if self.rng.random() < 0.5 else {}

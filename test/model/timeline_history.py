@@ -56,7 +56,11 @@ class TimelineHistory(History):
         super().arrive(changes)
         records = self.note_commit()
         # A statement's row is one to three of the changes.
-        assert sum(isinstance(change, Record) for change in changes) <= records <= len(changes)
+        assert sum(isinstance(change, Record) for change in changes) <= records
+        assert records <= self.most_records(changes)
+
+    def most_records(self, changes):
+        return len(changes)
 
     def begin(self, client, **how):
         if not client.is_open:
@@ -130,12 +134,15 @@ class TimelineHistory(History):
             return Contents(self.rule)
         self.replace_contents("truncate", replace)
 
+    def count_restored(self, old, new):
+        return len(self.past.differing(old, new))
+
     def restore_to(self, position):
         def replace(contents):
             names = [literal(name) for name, pinned in self.pins.items() if pinned == position]
             instant = self.rng.choice([self.timeline_reads.spell(position), *names])
             count = self.db.value(f"SELECT hudimerge.restore('t', {instant})")
-            assert count == len(self.past.differing(contents, self.past.contents(position)))
+            assert count == self.count_restored(contents, self.past.contents(position))
             return self.past.contents(position).copy()
         self.replace_contents("restore", replace)
         # Late records show whether the tombstones and column versions came back.

@@ -100,7 +100,9 @@ class TimelineReads:
             return []
         if self.rule.partial_update != "none" or self.rule.missing_column:
             return [*self.rule.key, *dict(self.rule.ordering)]
-        return self.scenario.columns
+        groups = self.rule.column_groups
+        apart = {*self.rule.insert_only, *groups, *(c for each in groups.values() for c in each)}
+        return [column for column in self.scenario.columns if column not in apart]
 
     def some(self, db, oldest, newest):
         since, until = sorted(self.rng.randint(oldest, newest) for _ in range(2))
