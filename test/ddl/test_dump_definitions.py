@@ -1,5 +1,4 @@
 """Every shape of definition comes back from pg_dump with the same rule, and still merges by it."""
-import os
 import subprocess
 
 import pytest
@@ -76,15 +75,6 @@ def source(scratch_database):
         for name in MERGED:
             db.run(f"INSERT INTO {name} VALUES (1, 5)")
         return db.rows(CATALOG)
-
-
-@pytest.fixture
-def copy():
-    name = f"hudimerge_copy_{os.getpid()}"
-    with Session() as admin:
-        admin.run(f"CREATE DATABASE {name} TEMPLATE template0 ENCODING 'UTF8' LOCALE 'C'")
-        yield name
-        admin.run(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 def check_copy(name, source):
