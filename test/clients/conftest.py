@@ -39,6 +39,9 @@ class Application:
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout.splitlines()
 
+    def trips(self):
+        return self.db.rows("SELECT uuid, ts, fare FROM trips ORDER BY 1")
+
     def run_example(self, *command, cwd=EXAMPLES):
         """Each example ends by printing the same table.  Returns what it printed before."""
         want = ["trip-0 2000 19.5", "trip-1 997 10.0", "trip-2 998 10.0", "trip-3 1 7.5"]
@@ -47,7 +50,7 @@ class Application:
         assert self.db.status("trips", "merge_mode") == "event_time"
         assert self.db.status("trips", "merges_on_write_because") is None
         self.db.compact("trips")
-        assert [" ".join(map(str, row)) for row in self.db.rows("TABLE trips ORDER BY 1")] == want
+        assert [" ".join(map(str, row)) for row in self.trips()] == want
         self.db.assert_sound("trips")
         return printed[:-len(want)]
 

@@ -16,7 +16,7 @@ class Project:
         return self.app.run(sys.executable, "-m", "django", *arguments, cwd=self.folder)
 
     def python(self, code):
-        setup = "import django; django.setup(); from trips.models import Trip\n"
+        setup = "import django; django.setup(); from trips.models import Rider, Trip\n"
         return self.app.run(sys.executable, "-c", setup + textwrap.dedent(code), cwd=self.folder)
 
     def change_model(self, old, new):
@@ -45,14 +45,27 @@ def pending(app, project):
 
 def test_example(app, project):
     assert app.run_example(sys.executable, "upsert.py", cwd=project.folder) == [
-        "updated trip-0", "created trip-3"]
+        "2 Bob", "1 Ann B.", "updated trip-0", "created trip-3"]
+
+
+def test_a_rider_keeps_the_id_that_trips_point_at(app, project):
+    assert project.python("""
+        first = Rider.objects.create(email="a", name="first")
+        Trip.objects.create(uuid="t", ts=1, fare=1, rider=first)
+        second = Rider.objects.create(email="a", name="second")
+        stored = Trip.objects.get().rider
+        print(second.id == first.id, stored.name, stored.joined == first.joined)
+        print(Rider.objects.get_or_create(email="a")[1], Rider.objects.count())
+    """) == ["True second True", "False 1"]
+    app.db.assert_sound("riders")
 
 
 def test_introspection_sees_an_ordinary_table(project):
     assert project.manage("makemigrations", "--check", "--dry-run") == ["No changes detected"]
     models = project.manage("inspectdb")
     assert [line for line in models if line.startswith("class")] == [
-        "class DjangoMigrations(models.Model):", "class Trips(models.Model):"]
+        "class DjangoMigrations(models.Model):", "class Riders(models.Model):",
+        "class Trips(models.Model):"]
     assert "    uuid = models.TextField(primary_key=True)" in models
 
 
@@ -63,10 +76,10 @@ def test_later_migrations_keep_the_rows_and_the_rule(app, project, pending):
                      (fare, "fare = models.DecimalField(max_digits=6, decimal_places=2)")]:
         project.change_model(old, new)
         project.python("Trip.objects.create(uuid='a', ts=4, fare=9)")
-        assert app.db.rows("TABLE trips ORDER BY 1") == [(*row, 0) for row in pending]
+        assert app.db.rows("TABLE trips ORDER BY 1") == [(*row, None, 0) for row in pending]
     assert app.db.status("trips", "ordering") == "at"
     project.manage("migrate", "trips", "0002")
-    assert app.db.rows("TABLE trips ORDER BY 1") == pending
+    assert app.trips() == pending
     app.db.assert_sound("trips")
 
 
@@ -81,7 +94,7 @@ def test_dropping_a_fields_check_cannot_take_the_rule(app, project):
 def test_migrating_back_gives_a_heap_with_the_merged_rows(app, project, pending):
     app.server.session().run("ALTER ROLE app SUPERUSER")
     project.manage("migrate", "trips", "0001")
-    assert app.db.rows("TABLE trips ORDER BY 1") == pending
+    assert app.trips() == pending
     assert app.db.sqlstate("INSERT INTO trips VALUES ('a', 9, 9)") == "23505"
 
 
@@ -112,4 +125,4 @@ def test_flush_and_fixtures(app, project, pending):
     project.manage("flush", "--no-input")
     assert app.db.rows("TABLE trips") == []
     project.manage("loaddata", "trips.json")
-    assert app.db.rows("TABLE trips ORDER BY 1") == pending
+    assert app.trips() == pending

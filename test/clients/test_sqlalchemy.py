@@ -10,7 +10,7 @@ from sqlalchemy.orm.exc import StaleDataError
 
 @pytest.fixture
 def engine(app):
-    assert app.run_example(sys.executable, "with_sqlalchemy.py") == []
+    assert app.run_example(sys.executable, "with_sqlalchemy.py") == ["2 Bob", "1 Ann B."]
     app.db.run("ALTER TABLE trips SET (auto_compact = off)")
     app.db.run("INSERT INTO trips VALUES ('pending', 1, 1), ('trip-1', 1000, 1)")
     engine = create_engine("postgresql+psycopg2://app@/app", future=True,
@@ -31,12 +31,19 @@ def test_a_reflected_table_can_be_created_again(app, engine):
     metadata = MetaData()
     trips = Table("trips", metadata, autoload_with=engine)
     assert [column.name for column in trips.primary_key] == ["uuid"]
-    assert {constraint.name for constraint in trips.constraints} == {"trips_pkey", "hudimerge_rule"}
+    assert {constraint.name for constraint in trips.constraints} == {
+        "trips_pkey", "trips_rider_id_fkey", "hudimerge_rule"}
     with engine.begin() as connection:
         metadata.drop_all(connection)
         connection.execute(text("SET LOCAL default_table_access_method = hudimerge"))
         metadata.create_all(connection)
     assert app.db.status("trips", "ordering") == "ts"
+    assert app.db.value("SELECT hudimerge.options('riders')")["merge_key"] == "email"
+
+
+def test_a_rider_keeps_the_id_that_trips_point_at(app, engine):
+    assert app.db.rows("SELECT name FROM trips JOIN riders ON id = rider_id") == [("Ann B.",)]
+    app.db.assert_sound("riders")
 
 
 def test_the_unit_of_work_gets_the_row_counts_it_checks(app, engine):

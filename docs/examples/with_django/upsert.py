@@ -3,10 +3,17 @@ import django
 
 
 def main() -> None:
-    from trips.models import Trip
+    from trips.models import Rider, Trip
 
-    # bulk_create() and create() send INSERT, so they are upserts.  The last record is late.
-    Trip.objects.bulk_create(Trip(uuid=f"trip-{n % 3}", ts=n, fare=10.0) for n in range(1000))
+    # bulk_create() and create() send INSERT, so they are upserts.  Each object gets its row's id.
+    ann = Rider.objects.create(email="ann@example.org", name="Ann")
+    for rider in Rider.objects.bulk_create([Rider(email="bob@example.org", name="Bob"),
+                                            Rider(email="ann@example.org", name="Ann B.")]):
+        print(rider.id, rider.name)
+
+    # The last record is late.
+    Trip.objects.bulk_create(Trip(uuid=f"trip-{n % 3}", ts=n, fare=10.0, rider=ann)
+                             for n in range(1000))
     Trip.objects.create(uuid="trip-1", ts=5, fare=99.0)
 
     # update_or_create() and save() send UPDATE if there is a row, and that applies whatever its ts.

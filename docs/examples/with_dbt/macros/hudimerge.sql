@@ -1,0 +1,4 @@
+{% macro hudimerge(options) %}
+SELECT hudimerge.convert('{{ this }}', $${{ tojson(options) }}$$)
+WHERE hudimerge.options('{{ this }}') IS NULL
+{% endmacro %}
