@@ -81,6 +81,19 @@ INSERT INTO child VALUES (4);
 SELECT revert('u', last_commit('u'));
 \set VERBOSITY default
 
+-- A merge_key keeps its id, and a record that is older than a column still leaves others out.
+CREATE TABLE m (id serial PRIMARY KEY, email text NOT NULL UNIQUE, a text, b text) USING hudimerge
+  WITH (merge_key = 'email', partial_update = 'ignore_unlisted', history_retention = '1 day');
+CREATE TABLE posts (author int REFERENCES m);
+INSERT INTO m (email, a, b) VALUES ('ann', 'good', 'good');
+INSERT INTO posts VALUES (1);
+INSERT INTO m (email, a, b) VALUES ('ann', 'bad', 'bad');
+SELECT last_commit('m') AS bad \gset
+INSERT INTO m (email, b) VALUES ('ann', 'later');
+ALTER TABLE m ADD c text;
+SELECT revert('m', :bad);
+TABLE m;
+
 -- A record that came after a tombstone had expired is not hidden by it now.
 CREATE TABLE e (k int PRIMARY KEY, ts int) USING hudimerge
   WITH (ordering = 'ts', tombstone_retention = '1 microsecond', history_retention = '1 day', auto_compact = off);

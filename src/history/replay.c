@@ -266,7 +266,8 @@ merge_next_record(Replayer *replayer)
 	if (leaf < 0)
 		return false;
 	entry = palloc0(sizeof(HmEntry));
-	entry->tuple = *convert(replayer, (HmReplay){event.record}, leaf, 0).row;
+	entry->tuple = *hm_convert_row(event.record, table_of(replayer, leaf)->rule->desc,
+								   replayer->table->rule->desc);
 	if (event.kind == HM_EVENT_DELETE_EVENT)
 	{
 		entry->flags = HM_ENTRY_DELETE;
