@@ -28,8 +28,9 @@ class Trip(Base):
     rider_id = Column(ForeignKey(Rider.id))
 
 
-for model, rule in (Rider, "merge_key = email, insert_only = joined"), (Trip, "ordering = ts"):
-    event.listen(model.__table__, "after_create",
+for table, rule in [(Rider.__table__, "merge_key = email, insert_only = joined"),
+                    (Trip.__table__, "ordering = ts")]:
+    event.listen(table, "after_create",
                  DDL(f"ALTER TABLE %(fullname)s SET ACCESS METHOD hudimerge, SET ({rule})"))
 
 # Version 2 pairs new objects with their ids by sorting those, which is wrong if some are old.

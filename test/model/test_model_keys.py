@@ -1,8 +1,11 @@
 """Column groups, insert-only and unlisted columns, and merge keys give the model's rows."""
+import contextlib
 import itertools
 import json
 import random
+from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
 import sql_types
@@ -159,6 +162,37 @@ def test_groups_and_unlisted_columns_ignore_arrival_order(db, seed):
         Reads(scenario).whole(db, contents)
         db.assert_sound("t")
         db.run("DROP TABLE t")
+
+
+class RacingScenario(GlobalKeyScenario):
+    features = UnorderedScenario.features
+
+
+@pytest.mark.parametrize("seed", seeds(2))
+def test_racing_writers_of_a_global_key(script, db, seed):
+    """Without ties, it does not matter in which order the transactions get through."""
+    rng = random.Random(seed + 31_000_000)
+    scenario = RacingScenario(rng, "event_time")
+    scenario.key_count, scenario.ordering_count = 12, 400
+    db.run(scenario.create_table("t", "mor"))
+    records = without_ties(scenario.rule, [r for _ in range(100) for r in scenario.records(3)])
+    batches = [list(batch) for _, batch in
+               itertools.groupby(records, lambda r: (r.unlisted, rng.random() < 0.3))]
+    sessions = [script.session(name) for name in "abcd"]
+
+    def write(session, own_batches):
+        session.run("SET deadlock_timeout = '20ms'")
+        for n, batch in enumerate(own_batches):
+            while True:
+                with contextlib.suppress(psycopg.errors.DeadlockDetected):
+                    send(session, scenario, batch, "values" if n % 2 else "copy")
+                    break
+
+    with ThreadPoolExecutor(len(sessions)) as threads:
+        list(threads.map(write, sessions, (batches[n::4] for n in range(4))))
+    Reads(scenario).whole(db, contents_of(scenario.rule, records))
+    scenario.check_partitions(db)
+    db.assert_sound("t")
 
 
 AUDIT = """
