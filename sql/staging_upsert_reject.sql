@@ -31,7 +31,7 @@ SELECT record -> 'seq' AS seq, sqlstate FROM hudimerge.rejected('plain') ORDER B
 SELECT hudimerge.forget('t', '{"k": 7}'), hudimerge.forget('t', '{"k": 7}');
 CREATE VIEW shouted AS SELECT 1 AS seq, 8 AS "K", 'never' AS ts;
 SELECT inserted FROM hudimerge.upsert('t', 'shouted', :reject);
-SELECT hudimerge.forget('t', '{"k": "8"}');
+SELECT hudimerge.forget('t', '{"k": "8", "ts": 1}');
 DROP VIEW shouted;
 
 -- They are a part of the transaction, outlast TRUNCATE, and belong to one table.

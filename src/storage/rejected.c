@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "access/xact.h"
 #include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
@@ -17,6 +18,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "rule/rule.h"
 #include "storage/rejected.h"
 #include "util/record_key.h"
 
@@ -157,6 +159,7 @@ hm_visit_rejected(Oid relid, Snapshot snapshot, HmRejectionVisitor visit, void *
 typedef struct Deletion
 {
 	Jsonb *key; /* NULL for all */
+	List *names; /* of the key's columns */
 	int64 count;
 } Deletion;
 
@@ -166,7 +169,7 @@ delete_row(HmSideScan *scan, void *arg)
 	Deletion *deletion = arg;
 
 	if (deletion->key != NULL &&
-		!hm_record_has_key(DatumGetJsonbP(read_row(scan).record), deletion->key))
+		!hm_record_has_key(DatumGetJsonbP(read_row(scan).record), deletion->key, deletion->names))
 		return;
 	hm_side_delete(scan, GetCurrentCommandId(true));
 	deletion->count++;
@@ -181,13 +184,26 @@ hm_clear_rejected(Oid relid, Snapshot snapshot)
 	return deletion.count;
 }
 
+static List *
+key_names(Oid relid)
+{
+	Relation rel = relation_open(relid, NoLock);
+	const HmRule *rule = hm_rule_of_table(rel);
+	List *names = NIL;
+
+	for (int i = 0; i < rule->nkeys; i++)
+		names = lappend(names, NameStr(TupleDescAttr(rule->desc, rule->key[i] - 1)->attname));
+	relation_close(rel, NoLock);
+	return names;
+}
+
 bool
 hm_forget_rejected(Oid relid, Jsonb *key)
 {
 	List *family = get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE
 					   ? find_all_inheritors(relid, NoLock, NULL)
 					   : list_make1_oid(relid);
-	Deletion deletion = {key};
+	Deletion deletion = {key, key_names(relid)};
 	ListCell *cell;
 
 	if (get_rel_relispartition(relid))

@@ -57,38 +57,36 @@ row_field(JsonbContainer *row, const char *name)
 }
 
 static bool
-has_key(JsonbContainer *row, JsonbContainer *key) /* NOLINT(misc-no-recursion) */
+has_key(JsonbContainer *row, JsonbContainer *key, List *names) /* NOLINT(misc-no-recursion) */
 {
-	JsonbIterator *fields = JsonbIteratorInit(key);
-	JsonbIteratorToken token;
-	JsonbValue item;
-	JsonbValue *found = NULL;
-	uint32 present = 0;
-	uint32 equal = 0;
+	int present = 0;
+	int equal = 0;
+	ListCell *cell;
 
 	check_stack_depth();
-	while ((token = JsonbIteratorNext(&fields, &item, true)) != WJB_DONE)
-		if (token == WJB_KEY)
-			found = row_field(row, as_text(&item));
-		else if (token == WJB_VALUE && found != NULL)
-		{
-			present++;
-			equal += strcmp(as_text(found), as_text(&item)) == 0;
-		}
+	foreach (cell, names)
+	{
+		JsonbValue *found = row_field(row, lfirst(cell));
+		JsonbValue *wanted = object_field(key, lfirst(cell));
+
+		present += found != NULL;
+		equal += found != NULL && wanted != NULL && strcmp(as_text(found), as_text(wanted)) == 0;
+	}
 	if (present > 0)
-		return equal == JsonContainerSize(key);
+		return equal == list_length(names);
 
 	for (size_t i = 0; JsonContainerIsObject(row) && i < lengthof(row_fields); i++)
 	{
-		found = object_field(row, row_fields[i]);
-		if (found != NULL && found->type == jbvBinary && has_key(found->val.binary.data, key))
+		JsonbValue *part = object_field(row, row_fields[i]);
+
+		if (part != NULL && part->type == jbvBinary && has_key(part->val.binary.data, key, names))
 			return true;
 	}
 	return false;
 }
 
 bool
-hm_record_has_key(Jsonb *record, Jsonb *key)
+hm_record_has_key(Jsonb *record, Jsonb *key, List *names)
 {
-	return has_key(&record->root, &key->root);
+	return JB_ROOT_IS_OBJECT(key) && has_key(&record->root, &key->root, names);
 }

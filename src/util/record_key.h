@@ -5,12 +5,14 @@
 #ifndef HM_RECORD_KEY_H
 #define HM_RECORD_KEY_H
 
+#include "nodes/pg_list.h"
 #include "utils/jsonb.h"
 
 /*
- * Does the record have each of the key's fields, with the same value as text?  Names may differ in
- * case.  A record without those fields is taken for a change message, whose rows are looked into.
+ * Do the record and the key have the same value, as text, in each of the fields with these names?
+ * Names may differ in case.  A record with none of them is taken for a change message, whose rows
+ * are looked into.
  */
-extern bool hm_record_has_key(Jsonb *record, Jsonb *key);
+extern bool hm_record_has_key(Jsonb *record, Jsonb *key, List *names);
 
 #endif
