@@ -135,6 +135,16 @@ SELECT hudimerge.restore('t', :truncated);
 SELECT count(*), hudimerge.truncated_at('t') FROM t;
 DROP TABLE t;
 
+-- Under report = outcome it fires delete triggers.
+CREATE TABLE t (k int PRIMARY KEY, ts int) USING hudimerge WITH (ordering = 'ts', report = 'outcome');
+CREATE FUNCTION announce() RETURNS trigger LANGUAGE plpgsql AS
+    $$ BEGIN RAISE NOTICE '% %', TG_OP, OLD; RETURN NULL; END $$;
+CREATE TRIGGER announce AFTER DELETE ON t FOR EACH ROW EXECUTE FUNCTION announce();
+INSERT INTO t VALUES (1, 1), (2, 9);
+SELECT hudimerge.truncate_event('t', '{"ts": 5}');
+DROP TABLE t;
+DROP FUNCTION announce;
+
 -- Foreign keys have their say.
 CREATE TABLE t (k int PRIMARY KEY, ts int) USING hudimerge WITH (ordering = 'ts');
 CREATE TABLE kept (k int REFERENCES t);

@@ -105,7 +105,7 @@ delete_rows(Relation leaf, Oid named, const HmStoredFloor *floor, EState *estate
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
 	estate->es_output_cid = GetCurrentCommandId(true);
 	sender = hm_sender_create(table, estate->es_output_cid, NULL);
-	sender->named = named != table->relid ? named : InvalidOid;
+	sender->named = named;
 	found = table_slot_create(leaf, NULL);
 	event = MakeSingleTupleTableSlot(RelationGetDescr(leaf), &TTSOpsHeapTuple);
 
