@@ -63,7 +63,8 @@ dump_key(const HmTable *table, const Datum *key, List *marks, void *arg)
 	ListCell *cell;
 
 	for (int i = 0; i < table->key->ncolumns; i++)
-		pairs = hm_dump_add_pair(pairs, TupleDescAttr(desc, table->key->columns[i].attnum - 1), key[i]);
+		pairs =
+			hm_dump_add_pair(pairs, TupleDescAttr(desc, table->key->columns[i].attnum - 1), key[i]);
 	hm_dump_name_table(table->relid, values);
 	values[DUMP_KEY] = makeArrayResult(pairs, CurrentMemoryContext);
 

@@ -44,12 +44,11 @@ check_rule(Relation rel, const HmRule *rule)
 				 errmsg("table \"%s\" does not merge by event time", name),
 				 errdetail("A truncate event needs ordering columns."), errhint("Use TRUNCATE.")));
 	if (!hm_rule_allows_deletes(rule))
-		ereport(ERROR,
-				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("the rule of table \"%s\" does not allow delete events", name),
-				 errdetail("Under event time they go neither with column_merge nor with "
-						   "column_groups."),
-				 errhint("Use TRUNCATE or DELETE.")));
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("the rule of table \"%s\" does not allow delete events", name),
+						errdetail("Under event time they go neither with column_merge nor with "
+								  "column_groups."),
+						errhint("Use TRUNCATE or DELETE.")));
 }
 
 /* The user's ordering values, as a tuple of the table. */

@@ -25,7 +25,8 @@ extern void hm_note_rewrite(Relation rel);
 /* The base is being emptied, with a new file or in place. */
 extern void hm_note_truncation(Relation rel, bool transactional);
 
-/* Forget all that is kept for a table outside its base: records, marks, floor, history and status. */
+/* Forget all that is kept for a table outside its base: records, marks, floor, history and status.
+ */
 extern void hm_forget_table(Oid relid);
 extern void hm_forget_history(Oid relid);
 

@@ -91,8 +91,9 @@ convert(Conversion *conversion, int i, const ColumnDef *definition, Form_pg_attr
 							   EXPR_KIND_ALTER_COL_TRANSFORM);
 	if (contain_volatile_functions(source))
 		cannot_convert(conversion, "It is volatile.");
-	source = coerce_to_target_type(pstate, source, exprType(source), column->atttypid,
-								   column->atttypmod, COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
+	source =
+		coerce_to_target_type(pstate, source, exprType(source), column->atttypid, column->atttypmod,
+							  COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
 
 	/* The rows were converted by this same cast. */
 	if (source == NULL)

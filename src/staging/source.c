@@ -375,10 +375,11 @@ hm_source_open(const HmSourceSpec *spec)
 	HmSource *source = palloc0(sizeof(HmSource));
 
 	source->spec = *spec;
-	source->buffering = (HmBuffering){.merger = spec->merger,
-									  .desc = spec->rule->desc,
-									  .precombine = !spec->as_sent && !OidIsValid(spec->rejects_for),
-									  .spill = true};
+	source->buffering =
+		(HmBuffering){.merger = spec->merger,
+					  .desc = spec->rule->desc,
+					  .precombine = !spec->as_sent && !OidIsValid(spec->rejects_for),
+					  .spill = true};
 	hm_buffering_prepare(&source->buffering);
 
 	prepare_projection(source);

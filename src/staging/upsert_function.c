@@ -164,10 +164,10 @@ require_unique_merge_key(const HmRule *rule, Relation target)
 	if (OidIsValid(rule->key_index) && !rule->key_is_global)
 		return;
 	if (OidIsValid(rule->key_index) && target->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("cannot upsert into \"%s\" by a key that no constraint keeps unique",
-							   name),
-						errdetail("Only a hudimerge table can have a global key.")));
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("cannot upsert into \"%s\" by a key that no constraint keeps unique", name),
+				 errdetail("Only a hudimerge table can have a global key.")));
 	ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("table \"%s\" has no unique constraint on the columns of option "
 						   "\"merge_key\"",
@@ -387,8 +387,9 @@ hm_upsert(PG_FUNCTION_ARGS)
 	spec->arrival = take_arrival(&options, spec->rel);
 	spec->rejects_for = take_on_error(&options) ? RelationGetRelid(upsert.target) : InvalidOid;
 	spec->as_sent = hm_is_table_or_parent(upsert.target);
-	spec->rule = spec->as_sent ? rule_for_hudimerge(upsert.target, options, OidIsValid(spec->rejects_for))
-							   : rule_for_heap(upsert.target, spec->rel, options);
+	spec->rule = spec->as_sent
+					 ? rule_for_hudimerge(upsert.target, options, OidIsValid(spec->rejects_for))
+					 : rule_for_heap(upsert.target, spec->rel, options);
 	spec->merger =
 		spec->as_sent ? hm_merger_create(spec->rule) : hm_merger_create_for_caller(spec->rule);
 	match_columns(&upsert);

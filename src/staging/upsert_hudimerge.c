@@ -299,8 +299,8 @@ send_records(const HmRecord *records, int nrecords, void *arg)
 	Sender *sender = arg;
 
 	for (int i = 0; i < nrecords; i++)
-		send_record(sender, sender->carries ? complete_record(sender, &records[i])
-														  : records[i].tuple);
+		send_record(sender,
+					sender->carries ? complete_record(sender, &records[i]) : records[i].tuple);
 }
 
 static void

@@ -147,9 +147,8 @@ hm_upsert_run(const HmUpsert *upsert, const char *sql, HmUpsertFeed *feed, bool 
 	running = &statement;
 	PG_TRY();
 	{
-		int result = in_key_order
-						 ? hm_upsert_execute_in_key_order(upsert, plan, values, nulls)
-						 : SPI_execute_plan(plan, values, nulls, false, 0);
+		int result = in_key_order ? hm_upsert_execute_in_key_order(upsert, plan, values, nulls)
+								  : SPI_execute_plan(plan, values, nulls, false, 0);
 
 		if (result < 0)
 			elog(ERROR, "could not run \"%s\": %s", sql, SPI_result_code_string(result));

@@ -158,7 +158,7 @@ hm_visit_rejected(Oid relid, Snapshot snapshot, HmRejectionVisitor visit, void *
 
 typedef struct Deletion
 {
-	Jsonb *key; /* NULL for all */
+	Jsonb *key;	 /* NULL for all */
 	List *names; /* of the key's columns */
 	int64 count;
 } Deletion;

@@ -79,7 +79,8 @@ extern const char *hm_side_name(HmSideTable side_table);
 /* False where the extension is not installed, or is half dropped. */
 extern bool hm_side_tables_exist(void);
 
-/* The same for one of them.  Those that are new in 1.1 are absent until the extension is updated. */
+/* The same for one of them.  Those that are new in 1.1 are absent until the extension is updated.
+ */
 extern bool hm_side_exists(HmSideTable side_table);
 
 /* Raise an error if it is absent, saying that 'feature' needs the update. */
