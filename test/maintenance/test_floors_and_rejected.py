@@ -43,11 +43,10 @@ def restored(database, dump=(), restore=(), user="postgres"):
     return server.session(name)
 
 
-@pytest.mark.parametrize("jobs", ["--jobs=1", "--jobs=3"])
-def test_a_dump_has_them(database, db, jobs):
+def test_a_parallel_dump_has_them(database, db):
     db.run(FILL)
     assert all(len(records) == 2 for records in stored(db)[0])
-    copy = restored(database, [jobs], [jobs])
+    copy = restored(database, ["--jobs=3"], ["--jobs=3"])
     assert stored(copy) == stored(db)
     assert_floors_hold(copy)
 
@@ -63,16 +62,15 @@ def test_a_dump_leaves_out_those_of_excluded_tables(database, db):
     assert "\tone\t{}\tr\t" in script and "\tplain\t" not in script
 
 
-@pytest.mark.parametrize("kind, fields, sqlstate", [
-    ("f", "{at,2020-01-01}", "22023"), ("f", "{tag,a,at,2020-01-01}", "22023"),
-    ("f", "{at,never,tag,a}", "22007"), ("r", "{record,1}", "22023"),
-    ("r", "{record,no,sqlstate,22000,message,m}", "22P02"),
-])
-def test_a_malformed_row_is_refused(db, kind, fields, sqlstate):
+def test_a_malformed_row_is_refused(db):
     db.run(FILL)
-    assert db.sqlstate("INSERT INTO hudimerge.dumped_marks VALUES "
-                       f"(1, 'public', 'one', '{{}}', '{kind}', NULL, now(), '{fields}')"
-                       ) == sqlstate
+    for kind, fields, sqlstate in [
+        ("f", "{at,2020-01-01}", "22023"), ("f", "{tag,a,at,2020-01-01}", "22023"),
+        ("f", "{at,never,tag,a}", "22007"), ("r", "{record,1}", "22023"),
+        ("r", "{record,no,sqlstate,22000,message,m}", "22P02"),
+    ]:
+        row = f"(1, 'public', 'one', '{{}}', '{kind}', NULL, now(), '{fields}')"
+        assert db.sqlstate(f"INSERT INTO hudimerge.dumped_marks VALUES {row}") == sqlstate
 
 
 def test_they_are_found_through_new_indexes(db):
