@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "storage/rejected.h"
 #include "stream/alter.h"
 #include "stream/apply.h"
 #include "stream/gaps.h"
@@ -249,6 +250,16 @@ hm_applier_flush(HmApplier *applier)
 	error_context_stack = naming.previous;
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(applier->message_context);
+}
+
+/* The input functions of tsvector, hstore and others raise codes that are not data exceptions. */
+bool
+hm_message_is_at_fault(const HmApplier *applier, const ErrorData *error)
+{
+	return hm_error_rejects_record(error) ||
+		   (applier->feed->field != NULL && (error->sqlerrcode == ERRCODE_SYNTAX_ERROR ||
+											 error->sqlerrcode == ERRCODE_FEATURE_NOT_SUPPORTED ||
+											 error->sqlerrcode == ERRCODE_INTERNAL_ERROR));
 }
 
 void

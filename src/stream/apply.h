@@ -69,6 +69,9 @@ extern void hm_take_back_delete(HmApplier *applier);
 /* Send the held delete and end the command.  Call it last, and before a subtransaction ends. */
 extern void hm_applier_flush(HmApplier *applier);
 
+/* Is an error that was just caught the fault of a message?  Ask before hm_applier_recover(). */
+extern bool hm_message_is_at_fault(const HmApplier *applier, const ErrorData *error);
+
 /* Carry on after a subtransaction has failed that began with nothing held or open. */
 extern void hm_applier_recover(HmApplier *applier, const HmStreamCounts *counts_before);
 

@@ -86,7 +86,7 @@ hm_chars(const char *string)
 static inline bool
 hm_chars_equal(HmChars a, HmChars b)
 {
-	return a.length == b.length && memcmp(a.data, b.data, a.length) == 0;
+	return a.length == b.length && (a.length == 0 || memcmp(a.data, b.data, a.length) == 0);
 }
 
 static inline char *

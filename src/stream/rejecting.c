@@ -153,7 +153,7 @@ attempt(HmRejecter *rejecter, Stretch *stretch)
 							 .taken_back = stretch->taken_back};
 		return;
 	}
-	if (!hm_error_rejects_record(error))
+	if (!hm_message_is_at_fault(applier, error))
 		ReThrowError(error);
 	hm_applier_recover(applier, &counts);
 	stretch->taken_back = -1;

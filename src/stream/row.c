@@ -269,8 +269,8 @@ hm_decode_old_key(const HmDecoding *decoding, HmField **old_fields, const HmChan
 {
 	const HmRule *rule = decoding->replica->rule;
 	HmChangeRow *row = empty_row(decoding->replica);
-	Datum old_key[INDEX_MAX_KEYS];
-	Datum new_key[INDEX_MAX_KEYS];
+	Datum old_key[INDEX_MAX_KEYS] = {0};
+	Datum new_key[INDEX_MAX_KEYS] = {0};
 
 	if (decode_key(decoding, old_fields, row) != InvalidAttrNumber)
 		return NULL;

@@ -190,6 +190,7 @@ REFUSED = [
     ("positive[]", array(plain("int32")), [-1], "23514"),
     ("varchar(2)", plain("string"), "abc", "22001"),
     ("uuid", plain("string"), "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a1g", "22P02"),
+    ("tsvector", plain("string"), "'open", "42601"),
     ("jsonb", JSON, "{", "22P02"),
     ("bytea", plain("bytes"), "a*b=", "22P02"),
     ("bytea", plain("string"), "beef", "22023"),
@@ -310,9 +311,13 @@ def test_options_stand_in_for_the_schema(db):
 
 def test_bad_values(db):
     types, schemas, values, states = zip(*REFUSED)
-    got = [failure(db, applying([message("c", 1, [name], [schema], [value])])).sqlstate
-           for name, schema, value in zip(create(db, types), schemas, values)]
+    messages = [message("c", 1, [name], [schema], [value])
+                for name, schema, value in zip(create(db, types), schemas, values)]
+    got = [failure(db, applying([bad])).sqlstate for bad in messages]
     assert list(zip(types, values, got)) == list(zip(types, values, states))
+    assert db.rows(applying(messages, on_error="reject")) == [(0, 0, len(messages))]
+    assert db.rows("SELECT record, sqlstate FROM hudimerge.rejected('t')") == list(
+        zip(messages, states))
 
 
 def test_decimals_of_any_size(db):
