@@ -34,12 +34,12 @@ AS $$
         WHERE own.pid = pg_backend_pid() AND c.relkind IN ('r', 'p')
           AND c.relnamespace NOT IN ('pg_catalog'::regnamespace, 'hudimerge'::regnamespace))
     SELECT c.oid::regclass
-    FROM pg_class c JOIN pg_am am ON am.oid = c.relam
-    WHERE c.relkind = 'r' AND am.amname = 'hudimerge'
+    FROM pg_class c
+    WHERE c.relkind IN ('r', 'p') AND c.relpersistence <> 't'
       AND (c.oid IN (TABLE locked) OR NOT EXISTS (TABLE locked))
 $$;
 COMMENT ON FUNCTION hudimerge.dumped_tables() IS
-    'internal: the hudimerge tables that the calling pg_dump is dumping';
+    'internal: the tables that the calling pg_dump is dumping';
 
 SELECT pg_extension_config_dump('hudimerge.dumped_marks',
     'WHERE false UNION ALL SELECT m.* FROM hudimerge.dumped_tables() t, hudimerge.marks_to_dump(t) m');
@@ -116,6 +116,187 @@ BEGIN
 END
 $$;
 COMMENT ON TABLE hudimerge.blocks IS 'internal: the runs that release 1.0 wrote';
+
+CREATE TABLE hudimerge.floors (
+    relid int8 NOT NULL,
+    logged_at int8 NOT NULL,
+    xid int8 NOT NULL,
+    payload bytea NOT NULL
+) USING heap;
+CREATE INDEX floors_index ON hudimerge.floors (relid, logged_at);
+COMMENT ON TABLE hudimerge.floors IS 'internal: the ordering values that truncate_event was given';
+
+CREATE UNLOGGED TABLE hudimerge.unlogged_floors (LIKE hudimerge.floors) USING heap;
+CREATE INDEX unlogged_floors_index ON hudimerge.unlogged_floors (relid, logged_at);
+COMMENT ON TABLE hudimerge.unlogged_floors IS 'internal: floors of unlogged and temporary tables';
+
+CREATE TABLE hudimerge.rejections (
+    relid int8 NOT NULL,
+    rejected_at int8 NOT NULL,
+    format int NOT NULL,
+    row_type oid NOT NULL,
+    sqlstate text NOT NULL,
+    message text NOT NULL,
+    record jsonb NOT NULL
+) USING heap;
+CREATE INDEX rejections_index ON hudimerge.rejections (relid, rejected_at);
+COMMENT ON TABLE hudimerge.rejections IS 'internal: the records that on_error = reject set aside';
+
+DO $$
+DECLARE
+    name text;
+    grantee text;
+BEGIN
+    FOREACH name IN ARRAY '{floors,unlogged_floors,rejections}'::text[] LOOP
+        EXECUTE pg_catalog.format(
+            'ALTER TABLE hudimerge.%1$I SET (vacuum_truncate = off, toast.vacuum_truncate = off);
+             CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON hudimerge.%1$I
+                 FOR EACH STATEMENT EXECUTE FUNCTION hudimerge.guard_storage();
+             CREATE TRIGGER ignore_replicated BEFORE INSERT ON hudimerge.%1$I
+                 FOR EACH ROW EXECUTE FUNCTION hudimerge.guard_storage();
+             ALTER TABLE hudimerge.%1$I ENABLE REPLICA TRIGGER ignore_replicated', name);
+
+        FOR grantee IN
+            SELECT DISTINCT CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END
+            FROM pg_catalog.pg_class c, pg_catalog.aclexplode(c.relacl) a
+            WHERE c.oid = ('hudimerge.' || name)::regclass AND a.grantee <> c.relowner
+        LOOP
+            EXECUTE pg_catalog.format('REVOKE ALL ON hudimerge.%I FROM %s', name, grantee);
+        END LOOP;
+    END LOOP;
+END
+$$;
+
+CREATE FUNCTION hudimerge.convert(tbl regclass, options jsonb DEFAULT '{}') RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'hm_sql_convert';
+COMMENT ON FUNCTION hudimerge.convert(regclass, jsonb) IS
+    'makes a heap a hudimerge table without rewriting it or its indexes';
+
+CREATE FUNCTION hudimerge.parallel_merge_step(internal, anyelement, jsonb) RETURNS internal
+    LANGUAGE c STABLE PARALLEL SAFE COST 10 AS 'MODULE_PATHNAME', 'hm_parallel_merge_step';
+COMMENT ON FUNCTION hudimerge.parallel_merge_step(internal, anyelement, jsonb) IS
+    'transition function of parallel_merge_agg';
+
+CREATE FUNCTION hudimerge.parallel_merge_combine(internal, internal) RETURNS internal
+    LANGUAGE c STABLE PARALLEL SAFE COST 10 AS 'MODULE_PATHNAME', 'hm_parallel_merge_combine';
+COMMENT ON FUNCTION hudimerge.parallel_merge_combine(internal, internal) IS
+    'combine function of parallel_merge_agg';
+
+CREATE FUNCTION hudimerge.parallel_merge_serialize(internal) RETURNS bytea
+    LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'hm_parallel_merge_serialize';
+COMMENT ON FUNCTION hudimerge.parallel_merge_serialize(internal) IS
+    'serialization function of parallel_merge_agg';
+
+CREATE FUNCTION hudimerge.parallel_merge_deserialize(bytea, internal) RETURNS internal
+    LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'hm_parallel_merge_deserialize';
+COMMENT ON FUNCTION hudimerge.parallel_merge_deserialize(bytea, internal) IS
+    'deserialization function of parallel_merge_agg';
+
+CREATE AGGREGATE hudimerge.parallel_merge_agg("row" anyelement, options jsonb) (
+    SFUNC = hudimerge.parallel_merge_step,
+    STYPE = internal,
+    SSPACE = 512,
+    COMBINEFUNC = hudimerge.parallel_merge_combine,
+    SERIALFUNC = hudimerge.parallel_merge_serialize,
+    DESERIALFUNC = hudimerge.parallel_merge_deserialize,
+    FINALFUNC = hudimerge.merge_agg_final,
+    FINALFUNC_EXTRA,
+    PARALLEL = SAFE
+);
+COMMENT ON AGGREGATE hudimerge.parallel_merge_agg(anyelement, jsonb) IS
+    'used by the planner in place of merge_agg, where the rule allows a parallel plan';
+
+CREATE FUNCTION hudimerge.truncate_event(tbl regclass, ordering jsonb) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'hm_sql_truncate_event';
+COMMENT ON FUNCTION hudimerge.truncate_event(regclass, jsonb) IS
+    'sends a delete event with these ordering values for every key, those not yet seen too';
+
+CREATE FUNCTION hudimerge.truncated_at(tbl regclass) RETURNS jsonb
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'hm_sql_truncated_at';
+COMMENT ON FUNCTION hudimerge.truncated_at(regclass) IS
+    'the ordering values of the truncate_event that is in force on a table, or NULL';
+
+CREATE FUNCTION hudimerge.rejected(tbl regclass)
+    RETURNS TABLE (rejected_at timestamptz, record jsonb, sqlstate text, message text)
+    LANGUAGE c STABLE STRICT ROWS 100 AS 'MODULE_PATHNAME', 'hm_sql_rejected';
+COMMENT ON FUNCTION hudimerge.rejected(regclass) IS
+    'the records for a table that on_error = reject has set aside, oldest first';
+
+CREATE FUNCTION hudimerge.clear_rejected(tbl regclass) RETURNS bigint
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'hm_sql_clear_rejected';
+COMMENT ON FUNCTION hudimerge.clear_rejected(regclass) IS
+    'deletes a table''s rejected records, and returns how many there were';
+
+CREATE FUNCTION hudimerge.tombstones(tbl regclass) RETURNS TABLE (key jsonb, ordering jsonb)
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'hm_sql_list_tombstones';
+COMMENT ON FUNCTION hudimerge.tombstones(regclass) IS
+    'the last delete event of each key, which hides the records that are older';
+
+CREATE FUNCTION hudimerge.forget(tbl regclass, key jsonb) RETURNS boolean
+    LANGUAGE c AS 'MODULE_PATHNAME', 'hm_sql_forget';
+COMMENT ON FUNCTION hudimerge.forget(regclass, jsonb) IS
+    'removes a key''s row, tombstone, column versions and history; returns whether it had any';
+
+CREATE FUNCTION hudimerge.revert(tbl regclass, instant bigint) RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'hm_sql_revert';
+COMMENT ON FUNCTION hudimerge.revert(regclass, bigint) IS
+    'takes one commit''s records back, as a new commit; returns how many rows changed';
+
+CREATE FUNCTION hudimerge.revert(tbl regclass, instant timestamptz) RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'hm_sql_revert';
+COMMENT ON FUNCTION hudimerge.revert(regclass, timestamptz) IS
+    'takes one commit''s records back, as a new commit; returns how many rows changed';
+
+CREATE FUNCTION hudimerge.revert(tbl regclass, instant text) RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'hm_sql_revert';
+COMMENT ON FUNCTION hudimerge.revert(regclass, text) IS
+    'takes one commit''s records back, as a new commit; returns how many rows changed';
+
+CREATE INDEX history_key_index ON hudimerge.history (first_instant);
+
+DO $$
+DECLARE
+    instants text;
+BEGIN
+    FOR instants IN
+        WITH types (type) AS (VALUES ('bigint'), ('timestamptz'), ('text'))
+        SELECT ''
+        UNION ALL
+        SELECT ', since ' || type FROM types
+        UNION ALL
+        SELECT ', since ' || a.type || ', until ' || b.type FROM types a, types b
+    LOOP
+        EXECUTE pg_catalog.format(
+            'CREATE FUNCTION hudimerge.row_history(row_type anyelement%1$s)
+                 RETURNS TABLE (version anyelement, valid_from bigint, valid_to bigint,
+                                valid_from_time timestamptz, valid_to_time timestamptz)
+                 LANGUAGE c STABLE SUPPORT hudimerge.as_of_support
+                 AS ''MODULE_PATHNAME'', ''hm_sql_row_history'';
+             COMMENT ON FUNCTION hudimerge.row_history(row_type anyelement%1$s) IS
+                 ''every row that a key has had, with the commits that began and ended it''',
+            instants);
+        CONTINUE WHEN instants = '';
+        EXECUTE pg_catalog.format(
+            'ALTER FUNCTION hudimerge.changes(anyelement%1$s) SUPPORT hudimerge.as_of_support;
+             ALTER FUNCTION hudimerge.cdc(regclass%1$s) SUPPORT hudimerge.as_of_support',
+            instants);
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION hudimerge.as_of_support(internal) IS
+    'internal: lets as_of, changes, cdc and row_history be planned as scans';
+
+CREATE FUNCTION hudimerge.apply_changes(target regclass, source regclass, options jsonb,
+                                        OUT applied bigint, OUT skipped bigint, OUT rejected bigint)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'hm_sql_apply_changes';
+COMMENT ON FUNCTION hudimerge.apply_changes(regclass, regclass, jsonb) IS
+    'applies the Debezium or wal2json messages in a relation to a table, and counts them';
+
+CREATE FUNCTION hudimerge.apply_messages(target regclass, messages jsonb, options jsonb,
+                                         OUT applied bigint, OUT skipped bigint, OUT rejected bigint)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'hm_sql_apply_messages';
+COMMENT ON FUNCTION hudimerge.apply_messages(regclass, jsonb, jsonb) IS
+    'applies one Debezium or wal2json message, or an array of them, to a table, and counts them';
 
 -- The tables of release 1.0 keep their heap base.
 CREATE FUNCTION hudimerge.keep_heap_base(regclass) RETURNS void

@@ -18,6 +18,17 @@ FROM (VALUES ('compact'::name, '{regclass}'::name[]),
              ('reset_counters', '{regclass}'),
              ('table_size', '{regclass}'),
              ('delete_event', '{regclass,jsonb}'),
+             ('truncate_event', '{regclass,jsonb}'),
+             ('truncated_at', '{regclass}'),
+             ('tombstones', '{regclass}'),
+             ('forget', '{regclass,jsonb}'),
+             ('revert', '{regclass,bigint}'),
+             ('rejected', '{regclass}'),
+             ('clear_rejected', '{regclass}'),
+             ('convert', '{regclass,jsonb}'),
+             ('apply_changes', '{regclass,regclass,jsonb}'),
+             ('apply_messages', '{regclass,jsonb,jsonb}'),
+             ('row_history', '{anyelement}'),
              ('upsert', '{regclass,regclass,jsonb}'),
              ('merge', '{anyelement,anyelement,jsonb}'),
              ('precombine', '{anyelement,jsonb}'),
@@ -28,7 +39,7 @@ SELECT col_type_is('hudimerge', 'tables', 'table_name', 'regclass', 'table_name 
 SELECT has_column('hudimerge', 'tables', name, 'tables has ' || name)
 FROM unnest('{merges_on_write_because,pending_records,pending_bytes,tombstones,last_compaction,
               last_error,oldest_pending_age,records_received,records_won,records_late,
-              records_deleted,records_superseded}'::text[]) name;
+              records_deleted,records_superseded,base_layout,heap_base_because,merge_key,report}'::text[]) name;
 SELECT columns_are('hudimerge', 'compactions',
                    '{pid,table_name,phase,records_done,records_total}'::name[]);
 
@@ -70,7 +81,9 @@ SELECT is_empty(
       WHERE prosecdef AND coalesce(proconfig::text, '') NOT LIKE '%search_path=%'$$,
     'no SECURITY DEFINER function trusts the caller''s search_path');
 SELECT is_empty(
-    $$SELECT proname FROM functions WHERE proname IN ('compact', 'merge_runs', 'upsert', 'delete_event')
+    $$SELECT proname FROM functions
+      WHERE proname IN ('compact', 'merge_runs', 'upsert', 'delete_event', 'truncate_event', 'forget',
+                        'revert', 'clear_rejected', 'convert', 'apply_changes', 'apply_messages')
       AND (provolatile, proparallel) <> ('v', 'u')$$,
     'functions that write are volatile and parallel unsafe');
 SELECT is((SELECT bool_and(proparallel = 's' AND aggcombinefn <> 0)
