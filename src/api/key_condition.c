@@ -44,7 +44,7 @@ enum
 typedef struct Equality
 {
 	AttrNumber column;
-	Oid operator; /* with the column on its left */
+	Oid opno; /* with the column on its left */
 	Oid collation;
 	bool is_list;
 	Node *value;
@@ -55,7 +55,7 @@ typedef struct Condition
 {
 	AttrNumber column;
 	Oid column_type;
-	Oid operator;
+	Oid opno;
 	int count;
 	Datum *values;
 } Condition;
@@ -84,11 +84,11 @@ match_clause(Expr *clause, bool in_first_column, Equality *equality)
 	{
 		OpExpr *comparison = (OpExpr *) clause;
 
-		*equality = (Equality){.operator= comparison->opno, .collation = comparison->inputcollid};
+		*equality = (Equality){.opno = comparison->opno, .collation = comparison->inputcollid};
 		args = comparison->args;
 		if (contain_var_clause(lsecond(args)))
 		{
-			equality->operator= get_commutator(comparison->opno);
+			equality->opno = get_commutator(comparison->opno);
 			args = list_make2(lsecond(args), linitial(args));
 		}
 	}
@@ -97,7 +97,7 @@ match_clause(Expr *clause, bool in_first_column, Equality *equality)
 		ScalarArrayOpExpr *comparison = (ScalarArrayOpExpr *) clause;
 
 		*equality = (Equality){
-			.operator= comparison->opno, .collation = comparison->inputcollid, .is_list = true};
+			.opno = comparison->opno, .collation = comparison->inputcollid, .is_list = true};
 		args = comparison->args;
 	}
 	else
@@ -105,7 +105,7 @@ match_clause(Expr *clause, bool in_first_column, Equality *equality)
 
 	equality->column = column_of(linitial(args), in_first_column);
 	equality->value = lsecond(args);
-	return equality->column > 0 && OidIsValid(equality->operator) &&
+	return equality->column > 0 && OidIsValid(equality->opno) &&
 		   !contain_var_clause(equality->value) && !contain_volatile_functions(equality->value) &&
 		   !contain_subplans(equality->value);
 }
@@ -130,11 +130,11 @@ can_search_by(const Equality *equality, Form_pg_attribute column)
 	Oid left;
 	Oid right;
 
-	if (get_op_opfamily_strategy(equality->operator, type->btree_opf) != BTEqualStrategyNumber ||
+	if (get_op_opfamily_strategy(equality->opno, type->btree_opf) != BTEqualStrategyNumber ||
 		(equality->collation != column->attcollation &&
 		 !(is_deterministic(equality->collation) && is_deterministic(column->attcollation))))
 		return false;
-	op_input_types(equality->operator, & left, &right);
+	op_input_types(equality->opno, &left, &right);
 	if (left != type->btree_opintype)
 		return false;
 	if (IsPolymorphicType(left) || left == RECORDOID)
@@ -195,7 +195,7 @@ arguments_for_key(Relation table, List *equalities, double *nkeys)
 			return NIL;
 		about[i][ABOUT_COLUMN] = column->attnum;
 		about[i][ABOUT_COLUMN_TYPE] = column->atttypid;
-		about[i][ABOUT_OPERATOR] = equality->operator;
+		about[i][ABOUT_OPERATOR] = equality->opno;
 		about[i][ABOUT_IS_LIST] = equality->is_list;
 		arguments = lappend(arguments, copyObject(equality->value));
 		*nkeys *= count_values(equality);
@@ -273,7 +273,7 @@ read_values(Condition *condition, Datum argument, Oid type, bool is_list)
 	if (is_list)
 		deconstruct_array(DatumGetArrayTypeP(argument), type, length, by_value, alignment, &values,
 						  &isnull, &count);
-	op_input_types(condition->operator, & left, &right);
+	op_input_types(condition->opno, &left, &right);
 	condition->values = palloc(count * sizeof(Datum));
 	for (int i = 0; i < count; i++)
 	{
@@ -323,7 +323,7 @@ condition_on(List *conditions, const HmKey *key, int number, Relation named)
 		const Condition *condition = lfirst(cell);
 
 		if (condition->column == in_named && condition->column_type == column->atttypid &&
-			op_in_opfamily(condition->operator, key->columns[number].family))
+			op_in_opfamily(condition->opno, key->columns[number].family))
 			return condition;
 	}
 	return NULL;

@@ -14,8 +14,8 @@ def instant(db):
     return db.value("SELECT hudimerge.current_instant('t')")
 
 
-def make_history(db, rng):
-    """Returns the table's rows by key, by instant.  There are records enough for three passes."""
+def make_history(db, rng, commits):
+    """Returns the table's rows by key, by instant."""
     is_partitioned = rng.random() < 0.5
     options = {"ordering": "ts", "delete_column": "gone", "auto_compact": "off",
                "table_type": rng.choice(["mor", "mor", "cow"])}
@@ -30,7 +30,7 @@ def make_history(db, rng):
     db.run("ALTER TABLE t SET (history_retention = '1 day')")
 
     states = {}
-    for step in range(110):
+    for step in range(commits):
         states[instant(db)] = {row[0]: row for row in db.rows("TABLE t")}
         some = f"k < {KEYS} AND k % 7 = {rng.randrange(7)}"
         db.run(weighted(rng, {
@@ -59,7 +59,7 @@ def periods(states, until):
 @pytest.mark.parametrize("seed", seeds(1))
 def test_every_way_to_read_gives_the_rows_that_the_table_had(db, seed):
     rng = random.Random(seed)
-    states = make_history(db, rng)
+    states = make_history(db, rng, 110)  # records enough for three passes
     instants = sorted(states)
     ranges = [(instants[0], instants[-1]), sorted(rng.sample(instants, 2))]
 
@@ -123,5 +123,48 @@ def test_one_key_and_the_first_rows_read_few_pages(db, write):
                   f"SELECT * FROM {row_history} WHERE (version).k = 777",
                   *(f"SELECT * FROM {call} LIMIT 10" for call in [as_of, changes, row_history]),
                   f"SELECT c FROM {cdc} c LIMIT 10",
-                  f"SELECT op FROM unnest('{{{since}}}'::bigint[]) i, hudimerge.cdc('t', i) LIMIT 1"]:
+                  f"SELECT op FROM unnest(ARRAY[{since}]) i, hudimerge.cdc('t', i) LIMIT 1"]:
         assert pages(db, query) < everything / 6, query
+
+
+@pytest.mark.parametrize("key_type, stored, asked", [
+    ("text", "'a'", "'a' COLLATE \"POSIX\""), ("char(4)", "'a'", "'a '"), ("oid", "7", "'7'"),
+    ("mood", "'sad'", "'sad'"), ("positive", "7", "7::bigint"), ("float8", "0", "'-0'"),
+    ("int[]", "'{1,2}'", "'{1,2}'"), ("pair", "'(1,1.0)'", "'(1,1.00)'::pair"),
+    ("interval", "'1 day'", "'24 hours'"), ("date", "'2030-01-01'", "timestamp '2030-01-01'"),
+    ("varbit", "'101'", "'101'"), ("citext", "'a'", "'A'"),
+])
+def test_a_key_is_found_by_any_equal_value(script, key_type, stored, asked):
+    db = script.session()
+    db.run(f"""DROP SCHEMA IF EXISTS types CASCADE; CREATE SCHEMA types; SET search_path = types;
+               CREATE TYPE mood AS ENUM ('sad'); CREATE TYPE pair AS (a int, b numeric);
+               CREATE DOMAIN positive AS int CHECK (VALUE > 0); CREATE EXTENSION citext;
+               CREATE TABLE t (k {key_type} PRIMARY KEY, n int) USING hudimerge
+                 WITH (history_retention = '1 day')""")
+    db.run(f"INSERT INTO t VALUES ({stored}, 1)")
+    first = instant(db)
+    db.run("UPDATE t SET n = 2")
+    assert db.rows(f"SELECT n FROM hudimerge.as_of(NULL::t, {first}) WHERE k = {asked}") == [(1,)]
+    assert db.rows(f"""SELECT (version).n FROM hudimerge.row_history(NULL::t)
+                       WHERE (version).k = {asked} ORDER BY valid_from""") == [(1,), (2,)]
+
+
+def test_a_cursor_is_not_disturbed_by_its_own_transaction(db):
+    states = make_history(db, random.Random(0), 20)
+    since, until = min(states), max(states)
+    queries = [f"SELECT * FROM hudimerge.as_of(NULL::t, {at})" for at in (since, until)] + [
+        f"SELECT * FROM hudimerge.changes(NULL::t, {since})",
+        f"SELECT instant, before::text, after::text FROM hudimerge.cdc('t', {since})",
+        "SELECT (version).*, valid_from, valid_to FROM hudimerge.row_history(NULL::t)"]
+    wanted = [db.rows(query) for query in queries]
+    db.run("BEGIN")
+    for i, query in enumerate(queries):
+        db.run(f"DECLARE c{i} CURSOR WITH HOLD FOR {query}")
+    got = [db.rows(f"FETCH 3 c{i}") for i in range(len(queries))]
+    for statement in ["INSERT INTO t SELECT k, 999 FROM generate_series(0, 500, 3) k",
+                      "DELETE FROM t WHERE k % 2 = 0", "SELECT hudimerge.compact('t')", "COMMIT"]:
+        db.run(statement)
+        for i, rows in enumerate(got):
+            rows += db.rows(f"FETCH {'ALL' if statement == 'COMMIT' else 50} c{i}")
+    for query, rows, want in zip(queries, got, wanted):
+        assert_same_rows(rows, want, query)
