@@ -20,6 +20,10 @@ struct HmPendingKeys
 	HmReader *reader;
 	HmHistoryRange range;
 
+	/* A copy of the reader that keeps its last blocks, since keys are looked up in order */
+	HmReader for_lookups;
+	HmKeptBlocks kept;
+
 	HmCursor *cursor; /* NULL if the range names keys */
 	bool looks_up;	  /* the cursor reads only some of a key's entries */
 	int64 next_key;
@@ -59,7 +63,7 @@ HmPendingKeys *
 hm_pending_keys_begin(HmReader *reader, const HmHistoryRange *range)
 {
 	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "hudimerge pending", ALLOCSET_SMALL_SIZES);
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge pending", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	HmPendingKeys *pending = palloc0(sizeof(HmPendingKeys));
 
@@ -67,6 +71,9 @@ hm_pending_keys_begin(HmReader *reader, const HmHistoryRange *range)
 	pending->per_key = AllocSetContextCreate(context, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
 	pending->reader = reader;
 	pending->range = *range;
+	pending->kept.context = context;
+	pending->for_lookups = *reader;
+	pending->for_lookups.kept = &pending->kept;
 	if (range->key == NULL)
 		begin_cursor(pending);
 	MemoryContextSwitchTo(caller);
@@ -92,7 +99,7 @@ look_up(HmPendingKeys *pending, const Datum *key)
 	CHECK_FOR_INTERRUPTS();
 	MemoryContextReset(pending->per_key);
 	group = palloc(sizeof(HmGroup));
-	hm_reader_lookup(pending->reader, key, group);
+	hm_reader_lookup(&pending->for_lookups, key, group);
 	MemoryContextSwitchTo(caller);
 	return group;
 }
