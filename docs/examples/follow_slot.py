@@ -18,6 +18,8 @@ from psycopg.types.json import Jsonb
 # A batch ends with the first commit after this many messages.
 BATCH = 10_000
 
+# NaN and infinite numbers arrive as NULL.  If your wal2json has 'numeric-data-types-as-string',
+# turn that on here.
 PEEK = """
     COPY (SELECT lsn, data FROM pg_logical_slot_peek_changes(
               %s, %s, %s, 'format-version', '2', 'include-lsn', 'on'))
