@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import history
 import messages
+import natural_key
 import reads
 import singles
 import stock_rows
@@ -52,6 +53,7 @@ EXPERIMENTS: dict[str, Experiment] = {
     "update-10": lambda trial: reads.update_by_key(trial, 10),
     "agg-hot": lambda trial: reads.aggregate(trial, "hot"),
     "agg-uniform": lambda trial: reads.aggregate(trial, "uniform"),
+    "natural-key": natural_key.upserts,
     "upsert": writes.upsert_function,
     "library": reads.library_overhead,
     "history-ingest": lambda trial: writes.batch_by_batch(trial, Workload(trial.data)),
@@ -155,6 +157,12 @@ ROWS = [
     write_memory("memory-wide", "wide"),
     *ingest_and_sustained("partitions", "`mor`, uniform, 1,000 partitions"),
     write_memory("memory-partitions", "partitions"),
+    ratio(SPEED, "natural-key-outcome", "Ingest by a natural key, with an identity id", None,
+          "natural-key", "outcome", "ON CONFLICT"),
+    ratio(SPEED, "natural-key-record", "The same with `report = 'record'`", None, "natural-key",
+          "record", "ON CONFLICT"),
+    ratio(SPEED, "natural-key-sustained", "Sustained: the same, and `compact()`", None,
+          "natural-key", "record", "ON CONFLICT", "sustained"),
 
     ratio(SPEED, "single-uniform", "Single-row upserts, prepared, 8 clients, uniform", 1,
           baseline="ON CONFLICT"),

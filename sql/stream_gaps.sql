@@ -137,3 +137,15 @@ SELECT pg_temp.apply('{}', pg_temp.wal('I', 1, '{"id": 1, "zone": "east", "body"
                      pg_temp.wal('I', 7, '{"id": 5, "zone": "west", "body": "late"}'));
 SELECT tableoid::regclass, * FROM t ORDER BY id;
 DROP TABLE t;
+
+-- A late delete takes back the value that filled a gap, but leaves no NULL in a NOT NULL column.
+CREATE TABLE kept (id int PRIMARY KEY, body text NOT NULL, lsn pg_lsn) USING hudimerge
+    WITH (ordering = 'lsn', column_versions = on);
+SELECT applied FROM hudimerge.apply_messages('kept', jsonb_build_array(
+    pg_temp.wal('I', 1, '{"id": 1, "body": "first"}'), pg_temp.wal('U', 9, '{"id": 1}')),
+    '{"format": "wal2json"}');
+SELECT hudimerge.delete_event('kept', '{"id": 1, "lsn": "0/5"}');
+TABLE kept;
+INSERT INTO kept VALUES (1, 'second', '0/6');
+TABLE kept;
+DROP TABLE kept;

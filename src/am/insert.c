@@ -16,6 +16,7 @@
 #include "storage/side_table.h"
 #include "table/cache.h"
 #include "write/batch.h"
+#include "write/departure.h"
 #include "write/global.h"
 #include "write/identity.h"
 #include "write/settle.h"
@@ -64,6 +65,7 @@ insert_into_heap(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
 	{
 		HeapTuple row = hm_row_at(rel, &slot->tts_tid, NULL);
 
+		hm_check_arrival_is_fresh(rel, row, cid);
 		hm_table_xact(table->relid)->in_hand.repeats_key =
 			!hm_reserve_global_key(rel, row, cid, token != 0);
 		if (token == 0)

@@ -22,6 +22,7 @@
 #include "table/cache.h"
 #include "table/commands.h"
 #include "table/xact.h"
+#include "write/departure.h"
 #include "write/global.h"
 #include "write/identity.h"
 #include "write/settle.h"
@@ -202,6 +203,8 @@ delete_version(RowCall *call, HeapTuple row, bool settled)
 	*call->tid = row->t_self;
 	hm_key_extract(table->key, row, key);
 	hm_forget_past(request->rel, key, row, NULL, cid);
+	if (call->changing_partition)
+		hm_note_departure(table, row, request->cid);
 	call->ended_version = true;
 	return TM_Ok;
 }
@@ -253,11 +256,7 @@ refuse_stale_update(RowCall *call, HeapTuple old, CommandId cid)
 	if (result != TM_Ok)
 		return result;
 	if (hm_table_get(request->rel)->rule->on_stale_update == HM_STALE_ERROR)
-		ereport(ERROR,
-				(errcode(ERRCODE_CHECK_VIOLATION),
-				 errmsg("update would lower the ordering value of a row in table \"%s\"",
-						RelationGetRelationName(request->rel)),
-				 errdetail("The table has on_stale_update = 'error'."), errtable(request->rel)));
+		hm_report_stale_update(request->rel);
 
 	if (hm_statement_can_skip_row(request->cid))
 	{

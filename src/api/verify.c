@@ -382,19 +382,14 @@ check_generation(Verifier *verifier)
 static void
 check_indexed(Verifier *verifier, List *unindexed)
 {
-	static const char *const parts[HM_NUM_SIDE_TABLES] = {[HM_GENERATIONS] = "delta",
-														  [HM_DELTA] = "delta",
-														  [HM_BLOCKS] = "delta",
-														  [HM_COMMITS] = "delta",
-														  [HM_MARKS] = "marks",
-														  [HM_UNLOGGED_MARKS] = "marks",
-														  [HM_HISTORY] = "history",
-														  [HM_HISTORY_BY_KEY] = "history",
-														  [HM_HISTORY_LOG] = "history",
-														  [HM_HISTORY_LOG_BY_XID] = "history",
-														  [HM_FLOORS] = "marks",
-														  [HM_UNLOGGED_FLOORS] = "marks",
-														  [HM_REJECTIONS] = "rejected"};
+	static const char *const parts[HM_NUM_SIDE_TABLES] = {
+		[HM_GENERATIONS] = "delta",	  [HM_DELTA] = "delta",
+		[HM_BLOCKS] = "delta",		  [HM_COMMITS] = "delta",
+		[HM_MARKS] = "marks",		  [HM_UNLOGGED_MARKS] = "marks",
+		[HM_HISTORY] = "history",	  [HM_HISTORY_BY_KEY] = "history",
+		[HM_HISTORY_LOG] = "history", [HM_HISTORY_LOG_BY_XID] = "history",
+		[HM_FLOORS] = "marks",		  [HM_UNLOGGED_FLOORS] = "marks",
+		[HM_REJECTIONS] = "rejected"};
 	int64 counts[HM_NUM_SIDE_TABLES] = {0};
 	ListCell *cell;
 

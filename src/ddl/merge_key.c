@@ -55,8 +55,8 @@ hm_complete_key_options(HmSettings *settings, Relation rel)
 		if (merge_key->columns != NIL)
 			merge_key->origin = HM_GIVEN;
 		else
-			ereport(WARNING, errmsg("table \"%s\" has no key to make global",
-									RelationGetRelationName(rel)),
+			ereport(WARNING,
+					errmsg("table \"%s\" has no key to make global", RelationGetRelationName(rel)),
 					errhint("Once it has one, name its columns in option \"merge_key\"."));
 	}
 
@@ -88,7 +88,8 @@ hm_index_global_key(const HmRule *rule, List *columns)
 	{
 		IndexElem *element = makeNode(IndexElem);
 
-		element->name = pstrdup(hm_column_name(rule->desc, ((HmListedColumn *) lfirst(cell))->attnum));
+		element->name =
+			pstrdup(hm_column_name(rule->desc, ((HmListedColumn *) lfirst(cell))->attnum));
 		index->indexParams = lappend(index->indexParams, element);
 	}
 	hm_alter_table(rule->relid, AT_AddIndex, NULL, (Node *) index);

@@ -361,6 +361,9 @@ hm_counters_at_subtransaction_end(bool commit)
 	List *ended = NIL;
 	ListCell *cell;
 
+	/* A subtransaction's own context is kept to the end, if anything was ever allocated in it. */
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
 	while (xact->counts != NIL && ((Unpublished *) llast(xact->counts))->level >= level)
 	{
 		if (commit)
@@ -372,4 +375,5 @@ hm_counters_at_subtransaction_end(bool commit)
 	foreach (cell, ended)
 		pass_to_parent(lfirst(cell));
 	list_free_deep(ended);
+	MemoryContextSwitchTo(caller);
 }

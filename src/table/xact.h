@@ -113,6 +113,7 @@ typedef struct HmXact
 	List *reindexed;   /* OIDs of the tables whose storage is to be checked: compact/rebuild.h */
 
 	HmBatches batches;
+	struct HmDeparture *departure;	  /* write/departure.c */
 	struct HmSpool *spool;			  /* write/spool.c */
 	struct HmExtraCommands *commands; /* table/commands.c */
 	struct HmLastBlock *last_block;	  /* read/bottom.c */

@@ -7,9 +7,13 @@
 #include "access/heaptoast.h"
 #include "access/xact.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/typcache.h"
 
 #include "merge/left_out.h"
 #include "merge/meta_columns.h"
+#include "read/merged.h"
+#include "storage/side_table.h"
 #include "storage/virtual_tid.h"
 #include "table/activity.h"
 #include "table/counters.h"
@@ -159,6 +163,35 @@ check_id(HmSender *sender, Relation rel, const HmRecord *record)
 	return false;
 }
 
+/*
+ * What stands in a left-out column becomes the row's value if a late delete event hides the record
+ * that supplied it.  So where NULL may not, the key's present value stands in.
+ */
+static HeapTuple
+fill_required_gaps(HmSender *sender, Relation rel, HeapTuple record)
+{
+	TupleDesc desc = sender->table->rule->desc;
+	Datum *values = palloc(desc->natts * sizeof(Datum));
+	bool *isnull = palloc(desc->natts * sizeof(bool));
+	Snapshot latest = hm_latest_snapshot();
+	Datum key[INDEX_MAX_KEYS];
+	HeapTuple row;
+
+	hm_key_extract(sender->table->key, record, key);
+	row = hm_merged_row_under(rel, key, latest);
+	heap_deform_tuple(record, desc, values, isnull);
+	for (int attnum = 0; row != NULL && (attnum = bms_next_member(sender->left_out, attnum)) > 0;)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, attnum - 1);
+
+		if (isnull[attnum - 1] && (column->attnotnull || DomainHasConstraints(column->atttypid)))
+			values[attnum - 1] = heap_getattr(row, attnum, desc, &isnull[attnum - 1]);
+	}
+	record = toast_flatten_tuple(heap_form_tuple(desc, values, isnull), desc);
+	UnregisterSnapshot(latest);
+	return record;
+}
+
 /* Add the record to a batch, or fold it at once. */
 static void
 dispatch(HmSender *sender, Relation rel, HmRecord record, bool end_is_certain, TupleTableSlot *slot)
@@ -216,7 +249,9 @@ hm_send(HmSender *sender, Relation rel, TupleTableSlot *slot, bool end_is_certai
 		HeapTupleHasExternal(sent) ? toast_flatten_tuple(sent, table->rule->desc) : sent,
 		force_delete);
 	if (sender->left_out != NULL && !record.is_delete)
-		record.tuple = hm_leave_out(record.tuple, sender->left_out);
+		record.tuple = hm_leave_out(
+			sender->is_unchecked ? fill_required_gaps(sender, rel, record.tuple) : record.tuple,
+			sender->left_out);
 
 	if (unlikely(hm_is_below_floor(table, record.tuple)))
 		drop_as_late(sender, rel, &record, slot);
