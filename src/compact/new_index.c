@@ -11,7 +11,7 @@
 #include "compact/levels.h"
 #include "compact/new_index.h"
 #include "read/cursor.h"
-#include "table/deferral.h"
+#include "table/record_check.h"
 #include "write/fold.h"
 
 /* May all of the key's records stay pending, given the indexes that the table now has? */

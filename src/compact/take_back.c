@@ -27,8 +27,8 @@
 #include "storage/state.h"
 #include "table/cache.h"
 #include "table/counters.h"
-#include "table/deferral.h"
 #include "table/locks.h"
+#include "table/record_check.h"
 #include "util/delay.h"
 #include "util/tuning.h"
 

@@ -19,15 +19,4 @@ extern bool hm_extension_is_updated(void);
 /* Sets the table's fields from merges_on_write_because to indexes_run_user_code. */
 extern void hm_decide_deferral(HmTable *table, Relation rel);
 
-/* Checks the records of one table.  It lives in the memory context that it was created in. */
-typedef struct HmRecordCheck HmRecordCheck;
-
-extern HmRecordCheck *hm_record_check_create(HmTable *table);
-
-/*
- * Is the record certain to fit into the base and its indexes?  If in doubt, no.  Raises whatever
- * error an index expression or predicate would have for it in background compaction.
- */
-extern bool hm_record_can_wait(HmRecordCheck *check, HeapTuple record);
-
 #endif

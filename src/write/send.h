@@ -7,7 +7,7 @@
 
 #include "executor/tuptable.h"
 
-#include "table/deferral.h"
+#include "table/record_check.h"
 #include "table/xact.h"
 #include "write/policy.h"
 
