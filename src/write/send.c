@@ -18,6 +18,7 @@
 #include "table/activity.h"
 #include "table/counters.h"
 #include "write/batch.h"
+#include "write/convert.h"
 #include "write/floor.h"
 #include "write/fold.h"
 #include "write/global.h"
@@ -73,7 +74,9 @@ deliver(HmSender *sender, HmDelivery *delivery)
 static void
 report_outcome(HmSender *sender, const HmDelivery *delivery, TupleTableSlot *slot)
 {
-	HeapTuple row = heap_copytuple(delivery->row);
+	/* The slot's descriptor may be a plan's, which knows of no dropped column or missing value. */
+	HeapTuple row =
+		hm_convert_row(delivery->row, RelationGetDescr(delivery->rel), sender->table->rule->desc);
 
 	if (delivery->changed_row && OidIsValid(sender->named))
 		hm_queue_outcome_triggers(sender->named, delivery->before, delivery->after);
