@@ -60,6 +60,13 @@ MERGE INTO trips USING (SELECT) s ON false WHEN NOT MATCHED THEN INSERT VALUES (
 MERGE INTO trips USING (SELECT) s ON uuid = 'b' WHEN MATCHED THEN UPDATE SET city = 'rome';
 TABLE placed;
 
+-- on_stale_update holds for a move too, which cannot be skipped.
+ALTER TABLE trips SET (on_stale_update = error);
+UPDATE trips SET city = 'oslo', ts = 1 WHERE uuid = 'a';
+ALTER TABLE trips SET (on_stale_update = skip);
+UPDATE trips SET city = 'oslo', ts = 1 WHERE uuid = 'a';
+ALTER TABLE trips RESET (on_stale_update);
+
 -- DELETE forgets the key in every partition.
 DELETE FROM trips WHERE uuid = 'b';
 INSERT INTO trips VALUES ('b', 'oslo', 1, 'forgotten');

@@ -128,6 +128,15 @@ ALTER TABLE t SET (on_tie = first);
 INSERT INTO t VALUES (1, 2, 'loses'), (2, 1, 'loses') RETURNING *;
 DROP TABLE t;
 
+-- A row that was stored before columns were dropped and added is returned as a query reads it.
+CREATE TABLE t (k int PRIMARY KEY, junk text, ts int, v text) PARTITION BY LIST (k)
+  USING hudimerge WITH (ordering = ts, report = outcome);
+CREATE TABLE t_1 PARTITION OF t FOR VALUES IN (1);
+INSERT INTO t VALUES (1, 'some junk', 5, 'stored');
+ALTER TABLE t DROP junk, ADD n int DEFAULT 7;
+INSERT INTO t VALUES (1, 1, 'late', 0) RETURNING *;
+DROP TABLE t;
+
 -- Under report = record a row trigger that upserts will not fire gets a NOTICE.
 CREATE TABLE t (id serial PRIMARY KEY, k int NOT NULL UNIQUE, v text)
   USING hudimerge WITH (merge_key = k, report = record);

@@ -208,6 +208,8 @@ class History:
         action = self.stale_action(old, new)
         if action == "error":
             assert self.failure(client, statement) == "23514"
+        elif action == "skip" and self.scenario.moves(old, new):
+            assert self.failure(client, statement) == "0A000"
         else:
             count = client.db.run(statement).rowcount
             assert action == "skip" or count == counts
@@ -240,7 +242,7 @@ class History:
                        f"DO UPDATE SET {assignments}")
         merge = (f"MERGE INTO t USING (SELECT) s ON {self.scenario.key_is(new)} WHEN MATCHED THEN "
                  f"UPDATE SET {assignments} WHEN NOT MATCHED THEN INSERT {insertion}")
-        statement = self.rng.choice([on_conflict] * self.scenario.has_unique_key + [merge])
+        statement = merge if self.scenario.key_is_global else self.rng.choice([on_conflict, merge])
         self.write_row(client, statement, key, old, {**(old or new), **chosen})
 
     def change_key(self, client):

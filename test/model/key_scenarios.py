@@ -115,7 +115,7 @@ class GlobalKeyScenario(ColumnScenario):
     """The table is partitioned by a column p, which to the model is a column like any other."""
 
     fewest_features = 0
-    has_unique_key = False
+    key_is_global = True
     # Each leaf, its parent and its values of p
     LEAVES = [("t_0", "t", "0"), ("t_1", "t", "1, 2"), ("t_3", "t_rest", "3"),
               ("t_4", "t_rest", "4, NULL")]
@@ -156,6 +156,9 @@ class GlobalKeyScenario(ColumnScenario):
 
     def leaf(self, row):
         return next(leaf for leaf, _, bounds in self.LEAVES if (row["p"] or "NULL") in bounds)
+
+    def moves(self, old, new):
+        return self.leaf(old) != self.leaf(new)
 
     def check_partitions(self, db):
         """Each row is in the leaf for its p."""

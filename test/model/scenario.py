@@ -34,7 +34,7 @@ def scramble(stored, incoming):
 
 class Scenario:
     generated = ()  # the columns that no statement may set
-    has_unique_key = True
+    key_is_global = False
     reports_outcome = False
 
     def __init__(self, rng, mode=None):
@@ -219,6 +219,10 @@ class Scenario:
             f"{partitioning}USING hudimerge {with_clause(options)}",
             *(f"CREATE TABLE {name}_{n} PARTITION OF {name} "
               f"FOR VALUES WITH (MODULUS {partitions}, REMAINDER {n})" for n in range(partitions))])
+
+    def moves(self, old, new):
+        """Whether these rows of one key are in different partitions."""
+        return False
 
     def prepare_to_send(self, db, records):
         """Return the columns that a statement with these records lists."""

@@ -46,7 +46,7 @@ def avoid_waits(history):
 
 def play(script, db, scenario, defers, levels=False):
     history = History(scenario, script, db, defers, row_locks=scenario.rng.random() < 0.7)
-    if isinstance(scenario, GlobalKeyScenario):
+    if scenario.key_is_global:
         history.reads.all.remove(history.reads.copy_to)
     if scenario.rng.random() < 0.7:
         db.run(f"CREATE INDEX ON t ({history.reads.filter_column})")
@@ -71,7 +71,7 @@ def play_with_history(script, db, scenario):
     scenario.key_count = min(scenario.key_count, 100)
     scenario.options["history_retention"] = "1 day"
     defers = create(db, scenario, scenario.rng.choice(["mor", "mor", "cow"]))
-    partitioned = isinstance(scenario, GlobalKeyScenario)
+    partitioned = scenario.key_is_global
     make_history = GlobalKeyHistory if partitioned else TimelineHistory
     history = make_history(scenario, script, db, defers, True, partitioned, False)
     avoid_waits(history).play(steps(40))
@@ -213,7 +213,7 @@ def expected_events(scenario, old, new):
 
     if old == new:
         return []
-    if old and new and "p" in old and scenario.leaf(old) != scenario.leaf(new):
+    if old and new and scenario.moves(old, new):
         return expected_events(scenario, old, None) + expected_events(scenario, None, new)
     return [("INSERT" if not old else "UPDATE" if new else "DELETE", image(old), image(new))]
 
