@@ -52,7 +52,7 @@ static const Handler handlers[] = {
 	{T_CreateTrigStmt, hm_before_create_trigger, hm_after_create_trigger},
 	{T_CreateOpClassStmt, hm_before_operator_class, hm_after_operator_class},
 	{T_AlterOpFamilyStmt, hm_before_operator_class, hm_after_operator_class},
-	{T_DropStmt, hm_before_operator_class, hm_after_operator_class},
+	{T_DropStmt, hm_before_drop, hm_after_operator_class},
 	{T_AlterDomainStmt, hm_before_alter_domain, NULL},
 	{T_CreatePublicationStmt, hm_before_publish, hm_after_publish},
 	{T_AlterPublicationStmt, hm_before_publish, hm_after_publish},

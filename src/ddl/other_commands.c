@@ -1,6 +1,6 @@
 /*
  * other_commands.c
- *	  Before CREATE INDEX, ALTER DOMAIN and RENAME, and after CREATE TRIGGER.
+ *	  Before CREATE INDEX, ALTER DOMAIN, RENAME and DROP, and after CREATE TRIGGER.
  *
  * Each checks that the user owns the object before it locks or folds a table.
  */
@@ -12,6 +12,7 @@
 #include "catalog/pg_trigger.h"
 #include "commands/tablecmds.h"
 #include "commands/typecmds.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "parser/parse_type.h"
 #include "utils/lsyscache.h"
@@ -21,6 +22,7 @@
 #include "ddl/errors.h"
 #include "ddl/fold.h"
 #include "ddl/keep_missing.h"
+#include "ddl/key_hashing.h"
 #include "ddl/merge_key.h"
 #include "ddl/other_commands.h"
 #include "ddl/tables.h"
@@ -151,4 +153,16 @@ hm_after_create_trigger(HmDdl *ddl)
 					? errhint("With report = 'outcome' they do, and the table merges on write.")
 					: 0);
 	relation_close(rel, NoLock);
+}
+
+void
+hm_before_drop(HmDdl *ddl)
+{
+	DropStmt *stmt = castNode(DropStmt, ddl->statement);
+
+	if (stmt->removeType != OBJECT_EXTENSION)
+		hm_before_operator_class(ddl);
+	else if (stmt->behavior == DROP_CASCADE && superuser() &&
+			 list_member(stmt->objects, makeString("hudimerge")))
+		hm_lock_tables(hm_all_tables(), AccessExclusiveLock);
 }

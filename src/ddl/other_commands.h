@@ -1,6 +1,6 @@
 /*
  * other_commands.h
- *	  Before CREATE INDEX, ALTER DOMAIN and RENAME.
+ *	  Before CREATE INDEX, ALTER DOMAIN, RENAME and DROP, and after CREATE TRIGGER.
  */
 #ifndef HM_DDL_OTHER_COMMANDS_H
 #define HM_DDL_OTHER_COMMANDS_H
@@ -22,6 +22,12 @@ extern void hm_before_alter_domain(HmDdl *ddl);
  * rename a constraint from or to the rule constraint's name.
  */
 extern void hm_before_rename(HmDdl *ddl);
+
+/*
+ * DROP EXTENSION ... CASCADE may reach a side table before a table that uses it, and a worker locks
+ * them in the other order.  Lock the tables first.  Any other DROP is hm_before_operator_class()'s.
+ */
+extern void hm_before_drop(HmDdl *ddl);
 
 /* Give a NOTICE for a row trigger that upserts will pass by. */
 extern void hm_after_create_trigger(HmDdl *ddl);

@@ -78,7 +78,7 @@ def test_the_planner_knows_the_order_and_the_size(db):
     create(db, 50000)
     send(db, 49001, 51000, ts=2)
     db.run("ANALYZE t; SET enable_hashjoin = off")
-    join = nodes(plan(db, "SELECT a.v, b.v FROM t a JOIN t b USING (id) ORDER BY id"))
+    join = nodes(plan(db, "SELECT a.v, b.v FROM t a LEFT JOIN t b USING (id) ORDER BY id"))
     assert [node["Node Type"] for node in join if node["Node Type"] != "Materialize"] == [
         "Merge Join", "Custom Scan", "Custom Scan"]
     assert join[0]["Actual Rows"] == 51000 == pytest.approx(join[0]["Plan Rows"], rel=0.05)
