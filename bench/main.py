@@ -137,8 +137,9 @@ def main() -> int:
             or arguments.show_layout):
         return 0
     chosen = [row for row in chosen if row.server == arguments.server]
-    make_data = stock.make_data if arguments.server == "stock" else Data
-    data = make_data(arguments.scale, arguments.scratch, arguments.layout)
+    on_stock = arguments.server == "stock"
+    size = (arguments.scale, arguments.scratch, arguments.layout)
+    data = stock.make_data(*size) if on_stock else Data(*size)
     setting = describe_setting(data, arguments.runs)
     print(setting, end="\n\n", flush=True)
     if not arguments.side:
