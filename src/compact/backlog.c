@@ -15,6 +15,7 @@
 
 #include "compact/backlog.h"
 #include "compact/compact.h"
+#include "compact/holdup.h"
 #include "compact/levels.h"
 #include "compact/shrink.h"
 #include "index/part.h"
@@ -163,8 +164,14 @@ hm_urgency(Relation rel)
 	HmRetired retired;
 	int64 pending;
 	bool paused;
+	bool has_prepared;
 
-	if (rule == NULL || !rule->auto_compact || !hm_reader_open_latest(&reader, rel))
+	if (rule == NULL || !rule->auto_compact)
+		return urgency;
+
+	/* Nothing calls the worker at COMMIT PREPARED, so it keeps watch until it sees the records. */
+	has_prepared = hm_others_are_prepared(RelationGetRelid(rel));
+	if (!hm_reader_open_latest(&reader, rel))
 		return urgency;
 	hm_reader_measure(&reader, PG_INT64_MAX, &backlog);
 	pending = backlog.entries - backlog.folded;
@@ -177,6 +184,15 @@ hm_urgency(Relation rel)
 		pending -= failure.records;
 		backlog.oldest = Max(backlog.oldest, failure.at);
 		urgency.fold |= is_time_to_retry(&failure);
+	}
+
+	/* Nor do those whose keys a prepared transaction holds. */
+	if (has_prepared)
+	{
+		HmHeldRecords held = hm_still_held_up(&reader);
+
+		pending -= held.entries;
+		backlog.oldest = held.entries > 0 ? Max(backlog.oldest, held.at) : backlog.oldest;
 	}
 	paused = backlog.entries == 0 ||
 			 TimestampDifferenceExceeds(backlog.newest, GetCurrentTimestamp(), PAUSE_MS);
@@ -207,7 +223,8 @@ hm_urgency(Relation rel)
 	urgency.release = retired == HM_RETIRED_TO_RELEASE;
 	urgency.shrink = paused && !urgency.fold && !urgency.merge && retired != HM_RETIRED_IN_USE &&
 					 hm_run_to_copy_down(&reader) != NULL;
-	urgency.waiting = pending > 0 || failure.records > 0 || retired != HM_NONE_RETIRED;
+	urgency.waiting =
+		pending > 0 || failure.records > 0 || retired != HM_NONE_RETIRED || has_prepared;
 	hm_reader_close_latest(&reader);
 	return urgency;
 }
@@ -329,7 +346,7 @@ hm_help_to_compact(Relation rel, int64 nkeys)
  * compact it instead: nobody does, and either no worker can or the workers are far behind.
  */
 static bool
-await_compaction(Relation rel, HmTable *table, TimestampTz give_up_at)
+await_compaction(Relation rel, HmTable *table, TimestampTz give_up_at, bool may_help)
 {
 	for (bool woken = false;; woken = true)
 	{
@@ -339,7 +356,7 @@ await_compaction(Relation rel, HmTable *table, TimestampTz give_up_at)
 			return false;
 		if (!hm_others_are_compacting(table->relid))
 		{
-			if (hm_compactor_is_missing || urgency.load >= HELP_AT_LOAD)
+			if (may_help && (hm_compactor_is_missing || urgency.load >= HELP_AT_LOAD))
 				return true;
 			if (!woken)
 				hm_table_wake_compactor(table);
@@ -355,7 +372,7 @@ await_compaction(Relation rel, HmTable *table, TimestampTz give_up_at)
 }
 
 int64
-hm_wait_for_backlog(Relation rel, int64 nrecords)
+hm_wait_for_backlog(Relation rel, int64 nrecords, bool may_help)
 {
 	HmTable *table = hm_table_get(rel);
 	int64 between_looks =
@@ -372,7 +389,8 @@ hm_wait_for_backlog(Relation rel, int64 nrecords)
 	hm_table_wants_compactor(table);
 	if (nrecords >= table->rule->compact_after_records)
 		hm_table_wake_compactor(table);
-	return await_compaction(rel, table, GetCurrentTimestamp() + nrecords * WAIT_PER_RECORD_US)
+	return await_compaction(rel, table, GetCurrentTimestamp() + nrecords * WAIT_PER_RECORD_US,
+							may_help)
 			   ? nrecords * HELP_FACTOR
 			   : 0;
 }

@@ -57,9 +57,10 @@ extern bool hm_compaction_is_failing(const HmTable *table);
 
 /*
  * Called before a transaction commits 'nrecords'.  It may wait for someone who compacts.  Returns
- * how many keys the transaction should fold itself, by hm_help_to_compact(), or else 0.
+ * how many keys the transaction should fold itself, by hm_help_to_compact(), or else 0.  Unless it
+ * 'may_help', it only waits.
  */
-extern int64 hm_wait_for_backlog(Relation rel, int64 nrecords);
+extern int64 hm_wait_for_backlog(Relation rel, int64 nrecords, bool may_help);
 
 /*
  * Run one compaction step in a subtransaction, if the compaction lock is free.  An error is logged

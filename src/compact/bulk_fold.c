@@ -141,6 +141,7 @@ keep_key_entry(HmBulkFold *fold, HmBulkKey *change, IndexTuple entry)
 /*
  * Store the outcome of a key's records, or mark them blocked if another transaction has the key.
  * Records that change nothing can go even then, as that transaction has accounted for them too.
+ * A prepared one has not: its records may come before them.
  */
 static void
 fold_change(HmBulkFold *fold, HmBulkKey *change, const Datum *key, HeapTuple base)
@@ -159,6 +160,13 @@ fold_change(HmBulkFold *fold, HmBulkKey *change, const Datum *key, HeapTuple bas
 	IndexTuple entry;
 	HeapTuple row;
 
+	if (hm_is_held_up(fold->options.holdup, fold->reader, key))
+	{
+		fold->options.holdup->entries += change->nrecords + change->nomitted;
+		hm_progress_advance(hm_count_records(change->records, change->nrecords));
+		change->progress = HM_BLOCKED;
+		return;
+	}
 	hm_decide_outcome(table, &input, &outcome);
 	hm_progress_advance(hm_count_records(change->records, change->nrecords));
 	row = outcome.state.row;

@@ -8,6 +8,7 @@
 #define HM_BULK_FOLD_H
 
 #include "compact/bulk_index.h"
+#include "compact/holdup.h"
 #include "read/group.h"
 #include "storage/history.h"
 #include "write/claim.h"
@@ -23,6 +24,8 @@ typedef struct HmSweepOptions
 	 * it, no row can be locked or change, and nothing needs checking.  The sweep releases it.
 	 */
 	bool holds_gate;
+
+	HmHoldup *holdup; /* NULL unless prepared transactions hold keys */
 } HmSweepOptions;
 
 typedef enum HmBulkProgress

@@ -104,10 +104,26 @@ typedef struct Round
 	int64 folded;
 } Round;
 
-/* The lowest instant of a committed record that 'snapshot' does not see, at most 'limit'. */
+static bool
+is_by_one_of(const HmDeltaScan *scan, List *prepared)
+{
+	ListCell *cell;
+
+	foreach (cell, prepared)
+		if (((HmPrepared *) lfirst(cell))->xid == hm_delta_writer(scan))
+			return true;
+	return false;
+}
+
+/*
+ * The lowest instant of a committed record that 'snapshot' does not see, at most 'limit'.  Those of
+ * prepared transactions do not count.  An earlier step may have gone past them, and a watermark
+ * must not fall below its own.  The round leaves their keys pending instead.
+ */
 static HmInstant
 first_unseen_instant(const HmStore *store, Snapshot snapshot, HmInstant limit)
 {
+	List *prepared = hm_commits_prepared(store, snapshot);
 	Snapshot latest = hm_latest_snapshot();
 
 	for (int loose = 0; loose <= 1; loose++)
@@ -119,7 +135,7 @@ first_unseen_instant(const HmStore *store, Snapshot snapshot, HmInstant limit)
 		{
 			HmEntry entry = {0};
 
-			if (!hm_committed_since(scan.rows.row, snapshot))
+			if (!hm_committed_since(scan.rows.row, snapshot) || is_by_one_of(&scan, prepared))
 				continue;
 			if (loose)
 				pfree(hm_delta_read_tuple(&scan, &entry));
@@ -166,6 +182,7 @@ begin_round(Round *round)
 	if (round->sorts && round->expires)
 		round->expire_up_to = hm_begin_expiry_in_bottom(rel);
 	round->options.before = round->before;
+	round->options.holdup = NULL;
 	round->options.cid = hm_fold_command(GetCurrentCommandId(true), NULL);
 	round->options.holds_gate = snapshot == NULL && !round->careful && !round->sorts &&
 								hm_gate_try_append_mode(RelationGetRelid(rel));
@@ -216,6 +233,7 @@ end_round(Round *round)
 	{
 		hm_commits_add_compaction(store, before - 1, round->folded);
 		record_unfoldable(round);
+		hm_holdup_end(round->options.holdup, store);
 	}
 	hm_reader_close_latest(&round->reader);
 	hm_epochs_close(store, hm_space_count_pages(round->rel, round->heap_before));
@@ -378,7 +396,7 @@ sweep_sorted(Round *round, bool in_slices)
 							.without_parts = round->without_parts,
 							.expire_up_to = round->expire_up_to};
 
-	if (round->may_share && !round->careful)
+	if (round->may_share && !round->careful && round->options.holdup == NULL)
 		how.workers = hm_rewrite_workers(&round->reader);
 	if (round->before == HM_INSTANT_NONE)
 		how.takes_own = hm_table_xact(relid)->nrecords > 0 && hm_gate_try_append_mode(relid);
@@ -584,7 +602,11 @@ pack_loose(Round *round)
 	hm_delta_add_progress(store, round->options.cid, round->options.before, &(HmSliceProgress){0});
 }
 
-/* Begin a round in steps: do it all if it fits in one slice, and else pack for slices. */
+/*
+ * Begin a round in steps: do it all if it fits in one slice, and else pack for slices.  A round
+ * that goes past a prepared transaction is also done at once, as a progress row would cover its
+ * records.
+ */
 static void
 sweep_or_pack(Round *round)
 {
@@ -595,13 +617,18 @@ sweep_or_pack(Round *round)
 			 : round->limit);
 
 	round->options.bytes = (Size) kilobytes_for(1 - RESERVE_SHARE) * 1024;
-	(fits && (round->sorts || !should_sweep_wide(round)) ? sweep_all : pack_loose)(round);
+	round->options.holdup = hm_holdup_begin(&round->reader, round->before);
+	if (round->options.holdup != NULL || (fits && (round->sorts || !should_sweep_wide(round))))
+		sweep_all(round);
+	else
+		pack_loose(round);
 }
 
 static void
 sweep_at_once(Round *round)
 {
 	report_whole_delta(round);
+	round->options.holdup = hm_holdup_begin(&round->reader, round->before);
 	sweep_all(round);
 }
 
@@ -684,7 +711,7 @@ hm_compact_step(Relation rel, int64 min_keys, bool may_share)
 	if (round.before == HM_INSTANT_NONE)
 	{
 		round.before = draw_watermark(rel, true);
-		round.work = sweep_or_pack;
+		round.work = hm_outwait_prepared(table, round.before) ? sweep_or_pack : merge_runs;
 	}
 	began = GetCurrentTimestamp();
 	run_round_past_errors(&round);

@@ -135,6 +135,7 @@ hm_goes_to_heap(HmRouter *router, const HmGroup *group)
 
 	if (hm_group_count(group) > 0 &&
 		(options->careful || hm_failed_before(group) ||
+		 hm_is_held_up(options->holdup, keys->reader, group->key) ||
 		 (!options->takes_own && hm_entry_is_own(&group->records[group->nrecords - 1]))))
 		return true;
 	if (hm_group_has_state(group))

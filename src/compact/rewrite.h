@@ -7,12 +7,13 @@
 #ifndef HM_REWRITE_H
 #define HM_REWRITE_H
 
+#include "compact/holdup.h"
 #include "read/cursor.h"
 #include "read/merged.h"
 #include "read/shares.h"
 #include "storage/bottom_writer.h"
 
-/* It holds no pointer, and is copied to parallel workers. */
+/* It is copied to parallel workers, and then holds no pointer. */
 typedef struct HmRewriteOptions
 {
 	HmInstant before;		  /* as in HmSweepOptions */
@@ -22,6 +23,7 @@ typedef struct HmRewriteOptions
 	bool without_parts;		  /* run no index expression */
 	TimestampTz expire_up_to; /* drop the tombstones sent by then; DT_NOBEGIN for none */
 	int workers;			  /* that may help */
+	HmHoldup *holdup;		  /* as in HmSweepOptions; only without workers */
 
 	/* Set by hm_size_rewrite() */
 	int memory_kb;

@@ -168,7 +168,9 @@ hm_sorted_sweep(HmReader *reader, const HmSweepOptions *options, HmRewriteOption
 	HeapTuple last_key;
 	ListCell *cell;
 
+	Assert(options->holdup == NULL || (how.workers == 0 && !in_slices));
 	how.before = options->before;
+	how.holdup = options->holdup;
 	how.deletes_loose = !in_slices;
 	hm_size_rewrite(reader->table, &how);
 	hm_progress_set_phase(HM_PHASE_SORTING);

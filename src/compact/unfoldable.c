@@ -71,8 +71,10 @@ begin_careful(HmReader *reader, const HmSweepOptions *options)
 
 	Assert(options->before != HM_INSTANT_NONE);
 	sweep->reader = reader;
-	sweep->options = (HmSweepOptions){
-		.before = options->before, .cid = options->cid, .bytes = options->bytes / 2};
+	sweep->options = (HmSweepOptions){.before = options->before,
+									  .cid = options->cid,
+									  .bytes = options->bytes / 2,
+									  .holdup = options->holdup};
 	sweep->context = CurrentMemoryContext;
 	sweep->at_once = MAX_KEYS_AT_ONCE;
 	sweep->waiting = AllocSetContextCreate(CurrentMemoryContext, "hudimerge careful sweep",

@@ -6,6 +6,9 @@
  * so two transactions come in the same order on every key.  Where a gate is held in row mode, a
  * record could overwrite a locked row; there it folds its records instead, waiting for just the
  * keys that it needs.
+ *
+ * A transaction that is being prepared does the same, but then gives notice of its records and
+ * leaves the gates.  Nothing is left to do at COMMIT PREPARED.  See read/prepared.h.
  */
 #include "postgres.h"
 
@@ -38,12 +41,16 @@
 #define MAX_PATIENCE_US 100000
 #define RETRY_AFTER_US 200
 
+/* A transaction that folded to be prepared counts as committing for this long afterwards. */
+#define SECOND_PHASE_MS 100
+
 /* A table that the committing transaction has records, barriers or history for */
 typedef struct Participant
 {
 	HmTableXact *table_xact;
 	Relation rel;
 	bool appending;		   /* holds the gate in append mode */
+	bool gives_notice;	   /* that it is prepared */
 	int64 keys_to_compact; /* how much of the table's backlog this commit must compact */
 } Participant;
 
@@ -73,10 +80,10 @@ delete_own_records(HmReader *reader, HmTableXact *table_xact)
  * Take row mode, and fold every key that this transaction has records for, so that it needs no
  * append mode on this table.  Keys go in order, so two transactions that do this cannot deadlock
  * within one table. It waits for row locks, and runs as the table's owner.  The caller holds no
- * gate in append mode.
+ * gate in append mode.  With 'for_long', other commits will not wait for the gate.
  */
 static void
-fold_own_records(Participant *participant, bool preparing)
+fold_own_records(Participant *participant, bool for_long)
 {
 	HmTableXact *table_xact = participant->table_xact;
 	MemoryContext per_key =
@@ -89,7 +96,7 @@ fold_own_records(Participant *participant, bool preparing)
 
 	Assert(!participant->appending);
 
-	hm_enter_row_mode(table_xact, !preparing);
+	hm_enter_row_mode(table_xact, !for_long);
 	hm_batches_flush_before(table_xact->relid, InvalidCommandId);
 	table_xact->nrecords = 0;
 	CommandCounterIncrement();
@@ -158,15 +165,43 @@ try_gates(List *participants)
 	return NULL;
 }
 
+/* Is the gate held by a prepared transaction whose second phase is slow to come? */
+static bool
+has_lingering_holder(Relation rel)
+{
+	bool found = false;
+	Snapshot snapshot;
+	List *prepared;
+	ListCell *cell;
+
+	if (!hm_others_are_prepared(RelationGetRelid(rel)))
+		return false;
+	snapshot = hm_latest_snapshot();
+	prepared = hm_commits_prepared(hm_table_get(rel)->store, snapshot);
+	foreach (cell, prepared)
+	{
+		const HmPrepared *xact = lfirst(cell);
+
+		found |= xact->has_folded &&
+				 TimestampDifferenceExceeds(xact->at, GetCurrentTimestamp(), SECOND_PHASE_MS);
+	}
+	list_free_deep(prepared);
+	UnregisterSnapshot(snapshot);
+	return found;
+}
+
 /*
  * How long to wait for append mode before folding instead.  Normally that is about as long as the
  * fold would take.  But folding takes row mode, which would make the next commit fold, and so on
  * for ever.  To end that, holders that are only folding are waited for much longer.
  */
 static int64
-patience_us(const HmTableXact *table_xact)
+patience_us(const Participant *participant)
 {
-	if (table_xact->row_mode || hm_gate_has_open_holder(table_xact->relid))
+	const HmTableXact *table_xact = participant->table_xact;
+
+	if (table_xact->row_mode || hm_gate_has_open_holder(table_xact->relid) ||
+		has_lingering_holder(participant->rel))
 		return Min((table_xact->nrecords - 1) * PATIENCE_PER_RECORD_US, MAX_PATIENCE_US);
 	return Min((int64) DeadlockTimeout * 1000, USECS_PER_SEC);
 }
@@ -181,8 +216,7 @@ await_gates(List *participants, TimestampTz *first_refused, int64 max_patience_u
 	{
 		if (*first_refused == 0)
 			*first_refused = GetCurrentTimestamp();
-		if (GetCurrentTimestamp() - *first_refused >=
-			Min(patience_us(refused->table_xact), max_patience_us))
+		if (GetCurrentTimestamp() - *first_refused >= Min(patience_us(refused), max_patience_us))
 			break;
 		pgstat_report_wait_start(PG_WAIT_EXTENSION);
 		pg_usleep(RETRY_AFTER_US);
@@ -315,8 +349,40 @@ open_participants(void)
 }
 
 /*
+ * May the transaction's records for this table stay pending once it is prepared?
+ *
+ * With history they may not, as its readers rely on a key's stored events coming first, and on the
+ * tombstones that expiry keeps for pending records.  Nor with generated ids, which are checked
+ * against visible rows.  A transaction that has locked rows or compacted keeps the gate or the
+ * compaction lock anyway.  And without a worker, nobody would compact them.
+ */
+static bool
+may_prepare_pending(const Participant *participant)
+{
+	const HmTable *table = hm_table_get(participant->rel);
+
+	return !hm_table_keeps_history(table) && table->identity_column == InvalidAttrNumber &&
+		   !participant->table_xact->compacted && !hm_gate_is_ours(table->relid) &&
+		   !(table->rule->auto_compact && hm_compactor_is_missing);
+}
+
+/* Fold the records that cannot stay pending.  It does not help to compact: the locks would stay. */
+static void
+get_ready_to_prepare(Participant *participant)
+{
+	if (!may_prepare_pending(participant))
+	{
+		fold_own_records(participant, true);
+		return;
+	}
+	hm_wait_for_backlog(participant->rel, participant->table_xact->nrecords, false);
+	hm_announce_preparing(participant->table_xact->relid);
+	participant->gives_notice = true;
+}
+
+/*
  * Pass the gates, draw the instant, and store it with each table's records.  Append mode stays held
- * until the transaction ends.  Closes the participants' relations.
+ * until the transaction ends, unless it is being prepared.  Closes the participants' relations.
  */
 static void
 order_commit(List *participants, bool preparing)
@@ -325,17 +391,16 @@ order_commit(List *participants, bool preparing)
 	HmInstant instant;
 	ListCell *cell;
 
-	/* COMMIT PREPARED gives no chance to draw an instant, so such records cannot stay pending. */
 	foreach (cell, participants)
 	{
 		Participant *participant = lfirst(cell);
 
 		hm_leave_private_epoch(participant->rel);
 		if (participant->table_xact->nrecords > 0 && preparing)
-			fold_own_records(participant, true);
+			get_ready_to_prepare(participant);
 		else if (participant->table_xact->nrecords > 0)
 			participant->keys_to_compact =
-				hm_wait_for_backlog(participant->rel, participant->table_xact->nrecords);
+				hm_wait_for_backlog(participant->rel, participant->table_xact->nrecords, true);
 		must_help |= participant->keys_to_compact > 0;
 	}
 	(must_help ? help_and_pass_gates : pass_gates)(participants);
@@ -349,9 +414,13 @@ order_commit(List *participants, bool preparing)
 		hm_batches_flush_at_instant(table->relid, instant);
 		if (participant->table_xact->needs_instant)
 			hm_commits_add_commit(table->store, instant, !participant->appending);
+		if (participant->gives_notice)
+			hm_commits_add_prepared(table->store, instant, !participant->appending);
 		hm_table_wants_compactor(table);
 		relation_close(participant->rel, NoLock);
 	}
+	if (preparing)
+		leave_gates(participants);
 }
 
 void

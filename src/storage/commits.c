@@ -36,7 +36,9 @@ typedef enum Action
 	ACTION_WRITE = 1,	   /* under the full id of the top-level transaction */
 	ACTION_COMPACTION = 2, /* under the id that the rows it wrote have as their xmin */
 	ACTION_FAILURE = 3,
-	ACTION_KEY_CHANGE = 4 /* under the full id of the top-level transaction */
+	ACTION_KEY_CHANGE = 4, /* under the full id of the top-level transaction */
+	ACTION_PREPARED = 5,   /* the same */
+	ACTION_HELD = 6		   /* under the full id of a prepared transaction */
 } Action;
 
 /*
@@ -78,7 +80,7 @@ hm_own_full_xid(void)
 	return (int64) U64FromFullTransactionId(GetTopFullTransactionId());
 }
 
-static void
+static ItemPointerData
 add_row(const HmStore *store, Action action, int64 xid, HmInstant instant, int64 records,
 		bool ungated, const char *message)
 {
@@ -93,7 +95,7 @@ add_row(const HmStore *store, Action action, int64 xid, HmInstant instant, int64
 	values[COMMITS_RECORDS] = Int64GetDatum(records);
 	values[COMMITS_UNGATED] = BoolGetDatum(ungated);
 	values[COMMITS_MESSAGE] = message != NULL ? CStringGetTextDatum(message) : (Datum) 0;
-	hm_side_insert(HM_COMMITS, values, isnull, GetCurrentCommandId(true));
+	return hm_side_insert(HM_COMMITS, values, isnull, GetCurrentCommandId(true));
 }
 
 static void
@@ -131,6 +133,59 @@ hm_commits_instant(const HmStore *store, int64 xid, Snapshot snapshot, Timestamp
 	*committed_at = DatumGetTimestampTz(scan.values[COMMITS_COMMITTED_AT]);
 	hm_side_end(&scan);
 	return instant;
+}
+
+void
+hm_commits_add_prepared(const HmStore *store, HmInstant instant, bool has_folded)
+{
+	ItemPointerData tid =
+		add_row(store, ACTION_PREPARED, hm_own_full_xid(), instant, 0, has_folded, NULL);
+	HmSideScan row;
+
+	if (hm_side_fetch(&row, HM_COMMITS, SnapshotSelf, &tid))
+		hm_side_delete(&row, GetCurrentCommandId(true));
+	hm_side_end(&row);
+}
+
+/* Append the notices of the transactions from 'first' to 'last'. */
+static List *
+find_prepared(List *found, const HmStore *store, int64 first, int64 last)
+{
+	HmSideScan scan;
+
+	hm_side_scan_range(&scan, HM_COMMITS, SnapshotAny, 2, (int64[]){store->id, ACTION_PREPARED},
+					   first, last);
+	while (hm_side_next(&scan))
+	{
+		HmPrepared xact = {DatumGetInt64(scan.values[COMMITS_XID]),
+						   DatumGetInt64(scan.values[COMMITS_INSTANT]),
+						   DatumGetTimestampTz(scan.values[COMMITS_COMMITTED_AT]),
+						   DatumGetBool(scan.values[COMMITS_UNGATED])};
+
+		if (hm_own_command(scan.row) == InvalidCommandId)
+			found = lappend(found, memcpy(palloc(sizeof(xact)), &xact, sizeof(xact)));
+	}
+	hm_side_end(&scan);
+	return found;
+}
+
+/* One that stays prepared keeps all later notices from being vacuumed, so they are not scanned. */
+List *
+hm_commits_prepared(const HmStore *store, Snapshot snapshot)
+{
+	/* A snapshot from before a promotion has all its transactions among the subtransactions. */
+	const TransactionId *running = snapshot->takenDuringRecovery ? snapshot->subxip : snapshot->xip;
+	uint32 count = snapshot->takenDuringRecovery ? (uint32) snapshot->subxcnt : snapshot->xcnt;
+	List *found = NIL;
+
+	for (uint32 i = 0; i < count; i++)
+	{
+		int64 xid = (int64) U64FromFullTransactionId(hm_full_xid(running[i]));
+
+		found = find_prepared(found, store, xid, xid);
+	}
+	return find_prepared(
+		found, store, (int64) U64FromFullTransactionId(hm_full_xid(snapshot->xmax)), PG_INT64_MAX);
 }
 
 static void
@@ -230,6 +285,28 @@ hm_commits_failure(const HmStore *store, Snapshot snapshot)
 							  DatumGetTimestampTz(scan.values[COMMITS_COMMITTED_AT])};
 	hm_side_end(&scan);
 	return failure;
+}
+
+void
+hm_commits_set_held(const HmStore *store, const HmHeldRecords *held)
+{
+	delete_action(store, ACTION_HELD);
+	if (held != NULL)
+		add_row(store, ACTION_HELD, held->xid, HM_INSTANT_NONE, held->entries, false, NULL);
+}
+
+HmHeldRecords
+hm_commits_held(const HmStore *store, Snapshot snapshot)
+{
+	HmHeldRecords held = {0};
+	HmSideScan scan;
+
+	if (find_action(&scan, store, ACTION_HELD, snapshot))
+		held = (HmHeldRecords){DatumGetInt64(scan.values[COMMITS_XID]),
+							   DatumGetInt64(scan.values[COMMITS_RECORDS]),
+							   DatumGetTimestampTz(scan.values[COMMITS_COMMITTED_AT])};
+	hm_side_end(&scan);
+	return held;
 }
 
 void

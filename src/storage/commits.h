@@ -3,13 +3,15 @@
  *	  Instants, and the "commits" side table.
  *
  * An instant is a transaction's place in commit order.  The side table has the instants of
- * transactions whose rows in the delta lack their own, and each table's last compaction, failure
- * and change of hashing.  Its rows are written under the current command id.
+ * transactions whose rows in the delta lack their own, a notice of each that is prepared, and each
+ * table's last compaction, failure and change of hashing.  Its rows are written under the current
+ * command id.
  */
 #ifndef HM_COMMITS_H
 #define HM_COMMITS_H
 
 #include "datatype/timestamp.h"
+#include "nodes/pg_list.h"
 #include "utils/snapshot.h"
 
 #include "storage/store.h"
@@ -56,6 +58,36 @@ extern void hm_commits_add_commit(const HmStore *store, HmInstant instant, bool 
  */
 extern HmInstant hm_commits_instant(const HmStore *store, int64 xid, Snapshot snapshot,
 									TimestampTz *committed_at);
+
+/* A transaction that has records for a table, and is prepared or about to be */
+typedef struct HmPrepared
+{
+	int64 xid;
+	HmInstant instant;
+	TimestampTz at;
+	bool has_folded; /* them, as the gate was shut; it holds that in row mode */
+} HmPrepared;
+
+/*
+ * Give notice of this transaction.  The row is deleted as soon as it is written, so it needs no
+ * cleaning up, and lasts for as long as any snapshot counts the transaction as running.
+ */
+extern void hm_commits_add_prepared(const HmStore *store, HmInstant instant, bool has_folded);
+
+/* The HmPrepareds of the other transactions that a registered snapshot does not see as ended */
+extern List *hm_commits_prepared(const HmStore *store, Snapshot snapshot);
+
+/* What the last round left pending because prepared transactions held the keys */
+typedef struct HmHeldRecords
+{
+	int64 xid; /* the first of those */
+	int64 entries;
+	TimestampTz at;
+} HmHeldRecords;
+
+/* Zeroes if it left nothing.  Setting is as for hm_commits_set_failure(). */
+extern HmHeldRecords hm_commits_held(const HmStore *store, Snapshot snapshot);
+extern void hm_commits_set_held(const HmStore *store, const HmHeldRecords *held);
 
 /*
  * Delete the commits before an instant, once their rows have left the delta.  Compaction does not

@@ -292,6 +292,12 @@ hm_delta_awaited_xid(const HmDeltaScan *scan)
 			   : 0;
 }
 
+int64
+hm_delta_writer(const HmDeltaScan *scan)
+{
+	return hm_delta_column(&scan->rows, DELTA_XID);
+}
+
 TimestampTz
 hm_delta_sent_at(const HmDeltaScan *scan)
 {

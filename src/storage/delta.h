@@ -120,6 +120,7 @@ extern uint32 hm_delta_short_hash(const HmDeltaScan *scan); /* see hm_short_hash
 extern Datum hm_delta_payload(const HmDeltaScan *scan);
 extern HmInstant hm_delta_instant(const HmDeltaScan *scan);
 extern int64 hm_delta_awaited_xid(const HmDeltaScan *scan); /* 0 if the row has its instant */
+extern int64 hm_delta_writer(const HmDeltaScan *scan); /* its top-level transaction's full id */
 extern HmInstant hm_delta_commit(const HmDeltaScan *scan, TimestampTz *committed_at);
 extern TimestampTz hm_delta_sent_at(const HmDeltaScan *scan);
 

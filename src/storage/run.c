@@ -61,23 +61,21 @@ decode_header(const HmDeltaScan *scan, HmPayloadReader *reader, HmRun *run)
 	run->oldest_tombstone = header->oldest_tombstone;
 }
 
-HmRun *
-hm_run_read_header(const HmDeltaScan *scan, MemoryContext context)
+static HmRun *
+read_header(const HmDeltaScan *scan, const HmEntry *shared, MemoryContext context)
 {
-	HmEntry shared = {0};
 	MemoryContext caller;
 	HmPayloadReader reader;
 	HmPayloadReader opened;
 	HmRun *run;
 
-	hm_delta_describe(scan, &shared);
 	hm_payload_open(&opened, hm_delta_payload(scan), scan->store, scan->store->rule_stamp);
 	caller = MemoryContextSwitchTo(
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge run", ALLOCSET_SMALL_SIZES));
 	run = palloc0(sizeof(HmRun));
 	run->context = CurrentMemoryContext;
 	run->id = hm_delta_id(scan);
-	run->shared = shared;
+	run->shared = *shared;
 
 	/* The run points into a copy, so that its context keeps nothing that detoasting left. */
 	reader.data = memcpy(palloc(opened.end - opened.data), opened.data, opened.end - opened.data);
@@ -91,6 +89,21 @@ hm_run_read_header(const HmDeltaScan *scan, MemoryContext context)
 	MemoryContextSwitchTo(caller);
 	MemoryContextSetParent(run->context, context);
 	return run;
+}
+
+HmRun *
+hm_run_read_header(const HmDeltaScan *scan, MemoryContext context)
+{
+	HmEntry shared = {0};
+
+	hm_delta_describe(scan, &shared);
+	return read_header(scan, &shared, context);
+}
+
+HmRun *
+hm_run_read_undated(const HmDeltaScan *scan, MemoryContext context)
+{
+	return read_header(scan, &(HmEntry){.cmin = InvalidCommandId}, context);
 }
 
 void

@@ -83,6 +83,9 @@ typedef struct HmBlock
 extern HmRun *hm_run_read_header(const HmDeltaScan *scan, MemoryContext context);
 extern void hm_run_free(HmRun *run);
 
+/* The same for a run that may yet be rolled back.  Its entries have no place in arrival order. */
+extern HmRun *hm_run_read_undated(const HmDeltaScan *scan, MemoryContext context);
+
 /* Only where its pages are, whatever key and rule it was written under.  Format 1 has none. */
 extern HmPages hm_run_read_pages(const HmDeltaScan *scan);
 

@@ -17,6 +17,7 @@
 #include "commands/vacuum.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "storage/lock.h"
 #include "storage/procarray.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
@@ -32,6 +33,9 @@
 #define DIRECTORY_ATTEMPTS 5
 
 #define PAGES_SAMPLED 256
+
+/* In pg_locks, the lock that keeps lost pages is a tuple at an offset that no page has. */
+#define LOCK_OFFSET 0x6807
 
 static void
 retire(const HmStore *store, const HmPages *pages, CommandId cid)
@@ -337,10 +341,38 @@ mark_runs_in_use(Relation rel, HTAB *runs)
 	return newest;
 }
 
+static LOCKTAG
+lost_pages_tag(Oid relid)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_TUPLE(tag, MyDatabaseId, relid, 0, LOCK_OFFSET);
+	return tag;
+}
+
+void
+hm_space_keep_lost_pages(Oid relid)
+{
+	LOCKTAG tag = lost_pages_tag(relid);
+
+	LockAcquire(&tag, RowExclusiveLock, false, false);
+}
+
+static bool
+lost_pages_are_kept(Oid relid)
+{
+	LOCKTAG tag = lost_pages_tag(relid);
+
+	if (LockAcquire(&tag, ShareLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
+		return true;
+	LockRelease(&tag, ShareLock, false);
+	return false;
+}
+
 /*
  * A writer that had ended when its page was read had stored the header, or never will.  But a
  * header can move behind the scan of the delta, so that counts only if no compaction committed
- * during it.
+ * during it.  Whoever found a header before it died had taken the lock on lost pages by then.
  */
 void
 hm_space_sweep(Relation rel, BufferAccessStrategy strategy, bool everywhere)
@@ -356,6 +388,8 @@ hm_space_sweep(Relation rel, BufferAccessStrategy strategy, bool everywhere)
 
 		if (version != hm_epochs_version(RelationGetRelid(rel), SnapshotSelf))
 			continue;
+		if (lost_pages_are_kept(RelationGetRelid(rel)))
+			break;
 		hash_seq_init(&status, runs);
 		while ((run = hash_seq_search(&status)) != NULL)
 			if (!run->in_use)

@@ -62,6 +62,12 @@ extern void hm_space_release(Relation rel, const HmStore *store);
 extern void hm_space_sweep(Relation rel, BufferAccessStrategy strategy, bool everywhere);
 
 /*
+ * Keep that from releasing anything until this transaction ends.  Call it before looking for the
+ * runs of another transaction that may yet be rolled back.
+ */
+extern void hm_space_keep_lost_pages(Oid relid);
+
+/*
  * How many pages have the stamp of a run that was committed, and is neither live nor retired. Those
  * of a writer that failed are no leak: they are vacuum's to release, like its rows.
  */

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/xlog.h"
 #include "catalog/pg_class.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
@@ -22,6 +23,7 @@
 #define ROW_MODE ShareLock
 
 #define APPEND_PATIENCE "50ms"
+#define POLL_US 200
 
 typedef enum TableLock
 {
@@ -33,7 +35,8 @@ typedef enum TableLock
 	LOCK_KEY_LOCKS,		   /* held by writers of key locks; others only test it */
 	LOCK_LOCKING_BARRIERS, /* the same for barriers that serve as key locks */
 	LOCK_VISITS,		   /* held by those who rely on the count of visits */
-	LOCK_IDS
+	LOCK_IDS,
+	LOCK_PREPARED /* others only test it */
 } TableLock;
 
 #define KEY_INSERTION_OFFSET 0x6804
@@ -126,6 +129,14 @@ hm_gate_enter_row_mode(Oid relid, bool committing)
 }
 
 bool
+hm_gate_is_ours(Oid relid)
+{
+	LOCKTAG tag = tag_of(relid, LOCK_GATE);
+
+	return hm_lock_is_held_by_me(&tag, ROW_MODE);
+}
+
+bool
 hm_gate_has_other_holder(Oid relid)
 {
 	return is_held(tag_of(relid, LOCK_GATE), APPEND_MODE);
@@ -167,10 +178,59 @@ hm_gate_is_wanted(Oid relid)
 	return LockHasWaiters(&tag, APPEND_MODE, false);
 }
 
+/* Does that transaction hold the lock in a mode that conflicts with this one? */
+static bool
+is_held_by(LOCKTAG tag, LOCKMODE mode, VirtualTransactionId holder)
+{
+	int count;
+	VirtualTransactionId *holders = GetLockConflicts(&tag, mode, &count);
+	bool found = false;
+
+	for (int i = 0; i < count; i++)
+		found |= VirtualTransactionIdEquals(holders[i], holder);
+	pfree(holders);
+	return found;
+}
+
+/*
+ * WaitForLockers() will not do: it waits for the transactions to end, and would follow one into its
+ * prepared state though it has left the gate.
+ */
 void
 hm_gate_wait_for_commits(Oid relid)
 {
-	WaitForLockers(tag_of(relid, LOCK_GATE), ROW_MODE, false);
+	LOCKTAG gate = tag_of(relid, LOCK_GATE);
+	int count;
+	VirtualTransactionId *holders;
+
+	Assert(!RecoveryInProgress());
+	holders = GetLockConflicts(&gate, ROW_MODE, &count);
+	for (int i = 0; i < count; i++)
+	{
+		if (!is_held_by(tag_of(relid, LOCK_PREPARED), ShareLock, holders[i]))
+		{
+			VirtualXactLock(holders[i], true);
+			continue;
+		}
+		while (is_held_by(gate, ROW_MODE, holders[i]))
+		{
+			pg_usleep(POLL_US);
+			CHECK_FOR_INTERRUPTS();
+		}
+	}
+	pfree(holders);
+}
+
+void
+hm_announce_preparing(Oid relid)
+{
+	acquire(tag_of(relid, LOCK_PREPARED), RowExclusiveLock, true);
+}
+
+bool
+hm_others_are_prepared(Oid relid)
+{
+	return !RecoveryInProgress() && is_held(tag_of(relid, LOCK_PREPARED), ShareLock);
 }
 
 HmInstant
@@ -178,7 +238,7 @@ hm_gate_watermark(Oid relid)
 {
 	HmInstant watermark = hm_draw_instant_in_order();
 
-	/* Whoever drew a lower one is in append mode, until its commit is visible. */
+	/* Whoever drew a lower one is in append mode, until it is visible or has given notice. */
 	hm_gate_wait_for_commits(relid);
 	return watermark;
 }

@@ -6,7 +6,8 @@
  * held from drawing an instant to the commit that makes records visible.  Row mode is held to the
  * end of the transaction by whoever locks or writes base rows, compaction aside.  So while a
  * transaction is in row mode no new record becomes pending, and a row lock means what it does on a
- * heap.
+ * heap.  The exception is a transaction that is being prepared.  It leaves append mode once it has
+ * given notice of its records, and holds their keys instead: see read/prepared.h.
  */
 #ifndef HM_LOCKS_H
 #define HM_LOCKS_H
@@ -20,6 +21,9 @@
  * so other commits should wait for us rather than fold.
  */
 extern void hm_gate_enter_row_mode(Oid relid, bool committing);
+
+/* Is this transaction in row mode?  Unlike its HmTableXact, this is exact after a rollback. */
+extern bool hm_gate_is_ours(Oid relid);
 
 /* Is another transaction in row mode?  The caller is. */
 extern bool hm_gate_has_other_holder(Oid relid);
@@ -40,8 +44,18 @@ extern void hm_gate_await_append_mode(Oid relid);
 
 extern void hm_gate_wait_for_commits(Oid relid); /* those now in append mode */
 
-/* Draw an instant, and wait until every record with a lower one has committed or aborted. */
+/*
+ * Draw an instant, and wait until every record with a lower one has committed or aborted, or its
+ * transaction has given notice that it is prepared.
+ */
 extern HmInstant hm_gate_watermark(Oid relid);
+
+/*
+ * A transaction that may be prepared with records says so before it tries the gate.  The lock stays
+ * until it ends, across restarts too.  Others look for notices only if someone has it.
+ */
+extern void hm_announce_preparing(Oid relid);
+extern bool hm_others_are_prepared(Oid relid);
 
 /*
  * The order lock, one for the database, is held from drawing an instant to writing it into the

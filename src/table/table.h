@@ -64,8 +64,9 @@ typedef struct HmTable
 	List *manifests;  /* see manifest.h */
 	int64 slice_keys; /* see compact.c */
 	TimestampTz hurried_at;
-	bool mostly_adds; /* the last sweep found few of its keys in the base */
-	bool merged_last; /* see backlog.c */
+	bool mostly_adds;  /* the last sweep found few of its keys in the base */
+	bool merged_last;  /* see backlog.c */
+	int times_put_off; /* see holdup.c */
 
 	HmEstimates estimates;
 } HmTable;

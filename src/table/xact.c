@@ -117,9 +117,11 @@ hm_xact_flush_to_read(Oid relid, CommandId curcid)
 void
 hm_enter_row_mode(HmTableXact *table_xact, bool to_commit)
 {
-	if (!table_xact->row_mode)
-		hm_gate_enter_row_mode(table_xact->relid, to_commit);
+	if (table_xact->row_mode)
+		return;
+	hm_gate_enter_row_mode(table_xact->relid, to_commit);
 	table_xact->row_mode = true;
+	table_xact->knows_held_keys = false;
 }
 
 int64

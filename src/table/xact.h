@@ -54,6 +54,10 @@ typedef struct HmTableXact
 	bool nothing_pending; /* nor is any key locked; this cannot change while in row mode */
 	bool compacted;		  /* it has taken records out of the delta that others still see */
 
+	/* write/held_keys.c: what prepared transactions hold, found once in row mode */
+	bool knows_held_keys;
+	struct HmHeldKeys *held_keys;
+
 	bool key_was_reindexed; /* see HmXact */
 
 	bool needs_instant;	   /* it has rows in the delta that await one */

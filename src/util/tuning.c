@@ -15,6 +15,7 @@ int hm_min_part_records = 256;
 int hm_scan_window_keys = 256;
 int hm_max_slice_keys = 0;
 int hm_shortcut_after_rows = 8;
+int hm_prepared_patience_ms = 2000;
 int hm_assumed_layout = HM_ASSUME_NOTHING;
 
 static void
@@ -59,4 +60,7 @@ hm_tuning_init(void)
 	define_hidden("hudimerge.shortcut_after_rows",
 				  "Number of rows that a statement locks or writes before it counts as a bulk one.",
 				  &hm_shortcut_after_rows, 0);
+	define_hidden("hudimerge.prepared_patience",
+				  "Milliseconds after which a round no longer waits for a prepared transaction.",
+				  &hm_prepared_patience_ms, 0);
 }

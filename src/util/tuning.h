@@ -12,6 +12,7 @@ extern int hm_min_part_records;
 extern int hm_scan_window_keys;
 extern int hm_max_slice_keys;
 extern int hm_shortcut_after_rows;
+extern int hm_prepared_patience_ms;
 
 /* For running the same tests under each layout */
 typedef enum HmAssumedLayout

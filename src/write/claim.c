@@ -13,6 +13,7 @@
 #include "storage/delta.h"
 #include "table/locks.h"
 #include "write/claim.h"
+#include "write/held_keys.h"
 #include "write/key_lock.h"
 
 /* A transaction that is writing the key */
@@ -28,7 +29,7 @@ hm_claim_begin(HmClaim *claim, Relation rel, HmTable *table)
 {
 	claim->rel = rel;
 	claim->table = table;
-	claim->insertion_locked = false;
+	claim->insertion_locked = claim->awaits_prepared = false;
 	ItemPointerSetInvalid(&claim->candidate);
 	InitDirtySnapshot(claim->dirty);
 	hm_probe_begin(&claim->probe, rel, table, &claim->dirty);
@@ -147,6 +148,8 @@ bool
 hm_claim_key(HmClaim *claim, const Datum *key, LockWaitPolicy wait)
 {
 	hm_claim_release(claim);
+	if (claim->awaits_prepared && !hm_await_held_key(claim->rel, key, wait))
+		return false;
 	for (;;)
 	{
 		Obstacle obstacle;

@@ -23,6 +23,7 @@ typedef struct HmClaim
 	HmProbe probe;
 	ItemPointerData candidate;
 	Size room;
+	bool awaits_prepared; /* set by a caller in row mode: see held_keys.h */
 
 	/* Of the last key */
 	HeapTuple base; /* a copy of its latest version, which is not locked; or NULL */

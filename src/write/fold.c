@@ -16,6 +16,7 @@
 #include "table/xact.h"
 #include "write/append.h"
 #include "write/fold.h"
+#include "write/held_keys.h"
 
 bool
 hm_may_be_pending(Relation rel, bool committing)
@@ -25,7 +26,7 @@ hm_may_be_pending(Relation rel, bool committing)
 
 	hm_xact_flush(table_xact->relid);
 	hm_enter_row_mode(table_xact, committing);
-	if (!table_xact->nothing_pending)
+	if (!table_xact->nothing_pending && !hm_table_has_held_keys(hm_table_get(rel)))
 	{
 		bool empty = true;
 
@@ -57,6 +58,7 @@ hm_fold_begin(HmFold *fold, Relation rel, bool queue_triggers, bool committing)
 	hm_key_lock_begin(&fold->key_lock, rel, fold->table);
 	fold->history = hm_journal_begin(fold->table);
 	hm_claim_begin(&fold->claim, rel, fold->table);
+	fold->claim.awaits_prepared = fold->may_be_pending;
 	hm_writer_begin(&fold->writer, rel, fold->table, queue_triggers);
 }
 

@@ -43,8 +43,9 @@ typedef struct HmFold
 } HmFold;
 
 /*
- * Can the table have a pending record, or a key lock? This flushes the table's batches and enters
- * row mode, so it can wait.  A false answer holds until this transaction appends or compacts.
+ * Can the table have a pending record, a prepared one, or a key lock?  This flushes the table's
+ * batches and enters row mode, so it can wait.  A false answer holds until this transaction appends
+ * or compacts.
  */
 extern bool hm_may_be_pending(Relation rel, bool committing);
 

@@ -13,7 +13,8 @@
  *
  * A barrier can carry a mode, and is then a key lock too.  That spares a bulk write a second row.
  *
- * The caller is in row mode, so a key that has nothing pending cannot come to have any.
+ * The caller is in row mode, and has waited for prepared transactions (held_keys.h).  So a key that
+ * has nothing pending cannot come to have any.
  */
 #ifndef HM_KEY_LOCK_H
 #define HM_KEY_LOCK_H

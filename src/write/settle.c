@@ -20,6 +20,7 @@
 #include "table/xact.h"
 #include "write/fold.h"
 #include "write/follow.h"
+#include "write/held_keys.h"
 #include "write/journal.h"
 #include "write/settle.h"
 #include "write/spool.h"
@@ -60,9 +61,20 @@ hm_row_at(Relation rel, ItemPointer tid, Snapshot snapshot)
 	return hm_merged_row_under(rel, key, snapshot);
 }
 
+/* Enter row mode, and wait as hm_await_held_key() does. */
+static bool
+approach_key(Relation rel, const Datum *key, LockWaitPolicy wait)
+{
+	HmTableXact *table_xact = hm_table_xact(RelationGetRelid(rel));
+
+	hm_xact_flush(table_xact->relid);
+	hm_enter_row_mode(table_xact, false);
+	return table_xact->nothing_pending || hm_await_held_key(rel, key, wait);
+}
+
 /*
- * Enter row mode, and read the key's entries under the latest snapshot.  Returns false, with the
- * group empty, if the table has neither pending records nor key locks.
+ * After that, read the key's entries under the latest snapshot.  Returns false, with the group
+ * empty, if the table has neither pending records nor key locks.
  */
 static bool
 look_up_now(Relation rel, const Datum *key, HmGroup *group)
@@ -118,6 +130,8 @@ hm_row_standing(const HmRowRequest *request, HeapTuple row)
 	if (hm_is_settled_by_update(request, row))
 		return HM_ROW_SETTLED;
 	hm_key_extract(table->key, row, key);
+	if (!approach_key(request->rel, key, request->wait))
+		return HM_ROW_LOCKED;
 	may_be_locked = look_up_now(request->rel, key, &group);
 	if (group.nrecords > 0 || (request->will_write && write_needs_barrier(request->rel, key, row)))
 		return HM_ROW_UNSETTLED;
@@ -394,7 +408,8 @@ hm_settle_row(const HmRowRequest *request, HeapTuple *row, TM_FailureData *failu
 
 	/* Get an XID now.  Getting it later would change our manifest, and force a retry. */
 	(void) GetCurrentTransactionId();
-	do
+	result = hm_await_held_key(request->rel, key, request->wait) ? TM_BeingModified : TM_WouldBlock;
+	while (result == TM_BeingModified)
 	{
 		KeyNow now;
 
@@ -405,7 +420,7 @@ hm_settle_row(const HmRowRequest *request, HeapTuple *row, TM_FailureData *failu
 		now.row = hm_merged_row_of_group(&now.reader, &now.group, &now.base);
 		result = try_to_settle(request, &fold, &now, row, failure);
 		hm_reader_close_latest(&now.reader);
-	} while (result == TM_BeingModified);
+	}
 
 	*unindexed = fold.version;
 	if (!fold.key_only)
@@ -449,6 +464,7 @@ hm_settle_key(Relation rel, const Datum *key, CommandId cid)
 	HmGroup group;
 	HmFold fold;
 
+	approach_key(rel, key, LockWaitBlock);
 	look_up_now(rel, key, &group);
 	if (group.nrecords == 0 && !hm_transaction_sees_pending(rel, key))
 		return;
@@ -489,6 +505,7 @@ hm_pending_conflict(Relation rel, const Datum *key)
 	Snapshot latest;
 	HeapTuple row;
 
+	approach_key(rel, key, LockWaitBlock);
 	look_up_now(rel, key, &group);
 	if (group.nrecords == 0 || hm_entry_is_own(&group.records[group.nrecords - 1]))
 		return NULL;

@@ -33,7 +33,7 @@ typedef enum HmRowStanding
 {
 	HM_ROW_SETTLED,	  /* heap can lock or write this base version by itself */
 	HM_ROW_UNSETTLED, /* the caller must use hm_settle_row() */
-	HM_ROW_LOCKED	  /* by a key lock that the request will not wait for */
+	HM_ROW_LOCKED	  /* by a key lock or a prepared transaction, and the request will not wait */
 } HmRowStanding;
 
 /*

@@ -20,6 +20,7 @@
 #include "util/tuning.h"
 #include "write/append.h"
 #include "write/fold.h"
+#include "write/held_keys.h"
 #include "write/shortcut.h"
 #include "write/watch.h"
 
@@ -197,7 +198,8 @@ hm_shortcut_begin_row(const HmRowRequest *request, ItemPointer tid, HeapTuple ve
 	/* Either can wait, and a flush can run another statement on the table. */
 	hm_xact_flush(table->relid);
 	hm_enter_row_mode(table_xact, false);
-	if (!hm_reader_open(&seen->reader, request->rel, request->snapshot) ||
+	if (hm_table_has_held_keys(table) ||
+		!hm_reader_open(&seen->reader, request->rel, request->snapshot) ||
 		!is_for(shortcut, seen->reader.table, request->snapshot) ||
 		hm_reader_is_empty(&seen->reader))
 		return false;

@@ -59,8 +59,7 @@ def test_prepared_transaction_survives(server, ending, winner):
     db.run("BEGIN; INSERT INTO t VALUES (1, 'prepared'); PREPARE TRANSACTION 'p'")
     db = server.crash().session()
     db.run("INSERT INTO t VALUES (2, 'other')")
-    with db.settings(lock_timeout="50ms"):
-        assert db.sqlstate("INSERT INTO t VALUES (1, 'blocked')") == "55P03"
+    assert db.sqlstate("SELECT FROM t WHERE id = 1 FOR UPDATE NOWAIT") == "55P03"
     db.compact("t")
     assert db.rows("TABLE t ORDER BY id") == [(1, "before"), (2, "other")]
     db.run(f"{ending} PREPARED 'p'")

@@ -1,0 +1,110 @@
+/*
+ * holdup.c
+ *	  Rounds and prepared transactions.
+ *
+ * Going past one is dear: the round cannot work in slices, and has to carry forward the records of
+ * the keys that it holds.  Most end within milliseconds, so the background waits for that.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/latch.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+#include "utils/wait_event.h"
+
+#include "compact/holdup.h"
+#include "read/prepared.h"
+#include "table/locks.h"
+#include "util/tuning.h"
+
+/* The wait doubles each time that a round is put off, so that a busy table gets its turn. */
+#define FIRST_WAIT_MS 50
+#define MAX_TIMES_PUT_OFF 6
+#define WAIT_STEP_MS 1
+
+HmHoldup *
+hm_holdup_begin(const HmReader *reader, HmInstant before)
+{
+	HmHeldKeys *keys = hm_held_keys(reader->table, reader->snapshot,
+									before != HM_INSTANT_NONE ? before : HM_INSTANT_OWN);
+	HmHoldup *holdup;
+
+	if (keys == NULL)
+		return NULL;
+	holdup = palloc(sizeof(HmHoldup));
+	*holdup = (HmHoldup){keys};
+	return holdup;
+}
+
+bool
+hm_is_held_up(HmHoldup *holdup, const HmReader *reader, const Datum *key)
+{
+	return holdup != NULL && hm_key_may_be_held(holdup->keys, reader->table, key, reader->snapshot);
+}
+
+void
+hm_holdup_end(const HmHoldup *holdup, const HmStore *store)
+{
+	hm_commits_set_held(store,
+						holdup != NULL && holdup->entries > 0
+							? &(HmHeldRecords){hm_first_holder(holdup->keys), holdup->entries}
+							: NULL);
+}
+
+/* Is a transaction below the watermark still prepared, and not yet taken for abandoned? */
+static bool
+has_recent_holder(const HmTable *table, HmInstant before)
+{
+	Snapshot snapshot = hm_latest_snapshot();
+	List *prepared = hm_commits_prepared(table->store, snapshot);
+	bool found = false;
+	ListCell *cell;
+
+	foreach (cell, prepared)
+	{
+		const HmPrepared *xact = lfirst(cell);
+
+		found |=
+			!xact->has_folded && xact->instant < before &&
+			!TimestampDifferenceExceeds(xact->at, GetCurrentTimestamp(), hm_prepared_patience_ms);
+	}
+	list_free_deep(prepared);
+	UnregisterSnapshot(snapshot);
+	return found;
+}
+
+bool
+hm_outwait_prepared(HmTable *table, HmInstant before)
+{
+	TimestampTz began = GetCurrentTimestamp();
+
+	while (table->times_put_off < MAX_TIMES_PUT_OFF && hm_others_are_prepared(table->relid) &&
+		   has_recent_holder(table, before))
+	{
+		if (TimestampDifferenceExceeds(began, GetCurrentTimestamp(),
+									   FIRST_WAIT_MS << table->times_put_off))
+		{
+			table->times_put_off++;
+			return false;
+		}
+		(void) WaitLatch(MyLatch, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, WAIT_STEP_MS,
+						 PG_WAIT_EXTENSION);
+		CHECK_FOR_INTERRUPTS();
+	}
+	table->times_put_off = 0;
+	return true;
+}
+
+HmHeldRecords
+hm_still_held_up(const HmReader *reader)
+{
+	HmHeldRecords held = hm_commits_held(reader->table->store, reader->snapshot);
+	ListCell *cell;
+
+	foreach (cell,
+			 held.entries > 0 ? hm_commits_prepared(reader->table->store, reader->snapshot) : NIL)
+		if (((HmPrepared *) lfirst(cell))->xid == held.xid)
+			return held;
+	return (HmHeldRecords){0};
+}

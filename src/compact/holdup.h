@@ -1,0 +1,38 @@
+/*
+ * holdup.h
+ *	  When a round goes past prepared transactions, and what that leaves pending.
+ */
+#ifndef HM_HOLDUP_H
+#define HM_HOLDUP_H
+
+#include "read/reader.h"
+
+/* The keys that a round must leave pending */
+typedef struct HmHoldup
+{
+	struct HmHeldKeys *keys;
+	int64 entries; /* that it has carried forward for them */
+} HmHoldup;
+
+/*
+ * For a round with this reader and watermark, in the current memory context.  NULL if its snapshot
+ * sees every transaction below the watermark as ended.
+ */
+extern HmHoldup *hm_holdup_begin(const HmReader *reader, HmInstant before);
+
+/* Is it one of them?  'holdup' may be NULL, here and below. */
+extern bool hm_is_held_up(HmHoldup *holdup, const HmReader *reader, const Datum *key);
+
+/* Store what the round has left, in place of what the last one did. */
+extern void hm_holdup_end(const HmHoldup *holdup, const HmStore *store);
+
+/*
+ * Give the transactions that were prepared below a watermark a moment to end.  Returns false if the
+ * round had better be put off, as one that has not may well do so soon.
+ */
+extern bool hm_outwait_prepared(HmTable *table, HmInstant before);
+
+/* What the last round left, if the transaction that it was left for is still prepared; or zeroes */
+extern HmHeldRecords hm_still_held_up(const HmReader *reader);
+
+#endif
