@@ -436,13 +436,30 @@ has_rows(const HmStore *store, int64 epoch, bool loose)
 	return found;
 }
 
+/* Has it a run that the transaction's snapshot misses, and would see if we moved the header? */
+static bool
+has_unseen_run(const HmStore *store, int64 epoch)
+{
+	HmSideScan scan;
+	bool found = false;
+
+	if (!IsolationUsesXactSnapshot())
+		return false;
+	scan_epoch(&scan, store, epoch, false);
+	while (!found && hm_side_next(&scan))
+		found = hm_committed_since(scan.row, GetTransactionSnapshot());
+	hm_side_end(&scan);
+	return found;
+}
+
 /* Nobody can join an epoch that has been left, so once it has no writer, its rows are all there. */
 static bool
 can_close(const HmStore *store, int64 epoch)
 {
 	if (holds(store, epoch, WRITING) || !could_lock(store, epoch, UNLESS_WRITING))
 		return false;
-	return !has_rows(store, epoch, true) && (epoch > 0 || !has_rows(store, epoch, false));
+	return !has_rows(store, epoch, true) && (epoch > 0 || !has_rows(store, epoch, false)) &&
+		   !has_unseen_run(store, epoch);
 }
 
 static void
