@@ -73,7 +73,7 @@ class History:
             self.db.run(f"ALTER DATABASE {database.name} SET {name} = '{value}'")
         options = {**self.model.rule, "delete_column": "gone", "auto_compact": with_worker,
                    "compact_after_records": 4}
-        self.db.run("CREATE TABLE t (id int PRIMARY KEY, ts int, a int, b int, gone bool) "
+        self.db.run("CREATE TABLE t (id int PRIMARY KEY, ts int, a int, b numeric, gone bool) "
                     f"USING hudimerge {with_clause(options)}")
         assert self.db.status("t", "merges_on_write_because") is None
 
@@ -223,9 +223,10 @@ def test_racing_sessions_lose_no_addend(database, db, seed):
     for name, value in {**tiny_thresholds(random.Random(seed)),
                         "hudimerge.prepared_patience": seed % 3 * 5}.items():
         db.run(f"ALTER DATABASE {database.name} SET {name} = {value}")
-    db.run("CREATE TABLE t (id int PRIMARY KEY, n int) USING hudimerge "
+    db.run("CREATE TABLE t (id int PRIMARY KEY, n numeric) USING hudimerge "
            "WITH (column_merge = 'n:sum', compact_after_records = 20)")
     db.run(f"INSERT INTO t SELECT g, 0 FROM generate_series(0, {KEYS[-1]}) g")
+    assert db.status("t", "merges_on_write_because") is None
 
     def two_phase(session, rng):
         keys = rng.choices(KEYS, k=rng.choice([1, 5]))
@@ -247,41 +248,61 @@ def test_racing_sessions_lose_no_addend(database, db, seed):
                                 "VACUUM (TRUNCATE false) t"]))
         return []
 
-    def client(number, act):
-        session, rng = database.session(), random.Random(seed * 10 + number)
+    def client(number, act, session):
+        rng = random.Random(seed * 10 + number)
+        session.run("SET lock_timeout = '20s'")
         return Counter(key for _ in range(steps(80)) for key in act(session, rng))
 
     with leaving_none_prepared(database), ThreadPoolExecutor(5) as pool:
-        added = sum(pool.map(client, range(5), [two_phase] * 3 + [update, tidy]), Counter())
+        added = sum(pool.map(client, range(5), [two_phase] * 3 + [update, tidy],
+                             [database.session() for _ in range(5)]), Counter())
     assert db.rows("TABLE t ORDER BY id") == [(key, added[key]) for key in KEYS]
     db.assert_sound("t")
 
 
-@pytest.mark.parametrize("statement, after_commit, after_rollback", [
-    ("UPDATE t SET n = n + 10 WHERE id = 1 RETURNING n", [(12,)], [(11,)]),
-    ("DELETE FROM t WHERE id = 1 RETURNING n", [(2,)], [(1,)]),
-    ("SELECT n FROM t WHERE id = 1 FOR SHARE", [(2,)], [(1,)]),
-    ("UPDATE t SET id = 3 WHERE id = 2", "23505", "UPDATE 1"),
-    ("INSERT INTO t VALUES (3, 0) ON CONFLICT DO NOTHING", "INSERT 0 0", "INSERT 0 1"),
-    ("MERGE INTO t USING (VALUES (3)) s (k) ON id = k WHEN NOT MATCHED THEN INSERT VALUES (k, 0)",
-     "23505", "MERGE 1"),
-    ("SET default_transaction_isolation = 'repeatable read'|UPDATE t SET n = 0 WHERE id = 1",
-     "40001", "UPDATE 1"),
-    ("SET default_transaction_isolation = 'serializable'|INSERT INTO t VALUES (1, 0)",
-     "40001", "INSERT 0 1")])
-def test_a_statement_waits_for_a_held_key(database, db, statement, after_commit, after_rollback):
-    *settings, statement = statement.split("|")
+# The isolation level, the statement, and its outcomes after a commit and after a rollback
+WAITERS = [
+    ("read committed", "UPDATE t SET n = n + 10 WHERE id = 1 RETURNING n", [(12,)], [(11,)]),
+    ("read committed", "DELETE FROM t WHERE id = 1 RETURNING n", [(2,)], [(1,)]),
+    ("read committed", "SELECT n FROM t WHERE id = 1 FOR SHARE", [(2,)], [(1,)]),
+    ("read committed", "UPDATE t SET id = 3 WHERE id = 2", "23505", "UPDATE 1"),
+    ("read committed", "INSERT INTO t VALUES (3, 0) ON CONFLICT DO NOTHING",
+     "INSERT 0 0", "INSERT 0 1"),
+    ("read committed", "MERGE INTO t USING (VALUES (3)) s (k) ON id = k "
+     "WHEN NOT MATCHED THEN INSERT VALUES (k, 0)", "23505", "MERGE 1"),
+    ("repeatable read", "UPDATE t SET n = 0 WHERE id = 1", "40001", "UPDATE 1"),
+    ("serializable", "INSERT INTO t VALUES (1, 0)", "40001", "INSERT 0 1")]
+
+
+def test_statements_wait_for_a_held_key(database, db):
     waiter = database.session()
-    for setting in settings:
-        waiter.run(setting)
-    for ending, expected in ("COMMIT", after_commit), ("ROLLBACK", after_rollback):
-        db.run("CREATE TABLE t (id int PRIMARY KEY, n int) USING hudimerge "
-               "WITH (auto_compact = off); INSERT INTO t VALUES (1, 1), (2, 1)")
-        db.compact("t")
-        with leaving_none_prepared(database):
-            db.run("BEGIN; INSERT INTO t VALUES (1, 2), (3, 2); PREPARE TRANSACTION 'p'")
-            started = database.start(statement, waiter)
-            assert started.waited
-            db.run(f"{ending} PREPARED 'p'")
-        assert started.result() == expected
-        db.run("DROP TABLE t")
+    db.run("CREATE TABLE t (id int PRIMARY KEY, n int) USING hudimerge WITH (auto_compact = off)")
+    for level, statement, *outcomes in WAITERS:
+        waiter.run(f"SET default_transaction_isolation = '{level}'")
+        for ending, expected in zip(["COMMIT", "ROLLBACK"], outcomes):
+            db.run("TRUNCATE t; INSERT INTO t VALUES (1, 1), (2, 1)")
+            db.compact("t")
+            with leaving_none_prepared(database):
+                db.run("BEGIN; INSERT INTO t VALUES (1, 2), (3, 2); PREPARE TRANSACTION 'p'")
+                started = database.start(statement, waiter)
+                assert started.waited, statement
+                db.run(f"{ending} PREPARED 'p'")
+            assert started.result() == expected, f"{statement}, after {ending}"
+
+
+@pytest.mark.parametrize("columns, options, before", [
+    ("", ", history_retention = '1 day'", ""),
+    (", serial int GENERATED ALWAYS AS IDENTITY UNIQUE", ", insert_only = serial", ""),
+    ("", "", "SELECT FROM t WHERE id = 2 FOR UPDATE; SAVEPOINT s; ROLLBACK TO s;"),
+    ("", "", "SELECT hudimerge.compact('t');")], ids=["history", "identity", "locker", "compactor"])
+def test_where_it_folds_an_upsert_waits(database, db, columns, options, before):
+    db.run(f"CREATE TABLE t (id int PRIMARY KEY, n int{columns}) USING hudimerge "
+           f"WITH (auto_compact = off{options}); INSERT INTO t VALUES (2, 0)")
+    assert db.status("t", "merges_on_write_because") is None
+    with leaving_none_prepared(database):
+        db.run(f"BEGIN; {before} INSERT INTO t VALUES (1, 1); PREPARE TRANSACTION 'p'")
+        started = database.start("INSERT INTO t VALUES (1, 2)")
+        assert started.waited
+        db.run("COMMIT PREPARED 'p'")
+    assert started.result() == "INSERT 0 1"
+    assert db.rows("SELECT id, n FROM t ORDER BY id") == [(1, 2), (2, 0)]
