@@ -249,6 +249,7 @@ hm_carry_forward(HmReader *reader, const HmSweepOptions *options, HmBulkKey *cha
 						 hm_key_hash(reader->table->key, key),
 						 HM_ENTRY_REPACKED | (change->records[0].flags & HM_ENTRY_UNFOLDABLE)};
 
+	hm_table_xact(reader->table->relid)->carried_forward = true;
 	for (int i = 0; i < change->nrecords; i++)
 		if (change->nomitted == 0 || hm_entry_is_state(&change->records[i]))
 			carry(&change->records[i], &carrying);

@@ -787,6 +787,9 @@ snapshot_to_stay_within(void)
  * Take back all that is cold after a round of compact().  That keeps the gate, and so every UPDATE
  * waiting, until the commit.  So it is left to the worker unless the transaction ends with the
  * statement, and another round follows only if that is about as much work again.
+ *
+ * That round has the same watermark, so it would miss records that the first carried forward.  Yet
+ * it could see a barrier that hides them, or prepared records that follow them.  Then none follows.
  */
 static void
 take_back_after(Round *round)
@@ -803,7 +806,8 @@ take_back_after(Round *round)
 	hm_reader_close_latest(&reader);
 	while (!pass.is_done)
 		hm_take_back_step(round->rel, &pass);
-	if (pass.keys > 0 && bottom_entries <= Max(pass.keys * TAKEN_BACK_SHARE, SORTED_SLICE_KEYS))
+	if (pass.keys > 0 && !hm_table_xact(RelationGetRelid(round->rel))->carried_forward &&
+		bottom_entries <= Max(pass.keys * TAKEN_BACK_SHARE, SORTED_SLICE_KEYS))
 		run_round_past_errors(round);
 }
 

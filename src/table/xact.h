@@ -54,6 +54,8 @@ typedef struct HmTableXact
 	bool nothing_pending; /* nor is any key locked; this cannot change while in row mode */
 	bool compacted;		  /* it has taken records out of the delta that others still see */
 
+	bool carried_forward; /* one of its rounds has left records pending, at its watermark */
+
 	/* write/held_keys.c: what prepared transactions hold, found once in row mode */
 	bool knows_held_keys;
 	struct HmHeldKeys *held_keys;
