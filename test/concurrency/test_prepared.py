@@ -251,7 +251,7 @@ def test_racing_sessions_lose_no_addend(database, db, seed):
     def client(number, act, session):
         rng = random.Random(seed * 10 + number)
         session.run("SET lock_timeout = '20s'")
-        return Counter(key for _ in range(steps(80)) for key in act(session, rng))
+        return Counter(key for _ in range(steps(200)) for key in act(session, rng))
 
     with leaving_none_prepared(database), ThreadPoolExecutor(5) as pool:
         added = sum(pool.map(client, range(5), [two_phase] * 3 + [update, tidy],
