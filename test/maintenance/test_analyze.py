@@ -302,6 +302,8 @@ def test_a_record_counts_as_one_change_when_it_is_sent(db):
     db.run("BEGIN ISOLATION LEVEL SERIALIZABLE; INSERT INTO t VALUES (2000, 1); COMMIT")
     db.run("BEGIN; INSERT INTO t VALUES (2001, 1); PREPARE TRANSACTION 'analyze'")
     db.run("COMMIT PREPARED 'analyze'")
+    assert counts() == (2, 1201)
+    db.compact("t")
     assert counts() == (2, 1202)
 
 
