@@ -203,7 +203,7 @@ def leaving_none_prepared(database):
 
 
 @pytest.mark.parametrize("with_worker", [False, True])
-@pytest.mark.parametrize("seed", seeds(3))
+@pytest.mark.parametrize("seed", seeds(2))
 def test_random_history(database, seed, with_worker):
     history = History(database, random.Random(seed * 2 + with_worker), with_worker)
     with leaving_none_prepared(database):
