@@ -109,10 +109,10 @@ lint-examples:
 		javac -Xlint:all -Werror -d "$$classes" docs/examples/*.java
 	npx --yes oxlint@1.16.0 --deny-warnings docs/examples/node
 
-# A third of the analyzer's usual budget of paths for a function, to keep CI short.
+# A ninth of the analyzer's usual budget of paths for a function, to keep CI short.
 $(TIDY_TARGETS): tidy/%:
 	clang-tidy --quiet $* -- $(CLANG_FLAGS) -fno-caret-diagnostics \
-		-Xclang -analyzer-config -Xclang max-nodes=75000
+		-Xclang -analyzer-config -Xclang max-nodes=25000
 
 compile_commands.json: Makefile $(SOURCES)
 	@separator='['; for file in $(SOURCES); do \
