@@ -20,6 +20,7 @@
 #include "table/cache.h"
 #include "table/deferral.h"
 #include "table/key_index.h"
+#include "util/invalidation.h"
 #include "write/fold.h"
 
 static Relation posing_as_heap = NULL;
@@ -141,5 +142,5 @@ hm_install_index_build_callbacks(TableAmRoutine *routine)
 {
 	routine->index_build_range_scan = scan_for_index_build;
 	routine->index_validate_scan = scan_for_index_validation;
-	CacheRegisterRelcacheCallback(keep_posing_as_heap, (Datum) 0);
+	hm_on_relcache_invalidation(keep_posing_as_heap);
 }

@@ -21,6 +21,7 @@
 
 #include "storage/leaves.h"
 #include "storage/side_table.h"
+#include "util/invalidation.h"
 
 /* Columns, from 0 */
 #define DELTA_TAG 1
@@ -70,7 +71,7 @@ void
 hm_side_tables_init(HmSideWriteCallback on_write)
 {
 	write_callback = on_write;
-	CacheRegisterRelcacheCallback(forget_oids, (Datum) 0);
+	hm_on_relcache_invalidation(forget_oids);
 }
 
 const char *

@@ -24,6 +24,7 @@
 #include "table/deferral.h"
 #include "table/key_index.h"
 #include "table/manifest.h"
+#include "util/invalidation.h"
 
 typedef struct CacheEntry
 {
@@ -63,7 +64,7 @@ hm_table_cache_init(void)
 	HASHCTL options = {.keysize = sizeof(Oid), .entrysize = sizeof(CacheEntry)};
 
 	cache = hash_create("hudimerge tables", 16, &options, HASH_ELEM | HASH_BLOBS);
-	CacheRegisterRelcacheCallback(invalidate, (Datum) 0);
+	hm_on_relcache_invalidation(invalidate);
 }
 
 void
