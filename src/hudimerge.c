@@ -9,6 +9,7 @@
 #include "fmgr.h"
 
 #include "am/callbacks.h"
+#include "citus/watch.h"
 #include "hooks/hooks.h"
 #include "staging/latest.h"
 #include "staging/parallel_agg.h"
@@ -37,4 +38,5 @@ _PG_init(void)
 	hm_worker_init();
 	hm_latest_init();
 	hm_parallel_agg_init();
+	hm_citus_init();
 }

@@ -9,6 +9,7 @@
 #include "tcop/utility.h"
 
 #include "api/named_table.h"
+#include "citus/forward.h"
 #include "compact/compact.h"
 #include "history/clean.h"
 #include "table/cache.h"
@@ -27,6 +28,8 @@ hm_sql_compact(PG_FUNCTION_ARGS)
 
 	PreventCommandIfReadOnly("compact()");
 	rel = hm_open_owned_table(PG_GETARG_OID(0), RowExclusiveLock);
+	if (hm_is_sharded(RelationGetRelid(rel)))
+		return hm_forward(fcinfo, rel);
 	leaves = hm_open_leaves(rel, RowExclusiveLock);
 	foreach (cell, leaves)
 	{
@@ -48,6 +51,8 @@ hm_sql_merge_runs(PG_FUNCTION_ARGS)
 
 	PreventCommandIfReadOnly("merge_runs()");
 	rel = hm_open_owned_table(PG_GETARG_OID(0), RowExclusiveLock);
+	if (hm_is_sharded(RelationGetRelid(rel)))
+		return hm_forward(fcinfo, rel);
 	leaves = hm_open_leaves(rel, RowExclusiveLock);
 	foreach (cell, leaves)
 	{

@@ -15,6 +15,7 @@
 #include "compat.h"
 #include "ddl/convert.h"
 #include "rule/options.h"
+#include "util/distributed.h"
 #include "util/relation.h"
 
 static void
@@ -65,6 +66,10 @@ hm_sql_convert(PG_FUNCTION_ARGS)
 	require_owned_table(relid);
 	relation_close(hm_open_named_relation(relid, AccessExclusiveLock), NoLock);
 	require_owned_table(relid);
+	if (hm_is_distributed(relid))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("convert() cannot be used on distributed table \"%s\"", get_rel_name(relid)),
+				errhint("Use alter_table_set_access_method(), and then ALTER TABLE for the rule."));
 
 	hm_convert(relid, given);
 	PG_RETURN_VOID();

@@ -20,6 +20,7 @@
 #include "api/delete_event.h"
 #include "api/json_row.h"
 #include "api/named_table.h"
+#include "citus/forward.h"
 #include "compat.h"
 #include "table/cache.h"
 #include "write/send.h"
@@ -177,7 +178,10 @@ hm_sql_delete_event(PG_FUNCTION_ARGS)
 	CommandCounterIncrement();
 	estate->es_output_cid = GetCurrentCommandId(true);
 	AfterTriggerBeginQuery();
-	(rule->key_is_global ? send_to_any : route_and_send)(rel, event, estate);
+	if (hm_is_sharded(relid))
+		(void) hm_forward_object(relid, "delete_event", PG_GETARG_JSONB_P(1), event);
+	else
+		(rule->key_is_global ? send_to_any : route_and_send)(rel, event, estate);
 	AfterTriggerEndQuery(estate);
 	CommandCounterIncrement();
 

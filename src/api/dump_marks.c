@@ -18,6 +18,7 @@
 #include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -25,9 +26,14 @@
 #include "api/dump_extras.h"
 #include "api/dump_row.h"
 #include "api/named_table.h"
+#include "api/owner_call.h"
+#include "citus/carry.h"
+#include "citus/forward.h"
+#include "ddl/fold.h"
 #include "ddl/tables.h"
 #include "read/contents.h"
 #include "read/probe.h"
+#include "rule/settings.h"
 #include "storage/marks.h"
 #include "table/cache.h"
 #include "table/locks.h"
@@ -89,6 +95,14 @@ dump_key(const HmTable *table, const Datum *key, List *marks, void *arg)
 	}
 }
 
+static void
+dump_local_marks(Relation rel, ReturnSetInfo *result)
+{
+	hm_dump_floor(rel, result);
+	if (hm_is_table(rel) && hm_table_has_key(hm_table_get(rel)))
+		hm_visit_marks(rel, GetActiveSnapshot(), dump_key, result);
+}
+
 PG_FUNCTION_INFO_V1(hm_sql_marks_to_dump);
 
 /* The dump rows of a table of any kind.  What the user may not read is left out. */
@@ -108,12 +122,46 @@ hm_sql_marks_to_dump(PG_FUNCTION_ARGS)
 	if (rel->rd_rel->relpersistence != RELPERSISTENCE_TEMP &&
 		(RelationIsPermanent(rel) || !RecoveryInProgress()))
 	{
-		hm_dump_floor(rel, (ReturnSetInfo *) fcinfo->resultinfo);
-		if (hm_is_table(rel) && hm_table_has_key(hm_table_get(rel)))
-			hm_visit_marks(rel, GetActiveSnapshot(), dump_key, fcinfo->resultinfo);
+		if (hm_is_sharded(relid))
+			hm_dump_shards(relid, (ReturnSetInfo *) fcinfo->resultinfo);
+		else
+			dump_local_marks(rel, (ReturnSetInfo *) fcinfo->resultinfo);
 	}
 	relation_close(rel, NoLock);
 	return (Datum) 0;
+}
+
+PG_FUNCTION_INFO_V1(hm_sql_local_marks);
+
+/* The same for a shard, or a table that has just been distributed.  It leaves nothing out. */
+Datum
+hm_sql_local_marks(PG_FUNCTION_ARGS)
+{
+	Relation rel = hm_open_table_to_read(PG_GETARG_OID(0));
+	int level = hm_fix_value_styles();
+
+	hm_refuse_row_security(rel, "carry the tombstones of");
+	InitMaterializedSRF(fcinfo, 0);
+	dump_local_marks(rel, (ReturnSetInfo *) fcinfo->resultinfo);
+	AtEOXact_GUC(true, level);
+	relation_close(rel, NoLock);
+	return (Datum) 0;
+}
+
+PG_FUNCTION_INFO_V1(hm_sql_clear_marks);
+
+/* Afterwards all of the table's rows are in its heap, as when a dump has restored them. */
+Datum
+hm_sql_clear_marks(PG_FUNCTION_ARGS)
+{
+	Relation rel = hm_open_to_change(fcinfo, "clear_marks", ExclusiveLock);
+	Oid relid = RelationGetRelid(rel);
+
+	hm_refuse_row_security(rel, "clear the tombstones of");
+	table_close(rel, NoLock);
+	hm_fold_tables(list_make1_oid(relid), HM_INTO_HEAP);
+	hm_marks_forget(relid);
+	PG_RETURN_VOID();
 }
 
 /* Build a mark from a dump row.  Raises an error if the row's columns do not suit its kind. */
@@ -267,7 +315,9 @@ hm_sql_restore_mark(PG_FUNCTION_ARGS)
 
 	/* A stronger lock could deadlock with the foreign keys of a parallel restore. */
 	rel = hm_open_owned_table(relid, AccessShareLock);
-	if (DatumGetChar(values[DUMP_KIND]) == DUMP_KIND_FLOOR)
+	if (hm_is_sharded(relid))
+		hm_restore_on_shards(relid, trigger->tg_trigtuple, RelationGetDescr(trigger->tg_relation));
+	else if (DatumGetChar(values[DUMP_KIND]) == DUMP_KIND_FLOOR)
 		hm_restore_floor(rel, values, isnull);
 	else if (hm_is_table(rel))
 		restore_mark(rel, values, isnull);

@@ -8,10 +8,29 @@
 #include "commands/trigger.h"
 
 #include "api/json_key.h"
+#include "api/json_row.h"
 #include "api/named_table.h"
 #include "api/owner_call.h"
+#include "citus/forward.h"
 #include "history/forget.h"
+#include "rule/rule.h"
 #include "storage/rejected.h"
+
+static bool
+forget_on_shard(Relation rel, Jsonb *key)
+{
+	const HmRule *rule = hm_rule_of_table(rel);
+	TupleTableSlot *slot = MakeSingleTupleTableSlot(rule->desc, &TTSOpsVirtual);
+	List *columns = NIL;
+
+	if (rule->nkeys == 0)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("table \"%s\" has no primary key", RelationGetRelationName(rel))));
+	for (int i = 0; i < rule->nkeys; i++)
+		columns = lappend_int(columns, rule->key[i]);
+	hm_read_json_row(rel, columns, key, "key", slot);
+	return strcmp(hm_forward_object(RelationGetRelid(rel), "forget", key, slot), "true") == 0;
+}
 
 PG_FUNCTION_INFO_V1(hm_sql_forget);
 
@@ -19,7 +38,7 @@ Datum
 hm_sql_forget(PG_FUNCTION_ARGS)
 {
 	Relation rel = hm_open_to_change(fcinfo, "forget", RowExclusiveLock);
-	List *leaves;
+	List *leaves = NIL;
 	List *holders = NIL;
 	List *keys = NIL;
 	bool found = false;
@@ -30,7 +49,10 @@ hm_sql_forget(PG_FUNCTION_ARGS)
 		ereport(ERROR,
 				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("the key must not be null")));
 	hm_refuse_row_security(rel, "forget a key of");
-	leaves = hm_open_leaves(rel, RowExclusiveLock);
+	if (hm_is_sharded(RelationGetRelid(rel)))
+		found = forget_on_shard(rel, PG_GETARG_JSONB_P(1));
+	else
+		leaves = hm_open_leaves(rel, RowExclusiveLock);
 	foreach (leaf, leaves)
 	{
 		Datum *values = palloc(INDEX_MAX_KEYS * sizeof(Datum));

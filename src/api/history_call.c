@@ -14,6 +14,7 @@
 #include "api/key_condition.h"
 #include "api/named_table.h"
 #include "api/shown_rows.h"
+#include "citus/forward.h"
 
 HmHistoryCall *
 hm_history_call_begin(const HmHistoryFunction *function, FunctionCallInfo fcinfo, bool in_passes)
@@ -25,6 +26,7 @@ hm_history_call_begin(const HmHistoryFunction *function, FunctionCallInfo fcinfo
 	Oid relid = function->is_untyped ? hm_table_argument(fcinfo)
 									 : hm_table_of_row_type(get_fn_expr_argtype(fcinfo->flinfo, 0));
 
+	hm_refuse_instants(relid, function->name);
 	call->function = function;
 	call->context = context;
 	call->per_leaf = AllocSetContextCreate(context, "hudimerge leaf", ALLOCSET_DEFAULT_SIZES);

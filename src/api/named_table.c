@@ -14,9 +14,11 @@
 #include "utils/snapmgr.h"
 
 #include "api/named_table.h"
+#include "citus/forward.h"
 #include "compat.h"
 #include "table/table.h"
 #include "table/xact.h"
+#include "util/distributed.h"
 #include "util/relation.h"
 
 Relation
@@ -127,6 +129,11 @@ hm_open_leaves(Relation rel, LOCKMODE lock)
 	List *leaves = NIL;
 	ListCell *cell;
 
+	/* Its own storage is not where its rows are. */
+	if (hm_is_distributed(relid))
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("this function cannot be used on distributed table \"%s\"",
+							   RelationGetRelationName(rel))));
 	foreach (cell,
 			 hm_is_table(rel) ? list_make1_oid(relid) : find_all_inheritors(relid, lock, NULL))
 	{
@@ -141,6 +148,13 @@ hm_open_leaves(Relation rel, LOCKMODE lock)
 			table_close(leaf, NoLock);
 	}
 	return leaves;
+}
+
+List *
+hm_open_leaves_for_instants(Relation rel, const char *function)
+{
+	hm_refuse_instants(RelationGetRelid(rel), function);
+	return hm_open_leaves(rel, AccessShareLock);
 }
 
 void

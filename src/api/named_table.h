@@ -30,10 +30,14 @@ extern void hm_refuse_foreign_partitions(Relation rel);
 
 /*
  * Open the hudimerge tables that hold the rows of 'rel': itself, which the caller has locked, or
- * its partitions, which are locked in mode 'lock'.  A standby leaves out unlogged ones.
+ * its partitions, which are locked in mode 'lock'.  A standby leaves out unlogged ones.  Raises
+ * an error for a distributed table.
  */
 extern List *hm_open_leaves(Relation rel, LOCKMODE lock);
 extern void hm_close_leaves(List *leaves);
+
+/* The same in AccessShareLock mode, with an error that names the SQL function and the reason. */
+extern List *hm_open_leaves_for_instants(Relation rel, const char *function);
 
 extern bool hm_may_select_some_column(Oid relid);
 

@@ -12,6 +12,7 @@
 #include "api/instant.h"
 #include "api/named_table.h"
 #include "api/owner_call.h"
+#include "citus/forward.h"
 #include "rule/find_key.h"
 #include "table/cache.h"
 
@@ -40,6 +41,7 @@ hm_open_span_to_undo(HmSpan *span, FunctionCallInfo fcinfo, const char *function
 {
 	Relation rel = hm_open_to_change(fcinfo, function, ExclusiveLock);
 
+	hm_refuse_instants(RelationGetRelid(rel), function);
 	hm_refuse_row_security(rel, function);
 	hm_open_span(span, rel, ExclusiveLock);
 

@@ -11,6 +11,7 @@
 
 #include "api/named_table.h"
 #include "api/shown_rows.h"
+#include "citus/forward.h"
 #include "read/stream.h"
 
 static void
@@ -59,9 +60,12 @@ hm_sql_read_optimized(PG_FUNCTION_ARGS)
 {
 	Relation rel =
 		hm_open_table_to_read(hm_table_of_row_type(get_fn_expr_argtype(fcinfo->flinfo, 0)));
-	List *leaves = hm_open_leaves(rel, AccessShareLock);
+	List *leaves;
 	ListCell *cell;
 
+	if (hm_is_sharded(RelationGetRelid(rel)))
+		return hm_forward(fcinfo, rel);
+	leaves = hm_open_leaves(rel, AccessShareLock);
 	InitMaterializedSRF(fcinfo, 0);
 	foreach (cell, leaves)
 		read_base(lfirst(cell), rel, (ReturnSetInfo *) fcinfo->resultinfo);

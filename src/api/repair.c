@@ -12,6 +12,7 @@
 #include "utils/snapmgr.h"
 
 #include "api/named_table.h"
+#include "citus/forward.h"
 #include "compact/repair.h"
 #include "storage/unindexed.h"
 #include "table/cache.h"
@@ -42,8 +43,10 @@ hm_sql_repair(PG_FUNCTION_ARGS)
 	ListCell *cell;
 
 	PreventCommandIfReadOnly("repair()");
-	InitMaterializedSRF(fcinfo, 0);
 	rel = hm_open_owned_table(PG_GETARG_OID(0), AccessExclusiveLock);
+	if (hm_is_sharded(RelationGetRelid(rel)))
+		return hm_forward(fcinfo, rel);
+	InitMaterializedSRF(fcinfo, 0);
 	leaves = hm_open_leaves(rel, AccessExclusiveLock);
 	foreach (cell, leaves)
 		relids = lappend_oid(relids, RelationGetRelid((Relation) lfirst(cell)));

@@ -50,7 +50,7 @@ Datum
 hm_sql_create_savepoint(PG_FUNCTION_ARGS)
 {
 	Relation rel = hm_open_to_change(fcinfo, "create_savepoint", AccessShareLock);
-	List *leaves = hm_open_leaves(rel, AccessShareLock);
+	List *leaves = hm_open_leaves_for_instants(rel, "create_savepoint");
 	char *name = name_argument(fcinfo);
 	HmInstant instant;
 	HmSpan span;

@@ -10,6 +10,7 @@
 #include "utils/snapmgr.h"
 
 #include "api/named_table.h"
+#include "citus/forward.h"
 #include "read/contents.h"
 #include "storage/space.h"
 #include "table/cache.h"
@@ -58,6 +59,8 @@ hm_sql_table_size(PG_FUNCTION_ARGS)
 		table_close(rel, AccessShareLock);
 		PG_RETURN_NULL();
 	}
+	if (hm_is_sharded(RelationGetRelid(rel)))
+		return hm_forward(fcinfo, rel);
 	leaves = hm_open_leaves(rel, AccessShareLock);
 	foreach (cell, leaves)
 		add_sizes(bytes, lfirst(cell));

@@ -15,6 +15,7 @@
 #include "utils/timestamp.h"
 
 #include "api/named_table.h"
+#include "citus/forward.h"
 #include "compact/backlog.h"
 #include "read/contents.h"
 #include "read/reader.h"
@@ -23,6 +24,7 @@
 #include "storage/marks.h"
 #include "table/cache.h"
 #include "table/counters.h"
+#include "util/distributed.h"
 
 enum
 {
@@ -61,11 +63,21 @@ open_leaves(Oid relid)
 
 	if (rel == NULL)
 		return NIL;
-	if ((hm_is_table(rel) || rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE) &&
+	if (!hm_is_distributed(relid) &&
+		(hm_is_table(rel) || rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE) &&
 		!RELATION_IS_OTHER_TEMP(rel))
 		leaves = hm_open_leaves(rel, AccessShareLock);
 	relation_close(rel, NoLock);
 	return leaves;
+}
+
+/* The table, if it is distributed and the user may ask its shards; else NULL. */
+static Relation
+open_if_sharded(Oid relid)
+{
+	return hm_is_sharded(relid) && hm_may_read_whole_table(relid)
+			   ? try_relation_open(relid, AccessShareLock)
+			   : NULL;
 }
 
 static void
@@ -98,6 +110,7 @@ PG_FUNCTION_INFO_V1(hm_sql_table_status);
 Datum
 hm_sql_table_status(PG_FUNCTION_ARGS)
 {
+	Relation sharded = open_if_sharded(PG_GETARG_OID(0));
 	bool readable = hm_may_read_whole_table(PG_GETARG_OID(0));
 	List *leaves = open_leaves(PG_GETARG_OID(0));
 	Datum values[STATUS_COLUMNS];
@@ -106,6 +119,8 @@ hm_sql_table_status(PG_FUNCTION_ARGS)
 	TupleDesc desc;
 	ListCell *cell;
 
+	if (sharded != NULL)
+		return hm_forward(fcinfo, sharded);
 	foreach (cell, leaves)
 	{
 		const HmTable *table = hm_table_get(lfirst(cell));
@@ -188,6 +203,7 @@ PG_FUNCTION_INFO_V1(hm_sql_table_levels);
 Datum
 hm_sql_table_levels(PG_FUNCTION_ARGS)
 {
+	Relation sharded = open_if_sharded(PG_GETARG_OID(0));
 	Datum values[LEVELS_COLUMNS];
 	bool isnull[LEVELS_COLUMNS] = {0};
 	Interval *slowed = palloc0(sizeof(Interval));
@@ -199,6 +215,8 @@ hm_sql_table_levels(PG_FUNCTION_ARGS)
 	List *leaves;
 	ListCell *cell;
 
+	if (sharded != NULL)
+		return hm_forward(fcinfo, sharded);
 	if (!hm_may_read_whole_table(PG_GETARG_OID(0)))
 		PG_RETURN_NULL();
 	leaves = open_leaves(PG_GETARG_OID(0));
@@ -242,12 +260,15 @@ PG_FUNCTION_INFO_V1(hm_sql_table_layout);
 Datum
 hm_sql_table_layout(PG_FUNCTION_ARGS)
 {
+	Relation sharded = open_if_sharded(PG_GETARG_OID(0));
 	bool sorted = asks_for_sorted(PG_GETARG_OID(0));
 	List *leaves = sorted ? open_leaves(PG_GETARG_OID(0)) : NIL;
 	const char *because = NULL;
 	TupleDesc desc;
 	ListCell *cell;
 
+	if (sharded != NULL)
+		return hm_forward(fcinfo, sharded);
 	foreach (cell, leaves)
 	{
 		const HmTable *table = hm_table_get(lfirst(cell));
@@ -271,10 +292,13 @@ PG_FUNCTION_INFO_V1(hm_sql_compaction_due);
 Datum
 hm_sql_compaction_due(PG_FUNCTION_ARGS)
 {
+	Relation sharded = open_if_sharded(PG_GETARG_OID(0));
 	bool due = false;
 	List *leaves;
 	ListCell *cell;
 
+	if (sharded != NULL)
+		return hm_forward(fcinfo, sharded);
 	if (!hm_may_read_whole_table(PG_GETARG_OID(0)))
 		PG_RETURN_NULL();
 	leaves = open_leaves(PG_GETARG_OID(0));
@@ -300,10 +324,13 @@ PG_FUNCTION_INFO_V1(hm_sql_tombstones);
 Datum
 hm_sql_tombstones(PG_FUNCTION_ARGS)
 {
+	Relation sharded = open_if_sharded(PG_GETARG_OID(0));
 	int64 count = 0;
 	List *leaves;
 	ListCell *cell;
 
+	if (sharded != NULL)
+		return hm_forward(fcinfo, sharded);
 	if (!hm_may_read_whole_table(PG_GETARG_OID(0)))
 		PG_RETURN_NULL();
 	leaves = open_leaves(PG_GETARG_OID(0));
@@ -325,9 +352,12 @@ Datum
 hm_sql_reset_counters(PG_FUNCTION_ARGS)
 {
 	Relation rel = hm_open_owned_table(PG_GETARG_OID(0), AccessShareLock);
-	List *leaves = hm_open_leaves(rel, AccessShareLock);
+	List *leaves;
 	ListCell *cell;
 
+	if (hm_is_sharded(RelationGetRelid(rel)))
+		return hm_forward(fcinfo, rel);
+	leaves = hm_open_leaves(rel, AccessShareLock);
 	foreach (cell, leaves)
 		hm_counters_reset(RelationGetRelid((Relation) lfirst(cell)));
 	hm_close_leaves(leaves);

@@ -77,7 +77,7 @@ Datum
 hm_sql_timeline(PG_FUNCTION_ARGS)
 {
 	Relation rel = hm_open_table_to_watch(PG_GETARG_OID(0));
-	List *leaves = hm_open_leaves(rel, AccessShareLock);
+	List *leaves = hm_open_leaves_for_instants(rel, "timeline");
 	Listing listing = {(ReturnSetInfo *) fcinfo->resultinfo, hm_instant_offset(),
 					   hm_may_read_whole_table(RelationGetRelid(rel)),
 					   reverting_commits(leaves, GetActiveSnapshot())};
@@ -99,7 +99,7 @@ Datum
 hm_sql_current_instant(PG_FUNCTION_ARGS)
 {
 	Relation rel = hm_open_table_to_watch(PG_GETARG_OID(0));
-	List *leaves = hm_open_leaves(rel, AccessShareLock);
+	List *leaves = hm_open_leaves_for_instants(rel, "current_instant");
 	HmInstant current;
 
 	if (hm_has_history(rel))

@@ -11,6 +11,7 @@
 
 #include "api/named_table.h"
 #include "api/owner_call.h"
+#include "citus/forward.h"
 #include "read/contents.h"
 #include "storage/marks.h"
 #include "table/cache.h"
@@ -91,6 +92,8 @@ hm_sql_list_tombstones(PG_FUNCTION_ARGS)
 	ListCell *cell;
 
 	hm_refuse_row_security(rel, "list the tombstones of");
+	if (hm_is_sharded(RelationGetRelid(rel)))
+		return hm_forward(fcinfo, rel);
 	InitMaterializedSRF(fcinfo, 0);
 	leaves = hm_open_leaves(rel, AccessShareLock);
 	foreach (cell, leaves)

@@ -21,6 +21,7 @@
 #include "api/json_row.h"
 #include "api/named_table.h"
 #include "api/truncate_event.h"
+#include "citus/forward.h"
 #include "compat.h"
 #include "table/activity.h"
 #include "table/cache.h"
@@ -183,8 +184,13 @@ hm_truncate_event(Oid relid, Jsonb *ordering)
 
 	floor = hm_floor_of_tuple(rule, read_ordering(rel, rule, ordering),
 							  GetCurrentTransactionStartTimestamp());
-	delete_from_leaves(rel, &floor);
-	hm_raise_floor(rule, &floor);
+	if (hm_is_sharded(relid))
+		(void) hm_forward_object(relid, "truncate_event", ordering, NULL);
+	else
+	{
+		delete_from_leaves(rel, &floor);
+		hm_raise_floor(rule, &floor);
+	}
 	table_close(rel, NoLock);
 }
 
@@ -207,11 +213,14 @@ hm_sql_truncated_at(PG_FUNCTION_ARGS)
 {
 	Relation rel = hm_open_table_to_read(PG_GETARG_OID(0));
 	const HmRule *rule = hm_rule_of_table(rel);
-	const HmStoredFloor *floor = hm_floor_in_force(rule);
+	const HmStoredFloor *floor;
 	bool isnull[INDEX_MAX_KEYS] = {0};
 	Datum values[INDEX_MAX_KEYS];
 	TupleDesc desc;
 
+	if (hm_is_sharded(RelationGetRelid(rel)))
+		return hm_forward(fcinfo, rel);
+	floor = hm_floor_in_force(rule);
 	table_close(rel, NoLock);
 	if (floor == NULL)
 		PG_RETURN_NULL();

@@ -13,6 +13,7 @@
 #include "utils/snapmgr.h"
 
 #include "api/named_table.h"
+#include "citus/forward.h"
 #include "read/group.h"
 #include "read/merged.h"
 #include "storage/marks.h"
@@ -414,13 +415,16 @@ Datum
 hm_sql_verify(PG_FUNCTION_ARGS)
 {
 	Relation rel = hm_open_owned_table(PG_GETARG_OID(0), AccessShareLock);
-	List *leaves = hm_open_leaves(rel, AccessShareLock);
+	List *leaves;
 	Verifier verifier = {.result = (ReturnSetInfo *) fcinfo->resultinfo,
 						 .snapshot = GetActiveSnapshot()};
 	List *relids = NIL;
 	List *unindexed;
 	ListCell *cell;
 
+	if (hm_is_sharded(RelationGetRelid(rel)))
+		return hm_forward(fcinfo, rel);
+	leaves = hm_open_leaves(rel, AccessShareLock);
 	InitMaterializedSRF(fcinfo, 0);
 	verifier.per_item =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge verify", ALLOCSET_DEFAULT_SIZES);

@@ -90,7 +90,7 @@ Datum
 hm_sql_versions(PG_FUNCTION_ARGS)
 {
 	Relation rel = hm_open_table_to_read(PG_GETARG_OID(0));
-	List *leaves = hm_open_leaves(rel, AccessShareLock);
+	List *leaves = hm_open_leaves_for_instants(rel, "versions");
 	Snapshot snapshot = hm_history_snapshot();
 	int64 offset = hm_instant_offset();
 	List *found = NIL;

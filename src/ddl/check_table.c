@@ -13,6 +13,7 @@
 #include "utils/syscache.h"
 
 #include "ddl/check_table.h"
+#include "ddl/distribution.h"
 #include "ddl/errors.h"
 #include "ddl/history.h"
 #include "ddl/merge_key.h"
@@ -73,6 +74,7 @@ hm_check_table(Oid relid)
 	hm_check_rule(rule, settings);
 	hm_check_table_rule(rule, rel);
 	hm_check_key_not_null(rule);
+	hm_check_distribution(rel, rule);
 	error_context_stack = context.previous;
 	hm_follow_history_option(rel, rule);
 	relation_close(rel, NoLock);

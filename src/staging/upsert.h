@@ -48,6 +48,7 @@ typedef struct HmUpsert
 	HmSourceSpec spec;
 	HmBuffering *buffering;
 	bool lacks_columns;
+	bool is_distributed;
 
 	/* The current batch. */
 	HmUpsertKey *keys;
@@ -91,6 +92,9 @@ hm_upsert_write(HmUpsert *upsert)
 
 /* upsert_reject.c: the same, but set aside the records that cannot be written. */
 extern void hm_upsert_write_or_reject(HmUpsert *upsert, HmSource *source);
+
+/* upsert_shards.c: lock the current batch's rows in a distributed table, FOR NO KEY UPDATE. */
+extern void hm_upsert_lock_on_shards(const HmUpsert *upsert);
 
 /* upsert_statement.c */
 

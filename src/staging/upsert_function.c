@@ -16,6 +16,7 @@
 #include "staging/upsert.h"
 #include "storage/side_table.h"
 #include "table/table.h"
+#include "util/distributed.h"
 #include "util/relation.h"
 
 PG_FUNCTION_INFO_V1(hm_upsert);
@@ -387,6 +388,13 @@ hm_upsert(PG_FUNCTION_ARGS)
 	spec->arrival = take_arrival(&options, spec->rel);
 	spec->rejects_for = take_on_error(&options) ? RelationGetRelid(upsert.target) : InvalidOid;
 	spec->as_sent = hm_is_table_or_parent(upsert.target);
+	upsert.is_distributed = hm_is_distributed(RelationGetRelid(upsert.target));
+	if (upsert.is_distributed && !spec->as_sent)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg("cannot upsert into \"%s\", which is distributed and is not a hudimerge table",
+					RelationGetRelationName(upsert.target))));
 	spec->rule = spec->as_sent
 					 ? rule_for_hudimerge(upsert.target, options, OidIsValid(spec->rejects_for))
 					 : rule_for_heap(upsert.target, spec->rel, options);

@@ -24,6 +24,8 @@
 #include "staging/upsert.h"
 #include "util/relation.h"
 
+#define ROWS_PER_VALUES 1000
+
 /* What a record has in a column */
 typedef enum Filling
 {
@@ -84,7 +86,9 @@ read_rows(HmUpsert *upsert, bool lock)
 	appendStringInfoString(&sql, " JOIN");
 	hm_upsert_append_target(&sql, upsert);
 	hm_upsert_append_join(&sql, upsert);
-	if (lock)
+	if (lock && upsert->is_distributed)
+		hm_upsert_lock_on_shards(upsert);
+	else if (lock)
 		appendStringInfoString(&sql, " ORDER BY s.n FOR NO KEY UPDATE OF t");
 
 	for (int i = 0; i < upsert->nkeys; i++)
@@ -92,8 +96,8 @@ read_rows(HmUpsert *upsert, bool lock)
 
 	/* A hash join would read, for every batch, all that the earlier ones sent. */
 	hm_upsert_run(upsert, sql.data, &keys,
-				  check_enable_rls(RelationGetRelid(upsert->target), InvalidOid, true) !=
-					  RLS_ENABLED);
+				  !upsert->is_distributed && check_enable_rls(RelationGetRelid(upsert->target),
+															  InvalidOid, true) != RLS_ENABLED);
 
 	for (uint64 i = 0; i < SPI_processed; i++)
 	{
@@ -146,34 +150,75 @@ filling_of(const HmUpsert *upsert, AttrNumber attnum)
 	return FILL_CARRIED;
 }
 
+/* Append the listed columns' names, or their values in the row that an SQL expression numbers. */
+static void
+append_listed(StringInfo sql, const HmUpsert *upsert, const Filling *fillings, const char *row)
+{
+	const char *separator = "";
+
+	for (int attnum = 1; attnum <= upsert->ncolumns; attnum++)
+	{
+		if (fillings[attnum - 1] == FILL_UNLISTED)
+			continue;
+		appendStringInfoString(sql, separator);
+		if (row == NULL)
+			appendStringInfoString(sql, hm_upsert_column_in_sql(upsert, attnum));
+		else
+			hm_upsert_append_value(sql, row, attnum);
+		separator = ", ";
+	}
+}
+
+static void
+begin_insert(StringInfo sql, const HmUpsert *upsert, const Filling *fillings)
+{
+	initStringInfo(sql);
+	appendStringInfo(sql, "INSERT INTO %s (", hm_relation_in_sql(upsert->target));
+	append_listed(sql, upsert, fillings, NULL);
+	appendStringInfoString(sql, ") OVERRIDING SYSTEM VALUE ");
+}
+
 static char *
 insert_statement(const HmUpsert *upsert, const Filling *fillings)
 {
-	StringInfoData columns;
-	StringInfoData values;
+	StringInfoData sql;
 
-	initStringInfo(&columns);
-	initStringInfo(&values);
-	for (int attnum = 1; attnum <= upsert->ncolumns; attnum++)
+	begin_insert(&sql, upsert, fillings);
+	appendStringInfoString(&sql, "SELECT ");
+	append_listed(&sql, upsert, fillings, "n");
+	appendStringInfoString(&sql, " FROM pg_catalog.generate_series(1, $1) AS n");
+	return sql.data;
+}
+
+/* Citus runs INSERT ... SELECT as a COPY, and loses the SQLSTATE that says whether to reject. */
+static void
+insert_by_values(Sender *sender)
+{
+	for (int row = 1; row <= sender->outgoing.nrows;)
 	{
-		const char *separator = columns.len > 0 ? ", " : "";
+		int last = Min(row + ROWS_PER_VALUES - 1, sender->outgoing.nrows);
+		StringInfoData sql;
 
-		if (fillings[attnum - 1] == FILL_UNLISTED)
-			continue;
-		appendStringInfo(&columns, "%s%s", separator, hm_upsert_column_in_sql(upsert, attnum));
-		appendStringInfoString(&values, separator);
-		hm_upsert_append_value(&values, "n", attnum);
+		begin_insert(&sql, sender->upsert, sender->fillings);
+		appendStringInfoString(&sql, "VALUES (");
+		for (; row <= last; row++)
+		{
+			append_listed(&sql, sender->upsert, sender->fillings, psprintf("%d", row));
+			appendStringInfoString(&sql, row < last ? "), (" : ")");
+		}
+		hm_upsert_run(sender->upsert, sql.data, &sender->outgoing, false);
+		pfree(sql.data);
 	}
-	return psprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s "
-					"FROM pg_catalog.generate_series(1, $1) AS n",
-					hm_relation_in_sql(upsert->target), columns.data, values.data);
 }
 
 /* Run the INSERT for the records collected so far. */
 static void
 flush(Sender *sender)
 {
-	hm_upsert_run(sender->upsert, sender->insert, &sender->outgoing, false);
+	if (sender->upsert->is_distributed && OidIsValid(sender->upsert->spec.rejects_for))
+		insert_by_values(sender);
+	else
+		hm_upsert_run(sender->upsert, sender->insert, &sender->outgoing, false);
 	MemoryContextReset(sender->outgoing_context);
 	sender->outgoing.nrows = 0;
 	sender->bytes = 0;

@@ -48,7 +48,8 @@ void
 hm_upsert_append_target(StringInfo sql, const HmUpsert *upsert)
 {
 	/* A primary key does not cover a table's inheritance children. */
-	bool only = upsert->target->rd_rel->relkind != RELKIND_PARTITIONED_TABLE;
+	bool only =
+		upsert->target->rd_rel->relkind != RELKIND_PARTITIONED_TABLE && !upsert->is_distributed;
 
 	appendStringInfo(sql, " %s%s AS t", only ? "ONLY " : "", hm_relation_in_sql(upsert->target));
 }
@@ -64,7 +65,9 @@ hm_upsert_append_keys(StringInfo sql, const HmUpsert *upsert)
 {
 	const HmRule *rule = upsert->spec.rule;
 
-	appendStringInfoString(sql, " (SELECT n");
+	/* Citus runs a WITH query here, where the batch is, and sends the shards its result. */
+	appendStringInfoString(sql, upsert->is_distributed ? " (WITH batch AS MATERIALIZED (SELECT n"
+													   : " (SELECT n");
 	for (int i = 0; i < rule->nkeys; i++)
 	{
 		Oid collation = TupleDescAttr(rule->desc, rule->key[i] - 1)->attcollation;
@@ -77,7 +80,8 @@ hm_upsert_append_keys(StringInfo sql, const HmUpsert *upsert)
 	}
 
 	/* In FROM, the function's rows would all be stored first. */
-	appendStringInfoString(sql, " FROM (SELECT pg_catalog.generate_series(1, $1) AS n) AS g) AS s");
+	appendStringInfoString(sql, " FROM (SELECT pg_catalog.generate_series(1, $1) AS n) AS g)");
+	appendStringInfoString(sql, upsert->is_distributed ? " TABLE batch) AS s" : " AS s");
 }
 
 void

@@ -11,6 +11,8 @@
 #include "stream/alter.h"
 #include "stream/feed.h"
 #include "stream/position.h"
+#include "stream/shards.h"
+#include "util/distributed.h"
 
 HmFeed *
 hm_feed_create(Oid relid, const HmStreamOptions *options)
@@ -18,6 +20,7 @@ hm_feed_create(Oid relid, const HmStreamOptions *options)
 	HmFeed *feed = palloc0(sizeof(HmFeed));
 
 	feed->replica = hm_replica_create(relid, options);
+	feed->is_distributed = hm_is_distributed(relid);
 	feed->context = CurrentMemoryContext;
 	feed->sink_context =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge sink", ALLOCSET_SMALL_SIZES);
@@ -62,16 +65,33 @@ sink_of(HmFeed *feed)
 	return feed->sink;
 }
 
+static HmOutbox *
+outbox_of(HmFeed *feed)
+{
+	if (feed->outbox == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(feed->sink_context);
+
+		feed->outbox = hm_outbox_for_changes(feed->replica);
+		MemoryContextSwitchTo(caller);
+	}
+	return feed->outbox;
+}
+
 /* This may raise the error of any record of the command, so it names no message. */
 void
 hm_feed_end_command(HmFeed *feed)
 {
 	int64 number = feed->message;
 
-	if (feed->sink == NULL)
-		return;
 	feed->message = 0;
-	hm_sink_close(feed->sink);
+	if (feed->outbox != NULL)
+	{
+		hm_outbox_flush(feed->outbox);
+		feed->has_sent = feed->sent_large_array = false;
+	}
+	if (feed->sink != NULL)
+		hm_sink_close(feed->sink);
 	feed->sink = NULL;
 	feed->message = number;
 }
@@ -79,6 +99,8 @@ hm_feed_end_command(HmFeed *feed)
 HmStoredKey
 hm_feed_look_back(HmFeed *feed, const HmChangeRow *row)
 {
+	if (feed->is_distributed)
+		return hm_stored_on_shard(feed->replica, row);
 	return hm_stored_key(sink_of(feed), feed->replica, row);
 }
 
@@ -117,7 +139,10 @@ hm_feed_record(HmFeed *feed, const HmChangeRow *record)
 	if (bms_overlap(record->missing, feed->replica->versioned) &&
 		!hm_rule_is_partial(feed->replica->rule))
 		allow_left_out(feed, record);
-	hm_sink_send(sink_of(feed), record);
+	if (feed->is_distributed)
+		hm_send_to_shard(outbox_of(feed), feed->replica, record);
+	else
+		hm_sink_send(sink_of(feed), record);
 	feed->has_sent = true;
 	feed->sent_large_array |= record->has_large_array;
 }
@@ -125,7 +150,10 @@ hm_feed_record(HmFeed *feed, const HmChangeRow *record)
 void
 hm_feed_delete(HmFeed *feed, const HmChangeRow *event)
 {
-	hm_sink_delete(sink_of(feed), event);
+	if (feed->is_distributed)
+		hm_delete_on_shard(outbox_of(feed), feed->replica, event);
+	else
+		hm_sink_delete(sink_of(feed), event);
 	feed->has_sent = true;
 }
 
@@ -154,6 +182,7 @@ hm_feed_recover(HmFeed *feed)
 	feed->message = 0;
 	feed->field = NULL;
 	feed->sink = NULL;
+	feed->outbox = NULL;
 	MemoryContextReset(feed->sink_context);
 	if (feed->has_altered)
 		describe_replica(feed);

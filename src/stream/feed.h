@@ -8,18 +8,21 @@
 #ifndef HM_STREAM_FEED_H
 #define HM_STREAM_FEED_H
 
+#include "citus/outbox.h"
 #include "stream/stored.h"
 
 typedef struct HmFeed
 {
 	HmReplica *replica;
+	bool is_distributed;
 
 	/* The caller sets these, for hm_feed_name_message().  They are 0 and NULL between messages. */
 	int64 message;
 	const HmField *field;
 
 	/* Of the current command */
-	HmSink *sink; /* NULL if there is none */
+	HmSink *sink;	  /* NULL if there is none */
+	HmOutbox *outbox; /* what a distributed table is sent through instead, or NULL */
 	bool has_sent;
 	bool sent_large_array;
 
