@@ -64,13 +64,14 @@ CLANG_FLAGS = -isystem $(includedir_server) $(filter-out -I$(includedir_server),
 	-Wall -Wreserved-identifier -fno-strict-aliasing -fwrapv
 TIDY_TARGETS = $(addprefix tidy/,$(SOURCES))
 
-.PHONY: help test-clients format lint lint-format lint-shell lint-python lint-examples $(TIDY_TARGETS)
+.PHONY: help test-citus test-clients format lint lint-format lint-shell lint-python lint-examples $(TIDY_TARGETS)
 
 help:
 	@echo 'make                        build the extension for PG_CONFIG'
 	@echo 'make install                install it into that PostgreSQL'
 	@echo 'make installcheck           run the regression and isolation tests on a running server'
 	@echo 'make test-clients           run the examples for drivers, ORMs and PgBouncer'
+	@echo 'make test-citus             run the tests on a Citus cluster, if PG_CONFIG has Citus'
 	@echo 'make dist                   pack the last commit for PGXN'
 	@echo 'make deb                    build a Debian package for PG_CONFIG'
 	@echo 'make format                 reformat the C code'
@@ -84,6 +85,14 @@ help:
 
 test-clients:
 	scripts/test clients
+
+test-citus:
+	@if [ -f '$(datadir)/extension/citus.control' ]; then \
+		PG_CONFIG='$(PG_CONFIG)' scripts/test citus; \
+	else \
+		echo 'skipped: Citus is not installed for $(PG_CONFIG)'; \
+		echo 'Get Citus 13 from https://www.citusdata.com/download/, as a package or as source.'; \
+	fi
 
 format:
 	clang-format -i $(C_FILES)

@@ -25,9 +25,9 @@ all_suites() {
 	done | grep -vx update
 }
 
-# The clients take many more packages.
+# The clients take many more packages, and Citus is built apart.
 default_suites() {
-	all_suites | grep -vx clients
+	all_suites | grep -vxE 'clients|citus'
 }
 
 has_pgtap() {
