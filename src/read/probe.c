@@ -72,8 +72,8 @@ hm_base_index_next_tid(IndexScanDesc scan)
 	return tid;
 }
 
-bool
-hm_base_index_fetch(IndexScanDesc scan, TupleTableSlot *slot)
+static bool
+base_index_fetch(IndexScanDesc scan, TupleTableSlot *slot)
 {
 	IndexUse use = use_before_scan(scan->indexRelation);
 	bool found = index_fetch_heap(scan, slot);
@@ -176,7 +176,7 @@ HeapTuple
 hm_probe_next(HmProbe *probe)
 {
 	while (probe->scan->xs_heap_continue || hm_probe_next_entry(probe))
-		if (hm_base_index_fetch(probe->scan, probe->slot))
+		if (base_index_fetch(probe->scan, probe->slot))
 			return current_version(probe);
 	ExecClearTuple(probe->slot);
 	return NULL;

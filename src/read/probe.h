@@ -39,7 +39,6 @@ typedef struct HmProbe
  */
 extern IndexScanDesc hm_base_index_scan(Relation rel, Relation index, Snapshot snapshot, int nkeys);
 extern ItemPointer hm_base_index_next_tid(IndexScanDesc scan);
-extern bool hm_base_index_fetch(IndexScanDesc scan, TupleTableSlot *slot);
 
 /*
  * Prepare to look keys up in the primary key, in the current memory context.  The caller holds a

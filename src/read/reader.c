@@ -384,8 +384,9 @@ hm_reader_visit_key(HmReader *reader, const Datum *key, bool for_barriers, HmEnt
 	}
 }
 
-int
-hm_reader_locate_unfolded(const Datum *key, void *reader)
+/* An HmKeyLocator for the keys that the round under way has yet to fold */
+static int
+reader_locate_unfolded(const Datum *key, void *reader)
 {
 	return hm_reader_has_folded(reader, key) ? -1 : 0;
 }
@@ -396,7 +397,7 @@ hm_reader_first_block(HmReader *reader, const HmRun *run)
 	if (reader->manifest->folded_through == NULL || run->is_bottom ||
 		run->shared.stored_at >= reader->manifest->folded_before)
 		return 0;
-	return hm_run_seek(reader->table->store, run, hm_reader_locate_unfolded, reader);
+	return hm_run_seek(reader->table->store, run, reader_locate_unfolded, reader);
 }
 
 void

@@ -118,9 +118,6 @@ hm_round_covers(const HmManifest *manifest, const HmEntry *entry)
 			 hm_tid_kind(&entry->tuple.t_self) == HM_TID_LOOSE);
 }
 
-/* An HmKeyLocator for the other keys */
-extern int hm_reader_locate_unfolded(const Datum *key, void *reader);
-
 /* The run's first block that can have an entry that still counts */
 extern int hm_reader_first_block(HmReader *reader, const HmRun *run);
 

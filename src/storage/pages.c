@@ -75,8 +75,9 @@ checksum_matches(Page page)
 	return EQ_CRC32C(stamp_of(page)->checksum, checksum(page));
 }
 
-bool
-hm_page_is_of_run(Page page)
+/* Does any run have this page, which the caller has locked? */
+static bool
+page_is_of_run(Page page)
 {
 	return ((PageHeader) page)->pd_special == STAMP_OFFSET;
 }
@@ -326,7 +327,7 @@ hm_pages_last_block(const HmPages *pages)
 static bool
 is_page(Page page, const HmPages *pages, uint32 number)
 {
-	return hm_page_is_of_run(page) && stamp_of(page)->run == pages->run &&
+	return page_is_of_run(page) && stamp_of(page)->run == pages->run &&
 		   stamp_of(page)->number == number;
 }
 
@@ -404,7 +405,7 @@ read_stamp(Relation rel, BlockNumber block, BufferAccessStrategy strategy, bool 
 	bool found;
 
 	LockBuffer(buffer, BUFFER_LOCK_SHARE);
-	found = hm_page_is_of_run(page) && (!verify || checksum_matches(page));
+	found = page_is_of_run(page) && (!verify || checksum_matches(page));
 	if (found)
 		*stamp = *stamp_of(page);
 	UnlockReleaseBuffer(buffer);
@@ -477,7 +478,7 @@ hm_pages_release(Relation rel, const HmPages *pages, FullTransactionId deleted_b
 		CHECK_FOR_INTERRUPTS();
 		buffer = ReadBuffer(rel, block);
 		LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
-		if (!hm_page_is_of_run(BufferGetPage(buffer)) ||
+		if (!page_is_of_run(BufferGetPage(buffer)) ||
 			stamp_of(BufferGetPage(buffer))->run != pages->run)
 		{
 			UnlockReleaseBuffer(buffer);

@@ -90,9 +90,6 @@ extern bool hm_page_stamp_at(Relation rel, BlockNumber block, BufferAccessStrate
 extern bool hm_page_sound_stamp_at(Relation rel, BlockNumber block, BufferAccessStrategy strategy,
 								   HmPageStamp *stamp);
 
-/* Does any run have this page, which the caller has locked? */
-extern bool hm_page_is_of_run(Page page);
-
 /* Has a page that the caller has locked neither a row nor a part of a run? */
 extern bool hm_page_is_unused(Page page);
 

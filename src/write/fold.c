@@ -62,8 +62,9 @@ hm_fold_begin(HmFold *fold, Relation rel, bool queue_triggers, bool committing)
 	hm_writer_begin(&fold->writer, rel, fold->table, queue_triggers);
 }
 
-bool
-hm_has_pending(Relation rel, const Datum *key, Snapshot snapshot)
+/* Is a record of the key pending under a snapshot? */
+static bool
+has_pending(Relation rel, const Datum *key, Snapshot snapshot)
 {
 	HmReader reader;
 	HmGroup group;
@@ -84,7 +85,7 @@ hm_transaction_sees_pending(Relation rel, const Datum *key)
 	if (!IsolationUsesXactSnapshot())
 		return false;
 	snapshot = hm_snapshot_with_own_writes(GetTransactionSnapshot());
-	pending = hm_has_pending(rel, key, snapshot);
+	pending = has_pending(rel, key, snapshot);
 	UnregisterSnapshot(snapshot);
 	return pending;
 }

@@ -90,9 +90,6 @@ extern void hm_fold_end(HmFold *fold);
 extern bool hm_fold_unchanged(Relation rel, const HmGroup *group, HeapTuple base,
 							  LockTupleMode mode, CommandId cid, HmNewVersion *version);
 
-/* Is a record of the key pending under a snapshot? */
-extern bool hm_has_pending(Relation rel, const Datum *key, Snapshot snapshot);
-
 /*
  * The same for the snapshot that this transaction reads with throughout, if it has one.  Compaction
  * may have dropped such a record, as a loser, without a trace in the base.  It would still be
