@@ -19,8 +19,7 @@ ON_CONFLICT = f"""INSERT INTO trips AS t
                   ON CONFLICT (uuid) DO UPDATE
                   SET {", ".join(f"{name} = excluded.{name}" for name in ("ts", *PAYLOAD))}
                   WHERE excluded.ts >= t.ts"""
-COMPACT = """SELECT bool_and(success)
-             FROM run_command_on_shards('trips', $$SELECT hudimerge.compact('%s')$$)"""
+COMPACT = "SELECT hudimerge.compact('trips')"
 FINGERPRINT = f"SELECT count(*), sum(hash_record_extended(ROW({COLUMNS}), 0)) FROM trips"
 
 
@@ -41,11 +40,6 @@ def copy_in(session: Session, table: str, batch: bytes) -> None:
         copy.write(batch)
 
 
-def compact(session: Session) -> None:
-    if not session.value(COMPACT):
-        sys.exit("A shard could not be compacted.")
-
-
 def make_base(session: Session, ours: bool, rows: int, shards: int) -> None:
     session.run("DROP TABLE IF EXISTS trips, landed", f"SET citus.shard_count = {shards}",
                 f"CREATE TABLE trips ({DEFINITION}, PRIMARY KEY (uuid))"
@@ -55,7 +49,7 @@ def make_base(session: Session, ours: bool, rows: int, shards: int) -> None:
                 "SELECT create_distributed_table('landed', 'uuid', colocate_with => 'trips')",
                 f"INSERT INTO trips {records(0, rows, 'i')}")
     if ours:
-        compact(session)
+        session.run(COMPACT)
     session.run("VACUUM (FREEZE, ANALYZE) trips", "SELECT run_command_on_all_nodes('CHECKPOINT')")
 
 
@@ -71,14 +65,14 @@ def send(session: Session, ours: bool, batches: list[bytes]) -> tuple[float, flo
             session.run(ON_CONFLICT, "TRUNCATE landed")
     ingest = time.perf_counter() - started
     if ours:
-        compact(session)
+        session.run(COMPACT)
     return ingest, time.perf_counter() - started
 
 
 def measure(session: Session, arguments: argparse.Namespace) -> None:
-    rows, size = int(2_000_000 * arguments.scale) + 1, arguments.batch
+    rows, size = arguments.rows, arguments.batch
     batches = [copy_out(session, records(first, size, draw("key", rows * 11 // 10)))
-               for first in range(rows, rows + rows // 2 + 1, size)]
+               for first in range(rows, rows + arguments.events, size)]
     seconds: dict[bool, list[tuple[float, float]]] = {False: [], True: []}
     fingerprints = set()
     for run in range(arguments.runs):
@@ -97,12 +91,13 @@ def measure(session: Session, arguments: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", type=float, default=1, help="of 2,000,000 base rows")
+    parser.add_argument("--rows", type=int, default=4_000_000, help="in the base")
+    parser.add_argument("--events", type=int, default=8_000_000, help="rounded up to a batch")
     parser.add_argument("--runs", type=int, default=3, help="of each side")
     parser.add_argument("--shards", type=int, default=4)
     parser.add_argument("--batch", type=int, default=4 * BATCH, help="records in a transaction")
     arguments = parser.parse_args()
-    if min(arguments.scale, arguments.runs, arguments.shards, arguments.batch) <= 0:
+    if min(vars(arguments).values()) <= 0:
         parser.error("all values must be above 0")
     with Session(os.environ.get("PGDATABASE", "postgres")) as session:
         session.run(f"CREATE SCHEMA {SCHEMA}", f"SET search_path = {SCHEMA}")
