@@ -8,6 +8,7 @@
 #include "common/pg_prng.h"
 #include "miscadmin.h"
 #include "storage/latch.h"
+#include "storage/lmgr.h"
 #include "utils/fmgrprotos.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -202,7 +203,7 @@ hm_urgency(Relation rel)
 	urgency.starts_large_round = !rule->threshold_is_set && !hm_table_is_sorted(reader.table) &&
 								 pending >= threshold_of(&reader, paused) &&
 								 reader.manifest->folded_before == HM_INSTANT_NONE;
-	urgency.load = (double) pending / bound_of(&reader);
+	urgency.load = (double) (pending - backlog.own_entries) / bound_of(&reader);
 	urgency.wants_workers = paused || urgency.load >= 1;
 
 	urgency.merge = hm_plan_merge(&reader, &backlog, HM_INSTANT_OWN).is_due;
@@ -215,8 +216,9 @@ hm_urgency(Relation rel)
 	if (urgency.merge_first || (urgency.merge && backlog.loose > 0))
 		hm_table_hurry(reader.table);
 	if (urgency.merge)
-		urgency.load = Max(urgency.load, Max((double) reader.manifest->nruns / MAX_RUNS,
-											 (double) backlog.loose / MAX_LOOSE));
+		urgency.load =
+			Max(urgency.load, Max((double) (reader.manifest->nruns - backlog.own_runs) / MAX_RUNS,
+								  (double) (backlog.loose - backlog.own_loose) / MAX_LOOSE));
 
 	urgency.close_epoch = hm_epochs_linger(reader.table->store, reader.snapshot);
 	retired = hm_space_retired(rel, reader.table->store);
@@ -361,7 +363,10 @@ await_compaction(Relation rel, HmTable *table, TimestampTz give_up_at, bool may_
 			if (!woken)
 				hm_table_wake_compactor(table);
 		}
-		if (urgency.load < 1 || GetCurrentTimestamp() >= give_up_at)
+
+		/* A worker cannot open a table that this transaction has locked against writers. */
+		if (urgency.load < 1 || GetCurrentTimestamp() >= give_up_at ||
+			CheckRelationLockedByMe(rel, ShareLock, true))
 			return false;
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, WAIT_STEP_MS,
 						 PG_WAIT_EXTENSION);

@@ -24,7 +24,7 @@ typedef struct HmUrgency
 	bool wants_workers; /* parallel ones: writers wait for the round, or have left it the machine */
 
 	bool waiting; /* something may come to be due with time alone */
-	double load;  /* the backlog over its bound, at which writers are slowed */
+	double load;  /* the committed backlog over its bound, at which writers are slowed */
 } HmUrgency;
 
 /* Set while no background worker can be started, so that writers take over sooner. */

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/detoast.h"
+#include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/snapmgr.h"
 
@@ -449,6 +450,7 @@ bool
 hm_reader_measure(HmReader *reader, int64 max_loose, HmBacklog *backlog)
 {
 	const HmManifest *manifest = reader->manifest;
+	int64 own_xid = (int64) U64FromFullTransactionId(GetTopFullTransactionIdIfAny());
 	HmDeltaScan scan;
 
 	*backlog = (HmBacklog){.folded = manifest->folded_entries,
@@ -462,6 +464,11 @@ hm_reader_measure(HmReader *reader, int64 max_loose, HmBacklog *backlog)
 		backlog->oldest = Min(backlog->oldest, manifest->runs[i]->shared.arrival.sent_at);
 		backlog->newest = Max(backlog->newest, manifest->runs[i]->shared.arrival.sent_at);
 		backlog->all_pending &= !manifest->runs[i]->has_barriers && !manifest->runs[i]->has_states;
+		if (manifest->runs[i]->shared.stored_at == HM_INSTANT_OWN)
+		{
+			backlog->own_entries += manifest->runs[i]->nentries;
+			backlog->own_runs++;
+		}
 	}
 	if (!has_loose(reader))
 		return true;
@@ -474,9 +481,11 @@ hm_reader_measure(HmReader *reader, int64 max_loose, HmBacklog *backlog)
 		backlog->loose_bytes += (int64) toast_datum_size(hm_delta_payload(&scan));
 		backlog->oldest = Min(backlog->oldest, hm_delta_sent_at(&scan));
 		backlog->newest = Max(backlog->newest, hm_delta_sent_at(&scan));
+		backlog->own_loose += own_xid != 0 && hm_delta_writer(&scan) == own_xid;
 	}
 	hm_delta_end(&scan);
 	backlog->entries += backlog->loose;
+	backlog->own_entries += backlog->own_loose;
 	backlog->bytes += backlog->loose_bytes;
 	return backlog->loose < max_loose;
 }

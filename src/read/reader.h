@@ -60,6 +60,11 @@ typedef struct HmBacklog
 	TimestampTz oldest; /* when the first was sent, if there is any */
 	TimestampTz newest; /* ... and the last, or the first of its run */
 	bool all_pending;	/* true only if every entry is certainly a pending record */
+
+	/* What of all this the current transaction has written, and nobody can compact yet */
+	int64 own_entries;
+	int64 own_loose;
+	int own_runs;
 } HmBacklog;
 
 /*

@@ -60,3 +60,18 @@ def test_its_schedule_changes_beside_readers_and_writers(database, db):
     change = database.start("ALTER TABLE t SET (compact_after = '5 min', auto_compact = on)")
     assert (change.waited, change.result()) == (False, "ALTER TABLE")
     assert db.status("t", "auto_compact") == "on"
+
+
+@pytest.mark.parametrize("statements, each", [(1, 30000), (300, 300), (30000, 1)])
+@pytest.mark.parametrize("ending", [["COMMIT"], ["PREPARE TRANSACTION 'p'", "COMMIT PREPARED 'p'"]],
+                         ids=["commit", "prepare"])
+def test_a_writer_is_not_slowed_by_its_own_records(server, statements, each, ending):
+    db = background.client(server)
+    db.run("CREATE TABLE t (k int PRIMARY KEY) USING hudimerge WITH (compact_after_records = 1000)")
+    db.run(f"""BEGIN; DO $$ BEGIN FOR n IN 1..{statements} LOOP
+                   INSERT INTO t SELECT generate_series(n * {each} + 1, (n + 1) * {each});
+               END LOOP; END $$""")
+    for statement in ending:
+        db.run(statement)
+    assert db.status("t", "writers_slowed::text") == "00:00:00"
+    assert db.value("SELECT count(*) FROM t") == statements * each
