@@ -1,8 +1,10 @@
 """A staging table of random records, and checks on what the staging functions make of it."""
+import json
 import random
 
+from rules_model import Record, contents_of
 from scenario import Scenario
-from support.session import assert_same_rows
+from support.session import assert_same_rows, literal
 
 
 class Staging:
@@ -38,6 +40,30 @@ class Staging:
         self.compare(f"SELECT {self.scenario.as_text('(m)')} FROM (SELECT {aggregate} m "
                      f"FROM staging s GROUP BY {self.scenario.key_list()} OFFSET 0) g "
                      "WHERE num_nonnulls(m) = 1", rows)
+
+    def check_upserts_into_heap(self, table):
+        # A heap keeps no column versions, so a second call is defined only for rules without any.
+        rule = self.rule
+        needs_versions = (rule.partial_update != "none" or rule.missing_column
+                          or {"first", "last"} & set(rule.column_merge.values()))
+        stored = []
+        for _ in range(1 if needs_versions else 3):
+            records = self.fill()
+            after = contents_of(rule, stored + records)
+            self.check_upsert(table, self.options, contents_of(rule, stored), after, records)
+            stored = [Record(row) for row in after.rows()]
+
+    def check_upserts_into_hudimerge(self, table):
+        """Returns what the table should then contain."""
+        sent = []
+        for _ in range(3):
+            records = self.fill()
+            before, after = contents_of(self.rule, sent), contents_of(self.rule, sent + records)
+            self.check_upsert(table, literal(json.dumps(self.arrival)), before, after, records)
+            sent += records
+            if self.rng.random() < 0.5:
+                self.db.compact(table)
+        return after
 
     def check_upsert(self, target, options, before, after, records):
         keys = {self.rule.key_of(record.row) for record in records}

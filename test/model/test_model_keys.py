@@ -1,7 +1,6 @@
 """Column groups, insert-only and unlisted columns, and merge keys give the model's rows."""
 import contextlib
 import itertools
-import json
 import random
 from concurrent.futures import ThreadPoolExecutor
 
@@ -278,18 +277,10 @@ def test_staged_column_rules(db, seed):
 def test_staged_upsert_into_a_heap(db, seed):
     staging = Staging(db, seed + 29_000_000,
                       make_scenario=StagedScenario if seed % 2 else StagedNaturalKeyScenario)
-    rule, scenario = staging.rule, staging.scenario
+    scenario = staging.scenario
     scenario.key_count = min(scenario.key_count, 100)
     db.run(f"CREATE TABLE target ({scenario.table_elements()})")
-    # A heap does not keep where in the line a value came from.
-    needs_versions = (rule.partial_update != "none" or rule.missing_column
-                      or {"first", "last"} & set(rule.column_merge.values()))
-    stored = []
-    for _ in range(1 if needs_versions else 3):
-        records = staging.fill()
-        after = contents_of(rule, stored + records)
-        staging.check_upsert("target", staging.options, contents_of(rule, stored), after, records)
-        stored = [Record(row) for row in after.rows()]
+    staging.check_upserts_into_heap("target")
 
 
 @pytest.mark.parametrize("seed", seeds(9))
@@ -298,12 +289,5 @@ def test_staged_upsert_into_a_hudimerge_table(db, seed):
     staging = Staging(db, seed + 30_000_000, make_scenario=kinds[seed % 3])
     staging.scenario.key_count = min(staging.scenario.key_count, 100)
     db.run(staging.scenario.create_table("t", staging.rng.choice(["mor", "mor", "cow"])))
-    sent = []
-    for _ in range(3):
-        records = staging.fill()
-        before, after = contents_of(staging.rule, sent), contents_of(staging.rule, sent + records)
-        staging.check_upsert("t", literal(json.dumps(staging.arrival)), before, after, records)
-        sent += records
-        if staging.rng.random() < 0.5:
-            db.compact("t")
+    staging.check_upserts_into_hudimerge("t")
     db.assert_sound("t")

@@ -40,18 +40,9 @@ def test_precombine(db, seed):
 @pytest.mark.parametrize("seed", seeds(50))
 def test_upsert_into_a_heap(db, seed):
     staging = Staging(db, seed + 2_000_000)
-    rule, scenario = staging.rule, staging.scenario
+    scenario = staging.scenario
     db.run(f"CREATE TABLE target ({scenario.definitions()}, PRIMARY KEY ({scenario.key_list()}))")
-    # A heap keeps no column versions, so a second call is defined only for rules without any.
-    partial = rule.partial_update != "none" or rule.missing_column
-    stored = []
-    for _ in range(1 if partial else 3):
-        records = staging.fill()
-        after = contents_of(rule, stored + records)
-        staging.check_upsert("target", staging.options, contents_of(rule, stored), after, records)
-        stored = [Record(row) for row in after.rows()]
-        if {"first", "last"} & set(rule.column_merge.values()):
-            break
+    staging.check_upserts_into_heap("target")
 
 
 @pytest.mark.parametrize("seed", seeds(40))

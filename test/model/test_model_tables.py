@@ -1,5 +1,4 @@
 """Tables of both types give the model's rows, whatever happens between the records."""
-import json
 import random
 
 import pytest
@@ -10,7 +9,6 @@ from rules_model import contents_of
 from scenario import Scenario
 from staging import Staging
 from support.seeds import seeds, steps
-from support.session import literal
 
 
 def play(script, db, seed, table_type, row_locks, levels=False):
@@ -87,13 +85,6 @@ def test_event_time_ignores_arrival_order(db, seed):
 def test_upsert_into_a_hudimerge_table(db, seed):
     staging = Staging(db, seed + 4_000_000)
     db.run(staging.scenario.create_table("t", staging.rng.choice(["mor", "mor", "cow"])))
-    sent = []
-    for _ in range(3):
-        records = staging.fill()
-        before, after = contents_of(staging.rule, sent), contents_of(staging.rule, sent + records)
-        staging.check_upsert("t", literal(json.dumps(staging.arrival)), before, after, records)
-        sent += records
-        if staging.rng.random() < 0.5:
-            db.compact("t")
+    after = staging.check_upserts_into_hudimerge("t")
     Reads(staging.scenario).check(db, after, 2)
     db.assert_sound("t")
