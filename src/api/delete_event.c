@@ -24,6 +24,7 @@
 #include "compat.h"
 #include "table/cache.h"
 #include "write/send.h"
+#include "write/triggers.h"
 
 /* The columns that a delete event must have: those of the key, and the ordering columns. */
 static List *
@@ -185,9 +186,7 @@ hm_sql_delete_event(PG_FUNCTION_ARGS)
 	AfterTriggerEndQuery(estate);
 	CommandCounterIncrement();
 
-	ExecCloseResultRelations(estate);
-	ExecResetTupleTable(estate->es_tupleTable, false);
-	FreeExecutorState(estate);
+	hm_end_executor_state(estate);
 	table_close(rel, NoLock);
 	PG_RETURN_VOID();
 }

@@ -15,6 +15,7 @@
 #include "citus/forward.h"
 #include "rule/find_key.h"
 #include "table/cache.h"
+#include "write/triggers.h"
 
 Relation
 hm_open_to_change(FunctionCallInfo fcinfo, const char *function, LOCKMODE lock)
@@ -60,7 +61,5 @@ hm_fire_queued_triggers(void)
 	EState *estate = CreateExecutorState();
 
 	AfterTriggerEndQuery(estate);
-	ExecCloseResultRelations(estate);
-	ExecResetTupleTable(estate->es_tupleTable, false);
-	FreeExecutorState(estate);
+	hm_end_executor_state(estate);
 }

@@ -30,6 +30,7 @@
 #include "write/floor.h"
 #include "write/send.h"
 #include "write/tombstone.h"
+#include "write/triggers.h"
 
 static void
 check_rule(Relation rel, const HmRule *rule)
@@ -157,10 +158,8 @@ delete_from_leaves(Relation rel, const HmStoredFloor *floor)
 	AfterTriggerEndQuery(estate);
 	CommandCounterIncrement();
 
-	ExecCloseResultRelations(estate);
-	ExecResetTupleTable(estate->es_tupleTable, false);
 	MemoryContextSwitchTo(caller);
-	FreeExecutorState(estate);
+	hm_end_executor_state(estate);
 	hm_close_leaves(leaves);
 }
 

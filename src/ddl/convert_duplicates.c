@@ -28,6 +28,7 @@
 #include "util/sort.h"
 #include "write/batch.h"
 #include "write/send.h"
+#include "write/triggers.h"
 
 /* A row's place.  In the sort of keys, these columns follow the key's. */
 enum
@@ -279,10 +280,8 @@ send_rows(HmDuplicates *duplicates, TupleTableSlot *place)
 	AfterTriggerEndQuery(estate);
 	CommandCounterIncrement();
 
-	ExecCloseResultRelations(estate);
-	ExecResetTupleTable(estate->es_tupleTable, false);
 	MemoryContextSwitchTo(caller);
-	FreeExecutorState(estate);
+	hm_end_executor_state(estate);
 	table_close(rel, NoLock);
 	return place;
 }

@@ -11,6 +11,7 @@
 #include "table/cache.h"
 #include "write/fold.h"
 #include "write/tombstone.h"
+#include "write/triggers.h"
 
 HeapTuple
 hm_event_of_tombstone(const HmTable *table, const Datum *key, const HmMark *tombstone)
@@ -56,7 +57,5 @@ hm_merge_tombstone(Relation rel, HeapTuple event, TimestampTz sent_at)
 	AfterTriggerEndQuery(estate);
 	CommandCounterIncrement();
 
-	ExecCloseResultRelations(estate);
-	ExecResetTupleTable(estate->es_tupleTable, false);
-	FreeExecutorState(estate);
+	hm_end_executor_state(estate);
 }

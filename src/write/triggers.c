@@ -205,3 +205,11 @@ hm_queue_move_triggers(HmVersionPlace before, HmVersionPlace after)
 	}
 	end_queuing(estate);
 }
+
+void
+hm_end_executor_state(EState *estate)
+{
+	ExecCloseResultRelations(estate);
+	ExecResetTupleTable(estate->es_tupleTable, false);
+	FreeExecutorState(estate);
+}

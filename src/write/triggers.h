@@ -27,4 +27,7 @@ extern void hm_queue_outcome_triggers(Oid named, HmVersionPlace before, HmVersio
 /* To the foreign keys that point at a partitioned table, a move is an update. */
 extern void hm_queue_move_triggers(HmVersionPlace before, HmVersionPlace after);
 
+/* Free an executor state that has no plan, with the relations and slots of its triggers. */
+extern void hm_end_executor_state(EState *estate);
+
 #endif
