@@ -74,12 +74,6 @@ hm_make_instant_durable(HmInstant instant)
 		XLogFlush((XLogRecPtr) hm_draw_instant());
 }
 
-int64
-hm_own_full_xid(void)
-{
-	return (int64) U64FromFullTransactionId(GetTopFullTransactionId());
-}
-
 static ItemPointerData
 add_row(const HmStore *store, Action action, int64 xid, HmInstant instant, int64 records,
 		bool ungated, const char *message)
@@ -124,7 +118,7 @@ hm_commits_instant(const HmStore *store, int64 xid, Snapshot snapshot, Timestamp
 	HmSideScan scan;
 	HmInstant instant;
 
-	if ((uint64) xid == U64FromFullTransactionId(GetTopFullTransactionIdIfAny()))
+	if (hm_is_own_xid(xid))
 		return HM_INSTANT_OWN;
 	hm_side_scan(&scan, HM_COMMITS, snapshot, 3, (int64[]){store->id, ACTION_WRITE, xid});
 	if (!hm_side_next(&scan))
@@ -169,23 +163,22 @@ find_prepared(List *found, const HmStore *store, int64 first, int64 last)
 	return found;
 }
 
-/* One that stays prepared keeps all later notices from being vacuumed, so they are not scanned. */
+/*
+ * A transaction that stays prepared keeps all later notices from being vacuumed.  So look up each
+ * running transaction, rather than scan from the oldest.
+ */
 List *
 hm_commits_prepared(const HmStore *store, Snapshot snapshot)
 {
-	/* A snapshot from before a promotion has all its transactions among the subtransactions. */
-	const TransactionId *running = snapshot->takenDuringRecovery ? snapshot->subxip : snapshot->xip;
-	uint32 count = snapshot->takenDuringRecovery ? (uint32) snapshot->subxcnt : snapshot->xcnt;
+	int count;
+	int64 xmax;
+	int64 *running = hm_running_xids(snapshot, &count, &xmax);
 	List *found = NIL;
 
-	for (uint32 i = 0; i < count; i++)
-	{
-		int64 xid = (int64) U64FromFullTransactionId(hm_full_xid(running[i]));
-
-		found = find_prepared(found, store, xid, xid);
-	}
-	return find_prepared(
-		found, store, (int64) U64FromFullTransactionId(hm_full_xid(snapshot->xmax)), PG_INT64_MAX);
+	for (int i = 0; i < count; i++)
+		found = find_prepared(found, store, running[i], running[i]);
+	pfree(running);
+	return find_prepared(found, store, xmax, PG_INT64_MAX);
 }
 
 static void

@@ -15,6 +15,7 @@
 #include "utils/snapshot.h"
 
 #include "storage/store.h"
+#include "util/mvcc.h"
 
 typedef int64 HmInstant;
 
@@ -41,9 +42,6 @@ extern HmInstant hm_newest_possible_instant(void);
  * before telling a user that nothing can still commit there.
  */
 extern void hm_make_instant_durable(HmInstant instant);
-
-/* The top-level transaction's 64-bit id, which is assigned if it has none yet. */
-extern int64 hm_own_full_xid(void);
 
 /*
  * Give an instant to the rows that this transaction wrote without one.  'ungated' says that it

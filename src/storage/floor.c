@@ -131,7 +131,7 @@ commit_instant(int64 xid, HmInstant before_commit)
 	HmLogRow log_row = {.instant = before_commit};
 	HmSideScan scan;
 
-	if (GetTopTransactionIdIfAny() != InvalidTransactionId && xid == hm_own_full_xid())
+	if (hm_is_own_xid(xid))
 		return HM_INSTANT_OWN;
 	hm_side_scan(&scan, HM_HISTORY_LOG_BY_XID, SnapshotSelf, 1, &xid);
 	hm_history_log_next(&scan, &log_row);

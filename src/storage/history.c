@@ -91,14 +91,6 @@ is_in_range(const Reading *reading, const HmEvent *event)
 					   reading->store->key) != NULL;
 }
 
-static HmInstant
-instant_of_transaction(const Reading *reading, int64 xid)
-{
-	if (TransactionIdIsValid(GetTopTransactionIdIfAny()) && xid == hm_own_full_xid())
-		return HM_INSTANT_OWN;
-	return hm_commit_of_transaction(reading->store->relid, xid, reading->snapshot).instant;
-}
-
 /*
  * Visit the current block's events that are in range.  Those stored with HM_INSTANT_OWN get
  * 'own_instant', the instant at which their transaction committed.  If that is HM_INSTANT_NONE, it
@@ -117,7 +109,8 @@ read_block(const Reading *reading, const HmSideScan *scan, HmInstant own_instant
 	if (own_instant == HM_INSTANT_NONE &&
 		is_under_xid(DatumGetInt64(scan->values[HISTORY_LAST_INSTANT])))
 	{
-		own_instant = instant_of_transaction(reading, DatumGetInt64(scan->values[HISTORY_XID]));
+		own_instant = hm_instant_of_transaction(
+			reading->store->relid, DatumGetInt64(scan->values[HISTORY_XID]), reading->snapshot);
 		if (own_instant <= reading->range->after || own_instant > reading->range->until)
 			return;
 	}

@@ -124,6 +124,13 @@ hm_commit_of_transaction(Oid relid, int64 xid, Snapshot snapshot)
 	return log_row;
 }
 
+HmInstant
+hm_instant_of_transaction(Oid relid, int64 xid, Snapshot snapshot)
+{
+	return hm_is_own_xid(xid) ? HM_INSTANT_OWN
+							  : hm_commit_of_transaction(relid, xid, snapshot).instant;
+}
+
 /*
  * The log has no index on time, so bisect the instants.  Times are taken under the order lock, and
  * so grow with the instants unless the clock is set back.
@@ -148,13 +155,6 @@ hm_commit_until_time(Oid relid, TimestampTz time, Snapshot snapshot)
 		}
 	}
 	return found;
-}
-
-/* Widen an id that is at most 'next', and less than an epoch before it. */
-static int64
-full_xid(TransactionId xid, FullTransactionId next)
-{
-	return (int64) U64FromFullTransactionId(next) - (uint32) (XidFromFullTransactionId(next) - xid);
 }
 
 /*
@@ -189,17 +189,15 @@ find_unseen(List *relids, int64 low_xid, int64 high_xid, HmLogRow *first)
 HmLogRow
 hm_first_unseen_commit(List *relids, Snapshot snapshot)
 {
-	FullTransactionId next = ReadNextFullTransactionId();
 	HmLogRow first = {.instant = HM_INSTANT_OWN, .at = DT_NOEND};
+	int count;
+	int64 xmax;
+	int64 *running = hm_running_xids(snapshot, &count, &xmax);
 
-	/* A standby lists top-level transactions among the subtransactions. */
-	TransactionId *running = snapshot->takenDuringRecovery ? snapshot->subxip : snapshot->xip;
-	uint32 nrunning = snapshot->takenDuringRecovery ? snapshot->subxcnt : snapshot->xcnt;
-
-	Assert(IsMVCCSnapshot(snapshot));
-	for (uint32 i = 0; i < nrunning; i++)
-		find_unseen(relids, full_xid(running[i], next), full_xid(running[i], next), &first);
-	find_unseen(relids, full_xid(snapshot->xmax, next), PG_INT64_MAX, &first);
+	for (int i = 0; i < count; i++)
+		find_unseen(relids, running[i], running[i], &first);
+	find_unseen(relids, xmax, PG_INT64_MAX, &first);
+	pfree(running);
 	return first;
 }
 
@@ -230,24 +228,6 @@ hm_undo_log(Oid relid, HmLogKind kind, HmInstant instant)
 	hm_history_log_add(relid, kind, &(HmLogRow){.instant = instant, .records = hm_own_full_xid()});
 }
 
-/* The instant of a transaction's commit to a table, or HM_INSTANT_NONE if the log has none. */
-static HmInstant
-instant_of_transaction(Oid relid, int64 xid, Snapshot snapshot)
-{
-	HmInstant instant = HM_INSTANT_NONE;
-	HmSideScan scan;
-
-	if (xid == (int64) U64FromFullTransactionId(GetTopFullTransactionIdIfAny()))
-		return HM_INSTANT_OWN;
-	hm_side_scan(&scan, HM_HISTORY_LOG_BY_XID, snapshot, 1, &xid);
-	while (instant == HM_INSTANT_NONE && hm_side_next(&scan))
-		if (DatumGetInt64(scan.values[LOG_RELID]) == relid &&
-			DatumGetInt64(scan.values[LOG_KIND]) == HM_LOG_COMMIT)
-			instant = DatumGetInt64(scan.values[LOG_INSTANT]);
-	hm_side_end(&scan);
-	return instant;
-}
-
 List *
 hm_undo_list(Oid relid, HmLogKind kind, Snapshot snapshot)
 {
@@ -258,7 +238,8 @@ hm_undo_list(Oid relid, HmLogKind kind, Snapshot snapshot)
 	hm_history_log_scan(&scan, relid, kind, HM_INSTANT_NONE, HM_INSTANT_OWN, snapshot);
 	while (hm_history_log_next(&scan, &log_row))
 	{
-		HmUndo undo = {log_row.instant, instant_of_transaction(relid, log_row.records, snapshot)};
+		HmUndo undo = {log_row.instant,
+					   hm_instant_of_transaction(relid, log_row.records, snapshot)};
 
 		if (undo.by != HM_INSTANT_NONE)
 			undos = lappend(undos, memcpy(palloc(sizeof(undo)), &undo, sizeof(undo)));
@@ -307,7 +288,7 @@ hm_undo_trim(Oid relid, HmLogKind kind, Snapshot snapshot)
 
 	hm_history_log_scan(&scan, relid, kind, HM_INSTANT_NONE, HM_INSTANT_OWN, snapshot);
 	while (hm_history_log_next(&scan, &log_row))
-		if (instant_of_transaction(relid, log_row.records, snapshot) == HM_INSTANT_NONE)
+		if (hm_instant_of_transaction(relid, log_row.records, snapshot) == HM_INSTANT_NONE)
 			hm_side_delete(&scan, GetCurrentCommandId(true));
 	hm_side_end(&scan);
 }

@@ -66,6 +66,9 @@ extern HmLogRow hm_commit_until_time(Oid relid, TimestampTz time, Snapshot snaps
 /* A transaction's commit to the table, or zeroes. */
 extern HmLogRow hm_commit_of_transaction(Oid relid, int64 xid, Snapshot snapshot);
 
+/* That commit's instant, or HM_INSTANT_NONE.  For the current transaction it is HM_INSTANT_OWN. */
+extern HmInstant hm_instant_of_transaction(Oid relid, int64 xid, Snapshot snapshot);
+
 static inline HmLogRow
 hm_history_start(Oid relid, Snapshot snapshot)
 {

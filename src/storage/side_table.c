@@ -502,55 +502,6 @@ hm_side_insert(HmSideTable side_table, Datum *values, bool *isnull, CommandId ci
 	return tid;
 }
 
-FullTransactionId
-hm_full_xid(TransactionId xid)
-{
-	FullTransactionId next = ReadNextFullTransactionId();
-
-	if (!TransactionIdIsNormal(xid))
-		return InvalidFullTransactionId;
-	return FullTransactionIdFromU64(U64FromFullTransactionId(next) -
-									(uint32) (XidFromFullTransactionId(next) - xid));
-}
-
-CommandId
-hm_own_command(HeapTuple tuple)
-{
-	if (!TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(tuple->t_data)))
-		return InvalidCommandId;
-	return HeapTupleHeaderGetCmin(tuple->t_data);
-}
-
-bool
-hm_committed_since(HeapTuple tuple, Snapshot snapshot)
-{
-	TransactionId xmin = HeapTupleHeaderGetXmin(tuple->t_data);
-
-	return !TransactionIdIsCurrentTransactionId(xmin) && XidInMVCCSnapshot(xmin, snapshot);
-}
-
-CommandId
-hm_command_above(CommandId cid)
-{
-	while (GetCurrentCommandId(true) <= cid)
-		CommandCounterIncrement();
-	return GetCurrentCommandId(true);
-}
-
-void
-hm_age_toast_of(HeapTuple version)
-{
-	if (HeapTupleHasExternal(version) && hm_own_command(version) != InvalidCommandId)
-		CommandCounterIncrement();
-}
-
-void
-hm_report_concurrent_update(void)
-{
-	ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-					errmsg("could not serialize access due to concurrent update")));
-}
-
 CommandId
 hm_side_delete(HmSideScan *scan, CommandId cid)
 {
@@ -575,20 +526,4 @@ hm_side_delete_all(HmSideScan *scan, CommandId cid)
 	while (hm_side_next(scan))
 		hm_side_delete(scan, cid);
 	hm_side_end(scan);
-}
-
-Snapshot
-hm_snapshot_with_own_writes(Snapshot snapshot)
-{
-	PushCopiedSnapshot(snapshot);
-	snapshot = RegisterSnapshot(GetActiveSnapshot());
-	PopActiveSnapshot();
-	snapshot->curcid = InvalidCommandId; /* the greatest command id */
-	return snapshot;
-}
-
-Snapshot
-hm_latest_snapshot(void)
-{
-	return hm_snapshot_with_own_writes(GetLatestSnapshot());
 }

@@ -19,6 +19,7 @@
 #include "utils/snapshot.h"
 
 #include "compat.h"
+#include "util/mvcc.h"
 
 typedef enum HmSideTable
 {
@@ -165,32 +166,5 @@ extern CommandId hm_side_delete(HmSideScan *scan, CommandId cid);
 
 /* Delete what is left of a scan, and end it. */
 extern void hm_side_delete_all(HmSideScan *scan, CommandId cid);
-
-/* A transaction id that is not older than the oldest in any table, with its epoch. */
-extern FullTransactionId hm_full_xid(TransactionId xid);
-
-/* The command that wrote a tuple, or InvalidCommandId if another transaction did. */
-extern CommandId hm_own_command(HeapTuple tuple);
-
-/* Was a committed or own tuple written by a transaction that 'snapshot' does not see? */
-extern bool hm_committed_since(HeapTuple tuple, Snapshot snapshot);
-
-extern HM_NORETURN void hm_report_concurrent_update(void);
-
-/*
- * Call this before deleting or replacing a tuple.  TOAST values are written and deleted under the
- * current command id, whichever their row has, and a command cannot delete what it wrote.  So if
- * the tuple is our own and has TOAST pointers, this advances the command counter.
- */
-extern void hm_age_toast_of(HeapTuple version);
-
-/* Advance the command counter until it is above 'cid', and return it. */
-extern CommandId hm_command_above(CommandId cid);
-
-/* A registered snapshot of all that is committed now, and of all that this transaction wrote. */
-extern Snapshot hm_latest_snapshot(void);
-
-/* A registered copy of 'snapshot' that sees all that this transaction wrote. */
-extern Snapshot hm_snapshot_with_own_writes(Snapshot snapshot);
 
 #endif

@@ -7,9 +7,9 @@
 #include "access/xact.h"
 #include "utils/memutils.h"
 
-#include "storage/side_table.h"
 #include "table/commands.h"
 #include "table/xact.h"
+#include "util/mvcc.h"
 
 typedef struct ExtraCommand
 {
