@@ -129,4 +129,14 @@ hm_scan_upkeep(HmSideScan *scan, Oid relid, Snapshot snapshot, int64 low, int64 
 	hm_side_scan_range(scan, HM_DELTA, snapshot, 1, (int64[]){hm_upkeep_id(relid)}, low, high);
 }
 
+/*
+ * Scan the table's retired runs, in the order of their retirement.  Such a row has the run's id as
+ * its instant, its count of pages as its step, and its extents as its payload.
+ */
+static inline void
+hm_scan_retired(HmSideScan *scan, const HmStore *store, Snapshot snapshot)
+{
+	hm_scan_upkeep(scan, store->relid, snapshot, HM_RETIRED_TAG, HM_DIRECTORY_TAG);
+}
+
 #endif

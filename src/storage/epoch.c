@@ -18,11 +18,11 @@
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "port/atomics.h"
-#include "storage/lock.h"
 #include "utils/snapmgr.h"
 
 #include "storage/delta_row.h"
 #include "storage/epoch.h"
+#include "storage/lock_tag.h"
 #include "storage/payload.h"
 
 /* The modes of an epoch's lock.  Each of the second pair is only ever tried. */
@@ -30,9 +30,6 @@
 #define LEAVING ShareLock
 #define UNLESS_LEAVING RowExclusiveLock
 #define UNLESS_WRITING ExclusiveLock
-
-/* In pg_locks it is a tuple of the table, at an offset that no page has. */
-#define LOCK_OFFSET 0x6806
 
 #define PRIVATE_COUNT_BITS 24
 
@@ -51,10 +48,7 @@ typedef struct EpochList
 static LOCKTAG
 tag_of(const HmStore *store, int64 epoch)
 {
-	LOCKTAG tag;
-
-	SET_LOCKTAG_TUPLE(tag, MyDatabaseId, store->relid, (uint32) epoch, LOCK_OFFSET);
-	return tag;
+	return hm_lock_tag(store->relid, HM_LOCK_EPOCH, (uint32) epoch);
 }
 
 static bool
@@ -76,10 +70,7 @@ unlock(const HmStore *store, int64 epoch, LOCKMODE mode)
 static bool
 could_lock(const HmStore *store, int64 epoch, LOCKMODE mode)
 {
-	if (!try_lock(store, epoch, mode))
-		return false;
-	unlock(store, epoch, mode);
-	return true;
+	return !hm_lock_is_taken(tag_of(store, epoch), mode);
 }
 
 static bool

@@ -1,41 +1,24 @@
 /*
  * space.c
- *	  Retiring, releasing and moving runs.
- *
- * A retired row has the run's id as its instant, its count of pages as its step, and its extents as
- * its payload.
+ *	  Retiring, releasing and moving runs, and counting the pages that are left to the heap.
  *
  * Releasing is not transactional, and may be repeated: a page's stamp says whose it is.
  */
 #include "postgres.h"
 
-#include "access/heapam.h"
-#include "access/heapam_xlog.h"
-#include "access/table.h"
-#include "access/visibilitymap.h"
 #include "access/xact.h"
-#include "commands/vacuum.h"
+#include "access/xlog.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
-#include "storage/lock.h"
-#include "storage/procarray.h"
-#include "utils/builtins.h"
 #include "utils/hsearch.h"
 #include "utils/snapmgr.h"
-#include "utils/xid8.h"
 
 #include "storage/delta_row.h"
 #include "storage/moved.h"
 #include "storage/old_run.h"
 #include "storage/space.h"
 
-/* How often a sweep reads the directory, if compaction keeps changing it meanwhile */
-#define DIRECTORY_ATTEMPTS 5
-
 #define PAGES_SAMPLED 256
-
-/* In pg_locks, the lock that keeps lost pages is a tuple at an offset that no page has. */
-#define LOCK_OFFSET 0x6807
 
 static void
 retire(const HmStore *store, const HmPages *pages, CommandId cid)
@@ -93,12 +76,6 @@ hm_space_forget_table(Oid relid)
 	hm_side_delete_all(&scan, GetCurrentCommandId(true));
 }
 
-static void
-scan_retired(HmSideScan *scan, const HmStore *store, Snapshot snapshot)
-{
-	hm_scan_upkeep(scan, store->relid, snapshot, HM_RETIRED_TAG, HM_DIRECTORY_TAG);
-}
-
 static FullTransactionId
 retired_by(const HmSideScan *scan)
 {
@@ -111,7 +88,7 @@ hm_space_retired(Relation rel, const HmStore *store)
 	HmRetired retired = HM_NONE_RETIRED;
 	HmSideScan scan;
 
-	scan_retired(&scan, store, SnapshotSelf);
+	hm_scan_retired(&scan, store, SnapshotSelf);
 	if (hm_side_next(&scan))
 		retired = !RecoveryInProgress() && GlobalVisCheckRemovableFullXid(rel, retired_by(&scan))
 					  ? HM_RETIRED_TO_RELEASE
@@ -125,7 +102,7 @@ hm_space_is_pinned(Relation rel, const HmStore *store, int64 bytes)
 {
 	HmSideScan scan;
 
-	scan_retired(&scan, store, SnapshotSelf);
+	hm_scan_retired(&scan, store, SnapshotSelf);
 	while (bytes >= 0 && !RecoveryInProgress() && hm_side_previous(&scan) &&
 		   !GlobalVisCheckRemovableFullXid(rel, retired_by(&scan)))
 		bytes -= hm_delta_column(&scan, DELTA_STEP) * BLCKSZ;
@@ -225,7 +202,7 @@ hm_space_release(Relation rel, const HmStore *store)
 {
 	HmSideScan scan;
 
-	scan_retired(&scan, store, SnapshotSelf);
+	hm_scan_retired(&scan, store, SnapshotSelf);
 	while (hm_side_next(&scan) && GlobalVisCheckRemovableFullXid(rel, retired_by(&scan)))
 	{
 		HmPayloadReader reader;
@@ -242,227 +219,6 @@ hm_space_release(Relation rel, const HmStore *store)
 	hm_side_end(&scan);
 }
 
-/* The pages that a sweep found with one run's stamp, numbered as they were found */
-typedef struct FoundRun
-{
-	int64 id;
-	HmPages pages;
-	FullTransactionId writer;
-	bool in_use;
-} FoundRun;
-
-static bool
-is_running(FullTransactionId xid)
-{
-	uint64 age =
-		U64FromFullTransactionId(ReadNextFullTransactionId()) - U64FromFullTransactionId(xid);
-
-	return age < PG_INT32_MAX && TransactionIdIsInProgress(XidFromFullTransactionId(xid));
-}
-
-static void
-note_page(HTAB *runs, const HmPageStamp *stamp, BlockNumber block)
-{
-	bool known;
-	FoundRun *run = hash_search(runs, &stamp->run, HASH_ENTER, &known);
-
-	if (!known)
-	{
-		run->pages = (HmPages){.run = stamp->run};
-		run->writer = stamp->writer;
-		run->in_use = is_running(stamp->writer);
-	}
-	hm_pages_append(&run->pages, block);
-}
-
-/* A damaged page is left out, so it stays as it is for whoever wants to mend it. */
-static HTAB *
-find_runs(Relation rel, BufferAccessStrategy strategy, bool everywhere)
-{
-	HASHCTL control = {
-		.keysize = sizeof(int64), .entrysize = sizeof(FoundRun), .hcxt = CurrentMemoryContext};
-	HTAB *runs = hash_create("hudimerge runs", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-	BlockNumber nblocks = RelationGetNumberOfBlocks(rel);
-	Buffer map = InvalidBuffer;
-
-	for (BlockNumber block = 0; block < nblocks; block++)
-	{
-		HmPageStamp stamp;
-
-		if (!everywhere && visibilitymap_get_status(rel, block, &map) != 0)
-			continue;
-		hm_vacuum_delay_point();
-		if (hm_page_sound_stamp_at(rel, block, strategy, &stamp))
-			note_page(runs, &stamp, block);
-	}
-	if (BufferIsValid(map))
-		ReleaseBuffer(map);
-	return runs;
-}
-
-/*
- * Mark the runs whose header some snapshot may see.  This reads the delta's heap, since an entry
- * missing from its index must not cost a run its pages.  Returns the newest transaction that
- * deleted one of the other headers.
- */
-static TransactionId
-mark_runs_in_use(Relation rel, HTAB *runs)
-{
-	Relation delta = hm_side_open_heap(HM_DELTA);
-	TransactionId horizon = GetOldestNonRemovableTransactionId(rel);
-	TransactionId newest = InvalidTransactionId;
-	TableScanDesc scan = table_beginscan_strat(delta, SnapshotAny, 0, NULL, true, false);
-	HeapTuple row;
-
-	while ((row = heap_getnext(scan, ForwardScanDirection)) != NULL)
-	{
-		Buffer buffer = ((HeapScanDesc) scan)->rs_cbuf;
-		Datum values[DELTA_COLUMNS];
-		bool isnull[DELTA_COLUMNS];
-		FoundRun *run;
-		int64 id;
-
-		heap_deform_tuple(row, RelationGetDescr(delta), values, isnull);
-		id = DatumGetInt64(values[DELTA_STEP]);
-		if (hm_side_owner(HM_DELTA, values) != RelationGetRelid(rel) ||
-			DatumGetInt64(values[DELTA_TAG]) < HM_DIRECTORY_TAG ||
-			DatumGetInt64(values[DELTA_TAG]) >= HM_LOOSE_TAG ||
-			(run = hash_search(runs, &id, HASH_FIND, NULL)) == NULL)
-			continue;
-		LockBuffer(buffer, BUFFER_LOCK_SHARE);
-		if (HeapTupleSatisfiesVacuum(row, horizon, buffer) != HEAPTUPLE_DEAD)
-			run->in_use = true;
-		else
-			HeapTupleHeaderAdvanceConflictHorizon(row->t_data, &newest);
-		LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
-	}
-	table_endscan(scan);
-	table_close(delta, NoLock);
-	return newest;
-}
-
-static LOCKTAG
-lost_pages_tag(Oid relid)
-{
-	LOCKTAG tag;
-
-	SET_LOCKTAG_TUPLE(tag, MyDatabaseId, relid, 0, LOCK_OFFSET);
-	return tag;
-}
-
-void
-hm_space_keep_lost_pages(Oid relid)
-{
-	LOCKTAG tag = lost_pages_tag(relid);
-
-	LockAcquire(&tag, RowExclusiveLock, false, false);
-}
-
-static bool
-lost_pages_are_kept(Oid relid)
-{
-	LOCKTAG tag = lost_pages_tag(relid);
-
-	if (LockAcquire(&tag, ShareLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
-		return true;
-	LockRelease(&tag, ShareLock, false);
-	return false;
-}
-
-/*
- * A writer that had ended when its page was read had stored the header, or never will.  But a
- * header can move behind the scan of the delta, so that counts only if no compaction committed
- * during it.  Whoever found a header before it died had taken the lock on lost pages by then.
- */
-void
-hm_space_sweep(Relation rel, BufferAccessStrategy strategy, bool everywhere)
-{
-	HTAB *runs = find_runs(rel, strategy, everywhere);
-
-	for (int i = 0; i < DIRECTORY_ATTEMPTS && hash_get_num_entries(runs) > 0; i++)
-	{
-		int64 version = hm_epochs_version(RelationGetRelid(rel), SnapshotSelf);
-		TransactionId deleted_by = mark_runs_in_use(rel, runs);
-		HASH_SEQ_STATUS status;
-		FoundRun *run;
-
-		if (version != hm_epochs_version(RelationGetRelid(rel), SnapshotSelf))
-			continue;
-		if (lost_pages_are_kept(RelationGetRelid(rel)))
-			break;
-		hash_seq_init(&status, runs);
-		while ((run = hash_seq_search(&status)) != NULL)
-			if (!run->in_use)
-				hm_pages_release(rel, &run->pages, hm_full_xid(deleted_by));
-		break;
-	}
-	hash_destroy(runs);
-}
-
-static void
-mark_in_use(HTAB *runs, int64 id)
-{
-	FoundRun *run = hash_search(runs, &id, HASH_FIND, NULL);
-
-	if (run != NULL)
-		run->in_use = true;
-}
-
-/* Is it known to have committed?  The commit log does not go back for ever. */
-static bool
-is_known_committed(FullTransactionId xid)
-{
-	LOCAL_FCINFO(call, 1);
-	Datum status;
-
-	InitFunctionCallInfoData(*call, NULL, 1, InvalidOid, NULL, NULL);
-	call->args[0] = (NullableDatum){FullTransactionIdGetDatum(xid), false};
-	status = pg_xact_status(call);
-	return !call->isnull && strcmp(TextDatumGetCString(status), "committed") == 0;
-}
-
-/*
- * A run goes from live to retired to released, and no further.  So pages that neither list has
- * under a snapshot taken after they were read are lost, if they are still there after that.
- */
-int64
-hm_space_leaked(Relation rel, const HmStore *store)
-{
-	HTAB *runs = find_runs(rel, GetAccessStrategy(BAS_BULKREAD), true);
-	Snapshot snapshot = hm_latest_snapshot();
-	HASH_SEQ_STATUS status;
-	HmDeltaScan live;
-	HmSideScan retired;
-	FoundRun *run;
-	int64 leaked = 0;
-
-	hm_delta_scan_all(&live, store, snapshot, false);
-	while (hm_delta_next(&live))
-		mark_in_use(runs, hm_delta_id(&live));
-	hm_delta_end(&live);
-	scan_retired(&retired, store, snapshot);
-	while (hm_side_next(&retired))
-		mark_in_use(runs, hm_delta_column(&retired, DELTA_INSTANT));
-	hm_side_end(&retired);
-	UnregisterSnapshot(snapshot);
-
-	hash_seq_init(&status, runs);
-	while ((run = hash_seq_search(&status)) != NULL)
-	{
-		if (run->in_use || !is_known_committed(run->writer))
-			continue;
-		for (uint32 number = 0; number < run->pages.count; number++)
-		{
-			HmPageStamp stamp;
-
-			leaked += hm_page_stamp_at(rel, hm_pages_block(&run->pages, number), NULL, &stamp) &&
-					  stamp.run == run->id;
-		}
-	}
-	hash_destroy(runs);
-	return leaked;
-}
-
 /* The newest transaction that retired a run which is not among those moved */
 static FullTransactionId
 last_to_retire_others(const HmStore *store, const HmMovedRun *moved, int count)
@@ -470,7 +226,7 @@ last_to_retire_others(const HmStore *store, const HmMovedRun *moved, int count)
 	FullTransactionId last = InvalidFullTransactionId;
 	HmSideScan scan;
 
-	scan_retired(&scan, store, SnapshotSelf);
+	hm_scan_retired(&scan, store, SnapshotSelf);
 	while (hm_side_next(&scan))
 	{
 		bool was_moved = false;

@@ -2,8 +2,8 @@
  * locks.c
  *	  The gate, key insertion locks and the lesser locks.
  *
- * In pg_locks an insertion lock or a key's queue is a tuple at an offset that no page has.  The
- * others are objects of pg_class, told apart by objsubid.
+ * In pg_locks an insertion lock or a key's queue is a tuple (storage/lock_tag.h).  The others are
+ * objects of pg_class, told apart by objsubid.
  */
 #include "postgres.h"
 
@@ -15,6 +15,7 @@
 #include "storage/lmgr.h"
 
 #include "compat.h"
+#include "storage/lock_tag.h"
 #include "table/locks.h"
 #include "util/setting.h"
 #include "util/shared_area.h"
@@ -39,9 +40,6 @@ typedef enum TableLock
 	LOCK_PREPARED /* others only test it */
 } TableLock;
 
-#define KEY_INSERTION_OFFSET 0x6804
-#define QUEUE_OFFSET 0x6805
-
 /* Tables that share a counter only take each other's visits for their own. */
 #define VISIT_COUNTERS 4096
 
@@ -64,16 +62,6 @@ static void
 release(LOCKTAG tag, LOCKMODE mode)
 {
 	LockRelease(&tag, mode, false);
-}
-
-/* Does another transaction hold it in a mode that conflicts with this one? */
-static bool
-is_held(LOCKTAG tag, LOCKMODE mode)
-{
-	if (!acquire(tag, mode, false))
-		return true;
-	release(tag, mode);
-	return false;
 }
 
 static void
@@ -139,13 +127,13 @@ hm_gate_is_ours(Oid relid)
 bool
 hm_gate_has_other_holder(Oid relid)
 {
-	return is_held(tag_of(relid, LOCK_GATE), APPEND_MODE);
+	return hm_lock_is_taken(tag_of(relid, LOCK_GATE), APPEND_MODE);
 }
 
 bool
 hm_gate_has_open_holder(Oid relid)
 {
-	return is_held(tag_of(relid, LOCK_OPEN_HOLDER), APPEND_MODE);
+	return hm_lock_is_taken(tag_of(relid, LOCK_OPEN_HOLDER), APPEND_MODE);
 }
 
 bool
@@ -230,7 +218,7 @@ hm_announce_preparing(Oid relid)
 bool
 hm_others_are_prepared(Oid relid)
 {
-	return !RecoveryInProgress() && is_held(tag_of(relid, LOCK_PREPARED), ShareLock);
+	return !RecoveryInProgress() && hm_lock_is_taken(tag_of(relid, LOCK_PREPARED), ShareLock);
 }
 
 HmInstant
@@ -296,40 +284,37 @@ hm_allow_compaction(Oid relid)
 bool
 hm_others_are_compacting(Oid relid)
 {
-	return is_held(tag_of(relid, LOCK_COMPACTION), ShareLock);
+	return hm_lock_is_taken(tag_of(relid, LOCK_COMPACTION), ShareLock);
 }
 
 static LOCKTAG
-key_tag(Oid relid, uint64 hash, OffsetNumber which)
+key_tag(Oid relid, uint64 hash, HmLockKind kind)
 {
-	LOCKTAG tag;
-
-	SET_LOCKTAG_TUPLE(tag, MyDatabaseId, relid, (uint32) (hash >> 32), which);
-	return tag;
+	return hm_lock_tag(relid, kind, (uint32) (hash >> 32));
 }
 
 bool
 hm_lock_key_insertion(Oid relid, uint64 hash, bool wait)
 {
-	return acquire(key_tag(relid, hash, KEY_INSERTION_OFFSET), ExclusiveLock, wait);
+	return acquire(key_tag(relid, hash, HM_LOCK_KEY_INSERTION), ExclusiveLock, wait);
 }
 
 void
 hm_unlock_key_insertion(Oid relid, uint64 hash)
 {
-	release(key_tag(relid, hash, KEY_INSERTION_OFFSET), ExclusiveLock);
+	release(key_tag(relid, hash, HM_LOCK_KEY_INSERTION), ExclusiveLock);
 }
 
 void
 hm_join_key_queue(Oid relid, uint64 hash, LOCKMODE mode)
 {
-	acquire(key_tag(relid, hash, QUEUE_OFFSET), mode, true);
+	acquire(key_tag(relid, hash, HM_LOCK_KEY_QUEUE), mode, true);
 }
 
 void
 hm_leave_key_queue(Oid relid, uint64 hash, LOCKMODE mode)
 {
-	release(key_tag(relid, hash, QUEUE_OFFSET), mode);
+	release(key_tag(relid, hash, HM_LOCK_KEY_QUEUE), mode);
 }
 
 void
@@ -341,7 +326,7 @@ hm_announce_key_locks(Oid relid)
 bool
 hm_others_have_key_locks(Oid relid)
 {
-	return is_held(tag_of(relid, LOCK_KEY_LOCKS), ShareLock);
+	return hm_lock_is_taken(tag_of(relid, LOCK_KEY_LOCKS), ShareLock);
 }
 
 void
@@ -356,7 +341,7 @@ hm_anyone_has_locking_barriers(Oid relid)
 {
 	LOCKTAG tag = tag_of(relid, LOCK_LOCKING_BARRIERS);
 
-	return hm_lock_is_held_by_me(&tag, RowExclusiveLock) || is_held(tag, ShareLock);
+	return hm_lock_is_held_by_me(&tag, RowExclusiveLock) || hm_lock_is_taken(tag, ShareLock);
 }
 
 bool

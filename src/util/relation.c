@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "compat.h"
 #include "util/relation.h"
 
 Relation
@@ -37,9 +38,5 @@ hm_holds_relation_lock(Oid relid, LOCKMODE lock)
 	LOCKTAG tag;
 
 	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
-#if PG_VERSION_NUM >= 170000
-	return LockHeldByMe(&tag, lock, false);
-#else
-	return LockHeldByMe(&tag, lock);
-#endif
+	return hm_lock_is_held_by_me(&tag, lock);
 }
