@@ -59,12 +59,7 @@ typedef bool TU_UpdateIndexes;
 #define hm_primary_key_index(rel) RelationGetPrimaryKeyIndex(rel, false)
 #define hm_index_beginscan(rel, index, snapshot, nkeys)                                            \
 	index_beginscan(rel, index, snapshot, NULL, nkeys, 0)
-#define hm_prepare_index_sort(index, reverse, sort)                                                \
-	PrepareSortSupportFromIndexRel(index, reverse, sort)
 #else
-#define hm_prepare_index_sort(index, reverse, sort)                                                \
-	PrepareSortSupportFromIndexRel(                                                                \
-		index, (reverse) ? BTGreaterStrategyNumber : BTLessStrategyNumber, sort)
 #define HM_NORETURN pg_attribute_noreturn()
 #define hm_vacuum_delay_point() vacuum_delay_point()
 #define ri_CheckConstraintExprs ri_ConstraintExprs

@@ -298,9 +298,9 @@ hm_epochs_now(const HmStore *store)
 }
 
 int64
-hm_epochs_version(Oid relid, Snapshot snapshot)
+hm_epochs_version(Oid relid)
 {
-	return read_list(&(HmStore){.relid = relid}, snapshot, false).version;
+	return read_list(&(HmStore){.relid = relid}, SnapshotSelf, false).version;
 }
 
 HmPageCounts
@@ -384,7 +384,9 @@ hm_epoch_to_write(const HmStore *store, CommandId cid)
 		epoch = turned_away ? current + 1 : current;
 		CHECK_FOR_INTERRUPTS();
 	}
-	hm_side_report_write(store->relid, cid, true);
+
+	/* Cached manifests may lack this epoch. */
+	hm_side_report_directory_change(store->relid, cid);
 	return *store->last_epoch = epoch;
 }
 

@@ -40,8 +40,8 @@ extern HmEpochs hm_epochs_since(const HmStore *store, Snapshot snapshot);
 /* Those that can have a row that is live now, or whose writer is still running. */
 extern HmEpochs hm_epochs_now(const HmStore *store);
 
-/* A number that grows with every step of compaction that the snapshot sees. */
-extern int64 hm_epochs_version(Oid relid, Snapshot snapshot);
+/* A number that grows with every step of compaction that commits, or is our own. */
+extern int64 hm_epochs_version(Oid relid);
 
 /* Has another transaction done a step of compaction since 'snapshot'? */
 extern bool hm_compacted_since(const HmStore *store, Snapshot snapshot);

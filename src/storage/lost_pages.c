@@ -156,12 +156,12 @@ hm_space_sweep(Relation rel, BufferAccessStrategy strategy, bool everywhere)
 
 	for (int i = 0; i < DIRECTORY_ATTEMPTS && hash_get_num_entries(runs) > 0; i++)
 	{
-		int64 version = hm_epochs_version(RelationGetRelid(rel), SnapshotSelf);
+		int64 version = hm_epochs_version(RelationGetRelid(rel));
 		TransactionId deleted_by = mark_runs_in_use(rel, runs);
 		HASH_SEQ_STATUS status;
 		FoundRun *run;
 
-		if (version != hm_epochs_version(RelationGetRelid(rel), SnapshotSelf))
+		if (version != hm_epochs_version(RelationGetRelid(rel)))
 			continue;
 		if (hm_lock_is_taken(lost_pages_tag(RelationGetRelid(rel)), ShareLock))
 			break;
@@ -230,7 +230,7 @@ hm_space_leaked(Relation rel, const HmStore *store)
 		{
 			HmPageStamp stamp;
 
-			leaked += hm_page_stamp_at(rel, hm_pages_block(&run->pages, number), NULL, &stamp) &&
+			leaked += hm_page_stamp_at(rel, hm_pages_block(&run->pages, number), &stamp) &&
 					  stamp.run == run->id;
 		}
 	}

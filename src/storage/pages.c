@@ -413,9 +413,9 @@ read_stamp(Relation rel, BlockNumber block, BufferAccessStrategy strategy, bool 
 }
 
 bool
-hm_page_stamp_at(Relation rel, BlockNumber block, BufferAccessStrategy strategy, HmPageStamp *stamp)
+hm_page_stamp_at(Relation rel, BlockNumber block, HmPageStamp *stamp)
 {
-	return read_stamp(rel, block, strategy, false, stamp);
+	return read_stamp(rel, block, NULL, false, stamp);
 }
 
 bool
@@ -438,7 +438,7 @@ hm_pages_are_whole(const HmStore *store, const HmPages *pages)
 		HmPageStamp stamp;
 
 		CHECK_FOR_INTERRUPTS();
-		whole = block < nblocks && hm_page_stamp_at(rel, block, NULL, &stamp) &&
+		whole = block < nblocks && hm_page_stamp_at(rel, block, &stamp) &&
 				stamp.run == pages->run && stamp.number == number;
 	}
 	relation_close(rel, NoLock);

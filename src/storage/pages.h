@@ -83,8 +83,7 @@ extern HmPageStamp hm_pages_read(const HmStore *store, const HmPages *pages, uin
 								 Size offset, void *into, Size size);
 
 /* Does any run have this block?  If so, set '*stamp'.  No checksum is verified. */
-extern bool hm_page_stamp_at(Relation rel, BlockNumber block, BufferAccessStrategy strategy,
-							 HmPageStamp *stamp);
+extern bool hm_page_stamp_at(Relation rel, BlockNumber block, HmPageStamp *stamp);
 
 /* The same, but false if the checksum does not match, as the stamp could then say anything. */
 extern bool hm_page_sound_stamp_at(Relation rel, BlockNumber block, BufferAccessStrategy strategy,

@@ -374,7 +374,7 @@ hm_run_stamp_at(const HmStore *store, ItemPointer tid, HmPageStamp *stamp, int *
 	Relation rel = relation_open(store->relid, NoLock);
 	BlockNumber block;
 	bool found = hm_tid_locate_page(tid, &block, index) && block < RelationGetNumberOfBlocks(rel) &&
-				 hm_page_stamp_at(rel, block, NULL, stamp) && stamp->continues == 0;
+				 hm_page_stamp_at(rel, block, stamp) && stamp->continues == 0;
 
 	relation_close(rel, NoLock);
 	return found;

@@ -420,9 +420,9 @@ hm_side_owner(HmSideTable side_table, const Datum *values)
 }
 
 void
-hm_side_report_write(Oid relid, CommandId cid, bool directory)
+hm_side_report_directory_change(Oid relid, CommandId cid)
 {
-	write_callback(relid, cid, directory);
+	write_callback(relid, cid, true);
 }
 
 static void

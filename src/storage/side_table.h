@@ -70,7 +70,9 @@ typedef struct HmSideScan
 typedef void (*HmSideWriteCallback)(Oid relid, CommandId cid, bool directory);
 
 extern void hm_side_tables_init(HmSideWriteCallback on_write);
-extern void hm_side_report_write(Oid relid, CommandId cid, bool directory);
+
+/* Call it, with 'directory' set, for a change that writes no row. */
+extern void hm_side_report_directory_change(Oid relid, CommandId cid);
 
 /* The table that a row belongs to. */
 extern Oid hm_side_owner(HmSideTable side_table, const Datum *values);

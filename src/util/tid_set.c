@@ -20,7 +20,7 @@ typedef struct PageEntry
 	uint64 offsets[HM_PAGE_WORDS];
 } PageEntry;
 
-#define SH_PREFIX hm_pages
+#define SH_PREFIX bitmaps
 #define SH_ELEMENT_TYPE PageEntry
 #define SH_KEY_TYPE BlockNumber
 #define SH_KEY block
@@ -39,7 +39,7 @@ typedef struct PageEntry
 
 struct HmTidSet
 {
-	hm_pages_hash *pages;
+	bitmaps_hash *pages;
 	HmShare share;
 	HmSpillFile *file;
 	PageEntry loaded; /* from the file */
@@ -50,7 +50,7 @@ hm_tid_set_create(void)
 {
 	HmTidSet *set = palloc0(sizeof(HmTidSet));
 
-	set->pages = hm_pages_create(CurrentMemoryContext, 2, NULL);
+	set->pages = bitmaps_create(CurrentMemoryContext, 2, NULL);
 	set->loaded.block = InvalidBlockNumber;
 	hm_share_begin(&set->share);
 	return set;
@@ -80,7 +80,7 @@ load_page(HmTidSet *set, BlockNumber block)
 static PageEntry *
 find_page(HmTidSet *set, BlockNumber block)
 {
-	PageEntry *page = hm_pages_lookup(set->pages, block);
+	PageEntry *page = bitmaps_lookup(set->pages, block);
 
 	return page != NULL || set->file == NULL ? page : load_page(set, block);
 }
@@ -97,7 +97,7 @@ add_page(HmTidSet *set, BlockNumber block)
 		set->file = hm_spill_file_create(set->pages->ctx);
 		return load_page(set, block);
 	}
-	page = hm_pages_insert(set->pages, block, &found);
+	page = bitmaps_insert(set->pages, block, &found);
 	memset(page->offsets, 0, sizeof(page->offsets));
 	return page;
 }
