@@ -25,7 +25,7 @@ enum
 	COMMITS_INSTANT,
 	COMMITS_COMMITTED_AT,
 	COMMITS_RECORDS,
-	COMMITS_UNGATED,
+	COMMITS_UNGATED, /* for ACTION_PREPARED, whether it has folded its records */
 	COMMITS_MESSAGE,
 	COMMITS_COLUMNS
 };
@@ -98,7 +98,10 @@ scan_action(HmSideScan *scan, const HmStore *store, Action action, Snapshot snap
 	hm_side_scan(scan, HM_COMMITS, snapshot, 2, (int64[]){store->id, action});
 }
 
-/* Find the table's one row of a kind.  Going backward steps over none that it replaced. */
+/*
+ * Position the scan on the table's one row of a kind.  It scans backward, so as not to step over
+ * the dead rows that this one replaced.  End the scan either way.
+ */
 static bool
 find_action(HmSideScan *scan, const HmStore *store, Action action, Snapshot snapshot)
 {
@@ -181,6 +184,7 @@ hm_commits_prepared(const HmStore *store, Snapshot snapshot)
 	return find_prepared(found, store, xmax, PG_INT64_MAX);
 }
 
+/* Delete the commits before an instant: the gated ones, the ungated ones, or both. */
 static void
 trim(const HmStore *store, HmInstant before, bool gated, bool ungated, Snapshot snapshot)
 {

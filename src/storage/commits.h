@@ -21,7 +21,10 @@ typedef int64 HmInstant;
 
 #define HM_INSTANT_NONE ((HmInstant) 0)
 
-/* Two that come before any that is drawn: of the barrier of hm_hold_absent_key(), and of states */
+/*
+ * Two instants below any that is drawn.  The first is that of the barrier that hm_hold_absent_key()
+ * writes, and the second that of every state.
+ */
 #define HM_INSTANT_LOWEST ((HmInstant) 1)
 #define HM_INSTANT_OF_STATES ((HmInstant) 2)
 
@@ -63,7 +66,7 @@ typedef struct HmPrepared
 	int64 xid;
 	HmInstant instant;
 	TimestampTz at;
-	bool has_folded; /* them, as the gate was shut; it holds that in row mode */
+	bool has_folded; /* it found the gate shut, folded its records, and is in row mode */
 } HmPrepared;
 
 /*
@@ -78,12 +81,15 @@ extern List *hm_commits_prepared(const HmStore *store, Snapshot snapshot);
 /* What the last round left pending because prepared transactions held the keys */
 typedef struct HmHeldRecords
 {
-	int64 xid; /* the first of those */
+	int64 xid; /* the first of those transactions */
 	int64 entries;
 	TimestampTz at;
 } HmHeldRecords;
 
-/* Zeroes if it left nothing.  Setting is as for hm_commits_set_failure(). */
+/*
+ * Get that, or zeroes if the round left nothing.  Replace it, or clear it if 'held' is NULL; the
+ * caller holds the compaction lock.
+ */
 extern HmHeldRecords hm_commits_held(const HmStore *store, Snapshot snapshot);
 extern void hm_commits_set_held(const HmStore *store, const HmHeldRecords *held);
 
@@ -130,10 +136,10 @@ extern HmCompaction hm_commits_compaction(const HmStore *store, Snapshot snapsho
 /* What last went wrong in compacting a table */
 typedef struct HmFailure
 {
-	HmInstant
-		round;	   /* that could not fold some keys; HM_INSTANT_NONE if all of an attempt failed */
+	/* The round that could not fold some keys, or HM_INSTANT_NONE if a whole attempt failed */
+	HmInstant round;
 	int64 records; /* of those keys */
-	char *message; /* NULL if nothing did */
+	char *message; /* NULL if nothing went wrong */
 	TimestampTz at;
 } HmFailure;
 

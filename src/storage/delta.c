@@ -59,6 +59,7 @@ begin_range(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot, int64 id
 	hm_side_scan_range(&scan->rows, HM_DELTA, snapshot, 1, &id, range.low, range.high);
 }
 
+/* Begin a scan of one range of tags, which does not go by epochs. */
 static void
 begin_one_range(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot, int64 id,
 				HmTagRange range)
@@ -89,6 +90,7 @@ hm_delta_scan_all(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot, bo
 						  : (HmTagRange){0, HM_LOOSE_TAG - 1});
 }
 
+/* Begin a scan of the epochs on the table's list. */
 static void
 scan_listed(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot, HmScanKind kind)
 {
@@ -227,6 +229,7 @@ hm_delta_is_bottom(const HmDeltaScan *scan)
 bool
 hm_delta_is_live(const HmDeltaScan *scan)
 {
+	Assert(scan->rows.scan != NULL); /* not from hm_delta_fetch_loose() */
 	return table_tuple_satisfies_snapshot(scan->rows.rel, scan->rows.scan->slot, SnapshotSelf);
 }
 
@@ -445,7 +448,10 @@ hm_delta_add_lock(const HmStore *store, const Datum *key, uint64 hash, LockTuple
 		LOCK_COMMAND);
 	pfree(payload.data);
 
-	/* A row that is too short for TOAST need not be read back. */
+	/*
+	 * hm_side_delete() needs the row read back, but only for its TOAST pointers.  A short row has
+	 * none.
+	 */
 	if (payload.len < TOAST_TUPLE_THRESHOLD / 2)
 	{
 		Relation delta = hm_side_open_heap(HM_DELTA);

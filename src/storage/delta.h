@@ -62,7 +62,10 @@ typedef struct HmDeltaScan
 /* The directory has the runs and at most one progress row, in no order. */
 #define HM_PROGRESS_ID 0
 
-/* Begin a scan of these epochs.  They, the store and the snapshot must last until it ends. */
+/*
+ * Begin a scan of these epochs.  They, the store and the snapshot must last until it ends.  'hash'
+ * is used only by HM_SCAN_HASH.
+ */
 extern void hm_delta_scan(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot,
 						  HmEpochs epochs, HmScanKind kind, uint64 hash);
 
@@ -75,12 +78,16 @@ extern void hm_delta_scan_hash(HmDeltaScan *scan, const HmStore *store, Snapshot
 							   Snapshot since, uint64 hash);
 
 /*
- * The directory or the loose entries of every epoch, listed or not.  It steps over all dead rows.
+ * The directory or the loose entries of every epoch, listed or not.  This is slow, as it has to
+ * step over every dead row.
  */
 extern void hm_delta_scan_all(HmDeltaScan *scan, const HmStore *store, Snapshot snapshot,
 							  bool loose);
 
-/* Each directory row of format 2 that some snapshot may see.  It fills in and uses 'snapshot'. */
+/*
+ * Each directory row of format 2 that some snapshot may still see, even if it is deleted.
+ * 'snapshot' is only storage: it is filled in here, and must last until the scan ends.
+ */
 extern void hm_delta_scan_undead_runs(HmDeltaScan *scan, const HmStore *store,
 									  SnapshotData *snapshot);
 
@@ -114,7 +121,7 @@ extern void hm_delta_end(HmDeltaScan *scan);
 extern int64 hm_delta_id(const HmDeltaScan *scan);
 extern bool hm_delta_is_old(const HmDeltaScan *scan); /* of format 1 */
 extern bool hm_delta_is_bottom(const HmDeltaScan *scan);
-extern bool hm_delta_is_live(const HmDeltaScan *scan);
+extern bool hm_delta_is_live(const HmDeltaScan *scan); /* SnapshotSelf sees it */
 extern bool hm_delta_is_under_hash(const HmDeltaScan *scan, uint64 hash);
 extern uint32 hm_delta_short_hash(const HmDeltaScan *scan); /* see hm_short_hash() */
 extern Datum hm_delta_payload(const HmDeltaScan *scan);
@@ -152,7 +159,7 @@ extern ItemPointerData hm_delta_add_loose(const HmOrigin *origin, const HmEntry 
 extern ItemPointerData hm_delta_add_barrier(const HmOrigin *origin, const Datum *key, int64 step,
 											const HmFirstVersion *first);
 
-/* Store the header of run 'id'. */
+/* Store the header of run 'id', of the delta or of the bottom. */
 extern void hm_delta_add_to_directory(const HmOrigin *origin, int64 id, TimestampTz sent_at,
 									  Datum payload);
 extern void hm_delta_add_to_bottom(const HmStore *store, int64 id, Datum payload, CommandId cid);
@@ -185,12 +192,13 @@ extern void hm_entry_get(struct HmPayloadReader *reader, HmEntry *entry);
 typedef struct HmRunProgress
 {
 	int64 run;
-	int64 entries; /* how many of its first ones */
+	int64 entries; /* how many of its first entries are folded */
 } HmRunProgress;
 
 /*
  * The progress of a compaction that works in slices: the base accounts for the records stored
- * before its instant whose key is at most 'key'.  The same may be given for each run, as a count.
+ * before its instant whose key is at most 'key'.  'runs' may say how many entries of each run that
+ * is.
  */
 typedef struct HmSliceProgress
 {

@@ -60,12 +60,17 @@ typedef struct HmTagRange
 	int64 high;
 } HmTagRange;
 
+/*
+ * The store id of the table's rows that belong to no generation: that of a generation which is
+ * never reached.
+ */
 static inline int64
 hm_upkeep_id(Oid relid)
 {
 	return (int64) ((uint64) relid << 32 | PG_UINT32_MAX);
 }
 
+/* The tags of an epoch's loose entries, or of its directory */
 static inline HmTagRange
 hm_tags_of_epoch(int64 epoch, bool loose)
 {
@@ -123,6 +128,7 @@ hm_delta_insert(const HmDeltaRow *row, CommandId cid)
 	return hm_side_insert(HM_DELTA, values, NULL, cid);
 }
 
+/* Scan the rows under the table's upkeep id whose tags are in [low, high]. */
 static inline void
 hm_scan_upkeep(HmSideScan *scan, Oid relid, Snapshot snapshot, int64 low, int64 high)
 {

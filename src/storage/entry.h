@@ -14,9 +14,8 @@
 #define HM_ENTRY_BARRIER 0x02	 /* no record: the base accounts for the key's earlier entries */
 #define HM_ENTRY_REPACKED 0x04	 /* moved here by compaction, with its original arrival */
 #define HM_ENTRY_UNFOLDABLE 0x08 /* ... because folding its key raised an error */
-#define HM_ENTRY_STATE                                                                             \
-	0x10 /* no record: the key's row, unless it is flagged as a delete; state.h */
-#define HM_ENTRY_MARKS 0x20 /* ... and its marks */
+#define HM_ENTRY_STATE 0x10		 /* no record: the key's row, or none if DELETE is set; state.h */
+#define HM_ENTRY_MARKS 0x20		 /* the state has marks */
 
 /* This struct is stored, behind a repacked entry. */
 typedef struct HmArrival
@@ -31,7 +30,7 @@ typedef struct HmEntry
 	HeapTupleData tuple; /* t_self is its virtual TID; a barrier has the key columns only */
 	HmArrival arrival;
 	uint8 flags;
-	bool is_copy; /* the tuple's data is a chunk of its own, in a group */
+	bool is_copy; /* the tuple's data is a palloc'd chunk, and not part of a block */
 
 	/* About the row of the delta that it was read from */
 	HmInstant stored_at; /* arrival.instant, unless it was repacked */

@@ -25,7 +25,11 @@
 #include "storage/lock_tag.h"
 #include "storage/payload.h"
 
-/* The modes of an epoch's lock.  Each of the second pair is only ever tried. */
+/*
+ * The modes of an epoch's lock.  Writers hold the first, and the compaction that is leaving the
+ * epoch the second; they do not conflict.  The other two are only ever tried, to find out whether
+ * another transaction holds one of those.
+ */
 #define WRITING RowShareLock
 #define LEAVING ShareLock
 #define UNLESS_LEAVING RowExclusiveLock
@@ -155,6 +159,7 @@ read_list(const HmStore *store, Snapshot snapshot, bool with_payload)
 	return list;
 }
 
+/* Replace the table's list.  The caller holds the compaction lock, or keeps everyone out. */
 static void
 write_list(const HmStore *store, const EpochList *list)
 {
@@ -176,7 +181,10 @@ write_list(const HmStore *store, const EpochList *list)
 	pfree(payload.data);
 }
 
-/* A lock on an epoch that is never reached says that the transaction may have a private one. */
+/*
+ * A transaction that begins a private epoch locks HM_MAX_EPOCH, which is never reached.  That
+ * spares all others the search for one.  A parallel worker cannot see its leader's lock.
+ */
 static bool
 may_have_private(const HmStore *store)
 {
@@ -184,7 +192,10 @@ may_have_private(const HmStore *store)
 		   (IsParallelWorker() || holds(store, HM_MAX_EPOCH, WRITING));
 }
 
-/* Each row that names a private epoch of ours has a greater tag than the one before. */
+/*
+ * Position 'scan' on the row that names our private epoch, if there is one.  End the scan either
+ * way.  Each such row has a greater tag than the one before, so the scan goes backward.
+ */
 static bool
 find_private(HmSideScan *scan, const HmStore *store, Snapshot snapshot)
 {
@@ -429,7 +440,10 @@ has_rows(const HmStore *store, int64 epoch, bool loose)
 	return found;
 }
 
-/* Has it a run that the transaction's snapshot misses, and would see if we moved the header? */
+/*
+ * Does the epoch have a run that this transaction's snapshot does not see?  Moving its header would
+ * make the row our own, and so visible to that snapshot.
+ */
 static bool
 has_unseen_run(const HmStore *store, int64 epoch)
 {
@@ -455,6 +469,7 @@ can_close(const HmStore *store, int64 epoch)
 		   !has_unseen_run(store, epoch);
 }
 
+/* Move an epoch's directory rows to the epoch that is now written in. */
 static void
 move_directory(const HmStore *store, int64 epoch)
 {

@@ -21,7 +21,11 @@ typedef struct HmEpochs
 
 /*
  * What the last step of compaction found in the table's file, for the planner.  It is stored with
- * the list.  Other commands leave the runs' pages in relpages, so it also has what that stands for.
+ * the list of epochs.
+ *
+ * Our VACUUM and ANALYZE put only the heap's pages in pg_class.relpages, but other commands, such
+ * as CREATE INDEX, count the whole file.  So the last two fields say what relpages was then, and
+ * how many pages of the heap it stood for.
  */
 typedef struct HmPageCounts
 {
@@ -31,13 +35,13 @@ typedef struct HmPageCounts
 	BlockNumber heap_in_relpages;
 } HmPageCounts;
 
-/* Those that can have a row that an MVCC snapshot sees.  They are in the current memory context. */
+/* The epochs that can have a row that an MVCC snapshot sees, in the current memory context */
 extern HmEpochs hm_epochs_of(const HmStore *store, Snapshot snapshot);
 
 /* Those, and every epoch that anyone has written in since the snapshot. */
 extern HmEpochs hm_epochs_since(const HmStore *store, Snapshot snapshot);
 
-/* Those that can have a row that is live now, or whose writer is still running. */
+/* The epochs that can have a row that is live now, or whose writer is still running */
 extern HmEpochs hm_epochs_now(const HmStore *store);
 
 /* A number that grows with every step of compaction that commits, or is our own. */
@@ -64,19 +68,23 @@ extern void hm_epoch_leave(const HmStore *store);
  */
 extern void hm_epochs_close(const HmStore *store, HmPageCounts pages);
 
-/* Zeroes if there has been no step since the file was new.  Resetting takes AccessExclusiveLock. */
+/*
+ * The stored counts, or zeroes if there has been no step since the file was new.  To reset them,
+ * the caller holds AccessExclusiveLock.
+ */
 extern HmPageCounts hm_page_counts(Oid relid);
 extern void hm_reset_page_counts(const HmStore *store);
 
 /*
- * An epoch for loose records that is on no list, so that only its own transaction looks there. That
- * can go on to another whenever it has emptied it, and must empty the last before it commits.
+ * A private epoch is for loose records, and is on no list, so only its own transaction looks there.
+ * The transaction may begin another whenever it has emptied the last, and must empty and end the
+ * last before it commits.
  */
 typedef struct HmPrivateEpoch
 {
-	int64 number; /* 0 if there is none */
-	CommandId since;
-	int64 loose_before; /* for the caller */
+	int64 number;		/* 0 if there is none */
+	CommandId since;	/* the command that began it */
+	int64 loose_before; /* stored for write/own_runs.c, and not used here */
 } HmPrivateEpoch;
 
 extern HmPrivateEpoch hm_private_epoch(const HmStore *store, Snapshot snapshot);

@@ -227,7 +227,7 @@ read_keys_by_hash(const Reading *reading)
 	}
 }
 
-/* Have the range's commits so few records that searching for keys is not worth it? */
+/* Do the range's commits have so few records that reading them all beats searching for the keys? */
 static bool
 is_short(const Reading *reading)
 {

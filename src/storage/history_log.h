@@ -92,16 +92,19 @@ typedef struct HmUndo
 	HmInstant by;	   /* the commit that did it, or HM_INSTANT_OWN */
 } HmUndo;
 
-/* Log that this transaction does so.  The caller notes activity, so that its commit is logged. */
+/*
+ * Log that this transaction reverts the commit at an instant, or restores the instant.  The caller
+ * also notes activity, so that its own commit is logged.
+ */
 extern void hm_undo_log(Oid relid, HmLogKind kind, HmInstant instant);
 
-/* A list of HmUndo, by 'instant', of those whose commit 'by' is retained. */
+/* The HmUndos of one kind whose commit 'by' is still in the log, in order of 'instant' */
 extern List *hm_undo_list(Oid relid, HmLogKind kind, Snapshot snapshot);
 
 /* Search such a list for an instant, and return its 'by', or HM_INSTANT_NONE. */
 extern HmInstant hm_undo_find(List *undos, HmInstant instant);
 
-/* Did this commit do one of the list? */
+/* Is this commit the 'by' of one in the list? */
 extern bool hm_undo_is_by(List *undos, HmInstant commit);
 
 /* Delete those whose commit 'by' has left the log.  The caller holds the history lock. */

@@ -2,9 +2,9 @@
  * history_writer.c
  *	  Writing blocks of events.
  *
- * A sweep meets the records of many instants mixed up.  They are sorted by instant before they are
- * packed, so that reading a short range of instants reads little else.  Each block has a Bloom
- * filter of its keys.
+ * Compaction goes by key, and so mixes the events of many instants.  They are sorted by instant
+ * before they are packed, so that reading a short range of instants reads little else.  Each block
+ * has a Bloom filter of its keys.
  */
 #include "postgres.h"
 
@@ -63,6 +63,7 @@ add_row(const HmStore *store, HmInstant first, HmInstant last, const uint64 *fil
 {
 	bytea *packed_filter = pack_filter(filter, nwords);
 	Datum values[HISTORY_COLUMNS];
+
 	values[HISTORY_RELID] = Int64GetDatum(store->relid);
 	values[HISTORY_LAST_INSTANT] = Int64GetDatum(last);
 	values[HISTORY_XID] = Int64GetDatum(is_under_xid(last) ? hm_own_full_xid() : 0);

@@ -124,7 +124,7 @@ is_past_last_item(const Position *at)
 	return at->offset > PageGetMaxOffsetNumber(at->page);
 }
 
-/* The caller sets the arguments. */
+/* A key for searching by the index's first columns.  The caller sets its scan keys' arguments. */
 static BTScanInsert
 make_search_key(Relation index, int ncolumns)
 {
@@ -203,7 +203,7 @@ hm_leaf_reader_create_for(Relation heap, Relation index, int ncolumns)
 	return reader;
 }
 
-/* Releases the buffer.  A page that is being deleted is not taken. */
+/* Copy a locked page, and release its buffer.  If it is being deleted, at->page becomes NULL. */
 static void
 take_copy(Position *at, Buffer buffer, PGAlignedBlock *copy)
 {
@@ -215,9 +215,11 @@ take_copy(Position *at, Buffer buffer, PGAlignedBlock *copy)
 }
 
 /*
- * An old copy of the parent is as good as the one that any descent has just unlocked: keys only
- * ever move right, and the caller's snapshot keeps a deleted page from being used again.  Where the
- * key has moved, this gives up.
+ * Copy the key's leaf by way of our copy of the last leaf's parent, which saves a descent.  Returns
+ * false if there is no such copy, or the key is not on the leaf that it leads to.
+ *
+ * An old copy is as good as the page that any descent has just unlocked: keys only ever move right,
+ * and the caller's snapshot keeps a deleted page from being used again.
  */
 static bool
 step_down(HmLeafReader *reader)
@@ -284,6 +286,8 @@ hm_leaf_reader_find(HmLeafReader *reader, const Datum *key, ItemPointer *tids)
 	int count = 0;
 	bool equal = false;
 
+	Assert(!TransactionStartedDuringRecovery());
+
 	/* An ordinary scan takes the predicate locks. */
 	if (IsolationIsSerializable() || !at->key->heapkeyspace)
 		return -1;
@@ -309,6 +313,7 @@ hm_leaf_reader_find(HmLeafReader *reader, const Datum *key, ItemPointer *tids)
 	return is_past_last_item(at) && compare_to_high_key(at) == 0 ? -1 : count;
 }
 
+/* Make the search key that of an entry, including its heap TID. */
 static void
 aim_at_entry(Position *at, IndexTuple entry)
 {
@@ -350,8 +355,8 @@ put_entry(const Position *at, Buffer leaf, IndexTuple entry)
 }
 
 /*
- * Put the leading entries on the first one's leaf, and return how many.  Sets '*stuck' if the next
- * is one for nbtree.
+ * Put as many of the leading entries as belong on the first one's leaf there, and return how many.
+ * Sets '*stuck' if the next needs nbtree's own insertion.
  */
 static int
 fill_leaf(Position *at, IndexTuple *entries, int count, bool *stuck)

@@ -19,8 +19,9 @@ extern bool hm_leaves_may_have(Relation heap, Relation index, Datum first_column
 extern int hm_leaves_count_if_one(Relation heap, Relation index);
 
 /*
- * It finds the entries of all rows that were indexed before this call, and perhaps later ones.  It
- * holds no pin, so the caller must check what a TID leads to, under an MVCC snapshot.
+ * A reader finds the entries of all rows that were indexed before this call, and perhaps later
+ * ones.  It holds no pin, so the caller must check what a TID leads to, under an MVCC snapshot.  It
+ * skips entries that are marked dead, so it must not be used on a standby.
  */
 extern HmLeafReader *hm_leaf_reader_create(Relation heap, Relation index);
 
@@ -28,8 +29,9 @@ extern HmLeafReader *hm_leaf_reader_create(Relation heap, Relation index);
 extern HmLeafReader *hm_leaf_reader_create_for(Relation heap, Relation index, int ncolumns);
 
 /*
- * Point '*tids' at the TIDs of a key's entries, until the next call, and return their number.  Keys
- * must ascend, and have no NULLs.  Returns -1 if it takes an ordinary index scan to tell.
+ * Point '*tids' at the TIDs of a key's entries, until the next call, and return their number.  Each
+ * key must be above the last, and have no NULLs.  Returns -1 if it takes an ordinary index scan to
+ * tell.
  */
 extern int hm_leaf_reader_find(HmLeafReader *reader, const Datum *key, ItemPointer *tids);
 

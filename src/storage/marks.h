@@ -44,7 +44,10 @@ extern void hm_marks_loader_end(HmMarksLoader *loader);
 
 extern void hm_marks_scan(HmMarksScan *scan, const HmStore *store, Snapshot snapshot);
 
-/* They come in the order of their hashes.  This begins at one, counted from the least as 0. */
+/*
+ * A scan returns the rows in the order of their hashes, and a position is a hash as an unsigned
+ * number in that order.  So a scan can be resumed from the position of an earlier one's row.
+ */
 extern void hm_marks_scan_from(HmMarksScan *scan, const HmStore *store, Snapshot snapshot,
 							   uint64 position);
 extern uint64 hm_marks_position(const HmMarksScan *scan);

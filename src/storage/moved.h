@@ -3,7 +3,7 @@
  *	  Where the last VACUUM FULL or CLUSTER of a table put its runs.
  *
  * Older snapshots go on seeing the runs' headers, with the places in the old file.  So the new
- * places are in a row of their own, which is read as the file is: whatever the snapshot.
+ * places are in a row of their own.  Every snapshot reads the new file, and so the latest such row.
  */
 #ifndef HM_MOVED_H
 #define HM_MOVED_H

@@ -108,7 +108,10 @@ hm_page_is_unused(Page page)
 	return true;
 }
 
-/* The caller has the block locked.  Only heap's records clear bits, so we log the map's page. */
+/*
+ * Clear a block's bits in the visibility map.  The caller has the block locked.  In replay only
+ * heap's own WAL records clear bits, so the map's page is logged whole.
+ */
 static void
 take_out_of_visibility_map(Relation rel, BlockNumber block)
 {
@@ -198,6 +201,7 @@ hm_pages_append(HmPages *pages, BlockNumber block)
 	pages->count++;
 }
 
+/* Write the pages that wait in the writer's memory to the table's file. */
 static void
 place_waiting(HmPageWriter *writer)
 {
@@ -235,6 +239,7 @@ init_page(Page page)
 	PageSetAllVisible(page);
 }
 
+/* Start another page in the writer's memory.  All its room is special space. */
 static Page
 next_waiting(HmPageWriter *writer)
 {

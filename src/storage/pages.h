@@ -67,6 +67,7 @@ extern uint32 hm_page_writer_add(HmPageWriter *writer, HmPageKind kind, const vo
 extern uint32 hm_page_writer_count(const HmPageWriter *writer);
 extern HmPages hm_page_writer_end(HmPageWriter *writer);
 
+/* The block of the table's file that has the run's page of this number */
 extern BlockNumber hm_pages_block(const HmPages *pages, uint32 number);
 
 /* Add a block at the end, in the current memory context. */
@@ -89,7 +90,7 @@ extern bool hm_page_stamp_at(Relation rel, BlockNumber block, HmPageStamp *stamp
 extern bool hm_page_sound_stamp_at(Relation rel, BlockNumber block, BufferAccessStrategy strategy,
 								   HmPageStamp *stamp);
 
-/* Has a page that the caller has locked neither a row nor a part of a run? */
+/* Is this page, which the caller has locked, free of both rows and a run's data? */
 extern bool hm_page_is_unused(Page page);
 
 /* Have standbys cancel the queries that do not see this transaction, if it is valid. */
@@ -107,7 +108,10 @@ extern HmPages hm_pages_duplicate(const HmStore *store, const HmPages *pages, in
 /* The highest of its blocks */
 extern BlockNumber hm_pages_last_block(const HmPages *pages);
 
-/* Append a copy of the pages to another file, and return the block of the first. */
+/*
+ * Append a copy of the pages to another relation, and return the block of the first.  Nobody else
+ * may be able to extend that relation.
+ */
 extern BlockNumber hm_pages_copy(const HmStore *store, const HmPages *pages, Relation to);
 
 static inline uint32

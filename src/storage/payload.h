@@ -15,7 +15,10 @@
 #include "compat.h"
 #include "storage/store.h"
 
-/* Format 2 is that of the delta's rows and the runs' pages.  All else is as it was in format 1. */
+/*
+ * Format 2 is that of the runs' pages, the floors, and the delta's rows apart from key locks.
+ * Marks, history and key locks are as release 1.0 wrote them.
+ */
 #define HM_FORMAT_FIRST 1
 #define HM_FORMAT_PAGED 2
 

@@ -187,6 +187,7 @@ locate_item(char *item, void *arg)
 	return search->locate(values, search->arg);
 }
 
+/* hm_run_seek() or, with 'last', hm_run_seek_last().  The header's keys often settle it. */
 static int
 seek(const HmStore *store, const HmRun *run, bool last, HmKeyLocator locate, void *arg)
 {
@@ -352,6 +353,7 @@ find_pages(const HmStore *store, int64 id, HmPages *pages)
 	return found;
 }
 
+/* The key of a row in the bottom run's block that starts on the stamped page, or NULL */
 static HeapTuple
 fetch_key_of_bottom(const HmStore *store, const HmPageStamp *stamp, int index)
 {

@@ -43,9 +43,9 @@ typedef struct HmRun
 	int level;		  /* how often its records have been merged, at most */
 	bool has_barriers;
 	bool has_states;
-	bool has_marks; /* in some state */
-	bool repacked;	/* by compaction */
-	bool copied_down;
+	bool has_marks;	  /* in some state */
+	bool repacked;	  /* by compaction */
+	bool copied_down; /* by hm_run_copy_down() */
 	Datum *first_key;
 	Datum *last_key;
 
@@ -60,7 +60,7 @@ typedef struct HmRun
 	const uint64 *filter; /* NULL if it is on pages */
 
 	bool is_bottom;
-	int64 nrows; /* this and the next are set only then */
+	int64 nrows; /* this and the next are set only for a bottom run */
 	TimestampTz oldest_tombstone;
 
 	Datum *fences; /* set only for a run of format 1: see old_run.h */
@@ -89,9 +89,10 @@ extern HmRun *hm_run_read_undated(const HmDeltaScan *scan, MemoryContext context
 /* Only where its pages are, whatever key and rule it was written under.  Format 1 has none. */
 extern HmPages hm_run_read_pages(const HmDeltaScan *scan);
 
-/* The same for how many rows a bottom run has */
+/* How many rows the bottom run at the scan's row has, whatever key and rule it was written under */
 extern int64 hm_run_read_rows(const HmDeltaScan *scan);
 
+/* False if the run's filter shows that it has no key with this hash */
 extern bool hm_run_may_have(const HmStore *store, const HmRun *run, uint64 hash);
 
 /* The first block that can hold a key in the range that 'locate' describes; nblocks if none can. */
@@ -102,7 +103,8 @@ extern int hm_run_seek_last(const HmStore *store, const HmRun *run, HmKeyLocator
 
 /*
  * Read a block into the current memory context.  'snapshot' must see the run's header.  A bottom
- * run's is converted row by row, which hm_columns_open() spares those who need less.
+ * run's block is converted to tuples row by row; hm_columns_open() is faster for a caller that
+ * needs only some rows or columns.
  */
 extern void hm_run_read_block(const HmStore *store, const HmRun *run, int number, Snapshot snapshot,
 							  HmBlock *block);
@@ -138,8 +140,10 @@ extern void hm_run_copy_down(const HmDeltaScan *scan, CommandId cid);
 #define HM_XMIN_PADDING 2
 
 /*
- * Fill in one of a block's entries.  Its tuple points into the block.  One that its own transaction
- * repacked has no instant but the run's, and a negative number for its command instead.
+ * Fill in one of a block's entries.  Its tuple points into the block.
+ *
+ * An entry that its own transaction repacked had no instant yet.  It stores -1 - cid in place of
+ * one, and takes the run's.
  */
 static inline void
 hm_block_entry(const HmBlock *block, int index, HmEntry *entry)

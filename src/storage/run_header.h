@@ -9,6 +9,7 @@
 
 #include "storage/run.h"
 
+/* This struct is stored. */
 typedef struct HmRunHeader
 {
 	int64 nentries;

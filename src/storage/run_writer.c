@@ -110,7 +110,9 @@ end_entries(HmRunWriter *writer)
 	writer->entries = NULL;
 }
 
-/* Make the filter, and write it to pages if it is large.  Otherwise return it. */
+/*
+ * Make the filter.  Return it if it is small enough for the header; else write it, and return NULL.
+ */
 static uint64 *
 write_filter(HmRunWriter *writer)
 {
@@ -159,6 +161,7 @@ is_full(const HmRunWriter *writer)
 		   hm_tree_writer_size(writer->entries) >= MAX_SEPARATOR_BYTES;
 }
 
+/* Add an entry to the current block, in the form that hm_block_entry() reads. */
 static void
 put_entry(HmRunWriter *writer, const HmEntry *entry)
 {

@@ -23,7 +23,7 @@
 #include "storage/side_table.h"
 #include "util/invalidation.h"
 
-/* Columns, from 0 */
+/* Columns of "delta" and "blocks", from 0, as delta_row.h and old_run.c have them */
 #define DELTA_TAG 1
 #define BLOCKS_STORE 2
 
@@ -121,11 +121,11 @@ hm_side_exists(HmSideTable side_table)
 	if (!hm_side_tables_exist())
 		return false;
 
-	/* That index is as new as the floors. */
+	/* That index was added by the same update as the floors. */
 	if (side_table == HM_HISTORY_BY_KEY)
 		side_table = HM_FLOORS;
 
-	/* No invalidation says that the update has made it. */
+	/* No invalidation tells us that the update has created the table, so look for it again. */
 	if (!OidIsValid(heap_oids[side_table]))
 		heap_oids[side_table] = get_relname_relid(side_tables[side_table].heap, extension_schema());
 	return OidIsValid(heap_oids[side_table]);
@@ -297,6 +297,7 @@ begin_scan(HmSideScan *scan, HmSideTable side_table, Snapshot snapshot, int nequ
 	}
 	scan->side_table = side_table;
 	scan->rel = hm_side_open(side_table, AccessShareLock, &scan->index);
+
 	/*
 	 * Predicate locks here would make transactions on unrelated keys and tables conflict, and are
 	 * not needed: see read/serializable.h.  A scan takes none unless its snapshot is an MVCC one.
@@ -425,6 +426,10 @@ hm_side_report_directory_change(Oid relid, CommandId cid)
 	write_callback(relid, cid, true);
 }
 
+/*
+ * Tell the callback of a row of the delta or the marks.  Tables with unlogged marks have no delta,
+ * and so nothing cached.
+ */
 static void
 report_write(HmSideTable side_table, const Datum *values, CommandId cid)
 {

@@ -82,8 +82,7 @@ extern const char *hm_side_name(HmSideTable side_table);
 /* False where the extension is not installed, or is half dropped. */
 extern bool hm_side_tables_exist(void);
 
-/* The same for one of them.  Those that are new in 1.1 are absent until the extension is updated.
- */
+/* The same for one of them.  Those that are new in 1.1 are absent until the extension's update. */
 extern bool hm_side_exists(HmSideTable side_table);
 
 /* Raise an error if it is absent, saying that 'feature' needs the update. */
@@ -137,7 +136,10 @@ extern bool hm_side_fetch(HmSideScan *scan, HmSideTable side_table, Snapshot sna
 extern Relation hm_side_open(HmSideTable side_table, LOCKMODE mode, Relation *index);
 extern Relation hm_side_open_heap(HmSideTable side_table);
 
-/* Is it one of the side tables?  They can have no index but a btree on plain columns. */
+/*
+ * Is it one of the side tables?  They can have no index but a non-unique btree on columns, and
+ * hm_report_foreign_index() raises the error for any other.
+ */
 extern bool hm_is_side_table(Oid relid);
 extern HM_NORETURN void hm_report_foreign_index(Oid relid);
 
@@ -147,9 +149,7 @@ extern HM_NORETURN void hm_report_foreign_index(Oid relid);
  */
 extern Relation hm_side_open_to_write(HmSideTable side_table, List **indexes);
 
-/*
- * Pick a row's values for one of those indexes.  Both arrays of the index are INDEX_MAX_KEYS long.
- */
+/* Pick a row's values for one of those indexes, into arrays of INDEX_MAX_KEYS. */
 extern void hm_side_index_values(Relation index, const Datum *values, const bool *isnull,
 								 Datum *index_values, bool *index_isnull);
 

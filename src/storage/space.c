@@ -157,7 +157,10 @@ sample_pages_without_rows(Relation rel)
 	return samples > 0 ? (BlockNumber) (found * nblocks / samples) : 0;
 }
 
-/* The heap has not shrunk since the counts were taken, and growth is put down to runs first. */
+/*
+ * Assume that the heap has not shrunk since the counts were taken, and that it has grown only by
+ * what the runs and the empty pages cannot account for.
+ */
 HmHeapSize
 hm_space_heap_size(Relation rel, BlockNumber blocks, int64 in_runs)
 {
@@ -240,7 +243,10 @@ last_to_retire_others(const HmStore *store, const HmMovedRun *moved, int count)
 	return last;
 }
 
-/* Leaving a retired run behind is as good as releasing it, for a standby that still sees it. */
+/*
+ * A retired run that no snapshot here sees is left behind in the old file.  A standby's query may
+ * still see it, so standbys are warned as if its pages were released.
+ */
 void
 hm_space_copy_runs(const HmStore *store, Relation to)
 {

@@ -1,6 +1,8 @@
 /*
  * space.h
  *	  What becomes of a run's pages: when it is deleted, lost in a crash, or its table rewritten.
+ *
+ * lost_pages.c has hm_space_sweep(), hm_space_keep_lost_pages() and hm_space_leaked().
  */
 #ifndef HM_SPACE_H
 #define HM_SPACE_H
@@ -13,7 +15,10 @@
  */
 extern void hm_run_delete(HmDeltaScan *scan, CommandId cid);
 
-/* Delete all that the delta has for one generation, whose file is going. */
+/*
+ * Delete all that the delta has for one generation, without retiring its runs, as their file is
+ * about to be removed.  The caller holds AccessExclusiveLock.
+ */
 extern void hm_space_forget_generation(const HmStore *store, CommandId cid);
 
 /* Delete what the delta has for all generations of a table that is dropped. */
@@ -45,7 +50,10 @@ typedef struct HmHeapSize
 	BlockNumber relpages;
 } HmHeapSize;
 
-/* The first is for a caller that knows the pages of the live runs.  Neither needs a snapshot. */
+/*
+ * Estimate that for a file of 'blocks' pages, 'in_runs' of which are in live runs.  The second
+ * function reads the directory to count those.  Neither needs a snapshot.
+ */
 extern HmHeapSize hm_space_heap_size(Relation rel, BlockNumber blocks, int64 in_runs);
 extern HmHeapSize hm_space_measure_heap(Relation rel, BlockNumber blocks);
 
@@ -62,8 +70,8 @@ extern void hm_space_release(Relation rel, const HmStore *store);
 extern void hm_space_sweep(Relation rel, BufferAccessStrategy strategy, bool everywhere);
 
 /*
- * Keep that from releasing anything until this transaction ends.  Call it before looking for the
- * runs of another transaction that may yet be rolled back.
+ * Keep hm_space_sweep() from releasing anything until this transaction ends.  Call it before
+ * looking for the runs of another transaction that may yet be rolled back.
  */
 extern void hm_space_keep_lost_pages(Oid relid);
 

@@ -76,7 +76,10 @@ hm_store_next_generation(Oid relid)
 	Datum values[GENERATIONS_COLUMNS];
 	int64 id = hm_store_id(relid) + 1;
 
-	/* A table that has been a heap counts from zero again, but snapshots may see its old runs. */
+	/*
+	 * A table that was converted to a heap and back counts from zero again, but older snapshots may
+	 * still see the rows of its earlier generations.
+	 */
 	while (was_used(id))
 		id++;
 	values[GENERATIONS_RELID] = Int64GetDatum(relid);

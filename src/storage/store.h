@@ -20,7 +20,7 @@ typedef struct HmStore
 	Oid relid;
 	bool logged;
 	Oid file;		   /* the number of the table's file */
-	int64 *last_epoch; /* that this backend wrote in: a hint, for epoch.c */
+	int64 *last_epoch; /* the epoch that this backend last wrote in; a hint for epoch.c */
 
 	HmKey *key;
 	uint32 key_stamp;	   /* which columns the key has, and how they are hashed */

@@ -28,7 +28,10 @@ typedef struct Downlink
 /* A node takes another page rather than leave more than this part of its pages unused. */
 #define MAX_WASTE 8
 
-/* It writes one level at a time. */
+/*
+ * A writer makes one level at a time: the leaves, and then each level from the downlinks of the
+ * last.
+ */
 struct HmTreeWriter
 {
 	HmPageWriter *pages;
@@ -101,6 +104,7 @@ write_node(HmTreeWriter *writer)
 	start_node(writer);
 }
 
+/* Should an item of this size start a new node? */
 static bool
 is_full(const HmTreeWriter *writer, Size item_size)
 {

@@ -17,7 +17,7 @@ extern bool hm_truncate_empty_end(Relation rel, BufferAccessStrategy strategy);
  */
 extern void hm_truncate_after_burst(Relation rel);
 
-/* Would it, if so many pages at the end were empty? */
+/* Would hm_truncate_after_burst() truncate, if so many pages at the end were empty? */
 extern bool hm_is_worth_truncating(Relation rel, BlockNumber pages);
 
 #endif

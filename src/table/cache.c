@@ -157,9 +157,8 @@ build_table(Relation rel)
 		table->store = hm_store_create(rel, table->key, table->rule);
 		if (hm_key_hashing_can_change(table->key))
 			table->key_changed_by = hm_commits_key_change(table->store);
-		/*
-		 * These evaluate the owner's defaults and constraints, whoever has come to read the table.
-		 */
+
+		/* These evaluate the table's defaults and constraints, which must not run as the reader. */
 		hm_become_owner(rel, &saved);
 		table->merger = hm_merger_create(table->rule);
 		hm_decide_deferral(table, rel);
@@ -186,8 +185,8 @@ hm_table_get(Relation rel)
 		MemoryContextSetParent(entry->table->context, TopTransactionContext);
 	}
 	entry->table = NULL;
-	entry->valid = true; /* unless an invalidation comes while it is being built */
-	cache_has_invalid = true;
+	entry->valid = true;	  /* unless an invalidation comes while it is being built */
+	cache_has_invalid = true; /* so that the entry is removed if the build fails */
 
 	table = build_table(rel);
 	if (entry->table != NULL) /* something that the build ran has read the table */

@@ -30,7 +30,7 @@ typedef struct HmCounters
 extern void hm_count_received(Oid relid, int64 count);
 extern void hm_count_work(Oid relid, HmWork work, int64 count);
 
-/* For records that are now no longer pending. */
+/* Count what became of records that are no longer pending. */
 extern void hm_count_verdicts(Oid relid, const HmTally *tally);
 
 /*
@@ -45,10 +45,12 @@ extern void hm_count_sorted_rows(Oid relid, int64 count);
 /* Take rows off the n_live_tup that the ANALYZE or VACUUM under way reports. */
 extern void hm_discount_live_rows(Relation rel, double rows);
 
-/* Add a table's published counts to 'sum'.  False if there is no memory to count it in. */
+/*
+ * Add a table's published counts to 'sum'.  False if shared memory has no room to count the table.
+ */
 extern bool hm_counters_read(Oid relid, HmCounters *sum);
 
-/* At once, whatever becomes of the transaction. */
+/* Zero a table's published counts at once, whatever becomes of the transaction. */
 extern void hm_counters_reset(Oid relid);
 
 /* The current subtransaction drops a relation, which need not be a hudimerge table. */

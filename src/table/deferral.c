@@ -62,7 +62,10 @@ makes_new_values(const HmRule *rule, AttrNumber attnum)
 										  rule->column_merge[attnum - 1] == HM_COLUMN_UNION);
 }
 
-/* Columns with the same number always come from one record. */
+/*
+ * A number for where a merged row gets this column from.  Columns with the same number always come
+ * from one record.
+ */
 static int
 source_of(const HmRule *rule, AttrNumber attnum)
 {

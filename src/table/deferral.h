@@ -9,14 +9,15 @@
 #ifndef HM_DEFERRAL_H
 #define HM_DEFERRAL_H
 
-#include "executor/tuptable.h"
-
 #include "table/table.h"
 
 /* False under the catalog of release 1.0, whose tables have nothing that names their layout. */
 extern bool hm_extension_is_updated(void);
 
-/* Sets the table's fields from merges_on_write_because to indexes_run_user_code. */
+/*
+ * Decide whether the table defers and whether its base is sorted, and set its fields from
+ * merges_on_write_because to indexes_run_user_code.  The caller acts as the table's owner.
+ */
 extern void hm_decide_deferral(HmTable *table, Relation rel);
 
 #endif

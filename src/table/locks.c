@@ -40,7 +40,9 @@ typedef enum TableLock
 	LOCK_PREPARED /* others only test it */
 } TableLock;
 
-/* Tables that share a counter only take each other's visits for their own. */
+/*
+ * Tables may share a counter.  A visit to one then looks like a visit to the other, which is safe.
+ */
 #define VISIT_COUNTERS 4096
 
 static LOCKTAG
@@ -82,7 +84,10 @@ visit_counter(Oid relid)
 							: NULL;
 }
 
-/* A session that cannot count waits for those who would miss its visit. */
+/*
+ * Count a visit: see hm_read_visits().  A session without the shared counters cannot, so it waits
+ * for the transactions that rely on the count to end.
+ */
 static void
 count_visit(Oid relid)
 {

@@ -25,7 +25,7 @@ extern void hm_gate_enter_row_mode(Oid relid, bool committing);
 /* Is this transaction in row mode?  Unlike its HmTableXact, this is exact after a rollback. */
 extern bool hm_gate_is_ours(Oid relid);
 
-/* Is another transaction in row mode?  The caller is. */
+/* Is another transaction in row mode?  The caller must be in row mode itself. */
 extern bool hm_gate_has_other_holder(Oid relid);
 
 /* Is another transaction in row mode that may stay there for long? */
@@ -37,8 +37,8 @@ extern void hm_gate_leave_append_mode(Oid relid);
 extern bool hm_gate_is_wanted(Oid relid); /* by someone, while we hold append mode */
 
 /*
- * The exception: queue for a moment, which gets it between short transactions that overlap.  Raises
- * ERRCODE_LOCK_NOT_AVAILABLE if that is not enough.
+ * The exception: queue for append mode for a moment.  Trying alone would never succeed while short
+ * transactions in row mode overlap.  Raises ERRCODE_LOCK_NOT_AVAILABLE if the moment is not enough.
  */
 extern void hm_gate_await_append_mode(Oid relid);
 
@@ -78,9 +78,10 @@ extern bool hm_hold_off_compaction(Oid relid);
 extern void hm_allow_compaction(Oid relid);
 
 /*
- * Whoever has taken row mode or the compaction lock counts a visit to the table before it does
- * anything else.  So if nobody else held either after the count was read, nobody has been at work
- * for as long as it stays the same.  Returns false if this session cannot read it.
+ * Read the table's count of visits, a shared counter that everyone increments right after taking
+ * row mode or the compaction lock.  If nobody else held either after the count was read, then
+ * nobody has been at work on the table for as long as it stays the same.  Returns false if this
+ * session has no shared memory to read it from.
  */
 extern bool hm_read_visits(Oid relid, uint64 *visits);
 

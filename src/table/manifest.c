@@ -142,7 +142,7 @@ compare_first_keys(const void *a, const void *b, void *key)
 	return hm_key_compare(key, (*(HmRun *const *) a)->first_key, (*(HmRun *const *) b)->first_key);
 }
 
-/* Tell the delta's runs from the bottom ones. */
+/* Divide the runs into the delta's, in order of id, and the bottom ones, in key order. */
 static void
 sort_out_runs(CachedManifest *cached)
 {

@@ -38,7 +38,7 @@ typedef struct HmManifest
 	int64 folded_entries;
 
 	HmLooseState loose;
-	int lookups;
+	int lookups;	/* of keys, while that is unknown: see read/reader.c */
 	int keys_noted; /* see read/serializable.c */
 
 	/* For overlay.c, in a child of 'context' */
@@ -61,7 +61,10 @@ extern void hm_manifest_release(HmManifestPin *pin);
 /* The place of a run among those of the delta, or -1 */
 extern int hm_manifest_find(const HmManifest *manifest, int64 id);
 
-/* Call before asking for much working memory, some of which overlays that nobody uses may hold. */
+/*
+ * Free the overlays that nobody is using, if reads hold much of work_mem.  Call it before asking
+ * for a lot of that.
+ */
 extern void hm_manifests_make_room(void);
 
 /* This transaction is changing the table in command 'cid'; 'directory' if that includes runs. */
@@ -96,7 +99,7 @@ hm_manifest_run(const HmManifest *manifest, int number)
 									  : manifest->runs[number - manifest->nbottom];
 }
 
-/* Those of the delta */
+/* The entries in the runs of the delta, without the bottom ones */
 static inline int64
 hm_manifest_entries_in_runs(const HmManifest *manifest)
 {

@@ -18,8 +18,10 @@ extern HmRecordCheck *hm_record_check_create(HmTable *table);
  */
 extern bool hm_record_can_wait(HmRecordCheck *check, HeapTuple record);
 
-/* The most that a value of 'size' raw bytes, and a header, can take up in a base row after TOAST */
+/* The most that a value of 'size' raw bytes can take up in a base row, once that is toasted */
 extern Size hm_stored_bytes(Form_pg_attribute column, Size size);
+
+/* The most that a base row's header can take up */
 extern Size hm_header_bytes(TupleDesc desc);
 
 #endif

@@ -16,7 +16,7 @@
 /* What the planner last found */
 typedef struct HmEstimates
 {
-	/* It cannot count many loose entries for every query. */
+	/* Counting many loose entries is too slow to do for every query, so the count is kept. */
 	double pending;
 	TimestampTz oldest;
 	TimestampTz counted_at;
@@ -35,7 +35,7 @@ typedef struct HmTable
 	Oid relid;
 	MemoryContext context;
 
-	/* A table without a key is a plain heap, and has nothing below. */
+	/* A table without a key is a plain heap, and none of the other fields is set. */
 	Oid key_index; /* to search by; see key_index.h before writing to it */
 	int2vector *key_index_columns;
 	List *dying_indexes; /* OIDs */
@@ -53,20 +53,20 @@ typedef struct HmTable
 
 	/* Why records cannot wait in the delta; NULL if they can.  See deferral.h. */
 	const char *merges_on_write_because;
-	bool record_at_a_time;		   /* ... nor even in a batch */
-	const char *heap_base_because; /* though the rule asks for a sorted one; or NULL */
+	bool record_at_a_time;		   /* they cannot wait in a batch either */
+	const char *heap_base_because; /* why it is not sorted, as its rule asks; or NULL */
 	Oid identity_index;			   /* unique, and yet the table defers: see write/identity.h */
 	AttrNumber identity_column;
 	bool groups_take_blanks; /* no constraint covers a column that is in a group */
-	List *index_checks;
+	List *index_checks;		 /* an IndexInfo for each index, for record_check.c */
 	bool indexes_run_user_code;
 
-	List *manifests;  /* see manifest.h */
-	int64 slice_keys; /* see compact.c */
-	TimestampTz hurried_at;
-	bool mostly_adds;  /* the last sweep found few of its keys in the base */
-	bool merged_last;  /* see backlog.c */
-	int times_put_off; /* see holdup.c */
+	List *manifests;		/* see manifest.h */
+	int64 slice_keys;		/* see compact.c */
+	TimestampTz hurried_at; /* see hm_table_hurry() */
+	bool mostly_adds;		/* the last sweep found few of its keys in the base */
+	bool merged_last;		/* see backlog.c */
+	int times_put_off;		/* see holdup.c */
 
 	HmEstimates estimates;
 } HmTable;
@@ -123,6 +123,7 @@ hm_table_keeps_history(const HmTable *table)
 	return hm_table_has_key(table) && table->rule->history_retention != NULL;
 }
 
+/* The table has something pending: see that a worker will look at it in time. */
 static inline void
 hm_table_wants_compactor(const HmTable *table)
 {
@@ -141,7 +142,10 @@ hm_table_wake_compactor(const HmTable *table)
 		hm_compactor_wanted_hook(table->relid, true);
 }
 
-/* Someone may be kept waiting by a long step of compaction in this backend. */
+/*
+ * Note that a long step of compaction in this backend may keep someone waiting.  compact.c then
+ * takes short steps for a while.
+ */
 static inline void
 hm_table_hurry(HmTable *table)
 {

@@ -108,7 +108,7 @@ void
 hm_xact_flush_to_read(Oid relid, CommandId curcid)
 {
 	/*
-	 * The commit reads the table too, but stores the last batches only once it has their instant.
+	 * The commit reads the table too, but must not store the last batches before it has an instant.
 	 */
 	if (hm_current_xact != NULL && !hm_current_xact->committing)
 		flush_before(relid, curcid);

@@ -33,7 +33,9 @@ typedef struct HmRowInHand
 	/* The index whose exclusion check of a record is to be skipped, as the fold has made it */
 	Relation checked_index;
 
-	/* ON CONFLICT is inserting a global key that has a row, which is an error unless it backs out
+	/*
+	 * ON CONFLICT is inserting a global key that already has a row.  That is an error, unless the
+	 * speculative insertion is then taken back.
 	 */
 	bool repeats_key;
 } HmRowInHand;
@@ -51,7 +53,7 @@ typedef struct HmTableXact
 {
 	Oid relid;
 	bool row_mode;		  /* it holds the table's gate in row mode */
-	bool nothing_pending; /* nor is any key locked; this cannot change while in row mode */
+	bool nothing_pending; /* and no key is locked; that holds while in row mode */
 	bool compacted;		  /* it has taken records out of the delta that others still see */
 
 	bool carried_forward; /* one of its rounds has left records pending, at its watermark */
@@ -112,7 +114,7 @@ typedef struct HmXact
 	HmTableXact *last_table;
 	struct HmStatement *statement; /* statement/statement.c: the innermost that writes */
 
-	int64 next_step;
+	int64 next_step;   /* see hm_take_steps() */
 	bool committing;   /* it is too late for a new record to be appended */
 	bool has_activity; /* some table has a note for its history log */
 	bool has_instant;  /* the commit has drawn it, and written the history log */

@@ -21,7 +21,7 @@
 
 #define MAX_SLEEP_AT_ONCE_US 100000
 
-static int sharers = 0;			/* of the cost limit; 0 while nothing is counted */
+static int sharers = 0;			/* workers that share the cost limit; 0 while nothing is counted */
 static int64 sleep_left_us = 0; /* how much longer the step may sleep */
 
 static double

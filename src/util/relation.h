@@ -15,7 +15,7 @@ extern Relation hm_open_named_relation(Oid relid, LOCKMODE lock);
 extern char *hm_relation_in_sql(Relation rel);
 
 /*
- * Does this backend hold the relation's lock in exactly this mode? A stronger one does not count.
+ * Does this backend hold the relation's lock in exactly this mode?  A stronger one does not count.
  */
 extern bool hm_holds_relation_lock(Oid relid, LOCKMODE lock);
 

@@ -11,6 +11,8 @@ typedef struct HmSpillFile HmSpillFile;
 
 /* The file is closed and removed when 'context' is reset or deleted. */
 extern HmSpillFile *hm_spill_file_create(MemoryContext context);
+
+/* Any offset may be written, which can leave a hole. */
 extern void hm_spill_file_write(HmSpillFile *file, void *data, int size, off_t offset);
 
 /* What was never written reads as zeroes.  A read that straddles the file's end is an error. */
