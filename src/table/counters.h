@@ -45,9 +45,7 @@ extern void hm_count_sorted_rows(Oid relid, int64 count);
 /* Take rows off the n_live_tup that the ANALYZE or VACUUM under way reports. */
 extern void hm_discount_live_rows(Relation rel, double rows);
 
-/*
- * Add a table's published counts to 'sum'.  False if shared memory has no room to count the table.
- */
+/* Add a table's published counts to 'sum'.  False if shared memory has no room for the table. */
 extern bool hm_counters_read(Oid relid, HmCounters *sum);
 
 /* Zero a table's published counts at once, whatever becomes of the transaction. */

@@ -11,14 +11,13 @@
 
 #include "compat.h"
 
-/* Widen an id that is less than 2^32 transactions old.  The result is invalid unless it is normal.
- */
+/* Add the epoch to an id that is less than 2^32 transactions old.  Special ids become invalid. */
 extern FullTransactionId hm_full_xid(TransactionId xid);
 
 /* The top-level transaction's 64-bit id, which is assigned if it has none yet. */
 extern int64 hm_own_full_xid(void);
 
-/* Is this the top-level transaction's 64-bit id?  None is assigned. */
+/* Is this the top-level transaction's 64-bit id?  It assigns none. */
 extern bool hm_is_own_xid(int64 xid);
 
 /*
