@@ -19,7 +19,6 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
-#include "table/record_check.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -30,6 +29,7 @@
 #include "rule/columns.h"
 #include "table/deferral.h"
 #include "table/key_index.h"
+#include "table/record_check.h"
 
 #define COLUMN_BIT(attnum) ((attnum) -FirstLowInvalidHeapAttributeNumber)
 
@@ -291,17 +291,43 @@ is_published(Relation rel)
 		   publication.pubactions.pubdelete;
 }
 
+/*
+ * For each CHECK constraint, and each NOT NULL on a virtual generated column, the stored columns
+ * that it reads, as a Bitmapset.  The rule's own constraint simplifies to true, and so reads none.
+ */
+static List *
+inputs_of_checks(Relation rel)
+{
+	TupleDesc desc = RelationGetDescr(rel);
+	List *inputs = NIL;
+
+	for (int i = 0; desc->constr != NULL && i < desc->constr->num_check; i++)
+	{
+		Node *check = eval_const_expressions(NULL, stringToNode(desc->constr->check[i].ccbin));
+
+#if PG_VERSION_NUM >= 180000
+		check = expand_generated_columns_in_expr(check, rel, 1);
+#endif
+		inputs = lappend(inputs, columns_of(check));
+	}
+#if PG_VERSION_NUM >= 180000
+	for (int i = 0; i < desc->natts; i++)
+		if (TupleDescAttr(desc, i)->attgenerated == ATTRIBUTE_GENERATED_VIRTUAL &&
+			TupleDescAttr(desc, i)->attnotnull)
+			inputs = lappend(inputs, columns_of(build_column_default(rel, i + 1)));
+#endif
+	return inputs;
+}
+
 /* Is no constraint concerned with the values in a column group? */
 static bool
 groups_are_unconstrained(const HmRule *rule, Relation rel)
 {
-	TupleConstr *constraints = RelationGetDescr(rel)->constr;
 	Bitmapset *covered = NULL;
 	ListCell *cell;
 
-	for (int i = 0; constraints != NULL && i < constraints->num_check; i++)
-		covered = bms_join(covered, columns_of(eval_const_expressions(
-										NULL, stringToNode(constraints->check[i].ccbin))));
+	foreach (cell, inputs_of_checks(rel))
+		covered = bms_join(covered, lfirst(cell));
 	foreach (cell, RelationGetFKeyList(rel))
 		for (int i = 0; i < ((ForeignKeyCacheInfo *) lfirst(cell))->nkeys; i++)
 			covered = bms_add_member(covered,
@@ -327,8 +353,8 @@ static void
 consider_columns(HmTable *table, Relation rel)
 {
 	const HmRule *rule = table->rule;
-	TupleConstr *constraints = RelationGetDescr(rel)->constr;
 	Size widest = hm_header_bytes(rule->desc);
+	ListCell *cell;
 
 	for (AttrNumber attnum = 1; attnum <= rule->desc->natts; attnum++)
 	{
@@ -358,10 +384,8 @@ consider_columns(HmTable *table, Relation rel)
 	if (widest > MaxHeapTupleSize)
 		require(table, false, "a merged row can be too wide for a page");
 
-	/* The rule's own constraint simplifies to true, and so mentions no column. */
-	for (int i = 0; constraints != NULL && i < constraints->num_check; i++)
-		if (merging_can_mix(rule, columns_of(eval_const_expressions(
-									  NULL, stringToNode(constraints->check[i].ccbin)))))
+	foreach (cell, inputs_of_checks(rel))
+		if (merging_can_mix(rule, lfirst(cell)))
 			require(table, false, "a constraint covers columns that merging combines");
 }
 

@@ -85,3 +85,18 @@ def test_virtual_columns_are_computed_for_functions_and_policies(since):
     assert db.rows("SELECT k FROM hudimerge.read_optimized(NULL::t)") == [(1,)]
     with pytest.raises(psycopg.errors.InsufficientPrivilege):
         db.run("INSERT INTO t VALUES (2, 3)")
+
+
+@pytest.mark.parametrize("column, error", [
+    ("GENERATED ALWAYS AS (a + b) VIRTUAL CHECK (g < 10)", psycopg.errors.CheckViolation),
+    ("GENERATED ALWAYS AS (nullif(coalesce(a, 0) + coalesce(b, 0), 12)) VIRTUAL NOT NULL",
+     psycopg.errors.NotNullViolation),
+], ids=["check", "not null"])
+def test_merged_row_obeys_the_constraints_of_a_virtual_column(since, column, error):
+    db = since(18)
+    db.run(f"""CREATE TABLE t (k int PRIMARY KEY, a int, b int, g int {column})
+               USING hudimerge WITH (partial_update = ignore_nulls);
+               INSERT INTO t VALUES (1, 6, NULL)""")
+    with pytest.raises(error):
+        db.run("INSERT INTO t VALUES (1, NULL, 6)")
+        db.run("SELECT * FROM t")
