@@ -8,7 +8,6 @@
 #include "access/sysattr.h"
 #include "access/table.h"
 #include "catalog/index.h"
-#include "catalog/namespace.h"
 #include "catalog/partition.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_opfamily.h"
@@ -27,6 +26,7 @@
 
 #include "compat.h"
 #include "rule/columns.h"
+#include "storage/side_table.h"
 #include "table/deferral.h"
 #include "table/key_index.h"
 #include "table/record_check.h"
@@ -389,12 +389,11 @@ consider_columns(HmTable *table, Relation rel)
 			require(table, false, "a constraint covers columns that merging combines");
 }
 
+/* The update that added the layouts also added the floors. */
 bool
 hm_extension_is_updated(void)
 {
-	return SearchSysCacheExists3(PROCNAMEARGSNSP, CStringGetDatum("table_layout"),
-								 PointerGetDatum(buildoidvector((Oid[]){REGCLASSOID}, 1)),
-								 ObjectIdGetDatum(get_namespace_oid("hudimerge", true)));
+	return hm_side_exists(HM_FLOORS);
 }
 
 void
