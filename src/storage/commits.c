@@ -338,8 +338,7 @@ hm_commits_restore_commit(const HmStore *store, int64 xid)
 	bool found;
 
 	hm_side_scan(&scan, HM_COMMITS, SnapshotSelf, 3, (int64[]){store->id, ACTION_WRITE, xid});
-	found = hm_side_next(&scan);
-	hm_side_end(&scan);
+	found = hm_side_any(&scan);
 	if (!found)
 		add_row(store, ACTION_WRITE, xid, xid, 0, false, NULL);
 	return !found;

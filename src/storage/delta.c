@@ -187,12 +187,9 @@ bool
 hm_delta_has_rows(int64 store_id, Snapshot snapshot)
 {
 	HmSideScan scan;
-	bool found;
 
 	hm_side_scan(&scan, HM_DELTA, snapshot, 1, &store_id);
-	found = hm_side_next(&scan);
-	hm_side_end(&scan);
-	return found;
+	return hm_side_any(&scan);
 }
 
 bool

@@ -432,12 +432,9 @@ static bool
 has_rows(const HmStore *store, int64 epoch, bool loose)
 {
 	HmSideScan scan;
-	bool found;
 
 	scan_epoch(&scan, store, epoch, loose);
-	found = hm_side_next(&scan);
-	hm_side_end(&scan);
-	return found;
+	return hm_side_any(&scan);
 }
 
 /*

@@ -154,12 +154,9 @@ static bool
 has_tag(const Reading *reading, int64 tag)
 {
 	HmSideScan scan;
-	bool found;
 
 	hm_side_scan(&scan, HM_HISTORY, reading->snapshot, 2, (int64[]){reading->store->relid, tag});
-	found = hm_side_next(&scan);
-	hm_side_end(&scan);
-	return found;
+	return hm_side_any(&scan);
 }
 
 /* Read the blocks with that tag of each commit in the range, and of this transaction if it is. */

@@ -176,12 +176,9 @@ bool
 hm_history_has_blocks_until(Oid relid, HmInstant until, Snapshot snapshot)
 {
 	HmSideScan scan;
-	bool found;
 
 	scan_instants(&scan, relid, HM_INSTANT_NONE, until, snapshot);
-	found = hm_side_next(&scan);
-	hm_side_end(&scan);
-	return found;
+	return hm_side_any(&scan);
 }
 
 void

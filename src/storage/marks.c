@@ -59,12 +59,9 @@ bool
 hm_marks_exist(Oid relid, bool logged, Snapshot snapshot)
 {
 	HmSideScan scan;
-	bool found;
 
 	hm_side_scan(&scan, side_table_for(logged), snapshot, 1, (int64[]){relid});
-	found = hm_side_next(&scan);
-	hm_side_end(&scan);
-	return found;
+	return hm_side_any(&scan);
 }
 
 void

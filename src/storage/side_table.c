@@ -410,6 +410,15 @@ hm_side_end(HmSideScan *scan)
 	table_close(scan->rel, NoLock);
 }
 
+bool
+hm_side_any(HmSideScan *scan)
+{
+	bool found = hm_side_next(scan);
+
+	hm_side_end(scan);
+	return found;
+}
+
 Oid
 hm_side_owner(HmSideTable side_table, const Datum *values)
 {

@@ -114,6 +114,9 @@ extern bool hm_side_next(HmSideScan *scan);
 extern bool hm_side_previous(HmSideScan *scan);
 extern void hm_side_end(HmSideScan *scan);
 
+/* End a scan, and return whether it had another row. */
+extern bool hm_side_any(HmSideScan *scan);
+
 /*
  * The current row's payload, which is its last column.  Generations, commits and the history log
  * have none.

@@ -62,12 +62,9 @@ static bool
 was_used(int64 id)
 {
 	HmSideScan scan;
-	bool found;
 
 	hm_side_scan(&scan, HM_DELTA, SnapshotAny, 1, &id);
-	found = hm_side_next(&scan);
-	hm_side_end(&scan);
-	return found;
+	return hm_side_any(&scan);
 }
 
 void
