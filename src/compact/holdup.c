@@ -2,8 +2,8 @@
  * holdup.c
  *	  Rounds and prepared transactions.
  *
- * Going past one is dear: the round cannot work in slices, and has to carry forward the records of
- * the keys that it holds.  Most end within milliseconds, so the background waits for that.
+ * Going past one is costly: the round cannot work in slices, and has to carry forward the records
+ *of the keys that it holds.  Most end within milliseconds, so the background waits for that.
  */
 #include "postgres.h"
 
@@ -52,26 +52,31 @@ hm_holdup_end(const HmHoldup *holdup, const HmStore *store)
 							: NULL);
 }
 
-/* Is a transaction below the watermark still prepared, and not yet taken for abandoned? */
-static bool
-has_recent_holder(const HmTable *table, HmInstant before)
+bool
+hm_any_prepared(const HmTable *table, HmPreparedTest test, const void *arg)
 {
-	Snapshot snapshot = hm_latest_snapshot();
-	List *prepared = hm_commits_prepared(table->store, snapshot);
 	bool found = false;
+	Snapshot snapshot;
+	List *prepared;
 	ListCell *cell;
 
+	if (!hm_others_are_prepared(table->relid))
+		return false;
+	snapshot = hm_latest_snapshot();
+	prepared = hm_commits_prepared(table->store, snapshot);
 	foreach (cell, prepared)
-	{
-		const HmPrepared *xact = lfirst(cell);
-
-		found |=
-			!xact->has_folded && xact->instant < before &&
-			!TimestampDifferenceExceeds(xact->at, GetCurrentTimestamp(), hm_prepared_patience_ms);
-	}
+		found |= test(lfirst(cell), arg);
 	list_free_deep(prepared);
 	UnregisterSnapshot(snapshot);
 	return found;
+}
+
+/* Has it pending records below the watermark, and is it not yet taken for abandoned? */
+static bool
+is_worth_waiting_for(const HmPrepared *xact, const void *watermark)
+{
+	return !xact->has_folded && xact->instant < *(const HmInstant *) watermark &&
+		   !TimestampDifferenceExceeds(xact->at, GetCurrentTimestamp(), hm_prepared_patience_ms);
 }
 
 bool
@@ -79,8 +84,8 @@ hm_outwait_prepared(HmTable *table, HmInstant before)
 {
 	TimestampTz began = GetCurrentTimestamp();
 
-	while (table->times_put_off < MAX_TIMES_PUT_OFF && hm_others_are_prepared(table->relid) &&
-		   has_recent_holder(table, before))
+	while (table->times_put_off < MAX_TIMES_PUT_OFF &&
+		   hm_any_prepared(table, is_worth_waiting_for, &before))
 	{
 		if (TimestampDifferenceExceeds(began, GetCurrentTimestamp(),
 									   FIRST_WAIT_MS << table->times_put_off))

@@ -26,6 +26,10 @@ extern bool hm_is_held_up(HmHoldup *holdup, const HmReader *reader, const Datum 
 /* Store what the round has left, in place of what the last one did. */
 extern void hm_holdup_end(const HmHoldup *holdup, const HmStore *store);
 
+/* Does another transaction that is now prepared, with records for the table, pass the test? */
+typedef bool (*HmPreparedTest)(const HmPrepared *xact, const void *arg);
+extern bool hm_any_prepared(const HmTable *table, HmPreparedTest test, const void *arg);
+
 /*
  * Give the transactions that were prepared below a watermark a moment to end.  Returns false if the
  * round had better be put off, as one that has not may well do so soon.

@@ -23,6 +23,7 @@
 #include "utils/wait_event.h"
 
 #include "compact/backlog.h"
+#include "compact/holdup.h"
 #include "compact/rebuild.h"
 #include "hooks/commit.h"
 #include "read/cursor.h"
@@ -165,29 +166,12 @@ try_gates(List *participants)
 	return NULL;
 }
 
-/* Is the gate held by a prepared transaction whose second phase is slow to come? */
+/* Does this prepared transaction hold the gate, and is its second phase slow to come? */
 static bool
-has_lingering_holder(Relation rel)
+lingers_in_row_mode(const HmPrepared *xact, const void *unused)
 {
-	bool found = false;
-	Snapshot snapshot;
-	List *prepared;
-	ListCell *cell;
-
-	if (!hm_others_are_prepared(RelationGetRelid(rel)))
-		return false;
-	snapshot = hm_latest_snapshot();
-	prepared = hm_commits_prepared(hm_table_get(rel)->store, snapshot);
-	foreach (cell, prepared)
-	{
-		const HmPrepared *xact = lfirst(cell);
-
-		found |= xact->has_folded &&
-				 TimestampDifferenceExceeds(xact->at, GetCurrentTimestamp(), SECOND_PHASE_MS);
-	}
-	list_free_deep(prepared);
-	UnregisterSnapshot(snapshot);
-	return found;
+	return xact->has_folded &&
+		   TimestampDifferenceExceeds(xact->at, GetCurrentTimestamp(), SECOND_PHASE_MS);
 }
 
 /*
@@ -201,7 +185,7 @@ patience_us(const Participant *participant)
 	const HmTableXact *table_xact = participant->table_xact;
 
 	if (table_xact->row_mode || hm_gate_has_open_holder(table_xact->relid) ||
-		has_lingering_holder(participant->rel))
+		hm_any_prepared(hm_table_get(participant->rel), lingers_in_row_mode, NULL))
 		return Min((table_xact->nrecords - 1) * PATIENCE_PER_RECORD_US, MAX_PATIENCE_US);
 	return Min((int64) DeadlockTimeout * 1000, USECS_PER_SEC);
 }
