@@ -11,7 +11,7 @@
 #include "compact/compact.h"
 #include "compact/expire.h"
 #include "compact/progress.h"
-#include "compact/round.h"
+#include "compact/round_work.h"
 #include "compact/shrink.h"
 #include "table/cache.h"
 #include "table/locks.h"
