@@ -166,7 +166,7 @@ hm_put_marks_back(Relation rel, HmSavedMarks *saved, HmConvertMarks convert, voi
 	HmTable *table = hm_table_get(rel);
 	MemoryContext per_key;
 
-	if (saved == NULL || !hm_table_has_key(table))
+	if (!hm_table_has_key(table))
 		return;
 	per_key = AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
 	for (int64 i = 0; i < hm_row_store_count(saved->payloads); i++)
@@ -180,7 +180,7 @@ hm_put_marks_back(Relation rel, HmSavedMarks *saved, HmConvertMarks convert, voi
 		CHECK_FOR_INTERRUPTS();
 		hm_row_store_get(saved->payloads, i, &bytes);
 		marks = hm_marks_decode(saved->table->store, PointerGetDatum(bytes.t_data), &key_tuple);
-		if (convert == NULL || convert(&key_tuple, &marks, arg))
+		if (convert(&key_tuple, &marks, arg))
 		{
 			hm_key_extract(table->key, key_tuple, key);
 			hm_marks_set(table->store, key, marks, GetCurrentCommandId(true));

@@ -101,17 +101,15 @@ disown_not_null(HmSetting *set_by_us, const AlterTableStmt *stmt, TupleDesc desc
 static void
 refuse_dropped_not_null(const HmOldTable *old, TupleDesc desc)
 {
-	Relation rel = relation_open(old->relid, NoLock);
-	const HmRule *rule = hm_rule_of_table(rel);
+	const HmRule *rule = hm_read_rule(old->relid);
 
 	for (AttrNumber attnum = 1; attnum <= old->rule->desc->natts; attnum++)
 		if (hm_rule_needs_not_null(rule, attnum) && !TupleDescAttr(desc, attnum - 1)->attnotnull &&
 			TupleDescAttr(old->rule->desc, attnum - 1)->attnotnull)
 			ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
 					errmsg("ordering column \"%s\" of table \"%s\" must stay NOT NULL",
-						   hm_column_name(desc, attnum), RelationGetRelationName(rel)),
+						   hm_column_name(desc, attnum), get_rel_name(old->relid)),
 					errhint("Set null_ordering = 'lowest' to allow NULL in it."));
-	relation_close(rel, NoLock);
 }
 
 /*

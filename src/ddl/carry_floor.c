@@ -6,14 +6,10 @@
  */
 #include "postgres.h"
 
-#include "access/relation.h"
 #include "catalog/namespace.h"
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
-#include "parser/parse_coerce.h"
-#include "parser/parse_collate.h"
 #include "parser/parse_expr.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -91,15 +87,7 @@ convert(Conversion *conversion, int i, const ColumnDef *definition, Form_pg_attr
 							   EXPR_KIND_ALTER_COL_TRANSFORM);
 	if (contain_volatile_functions(source))
 		cannot_convert(conversion, "It is volatile.");
-	source =
-		coerce_to_target_type(pstate, source, exprType(source), column->atttypid, column->atttypmod,
-							  COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
-
-	/* The rows were converted by this same cast. */
-	if (source == NULL)
-		elog(ERROR, "no cast for column \"%s\"", conversion->column);
-	assign_expr_collations(pstate, source);
-	value = ExecEvalExprSwitchContext(ExecPrepareExpr((Expr *) source, estate),
+	value = ExecEvalExprSwitchContext(hm_prepare_retyping(source, column, estate),
 									  GetPerTupleExprContext(estate), &isnull);
 	if (isnull)
 		cannot_convert(conversion, "It gives NULL.");
@@ -153,16 +141,6 @@ store_converted(const HmRule *old_rule, const HmRule *rule, const AlterTableStmt
 	FreeExecutorState(estate);
 }
 
-static const HmRule *
-rule_of(Oid relid)
-{
-	Relation rel = relation_open(relid, NoLock);
-	const HmRule *rule = hm_rule_of_table(rel);
-
-	relation_close(rel, NoLock);
-	return rule;
-}
-
 void
 hm_floor_after_alter(const HmRule *old_rule, const AlterTableStmt *stmt)
 {
@@ -180,7 +158,7 @@ hm_floor_after_alter(const HmRule *old_rule, const AlterTableStmt *stmt)
 		hm_floor_forget(relid);
 		return;
 	}
-	rule = rule_of(relid);
+	rule = hm_read_rule(relid);
 	reason = reason_to_drop(old_rule, rule, stmt);
 	must_move = hm_floor_get(relid, !logged, SnapshotSelf, &floor);
 	if (!must_move && reason == NULL && !alters_ordering(old_rule, stmt, AT_AlterColumnType))
@@ -217,5 +195,5 @@ hm_floor_after_detach(const AlterTableStmt *stmt)
 	/* The lock shows that the name still means the table that was detached. */
 	if (hm_has_rule(parent) && hm_has_rule(child) &&
 		hm_holds_relation_lock(child, AccessExclusiveLock))
-		hm_keep_floor_of(rule_of(child), parent);
+		hm_keep_floor_of(hm_read_rule(child), parent);
 }

@@ -144,20 +144,19 @@ hm_save_marks_for_alter(const HmRule *rule, const AlterTableStmt *stmt)
 	return carried;
 }
 
-/* Compile the expression that gives a column's new value from the old row. */
-static void
-prepare_conversion(Retyping *retyping, Form_pg_attribute column, EState *estate)
+ExprState *
+hm_prepare_retyping(Node *source, Form_pg_attribute column, EState *estate)
 {
 	ParseState *pstate = make_parsestate(NULL);
-	Node *cast = coerce_to_target_type(pstate, retyping->source, exprType(retyping->source),
-									   column->atttypid, column->atttypmod, COERCION_ASSIGNMENT,
-									   COERCE_IMPLICIT_CAST, -1);
+	Node *cast =
+		coerce_to_target_type(pstate, source, exprType(source), column->atttypid, column->atttypmod,
+							  COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
 
 	/* The rows were converted by this same cast. */
 	if (cast == NULL)
 		elog(ERROR, "no cast for column \"%s\"", NameStr(column->attname));
 	assign_expr_collations(pstate, cast);
-	retyping->convert = ExecPrepareExpr((Expr *) cast, estate);
+	return ExecPrepareExpr((Expr *) cast, estate);
 }
 
 /* Raise an error if the column's USING expression is volatile or reads a column not in 'known'. */
@@ -329,12 +328,6 @@ hm_same_ordering(const HmRule *a, const HmRule *b)
 	return true;
 }
 
-static bool
-discard_marks(HeapTuple *key, List **marks, void *arg)
-{
-	return false;
-}
-
 static void
 name_marks_in_error(void *arg)
 {
@@ -361,7 +354,8 @@ put_back_converted(HmCarriedMarks *carried, Relation rel)
 	{
 		if (carried->retypings[i].source == NULL)
 			continue;
-		prepare_conversion(&carried->retypings[i], TupleDescAttr(carried->rule->desc, i), estate);
+		carried->retypings[i].convert = hm_prepare_retyping(
+			carried->retypings[i].source, TupleDescAttr(carried->rule->desc, i), estate);
 		moves_marks |= bms_is_member(MEMBER(i + 1), carried->key) ||
 					   bms_is_member(MEMBER(i + 1), carried->ordering);
 	}
@@ -405,13 +399,10 @@ hm_restore_marks_after_alter(HmCarriedMarks *carried)
 	if (changed == NULL)
 		put_back_converted(carried, rel);
 	else
-	{
-		hm_put_marks_back(rel, carried->saved, discard_marks, NULL);
 		ereport(NOTICE,
 				errmsg("dropping the tombstones and column versions of table \"%s\"",
 					   RelationGetRelationName(rel)),
 				errdetail("%s", changed));
-	}
 	relation_close(rel, NoLock);
 	CommandCounterIncrement();
 }

@@ -5,6 +5,7 @@
 #ifndef HM_DDL_CARRY_MARKS_H
 #define HM_DDL_CARRY_MARKS_H
 
+#include "nodes/execnodes.h"
 #include "nodes/parsenodes.h"
 
 #include "rule/rule.h"
@@ -24,6 +25,9 @@ extern HmCarriedMarks *hm_save_marks_for_alter(const HmRule *rule, const AlterTa
  * be applied to them, joins two keys, or makes a row older than its marks.
  */
 extern void hm_restore_marks_after_alter(HmCarriedMarks *carried);
+
+/* Compile the cast of a USING expression, or of an old value, to a column's new type. */
+extern ExprState *hm_prepare_retyping(Node *source, Form_pg_attribute column, EState *estate);
 
 /* Do two rules of one table order by the same columns, in the same directions? */
 extern bool hm_same_ordering(const HmRule *a, const HmRule *b);

@@ -80,3 +80,12 @@ hm_current_ddl(void)
 {
 	return dlist_is_empty(&commands) ? NULL : &dlist_head_element(Command, link, &commands)->ddl;
 }
+
+void
+hm_ddl_note(HmDdl *ddl, List **list, Oid object)
+{
+	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(ddl));
+
+	*list = list_append_unique_oid(*list, object);
+	MemoryContextSwitchTo(caller);
+}

@@ -9,8 +9,7 @@
 
 /*
  * A command between ddl_command_start and ddl_command_end.  It and its lists live in the memory
- * context of the command's parse tree.  The event triggers make that context current; the object
- * access hook has to switch to it.
+ * context of the command's parse tree.  The event triggers make that context current.
  */
 typedef struct HmDdl
 {
@@ -50,5 +49,8 @@ extern HmDdl *hm_find_ddl(Node *statement);
 
 /* The innermost command under way, or NULL. */
 extern HmDdl *hm_current_ddl(void);
+
+/* Add an OID to one of the command's lists, unless it is there.  Any memory context will do. */
+extern void hm_ddl_note(HmDdl *ddl, List **list, Oid object);
 
 #endif

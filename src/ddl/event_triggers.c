@@ -114,9 +114,7 @@ command_end(Node *statement)
 	CommandCounterIncrement();
 }
 
-/*
- * table_rewrite: record the table in the current command.  The caller restores the memory context.
- */
+/* table_rewrite: record the table in the current command, and move its rows to the heap. */
 static void
 table_rewrite(void)
 {
@@ -125,8 +123,7 @@ table_rewrite(void)
 
 	if (ddl == NULL)
 		return;
-	MemoryContextSwitchTo(GetMemoryChunkContext(ddl));
-	ddl->rewritten = lappend_oid(ddl->rewritten, relid);
+	hm_ddl_note(ddl, &ddl->rewritten, relid);
 
 	/* The rewrite would keep the rows of a sorted table, but not the marks among them. */
 	hm_fold_tables(list_make1_oid(relid), HM_INTO_HEAP);

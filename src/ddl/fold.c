@@ -29,14 +29,10 @@ void
 hm_note_if_sorted(Relation rel)
 {
 	HmDdl *ddl = hm_current_ddl();
-	MemoryContext caller;
 
-	if (ddl == NULL || !hm_is_table(rel) || !RelationIsPermanent(rel) ||
-		!(hm_table_is_sorted(hm_table_get(rel)) || hm_space_bottom_rows(rel) > 0))
-		return;
-	caller = MemoryContextSwitchTo(GetMemoryChunkContext(ddl));
-	ddl->were_sorted = list_append_unique_oid(ddl->were_sorted, RelationGetRelid(rel));
-	MemoryContextSwitchTo(caller);
+	if (ddl != NULL && hm_is_table(rel) && RelationIsPermanent(rel) &&
+		(hm_table_is_sorted(hm_table_get(rel)) || hm_space_bottom_rows(rel) > 0))
+		hm_ddl_note(ddl, &ddl->were_sorted, RelationGetRelid(rel));
 }
 
 void

@@ -46,10 +46,8 @@ hm_follow_history_option(Relation rel, const HmRule *rule)
 static bool
 has_same_key(const HmRule *old_rule)
 {
-	Relation rel = relation_open(old_rule->relid, NoLock);
-	const HmRule *rule = hm_rule_of_table(rel);
+	const HmRule *rule = hm_read_rule(old_rule->relid);
 
-	relation_close(rel, NoLock);
 	for (int i = 0; i < old_rule->nkeys; i++)
 	{
 		Form_pg_attribute was = TupleDescAttr(old_rule->desc, old_rule->key[i] - 1);

@@ -139,17 +139,6 @@ convert_to_rule_of(Oid parent, Oid child, List *with_rule)
 						   get_rel_name(child), get_rel_name(parent)));
 }
 
-/* NULL if the table has none */
-static const HmRule *
-rule_of(Oid relid)
-{
-	Relation rel = relation_open(relid, NoLock);
-	const HmRule *rule = hm_has_rule(relid) ? hm_rule_of_table(rel) : NULL;
-
-	relation_close(rel, NoLock);
-	return rule;
-}
-
 static bool
 has_second_unique_index(Oid relid)
 {
@@ -181,7 +170,7 @@ hm_before_attach(HmDdl *ddl, Oid parent, RangeVar *partition)
 		return;
 
 	/* A writer of a global key looks for it in every partition, and must not miss the new one. */
-	rule = rule_of(parent);
+	rule = hm_has_rule(parent) ? hm_read_rule(parent) : NULL;
 	if (rule != NULL && rule->key_is_global)
 		LockRelationOid(hm_root_of_rule(parent), ShareRowExclusiveLock);
 	child = RangeVarGetRelidExtended(partition, AccessExclusiveLock, 0,

@@ -188,11 +188,9 @@ hm_check_key_not_null(const HmRule *rule)
 void
 hm_check_new_merge_key(Oid relid)
 {
-	Relation rel = relation_open(relid, NoLock);
-	const HmRule *rule = hm_rule_of_table(rel);
-	bool is_partitioned = rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE;
+	const HmRule *rule = hm_read_rule(relid);
+	bool is_partitioned = get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE;
 
-	relation_close(rel, NoLock);
 	if (rule->nkeys == 0 || (rule->key_is_global && !is_partitioned))
 		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
 				errmsg("the columns of option \"merge_key\" must %s",
@@ -208,13 +206,9 @@ void
 hm_note_if_keyless(Relation rel)
 {
 	HmDdl *ddl = hm_current_ddl();
-	MemoryContext caller;
 
-	if (ddl == NULL || !hm_is_table(rel) || hm_table_has_key(hm_table_get(rel)))
-		return;
-	caller = MemoryContextSwitchTo(GetMemoryChunkContext(ddl));
-	ddl->were_keyless = list_append_unique_oid(ddl->were_keyless, RelationGetRelid(rel));
-	MemoryContextSwitchTo(caller);
+	if (ddl != NULL && hm_is_table(rel) && !hm_table_has_key(hm_table_get(rel)))
+		hm_ddl_note(ddl, &ddl->were_keyless, RelationGetRelid(rel));
 }
 
 void

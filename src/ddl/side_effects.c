@@ -18,7 +18,6 @@
 #include "catalog/pg_proc.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
@@ -34,16 +33,6 @@
 
 static object_access_hook_type next_object_access_hook;
 
-/* Append to one of the command's lists.  The hook can be called in any memory context. */
-static void
-note_oid(HmDdl *ddl, List **list, Oid object)
-{
-	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(ddl));
-
-	*list = lappend_oid(*list, object);
-	MemoryContextSwitchTo(caller);
-}
-
 /* Note the table if the constraint is its rule constraint or key, and the drop was not planned. */
 static void
 dropping_constraint(HmDdl *ddl, Oid constraint)
@@ -53,12 +42,12 @@ dropping_constraint(HmDdl *ddl, Oid constraint)
 	if (hm_is_rule_constraint(constraint, &relid))
 	{
 		if (!ddl->may_drop_rule_constraint && hm_has_rule(relid))
-			note_oid(ddl, &ddl->lost_rule_constraint, relid);
+			hm_ddl_note(ddl, &ddl->lost_rule_constraint, relid);
 	}
 	else if (hm_uses_access_method(relid) && !list_member_oid(ddl->prepared, relid) &&
 			 DatumGetChar(GetSysCacheOid1(CONSTROID, Anum_pg_constraint_contype,
 										  ObjectIdGetDatum(constraint))) == CONSTRAINT_PRIMARY)
-		note_oid(ddl, &ddl->lost_key, relid);
+		hm_ddl_note(ddl, &ddl->lost_key, relid);
 }
 
 /*
@@ -74,7 +63,7 @@ dropping_column(HmDdl *ddl, Oid relid)
 		list_member_oid(ddl->lost_key, relid) || list_member_oid(ddl->to_check, relid))
 		return;
 	hm_fold_tables(list_make1_oid(relid), HM_INTO_HEAP);
-	note_oid(ddl, &ddl->to_check, relid);
+	hm_ddl_note(ddl, &ddl->to_check, relid);
 }
 
 /*
@@ -88,8 +77,7 @@ dropping_table(HmDdl *ddl, Oid relid)
 
 	if (hm_uses_access_method(relid))
 		for_each_from (cell, hm_lineage(relid), 1)
-			if (!list_member_oid(ddl->lost_partition, lfirst_oid(cell)))
-				note_oid(ddl, &ddl->lost_partition, lfirst_oid(cell));
+			hm_ddl_note(ddl, &ddl->lost_partition, lfirst_oid(cell));
 }
 
 /*
@@ -118,8 +106,8 @@ changing_columns(HmDdl *ddl, Oid relid)
 {
 	Oid type = get_rel_type_id(relid);
 
-	if (OidIsValid(type) && !list_member_oid(ddl->changed_row_types, type))
-		note_oid(ddl, &ddl->changed_row_types, type);
+	if (OidIsValid(type))
+		hm_ddl_note(ddl, &ddl->changed_row_types, type);
 }
 
 /* The object access hook.  Drops that PostgreSQL marks as internal are not counted as losses. */
@@ -150,7 +138,7 @@ object_access(ObjectAccessType access, Oid catalog, Oid object, int column, void
 	}
 	else if ((access == OAT_POST_CREATE || access == OAT_POST_ALTER) &&
 			 catalog == ProcedureRelationId)
-		note_oid(ddl, &ddl->changed_functions, object);
+		hm_ddl_note(ddl, &ddl->changed_functions, object);
 }
 
 void

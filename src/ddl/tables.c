@@ -6,6 +6,7 @@
 
 #include "access/genam.h"
 #include "access/htup_details.h"
+#include "access/relation.h"
 #include "access/table.h"
 #include "catalog/objectaddress.h"
 #include "catalog/partition.h"
@@ -22,6 +23,7 @@
 
 #include "ddl/tables.h"
 #include "rule/constraint.h"
+#include "rule/rule.h"
 
 /* An OID column of the relation's pg_class row, or InvalidOid if there is no such row. */
 static Oid
@@ -61,6 +63,16 @@ hm_has_rule(Oid relid)
 		return hm_uses_access_method(relid);
 	return hm_is_rule_constraint(get_relation_constraint_oid(relid, HM_RULE_CONSTRAINT_NAME, true),
 								 &relid);
+}
+
+HmRule *
+hm_read_rule(Oid relid)
+{
+	Relation rel = relation_open(relid, NoLock);
+	HmRule *rule = hm_rule_of_table(rel);
+
+	relation_close(rel, NoLock);
+	return rule;
 }
 
 bool

@@ -8,6 +8,8 @@
 #include "nodes/pg_list.h"
 #include "storage/lockdefs.h"
 
+#include "rule/types.h"
+
 /*
  * These functions lock no table unless they are given a lock mode, so that DDL on other tables
  * waits for nothing that it would not have waited for anyway.  Without a lock an answer can go out
@@ -24,6 +26,9 @@ extern bool hm_is_rule_constraint(Oid constraint, Oid *relid);
 
 /* Is this a hudimerge table, or a partitioned table with a rule constraint? */
 extern bool hm_has_rule(Oid relid);
+
+/* The rule of a table that the caller has locked, in the current memory context */
+extern HmRule *hm_read_rule(Oid relid);
 
 /* Does the table have a rule constraint that it does not inherit? */
 extern bool hm_has_own_rule_constraint(Oid relid);
