@@ -40,15 +40,15 @@
 #define DEFAULT_OVERDUE_FACTOR 4
 
 /*
- * A round writes all of a sorted table, so there they are larger.  A stream that has paused for a
- * moment is compacted sooner, as readers have the time.
+ * A round writes all of a sorted table, so there they are larger.  Once its stream has paused for
+ * PAUSE_MS it is compacted sooner, since that then slows no writer.
  */
 #define SORTED_ROWS_PER_DUE_RECORD 2
 #define SORTED_ROWS_PER_RECORD_AT_REST 10
 #define SORTED_ROWS_PER_OVERDUE_RECORD 1
 #define PAUSE_MS 500
 
-/* ... and the threshold is this where an index scan has to read every pending record. */
+/* The default threshold if an index can have no parts, so that its scans read the whole delta */
 #define THRESHOLD_WITHOUT_PARTS 2000
 
 /* A table is overdue too with so many runs, or loose entries, that a merge is due for. */
@@ -99,6 +99,7 @@ is_time_to_retry(const HmFailure *failure)
 	return TimestampTzPlusMilliseconds(failure->at, pause) <= GetCurrentTimestamp();
 }
 
+/* The number of pending records at which a round is due */
 static int64
 threshold_of(HmReader *reader, bool paused)
 {
@@ -112,6 +113,7 @@ threshold_of(HmReader *reader, bool paused)
 								  : Max(rule->compact_after_records, grown);
 }
 
+/* The number of pending records at which writers are slowed */
 static double
 bound_of(HmReader *reader)
 {
@@ -137,11 +139,12 @@ is_over_threshold(HmReader *reader, int64 pending, bool paused)
 }
 
 /*
- * Left unset, compact_after grows for a few records in a large sorted table.  It then writes no
- * more in that time than the default threshold's worth of rows, or ten rows for each record.
+ * Has the oldest record waited for compact_after?  If that option is unset, a few records in a
+ * large sorted table wait longer, in proportion to the rows that a round would write again for
+ * them.
  */
 static bool
-is_overdue(HmReader *reader, int64 pending, TimestampTz oldest)
+has_waited_enough(HmReader *reader, int64 pending, TimestampTz oldest)
 {
 	const HmRule *rule = reader->table->rule;
 	double factor =
@@ -198,7 +201,7 @@ hm_urgency(Relation rel)
 	paused = backlog.entries == 0 ||
 			 TimestampDifferenceExceeds(backlog.newest, GetCurrentTimestamp(), PAUSE_MS);
 	urgency.fold |= is_over_threshold(&reader, pending, paused) ||
-					(pending > 0 && is_overdue(&reader, pending, backlog.oldest)) ||
+					(pending > 0 && has_waited_enough(&reader, pending, backlog.oldest)) ||
 					(reader.manifest->nbottom > 0 && !hm_table_is_sorted(reader.table));
 	urgency.starts_large_round = !rule->threshold_is_set && !hm_table_is_sorted(reader.table) &&
 								 pending >= threshold_of(&reader, paused) &&

@@ -14,14 +14,14 @@ typedef struct HmUrgency
 {
 	/* What is due */
 	bool fold;
-	bool starts_large_round;
 	bool merge;
-	bool merge_first;
-	bool release;
-	bool close_epoch;
-	bool shrink;
+	bool release;	  /* the pages of retired runs */
+	bool close_epoch; /* one that its writers have left */
+	bool shrink;	  /* see shrink.h */
 
-	bool wants_workers; /* parallel ones: writers wait for the round, or have left it the machine */
+	bool starts_large_round; /* the fold would begin a pass over a heap base */
+	bool merge_first;		 /* there are so many runs that merges go before folds */
+	bool wants_workers;		 /* parallel ones, as writers are being slowed or have paused */
 
 	bool waiting; /* something may come to be due with time alone */
 	double load;  /* the committed backlog over its bound, at which writers are slowed */

@@ -52,7 +52,6 @@ take_over_btrees(HmBulkIndex *bulk, const HmTable *table)
 	ResultRelInfo *result = bulk->result;
 
 	bulk->keys = palloc0(result->ri_NumIndices * sizeof(LoadedIndex));
-
 	bulk->sorted = palloc0(result->ri_NumIndices * sizeof(LoadedIndex));
 	for (int i = 0; i < result->ri_NumIndices; i++)
 	{

@@ -37,7 +37,8 @@
 #define MAX_SLICE_GROWTH 8
 
 /*
- * compact() merges what it has taken back, with the gate held, if that is this part of the bottom.
+ * compact() runs a second round for the rows that it has taken back, unless the bottom runs have
+ * more than this many times as many.
  */
 #define TAKEN_BACK_SHARE 8
 
@@ -180,7 +181,8 @@ hm_compact_step(Relation rel, int64 min_keys, bool may_share)
 }
 
 /*
- * Versions that this deletes must be known as compaction's.  It counts as part of the last round.
+ * The work of hm_take_back_step().  It is recorded as part of the last compaction, so that older
+ * snapshots can tell that the versions which it deletes were moved and not changed.
  */
 static void
 take_back(HmRound *round)
@@ -243,14 +245,14 @@ snapshot_to_stay_within(void)
  * waiting, until the commit.  So it is left to the worker unless the transaction ends with the
  * statement, and another round follows only if that is about as much work again.
  *
- * That round has the same watermark, so it would miss records that the first carried forward.  Yet
- * it could see a barrier that hides them, or prepared records that follow them.  Then none follows.
+ * There is no second round if the first carried records forward.  With the same watermark it would
+ * miss those, and yet could see a barrier that hides them, or prepared records that follow them.
  */
 static void
 take_back_after(HmRound *round)
 {
 	HmTakeBack pass = {0};
-	int64 bottom_entries = 0;
+	int64 bottom_entries;
 	HmReader reader;
 
 	if (round->snapshot != NULL || IsTransactionBlock() || IsSubTransaction() ||

@@ -34,7 +34,8 @@ extern void hm_shrink_step(Relation rel);
 
 /*
  * A step that folds nothing: release retired pages, pack the loose entries, and merge runs if
- * enough are of a size.  The caller holds the compaction lock, and the table is logged.
+ * enough are of a size.  With 'next_epoch', writers are sent on to a new epoch first.  The caller
+ * holds the compaction lock, and the table is logged.
  */
 extern void hm_merge_step(Relation rel, bool next_epoch);
 

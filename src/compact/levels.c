@@ -48,6 +48,7 @@ smallest_first(const ListCell *first, const ListCell *second)
 	return (a->id > b->id) - (a->id < b->id);
 }
 
+/* The runs below the watermark that are not in a round under way, the smallest first */
 static List *
 free_runs(const HmManifest *manifest, HmInstant before)
 {

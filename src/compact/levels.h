@@ -18,8 +18,7 @@ typedef struct HmMergePlan
 
 /*
  * Plan a merge of entries that are stored before an instant, and are not part of a round under way.
- * A plan that is not due still takes the loose entries.
- * 'backlog' has counted all of those.
+ * A plan that is not due still takes the loose entries, all of which 'backlog' must have counted.
  */
 extern HmMergePlan hm_plan_merge(HmReader *reader, const HmBacklog *backlog, HmInstant before);
 

@@ -25,8 +25,7 @@ extern void hm_note_rewrite(Relation rel);
 /* The base is being emptied, with a new file or in place. */
 extern void hm_note_truncation(Relation rel, bool transactional);
 
-/* Forget all that is kept for a table outside its base: records, marks, floor, history and status.
- */
+/* Delete a table's records, marks, floor, history and status; or only its history. */
 extern void hm_forget_table(Oid relid);
 extern void hm_forget_history(Oid relid);
 

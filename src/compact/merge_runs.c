@@ -31,6 +31,7 @@ typedef struct Merge
 	List *other_barriers; /* those of them that have barriers */
 } Merge;
 
+/* Is it certain that no barrier of this key stays outside the merge? */
 static bool
 sees_all_barriers(const Merge *merge, uint64 hash)
 {
@@ -113,7 +114,7 @@ write_entries(Merge *merge)
 	MemoryContextDelete(per_key);
 }
 
-/* With history, the log has the commits. */
+/* Copy an input's commits into the new run, unless the history log has them. */
 static void
 keep_commits(Merge *merge, const HmDeltaScan *scan, bool loose)
 {

@@ -52,6 +52,7 @@ hm_rewrite_workers(HmReader *reader)
 	return Max(Min(workers, maintenance_work_mem / MIN_MEMORY_KB - 1), 0);
 }
 
+/* Rewrite bottom runs until none is left.  The leader and every worker do this. */
 static void
 take_part(HmReader *reader, Shared *shared, HmRewritten *result)
 {

@@ -1,6 +1,6 @@
 /*
  * repair.h
- *	  Taking back what a table has lost through rows missing from the side tables' indexes.
+ *	  Recovering what a table has lost through rows missing from the side tables' indexes.
  *
  * The table has gone on without those rows, so it is not enough to index them, as any REINDEX does.
  * A key may have been given a second set of marks, or a row that is older than its tombstone.  A
@@ -11,7 +11,7 @@
 
 #include "table/table.h"
 
-/* Told of each key that is affected, in text, or with NULL of what concerns no one key */
+/* Called for each action taken.  'key' is in text, or NULL if no one key is concerned. */
 typedef void (*HmRepairReport)(Oid relid, const char *key, const char *action, void *arg);
 
 /* The table has a key, and the caller has it to itself.  'unindexed' may include other tables'. */

@@ -1,7 +1,6 @@
 /*
  * rewrite.c
- *	  Going through a range's bottom runs and the gaps between them, and cutting the result into
- *runs.
+ *	  Going through a range's bottom runs and the gaps between them, and writing new runs.
  *
  * Sizes are measured in full runs.  A run is cut when it is full, unless less than half of one is
  * left of the old run.  A smaller one joins its neighbours when they are written.
@@ -24,7 +23,7 @@
 #include "util/delay.h"
 #include "util/tuning.h"
 
-/* Each run takes a search by another index a few pages, and each slice writes at least one. */
+/* Runs are large, as a secondary index is searched in each, but a slice must write a whole one. */
 #define MAX_RUN_ENTRIES (512 * 1024)
 #define MIN_RUN_ENTRIES (128 * 1024)
 #define MAX_RUN_BYTES (64 << 20)
@@ -204,6 +203,7 @@ write_key(Rewrite *rewrite, const HmGroup *group)
 										  (group->overflowed ? 0 : group->dropped.records[verdict]);
 }
 
+/* Write a key that has entries in the delta, or count it as left for the heap. */
 static void
 take_group(Rewrite *rewrite, const HmGroup *group)
 {
@@ -219,6 +219,7 @@ take_group(Rewrite *rewrite, const HmGroup *group)
 	hm_delay_point();
 }
 
+/* Copy rows of a bottom run that no entry of the delta touches, less expired tombstones. */
 static void
 take_stretch(Rewrite *rewrite, HmStretch stretch, bool may_expire)
 {
@@ -245,6 +246,7 @@ take_stretch(Rewrite *rewrite, HmStretch stretch, bool may_expire)
 	hm_delay_point();
 }
 
+/* The size of a run, where 1 is a full one */
 static double
 size_of(const Rewrite *rewrite, int64 entries, int64 pages)
 {
@@ -298,6 +300,7 @@ has_key_up_to(Rewrite *rewrite, const Datum *limit, bool strictly)
 		   (limit == NULL || hm_key_compare(rewrite->reader->table->key, key, limit) < !strictly);
 }
 
+/* Has the next bottom run records or expired tombstones, or is it small and beside new keys? */
 static bool
 must_rewrite(Rewrite *rewrite, const HmRun *run)
 {

@@ -308,6 +308,7 @@ plan_merge(HmRound *round)
 	return hm_plan_merge(&round->reader, &backlog, round->options.before);
 }
 
+/* Carry out a plan, which needs no gate.  Returns how many runs and loose entries it replaced. */
 static int64
 carry_out(HmRound *round, const HmMergePlan *plan)
 {

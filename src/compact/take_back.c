@@ -273,6 +273,7 @@ add_state(Step *step, const Datum *key, HeapTuple row, List *marks)
 	step->keys++;
 }
 
+/* Delete a row from the heap and make its state, if it is still cold and may stay outside. */
 static void
 take_row(Step *step, ItemPointer tid)
 {

@@ -19,8 +19,8 @@
 extern bool hm_may_take_back(HmReader *reader);
 
 /*
- * How far a pass over the heap, and then the marks, has got.  It starts as zeroes but for the
- * first.
+ * How far a pass over the heap, and then the marks, has got.  To begin one, zero all fields but
+ * 'written_before'.
  */
 typedef struct HmTakeBack
 {

@@ -299,8 +299,8 @@ finish_keys(WideSweep *sweep)
 }
 
 /*
- * A third of the keys are taken to need a new entry in the primary key, as long as some run's
- * first.
+ * How many keys the memory has room for.  This assumes that a third need a new entry in the primary
+ * key, and that keys are as long as the first one of the first run.
  */
 static int64
 keys_that_fit(const WideSweep *sweep)

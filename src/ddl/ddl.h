@@ -20,9 +20,9 @@ typedef struct HmDdl
 	List *to_check;		  /* OIDs of the tables whose rule is checked at the end */
 	List *new_partitions; /* OIDs of the tables that the command makes partitions */
 	List *missing_before; /* HmTables from before the command; see keep_missing.c */
-	List *were_sorted;	  /* OIDs; see layout.h */
-	List *were_keyless;	  /* OIDs; this and the next are for merge_key.h */
-	List *lost_index;
+	List *were_sorted;	  /* OIDs of the tables that had a sorted base; see layout.h */
+	List *were_keyless;	  /* OIDs of the tables that had no key; see merge_key.h */
+	List *lost_index;	  /* OIDs of the tables whose indexes DROP INDEX names */
 	bool builds_indexes;
 	bool may_drop_rule_constraint; /* is a rule constraint being dropped on purpose? */
 

@@ -21,7 +21,7 @@ typedef enum HmFoldTarget
 	HM_INTO_HEAP
 } HmFoldTarget;
 
-/* Have the table's layout looked at when the command ends.  Folding does this too. */
+/* Have hm_follow_layouts() look at the table if it is sorted.  hm_fold_tables() calls this. */
 extern void hm_note_if_sorted(Relation rel);
 
 /*

@@ -18,8 +18,8 @@ extern void hm_imply_heap_layout(HmSettings *settings);
 extern bool hm_only_implies_layout(const HmSettings *settings);
 
 /*
- * At the end of a command: move the tables that are no longer sorted to the heap, and see the
- * others through their new indexes.
+ * At the end of a command: move the tables that are no longer sorted to the heap.  For the others,
+ * check the rows against any new index, and write its parts.
  */
 extern void hm_follow_layouts(HmDdl *ddl);
 

@@ -115,10 +115,7 @@ on_run(QueryDesc *query, RUN_PARAMETERS)
 	PG_END_TRY();
 }
 
-/*
- * Batches are flushed before the AFTER triggers, and again for any WITH query that runs only
- * now.
- */
+/* Flush batches before the AFTER triggers, and again for any WITH query that runs only now. */
 static void
 finish_writing(QueryDesc *query)
 {

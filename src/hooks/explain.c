@@ -16,10 +16,10 @@
 #include "nodes/extensible.h"
 #include "nodes/nodeFuncs.h"
 
-#include "hooks/explain.h"
 #include "am/fetch.h"
 #include "am/index_scan.h"
 #include "am/scan.h"
+#include "hooks/explain.h"
 #include "table/cache.h"
 
 typedef struct MergeNode

@@ -28,7 +28,9 @@ column_in_named(const HmSender *sender, AttrNumber attnum)
 			   : get_attnum(sender->named, hm_column_name(sender->table->rule->desc, attnum));
 }
 
-/* 'listed' are columns of the named table, and 'targets' the expressions of all of them, if known.
+/*
+ * Tell the sender which columns are left out, and whether the id is generated.  'listed' are
+ * columns of the named table, and 'targets' the expressions of all of them, if known.
  */
 static void
 note_columns(HmSender *sender, Relation rel, const Bitmapset *listed, List *targets)
