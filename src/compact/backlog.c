@@ -165,6 +165,7 @@ hm_urgency(Relation rel)
 	HmReader reader;
 	HmBacklog backlog;
 	HmFailure failure;
+	HmHeldRecords held;
 	HmRetired retired;
 	int64 pending;
 	bool paused;
@@ -190,14 +191,11 @@ hm_urgency(Relation rel)
 		urgency.fold |= is_time_to_retry(&failure);
 	}
 
-	/* Nor do those whose keys a prepared transaction holds. */
-	if (has_prepared)
-	{
-		HmHeldRecords held = hm_still_held_up(&reader);
+	/* Nor do those that the last round left because their keys were held or locked. */
+	held = hm_still_held_up(&reader);
+	pending -= held.entries;
+	backlog.oldest = Max(backlog.oldest, held.at);
 
-		pending -= held.entries;
-		backlog.oldest = held.entries > 0 ? Max(backlog.oldest, held.at) : backlog.oldest;
-	}
 	paused = backlog.entries == 0 ||
 			 TimestampDifferenceExceeds(backlog.newest, GetCurrentTimestamp(), PAUSE_MS);
 	urgency.fold |= is_over_threshold(&reader, pending, paused) ||
@@ -228,8 +226,8 @@ hm_urgency(Relation rel)
 	urgency.release = retired == HM_RETIRED_TO_RELEASE;
 	urgency.shrink = paused && !urgency.fold && !urgency.merge && retired != HM_RETIRED_IN_USE &&
 					 hm_run_to_copy_down(&reader) != NULL;
-	urgency.waiting =
-		pending > 0 || failure.records > 0 || retired != HM_NONE_RETIRED || has_prepared;
+	urgency.waiting = pending > 0 || failure.records > 0 || held.entries > 0 ||
+					  retired != HM_NONE_RETIRED || has_prepared;
 	hm_reader_close_latest(&reader);
 	return urgency;
 }

@@ -290,6 +290,7 @@ hm_bulk_fold_finish(HmBulkFold *fold, HmBulkKey *change)
 	else
 	{
 		hm_carry_forward(fold->reader, &fold->options, change, key);
+		*fold->options.carried += change->nrecords + change->nomitted;
 		fold->folded -= hm_bulk_key_count(change);
 	}
 }

@@ -26,6 +26,7 @@ typedef struct HmSweepOptions
 	bool holds_gate;
 
 	HmHoldup *holdup; /* NULL unless prepared transactions hold keys */
+	int64 *carried;	  /* counts the entries that are carried forward for locked or held keys */
 } HmSweepOptions;
 
 typedef enum HmBulkProgress

@@ -1,9 +1,14 @@
 /*
  * holdup.c
- *	  Rounds and prepared transactions.
+ *	  Rounds, prepared transactions and row locks.
  *
- * Going past one is costly: the round cannot work in slices, and has to carry forward the records
- *of the keys that it holds.  Most end within milliseconds, so the background waits for that.
+ * Going past a prepared transaction is costly: the round cannot work in slices, and has to carry
+ * forward the records of the keys that it holds.  Most end within milliseconds, so the background
+ * waits for that.
+ *
+ * What is carried forward must not make the next round due at once, or rounds would follow each
+ * other for as long as the keys are held.  The stored count names the prepared transaction to wait
+ * for.  If some keys were locked it names none, and holds for a time.
  */
 #include "postgres.h"
 
@@ -22,6 +27,10 @@
 #define FIRST_WAIT_MS 50
 #define MAX_TIMES_PUT_OFF 6
 #define WAIT_STEP_MS 1
+
+/* The pause before locked keys count again: several times what it takes to carry them forward */
+#define MIN_RETRY_MS 1000
+#define ENTRIES_PER_RETRY_MS 10
 
 HmHoldup *
 hm_holdup_begin(const HmReader *reader, HmInstant before)
@@ -44,12 +53,13 @@ hm_is_held_up(HmHoldup *holdup, const HmReader *reader, const Datum *key)
 }
 
 void
-hm_holdup_end(const HmHoldup *holdup, const HmStore *store)
+hm_holdup_end(const HmHoldup *holdup, int64 carried, const HmStore *store)
 {
-	hm_commits_set_held(store,
-						holdup != NULL && holdup->entries > 0
-							? &(HmHeldRecords){hm_first_holder(holdup->keys), holdup->entries}
-							: NULL);
+	HmHeldRecords held = {.entries = carried};
+
+	if (holdup != NULL && holdup->entries >= carried)
+		held.xid = hm_first_holder(holdup->keys);
+	hm_commits_set_held(store, carried > 0 ? &held : NULL);
 }
 
 bool
@@ -107,8 +117,15 @@ hm_still_held_up(const HmReader *reader)
 	HmHeldRecords held = hm_commits_held(reader->table->store, reader->snapshot);
 	ListCell *cell;
 
-	foreach (cell,
-			 held.entries > 0 ? hm_commits_prepared(reader->table->store, reader->snapshot) : NIL)
+	if (held.xid == 0)
+	{
+		int64 pause = Max(MIN_RETRY_MS, held.entries / ENTRIES_PER_RETRY_MS);
+
+		if (TimestampTzPlusMilliseconds(held.at, pause) <= GetCurrentTimestamp())
+			held.entries = 0;
+		return held;
+	}
+	foreach (cell, hm_commits_prepared(reader->table->store, reader->snapshot))
 		if (((HmPrepared *) lfirst(cell))->xid == held.xid)
 			return held;
 	return (HmHeldRecords){0};

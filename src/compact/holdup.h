@@ -1,13 +1,13 @@
 /*
  * holdup.h
- *	  When a round goes past prepared transactions, and what that leaves pending.
+ *	  What a round leaves pending for prepared transactions and row locks.
  */
 #ifndef HM_HOLDUP_H
 #define HM_HOLDUP_H
 
 #include "read/reader.h"
 
-/* The keys that a round must leave pending */
+/* The keys that a round must leave pending for prepared transactions */
 typedef struct HmHoldup
 {
 	struct HmHeldKeys *keys;
@@ -23,8 +23,11 @@ extern HmHoldup *hm_holdup_begin(const HmReader *reader, HmInstant before);
 /* Is it one of them?  'holdup' may be NULL, here and below. */
 extern bool hm_is_held_up(HmHoldup *holdup, const HmReader *reader, const Datum *key);
 
-/* Store what the round has left, in place of what the last one did. */
-extern void hm_holdup_end(const HmHoldup *holdup, const HmStore *store);
+/*
+ * Store how many entries the round has carried forward, for these keys and for locked ones, in
+ * place of the last round's count.
+ */
+extern void hm_holdup_end(const HmHoldup *holdup, int64 carried, const HmStore *store);
 
 /* Does another transaction that is now prepared, with records for the table, pass the test? */
 typedef bool (*HmPreparedTest)(const HmPrepared *xact, const void *arg);
@@ -36,7 +39,10 @@ extern bool hm_any_prepared(const HmTable *table, HmPreparedTest test, const voi
  */
 extern bool hm_outwait_prepared(HmTable *table, HmInstant before);
 
-/* What the last round left, if the transaction that it was left for is still prepared; or zeroes */
+/*
+ * The entries that the last round left and that are not worth trying again yet, and when it ended.
+ * Both are zero if it left none, or only for a prepared transaction that has ended.
+ */
 extern HmHeldRecords hm_still_held_up(const HmReader *reader);
 
 #endif

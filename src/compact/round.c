@@ -34,7 +34,7 @@ begin_round(HmRound *round)
 	Relation rel = round->rel;
 	Snapshot snapshot = round->snapshot;
 
-	round->folded = 0;
+	round->folded = round->carried = 0;
 	round->more = round->merged = false;
 	round->unfoldable = (HmUnfoldable){0};
 	round->context =
@@ -53,6 +53,7 @@ begin_round(HmRound *round)
 		round->expire_up_to = hm_begin_expiry_in_bottom(rel);
 	round->options.before = round->before;
 	round->options.holdup = NULL;
+	round->options.carried = &round->carried;
 	round->options.cid = hm_fold_command(GetCurrentCommandId(true), NULL);
 	round->options.holds_gate = snapshot == NULL && !round->careful && !round->sorts &&
 								hm_gate_try_append_mode(RelationGetRelid(rel));
@@ -103,7 +104,7 @@ end_round(HmRound *round)
 	{
 		hm_commits_add_compaction(store, before - 1, round->folded);
 		record_unfoldable(round);
-		hm_holdup_end(round->options.holdup, store);
+		hm_holdup_end(round->options.holdup, round->carried, store);
 	}
 	hm_reader_close_latest(&round->reader);
 	hm_epochs_close(store, hm_space_count_pages(round->rel, round->heap_before));

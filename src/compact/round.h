@@ -43,6 +43,7 @@ typedef struct HmRound
 	bool merged; /* it has moved entries or rows, but folded none */
 	bool more;	 /* the round goes on in another transaction */
 	int64 folded;
+	int64 carried; /* see HmSweepOptions; with those of earlier slices */
 	HmUnfoldable unfoldable;
 } HmRound;
 

@@ -287,6 +287,8 @@ hm_round_sweep_slice(HmRound *round)
 	HeapTuple last_key;
 
 	report_slice(round);
+	if (reader->manifest->folded_through != NULL)
+		round->carried = hm_commits_held(store, reader->snapshot).entries;
 	last_key = round->sorts ? sweep_sorted(round, true) : sweep_slice_to_heap(round);
 	delete_from_directory(round, last_key == NULL);
 	if (last_key != NULL)

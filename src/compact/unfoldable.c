@@ -74,7 +74,8 @@ begin_careful(HmReader *reader, const HmSweepOptions *options)
 	sweep->options = (HmSweepOptions){.before = options->before,
 									  .cid = options->cid,
 									  .bytes = options->bytes / 2,
-									  .holdup = options->holdup};
+									  .holdup = options->holdup,
+									  .carried = options->carried};
 	sweep->context = CurrentMemoryContext;
 	sweep->at_once = MAX_KEYS_AT_ONCE;
 	sweep->waiting = AllocSetContextCreate(CurrentMemoryContext, "hudimerge careful sweep",
