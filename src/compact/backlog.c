@@ -27,6 +27,7 @@
 #include "table/cache.h"
 #include "table/counters.h"
 #include "table/locks.h"
+#include "table/xact.h"
 #include "util/attempt.h"
 #include "util/setting.h"
 #include "util/worker_settings.h"
@@ -344,6 +345,14 @@ hm_help_to_compact(Relation rel, int64 nkeys)
 	hm_commits_set_failure(hm_table_get(rel)->store, &(HmFailure){.message = error->message});
 }
 
+/* Has this transaction locked the table against writers, or taken its compaction lock? */
+static bool
+keeps_workers_out(Relation rel)
+{
+	return CheckRelationLockedByMe(rel, ShareLock, true) ||
+		   hm_table_xact(RelationGetRelid(rel))->compacted;
+}
+
 /*
  * Wait while the table is over its bound, for some time at most.  Returns true if the caller should
  * compact it instead: nobody does, and either no worker can or the workers are far behind.
@@ -365,9 +374,7 @@ await_compaction(Relation rel, HmTable *table, TimestampTz give_up_at, bool may_
 				hm_table_wake_compactor(table);
 		}
 
-		/* A worker cannot open a table that this transaction has locked against writers. */
-		if (urgency.load < 1 || GetCurrentTimestamp() >= give_up_at ||
-			CheckRelationLockedByMe(rel, ShareLock, true))
+		if (urgency.load < 1 || GetCurrentTimestamp() >= give_up_at || keeps_workers_out(rel))
 			return false;
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, WAIT_STEP_MS,
 						 PG_WAIT_EXTENSION);
