@@ -254,7 +254,7 @@ await_burst(Relation rel, double load)
 }
 
 /* Merges and folds take turns, so that a stream starves neither. */
-void
+bool
 hm_take_step(Relation rel, const HmUrgency *urgency, int64 min_keys)
 {
 	HmTable *table = hm_table_get(rel);
@@ -275,11 +275,12 @@ hm_take_step(Relation rel, const HmUrgency *urgency, int64 min_keys)
 	if (table->merged_last)
 		hm_merge_step(rel, true);
 	else if (urgency->fold)
-		hm_compact_step(rel, min_keys, urgency->wants_workers);
+		return hm_compact_step(rel, min_keys, urgency->wants_workers);
 	else if (urgency->close_epoch)
 		hm_merge_step(rel, false);
 	else if (urgency->shrink)
 		hm_shrink_step(rel);
+	return false;
 }
 
 bool

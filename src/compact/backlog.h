@@ -40,8 +40,11 @@ hm_is_due(const HmUrgency *urgency)
 		   urgency->shrink;
 }
 
-/* Take a step that is due.  The caller holds the compaction lock.  See hm_compact_step(). */
-extern void hm_take_step(Relation rel, const HmUrgency *urgency, int64 min_keys);
+/*
+ * Take a step that is due.  The caller holds the compaction lock.  'min_keys' and the result are as
+ * for hm_compact_step().
+ */
+extern bool hm_take_step(Relation rel, const HmUrgency *urgency, int64 min_keys);
 
 /*
  * After a collation upgrade, nothing may be written through the key's index until it is rebuilt.

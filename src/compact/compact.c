@@ -135,7 +135,7 @@ hm_merge_step(Relation rel, bool next_epoch)
 	hm_progress_end();
 }
 
-void
+bool
 hm_compact_step(Relation rel, int64 min_keys, bool may_share)
 {
 	HmTable *table = hm_table_get(rel);
@@ -152,12 +152,10 @@ hm_compact_step(Relation rel, int64 min_keys, bool may_share)
 					 .expires = true,
 					 .may_share = may_share};
 	TimestampTz began;
+	bool more_to_expire;
 
 	if (!RelationIsPermanent(rel))
-	{
-		hm_expire_tombstones(rel, limit);
-		return;
-	}
+		return hm_expire_tombstones(rel, limit);
 
 	if (hm_max_slice_keys > 0)
 		round.limit = limit = Min(limit, hm_max_slice_keys);
@@ -175,9 +173,9 @@ hm_compact_step(Relation rel, int64 min_keys, bool may_share)
 		(round.more || round.folded > table->slice_keys))
 		learn_slice_size(table, Min(limit, Max(round.folded, MIN_SLICE_KEYS)), began);
 
-	if (!round.more)
-		hm_expire_tombstones(rel, limit);
+	more_to_expire = !round.more && hm_expire_tombstones(rel, limit);
 	hm_progress_end();
+	return more_to_expire;
 }
 
 /*

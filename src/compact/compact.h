@@ -21,9 +21,9 @@ extern int64 hm_compact(Relation rel);
 /*
  * One step of the same, which takes some tenths of a second unless 'min_keys' asks for more.  The
  * caller holds the compaction lock, and reads nothing more before it commits.  With 'may_share',
- * parallel workers may help.
+ * parallel workers may help.  Returns whether it had to leave expired tombstones for another step.
  */
-extern void hm_compact_step(Relation rel, int64 min_keys, bool may_share);
+extern bool hm_compact_step(Relation rel, int64 min_keys, bool may_share);
 
 /*
  * Two more steps for a sorted table, under the same conditions: see take_back.h and shrink.h.  A

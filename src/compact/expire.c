@@ -165,7 +165,7 @@ expire_key(ExpiryScan *scan, HmClaim *claim, CommandId cid)
 	return true;
 }
 
-void
+bool
 hm_expire_tombstones(Relation rel, int64 limit)
 {
 	HmTable *table = hm_table_get(rel);
@@ -175,7 +175,7 @@ hm_expire_tombstones(Relation rel, int64 limit)
 	CommandId cid;
 
 	if (!begin_scan(&scan, table))
-		return;
+		return false;
 	cid = hm_command_above(GetCurrentCommandId(true));
 	per_key = AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
 	hm_claim_begin(&claim, rel, table);
@@ -192,4 +192,5 @@ hm_expire_tombstones(Relation rel, int64 limit)
 	end_scan(&scan);
 	MemoryContextDelete(per_key);
 	CommandCounterIncrement();
+	return limit == 0;
 }

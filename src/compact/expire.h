@@ -10,8 +10,11 @@
 
 extern bool hm_has_expired_tombstones(Relation rel);
 
-/* Drop up to 'limit', passing over keys that are locked.  The caller holds the compaction lock. */
-extern void hm_expire_tombstones(Relation rel, int64 limit);
+/*
+ * Drop up to 'limit', passing over keys that are locked.  Returns whether it reached the limit. The
+ * caller holds the compaction lock.
+ */
+extern bool hm_expire_tombstones(Relation rel, int64 limit);
 
 /*
  * A round expires those of the bottom runs as it writes them: the ones sent by the time that this

@@ -37,6 +37,14 @@
 /* Passes are at least this far apart, whatever compact_after says. */
 #define MIN_PASS_INTERVAL_MS 1000
 
+/*
+ * Expired tombstones start a round only this long after the last, since under a stream of delete
+ * events there are always some.  A look that finds none is followed by a pause of so many times its
+ * length.
+ */
+#define EXPIRE_EVERY_MS 60000
+#define LOOK_PAUSE_FACTOR 1000
+
 static void
 begin_transaction(void)
 {
@@ -104,36 +112,48 @@ try_open(Oid relid, bool *busy)
 	return rel;
 }
 
-/* This worker's passes over the heaps of sorted tables, by OID */
-typedef struct HeapPass
+/* What this worker remembers of a table */
+typedef struct Schedule
 {
 	Oid relid;
-	TimestampTz noted_at;
-	HmTakeBack pass; /* for the rows that were there then */
-} HeapPass;
+	TimestampTz expire_at; /* when to look for expired tombstones */
+	TimestampTz heap_noted_at;
+	HmTakeBack pass; /* over the rows that were in the heap then */
+} Schedule;
 
 static void
-note_heap(HeapPass *heap)
+note_heap(Schedule *schedule)
 {
-	heap->noted_at = GetCurrentTimestamp();
-	heap->pass = (HmTakeBack){ReadNextTransactionId()};
+	schedule->heap_noted_at = GetCurrentTimestamp();
+	schedule->pass = (HmTakeBack){ReadNextTransactionId()};
 }
 
-static HeapPass *
-pass_of(Oid relid)
+static Schedule *
+schedule_of(Oid relid)
 {
-	static HTAB *passes = NULL;
-	HeapPass *heap;
+	static HTAB *schedules = NULL;
+	Schedule *schedule;
 	bool found;
 
-	if (passes == NULL)
-		passes = hash_create("hudimerge heap passes", 16,
-							 &(HASHCTL){.keysize = sizeof(Oid), .entrysize = sizeof(HeapPass)},
-							 HASH_ELEM | HASH_BLOBS);
-	heap = hash_search(passes, &relid, HASH_ENTER, &found);
+	if (schedules == NULL)
+		schedules = hash_create("hudimerge schedules", 16,
+								&(HASHCTL){.keysize = sizeof(Oid), .entrysize = sizeof(Schedule)},
+								HASH_ELEM | HASH_BLOBS);
+	schedule = hash_search(schedules, &relid, HASH_ENTER, &found);
 	if (!found)
-		note_heap(heap);
-	return heap;
+		*schedule = (Schedule){relid};
+	return schedule;
+}
+
+/* Take the compaction lock if it is free, and the table may be compacted now. */
+static bool
+begin_step(Relation rel)
+{
+	if (hm_compaction_is_failing(hm_table_get(rel)) || hm_awaits_reindex(rel) ||
+		!hm_lock_compaction(RelationGetRelid(rel), false))
+		return false;
+	pgstat_report_activity(STATE_RUNNING, psprintf("compacting %s", RelationGetRelationName(rel)));
+	return true;
 }
 
 /*
@@ -141,11 +161,10 @@ pass_of(Oid relid)
  * of a round, and gives way to the next once it is overdue.  It takes the compaction lock.
  */
 static HmAutocompactResult
-take_back_if_due(Relation rel, const HmUrgency *urgency)
+take_back_if_due(Relation rel, const HmUrgency *urgency, Schedule *schedule)
 {
 	const HmTable *table = hm_table_get(rel);
 	HmReader reader;
-	HeapPass *heap;
 	bool in_round;
 	bool has_some;
 
@@ -157,17 +176,33 @@ take_back_if_due(Relation rel, const HmUrgency *urgency)
 	if (!has_some)
 		return HM_NOTHING_TO_DO;
 
-	heap = pass_of(table->relid);
-	if (!hm_is_older_than(heap->noted_at, table->rule->compact_after) ||
-		!TimestampDifferenceExceeds(heap->noted_at, GetCurrentTimestamp(), MIN_PASS_INTERVAL_MS) ||
-		urgency->merge_first || urgency->load >= MAX_LOAD_TO_TAKE_BACK || hm_awaits_reindex(rel) ||
-		!hm_lock_compaction(table->relid, false))
+	if (schedule->heap_noted_at == 0)
+		note_heap(schedule);
+	if (!hm_is_older_than(schedule->heap_noted_at, table->rule->compact_after) ||
+		!TimestampDifferenceExceeds(schedule->heap_noted_at, GetCurrentTimestamp(),
+									MIN_PASS_INTERVAL_MS) ||
+		urgency->merge_first || urgency->load >= MAX_LOAD_TO_TAKE_BACK || !begin_step(rel))
 		return HM_WAITING;
-	pgstat_report_activity(STATE_RUNNING, psprintf("compacting %s", RelationGetRelationName(rel)));
-	hm_take_back_step(rel, &heap->pass);
-	if (heap->pass.is_done)
-		note_heap(heap);
+	hm_take_back_step(rel, &schedule->pass);
+	if (schedule->pass.is_done)
+		note_heap(schedule);
 	return HM_WORKED;
+}
+
+/* Is it time to look for expired tombstones, and are there any?  Looking reads all the marks. */
+static bool
+expiry_is_due(Relation rel, Schedule *schedule)
+{
+	TimestampTz began = GetCurrentTimestamp();
+	int64 pause_ms;
+
+	if (began < schedule->expire_at)
+		return false;
+	if (hm_has_expired_tombstones(rel))
+		return true;
+	pause_ms = (GetCurrentTimestamp() - began) * LOOK_PAUSE_FACTOR / 1000;
+	schedule->expire_at = TimestampTzPlusMilliseconds(began, Min(pause_ms, EXPIRE_EVERY_MS));
+	return false;
 }
 
 /*
@@ -175,27 +210,32 @@ take_back_if_due(Relation rel, const HmUrgency *urgency)
  * table open, and commits afterwards.
  */
 static HmAutocompactResult
-compact_if_due(Relation rel, bool expire)
+compact_if_due(Relation rel)
 {
 	const HmTable *table = hm_table_get(rel);
 	HmUrgency urgency = hm_urgency(rel);
 	HmAutocompactResult of_heap;
+	Schedule *schedule;
 
 	if (!hm_table_has_key(table) || !table->rule->auto_compact)
 		return HM_NOTHING_TO_DO;
-	of_heap = take_back_if_due(rel, &urgency);
+	schedule = schedule_of(table->relid);
+	of_heap = take_back_if_due(rel, &urgency, schedule);
 	if (of_heap == HM_WORKED)
 		return HM_WORKED;
-	if (!urgency.fold && expire && hm_has_expired_tombstones(rel))
+
+	/* Expiry follows a round, so that the records which a tombstone hides go before it does. */
+	if (!urgency.fold && expiry_is_due(rel, schedule))
 		urgency = (HmUrgency){.fold = true};
 	if (!hm_is_due(&urgency))
 		return urgency.waiting ? HM_WAITING : of_heap;
-	if (hm_compaction_is_failing(table) || hm_awaits_reindex(rel) ||
-		!hm_lock_compaction(table->relid, false))
+	if (!begin_step(rel))
 		return HM_WAITING;
 
-	pgstat_report_activity(STATE_RUNNING, psprintf("compacting %s", RelationGetRelationName(rel)));
-	hm_take_step(rel, &urgency, 0);
+	if (hm_take_step(rel, &urgency, 0))
+		schedule->expire_at = 0;
+	else if (urgency.fold)
+		schedule->expire_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), EXPIRE_EVERY_MS);
 	return HM_WORKED;
 }
 
@@ -241,7 +281,7 @@ record_failure(Oid relid, char *message)
 }
 
 HmAutocompactResult
-hm_autocompact_table(Oid relid, bool expire)
+hm_autocompact_table(Oid relid)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	volatile HmAutocompactResult outcome = HM_WAITING;
@@ -258,7 +298,7 @@ hm_autocompact_table(Oid relid, bool expire)
 		rel = try_open(relid, &busy);
 		if (rel != NULL)
 		{
-			HmAutocompactResult compacted = compact_if_due(rel, expire);
+			HmAutocompactResult compacted = compact_if_due(rel);
 			HmAutocompactResult cleaned = clean_if_due(rel);
 
 			outcome = Max(compacted, cleaned);

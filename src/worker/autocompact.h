@@ -24,13 +24,12 @@ typedef enum HmAutocompactResult
 extern List *hm_tables_to_autocompact(void);
 
 /*
- * Take one step of compaction and one of history clean-up, if they are due.  With 'expire', expired
- * tombstones also make compaction due.  Skips the table rather than wait for its lock or its
- * compaction lock.
+ * Take one step of compaction and one of history clean-up, if they are due.  Skips the table rather
+ * than wait for its lock or its compaction lock.
  *
  * An error in those steps is logged and recorded as the table's last failure.  Only an error in
  * recording it is raised.
  */
-extern HmAutocompactResult hm_autocompact_table(Oid relid, bool expire);
+extern HmAutocompactResult hm_autocompact_table(Oid relid);
 
 #endif

@@ -56,8 +56,6 @@
 #define DATABASE_TURN_MS 2000
 #define REVISIT_AFTER_MS 5000
 
-#define EXPIRE_EVERY_MS 60000
-
 PGDLLEXPORT void hm_worker_main(Datum database);
 
 /* The result of one pass over a list of tables */
@@ -147,13 +145,13 @@ nap(void)
 
 /* Take one step on a table, and then sleep off its cost, with no lock held. */
 static HmAutocompactResult
-take_step(Oid relid, bool expire, int workers)
+take_step(Oid relid, int workers)
 {
 	HmAutocompactResult outcome;
 
 	exit_if_unwanted();
 	hm_delay_begin(workers);
-	outcome = hm_autocompact_table(relid, expire);
+	outcome = hm_autocompact_table(relid);
 	while (outcome == HM_WORKED && hm_delay_owed_us() > 0)
 	{
 		hm_delay_pay();
@@ -165,7 +163,7 @@ take_step(Oid relid, bool expire, int workers)
 
 /* Take steps on a table until none is due or its turn is over, unless another worker has it. */
 static HmAutocompactResult
-take_turn(Oid relid, bool expire)
+take_turn(Oid relid)
 {
 	TimestampTz began = GetCurrentTimestamp();
 	int workers = hm_pool_claim_table(relid);
@@ -174,9 +172,9 @@ take_turn(Oid relid, bool expire)
 
 	if (workers == 0)
 		return HM_WAITING;
-	first = last = take_step(relid, expire, workers);
+	first = last = take_step(relid, workers);
 	while (last == HM_WORKED && !has_passed(began, TABLE_TURN_MS))
-		last = take_step(relid, expire, workers);
+		last = take_step(relid, workers);
 	hm_pool_release_table(first == HM_WORKED);
 	return first;
 }
@@ -196,7 +194,7 @@ compare_turns(const ListCell *a, const ListCell *b)
  * waiting.  Exits the process if it gives way to another database.
  */
 static Survey
-survey(List *tables, bool expire)
+survey(List *tables)
 {
 	TimestampTz pass_began = GetCurrentTimestamp();
 	Survey result = {HM_NOTHING_TO_DO};
@@ -206,7 +204,7 @@ survey(List *tables, bool expire)
 	foreach (cell, tables)
 	{
 		TimestampTz began = GetCurrentTimestamp();
-		HmAutocompactResult outcome = take_turn(lfirst_oid(cell), expire);
+		HmAutocompactResult outcome = take_turn(lfirst_oid(cell));
 
 		result.most = Max(result.most, outcome);
 		if (outcome != HM_WORKED)
@@ -242,7 +240,7 @@ exit_if_spare(void)
  * spent on idle tables, which bounds the cost of having many.
  */
 static void
-compact_busy_tables(const Survey *all, bool expire)
+compact_busy_tables(const Survey *all)
 {
 	TimestampTz began = GetCurrentTimestamp();
 	int pause = (int) Min(all->wasted_us * SURVEY_PAUSE_FACTOR / 1000, MAX_SURVEY_PAUSE_MS);
@@ -255,7 +253,7 @@ compact_busy_tables(const Survey *all, bool expire)
 		list_sort(tables, list_oid_cmp);
 		list_deduplicate_oid(tables);
 		list_free(busy);
-		busy = survey(tables, expire).busy;
+		busy = survey(tables).busy;
 		list_free(tables);
 		if (busy != NIL)
 			continue;
@@ -287,26 +285,22 @@ serve_database(void)
 {
 	MemoryContext per_survey =
 		AllocSetContextCreate(TopMemoryContext, "hudimerge survey", ALLOCSET_DEFAULT_SIZES);
-	TimestampTz expired_at = 0;
 
 	started_at = worked_at = GetCurrentTimestamp();
 	for (;;)
 	{
 		TimestampTz surveyed_at = GetCurrentTimestamp();
-		bool expire = has_passed(expired_at, EXPIRE_EVERY_MS);
 		Survey all;
 
 		MemoryContextReset(per_survey);
 		MemoryContextSwitchTo(per_survey);
 		exit_if_unwanted();
 		answer_to_database_owner();
-		all = survey(hm_tables_to_autocompact(), expire);
-		if (expire && all.most != HM_WORKED)
-			expired_at = GetCurrentTimestamp();
+		all = survey(hm_tables_to_autocompact());
 		if (all.most == HM_NOTHING_TO_DO &&
 			hm_pool_retire(TimestampTzPlusMilliseconds(surveyed_at, -EXIT_AFTER_IDLE_MS)))
 			return;
-		compact_busy_tables(&all, expire);
+		compact_busy_tables(&all);
 	}
 }
 
