@@ -418,17 +418,23 @@ hm_follow_key_change(Oid relid)
 	relation_close(rel, NoLock);
 }
 
-void
-hm_note_reindexed(const HmTable *table, bool is_key)
+static void
+note_for_rebuild(Oid relid)
 {
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 
+	hm_xact()->reindexed = list_append_unique_oid(hm_xact()->reindexed, relid);
+	MemoryContextSwitchTo(caller);
+}
+
+void
+hm_note_reindexed(const HmTable *table, bool is_key)
+{
 	if (is_key ? hm_key_can_change(table->key) : hm_table_is_sorted(table))
 	{
-		hm_xact()->reindexed = list_append_unique_oid(hm_xact()->reindexed, table->relid);
+		note_for_rebuild(table->relid);
 		hm_table_xact(table->relid)->key_was_reindexed |= is_key;
 	}
-	MemoryContextSwitchTo(caller);
 }
 
 bool
@@ -451,10 +457,23 @@ hm_rebuild_reindexed(void)
 			HmTableXact *table_xact = hm_table_xact(lfirst_oid(cell));
 
 			rebuilt |= table_xact->key_was_reindexed && hm_rebuild_storage(rel);
-			table_xact->key_was_reindexed = false;
+			if (!IsSubTransaction())
+				table_xact->key_was_reindexed = false;
 			rebuilt |= hm_write_missing_parts(rel);
 		}
 		relation_close(rel, NoLock);
 	}
 	return rebuilt;
+}
+
+void
+hm_rebuild_at_subtransaction_abort(void)
+{
+	List *table_xacts = hm_table_xacts();
+	ListCell *cell;
+
+	foreach (cell, table_xacts)
+		if (((HmTableXact *) lfirst(cell))->key_was_reindexed)
+			note_for_rebuild(((HmTableXact *) lfirst(cell))->relid);
+	list_free(table_xacts);
 }

@@ -41,4 +41,7 @@ extern void hm_note_reindexed(const HmTable *table, bool is_key);
 /* Rebuild the tables that were noted so.  Returns whether it wrote anything. */
 extern bool hm_rebuild_reindexed(void);
 
+/* The abort may have undone such a rebuild and left the new index, so note the tables again. */
+extern void hm_rebuild_at_subtransaction_abort(void);
+
 #endif

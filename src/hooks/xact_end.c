@@ -7,6 +7,7 @@
 #include "access/xact.h"
 
 #include "compact/progress.h"
+#include "compact/rebuild.h"
 #include "hooks/commit.h"
 #include "hooks/hooks.h"
 #include "table/activity.h"
@@ -67,6 +68,7 @@ on_subtransaction_event(SubXactEvent event, SubTransactionId own, SubTransaction
 	if (!commit)
 	{
 		hm_activity_at_subtransaction_abort(own);
+		hm_rebuild_at_subtransaction_abort();
 		hm_xact_abort_subtransaction(own);
 	}
 }
