@@ -165,6 +165,7 @@ take_back_if_due(Relation rel, const HmUrgency *urgency, Schedule *schedule)
 {
 	const HmTable *table = hm_table_get(rel);
 	HmReader reader;
+	Schedule going_on;
 	bool in_round;
 	bool has_some;
 
@@ -183,9 +184,13 @@ take_back_if_due(Relation rel, const HmUrgency *urgency, Schedule *schedule)
 									MIN_PASS_INTERVAL_MS) ||
 		urgency->merge_first || urgency->load >= MAX_LOAD_TO_TAKE_BACK || !begin_step(rel))
 		return HM_WAITING;
-	hm_take_back_step(rel, &schedule->pass);
-	if (schedule->pass.is_done)
-		note_heap(schedule);
+
+	/* An error ends the pass, which would otherwise fail again ahead of every round. */
+	going_on = *schedule;
+	note_heap(schedule);
+	hm_take_back_step(rel, &going_on.pass);
+	if (!going_on.pass.is_done)
+		*schedule = going_on;
 	return HM_WORKED;
 }
 
