@@ -54,7 +54,8 @@ def upgrade_collation(database, db):
 
 @pytest.mark.parametrize("command", [
     "REINDEX TABLE t", "REINDEX INDEX t_pkey", "REINDEX TABLE CONCURRENTLY t",
-    "REINDEX SCHEMA public", "BEGIN; REINDEX TABLE t"])
+    "REINDEX SCHEMA public", "BEGIN; REINDEX TABLE t",
+    "BEGIN; REINDEX TABLE t; SAVEPOINT s; SELECT; ROLLBACK TO s"])
 def test_reindex_mends_a_collation_upgrade(database, db, command):
     db = upgrade_collation(database, db)
     assert db.rows("SELECT * FROM hudimerge.verify('t')")
