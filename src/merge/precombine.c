@@ -45,8 +45,8 @@ left_out_values_vary(HmMerger *merger, const HmRecord *records, int nrecords)
 }
 
 /*
- * Does the row depend on which record made it?  With other batches' tombstones and delete events,
- * any that is not late in its own batch may be the one, or may clear the way for it.
+ * Does the row depend on which record inserted it, as under insert_only?  Other batches' tombstones
+ * and delete events decide which one that is, so all that are not late in this batch must be kept.
  */
 static bool
 maker_matters(HmMerger *merger, const HmRecord *records, int nrecords)

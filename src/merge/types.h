@@ -46,10 +46,7 @@ typedef struct HmMark
 	HeapTuple values;
 } HmMark;
 
-/*
- * A rule with its functions looked up.  It lives in the context that was current at its
- * creation.
- */
+/* A rule with its functions looked up.  It lives in the context that it was created in. */
 typedef struct HmMerger HmMerger;
 
 /* What became of a record when its turn came. */

@@ -201,8 +201,7 @@ hm_sum_operator(Oid type)
 		base, GetSysCacheOid1(TYPEOID, Anum_pg_type_typnamespace, ObjectIdGetDatum(base)));
 }
 
-/* If the column has a job that rules out merging it in a way of its own, describe it for a message;
- * else NULL. */
+/* The column's job, for a message, if that rules out a merge of its own; else NULL. */
 static const char *
 reserved_role(const HmRule *rule, AttrNumber attnum)
 {

@@ -12,7 +12,7 @@
 #define HM_RULE_CONSTRAINT_NAME "hudimerge_rule"
 #define HM_RULE_CONSTRAINT_FORMAT "v1"
 
-/* The first two are shorthands, and the others are only for functions. */
+/* primary_key and global_key are shorthands, and arrival and on_error are only for functions. */
 static inline bool
 hm_option_is_stored(HmOptionId id)
 {

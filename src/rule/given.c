@@ -87,15 +87,6 @@ hm_given_option(List *given, HmOptionId id)
 	return NULL;
 }
 
-/* A payload class without Hudi's package.  NULL for a class in any other. */
-static const char *
-own_class_name(const char *class)
-{
-	if (strchr(class, '.') == NULL)
-		return class;
-	return hm_matches("org.apache.hudi.*", class) ? strrchr(class, '.') + 1 : NULL;
-}
-
 /* Do two texts give an option the same value, as 'mor' and 'MERGE_ON_READ' do? */
 static bool
 mean_the_same(const HmOption *option, const char *text, const char *other)
@@ -110,8 +101,8 @@ mean_the_same(const HmOption *option, const char *text, const char *other)
 	}
 	if (option->kind == HM_KIND_PAYLOAD)
 	{
-		text = own_class_name(text);
-		other = own_class_name(other);
+		text = hm_hudi_class_name(text);
+		other = hm_hudi_class_name(other);
 		return text != NULL && other != NULL && pg_strcasecmp(text, other) == 0;
 	}
 	return false;

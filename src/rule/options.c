@@ -232,6 +232,16 @@ hm_read_keyword(const HmGivenOption *given, const char *word)
 								 : errhint("Valid values are %s.", valid.data));
 }
 
+const char *
+hm_hudi_class_name(const char *name)
+{
+	const char *dot = strrchr(name, '.');
+
+	if (dot == NULL)
+		return name;
+	return pg_strncasecmp(name, HUDI_PACKAGE, strlen(HUDI_PACKAGE)) == 0 ? dot + 1 : NULL;
+}
+
 int
 hm_read_payload(const HmGivenOption *given)
 {
@@ -240,8 +250,7 @@ hm_read_payload(const HmGivenOption *given)
 	HmNearest nearest = {dot != NULL ? dot + 1 : name};
 	int preset = hm_preset_by_name(nearest.word);
 
-	if (preset >= 0 &&
-		(dot == NULL || pg_strncasecmp(name, HUDI_PACKAGE, strlen(HUDI_PACKAGE)) == 0))
+	if (preset >= 0 && hm_hudi_class_name(name) != NULL)
 		return preset;
 
 	for (int i = 0; hm_presets[i].name != NULL; i++)

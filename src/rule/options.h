@@ -122,6 +122,9 @@ extern int hm_preset_by_name(const char *name);
 /* The value of 'word' among the option's keywords.  An unknown word is an error with a hint. */
 extern int hm_read_keyword(const HmGivenOption *given, const char *word);
 
+/* A class's name without Hudi's package.  NULL if it is in any other package. */
+extern const char *hm_hudi_class_name(const char *name);
+
 /*
  * The position in hm_presets of the class that the option names, with or without Hudi's package.
  * Any other class is an error.

@@ -103,7 +103,9 @@ add_insert_only(HmRule *rule, AttrNumber attnum)
 	rule->insert_only[attnum - 1] = true;
 }
 
-/* Under a merge_key, the primary key's other columns are insert-only unless they have another job.
+/*
+ * Set the insert-only columns.  Under a merge_key, they include the primary key's other columns,
+ * unless those partition the table, order its records or are generated.
  */
 static void
 bind_insert_only(HmRule *rule, const HmSetting *of, Relation rel)

@@ -139,7 +139,7 @@ typedef struct HmRule
 	Interval *tombstone_retention; /* NULL: for ever */
 	Interval *history_retention;   /* NULL: no history */
 	bool auto_compact;
-	bool threshold_is_set;		 /* or else compact_after_records is only a start */
+	bool threshold_is_set;		 /* by the user; if not, compact_after_records may be raised */
 	bool age_is_set;			 /* the same for compact_after */
 	int64 compact_after_records; /* compact when this many records are pending ... */
 	Interval *compact_after;	 /* ... or when the oldest is this old */

@@ -12,6 +12,7 @@
 #include "nodes/primnodes.h"
 
 #include "rule/columns.h"
+#include "staging/aggregate.h"
 #include "staging/row_rule.h"
 #include "staging/running_merge.h"
 
@@ -47,16 +48,6 @@ typedef struct PartialRecord
 	bool is_delete;
 } PartialRecord;
 
-static MemoryContext
-aggregate_context(FunctionCallInfo fcinfo)
-{
-	MemoryContext context;
-
-	if (!AggCheckCallContext(fcinfo, &context))
-		elog(ERROR, "part of merge_agg called outside an aggregate");
-	return context;
-}
-
 /*
  * Create a group's state in the aggregate's context.  Groups point to their rules, so the call site
  * keeps every rule that it has made.
@@ -80,7 +71,7 @@ start_group(FunctionCallInfo fcinfo, HmRowType row_type, const Jsonb *options)
 		fcinfo->flinfo->fn_extra = rule;
 	}
 
-	caller = MemoryContextSwitchTo(aggregate_context(fcinfo));
+	caller = MemoryContextSwitchTo(hm_aggregate_context(fcinfo));
 	group = palloc0(sizeof(Group));
 	group->rule = rule;
 	group->merged = hm_running_merge(rule->buffering.merger, NULL, NIL);
@@ -120,7 +111,7 @@ close_file(Datum group)
 static void
 hold_back(FunctionCallInfo fcinfo, Group *group, HmRecord record)
 {
-	MemoryContext caller = MemoryContextSwitchTo(aggregate_context(fcinfo));
+	MemoryContext caller = MemoryContextSwitchTo(hm_aggregate_context(fcinfo));
 	bool had_file = group->waiting.file != NULL;
 
 	record.tuple = heap_copytuple(record.tuple);
@@ -296,7 +287,7 @@ hm_parallel_merge_serialize(PG_FUNCTION_ARGS)
 Datum
 hm_parallel_merge_deserialize(PG_FUNCTION_ARGS)
 {
-	(void) aggregate_context(fcinfo);
+	(void) hm_aggregate_context(fcinfo);
 	PG_RETURN_POINTER(PG_GETARG_BYTEA_P_COPY(0));
 }
 

@@ -5,7 +5,7 @@
  * Whether a call is parallel safe depends on its options, but the catalog has one answer for each
  * function.  So merge_agg() is declared unsafe, and before a query is planned, the calls that
  * qualify are changed to parallel_merge_agg().  If the library is not yet loaded, the plan is
- *serial.
+ * serial.
  */
 #include "postgres.h"
 

@@ -17,7 +17,7 @@
 #include "utils/memutils.h"
 
 #include "merge/merge.h"
-#include "staging/time_aggregates.h"
+#include "staging/aggregate.h"
 
 PG_FUNCTION_INFO_V1(hm_commit_time_step);
 PG_FUNCTION_INFO_V1(hm_event_time_step);
@@ -62,16 +62,6 @@ hm_commit_time_step(PG_FUNCTION_ARGS)
 {
 	fcinfo->isnull = PG_ARGISNULL(1);
 	return PG_GETARG_DATUM(1);
-}
-
-static MemoryContext
-aggregate_context(FunctionCallInfo fcinfo)
-{
-	MemoryContext context;
-
-	if (!AggCheckCallContext(fcinfo, &context))
-		elog(ERROR, "part of event_time_agg called outside an aggregate");
-	return context;
 }
 
 /*
@@ -155,7 +145,7 @@ signature_of_call(FunctionCallInfo fcinfo)
 	Aggref *call = AggGetAggref(fcinfo);
 	int nargs = PG_NARGS() - 1;
 
-	(void) aggregate_context(fcinfo);
+	(void) hm_aggregate_context(fcinfo);
 	for (int i = 0; i < nargs; i++)
 	{
 		types[i].type = get_fn_expr_argtype(fcinfo->flinfo, i + 1);
@@ -275,14 +265,14 @@ hm_event_time_step(PG_FUNCTION_ARGS)
 
 	if (winner != NULL && loses_to(winner, args))
 		PG_RETURN_POINTER(winner);
-	PG_RETURN_POINTER(store_winner(winner, signature, args, aggregate_context(fcinfo)));
+	PG_RETURN_POINTER(store_winner(winner, signature, args, hm_aggregate_context(fcinfo)));
 }
 
 /* Combine function of event_time_agg().  On a tie the second state wins. */
 Datum
 hm_event_time_combine(PG_FUNCTION_ARGS)
 {
-	MemoryContext context = aggregate_context(fcinfo);
+	MemoryContext context = hm_aggregate_context(fcinfo);
 	Winner *winner = PG_ARGISNULL(0) ? NULL : (Winner *) PG_GETARG_POINTER(0);
 
 	if (!PG_ARGISNULL(1))
@@ -344,7 +334,7 @@ hm_event_time_deserialize(PG_FUNCTION_ARGS)
 	{
 		ArgumentType types[FUNC_MAX_ARGS];
 
-		(void) aggregate_context(fcinfo);
+		(void) hm_aggregate_context(fcinfo);
 		memcpy(types, cursor, sizeof(ArgumentType) * nargs);
 		winner->signature = make_signature(fcinfo->flinfo, types, nargs);
 	}

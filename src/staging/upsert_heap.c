@@ -129,6 +129,7 @@ action_for(const HmUpsert *upsert, HeapTuple stored, const HmRunningMerge *run)
 	return HM_UPSERT_UPDATE;
 }
 
+/* An ordinary table keeps no marks: use those of this call's earlier writes, or else guess. */
 static List *
 marks_of(const HmUpsert *upsert, HeapTuple stored)
 {

@@ -121,6 +121,7 @@ plain_probe_of(PlanState *modify, Relation target, Oid key_index)
 	return scan;
 }
 
+/* ExecutorStart hook: if this is upsert()'s MERGE, put probe() in front of its index scan. */
 static void
 on_start(QueryDesc *query, int flags)
 {

@@ -42,6 +42,7 @@ typedef struct Records
 	bool changed;
 } Records;
 
+/* Write all the items, in order, passing each that fails by itself to failed_alone(). */
 static void
 write_in_chunks(Items *items, int total)
 {
@@ -141,6 +142,7 @@ consume_records(const HmRecord *records, int nrecords, void *arg)
 	write_in_chunks(&key->items, nrecords);
 }
 
+/* A key has failed by itself: write its records in chunks, and reject the bad ones. */
 static void
 split_key(Items *items, int position, const ErrorData *error)
 {

@@ -25,7 +25,7 @@
 
 #include "compat.h"
 #include "merge/merge.h"
-#include "staging/time_aggregates.h"
+#include "staging/aggregate.h"
 #include "staging/winners.h"
 #include "util/prefetch.h"
 

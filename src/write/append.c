@@ -24,7 +24,10 @@
 /* Records with this many bytes are a run, however few, as loose ones would go to TOAST. */
 #define MIN_RUN_BYTES (256 * 1024)
 
-/* Transactions that spread over this many tables come too seldom to leave any with many runs. */
+/*
+ * A transaction that writes this many tables makes runs of smaller batches.  Such transactions take
+ * too long to leave any one table with many runs.
+ */
 #define MANY_TABLES 64
 #define MIN_RUN_ENTRIES_AMONG_MANY 16
 

@@ -26,7 +26,7 @@
 /* Up to this size, a batch that is bound for the delta outlasts its statement. */
 #define SMALL_BATCH_BYTES (2 * BLCKSZ)
 
-/* Fresh memory costs a page fault for every few dozen records, so this much is used again. */
+/* Fresh memory costs a page fault for every few dozen records, so this much is kept for reuse. */
 #define KEPT_BYTES (4 * 1024 * 1024)
 
 typedef struct HmBatch

@@ -11,7 +11,10 @@
 #include "merge/types.h"
 #include "write/convert.h"
 
-/* It is formed again even if the orders agree, as a missing value is its own table's. */
+/*
+ * Form the tuple again for 'to'.  That is needed even if the columns are in the same order, as each
+ * table has its own values for the columns that were added after a tuple was stored.
+ */
 static HeapTuple
 map_tuple(HeapTuple tuple, TupleDesc from, TupleDesc to, const AttrMap *map)
 {

@@ -27,9 +27,7 @@ extern HeapTuple hm_floor_since(HmTable *table, HmInstant after);
 /* Give a table and its partitions back the floors that they had at an instant. */
 extern void hm_drop_floors_since(Oid relid, HmInstant after);
 
-/*
- * The rest take the rule of a table that may be partitioned, and may have no key.
- */
+/* For the functions below, the table may be partitioned, and need not have a key. */
 
 /* A floor from the ordering columns of a tuple, into which it points; and the reverse. */
 extern HmStoredFloor hm_floor_of_tuple(const HmRule *rule, HeapTuple tuple, TimestampTz sent_at);
@@ -48,8 +46,9 @@ extern void hm_keep_floor_of(const HmRule *rule, Oid parent);
 extern void hm_clear_floor(Oid relid);
 
 /*
- * Make the table's partitions, or the table itself, read their floors again.  For a rollback to
- * undo that, the command counter must be advanced before a record is sent.  So too for the above.
+ * Make the table's partitions, or the table itself, read their floors again.  After this or
+ * hm_clear_floor(), advance the command counter before sending a record.  Otherwise a rollback
+ * would leave the new floors cached.
  */
 extern void hm_floor_changed(Oid relid);
 

@@ -91,9 +91,9 @@ extern bool hm_fold_unchanged(Relation rel, const HmGroup *group, HeapTuple base
 							  LockTupleMode mode, CommandId cid, HmNewVersion *version);
 
 /*
- * The same for the snapshot that this transaction reads with throughout, if it has one.  Compaction
- * may have dropped such a record, as a loser, without a trace in the base.  It would still be
- * merged into whatever this transaction writes there, but for a barrier.
+ * Under REPEATABLE READ or SERIALIZABLE, does the transaction's snapshot see a record pending for
+ * the key?  Compaction may since have dropped that record, as a loser, without a trace in the base.
+ * Our reads would still merge it into whatever we write there, unless we leave a barrier.
  */
 extern bool hm_transaction_sees_pending(Relation rel, const Datum *key);
 

@@ -42,7 +42,7 @@ typedef struct Search
 	bool found_row;
 } Search;
 
-/* The partitions with the same key.  While a table is being restored, some have none. */
+/* Does the partition have the rule's key?  While a table is being restored, some have no key. */
 static bool
 shares_key(Relation leaf, const HmRule *rule)
 {
@@ -60,6 +60,10 @@ shares_key(Relation leaf, const HmRule *rule)
 	return true;
 }
 
+/*
+ * Open the partitions that share the key, with RowExclusiveLock on them and on the topmost table.
+ * They are listed once for each command.
+ */
 static Search
 begin_search(Relation rel, const Datum *key, CommandId cid)
 {
@@ -101,6 +105,7 @@ begin_search(Relation rel, const Datum *key, CommandId cid)
 	return search;
 }
 
+/* Take or release the key's insertion lock on the topmost table. */
 static void
 set_lock(Search *search, bool wanted)
 {
@@ -121,7 +126,9 @@ end_search(Search *search)
 		table_close(lfirst(cell), NoLock);
 }
 
-/* Set 'found_row' for one partition.  Returns false after waiting for a writer, without the lock.
+/*
+ * Set 'found_row' for one partition.  If another transaction is writing the key there, release the
+ * search's lock, wait for it, and return false.
  */
 static bool
 look_in(Search *search, Relation leaf)
@@ -149,7 +156,10 @@ marks_in(Relation leaf, const Datum *key)
 	return hm_table_may_have_marks(table) ? hm_marks_get(table->store, key, SnapshotSelf) : NIL;
 }
 
-/* The key's holder, or else the first partition.  Unless it has a row, the lock is held. */
+/*
+ * The partition that has the key's row or marks, or else the first.  If the key has no row, the
+ * search's lock is held on return.
+ */
 static Relation
 find_holder(Search *search)
 {
@@ -200,8 +210,7 @@ find_place(const Search *search, Relation holder, HeapTuple row)
 			break;
 		}
 	}
-	ExecResetTupleTable(estate->es_tupleTable, false);
-	FreeExecutorState(estate);
+	hm_end_executor_state(estate);
 	if (found == NULL)
 		ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
 				errmsg("no partition of relation \"%s\" found for the merged row",
@@ -254,7 +263,7 @@ hm_note_delivered(HmDelivery *delivery, const HmFold *fold)
 		delivery->after = (HmVersionPlace){fold->table->relid, fold->version.tid};
 }
 
-/* Store the outcome of 'source', which has left there, in another partition. */
+/* The second half of a move: store in 'target' the outcome of the fold in 'source'. */
 static void
 arrive(Search *search, HmDelivery *delivery, const HmFold *source, HmOutcome outcome,
 	   Relation target)
@@ -290,7 +299,10 @@ arrive(Search *search, HmDelivery *delivery, const HmFold *source, HmOutcome out
 	hm_fold_end(&fold);
 }
 
-/* Returns false, with nothing written, if the key has changed since it was claimed. */
+/*
+ * Delete the key's row and marks from the fold's partition, and store its outcome in 'target'.
+ * Returns false, with nothing written, if the key has changed since it was claimed.
+ */
 static bool
 move(Search *search, HmDelivery *delivery, HmFold *fold, Relation target)
 {
@@ -336,7 +348,7 @@ check_snapshot_has_no_row(const Search *search)
 static bool
 try_to_deliver(Search *search, HmDelivery *delivery, HmFold *fold)
 {
-	HmEntry record = *delivery->records;
+	HmEntry record = *delivery->record;
 	Relation target = fold->rel;
 	HeapTuple row;
 

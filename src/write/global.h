@@ -5,8 +5,8 @@
  * Each partition is keyed by the merge_key alone, and merges on write.  A key's row and marks are
  * together in one of them, its holder, which is found by looking in each.  A row is guarded by its
  * own lock.  A key with no row, and the arrival of a row in another partition, are guarded by the
- * key's insertion lock on the topmost table: who holds that and finds neither a row nor a writer in
- * any partition knows that there is none.  It is never held while waiting for a key's writer.
+ * key's insertion lock on the topmost table.  If the holder of that lock finds neither a row nor a
+ * writer in any partition, the key has no row.  The lock is released before waiting for a writer.
  */
 #ifndef HM_GLOBAL_H
 #define HM_GLOBAL_H
@@ -20,15 +20,15 @@ typedef struct HmDelivery
 {
 	Relation rel; /* that it was sent to, and whose columns its tuples have */
 	const Datum *key;
-	HmEntry *records;
-	int nrecords; /* 0 if it is known to be late */
+	HmEntry *record;
+	int nrecords; /* 1, or 0 if it is known to be late: then its key's row is only looked up */
 	CommandId cid;
-	HmPolicy *policy;
+	HmPolicy *policy; /* this and the next two are as in HmSender */
 	Oid named;
 	bool is_unchecked;
 
 	/* What it led to */
-	HeapTuple row;
+	HeapTuple row; /* the key's, with the columns of 'rel'; NULL if it has none */
 	bool changed_row;
 	HmVersionPlace before;
 	HmVersionPlace after;

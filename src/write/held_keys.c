@@ -1,6 +1,6 @@
 /*
  * held_keys.c
- *	  The prepared transactions that a holder of row mode has to mind.
+ *	  Keeping track, in row mode, of the keys that prepared transactions hold.
  */
 #include "postgres.h"
 

@@ -2,9 +2,9 @@
  * held_keys.h
  *	  Waiting for the prepared transactions that hold a key.
  *
- * Row mode keeps out every new record but theirs.  Nobody can be prepared with records while it
- * lasts, so they only become fewer, and a key that is free once stays so.  The caller is in row
- *mode.
+ * A prepared transaction holds the keys of its records until it ends; see README.  The caller is in
+ * row mode, which keeps any further transaction from being prepared with records for the table.  So
+ * a key that is once found free stays free.
  */
 #ifndef HM_HELD_KEYS_H
 #define HM_HELD_KEYS_H
@@ -13,11 +13,11 @@
 
 #include "table/table.h"
 
-/* Does any hold keys of the table?  If not, a snapshot taken afterwards sees all their records. */
+/* Is any key of the table held?  If not, a later snapshot sees all records that were prepared. */
 extern bool hm_table_has_held_keys(const HmTable *table);
 
 /*
- * Wait until none holds the key.  Call it before reading the key's latest state, and without its
+ * Wait until the key is not held.  Call it before reading the key's latest state, and without its
  * insertion lock.  Instead of waiting, it returns false under SKIP LOCKED and raises an error under
  * NOWAIT.
  */

@@ -69,7 +69,8 @@ first_rows(Relation rel, StrategyNumber strategy, Datum id)
 	return rows;
 }
 
-/* One search serves a command's ids until they reach the next that is taken. */
+/* One search finds the next id that is taken, and so answers for all of a command's ids below it.
+ */
 bool
 hm_generated_id_is_free(Relation rel, HeapTuple record, CommandId cid)
 {
@@ -129,5 +130,6 @@ hm_have_same_id(Relation rel, HeapTuple a, HeapTuple b)
 {
 	Form_pg_attribute column = id_column(rel);
 
-	return id_of(rel, column, a) == id_of(rel, column, b);
+	return hm_integer_of_datum(id_of(rel, column, a), column->attlen) ==
+		   hm_integer_of_datum(id_of(rel, column, b), column->attlen);
 }

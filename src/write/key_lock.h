@@ -45,7 +45,7 @@ typedef struct HmKeyLock
 /* Do other transactions see a record pending?  The group is from the latest snapshot. */
 extern bool hm_others_see_pending(const HmGroup *group);
 
-/* Is that so, or may it be because they do not see this transaction's compaction yet? */
+/* The same, but also true if this transaction has compacted, as others still see those records. */
 extern bool hm_needs_key_lock(const HmTable *table, const HmGroup *group);
 
 extern void hm_key_lock_begin(HmKeyLock *lock, Relation rel, const HmTable *table);
@@ -66,8 +66,8 @@ extern bool hm_key_lock_wait(HmKeyLock *lock, LockWaitPolicy wait);
 extern void hm_key_lock_leave_queue(HmKeyLock *lock);
 
 /*
- * For one who holds the key's insertion lock, and writes its own key lock: has nobody else one that
- * conflicts with 'mode'?  '*held' says whether this transaction has one as strong.
+ * Is the key free of others' key locks that conflict with 'mode'?  '*held' says whether this
+ * transaction has one as strong.  The caller holds the key's insertion lock, and writes its own.
  */
 extern bool hm_key_is_free(const HmTable *table, const Datum *key, uint64 hash, LockTupleMode mode,
 						   bool *held);

@@ -31,6 +31,7 @@ smallest_first(const ListCell *first, const ListCell *second)
 	return (a > b) - (a < b);
 }
 
+/* The transaction's own runs that are to be merged with this many loose records */
 static List *
 runs_to_merge(const HmManifest *manifest, int64 entries)
 {
@@ -57,6 +58,7 @@ runs_to_merge(const HmManifest *manifest, int64 entries)
 	return list_truncate(runs, count);
 }
 
+/* Merge the inputs into one new run, precombining each key's records. */
 static void
 write_run(HmReader *reader, const HmCursorOptions *inputs, CommandId cid)
 {

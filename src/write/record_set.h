@@ -37,10 +37,7 @@ extern Size hm_record_set_add(HmRecordSet *set, const HmRecord *record);
 /* Sort and precombine it, and take its steps.  An error leaves it as it was. */
 extern void hm_record_set_close(HmRecordSet *set);
 
-/*
- * Of a closed set.  The entry lasts until the next call, and its tuple's data as long as the
- * set.
- */
+/* Record 'i' of a closed set.  The entry lasts until the next call, its data as long as the set. */
 extern HmEntry *hm_record_set_entry(HmRecordSet *set, int64 i);
 
 /* Where the records of the key at 'start' end */

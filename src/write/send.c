@@ -54,6 +54,7 @@ set_header(HeapTupleHeader header, CommandId cid)
 	HeapTupleHeaderSetCmin(header, cid);
 }
 
+/* hm_deliver_globally(), for a key that is not global */
 static void
 deliver(HmSender *sender, HmDelivery *delivery)
 {
@@ -62,15 +63,17 @@ deliver(HmSender *sender, HmDelivery *delivery)
 	hm_fold_begin(&fold, delivery->rel, sender->table->record_at_a_time, false);
 	fold.policy = sender->policy;
 	fold.validates_all = sender->is_unchecked;
-	hm_fold_records(&fold, delivery->key, delivery->records, delivery->nrecords, sender->cid);
+	hm_fold_records(&fold, delivery->key, delivery->record, delivery->nrecords, sender->cid);
 	if (sender->table->rule->report == HM_REPORT_OUTCOME)
 		hm_note_delivered(delivery, &fold);
 	hm_fold_end(&fold);
 	hm_count_received(sender->table->relid, delivery->nrecords);
 }
 
-/* Queue the triggers, and put the key's row in the slot.  As after ON CONFLICT, xmax shows an
- * update. */
+/*
+ * Under report = outcome, queue the users' triggers and put the key's row in the slot.  As after
+ * ON CONFLICT, xmax is set if the key had a row.
+ */
 static void
 report_outcome(HmSender *sender, const HmDelivery *delivery, TupleTableSlot *slot)
 {
@@ -103,10 +106,14 @@ merge_now(HmSender *sender, Relation rel, const HmRecord *record, bool is_late,
 					 .arrival.sent_at = record->sent_at,
 					 .flags = record->is_delete ? HM_ENTRY_DELETE : 0};
 	Datum key[INDEX_MAX_KEYS];
-	HmDelivery delivery = {rel,			  key,
-						   &entry,		  !is_late,
-						   sender->cid,	  sender->policy,
-						   sender->named, sender->is_unchecked};
+	HmDelivery delivery = {.rel = rel,
+						   .key = key,
+						   .record = &entry,
+						   .nrecords = is_late ? 0 : 1,
+						   .cid = sender->cid,
+						   .policy = sender->policy,
+						   .named = sender->named,
+						   .is_unchecked = sender->is_unchecked};
 
 	hm_key_extract(sender->table->key, record->tuple, key);
 	if (sender->table->rule->key_is_global)
@@ -119,7 +126,7 @@ merge_now(HmSender *sender, Relation rel, const HmRecord *record, bool is_late,
 
 /*
  * Ask for the compactor, at most once a minute, so that old tombstones expire.  A table that merges
- * on write has no pending records, which are what normally calls it.
+ * on write has no pending records, which are what normally calls it.  One call serves all tables.
  */
 static void
 ask_for_expiry(const HmTable *table, TimestampTz now)
@@ -156,7 +163,10 @@ can_defer(HmSender *sender, HmRecord *record)
 	return hm_record_can_wait(sender->check, record->tuple);
 }
 
-/* Returns whether the record's id lets it wait.  If not, the index is made ready to judge it. */
+/*
+ * May the record wait in the delta, as far as its identity column goes?  If not, fold the row that
+ * may have the same id, so that the unique index can report the conflict.  See identity.h.
+ */
 static bool
 check_id(HmSender *sender, Relation rel, const HmRecord *record)
 {
@@ -167,8 +177,9 @@ check_id(HmSender *sender, Relation rel, const HmRecord *record)
 }
 
 /*
- * What stands in a left-out column becomes the row's value if a late delete event hides the record
- * that supplied it.  So where NULL may not, the key's present value stands in.
+ * The value in a left-out column becomes the row's, if a late delete event hides the record that
+ * supplied the column.  So where that is NULL and the column may forbid it, put in the key's
+ * present value instead.
  */
 static HeapTuple
 fill_required_gaps(HmSender *sender, Relation rel, HeapTuple record)

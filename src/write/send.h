@@ -26,7 +26,7 @@ typedef struct HmSender
 	bool is_unchecked;	  /* it met no constraint: fold it at once, and check the merged row */
 	bool id_is_generated; /* by its sequence, just now; see identity.h */
 	Oid named; /* the table that the user named; if invalid, no trigger of theirs fires */
-	const void *described_by; /* see statement/insertion.h */
+	const void *described_by; /* the plan node that these were last set for */
 } HmSender;
 
 /* The caller has checked the user's rights; 'policy' is NULL if there is no row security. */

@@ -43,8 +43,9 @@ typedef enum HmRowStanding
 extern HmRowStanding hm_row_standing(const HmRowRequest *request, HeapTuple row);
 
 /*
- * A test for that which reads nothing.  An update by this transaction has settled the key and
- * locked it in all modes but the strongest, and only its own later records can unsettle it.
+ * A test for HM_ROW_SETTLED that reads no page: did this transaction write the version by an
+ * update, after its last record?  That settled the key, and locked it in all modes but the
+ * strongest.
  */
 extern bool hm_is_settled_by_update(const HmRowRequest *request, HeapTuple version);
 
@@ -64,10 +65,7 @@ extern TM_Result hm_settle_row(const HmRowRequest *request, HeapTuple *row, TM_F
 							   HmNewVersion *unindexed);
 extern void hm_index_settled_row(Relation rel, HeapTuple row, const HmNewVersion *unindexed);
 
-/*
- * Fold what is pending for a key, before something looks for it in the base with a dirty
- * snapshot.
- */
+/* Fold a key's pending records, before something looks for it in the base with a dirty snapshot. */
 extern void hm_settle_key(Relation rel, const Datum *key, CommandId cid);
 
 /* The same only if the key has a state, so that its marks can be changed in the side table. */

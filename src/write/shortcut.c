@@ -75,6 +75,7 @@ shortcut_for(const HmTable *table, Snapshot snapshot)
 	return shortcut;
 }
 
+/* The statement has had many rows: from now on, keep a block of each run and a leaf of the key. */
 static void
 start_keeping(HmShortcut *shortcut, const HmReader *reader)
 {

@@ -16,7 +16,7 @@ extern ItemPointerData hm_spool_add(const HmTable *table, HeapTuple record);
 /* The record lasts until the next call. */
 extern bool hm_spool_get(Oid relid, ItemPointer tid, HeapTuple record);
 
-/* A statement has replaced the past of a key, and so whatever was sent for it so far. */
+/* A statement has written or deleted the key's row, so its records so far need no more checks. */
 extern void hm_spool_note_replaced(const HmTable *table, const Datum *key);
 
 /*
@@ -26,10 +26,7 @@ extern void hm_spool_note_replaced(const HmTable *table, const Datum *key);
  */
 extern void hm_spool_note_folded(const HmTable *table, HeapTuple version);
 
-/*
- * Must a record, or a dead version, still be checked?  Only if no statement has replaced it
- * since.
- */
+/* Must a record, or a dead version, still be checked?  Not if a statement has replaced it. */
 extern bool hm_spool_still_counts(const HmTable *table, ItemPointer tid);
 
 #endif

@@ -20,8 +20,8 @@
 #include "write/triggers.h"
 
 /*
- * The table stays open until end_queuing().  A partition gets only its map to 'root': the executor
- * would look a root up in the range table, and there is none.
+ * The table stays open until hm_end_executor_state().  A partition gets only its map to 'root': the
+ * executor would look a root up in the range table, and there is none.
  */
 static ResultRelInfo *
 open_result(EState *estate, Oid relid, ResultRelInfo *root)
@@ -37,14 +37,6 @@ open_result(EState *estate, Oid relid, ResultRelInfo *root)
 	return result;
 }
 
-static void
-end_queuing(EState *estate)
-{
-	ExecResetTupleTable(estate->es_tupleTable, false);
-	ExecCloseResultRelations(estate);
-	FreeExecutorState(estate);
-}
-
 static TupleTableSlot *
 fetch_version(EState *estate, Relation rel, ItemPointer tid)
 {
@@ -55,8 +47,8 @@ fetch_version(EState *estate, Relation rel, ItemPointer tid)
 	return slot;
 }
 
-static bool
-is_for_constraint(const Trigger *trigger)
+bool
+hm_trigger_is_for_constraint(const Trigger *trigger)
 {
 	return trigger->tgfoid == F_UNIQUE_KEY_RECHECK ||
 		   RI_FKey_trigger_type(trigger->tgfoid) != RI_TRIGGER_NONE;
@@ -77,7 +69,7 @@ choose_users_triggers(ResultRelInfo *result)
 		Trigger *trigger = &triggers->triggers[i];
 		const HmRule *rule = NULL;
 
-		if (is_for_constraint(trigger))
+		if (hm_trigger_is_for_constraint(trigger))
 			trigger->tgenabled = TRIGGER_DISABLED;
 		if (trigger->tgnattr > 0)
 			rule = hm_is_table(rel) ? hm_table_get(rel)->rule : hm_rule_of_table(rel);
@@ -144,7 +136,7 @@ queue_for(Oid named, Oid relid, ItemPointer before, ItemPointer after)
 		ExecARDeleteTriggers(estate, leaf, before, NULL, capture, false);
 		ExecASDeleteTriggers(estate, root, capture);
 	}
-	end_queuing(estate);
+	hm_end_executor_state(estate);
 }
 
 void
@@ -203,7 +195,7 @@ hm_queue_move_triggers(HmVersionPlace before, HmVersionPlace after)
 			estate, parent, open_result(estate, before.relid, parent), target, &before.tid, NULL,
 			fetch_version(estate, target->ri_RelationDesc, &after.tid), NIL, NULL, true);
 	}
-	end_queuing(estate);
+	hm_end_executor_state(estate);
 }
 
 void

@@ -7,6 +7,7 @@
 #ifndef HM_WRITE_TRIGGERS_H
 #define HM_WRITE_TRIGGERS_H
 
+#include "nodes/execnodes.h"
 #include "storage/itemptr.h"
 #include "utils/relcache.h"
 
@@ -26,6 +27,9 @@ extern void hm_queue_outcome_triggers(Oid named, HmVersionPlace before, HmVersio
 
 /* To the foreign keys that point at a partitioned table, a move is an update. */
 extern void hm_queue_move_triggers(HmVersionPlace before, HmVersionPlace after);
+
+/* Is it the trigger of a foreign key, or of a deferrable unique or exclusion constraint? */
+extern bool hm_trigger_is_for_constraint(const Trigger *trigger);
 
 /* Free an executor state that has no plan, with the relations and slots of its triggers. */
 extern void hm_end_executor_state(EState *estate);

@@ -17,8 +17,10 @@
 #include "write/watch.h"
 
 /*
- * A survey reads the loose rows, and gives up beyond this many for each key asked about so far. The
- * next comes after a key for every few rows that it read, so together they cost a few pages a key.
+ * A survey reads the loose rows into the filter.  It gives up after SURVEY_ROWS_PER_KEY for each
+ * key asked about so far, and the next waits for one more key for every
+ * SURVEYED_ROWS_PER_KEY_WAITED that it read.  So the cost of all surveys stays in proportion to the
+ * number of keys.
  */
 #define SURVEY_ROWS_PER_KEY 8
 #define MIN_SURVEY_ROWS 64
@@ -139,7 +141,8 @@ catch_up(HmWatch *watch, const HmReader *reader, uint64 visits)
 		if (!is_unseen_run(&scan, reader))
 			continue;
 
-		/* What a merge of runs has, we find where it came from. */
+		/* A merged run has nothing new: its entries are found in the runs or rows that it replaced.
+		 */
 		run = hm_run_read_header(&scan, watch->context);
 		if (run->repacked)
 			hm_run_free(run);
@@ -152,7 +155,7 @@ catch_up(HmWatch *watch, const HmReader *reader, uint64 visits)
 	watch->is_current = true;
 }
 
-/* A filter needs all 64 bits. */
+/* The delta keeps 32 bits of a key's hash, and a filter needs 64. */
 static uint64
 spread(uint32 short_hash)
 {

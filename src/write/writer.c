@@ -12,7 +12,6 @@
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/snapmgr.h"
 #include "utils/typcache.h"
 
@@ -21,6 +20,7 @@
 #include "table/cache.h"
 #include "table/key_index.h"
 #include "write/spool.h"
+#include "write/triggers.h"
 #include "write/writer.h"
 
 void
@@ -38,13 +38,8 @@ static void
 keep_constraint_triggers(TriggerDesc *triggers)
 {
 	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
-	{
-		Trigger *trigger = &triggers->triggers[i];
-
-		if (trigger->tgfoid != F_UNIQUE_KEY_RECHECK &&
-			RI_FKey_trigger_type(trigger->tgfoid) == RI_TRIGGER_NONE)
-			trigger->tgenabled = TRIGGER_DISABLED;
-	}
+		if (!hm_trigger_is_for_constraint(&triggers->triggers[i]))
+			triggers->triggers[i].tgenabled = TRIGGER_DISABLED;
 }
 
 void
@@ -294,8 +289,7 @@ hm_writer_end(HmWriter *writer)
 	if (writer->estate == NULL)
 		return;
 	ExecCloseIndices(writer->result);
-	ExecResetTupleTable(writer->estate->es_tupleTable, false);
-	FreeExecutorState(writer->estate);
+	hm_end_executor_state(writer->estate);
 }
 
 TM_Result

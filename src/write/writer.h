@@ -48,9 +48,9 @@ extern HeapTuple hm_writer_validate(HmWriter *writer, HeapTuple row);
 extern HeapTuple hm_writer_validate_old_row(HmWriter *writer, HeapTuple row);
 
 /*
- * These wait for a row lock.  The new version must then be given to hm_writer_index(), with the
- * same row.  To insert, the caller has made sure that the key has no row, and keeps that true until
- * it is indexed.
+ * An update waits for the row's lock, and returns false if the row has changed.  The new version
+ * must then be given to hm_writer_index(), with the same row.  To insert, the caller has made sure
+ * that the key has no row, and keeps that true until it is indexed.
  */
 extern void hm_writer_insert(HmWriter *writer, HeapTuple row, CommandId cid, HmNewVersion *version);
 extern bool hm_writer_update(HmWriter *writer, ItemPointer old, HeapTuple row, CommandId cid,
@@ -63,6 +63,7 @@ extern void hm_writer_index(HmWriter *writer, HeapTuple row, HmNewVersion *versi
  */
 extern void hm_writer_index_key(HmWriter *writer, HeapTuple row, const HmNewVersion *version);
 extern void hm_writer_index_rest(HmWriter *writer, HeapTuple row, const HmNewVersion *version);
+/* Waits, and returns false, as an update does. */
 extern bool hm_writer_delete(HmWriter *writer, ItemPointer old, CommandId cid);
 
 extern void hm_writer_end(HmWriter *writer);
