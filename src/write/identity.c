@@ -36,8 +36,9 @@ id_of(Relation rel, Form_pg_attribute column, HeapTuple row)
 }
 
 /*
- * Copies of the first merged row and the first heap row whose id compares so with this one.  They
- * differ if records are pending: a heap row keeps its id in the index until it is folded.
+ * Copies of the nearest merged row and the nearest heap row whose id compares so with this one.
+ * They differ if records are pending: a heap row keeps its id in the index until it is
+ * folded.
  */
 static List *
 first_rows(Relation rel, StrategyNumber strategy, Datum id)
@@ -46,6 +47,8 @@ first_rows(Relation rel, StrategyNumber strategy, Datum id)
 	Oid type = index->rd_opcintype[0];
 	TupleTableSlot *slot = table_slot_create(rel, NULL);
 	Snapshot snapshot = hm_latest_snapshot();
+	ScanDirection direction =
+		strategy == BTLessEqualStrategyNumber ? BackwardScanDirection : ForwardScanDirection;
 	List *rows = NIL;
 	ScanKeyData key;
 
@@ -58,7 +61,7 @@ first_rows(Relation rel, StrategyNumber strategy, Datum id)
 									: hm_base_index_scan(rel, index, snapshot, 1);
 
 		index_rescan(scan, &key, 1, NULL, 0);
-		if (index_getnext_slot(scan, ForwardScanDirection, slot))
+		if (index_getnext_slot(scan, direction, slot))
 			rows = lappend(rows, ExecCopySlotHeapTuple(slot));
 		ExecClearTuple(slot);
 		index_endscan(scan);
@@ -69,7 +72,28 @@ first_rows(Relation rel, StrategyNumber strategy, Datum id)
 	return rows;
 }
 
-/* One search finds the next id that is taken, and so answers for all of a command's ids below it.
+/* The nearest id that a row has, from this one on, or else the end of the range */
+static int64
+next_taken_id(Relation rel, Datum id, bool descending)
+{
+	Form_pg_attribute column = id_column(rel);
+	int64 nearest = descending ? PG_INT64_MIN : PG_INT64_MAX;
+	ListCell *cell;
+
+	foreach (
+		cell,
+		first_rows(rel, descending ? BTLessEqualStrategyNumber : BTGreaterEqualStrategyNumber, id))
+	{
+		int64 taken = hm_integer_of_datum(id_of(rel, column, lfirst(cell)), column->attlen);
+
+		nearest = descending ? Max(nearest, taken) : Min(nearest, taken);
+	}
+	return nearest;
+}
+
+/*
+ * One search finds the next id that is taken, and so answers for all of a command's ids on the way
+ * there.  The command's second id shows whether the sequence counts down.
  */
 bool
 hm_generated_id_is_free(Relation rel, HeapTuple record, CommandId cid)
@@ -78,23 +102,20 @@ hm_generated_id_is_free(Relation rel, HeapTuple record, CommandId cid)
 	Form_pg_attribute column = id_column(rel);
 	Datum value = id_of(rel, column, record);
 	int64 id = hm_integer_of_datum(value, column->attlen);
-	ListCell *cell;
+	bool has_last = ids->is_known && ids->cid == cid;
 
-	if (!ids->is_known || ids->cid != cid || id <= ids->last || id >= ids->taken)
+	if (!has_last || id <= Min(ids->last, ids->taken) || id >= Max(ids->last, ids->taken))
 	{
 		ids->is_known = false;
 		if (!hm_try_to_defer_ids(RelationGetRelid(rel)))
 			return false;
 		hm_xact_flush(RelationGetRelid(rel));
-		ids->taken = PG_INT64_MAX;
-		foreach (cell, first_rows(rel, BTGreaterEqualStrategyNumber, value))
-			ids->taken = Min(ids->taken,
-							 hm_integer_of_datum(id_of(rel, column, lfirst(cell)), column->attlen));
+		ids->taken = next_taken_id(rel, value, has_last && id < ids->last);
 		ids->cid = cid;
 		ids->is_known = true;
 	}
 	ids->last = id;
-	return id < ids->taken;
+	return id != ids->taken;
 }
 
 void
