@@ -28,11 +28,12 @@ typedef enum HmUpsertAction
 typedef struct HmUpsertKey
 {
 	HmRecordBuffer records;
-	HeapTuple key; /* one of its records */
+	HeapTuple key;	  /* one of its records */
+	HeapTuple stored; /* its row in a hudimerge table before the batch, or NULL */
 	HmUpsertAction action;
 } HmUpsertKey;
 
-/* A key's marks while its records go into an ordinary table a few at a time, which keeps none. */
+/* Kept while a key's records are written a few at a time: its marks, if the target stores none. */
 typedef struct HmUpsertMarks
 {
 	bool known; /* if not, no record has been written yet */
@@ -83,6 +84,15 @@ hm_upsert_source_lacks(const HmUpsert *upsert, AttrNumber attnum)
  */
 extern void hm_upsert_into_heap(HmUpsert *upsert);
 extern void hm_upsert_into_hudimerge(HmUpsert *upsert);
+
+/*
+ * upsert_hudimerge.c: call these before and after a batch is written, in however many parts.  The
+ * first sets each key's 'stored', and locks that row if records are to carry values from it.  The
+ * second reads the rows again and makes the actions final.  Until then, HM_UPSERT_UPDATE only says
+ * that a record lines up after the stored row.
+ */
+extern void hm_upsert_read_stored_rows(HmUpsert *upsert);
+extern void hm_upsert_finish_actions(HmUpsert *upsert);
 
 static inline void
 hm_upsert_write(HmUpsert *upsert)

@@ -307,6 +307,19 @@ read_batch(HmUpsert *upsert, HmSource *source)
 	return true;
 }
 
+static void
+write_batch(HmUpsert *upsert, HmSource *source)
+{
+	if (upsert->spec.as_sent)
+		hm_upsert_read_stored_rows(upsert);
+	if (upsert->nkeys > 0 && OidIsValid(upsert->spec.rejects_for))
+		hm_upsert_write_or_reject(upsert, source);
+	else
+		hm_upsert_write(upsert);
+	if (upsert->spec.as_sent)
+		hm_upsert_finish_actions(upsert);
+}
+
 /* Write the whole source, and count its keys in 'counts', indexed by HmUpsertAction. */
 static void
 write_batches(HmUpsert *upsert, HmSource *source, int64 *counts)
@@ -323,10 +336,8 @@ write_batches(HmUpsert *upsert, HmSource *source, int64 *counts)
 		more = read_batch(upsert, source);
 
 		/* Even an empty source needs the rights, and fires statement triggers. */
-		if (upsert->nkeys > 0 && OidIsValid(upsert->spec.rejects_for))
-			hm_upsert_write_or_reject(upsert, source);
-		else if (upsert->nkeys > 0 || first)
-			hm_upsert_write(upsert);
+		if (upsert->nkeys > 0 || first)
+			write_batch(upsert, source);
 
 		for (int i = 0; i < upsert->nkeys; i++)
 		{

@@ -3,7 +3,9 @@
  *	  Writing a batch into a hudimerge table.
  *
  * Every record is sent by plain INSERT, since only the table knows its tombstones and column
- * versions.  The keys' rows are read before and after, to count what became of them.
+ * versions.  The keys' rows are read before and after, to count what became of them.  That is done
+ * once for a batch, even if on_error = reject writes it in many parts: each part adds to the delta,
+ * so that reading after each would take quadratic time.
  *
  * A record has every column, so for one that the source lacks it carries the key's current value,
  * read under a row lock, or the default if the key is new or the source deletes its row first.
@@ -379,14 +381,14 @@ prepare_sender(Sender *sender, HmUpsert *upsert)
  * row, which counts as an update even if no value changes.  Always false for a custom rule.
  */
 static bool
-send_key(Sender *sender, HmUpsertKey *key, HeapTuple stored)
+send_key(Sender *sender, HmUpsertKey *key)
 {
 	HmUpsert *upsert = sender->upsert;
 	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(sender->estate));
 
-	sender->stored = stored;
+	sender->stored = key->stored;
 	sender->stored_is_hidden = sender->record_wins = sender->carrying = false;
-	if (stored != NULL)
+	if (key->stored != NULL)
 		hm_buffer_read(upsert->buffering, &key->records, look_ahead, sender);
 	hm_buffer_read(upsert->buffering, &key->records, send_records, sender);
 
@@ -408,21 +410,48 @@ action_between(const HmUpsert *upsert, HeapTuple before, HeapTuple after, bool r
 }
 
 void
+hm_upsert_read_stored_rows(HmUpsert *upsert)
+{
+	bool carries = false;
+	HeapTuple *rows;
+
+	for (int attnum = 1; attnum <= upsert->ncolumns; attnum++)
+		carries |= filling_of(upsert, (AttrNumber) attnum) == FILL_CARRIED;
+	rows = read_rows(upsert, carries);
+	for (int i = 0; i < upsert->nkeys; i++)
+		upsert->keys[i].stored = rows[i];
+}
+
+void
 hm_upsert_into_hudimerge(HmUpsert *upsert)
 {
-	bool *record_wins = palloc(sizeof(bool) * (upsert->nkeys + 1));
-	HeapTuple *before;
-	HeapTuple *after;
 	Sender sender;
 
 	prepare_sender(&sender, upsert);
-	before = read_rows(upsert, sender.carries);
+
+	/* If some of the key's records are written already, the rest carry the values that those left.
+	 */
+	if (sender.carries && upsert->marks != NULL && upsert->marks->known)
+		hm_upsert_read_stored_rows(upsert);
+
 	for (int i = 0; i < upsert->nkeys; i++)
-		record_wins[i] = send_key(&sender, &upsert->keys[i], before[i]);
+		upsert->keys[i].action =
+			send_key(&sender, &upsert->keys[i]) ? HM_UPSERT_UPDATE : HM_UPSERT_IGNORE;
 	flush(&sender);
 	FreeExecutorState(sender.estate);
+}
 
-	after = read_rows(upsert, false);
+void
+hm_upsert_finish_actions(HmUpsert *upsert)
+{
+	HeapTuple *after = read_rows(upsert, false);
+
 	for (int i = 0; i < upsert->nkeys; i++)
-		upsert->keys[i].action = action_between(upsert, before[i], after[i], record_wins[i]);
+	{
+		HmUpsertKey *key = &upsert->keys[i];
+
+		if (key->action != HM_UPSERT_REJECT)
+			key->action =
+				action_between(upsert, key->stored, after[i], key->action == HM_UPSERT_UPDATE);
+	}
 }

@@ -36,6 +36,7 @@ typedef struct Records
 {
 	Items items;
 	const HmRecord *records;
+	HeapTuple stored;
 	HmUpsertMarks marks;
 	HmUpsertAction action; /* of all that were written so far, together */
 	bool was_inserted;	   /* the key had no row before the first of them that changed it */
@@ -115,7 +116,8 @@ write_records(Items *items, int first, int count)
 {
 	Records *key = (Records *) items;
 	HmUpsertKey part = {.records = {unconstify(HmRecord *, key->records + first), count, count},
-						.key = key->records[first].tuple};
+						.key = key->records[first].tuple,
+						.stored = key->stored};
 	ErrorData *error = attempt(items->upsert, &part, 1, &key->marks);
 
 	if (error != NULL)
@@ -148,6 +150,7 @@ split_key(Items *items, int position, const ErrorData *error)
 {
 	HmUpsertKey *key = &items->upsert->keys[position];
 	Records records = {{write_records, reject_record, items->upsert, items->source},
+					   .stored = key->stored,
 					   .marks.context = CurrentMemoryContext,
 					   .action = HM_UPSERT_REJECT};
 
