@@ -6,6 +6,7 @@
 
 #include "access/xact.h"
 #include "catalog/index.h"
+#include "commands/trigger.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
@@ -31,7 +32,7 @@ typedef struct Replacement
 typedef struct ReplacedKeys
 {
 	KeyId id;
-	List *replacements;
+	List *replacements; /* the oldest first */
 } ReplacedKeys;
 
 typedef struct FoldedVersion
@@ -48,6 +49,13 @@ typedef struct HmSpool
 	uint64 keys[FILTER_WORDS]; /* a filter, so that most replacements need no note */
 	HTAB *folded;
 	HTAB *replaced;
+	int64 nreplacements;
+
+	/* See is_all_checked() */
+	int64 next_search; /* at this many replacements */
+	Oid checked_table;
+	int64 checked_records;
+	SubTransactionId checked_in;
 } HmSpool;
 
 /* NULL until the transaction has spooled a record. */
@@ -105,6 +113,30 @@ hm_spool_get(Oid relid, ItemPointer tid, HeapTuple record)
 	return true;
 }
 
+/*
+ * Have all the table's queued triggers fired?  Then its records so far are never checked again, and
+ * a bulk UPDATE that follows a bulk INSERT need not take memory for each row.
+ *
+ * The answer holds until another record is spooled, or a rollback queues triggers again.  Finding
+ * it can read the whole queue, so that is done only when the number of replacements has doubled.
+ */
+static bool
+is_all_checked(HmSpool *spool, Oid relid)
+{
+	if (spool->checked_table == relid && spool->checked_in == GetCurrentSubTransactionId() &&
+		spool->checked_records == hm_row_store_count(spool->records))
+		return true;
+	if (spool->nreplacements < spool->next_search)
+		return false;
+	spool->next_search = 2 * spool->nreplacements + 1;
+	if (AfterTriggerPendingOnRel(relid))
+		return false;
+	spool->checked_table = relid;
+	spool->checked_in = GetCurrentSubTransactionId();
+	spool->checked_records = hm_row_store_count(spool->records);
+	return true;
+}
+
 void
 hm_spool_note_replaced(const HmTable *table, const Datum *key)
 {
@@ -115,8 +147,10 @@ hm_spool_note_replaced(const HmTable *table, const Datum *key)
 	HeapTuple key_tuple;
 	bool found;
 
-	if (spool == NULL || !hm_filter_has(spool->keys, FILTER_WORDS, hm_key_hash(table->key, key)))
+	if (spool == NULL || !hm_filter_has(spool->keys, FILTER_WORDS, hm_key_hash(table->key, key)) ||
+		is_all_checked(spool, table->relid))
 		return;
+	spool->nreplacements++;
 	if (spool->replaced == NULL)
 		spool->replaced = create_hash("hudimerge replaced keys", sizeof(ReplacedKeys));
 	key_tuple = hm_key_tuple(table->key, key);
@@ -139,19 +173,19 @@ was_replaced(const HmTable *table, const Datum *key, ItemPointer tid)
 {
 	HmSpool *spool = current_spool();
 	ReplacedKeys *keys;
-	ListCell *cell;
 
 	if (spool->replaced == NULL)
 		return false;
 	keys = hash_search(spool->replaced, &(KeyId){table->relid, hm_key_hash(table->key, key)},
 					   HASH_FIND, NULL);
-	foreach (cell, keys != NULL ? keys->replacements : NIL)
+	for (int i = keys != NULL ? list_length(keys->replacements) - 1 : -1; i >= 0; i--)
 	{
-		Replacement *replacement = lfirst(cell);
+		Replacement *replacement = list_nth(keys->replacements, i);
 		Datum other[INDEX_MAX_KEYS];
 
-		if (replacement->spooled < (int64) hm_tid_number(tid) ||
-			!TransactionIdIsCurrentTransactionId(replacement->xid))
+		if (replacement->spooled < (int64) hm_tid_number(tid))
+			break;
+		if (!TransactionIdIsCurrentTransactionId(replacement->xid))
 			continue;
 		hm_key_extract(table->key, replacement->key, other);
 		if (hm_key_compare(table->key, key, other) == 0)
