@@ -60,7 +60,7 @@ SELECT * FROM hudimerge.timeline('fares');
 
 \! pgbench --initialize --scale=2 --quiet >/dev/null 2>&1
 CREATE TABLE replica (aid int PRIMARY KEY, bid int, abalance int, lsn pg_lsn)
-  USING hudimerge WITH (ordering = 'lsn', auto_compact = off);
+  USING hudimerge WITH (ordering = 'lsn', base_layout = 'sorted', auto_compact = off);
 CREATE TABLE heap_replica (aid int PRIMARY KEY, bid int, abalance int, lsn pg_lsn);
 \set ECHO none
 INSERT INTO replica SELECT aid, bid, abalance, '0/0' FROM pgbench_accounts;

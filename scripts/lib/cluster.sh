@@ -111,7 +111,7 @@ make_workspace() {
 	chmod 755 "$WORK"
 	mkdir "$WORK/source"
 	install -d -m 700 ${OWNER:+-o "$OWNER"} "$RUN" "$RUN/tmp"
-	for part in Makefile hudimerge.control README.md docs expected sql src test; do
+	for part in Makefile hudimerge.control LICENSE README.md docs expected sql src test; do
 		[[ ! -e $CHECKOUT/$part ]] || cp -RL "$CHECKOUT/$part" "$WORK/source"
 	done
 	chmod -R u+w,a+rX "$WORK/source"
