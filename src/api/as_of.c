@@ -27,7 +27,8 @@ begin(const HmHistoryCall *call, Relation leaf, const HmHistoryRange *range)
 	Reading *reading = palloc(sizeof(Reading));
 
 	reading->rows = hm_shown_rows(leaf, call->span.rel);
-	reading->scan = hm_past_scan_begin(leaf, range, call->span.snapshot, call->in_passes, NULL);
+	reading->scan = hm_past_scan_begin(leaf, range, call->span.snapshot, call->in_passes, NULL,
+									   hm_columns_to_read(reading->rows, call->columns));
 	return reading;
 }
 

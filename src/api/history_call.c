@@ -17,7 +17,8 @@
 #include "citus/forward.h"
 
 HmHistoryCall *
-hm_history_call_begin(const HmHistoryFunction *function, FunctionCallInfo fcinfo, bool in_passes)
+hm_history_call_begin(const HmHistoryFunction *function, FunctionCallInfo fcinfo, bool in_passes,
+					  const Bitmapset *columns)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge history", ALLOCSET_DEFAULT_SIZES);
@@ -31,6 +32,7 @@ hm_history_call_begin(const HmHistoryFunction *function, FunctionCallInfo fcinfo
 	call->context = context;
 	call->per_leaf = AllocSetContextCreate(context, "hudimerge leaf", ALLOCSET_DEFAULT_SIZES);
 	call->in_passes = in_passes;
+	call->columns = columns;
 	call->narguments = get_func_nargs(fcinfo->flinfo->fn_oid);
 	call->conditions = hm_read_key_conditions(fcinfo, call->narguments);
 	hm_open_span(&call->span, hm_open_table_to_read(relid), AccessShareLock);
@@ -127,7 +129,7 @@ hm_history_call_end(HmHistoryCall *call)
 Datum
 hm_materialize_history(const HmHistoryFunction *function, FunctionCallInfo fcinfo)
 {
-	HmHistoryCall *call = hm_history_call_begin(function, fcinfo, false);
+	HmHistoryCall *call = hm_history_call_begin(function, fcinfo, false, bms_make_singleton(0));
 	TupleTableSlot *slot;
 
 	InitMaterializedSRF(fcinfo, 0);

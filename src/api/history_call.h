@@ -41,7 +41,8 @@ struct HmHistoryCall
 	HmSpan span;
 	int narguments; /* as declared */
 	HmHistoryRange range;
-	bool in_passes; /* the query may want only the first rows */
+	bool in_passes;			  /* the query may want only the first rows */
+	const Bitmapset *columns; /* of the result, that the query reads; 0 stands for all */
 
 	/* The rest is private. */
 	const HmHistoryFunction *function;
@@ -55,10 +56,11 @@ struct HmHistoryCall
 /*
  * Lock the table and its leaves in AccessShareLock mode, check the user's rights, and resolve the
  * instants, which may wait for a commit.  The result lives in a child of the current memory
- * context.
+ * context, and 'columns' must last as long.
  */
 extern HmHistoryCall *hm_history_call_begin(const HmHistoryFunction *function,
-											FunctionCallInfo fcinfo, bool in_passes);
+											FunctionCallInfo fcinfo, bool in_passes,
+											const Bitmapset *columns);
 
 /* A slot with the function's columns, or NULL at the end. */
 extern TupleTableSlot *hm_history_call_next(HmHistoryCall *call);

@@ -31,6 +31,7 @@ typedef struct HistoryState
 	FuncExpr *expression;
 	List *arguments;	 /* of ExprState */
 	AttrNumber *columns; /* of the function's result, for each of the scan's; 0 for the whole row */
+	Bitmapset *column_set; /* the same as a set */
 	AttrNumber last_column;
 	TupleDesc whole_row; /* NULL unless a column is that */
 
@@ -136,7 +137,8 @@ begin_call(HistoryState *state)
 
 	MemoryContextSwitchTo(state->node.ss.ps.state->es_query_cxt);
 	state->call = hm_history_call_begin(function, fcinfo,
-										boolVal(list_nth(private_items(state), PRIVATE_IN_PASSES)));
+										boolVal(list_nth(private_items(state), PRIVATE_IN_PASSES)),
+										state->column_set);
 	MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
 	check_columns(state);
 	MemoryContextSwitchTo(caller);
@@ -267,6 +269,7 @@ begin(CustomScanState *node, EState *estate, int flags)
 		AttrNumber column = castNode(Var, lfirst_node(TargetEntry, cell)->expr)->varattno;
 
 		state->columns[foreach_current_index(cell)] = column;
+		state->column_set = bms_add_member(state->column_set, column);
 		state->last_column = Max(state->last_column, column);
 	}
 	state->kept_row = ExecInitExtraTupleSlot(estate, node->ss.ss_ScanTupleSlot->tts_tupleDescriptor,

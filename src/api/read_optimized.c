@@ -12,24 +12,21 @@
 #include "api/named_table.h"
 #include "api/shown_rows.h"
 #include "citus/forward.h"
-#include "read/stream.h"
+#include "read/state_scan.h"
 
 static void
-read_states(Relation leaf, HmShownRows *rows, TupleTableSlot *slot, ReturnSetInfo *result)
+read_states(Relation leaf, HmShownRows *rows, ReturnSetInfo *result)
 {
-	HmStateRows *states;
-	HeapTupleData row;
+	TupleTableSlot *slot;
+	HmStateScan *states;
 	HmReader reader;
 
 	if (!hm_reader_open(&reader, leaf, GetActiveSnapshot()))
 		return;
-	states = hm_state_rows_begin(&reader);
-	while (hm_state_rows_next(states, &row))
-	{
-		ExecForceStoreHeapTuple(&row, slot, false);
+	states = hm_state_scan_begin(&reader, NULL, NULL);
+	while ((slot = hm_state_scan_next(states)) != NULL)
 		hm_return_slot(result, hm_show_slot(rows, slot));
-	}
-	hm_state_rows_end(states);
+	hm_state_scan_end(states);
 	hm_reader_close(&reader);
 }
 
@@ -49,8 +46,8 @@ read_base(Relation leaf, Relation named, ReturnSetInfo *result)
 		hm_return_slot(result, hm_show_slot(rows, slot));
 	}
 	heap_endscan(scan);
-	read_states(leaf, rows, slot, result);
 	ExecDropSingleTupleTableSlot(slot);
+	read_states(leaf, rows, result);
 }
 
 PG_FUNCTION_INFO_V1(hm_sql_read_optimized);

@@ -80,6 +80,25 @@ hm_rows_may_be_hidden(const HmShownRows *rows)
 	return rows->policy != NULL;
 }
 
+/* A policy or a virtual column may look at any other column. */
+const bool *
+hm_columns_to_read(const HmShownRows *rows, const Bitmapset *shown)
+{
+	bool *columns;
+
+	if (bms_is_member(0, shown) || rows->policy != NULL || rows->virtuals != NULL)
+		return NULL;
+	columns = palloc0(rows->in_leaf->tts_tupleDescriptor->natts * sizeof(bool));
+	for (int column = -1; (column = bms_next_member(shown, column)) >= 0;)
+	{
+		int in_leaf = rows->map != NULL ? rows->map->attrMap->attnums[column - 1] : column;
+
+		Assert(in_leaf >= 1 && in_leaf <= rows->in_leaf->tts_tupleDescriptor->natts);
+		columns[in_leaf - 1] = true;
+	}
+	return columns;
+}
+
 static bool
 is_hidden(HmShownRows *rows, TupleTableSlot *slot)
 {

@@ -19,6 +19,12 @@ extern HmShownRows *hm_shown_rows(Relation leaf, Relation named);
 extern bool hm_rows_may_be_hidden(const HmShownRows *rows);
 
 /*
+ * A flag for each of the leaf's attributes: is it needed to show these columns of the named table?
+ * NULL if all are.  Column 0 stands for the whole row.
+ */
+extern const bool *hm_columns_to_read(const HmShownRows *rows, const Bitmapset *shown);
+
+/*
  * A slot with the named table's columns, which lasts until the next call; NULL if a policy
  * hides it.
  */

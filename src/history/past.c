@@ -70,22 +70,23 @@ merge_earlier_records(HmPastWalk *walk, HmPastKey *past)
 		group->nrecords--;
 	if (hm_group_count(group) == 0)
 		return;
-	hm_merge_group(walk->keys.reader, group, past->base, walk->keys.may_have_marks, false, &state);
+	hm_merge_group(walk->keys.reader, group, past->row, walk->keys.may_have_marks, false, &state);
 	past->row = state.row;
 }
 
-/* Set the key's base row, and take that for its past one.  'group' is NULL if it is not at hand. */
-static void
-find_base(HmKeyReader *keys, HmGroup *group, HmPastKey *past)
+/*
+ * Set the key's version in the heap, and return the row that is stored for it.  A state is not
+ * looked up if its group is not at hand: that would decode a block of a bottom run for each undone
+ * key.
+ */
+static HeapTuple
+find_stored_row(HmPastWalk *walk, HmPastKey *past)
 {
-	past->base = hm_probe_first(&keys->probe, past->key);
-	past->base_root = keys->probe.root;
-	if (past->base == NULL && group == NULL)
-		hm_reader_lookup(keys->reader, past->key, group = palloc(sizeof(HmGroup)));
-	past->is_in_state = past->base == NULL && hm_group_has_state(group);
-	if (past->is_in_state)
-		past->base = hm_state_row(&group->records[0]);
-	past->row = past->base;
+	past->base = hm_probe_first(&walk->keys.probe, past->key);
+	past->base_root = walk->keys.probe.root;
+	if (past->base == NULL && walk->at_group && hm_group_has_state(walk->group))
+		return hm_state_row(&walk->group->records[0]);
+	return past->base;
 }
 
 HmPastWalk *
@@ -158,6 +159,7 @@ bool
 hm_past_walk_next(HmPastWalk *walk, HmPastKey *past)
 {
 	MemoryContext caller;
+	HeapTuple stored;
 
 	CHECK_FOR_INTERRUPTS();
 	MemoryContextReset(walk->per_key);
@@ -166,13 +168,15 @@ hm_past_walk_next(HmPastWalk *walk, HmPastKey *past)
 		return false;
 
 	caller = MemoryContextSwitchTo(walk->per_key);
-	find_base(&walk->keys, walk->at_group ? walk->group : NULL, past);
+	past->row = stored = find_stored_row(walk, past);
 	if (walk->at_excepted)
 		past->row = NULL;
 	else if (walk->at_undone)
 		undo_events(walk->events, past);
 	else
 		merge_earlier_records(walk, past);
+	past->is_unchanged =
+		!walk->at_excepted && past->changed_at == HM_INSTANT_NONE && past->row == stored;
 	MemoryContextSwitchTo(caller);
 	return true;
 }

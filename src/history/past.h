@@ -12,10 +12,14 @@
 typedef struct HmPastKey
 {
 	const Datum *key;
-	HeapTuple base;	  /* its version in the base now, or NULL */
-	bool is_in_state; /* that row, and not in the heap */
+	HeapTuple base; /* its version in the heap now, or NULL */
 	ItemPointerData base_root;
 
+	/*
+	 * Was its row at the instant the one that is stored now, in the heap or in a state?  Then 'row'
+	 * may be NULL for a row in a state, unless the walk's range names keys.
+	 */
+	bool is_unchanged;
 	HeapTuple row;		  /* at the instant, or NULL */
 	HmInstant changed_at; /* by the first stored event to change its row since, if any */
 	bool has_other_marks; /* stored events have changed its marks since */
@@ -24,8 +28,8 @@ typedef struct HmPastKey
 
 /*
  * Visit, in key order, each key whose row or marks at the instant may differ from the stored ones.
- * The caller has checked that the instant is retained.  The visitor runs in a memory context that
- * is reset afterwards.
+ * The caller has checked that the instant is retained, and has folded everything into the heap. The
+ * visitor runs in a memory context that is reset afterwards.
  */
 extern void hm_visit_past(HmReader *reader, HmInstant instant,
 						  void (*visit)(const HmPastKey *past, void *arg), void *arg);

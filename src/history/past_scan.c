@@ -12,6 +12,7 @@
 #include "history/past_scan.h"
 #include "history/span.h"
 #include "read/overlay.h"
+#include "read/state_scan.h"
 #include "read/stream.h"
 
 /* A scan returns its rows in these phases. */
@@ -20,8 +21,8 @@ typedef enum Phase
 	FROM_PASSES, /* the rows that the first later commits replaced */
 	FROM_WALK,	 /* the others that differ from the base */
 	FROM_HEAP,	 /* those of the base that the walk has not superseded */
-	FROM_STATES,
-	ENDED
+	FROM_STATES, /* and the same of the states */
+	ENDED		 /* after the walk, if the range names keys */
 } Phase;
 
 struct HmPastScan
@@ -30,10 +31,11 @@ struct HmPastScan
 	HmReader reader;
 	HmHistoryRange range;
 	HmRowStore *except;
+	const bool *columns;
 	TupleTableSlot *slot;
 	Phase phase;
 
-	/* Each phase's source is NULL outside it. */
+	/* Each phase's source is NULL before it, and freed at the next. */
 	HmEvents *pass;
 	int64 pass_records;
 	HmInstant pass_until;
@@ -46,14 +48,13 @@ struct HmPastScan
 	BlockNumber block;
 	const uint64 *superseded; /* in that block */
 
-	HmStateRows *states;
-	HmRowStore *other_keys; /* those whose state is not their past row, in key order */
-	int64 next_other_key;
+	HmStateScan *states;
+	HmRowStore *other_keys; /* those whose state, if any, is not their past row, in key order */
 };
 
 HmPastScan *
 hm_past_scan_begin(Relation rel, const HmHistoryRange *range, Snapshot snapshot, bool in_passes,
-				   HmRowStore *except)
+				   HmRowStore *except, const bool *columns)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge past", ALLOCSET_DEFAULT_SIZES);
@@ -65,6 +66,7 @@ hm_past_scan_begin(Relation rel, const HmHistoryRange *range, Snapshot snapshot,
 	hm_open_history_reader(&scan->reader, rel, snapshot);
 	scan->range = *range;
 	scan->except = except;
+	scan->columns = columns;
 	scan->slot = table_slot_create(rel, NULL);
 	scan->phase = in_passes && range->key == NULL ? FROM_PASSES : FROM_WALK;
 	scan->pass_records = HM_FIRST_PASS_RECORDS;
@@ -92,7 +94,7 @@ next_of_pass(HmPastScan *scan)
 	return NULL;
 }
 
-/* Each of the next four puts a row of its phase in the slot, or ends the phase. */
+/* This and the other next_from functions put a row of their phase in the slot, or end the phase. */
 static bool
 next_from_passes(HmPastScan *scan)
 {
@@ -122,7 +124,7 @@ next_from_passes(HmPastScan *scan)
 static void
 supersede_base(HmPastScan *scan, HmPastKey *past)
 {
-	if (past->is_in_state)
+	if (past->base == NULL)
 	{
 		HeapTuple key = hm_key_tuple(scan->reader.table->key, past->key);
 
@@ -144,9 +146,9 @@ next_from_walk(HmPastScan *scan)
 		scan->walk = hm_past_walk_begin(&scan->reader, &scan->range, scan->except);
 	while (hm_past_walk_next(scan->walk, &past))
 	{
-		if (scans_base && past.row == past.base)
+		if (scans_base && past.is_unchanged)
 			continue;
-		if (scans_base && past.base != NULL)
+		if (scans_base)
 			supersede_base(scan, &past);
 		if (past.row != NULL &&
 			(past.changed_at == HM_INSTANT_NONE || past.changed_at > scan->returned_until))
@@ -187,56 +189,23 @@ next_from_heap(HmPastScan *scan)
 	return false;
 }
 
-/* Both come in key order, and each of the other keys has a state with a row. */
-static bool
-has_other_row(HmPastScan *scan, HeapTuple row)
-{
-	HmKey *definition = scan->reader.table->key;
-	Datum key[INDEX_MAX_KEYS];
-	Datum other[INDEX_MAX_KEYS];
-	HeapTupleData other_tuple;
-
-	if (scan->next_other_key == hm_row_store_count(scan->other_keys))
-		return false;
-	hm_row_store_get(scan->other_keys, scan->next_other_key, &other_tuple);
-	hm_key_extract(definition, &other_tuple, other);
-	hm_key_extract(definition, row, key);
-	if (hm_key_compare(definition, key, other) != 0)
-		return false;
-	scan->next_other_key++;
-	return true;
-}
-
-static bool
-next_from_states(HmPastScan *scan)
-{
-	HeapTupleData row;
-
-	if (unlikely(scan->states == NULL))
-		scan->states = hm_state_rows_begin(&scan->reader);
-	while (hm_state_rows_next(scan->states, &row))
-		if (!has_other_row(scan, &row))
-		{
-			ExecForceStoreHeapTuple(&row, scan->slot, false);
-			return true;
-		}
-	hm_state_rows_end(scan->states);
-	scan->states = NULL;
-	scan->phase = ENDED;
-	return false;
-}
-
 TupleTableSlot *
 hm_past_scan_next(HmPastScan *scan)
 {
-	MemoryContext caller = MemoryContextSwitchTo(scan->context);
-	bool found = (scan->phase == FROM_PASSES && next_from_passes(scan)) ||
-				 (scan->phase == FROM_WALK && next_from_walk(scan)) ||
-				 (scan->phase == FROM_HEAP && next_from_heap(scan)) ||
-				 (scan->phase == FROM_STATES && next_from_states(scan));
+	if (scan->states == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scan->context);
+		bool found = (scan->phase == FROM_PASSES && next_from_passes(scan)) ||
+					 (scan->phase == FROM_WALK && next_from_walk(scan)) ||
+					 (scan->phase == FROM_HEAP && next_from_heap(scan));
 
-	MemoryContextSwitchTo(caller);
-	return found ? scan->slot : NULL;
+		if (scan->phase == FROM_STATES)
+			scan->states = hm_state_scan_begin(&scan->reader, scan->columns, scan->other_keys);
+		MemoryContextSwitchTo(caller);
+		if (scan->states == NULL)
+			return found ? scan->slot : NULL;
+	}
+	return hm_state_scan_next(scan->states);
 }
 
 void
@@ -250,6 +219,6 @@ hm_past_scan_end(HmPastScan *scan)
 	if (scan->base != NULL)
 		heap_endscan(scan->base);
 	if (scan->states != NULL)
-		hm_state_rows_end(scan->states);
+		hm_state_scan_end(scan->states);
 	MemoryContextDelete(scan->context);
 }

@@ -61,7 +61,7 @@ end_pass(HmPeriods *periods)
 		begin_pass(periods);
 	else if (periods->earlier_too)
 		periods->unchanged = hm_past_scan_begin(periods->rel, &periods->range, periods->snapshot,
-												false, periods->changed_keys);
+												false, periods->changed_keys, NULL);
 }
 
 HmPeriods *
