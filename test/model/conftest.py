@@ -8,7 +8,7 @@ from support.session import Session
 @pytest.fixture(scope="module")
 def model_objects(scratch_database):
     with Session(dbname=scratch_database) as session:
-        session.run(sql_types.SETUP)
+        sql_types.set_up(session)
         session.run(scenario.MERGE_FUNCTION)
 
 

@@ -7,11 +7,9 @@ from typing import Callable, Optional
 
 from rules_model import array_of, elements
 
-SETUP = """
-    CREATE EXTENSION IF NOT EXISTS citext;
+ICU_COLLATIONS = """
     CREATE COLLATION english (provider = icu, locale = 'en');
-    CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
-    CREATE DOMAIN quantity AS int
+    CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false)
 """
 
 
@@ -131,3 +129,12 @@ MERGEABLE = {
     "last": PAYLOAD,
     "union": [TEXT_ARRAY, INT_ARRAY],
 }
+
+
+def set_up(db):
+    """On a server without ICU, other types take the places of those that need it."""
+    db.run("CREATE EXTENSION IF NOT EXISTS citext; CREATE DOMAIN quantity AS int")
+    if db.value("SELECT count(*) FROM pg_collation WHERE collprovider = 'i'"):
+        db.run(ICU_COLLATIONS)
+    else:
+        SORTABLE[:] = [{ENGLISH: TEXT, CASELESS: CITEXT}.get(each, each) for each in SORTABLE]

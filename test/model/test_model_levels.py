@@ -17,7 +17,9 @@ def without_workers(template):  # noqa: F811
     """A server on which each commit takes a step of compaction, if one is due."""
     with Server() as server:
         server.copy_of(template).configure(**{"hudimerge.max_workers": 0}).start()
-        server.session().run(f"{sql_types.SETUP}; {scenarios.MERGE_FUNCTION}")
+        db = server.session()
+        sql_types.set_up(db)
+        db.run(scenarios.MERGE_FUNCTION)
         yield server
 
 
