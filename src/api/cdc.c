@@ -15,6 +15,7 @@
 #include "api/history_call.h"
 #include "api/shown_rows.h"
 #include "history/changes.h"
+#include "history/joined_events.h"
 #include "history/passes.h"
 #include "table/cache.h"
 #include "util/sort.h"
@@ -41,8 +42,7 @@ enum
 	HALF_COLUMNS
 };
 
-/* A row that a policy hides counts as none, so that a replay gives the table as the user sees it.
- */
+/* A row that a policy hides counts as none, so a replay gives the table as the user sees it. */
 typedef struct ShownChange
 {
 	HmInstant instant;
@@ -236,7 +236,7 @@ begin(const HmHistoryCall *call, Relation leaf, const HmHistoryRange *range)
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge change", ALLOCSET_DEFAULT_SIZES);
 	reading->rest = *range;
 	reading->pass_records = HM_FIRST_PASS_RECORDS;
-	if (list_length(leaves) > 1 && hm_table_get(linitial(leaves))->rule->key_is_global)
+	if (hm_leaves_share_key(leaves))
 		reading->global_key = hm_table_get(linitial(leaves))->key;
 	return reading;
 }

@@ -12,17 +12,9 @@
 #include "api/json_key.h"
 #include "api/named_table.h"
 #include "api/shown_rows.h"
+#include "history/joined_events.h"
 #include "history/span.h"
 #include "history/versions.h"
-#include "table/cache.h"
-
-/* A version, and the leaf that it was found in */
-typedef struct Found
-{
-	HmVersion *version;
-	HmShownRows *rows;
-	int place; /* in the order in which they were found */
-} Found;
 
 /*
  * May the user see the key's rows before and after this version?  Testing the record alone is not
@@ -52,36 +44,18 @@ return_version(ReturnSetInfo *result, HmShownRows *rows, const HmVersion *versio
 		tuplestore_putvalues(result->setResult, result->setDesc, values, isnull);
 }
 
-static int
-compare_arrival(const ListCell *a, const ListCell *b)
-{
-	const Found *x = lfirst(a);
-	const Found *y = lfirst(b);
-
-	if (x->version->instant != y->version->instant)
-		return x->version->instant < y->version->instant ? -1 : 1;
-	if (x->version->step != y->version->step)
-		return x->version->step < y->version->step ? -1 : 1;
-	return x->place - y->place;
-}
-
-/*
- * A global key has versions in each leaf that it has been in, and each leaf judges its own.  Put
- * them in arrival order, and leave a winner only in the leaf that has the last.
- */
+/* 'leaves' have one key between them. */
 static void
-join_leaves(List *found)
+return_versions(FunctionCallInfo fcinfo, Relation named, List *leaves, Snapshot snapshot)
 {
+	HmShownRows *rows = hm_shown_rows(linitial(leaves), named);
+	int64 offset = hm_instant_offset();
+	Datum key[INDEX_MAX_KEYS];
 	ListCell *cell;
 
-	list_sort(found, compare_arrival);
-	foreach (cell, found)
-	{
-		Found *one = lfirst(cell);
-
-		if (one->rows != ((Found *) llast(found))->rows && one->version->judgement.won)
-			one->version->judgement = (HmJudgement){false, "the key left this partition"};
-	}
+	hm_read_json_key(linitial(leaves), PG_GETARG_JSONB_P(1), key);
+	foreach (cell, hm_versions(leaves, key, snapshot))
+		return_version((ReturnSetInfo *) fcinfo->resultinfo, rows, lfirst(cell), offset);
 }
 
 PG_FUNCTION_INFO_V1(hm_sql_versions);
@@ -92,31 +66,14 @@ hm_sql_versions(PG_FUNCTION_ARGS)
 	Relation rel = hm_open_table_to_read(PG_GETARG_OID(0));
 	List *leaves = hm_open_leaves_for_instants(rel, "versions");
 	Snapshot snapshot = hm_history_snapshot();
-	int64 offset = hm_instant_offset();
-	List *found = NIL;
-	ListCell *leaf;
 	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
-	foreach (leaf, leaves)
-	{
-		HmShownRows *rows = hm_shown_rows(lfirst(leaf), rel);
-		Datum key[INDEX_MAX_KEYS];
-
-		hm_read_json_key(lfirst(leaf), PG_GETARG_JSONB_P(1), key);
-		foreach (cell, hm_versions(lfirst(leaf), key, snapshot))
-		{
-			Found *one = palloc(sizeof(Found));
-
-			*one = (Found){lfirst(cell), rows, list_length(found)};
-			found = lappend(found, one);
-		}
-	}
-	if (found != NIL && hm_table_get(linitial(leaves))->rule->key_is_global)
-		join_leaves(found);
-	foreach (cell, found)
-		return_version((ReturnSetInfo *) fcinfo->resultinfo, ((Found *) lfirst(cell))->rows,
-					   ((Found *) lfirst(cell))->version, offset);
+	if (hm_leaves_share_key(leaves))
+		return_versions(fcinfo, rel, leaves, snapshot);
+	else
+		foreach (cell, leaves)
+			return_versions(fcinfo, rel, list_make1(lfirst(cell)), snapshot);
 	UnregisterSnapshot(snapshot);
 	hm_close_leaves(leaves);
 	table_close(rel, NoLock);

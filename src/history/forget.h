@@ -11,8 +11,7 @@
 #include "executor/tuptable.h"
 #include "utils/relcache.h"
 
-/* Do a leaf's bounds allow it a key?  'key_row' has the leaf's columns, and NULL outside the key.
- */
+/* Do a leaf's bounds allow a key?  'key_row' has the leaf's columns, and NULL outside the key. */
 extern bool hm_leaf_may_have_key(Relation leaf, TupleTableSlot *key_row);
 
 /*

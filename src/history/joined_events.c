@@ -12,6 +12,8 @@
 #include "history/joined_events.h"
 #include "history/span.h"
 #include "read/merged.h"
+#include "rule/columns.h"
+#include "table/cache.h"
 #include "util/setting.h"
 
 #define MIN_SORT_KB 64
@@ -33,6 +35,33 @@ struct HmJoinedEvents
 	int nleaves;
 	Leaf leaves[FLEXIBLE_ARRAY_MEMBER];
 };
+
+static bool
+have_same_key(const HmRule *a, const HmRule *b)
+{
+	if (a->nkeys != b->nkeys)
+		return false;
+	for (int i = 0; i < a->nkeys; i++)
+		if (strcmp(hm_column_name(a->desc, a->key[i]), hm_column_name(b->desc, b->key[i])) != 0)
+			return false;
+	return true;
+}
+
+bool
+hm_leaves_share_key(List *leaves)
+{
+	ListCell *cell;
+
+	foreach (cell, leaves)
+	{
+		const HmTable *table = hm_table_get(lfirst(cell));
+
+		if (!hm_table_has_key(table) || !table->rule->key_is_global ||
+			!have_same_key(table->rule, hm_table_get(linitial(leaves))->rule))
+			return false;
+	}
+	return list_length(leaves) > 1;
+}
 
 HmJoinedEvents *
 hm_joined_begin(List *leaves, HmInstant after, Snapshot snapshot)

@@ -9,6 +9,13 @@
 
 #include "read/outcome.h"
 
+/*
+ * Are these several leaves with one global key, so that one's key values will do for the others?
+ * They will not if a leaf indexes the key's columns in another order.  Such a table takes no
+ * records.
+ */
+extern bool hm_leaves_share_key(List *leaves);
+
 typedef struct HmJoinedEvents HmJoinedEvents;
 
 /*

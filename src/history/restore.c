@@ -10,9 +10,11 @@
 #include "access/xact.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
 #include "utils/snapmgr.h"
 
 #include "compact/maintain.h"
+#include "history/joined_events.h"
 #include "history/past.h"
 #include "history/restore.h"
 #include "table/activity.h"
@@ -30,6 +32,7 @@ typedef struct Restoration
 	HmHistoryWriter *history;
 	CommandId cid;
 	int64 rows_changed;
+	HmSort *changed_keys; /* NULL unless the key is global */
 
 	/* Rows that change are deleted by the first pass, and inserted by the second. */
 	bool reinserts;
@@ -69,6 +72,14 @@ replace_row(Restoration *restoration, const HmPastKey *past, HeapTuple row)
 }
 
 static void
+count_change(Restoration *restoration, const Datum *key)
+{
+	restoration->rows_changed++;
+	if (restoration->changed_keys != NULL)
+		hm_sort_put(restoration->changed_keys, key, NULL);
+}
+
+static void
 replace_marks(Restoration *restoration, const HmPastKey *past)
 {
 	const HmTable *table = restoration->table;
@@ -94,7 +105,8 @@ delete_row(const HmPastKey *past, void *arg)
 		hm_rows_are_same(restoration->table, past->base, past->row))
 		return;
 	replace_row(restoration, past, NULL);
-	restoration->rows_changed += past->row == NULL;
+	if (past->row == NULL)
+		count_change(restoration, past->key);
 }
 
 /* The main pass: give the key the row and the marks that it had. */
@@ -113,7 +125,7 @@ restore_key(const HmPastKey *past, void *arg)
 			(void) hm_marks_of_whole_row(restoration->table->merger, row);
 		}
 		replace_row(restoration, past, row);
-		restoration->rows_changed++;
+		count_change(restoration, past->key);
 	}
 	if (past->has_other_marks && hm_table_may_have_marks(restoration->table))
 		replace_marks(restoration, past);
@@ -155,9 +167,9 @@ hm_must_reinsert_rows(Relation rel)
 }
 
 static int64
-restore_table(Relation rel, HmInstant instant)
+restore_table(Relation rel, HmInstant instant, HmSort *changed_keys)
 {
-	Restoration restoration = {.table = hm_table_get(rel)};
+	Restoration restoration = {.table = hm_table_get(rel), .changed_keys = changed_keys};
 
 	hm_enter_row_mode(hm_table_xact(restoration.table->relid), false);
 	hm_fold_everything(rel, true);
@@ -187,17 +199,45 @@ hm_check_sees_latest(Relation rel)
 		hm_report_concurrent_update();
 }
 
+/* A global key that changes partitions has changed in two leaves.  Count those, and end the sort.
+ */
+static int64
+count_moves(HmKey *key, HmSort *changed_keys)
+{
+	TupleTableSlot *previous =
+		MakeSingleTupleTableSlot(changed_keys->out->tts_tupleDescriptor, &TTSOpsMinimalTuple);
+	TupleTableSlot *next;
+	int64 moves = 0;
+
+	while ((next = hm_sort_next(changed_keys)) != NULL)
+	{
+		if (!TTS_EMPTY(previous) &&
+			hm_key_compare(key, previous->tts_values, next->tts_values) == 0)
+			moves++;
+		slot_getallattrs(ExecCopySlot(previous, next));
+	}
+	ExecDropSingleTupleTableSlot(previous);
+	hm_sort_end(changed_keys);
+	return moves;
+}
+
 int64
 hm_restore(const HmSpan *span, HmInstant instant)
 {
+	HmKey *global_key =
+		hm_leaves_share_key(span->leaves) ? hm_table_get(linitial(span->leaves))->key : NULL;
+	HmSort *changed_keys =
+		global_key != NULL ? hm_key_sort_begin(global_key, 0, NULL, 0, false, work_mem) : NULL;
 	int64 rows_changed = 0;
 	ListCell *cell;
 
 	foreach (cell, span->leaves)
 	{
 		hm_check_sees_latest(lfirst(cell));
-		rows_changed += restore_table(lfirst(cell), instant);
+		rows_changed += restore_table(lfirst(cell), instant, changed_keys);
 	}
+	if (global_key != NULL)
+		rows_changed -= count_moves(global_key, changed_keys);
 	hm_drop_floors_since(RelationGetRelid(span->rel), instant);
 	return rows_changed;
 }

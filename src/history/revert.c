@@ -12,6 +12,7 @@
 #include "utils/snapmgr.h"
 
 #include "history/event_spool.h"
+#include "history/joined_events.h"
 #include "history/replay.h"
 #include "history/restore.h"
 #include "history/revert.h"
@@ -246,7 +247,7 @@ hm_revert(const HmSpan *span, HmInstant commit)
 			written = lappend(written, lfirst(cell));
 	UnregisterSnapshot(snapshot);
 
-	if (written != NIL && hm_table_get(linitial(written))->rule->key_is_global)
+	if (written != NIL && hm_leaves_share_key(span->leaves))
 	{
 		written = span->leaves;
 		revert_leaves(span, written, commit, &total);

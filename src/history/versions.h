@@ -11,7 +11,6 @@
 typedef struct HmVersion
 {
 	HmInstant instant; /* HM_INSTANT_NONE for the state before the first event that is retained */
-	int64 step;
 	const char *action;
 	HeapTuple record; /* what was sent or written; for a deletion, the row that went */
 	HmJudgement judgement;
@@ -23,10 +22,11 @@ typedef struct HmVersion
 } HmVersion;
 
 /*
- * A list of HmVersion in arrival order, in the current memory context.  The table has a key, and
- * the caller has it locked.  It need not keep history: then only the stored state and the pending
- * records are listed.
+ * A list of HmVersion in arrival order, in the current memory context.  'leaves' are one table with
+ * a key or, if that is global, several, and the caller has them locked.  The rows have the columns
+ * of the first.  They need not keep history: then only the stored state and the pending records are
+ * listed.
  */
-extern List *hm_versions(Relation rel, const Datum *key, Snapshot snapshot);
+extern List *hm_versions(List *leaves, const Datum *key, Snapshot snapshot);
 
 #endif

@@ -56,14 +56,10 @@ def play(script, db, scenario, defers, levels=False):
 
 
 class GlobalKeyHistory(TimelineHistory):
-    """A key that moves is counted in both partitions."""
+    """timeline() counts a key that moves in both partitions."""
 
     def most_records(self, changes):
         return 2 * len(changes)
-
-    def count_restored(self, old, new):
-        rows = [(old.row(key), new.row(key)) for key in self.past.differing(old, new)]
-        return sum(len({self.scenario.leaf(row) for row in pair if row}) for pair in rows)
 
 
 def play_with_history(script, db, scenario):

@@ -134,15 +134,12 @@ class TimelineHistory(History):
             return Contents(self.rule)
         self.replace_contents("truncate", replace)
 
-    def count_restored(self, old, new):
-        return len(self.past.differing(old, new))
-
     def restore_to(self, position):
         def replace(contents):
             names = [literal(name) for name, pinned in self.pins.items() if pinned == position]
             instant = self.rng.choice([self.timeline_reads.spell(position), *names])
             count = self.db.value(f"SELECT hudimerge.restore('t', {instant})")
-            assert count == self.count_restored(contents, self.past.contents(position))
+            assert count == len(self.past.differing(contents, self.past.contents(position)))
             return self.past.contents(position).copy()
         self.replace_contents("restore", replace)
         # Late records show whether the tombstones and column versions came back.

@@ -82,8 +82,6 @@ class TimelineReads:
         instants = [instant for instant, *_ in rows if instant is not None]
         assert instants == sorted(instants)
         assert set(instants) <= {commit.instant for commit in self.past.commits}
-        if self.scenario.key_is_global:
-            return  # each partition judges its own records
         winners = [reason for _, won, reason, *_ in rows if won]
         if row is None:
             assert all("deleted the key" in reason for reason in winners)
