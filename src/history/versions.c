@@ -13,9 +13,9 @@
 #include "postgres.h"
 
 #include "history/events.h"
+#include "history/present.h"
 #include "history/span.h"
 #include "history/versions.h"
-#include "read/merged.h"
 #include "table/cache.h"
 #include "write/convert.h"
 #include "write/tombstone.h"
@@ -105,32 +105,6 @@ compare_arrival(const ListCell *a, const ListCell *b)
 	return (x->step > y->step) - (x->step < y->step);
 }
 
-/* The key's row and marks as the snapshot sees them, with its pending records merged in. */
-static HmReplay
-present_state(Relation rel, const Datum *key, Snapshot snapshot)
-{
-	const HmTable *table = hm_table_get(rel);
-	HmKeyInput input = {key, .marks_under = snapshot, .all_marks = true};
-	HmOutcome outcome;
-	HmReader reader;
-	HmProbe probe;
-
-	if (hm_reader_open(&reader, rel, snapshot))
-	{
-		HmGroup group;
-
-		hm_reader_lookup(&reader, key, &group);
-		hm_reader_close(&reader);
-		input.pending = group.records;
-		input.npending = group.nrecords;
-	}
-	hm_probe_begin(&probe, rel, table, snapshot);
-	input.base = heap_copytuple(hm_probe_first(&probe, key));
-	hm_probe_end(&probe);
-	hm_decide_outcome(table, &input, &outcome);
-	return (HmReplay){outcome.state.row, outcome.state.marks};
-}
-
 /*
  * The leaf that has the key's row, or else its marks.  Only halfway through a restore can two have
  * it, and then the one that was just written counts.
@@ -203,7 +177,7 @@ read_stages(List *leaves, const Datum *key, Snapshot snapshot)
 
 	for (int leaf = 0; leaf < nleaves; leaf++)
 	{
-		HmReplay present = present_state(list_nth(leaves, leaf), key, snapshot);
+		HmReplay present = hm_present_state(list_nth(leaves, leaf), key, snapshot);
 		TupleDesc from = desc_of(leaves, leaf);
 
 		by_leaf[leaf].row = hm_convert_row(present.row, from, desc_of(leaves, 0));

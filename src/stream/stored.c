@@ -9,35 +9,13 @@
 #include "utils/snapmgr.h"
 
 #include "api/named_table.h"
-#include "read/merged.h"
+#include "history/present.h"
 #include "storage/marks.h"
 #include "stream/stored.h"
 #include "table/cache.h"
 #include "write/convert.h"
 #include "write/floor.h"
 #include "write/policy.h"
-
-/* Set '*row' and '*marks' to copies of the key's. */
-static void
-read_key(Relation leaf, HeapTuple event, HeapTuple *row, List **marks)
-{
-	Datum key[INDEX_MAX_KEYS];
-	HmReader reader;
-	HmKeyReader keys;
-	HmKeyState state;
-	HmGroup group;
-
-	hm_key_extract(hm_table_get(leaf)->key, event, key);
-	if (!hm_reader_open(&reader, leaf, GetActiveSnapshot()))
-		elog(ERROR, "table \"%s\" has no key", RelationGetRelationName(leaf));
-	hm_reader_lookup_to_merge(&reader, key, &group);
-	hm_key_reader_begin(&keys, &reader, false);
-	hm_key_reader_merge(&keys, &group, true, &state);
-	*row = heap_copytuple(state.row);
-	*marks = hm_copy_marks(state.marks);
-	hm_key_reader_end(&keys);
-	hm_reader_close(&reader);
-}
 
 static bool
 is_as_new(HmTable *table, HeapTuple stored, HeapTuple event)
@@ -53,24 +31,26 @@ look_in_leaf(const HmReplica *replica, Relation leaf, HeapTuple event, HmStoredK
 	HmTable *table = hm_table_get(leaf);
 	HmPolicy *policy;
 	HmMark *tombstone;
-	HeapTuple row;
-	List *marks;
+	Datum key[INDEX_MAX_KEYS];
+	HmReplay state;
 	ListCell *cell;
 
 	event = hm_convert_row(event, replica->desc, table->rule->desc);
-	read_key(leaf, event, &row, &marks);
-	tombstone = hm_marks_tombstone(marks);
-	stored->is_past_change |= is_as_new(table, row, event) ||
+	hm_key_extract(table->key, event, key);
+	state = hm_present_state(leaf, key, GetActiveSnapshot());
+	tombstone = hm_marks_tombstone(state.marks);
+	stored->is_past_change |= is_as_new(table, state.row, event) ||
 							  (tombstone != NULL && is_as_new(table, tombstone->values, event)) ||
 							  hm_is_below_floor(table, event);
-	if (row == NULL || is_as_new(table, row, event))
+	if (state.row == NULL || is_as_new(table, state.row, event))
 		return;
 	policy = hm_policy_create(leaf, replica->relid, GetUserId());
-	if (policy != NULL && !hm_policy_shows_row(policy, row))
+	if (policy != NULL && !hm_policy_shows_row(policy, state.row))
 		return;
 
-	stored->row = hm_row_of_tuple(replica, hm_convert_row(row, table->rule->desc, replica->desc));
-	foreach (cell, hm_convert_marks(marks, table->rule->desc, replica->desc))
+	stored->row =
+		hm_row_of_tuple(replica, hm_convert_row(state.row, table->rule->desc, replica->desc));
+	foreach (cell, hm_convert_marks(state.marks, table->rule->desc, replica->desc))
 		if (((HmMark *) lfirst(cell))->kind == HM_MARK_MISSING)
 			stored->row->missing =
 				bms_add_member(stored->row->missing, ((HmMark *) lfirst(cell))->attnum);
@@ -94,7 +74,8 @@ hm_stored_key(HmSink *sink, const HmReplica *replica, const HmChangeRow *change)
 	rel = hm_replica_open(replica);
 	leaves = hm_open_leaves(rel, AccessShareLock);
 	foreach (cell, leaves)
-		look_in_leaf(replica, lfirst(cell), event, &stored);
+		if (hm_table_has_key(hm_table_get(lfirst(cell))))
+			look_in_leaf(replica, lfirst(cell), event, &stored);
 	hm_close_leaves(leaves);
 	table_close(rel, NoLock);
 	return stored;
