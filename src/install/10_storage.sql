@@ -66,6 +66,8 @@ CREATE TABLE hudimerge.history (
     payload bytea NOT NULL
 ) USING heap;
 CREATE INDEX history_index ON hudimerge.history (relid, last_instant, xid);
+-- A block that is about one key has that key's hash in place of its first instant.
+CREATE INDEX history_key_index ON hudimerge.history (first_instant);
 COMMENT ON TABLE hudimerge.history IS 'internal: folded records, and the rows that writes replaced';
 
 CREATE TABLE hudimerge.moments (
@@ -81,6 +83,31 @@ CREATE TABLE hudimerge.moments (
 CREATE INDEX moments_index ON hudimerge.moments (relid, kind, instant);
 CREATE INDEX moments_xid_index ON hudimerge.moments (xid);
 COMMENT ON TABLE hudimerge.moments IS 'internal: the starts, commits and savepoints of histories';
+
+CREATE TABLE hudimerge.floors (
+    relid int8 NOT NULL,
+    logged_at int8 NOT NULL,
+    xid int8 NOT NULL,
+    payload bytea NOT NULL
+) USING heap;
+CREATE INDEX floors_index ON hudimerge.floors (relid, logged_at);
+COMMENT ON TABLE hudimerge.floors IS 'internal: the ordering values that truncate_event was given';
+
+CREATE UNLOGGED TABLE hudimerge.unlogged_floors (LIKE hudimerge.floors) USING heap;
+CREATE INDEX unlogged_floors_index ON hudimerge.unlogged_floors (relid, logged_at);
+COMMENT ON TABLE hudimerge.unlogged_floors IS 'internal: floors of unlogged and temporary tables';
+
+CREATE TABLE hudimerge.rejections (
+    relid int8 NOT NULL,
+    rejected_at int8 NOT NULL,
+    format int NOT NULL,
+    row_type oid NOT NULL,
+    sqlstate text NOT NULL,
+    message text NOT NULL,
+    record jsonb NOT NULL
+) USING heap;
+CREATE INDEX rejections_index ON hudimerge.rejections (relid, rejected_at);
+COMMENT ON TABLE hudimerge.rejections IS 'internal: the records that on_error = reject set aside';
 
 -- Large payloads go out of line, so that a search can pass over them.
 ALTER TABLE hudimerge.history ALTER filter SET STORAGE PLAIN, ALTER payload SET STORAGE EXTERNAL;
@@ -107,9 +134,13 @@ BEGIN
                  toast.vacuum_truncate = off)',
             name, pg_catalog.current_setting('block_size')::int - 32);
     END LOOP;
+    FOREACH name IN ARRAY '{floors,unlogged_floors,rejections}'::text[] LOOP
+        EXECUTE pg_catalog.format(
+            'ALTER TABLE hudimerge.%I SET (vacuum_truncate = off, toast.vacuum_truncate = off)', name);
+    END LOOP;
 
-    FOREACH name IN ARRAY
-        '{generations,delta,blocks,commits,marks,unlogged_marks,history,moments}'::text[]
+    FOREACH name IN ARRAY '{generations,delta,blocks,commits,marks,unlogged_marks,history,moments,
+                            floors,unlogged_floors,rejections}'::text[]
     LOOP
         EXECUTE pg_catalog.format(
             'CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON hudimerge.%1$I

@@ -47,7 +47,8 @@ GRANT SELECT ON hudimerge.savepoints TO PUBLIC;
 
 CREATE FUNCTION hudimerge.as_of_support(internal) RETURNS internal
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'hm_sql_as_of_support';
-COMMENT ON FUNCTION hudimerge.as_of_support(internal) IS 'internal: lets as_of be planned as a scan';
+COMMENT ON FUNCTION hudimerge.as_of_support(internal) IS
+    'internal: lets as_of, changes, cdc and row_history be planned as scans';
 
 -- An instant is a bigint, a timestamptz or text.  An untyped one picks text, which can say all
 -- three, as long as every combination is declared.
@@ -58,31 +59,41 @@ BEGIN
     FOR f IN
         WITH types (type) AS (VALUES ('bigint'), ('timestamptz'), ('text')),
         instants (form, arguments) AS (
-            SELECT 'at', 'instant ' || type FROM types
+            SELECT 'none', ''
             UNION ALL
-            SELECT 'range', 'since ' || type FROM types
+            SELECT 'at', ', instant ' || type FROM types
             UNION ALL
-            SELECT 'range', 'since ' || a.type || ', until ' || b.type FROM types a, types b)
+            SELECT 'range', ', since ' || type FROM types
+            UNION ALL
+            SELECT 'range', ', since ' || a.type || ', until ' || b.type FROM types a, types b)
         SELECT * FROM (VALUES
-            ('as_of', 'row_type anyelement', 'at',
-             'SETOF anyelement STABLE SUPPORT hudimerge.as_of_support',
+            ('as_of', 'row_type anyelement', '{at}', 'SETOF anyelement', true,
              'a table as it was at an instant'),
-            ('changes', 'row_type anyelement', 'range', 'SETOF anyelement STABLE',
+            ('changes', 'row_type anyelement', '{range}', 'SETOF anyelement', true,
              'the rows, as of until, of the keys that changed in (since, until] and still exist'),
-            ('cdc', 'tbl regclass', 'range',
-             'TABLE (instant bigint, op text, before jsonb, after jsonb) STABLE',
+            ('cdc', 'tbl regclass', '{range}',
+             'TABLE (instant bigint, op text, before jsonb, after jsonb)', true,
              'what each commit in (since, until] did to each key'),
-            ('create_savepoint', 'tbl regclass, name text', 'at', 'bigint',
+            ('row_history', 'row_type anyelement', '{none,range}',
+             'TABLE (version anyelement, valid_from bigint, valid_to bigint,
+                     valid_from_time timestamptz, valid_to_time timestamptz)', true,
+             'every row that a key has had, with the commits that began and ended it'),
+            ('create_savepoint', 'tbl regclass, name text', '{at}', 'bigint', false,
              'names an instant of a table, and keeps its history from there on'),
-            ('restore', 'tbl regclass', 'at', 'bigint',
-             'takes a table back to an instant, as a new commit; returns how many rows changed')
-        ) functions (name, first_arguments, form, result, comment) JOIN instants USING (form)
+            ('restore', 'tbl regclass', '{at}', 'bigint', false,
+             'takes a table back to an instant, as a new commit; returns how many rows changed'),
+            ('revert', 'tbl regclass', '{at}', 'bigint', false,
+             'takes one commit''s records back, as a new commit; returns how many rows changed')
+        ) functions (name, first_arguments, forms, result, is_scan, comment)
+        JOIN instants ON form = ANY (forms::text[])
     LOOP
         EXECUTE pg_catalog.format(
-            'CREATE FUNCTION hudimerge.%1$I(%2$s, %3$s) RETURNS %4$s
+            'CREATE FUNCTION hudimerge.%1$I(%2$s) RETURNS %3$s %4$s
                  LANGUAGE c AS ''MODULE_PATHNAME'', %5$L;
-             COMMENT ON FUNCTION hudimerge.%1$I(%2$s, %3$s) IS %6$L',
-            f.name, f.first_arguments, f.arguments, f.result, 'hm_sql_' || f.name, f.comment);
+             COMMENT ON FUNCTION hudimerge.%1$I(%2$s) IS %6$L',
+            f.name, f.first_arguments || f.arguments, f.result,
+            CASE WHEN f.is_scan THEN 'STABLE SUPPORT hudimerge.as_of_support' END,
+            'hm_sql_' || f.name, f.comment);
     END LOOP;
 END
 $$;

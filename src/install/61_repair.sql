@@ -10,18 +10,3 @@ CREATE FUNCTION hudimerge.forget(tbl regclass, key jsonb) RETURNS boolean
     LANGUAGE c AS 'MODULE_PATHNAME', 'hm_sql_forget';
 COMMENT ON FUNCTION hudimerge.forget(regclass, jsonb) IS
     'removes a key''s row, tombstone, column versions and history; returns whether it had any';
-
-CREATE FUNCTION hudimerge.revert(tbl regclass, instant bigint) RETURNS bigint
-    LANGUAGE c AS 'MODULE_PATHNAME', 'hm_sql_revert';
-COMMENT ON FUNCTION hudimerge.revert(regclass, bigint) IS
-    'takes one commit''s records back, as a new commit; returns how many rows changed';
-
-CREATE FUNCTION hudimerge.revert(tbl regclass, instant timestamptz) RETURNS bigint
-    LANGUAGE c AS 'MODULE_PATHNAME', 'hm_sql_revert';
-COMMENT ON FUNCTION hudimerge.revert(regclass, timestamptz) IS
-    'takes one commit''s records back, as a new commit; returns how many rows changed';
-
-CREATE FUNCTION hudimerge.revert(tbl regclass, instant text) RETURNS bigint
-    LANGUAGE c AS 'MODULE_PATHNAME', 'hm_sql_revert';
-COMMENT ON FUNCTION hudimerge.revert(regclass, text) IS
-    'takes one commit''s records back, as a new commit; returns how many rows changed';
