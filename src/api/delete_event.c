@@ -123,9 +123,7 @@ route_and_send(Relation rel, TupleTableSlot *event, EState *estate)
 static void
 check_rule(Relation rel, const HmRule *rule)
 {
-	if (rule->nkeys == 0)
-		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-						errmsg("table \"%s\" has no primary key", RelationGetRelationName(rel))));
+	hm_require_key(rel, rule->nkeys > 0);
 	if (!hm_rule_allows_deletes(rule))
 		ereport(
 			ERROR,

@@ -16,7 +16,7 @@
 
 #include "api/dump_extras.h"
 #include "api/dump_row.h"
-#include "api/rejected.h"
+#include "api/named_table.h"
 #include "storage/rejected.h"
 #include "write/floor.h"
 

@@ -299,9 +299,7 @@ hm_sql_restore_mark(PG_FUNCTION_ARGS)
 						errmsg("this version of hudimerge cannot restore marks in format %d",
 							   DatumGetInt32(values[DUMP_FORMAT_COLUMN]))));
 
-	/*
-	 * The restore may leave the table out, and a dump by release 1.0 has the marks of all tables.
-	 */
+	/* The table may not exist: a restore can leave it out, and release 1.0 dumped all marks. */
 	relid = get_relname_relid(TextDatumGetCString(values[DUMP_TABLE]),
 							  get_namespace_oid(TextDatumGetCString(values[DUMP_SCHEMA]), true));
 	if (!OidIsValid(relid))

@@ -23,9 +23,7 @@ forget_on_shard(Relation rel, Jsonb *key)
 	TupleTableSlot *slot = MakeSingleTupleTableSlot(rule->desc, &TTSOpsVirtual);
 	List *columns = NIL;
 
-	if (rule->nkeys == 0)
-		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-						errmsg("table \"%s\" has no primary key", RelationGetRelationName(rel))));
+	hm_require_key(rel, rule->nkeys > 0);
 	for (int i = 0; i < rule->nkeys; i++)
 		columns = lappend_int(columns, rule->key[i]);
 	hm_read_json_row(rel, columns, key, "key", slot);

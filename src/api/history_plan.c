@@ -37,8 +37,8 @@ call_of(RangeTblEntry *entry)
 }
 
 /*
- * The function, if the range table entry is one call of it with no ordinality, and any row type
- * that it takes is given by a constant of a table's; else NULL.
+ * The history function that a range table entry calls, or NULL.  It must be the only call, without
+ * ordinality, and one that takes a row type must have it as a constant, as in NULL::t.
  */
 static const HmHistoryFunction *
 function_of_plain_call(RangeTblEntry *entry)

@@ -6,6 +6,7 @@
 
 #include "api/json_key.h"
 #include "api/json_row.h"
+#include "api/named_table.h"
 #include "table/cache.h"
 
 TupleTableSlot *
@@ -15,9 +16,7 @@ hm_read_json_key(Relation rel, Jsonb *object, Datum *key)
 	TupleTableSlot *slot;
 	List *columns = NIL;
 
-	if (!hm_table_has_key(table))
-		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-						errmsg("table \"%s\" has no primary key", RelationGetRelationName(rel))));
+	hm_require_key(rel, hm_table_has_key(table));
 	for (int i = 0; i < table->key->ncolumns; i++)
 		columns = lappend_int(columns, table->key->columns[i].attnum);
 	slot = MakeSingleTupleTableSlot(table->rule->desc, &TTSOpsVirtual);

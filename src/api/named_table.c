@@ -38,14 +38,53 @@ hm_open_named_table(Oid relid, LOCKMODE lock)
 	return rel;
 }
 
-Relation
-hm_open_owned_table(Oid relid, LOCKMODE lock)
+/* This and the next leave a relation that does not exist for its opening to report. */
+static void
+require_owner(Oid relid)
 {
 	char *name = get_rel_name(relid);
 
 	if (name != NULL && !hm_owns_relation(relid, GetUserId()))
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, name);
+}
+
+void
+hm_require_right(Oid relid, AclMode right)
+{
+	char *name = get_rel_name(relid);
+
+	if (name != NULL && pg_class_aclcheck(relid, GetUserId(), right) != ACLCHECK_OK &&
+		pg_attribute_aclcheck_all(relid, GetUserId(), right, ACLMASK_ALL) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, name);
+}
+
+Relation
+hm_open_owned_table(Oid relid, LOCKMODE lock)
+{
+	require_owner(relid);
 	return hm_open_named_table(relid, lock);
+}
+
+Relation
+hm_open_owned_target(Oid relid, LOCKMODE lock)
+{
+	Relation rel;
+
+	require_owner(relid);
+	rel = hm_open_named_relation(relid, lock);
+	if (rel->rd_rel->relkind != RELKIND_RELATION &&
+		rel->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
+		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+						errmsg("\"%s\" is not a table", RelationGetRelationName(rel))));
+	return rel;
+}
+
+void
+hm_require_key(Relation rel, bool has_key)
+{
+	if (!has_key)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("table \"%s\" has no primary key", RelationGetRelationName(rel))));
 }
 
 Oid

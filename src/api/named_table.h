@@ -6,7 +6,7 @@
 #define HM_NAMED_TABLE_H
 
 #include "fmgr.h"
-#include "nodes/pg_list.h"
+#include "nodes/parsenodes.h"
 #include "storage/lockdefs.h"
 #include "utils/relcache.h"
 
@@ -15,6 +15,15 @@ extern Relation hm_open_named_table(Oid relid, LOCKMODE lock);
 
 /* The same for its owner only, which is checked before the lock is taken. */
 extern Relation hm_open_owned_table(Oid relid, LOCKMODE lock);
+
+/* The same for a table of any access method, as upsert() and rejected() take. */
+extern Relation hm_open_owned_target(Oid relid, LOCKMODE lock);
+
+/* Raise an error unless the user has a right on the table, or on all of its columns. */
+extern void hm_require_right(Oid relid, AclMode right);
+
+/* Unless 'has_key', raise the error for a table without one. */
+extern void hm_require_key(Relation rel, bool has_key);
 
 /* The table that a function's first argument names: as a regclass, or by its type. */
 extern Oid hm_table_argument(FunctionCallInfo fcinfo);

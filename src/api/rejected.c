@@ -11,32 +11,15 @@
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
-#include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "api/rejected.h"
+#include "api/named_table.h"
 #include "storage/rejected.h"
-#include "util/relation.h"
 
 /* The lock is on a sub-object of the table's row type, which PostgreSQL itself never locks. */
 #define CLEARING_LOCK 1
-
-Relation
-hm_open_owned_target(Oid relid, LOCKMODE lock)
-{
-	char *name = get_rel_name(relid);
-	Relation rel;
-
-	if (name != NULL && !hm_owns_relation(relid, GetUserId()))
-		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, name);
-	rel = hm_open_named_relation(relid, lock);
-	if (rel->rd_rel->relkind != RELKIND_RELATION &&
-		rel->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
-		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
-						errmsg("\"%s\" is not a table", RelationGetRelationName(rel))));
-	return rel;
-}
 
 static void
 add_to_result(const HmRejection *rejection, void *arg)

@@ -10,6 +10,7 @@
 #include "utils/snapmgr.h"
 
 #include "api/named_table.h"
+#include "api/result_row.h"
 #include "citus/forward.h"
 #include "read/contents.h"
 #include "storage/space.h"
@@ -51,7 +52,6 @@ hm_sql_table_size(PG_FUNCTION_ARGS)
 	bool isnull[SIZE_COLUMNS] = {0};
 	Relation rel = hm_open_named_table(PG_GETARG_OID(0), AccessShareLock);
 	List *leaves;
-	TupleDesc desc;
 	ListCell *cell;
 
 	if (!hm_may_read_whole_table(RelationGetRelid(rel)))
@@ -71,7 +71,5 @@ hm_sql_table_size(PG_FUNCTION_ARGS)
 		bytes[SIZE_BASE] + bytes[SIZE_DELTA] + bytes[SIZE_MARKS] + bytes[SIZE_HISTORY];
 	for (int i = 0; i < SIZE_COLUMNS; i++)
 		values[i] = Int64GetDatum(bytes[i]);
-	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
-		elog(ERROR, "return type must be a row type");
-	return HeapTupleGetDatum(heap_form_tuple(desc, values, isnull));
+	return hm_result_row(fcinfo, values, isnull);
 }

@@ -15,6 +15,7 @@
 #include "utils/timestamp.h"
 
 #include "api/named_table.h"
+#include "api/result_row.h"
 #include "citus/forward.h"
 #include "compact/backlog.h"
 #include "read/contents.h"
@@ -116,7 +117,6 @@ hm_sql_table_status(PG_FUNCTION_ARGS)
 	Datum values[STATUS_COLUMNS];
 	bool isnull[STATUS_COLUMNS];
 	Status status = {.oldest = DT_NOEND, .counted = readable};
-	TupleDesc desc;
 	ListCell *cell;
 
 	if (sharded != NULL)
@@ -153,9 +153,7 @@ hm_sql_table_status(PG_FUNCTION_ARGS)
 	for (int verdict = 0; verdict < HM_NUM_VERDICTS; verdict++)
 		values[STATUS_VERDICTS + verdict] = Int64GetDatum(status.counters.judged[verdict]);
 
-	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
-		elog(ERROR, "return type must be a row type");
-	return HeapTupleGetDatum(heap_form_tuple(desc, values, isnull));
+	return hm_result_row(fcinfo, values, isnull);
 }
 
 enum
@@ -211,7 +209,6 @@ hm_sql_table_levels(PG_FUNCTION_ARGS)
 	const int64 *work = counters.work;
 	bool counted = true;
 	Levels sum = {0};
-	TupleDesc desc;
 	List *leaves;
 	ListCell *cell;
 
@@ -238,9 +235,7 @@ hm_sql_table_levels(PG_FUNCTION_ARGS)
 	isnull[LEVELS_SLOWED] = !counted;
 	slowed->time = work[HM_MICROSECONDS_SLOWED];
 	values[LEVELS_SLOWED] = IntervalPGetDatum(slowed);
-	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
-		elog(ERROR, "return type must be a row type");
-	return HeapTupleGetDatum(heap_form_tuple(desc, values, isnull));
+	return hm_result_row(fcinfo, values, isnull);
 }
 
 static bool
@@ -264,7 +259,6 @@ hm_sql_table_layout(PG_FUNCTION_ARGS)
 	bool sorted = asks_for_sorted(PG_GETARG_OID(0));
 	List *leaves = sorted ? open_leaves(PG_GETARG_OID(0)) : NIL;
 	const char *because = NULL;
-	TupleDesc desc;
 	ListCell *cell;
 
 	if (sharded != NULL)
@@ -277,13 +271,11 @@ hm_sql_table_layout(PG_FUNCTION_ARGS)
 			because = hm_table_has_key(table) ? table->heap_base_because : "it has no primary key";
 	}
 	hm_close_leaves(leaves);
-	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
-		elog(ERROR, "return type must be a row type");
-	return HeapTupleGetDatum(heap_form_tuple(
-		desc,
+	return hm_result_row(
+		fcinfo,
 		(Datum[]){CStringGetTextDatum(sorted && because == NULL ? "sorted" : "heap"),
 				  CStringGetTextDatum(because != NULL ? because : "")},
-		(bool[]){false, because == NULL}));
+		(bool[]){false, because == NULL});
 }
 
 PG_FUNCTION_INFO_V1(hm_sql_compaction_due);

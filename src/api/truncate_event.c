@@ -37,9 +37,7 @@ check_rule(Relation rel, const HmRule *rule)
 {
 	const char *name = RelationGetRelationName(rel);
 
-	if (rule->nkeys == 0)
-		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-						errmsg("table \"%s\" has no primary key", name)));
+	hm_require_key(rel, rule->nkeys > 0);
 	if (rule->mode != HM_EVENT_TIME)
 		ereport(ERROR,
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/relation.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
@@ -54,6 +55,17 @@ hm_value_as_text(Oid type, Datum value)
 	text = OidOutputFunctionCall(output, value);
 	AtEOXact_GUC(true, level);
 	return text;
+}
+
+void
+hm_return_text_row(ReturnSetInfo *result, FmgrInfo *record_in, const char *row)
+{
+	TupleDesc desc = result->setDesc;
+	HeapTupleHeader header = DatumGetHeapTupleHeader(
+		InputFunctionCall(record_in, unconstify(char *, row), desc->tdtypeid, desc->tdtypmod));
+	HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(header), .t_data = header};
+
+	tuplestore_puttuple(result->setResult, &tuple);
 }
 
 Datum

@@ -5,7 +5,7 @@
 #ifndef HM_CITUS_CALL_H
 #define HM_CITUS_CALL_H
 
-#include "nodes/pg_list.h"
+#include "nodes/execnodes.h"
 
 typedef struct HmShardCall
 {
@@ -36,6 +36,9 @@ extern void hm_call_shards(const HmShardCall *call, HmShardRowReceiver receive, 
 
 /* The same, but returns the rows, as strings in the current memory context. */
 extern List *hm_ask_shards(const HmShardCall *call);
+
+/* Add a row that came as text to a materializing function's result, whose descriptor is blessed. */
+extern void hm_return_text_row(ReturnSetInfo *result, FmgrInfo *record_in, const char *row);
 
 /* A value as text that another server reads back, whatever the two sessions' styles. */
 extern char *hm_value_as_text(Oid type, Datum value);

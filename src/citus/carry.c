@@ -247,8 +247,6 @@ static void
 dump_row(const char *row, void *arg)
 {
 	Dump *dump = arg;
-	TupleDesc desc = dump->result->setDesc;
-	HeapTupleData tuple = {0};
 
 	if (row[0] == 'F')
 	{
@@ -260,10 +258,7 @@ dump_row(const char *row, void *arg)
 		if (list_length(dump->floors) == before)
 			return;
 	}
-	tuple.t_data = DatumGetHeapTupleHeader(InputFunctionCall(
-		&dump->input, unconstify(char *, row + 1), desc->tdtypeid, desc->tdtypmod));
-	tuple.t_len = HeapTupleHeaderGetDatumLength(tuple.t_data);
-	tuplestore_puttuple(dump->result->setResult, &tuple);
+	hm_return_text_row(dump->result, &dump->input, row + 1);
 }
 
 void

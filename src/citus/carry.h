@@ -7,13 +7,14 @@
 
 #include "nodes/execnodes.h"
 
+#include "compat.h"
 #include "rule/types.h"
 
 /* Can a record be a delete event by its values? */
 extern bool hm_rule_has_delete_column(const HmRule *rule);
 
 /* Raise the error for stored rows that are such records. */
-extern void hm_refuse_marked_rows(Oid relid, const char *verb, const char *hint);
+extern HM_NORETURN void hm_refuse_marked_rows(Oid relid, const char *verb, const char *hint);
 
 /* Citus has just copied a table's local rows to its new shards.  Send its marks after them. */
 extern void hm_carry_to_shards(Oid relid);

@@ -106,12 +106,8 @@ static void
 return_row(const char *row, void *arg)
 {
 	Rows *rows = arg;
-	TupleDesc desc = rows->result->setDesc;
-	HeapTupleHeader header = DatumGetHeapTupleHeader(
-		InputFunctionCall(&rows->input, unconstify(char *, row), desc->tdtypeid, desc->tdtypmod));
-	HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(header), .t_data = header};
 
-	tuplestore_puttuple(rows->result->setResult, &tuple);
+	hm_return_text_row(rows->result, &rows->input, row);
 }
 
 static Datum

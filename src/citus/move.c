@@ -300,7 +300,8 @@ marks_query(Oid shard, const char *column, int32 first, int32 last)
 
 /*
  * Under logical replication the target took the rows as records, and so has lost any whose delete
- * column is set.  Under event time each has left a tombstone, and without one the count is spared.
+ * column is set.  Compare the counts.  Under event time each lost row has left a tombstone, so a
+ * target without tombstones need not be counted.
  */
 static bool
 rows_have_arrived(Oid shard, const Placement *target, const char *column, int32 first, int32 last)

@@ -9,6 +9,7 @@
 #include "utils/tuplestore.h"
 
 #include "history/event_spool.h"
+#include "history/events.h"
 #include "table/cache.h"
 #include "util/sort.h"
 
@@ -49,20 +50,15 @@ store_of(const HmEventSpool *spool, int leaf)
 void
 hm_event_spool_put(HmEventSpool *spool, int leaf, const HmEvent *event)
 {
-	/* Start with a length word, padded so that the items are aligned in a palloc'd copy. */
-	resetStringInfo(&spool->packed);
-	hm_payload_put(&spool->packed, &(int32){0}, VARHDRSZ);
-	hm_event_put(&spool->packed, store_of(spool, leaf), event);
-	SET_VARSIZE(spool->packed.data, spool->packed.len);
+	Datum packed = hm_pack_event(&spool->packed, store_of(spool, leaf), event);
+
 	tuplestore_putvalues(spool->rows, spool->slot->tts_tupleDescriptor,
-						 (Datum[]){Int32GetDatum(leaf), PointerGetDatum(spool->packed.data)},
-						 (bool[]){false, false});
+						 (Datum[]){Int32GetDatum(leaf), packed}, (bool[]){false, false});
 }
 
 int
 hm_event_spool_next(HmEventSpool *spool, HmEvent *event)
 {
-	HmPayloadReader reader;
 	int leaf;
 
 	CHECK_FOR_INTERRUPTS();
@@ -70,10 +66,7 @@ hm_event_spool_next(HmEventSpool *spool, HmEvent *event)
 		return -1;
 	slot_getallattrs(spool->slot);
 	leaf = DatumGetInt32(spool->slot->tts_values[SPOOL_LEAF]);
-	reader.data = (char *) PG_DETOAST_DATUM_COPY(spool->slot->tts_values[SPOOL_EVENT]);
-	reader.next = reader.data + MAXALIGN(VARHDRSZ);
-	reader.end = reader.data + VARSIZE(reader.data);
-	hm_event_get(&reader, store_of(spool, leaf), event);
+	hm_unpack_event(spool->slot->tts_values[SPOOL_EVENT], store_of(spool, leaf), event);
 
 	/* A tuple that was read from disk is in the caller's memory context, which may be reset. */
 	ExecClearTuple(spool->slot);

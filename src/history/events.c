@@ -39,6 +39,28 @@ struct HmEvents
 	HmEvent event;
 };
 
+/* The length word is padded, so that the items are aligned in a palloc'd copy. */
+Datum
+hm_pack_event(StringInfo buffer, const HmStore *store, const HmEvent *event)
+{
+	resetStringInfo(buffer);
+	hm_payload_put(buffer, &(int32){0}, VARHDRSZ);
+	hm_event_put(buffer, store, event);
+	SET_VARSIZE(buffer->data, buffer->len);
+	return PointerGetDatum(buffer->data);
+}
+
+void
+hm_unpack_event(Datum packed, const HmStore *store, HmEvent *event)
+{
+	HmPayloadReader reader;
+
+	reader.data = (char *) PG_DETOAST_DATUM_COPY(packed);
+	reader.next = reader.data + MAXALIGN(VARHDRSZ);
+	reader.end = reader.data + VARSIZE(reader.data);
+	hm_event_get(&reader, store, event);
+}
+
 /* Put an event into the sort, packed into a bytea, if it is of the chosen kind. */
 static void
 add_event(HmEvent *event, void *arg)
@@ -51,16 +73,10 @@ add_event(HmEvent *event, void *arg)
 		!(events->choice == HM_STORED_CHANGES && event->changes_marks))
 		return;
 
-	/* Start with a length word, padded so that the items are aligned in a palloc'd copy. */
-	resetStringInfo(&events->packed);
-	hm_payload_put(&events->packed, &(int32){0}, VARHDRSZ);
-	hm_event_put(&events->packed, events->store, event);
-	SET_VARSIZE(events->packed.data, events->packed.len);
-
 	hm_event_key(events->store, event, values);
 	more[SORT_INSTANT] = Int64GetDatum(event->instant);
 	more[SORT_STEP] = Int64GetDatum(event->step);
-	more[SORT_EVENT] = PointerGetDatum(events->packed.data);
+	more[SORT_EVENT] = hm_pack_event(&events->packed, events->store, event);
 	hm_sort_put(events->sort, values, NULL);
 }
 
@@ -164,14 +180,10 @@ static void
 unpack_event(HmEvents *events, Datum packed)
 {
 	MemoryContext caller;
-	HmPayloadReader reader;
 
 	MemoryContextReset(events->per_event);
 	caller = MemoryContextSwitchTo(events->per_event);
-	reader.data = (char *) PG_DETOAST_DATUM_COPY(packed);
-	reader.next = reader.data + MAXALIGN(VARHDRSZ);
-	reader.end = reader.data + VARSIZE(reader.data);
-	hm_event_get(&reader, events->store, &events->event);
+	hm_unpack_event(packed, events->store, &events->event);
 	MemoryContextSwitchTo(caller);
 }
 

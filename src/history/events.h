@@ -34,4 +34,8 @@ extern const HmEvent *hm_events_next(HmEvents *events);
 
 extern void hm_events_end(HmEvents *events);
 
+/* An event as a bytea in 'buffer', and as a copy in the current memory context again */
+extern Datum hm_pack_event(StringInfo buffer, const HmStore *store, const HmEvent *event);
+extern void hm_unpack_event(Datum packed, const HmStore *store, HmEvent *event);
+
 #endif

@@ -9,8 +9,7 @@
 
 #include "stream/replica.h"
 
-/* Can a type be chosen for a field of the change?  Not if it is null, and the message names none.
- */
+/* Can a type be chosen for a field of the change?  Not for a null that has no type named. */
 extern bool hm_has_type(const HmChange *change, const HmField *field);
 
 /* Add a column for such a field, with the caller's rights. */

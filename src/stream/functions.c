@@ -16,6 +16,7 @@
 #include "utils/rel.h"
 
 #include "api/named_table.h"
+#include "api/result_row.h"
 #include "compat.h"
 #include "rule/columns.h"
 #include "stream/rejecting.h"
@@ -48,10 +49,7 @@ begin_call(FunctionCallInfo fcinfo, const char *function)
 	relid = PG_GETARG_OID(0);
 	call.options = hm_stream_options(PG_GETARG_JSONB_P(2));
 
-	if (get_rel_name(relid) != NULL &&
-		pg_class_aclcheck(relid, GetUserId(), ACL_INSERT) != ACLCHECK_OK &&
-		pg_attribute_aclcheck_all(relid, GetUserId(), ACL_INSERT, ACLMASK_ALL) != ACLCHECK_OK)
-		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(relid));
+	hm_require_right(relid, ACL_INSERT);
 	PreventCommandDuringRecovery(function);
 	rel = hm_open_named_table(relid, RowExclusiveLock);
 	if (!rel->rd_islocaltemp)
@@ -98,11 +96,8 @@ counts_as_row(FunctionCallInfo fcinfo, const HmStreamCounts *counts)
 	Datum values[] = {Int64GetDatum(counts->applied), Int64GetDatum(counts->skipped),
 					  Int64GetDatum(counts->rejected)};
 	bool nulls[lengthof(values)] = {0};
-	TupleDesc desc;
 
-	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
-		elog(ERROR, "the function must return a row");
-	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), values, nulls));
+	return hm_result_row(fcinfo, values, nulls);
 }
 
 /* The source's column of messages.  '*is_text' is set unless it is jsonb. */

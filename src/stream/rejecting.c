@@ -3,8 +3,8 @@
  *	  Finding the messages that fail, and setting them aside.
  *
  * Messages are tried in order, a stretch at a time, each stretch in a subtransaction.  The length
- *is halved after a failure and doubled after a success, and a message that fails alone is rejected.
- * The two messages of a change of key are never parted: they are applied or rejected together.
+ * is halved after a failure and doubled after a success, and a message that fails alone is
+ * rejected.  The two messages of a change of key are applied or rejected together.
  */
 #include "postgres.h"
 

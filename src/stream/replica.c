@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "api/named_table.h"
 #include "rule/columns.h"
 #include "rule/rule.h"
 #include "stream/replica.h"
@@ -104,9 +105,7 @@ hm_replica_create(Oid relid, const HmStreamOptions *options)
 	Relation rel = table_open(relid, NoLock);
 	HmRule *rule = hm_rule_of_table(rel);
 
-	if (rule->nkeys == 0)
-		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-						errmsg("table \"%s\" has no primary key", RelationGetRelationName(rel))));
+	hm_require_key(rel, rule->nkeys > 0);
 	*replica = (HmReplica){
 		.context = context,
 		.options = options,

@@ -69,8 +69,7 @@ extern Relation hm_replica_open(const HmReplica *replica);
 /* Is the column of a domain that refuses NULL, and without a default? */
 extern bool hm_replica_needs_value(HmReplica *replica, AttrNumber attnum);
 
-/* Set the columns' encodings from a message's schema.  This is quick if it is the last one again.
- */
+/* Set the columns' encodings from a message's schema.  It is quick if that has not changed. */
 extern void hm_replica_use_schema(HmReplica *replica, HmJson *schema);
 
 /*

@@ -38,8 +38,7 @@ extern HmChangeRow *hm_decode_record(const HmDecoding *decoding, HmField **field
 /* The key and the ordering columns of a delete */
 extern HmChangeRow *hm_decode_delete(const HmDecoding *decoding, HmField **old_fields);
 
-/* The delete event for an update's old key.  NULL if the key is the same, or is not in the message.
- */
+/* The delete event for an update's old key.  NULL if that is the same, or not in the message. */
 extern HmChangeRow *hm_decode_old_key(const HmDecoding *decoding, HmField **old_fields,
 									  const HmChangeRow *record);
 

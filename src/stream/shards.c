@@ -167,18 +167,15 @@ hm_stored_on_shard(const HmReplica *replica, const HmChangeRow *change)
 }
 
 /*
- * A shard as a replica, for a user with this right.  The options matter only for reading messages.
+ * A shard as a replica, for a user who may insert.  The options matter only for reading messages.
  * Anyone can call the next two functions, so they check as much as apply_messages() does.
  */
 static HmReplica *
-open_shard(Oid relid, AclMode right)
+open_shard(Oid relid)
 {
 	static const HmStreamOptions options = {HM_FORMAT_WAL2JSON};
 
-	if (get_rel_name(relid) != NULL &&
-		pg_class_aclcheck(relid, GetUserId(), right) != ACLCHECK_OK &&
-		pg_attribute_aclcheck_all(relid, GetUserId(), right, ACLMASK_ALL) != ACLCHECK_OK)
-		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(relid));
+	hm_require_right(relid, ACL_INSERT);
 	PreventCommandIfReadOnly("apply_changes()");
 	table_close(hm_open_named_table(relid, RowExclusiveLock), NoLock);
 	if (hm_is_sharded(relid))
@@ -205,7 +202,7 @@ PG_FUNCTION_INFO_V1(hm_sql_take_changes);
 Datum
 hm_sql_take_changes(PG_FUNCTION_ARGS)
 {
-	HmReplica *replica = open_shard(PG_GETARG_OID(0), ACL_INSERT);
+	HmReplica *replica = open_shard(PG_GETARG_OID(0));
 	MemoryContext per_row =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge change", ALLOCSET_DEFAULT_SIZES);
 	Datum *changes;
@@ -247,13 +244,20 @@ PG_FUNCTION_INFO_V1(hm_sql_stored_key);
 Datum
 hm_sql_stored_key(PG_FUNCTION_ARGS)
 {
-	HmReplica *replica = open_shard(PG_GETARG_OID(0), ACL_SELECT);
+	HmReplica *replica;
+	HmChangeRow *change;
+	HmStoredKey stored;
+	HmSink *sink;
+	char *row;
 	char kind;
-	HmChangeRow *change = read_change(replica, PG_GETARG_DATUM(1), &kind);
-	HmSink *sink = hm_sink_open(replica);
-	HmStoredKey stored = hm_stored_key(sink, replica, change);
-	char *row = stored.row != NULL ? encode(replica, stored.row, ROW_RECORD) : "";
 
+	/* Opening a sink fires the table's statement triggers, so SELECT alone is not enough. */
+	hm_require_right(PG_GETARG_OID(0), ACL_SELECT);
+	replica = open_shard(PG_GETARG_OID(0));
+	change = read_change(replica, PG_GETARG_DATUM(1), &kind);
+	sink = hm_sink_open(replica);
+	stored = hm_stored_key(sink, replica, change);
+	row = stored.row != NULL ? encode(replica, stored.row, ROW_RECORD) : "";
 	hm_sink_close(sink);
 	PG_RETURN_TEXT_P(cstring_to_text(psprintf("%c%s", stored.is_past_change ? 't' : 'f', row)));
 }

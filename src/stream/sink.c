@@ -191,8 +191,7 @@ enter_leaf(HmSink *sink)
 	return leaf;
 }
 
-/* The same for a delete event that may lack the partition columns, and finds its key from anywhere
- */
+/* The same for a global key's delete event, which may lack the partition columns. */
 static Leaf *
 enter_leaf_for_deletes(HmSink *sink)
 {
@@ -303,8 +302,7 @@ may_refuse_gap(const HmSink *sink, Leaf *leaf, int attnum)
 			slot_attisnull(leaf->slot, attnum));
 }
 
-/* Tell the sender which columns the row leaves out, and whether only the merged row can be checked.
- */
+/* Tell the sender which columns the row leaves out, and if only the merged row can be checked. */
 static void
 declare_left_out(const HmSink *sink, Leaf *leaf, const HmChangeRow *row)
 {
