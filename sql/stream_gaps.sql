@@ -41,6 +41,13 @@ SELECT pg_temp.apply('{}', pg_temp.wal('D', 41, NULL, '{"id": 6}'),
 TABLE t;
 DROP TABLE t;
 
+-- An unlogged table has no delta to look in.
+CREATE UNLOGGED TABLE t (id int PRIMARY KEY, body text, lsn pg_lsn) USING hudimerge WITH (ordering = 'lsn');
+SELECT pg_temp.apply('{}', pg_temp.wal('I', 10, '{"id": 1, "body": "kept"}'), m, m)
+FROM pg_temp.wal('U', 20, '{"id": 2}', '{"id": 1}') AS m;
+TABLE t;
+DROP TABLE t;
+
 -- Debezium's change of key is two messages.  The table has a placeholder of its own.
 CREATE TABLE t (id int PRIMARY KEY, code int UNIQUE, body text NOT NULL, lsn bigint) USING hudimerge
     WITH (ordering = 'lsn', unavailable_value = '?', column_versions = on);

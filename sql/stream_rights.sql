@@ -95,6 +95,13 @@ SELECT apply_one('c', 10, '{"id": 6, "owner": null, "n": 0, "extra": 1}', NULL,
                  '{"on_new_column": "add", "on_error": "reject"}');
 SELECT * FROM t WHERE false;
 
+-- A shard's lookup fires statement triggers, so it is not for those who may only read.
+REVOKE ALL ON t FROM regress_streamer;
+GRANT SELECT ON t TO regress_streamer;
+SET ROLE regress_streamer;
+SELECT hudimerge.stored_key('t', '{}');
+RESET ROLE;
+
 DROP TABLE t, owners, inbox;
 DROP FUNCTION apply_one, shout, tell;
 DROP ROLE regress_streamer;

@@ -362,9 +362,7 @@ hm_versions(List *leaves, const Datum *key, Snapshot snapshot)
 		if (i > 0 && hm_event_is_record(event))
 			version.record = event->record;
 		else if (i == 0 || event->changes_row)
-			version.record = i == 0					? version.after
-							 : event->after != NULL ? event->after
-													: event->before;
+			version.record = i == 0 || event->after != NULL ? version.after : event->before;
 		if (version.record != NULL)
 			versions = add_version(versions, version);
 

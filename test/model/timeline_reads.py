@@ -17,8 +17,11 @@ class TimelineReads:
         return self.spell(since) if until is None else f"{self.spell(since)}, {self.spell(until)}"
 
     def compare(self, db, call, rows):
-        query = f"SELECT {self.scenario.as_text('r')} FROM hudimerge.{call} r"
-        assert_same_rows(db.rows(query), self.scenario.tuples(rows), query)
+        columns = self.scenario.columns
+        if self.rng.random() < 0.3:
+            columns = self.rng.sample(columns, self.rng.randint(1, 2))
+        query = f"SELECT {self.scenario.as_text('r', columns)} FROM hudimerge.{call} r"
+        assert_same_rows(db.rows(query), self.scenario.tuples(rows, columns), query)
 
     def as_of(self, db, position):
         self.compare(db, f"as_of(NULL::t, {self.spell(position)})",
