@@ -152,7 +152,7 @@ read_leaf(Reading *reading, Relation leaf, const HmHistoryRange *range)
 {
 	const HmSpan *span = &reading->call->span;
 	HmShownRows *rows = hm_shown_rows(leaf, span->rel);
-	HmChanges *changes = hm_changes_begin(leaf, range, span->snapshot);
+	HmChanges *changes = hm_changes_begin(leaf, range, span->snapshot, true);
 	const HmChange *change;
 
 	while ((change = hm_changes_next(changes)) != NULL)

@@ -113,7 +113,7 @@ enter_next_key(HmChanges *changes)
 }
 
 HmChanges *
-hm_changes_begin(Relation rel, const HmHistoryRange *range, Snapshot snapshot)
+hm_changes_begin(Relation rel, const HmHistoryRange *range, Snapshot snapshot, bool with_before)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge changes", ALLOCSET_DEFAULT_SIZES);
@@ -126,7 +126,8 @@ hm_changes_begin(Relation rel, const HmHistoryRange *range, Snapshot snapshot)
 	{
 		hm_open_history_reader(&changes->reader, rel, snapshot);
 		changes->column_drops = hm_column_drops(relid, changes->reader.table->key->desc, snapshot);
-		changes->events = hm_events_begin(&changes->reader, range, HM_ROW_CHANGES);
+		changes->events =
+			hm_events_begin(&changes->reader, range, with_before ? HM_ROW_CHANGES : HM_NEW_ROWS);
 	}
 	MemoryContextSwitchTo(caller);
 	return changes;

@@ -28,9 +28,11 @@ typedef struct HmChanges HmChanges;
 
 /*
  * Collect a leaf table's changes in a range, in a child of the current memory context.  The caller
- * has the table locked, and 'snapshot' is its span's.
+ * has the table locked, and 'snapshot' is its span's.  Without 'with_before', a change's 'before'
+ * may lack values.
  */
-extern HmChanges *hm_changes_begin(Relation rel, const HmHistoryRange *range, Snapshot snapshot);
+extern HmChanges *hm_changes_begin(Relation rel, const HmHistoryRange *range, Snapshot snapshot,
+								   bool with_before);
 
 /* The next change, by key and then by instant, or NULL.  It lasts until the next call. */
 extern const HmChange *hm_changes_next(HmChanges *changes);

@@ -100,7 +100,8 @@ add_group(HmEvents *events, HmKeyReader *keys, const HmGroup *group)
 static void
 add_pending(HmEvents *events, HmReader *reader)
 {
-	HmPendingKeys *pending = hm_pending_keys_begin(reader, &events->range);
+	HmPendingKeys *pending =
+		hm_pending_keys_begin(reader, &events->range, events->choice == HM_NEW_ROWS);
 	HmKeyReader keys;
 	HmGroup *group;
 

@@ -16,6 +16,7 @@ typedef enum HmEventChoice
 {
 	HM_ALL_EVENTS,
 	HM_ROW_CHANGES,
+	HM_NEW_ROWS,	  /* the same, but 'before' may be fit only for comparing with later rows */
 	HM_STORED_CHANGES /* of rows or marks, and not those of pending records */
 } HmEventChoice;
 

@@ -100,7 +100,7 @@ hm_past_walk_begin(HmReader *reader, const HmHistoryRange *range, HmRowStore *ex
 	walk->per_key =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
 	walk->events = hm_events_begin(reader, &later, HM_STORED_CHANGES);
-	walk->pending = hm_pending_keys_begin(reader, &earlier);
+	walk->pending = hm_pending_keys_begin(reader, &earlier, false);
 	walk->except = except;
 	walk->at_undone = walk->at_group = walk->at_excepted = true;
 	hm_key_reader_begin(&walk->keys, reader, range->key == NULL);

@@ -26,6 +26,7 @@ struct HmPendingKeys
 
 	HmCursor *cursor; /* NULL if the range names keys */
 	bool looks_up;	  /* the cursor reads only some of a key's entries */
+	bool *columns;	  /* that it reads of states in the bottom runs; NULL for all */
 	int64 next_key;
 };
 
@@ -55,12 +56,30 @@ begin_cursor(HmPendingKeys *pending)
 	pending->looks_up =
 		entries * ENTRIES_PER_LOOKUP <= hm_manifest_entries_in_runs(manifest) - entries;
 	pending->cursor = hm_cursor_begin(
-		pending->reader,
-		pending->looks_up ? &some : &(HmCursorOptions){.bottom = HM_BOTTOM_BENEATH});
+		pending->reader, pending->looks_up ? &some
+										   : &(HmCursorOptions){.bottom = HM_BOTTOM_BENEATH,
+																.columns = pending->columns});
+}
+
+/*
+ * The columns by which records are judged against a row, or NULL for all.  Decoding only those of a
+ * block is several times faster, and scattered keys need a block each.
+ */
+static bool *
+columns_to_judge_by(const HmRule *rule)
+{
+	bool *columns;
+
+	if (rule->mode != HM_EVENT_TIME || !hm_rule_picks_a_record(rule))
+		return NULL;
+	columns = palloc(rule->desc->natts * sizeof(bool));
+	for (AttrNumber attnum = 1; attnum <= rule->desc->natts; attnum++)
+		columns[attnum - 1] = hm_rule_is_key(rule, attnum) || hm_rule_is_ordering(rule, attnum);
+	return columns;
 }
 
 HmPendingKeys *
-hm_pending_keys_begin(HmReader *reader, const HmHistoryRange *range)
+hm_pending_keys_begin(HmReader *reader, const HmHistoryRange *range, bool only_to_compare)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge pending", ALLOCSET_DEFAULT_SIZES);
@@ -74,6 +93,8 @@ hm_pending_keys_begin(HmReader *reader, const HmHistoryRange *range)
 	pending->kept.context = context;
 	pending->for_lookups = *reader;
 	pending->for_lookups.kept = &pending->kept;
+	if (only_to_compare)
+		pending->columns = columns_to_judge_by(reader->table->rule);
 	if (range->key == NULL)
 		begin_cursor(pending);
 	MemoryContextSwitchTo(caller);
@@ -87,6 +108,20 @@ has_record_in_range(const HmGroup *group, const HmHistoryRange *range)
 	for (int i = hm_group_has_state(group); i < group->nrecords; i++)
 		if (group->records[i].arrival.instant > range->after)
 			return group->records[i].arrival.instant <= range->until;
+	return false;
+}
+
+/* Only the state's other columns can tell whether a record with its ordering changes the row. */
+static bool
+needs_whole_state(const HmPendingKeys *pending, HmGroup *group)
+{
+	if (pending->columns == NULL || !hm_group_has_state(group) ||
+		(group->records[0].flags & HM_ENTRY_DELETE))
+		return false;
+	for (int i = 1; i < group->nrecords; i++)
+		if (hm_compare_ordering(pending->reader->table->merger, &group->records[0].tuple,
+								&group->records[i].tuple) == 0)
+			return true;
 	return false;
 }
 
@@ -119,7 +154,8 @@ hm_pending_keys_next(HmPendingKeys *pending)
 	}
 	while ((group = hm_cursor_next(pending->cursor)) != NULL)
 	{
-		if (pending->looks_up && has_record_in_range(group, range))
+		if (has_record_in_range(group, range) &&
+			(pending->looks_up || needs_whole_state(pending, group)))
 			group = look_up(pending, group->key);
 		if (has_record_in_range(group, range))
 			break;

@@ -10,8 +10,14 @@
 
 typedef struct HmPendingKeys HmPendingKeys;
 
-/* It lives in a child of the current memory context.  The reader must stay open until the end. */
-extern HmPendingKeys *hm_pending_keys_begin(HmReader *reader, const HmHistoryRange *range);
+/*
+ * It lives in a child of the current memory context.  The reader must stay open until the end.
+ *
+ * With 'only_to_compare', a key's state may lack all but the key and the ordering columns.  It is
+ * then certain to differ in those from any row that replaces it.
+ */
+extern HmPendingKeys *hm_pending_keys_begin(HmReader *reader, const HmHistoryRange *range,
+											bool only_to_compare);
 
 /*
  * All the entries of the next such key, in key order, or NULL.  They last until the next call.  If

@@ -48,7 +48,8 @@ begin_pass(HmPeriods *periods)
 		periods->pass_records = 0;
 	periods->returned_after = periods->pass_after;
 	periods->pass_after = range.after;
-	periods->changes = hm_changes_begin(periods->rel, &range, periods->snapshot);
+	periods->changes =
+		hm_changes_begin(periods->rel, &range, periods->snapshot, periods->earlier_too);
 }
 
 /* Go on to the next pass or, after the last, to the keys that have not changed. */
