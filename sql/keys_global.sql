@@ -153,7 +153,7 @@ INSERT INTO t VALUES (2, 2);
 TABLE following;
 DROP TABLE strict, following, t;
 
--- In history a move is an update.  restore() counts the key in each partition.
+-- In history a move is an update.  restore() counts it once.
 CREATE TABLE t (k int, p int, PRIMARY KEY (k, p)) PARTITION BY LIST (p)
   USING hudimerge WITH (merge_key = k, history_retention = '1 day');
 CREATE TABLE t_1 PARTITION OF t FOR VALUES IN (1);
