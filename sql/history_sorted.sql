@@ -27,6 +27,12 @@ SELECT compact('t') > 0 AS compacted;
 SELECT sorted_rows > 5000 AS in_bottom_runs FROM tables WHERE table_name = 't'::regclass;
 TABLE differences;
 
+-- A pending record that ties with a row in a bottom run is a change only if its values differ.
+SELECT current_instant('t') AS compacted \gset
+INSERT INTO t VALUES ('0003', 1, md5('3'), 3, false), ('0004', 1, md5('4'), -4, false),
+  ('0005', 2, NULL, NULL, NULL), ('0006', 0, '', 0, false);
+SELECT k, ts, n FROM changes(NULL::t, :compacted) ORDER BY k;
+
 -- A policy looks at a column that the query does not.
 CREATE ROLE regress_sorted_reader;
 GRANT USAGE ON SCHEMA history_sorted TO regress_sorted_reader;
