@@ -134,7 +134,5 @@ MERGEABLE = {
 def set_up(db):
     """On a server without ICU, other types take the places of those that need it."""
     db.run("CREATE EXTENSION IF NOT EXISTS citext; CREATE DOMAIN quantity AS int")
-    if db.value("SELECT count(*) FROM pg_collation WHERE collprovider = 'i'"):
-        db.run(ICU_COLLATIONS)
-    else:
+    if db.sqlstate(ICU_COLLATIONS) == "0A000":
         SORTABLE[:] = [{ENGLISH: TEXT, CASELESS: CITEXT}.get(each, each) for each in SORTABLE]
