@@ -14,6 +14,7 @@
 #include "am/index_scan.h"
 #include "am/scan.h"
 #include "am/wrapped_index.h"
+#include "index/named_keys.h"
 #include "index/pass.h"
 #include "read/probe.h"
 #include "read/serializable.h"
@@ -73,8 +74,8 @@ prepare_dirty_scan(IndexScanDesc scan, ScanKey keys)
 		cid = GetCurrentCommandId(true);
 	if (by_id && keys->sk_attno == 1 && keys->sk_flags == 0)
 		hm_settle_id(scan->heapRelation, keys->sk_argument, cid);
-	else if (!by_id && hm_index_keys_points(scan->indexRelation, keys, scan->numberOfKeys,
-											table->key, 1, &key) == 1)
+	else if (!by_id &&
+			 hm_named_keys(scan->indexRelation, keys, scan->numberOfKeys, table->key, 1, &key) == 1)
 	{
 		if (hm_statement_ignores_conflicts())
 			conflict = hm_pending_conflict(scan->heapRelation, key);

@@ -22,8 +22,8 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "am/analyzed_size.h"
 #include "am/callbacks.h"
-#include "am/census.h"
 #include "am/planner.h"
 #include "am/sorted_scan.h"
 #include "read/key_change.h"
@@ -131,7 +131,7 @@ hm_rows_per_page(Relation rel, double length)
 
 /*
  * Does pg_class claim more rows than its pages can hold?  Then it includes pending keys, even if no
- * census says so: ANALYZE's count outlasts a rollback, and its census does not.
+ * analyzed size says so: ANALYZE's count outlasts a rollback, and that does not.
  */
 static bool
 is_overfull(Relation rel, HmHeapSize heap)
@@ -171,14 +171,14 @@ estimate_heap_of_sorted(Relation rel, HmTable *table, HmHeapSize heap, double de
 }
 
 /*
- * The rows of a table with bottom runs.  'census' is NULL unless it saw the records that are
+ * The rows of a table with bottom runs.  'analyzed' is NULL unless it saw the records that are
  * pending.
  */
 static double
-rows_of_sorted(const HmEstimates *size, double pending, const HmCensus *census)
+rows_of_sorted(const HmEstimates *size, double pending, const HmAnalyzedSize *analyzed)
 {
-	if (census != NULL)
-		return census->rows + Max(pending - census->entries, 0);
+	if (analyzed != NULL)
+		return analyzed->rows + Max(pending - analyzed->entries, 0);
 	return size->bottom_rows + size->heap_rows + pending;
 }
 
@@ -196,25 +196,25 @@ estimate_size(Relation rel, int32 *widths, BlockNumber *pages, double *tuples, d
 	HmHeapSize heap = hm_space_heap_size(rel, blocks, pages_in_runs);
 	BlockNumber heap_pages = heap.pages;
 	HmTable *table = hm_table_get(rel);
-	HmCensus census;
-	double analyzed;
+	HmAnalyzedSize analyzed;
+	double counted;
 	double density;
 	double least;
 	double rows;
 
 	hm_heap()->relation_estimate_size(rel, widths, pages, tuples, all_visible);
-	if (!hm_census_read(rel, &census) && pending == 0 && heap_pages == blocks &&
+	if (!hm_analyzed_size_read(rel, &analyzed) && pending == 0 && heap_pages == blocks &&
 		pages_in_runs == 0 && !is_overfull(rel, heap))
 		return;
 
 	/* Heap takes a table that has never been counted to have at least a few pages. */
 	least = *pages > blocks && rel->rd_rel->reltuples < 0 ? *tuples : 0;
 
-	density = hm_census_density(&census);
+	density = hm_analyzed_size_density(&analyzed);
 	if (density == 0)
 		density = hm_rows_per_page(rel, (double) (MAXALIGN(SizeofHeapTupleHeader) +
 												  MAXALIGN(get_rel_data_width(rel, widths))));
-	analyzed = (double) oldest == census.oldest ? Min(pending, census.entries) : 0;
+	counted = (double) oldest == analyzed.oldest ? Min(pending, analyzed.entries) : 0;
 
 	if (suits_sorted_scan(table))
 		estimate_heap_of_sorted(rel, table, heap, density);
@@ -222,20 +222,21 @@ estimate_size(Relation rel, int32 *widths, BlockNumber *pages, double *tuples, d
 	/* Its pages are those that a heap would have, as the planner's costs of a row are for those. */
 	if (table->estimates.bottom_runs > 0)
 	{
-		*tuples = rint(rows_of_sorted(&table->estimates, pending, analyzed > 0 ? &census : NULL));
+		*tuples = rint(rows_of_sorted(&table->estimates, pending, counted > 0 ? &analyzed : NULL));
 		*pages = (BlockNumber) Min(ceil(Max(*tuples, 1) / density), MaxBlockNumber);
 		*all_visible = 0;
 		return;
 	}
 
 	/* Folding the records that reltuples includes makes the heap grow, but adds no rows. */
-	if (hm_census_is_current(rel, &census))
-		rows = census.rows + Max(heap_pages - census.heap_pages - census.fold_pages, 0) * density;
+	if (hm_analyzed_size_is_current(rel, &analyzed))
+		rows = analyzed.rows +
+			   Max(heap_pages - analyzed.heap_pages - analyzed.fold_pages, 0) * density;
 	else
 		rows = rows_of_base(rel, heap, density) +
-			   census.added_rows * analyzed / Max(census.entries, 1);
+			   analyzed.added_rows * counted / Max(analyzed.entries, 1);
 
-	*tuples = rint(Max(rows + pending - analyzed, least));
+	*tuples = rint(Max(rows + pending - counted, least));
 	*pages = Max(*pages, (BlockNumber) Min(heap_pages + ceil(pending / density), MaxBlockNumber));
 	if (heap_pages > 0 && heap_pages < blocks)
 		*all_visible = Min(*all_visible * blocks / heap_pages, 1);

@@ -18,8 +18,8 @@
 #include "utils/inval.h"
 #include "utils/snapmgr.h"
 
+#include "am/analyzed_size.h"
 #include "am/callbacks.h"
-#include "am/census.h"
 #include "am/planner.h"
 #include "storage/space.h"
 #include "storage/truncate.h"
@@ -37,15 +37,16 @@ static double
 show_density_of_base(Relation rel, HmHeapSize heap)
 {
 	int32 pages = (int32) heap.relpages;
-	HmCensus census;
+	HmAnalyzedSize analyzed;
 
-	if (hm_census_read(rel, &census) && hm_census_is_current(rel, &census))
+	if (hm_analyzed_size_read(rel, &analyzed) && hm_analyzed_size_is_current(rel, &analyzed))
 	{
-		double density = census.heap_pages >= FEWEST_PAGES_SKIPPED
-							 ? (census.rows - census.added_rows) / census.heap_pages
-							 : hm_census_density(&census);
+		double density = analyzed.heap_pages >= FEWEST_PAGES_SKIPPED
+							 ? (analyzed.rows - analyzed.added_rows) / analyzed.heap_pages
+							 : hm_analyzed_size_density(&analyzed);
 
-		pages = density > 0 ? (int32) Min(ceil(census.rows / density), PG_INT32_MAX) : PG_INT32_MAX;
+		pages =
+			density > 0 ? (int32) Min(ceil(analyzed.rows / density), PG_INT32_MAX) : PG_INT32_MAX;
 	}
 
 	if (pages != rel->rd_rel->relpages)

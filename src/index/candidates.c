@@ -27,7 +27,7 @@ typedef struct Sorted
 	bool *isnull;
 } Sorted;
 
-struct HmUnsorted
+struct HmLocalPart
 {
 	HmReader *reader;
 	HmIndexer *indexer;
@@ -62,7 +62,7 @@ struct HmCandidates
 	HmReader *reader;
 	Relation index;
 	HmIndexKeys *keys;
-	const HmUnsorted *unsorted;
+	const HmLocalPart *local_part;
 	int step; /* 1 or -1 */
 	MemoryContext context;
 	binaryheap *heap; /* of the sources that have not ended */
@@ -76,10 +76,10 @@ has_expressions(const HmIndexer *indexer)
 }
 
 static void
-add_item(HmUnsorted *unsorted, HeapTuple row)
+add_item(HmLocalPart *local_part, HeapTuple row)
 {
-	HmIndexer *indexer = unsorted->indexer;
-	HmKey *definition = unsorted->reader->table->key;
+	HmIndexer *indexer = local_part->indexer;
+	HmKey *definition = local_part->reader->table->key;
 	int count = IndexRelationGetNumberOfKeyAttributes(indexer->index);
 	Datum values[INDEX_MAX_KEYS];
 	bool isnull[INDEX_MAX_KEYS];
@@ -88,14 +88,14 @@ add_item(HmUnsorted *unsorted, HeapTuple row)
 	if (!hm_indexer_admits(indexer, row))
 		return;
 	hm_indexer_columns(indexer, row, values, isnull);
-	if (unsorted->keys != NULL && !hm_index_keys_match(unsorted->keys, values, isnull))
+	if (local_part->keys != NULL && !hm_index_keys_match(local_part->keys, values, isnull))
 		return;
 
-	MemoryContextSwitchTo(unsorted->context);
-	if (unsorted->count == unsorted->capacity)
-		unsorted->items =
-			repalloc_huge(unsorted->items, sizeof(Sorted) * (unsorted->capacity *= 2));
-	item = &unsorted->items[unsorted->count++];
+	MemoryContextSwitchTo(local_part->context);
+	if (local_part->count == local_part->capacity)
+		local_part->items =
+			repalloc_huge(local_part->items, sizeof(Sorted) * (local_part->capacity *= 2));
+	item = &local_part->items[local_part->count++];
 	item->values = palloc(count * (sizeof(Datum) + sizeof(bool)));
 	item->isnull = memcpy(item->values + count, isnull, count * sizeof(bool));
 	for (int i = 0; i < count; i++)
@@ -107,30 +107,31 @@ add_item(HmUnsorted *unsorted, HeapTuple row)
 	}
 	hm_key_extract(definition, row, values);
 	item->key = hm_key_tuple(definition, values);
-	unsorted->overflowed = MemoryContextMemAllocated(unsorted->context, false) > unsorted->limit;
+	local_part->overflowed =
+		MemoryContextMemAllocated(local_part->context, false) > local_part->limit;
 }
 
 static void
 note_barrier(HmEntry *entry, void *arg)
 {
-	HmUnsorted *unsorted = arg;
-	HmKey *definition = unsorted->reader->table->key;
+	HmLocalPart *local_part = arg;
+	HmKey *definition = local_part->reader->table->key;
 	Datum key[INDEX_MAX_KEYS];
 
 	if (!(entry->flags & HM_ENTRY_BARRIER))
 		return;
 	hm_key_extract(definition, &entry->tuple, key);
-	hm_filter_add(unsorted->barriers, BARRIER_FILTER_WORDS, hm_key_hash(definition, key));
+	hm_filter_add(local_part->barriers, BARRIER_FILTER_WORDS, hm_key_hash(definition, key));
 }
 
 static bool
-may_have_been_folded(HmUnsorted *unsorted, const Datum *key)
+may_have_been_folded(HmLocalPart *local_part, const Datum *key)
 {
-	const HmReader *reader = unsorted->reader;
+	const HmReader *reader = local_part->reader;
 	uint64 hash = hm_key_hash(reader->table->key, key);
 
-	if (unsorted->barriers == NULL || hm_reader_has_folded(reader, key) ||
-		hm_filter_has(unsorted->barriers, BARRIER_FILTER_WORDS, hash))
+	if (local_part->barriers == NULL || hm_reader_has_folded(reader, key) ||
+		hm_filter_has(local_part->barriers, BARRIER_FILTER_WORDS, hash))
 		return true;
 	for (int i = 0; i < reader->manifest->nruns; i++)
 		if (reader->manifest->runs[i]->has_barriers &&
@@ -146,25 +147,25 @@ may_have_been_folded(HmUnsorted *unsorted, const Datum *key)
 static void
 add_entry(HmEntry *entry, void *arg)
 {
-	HmUnsorted *unsorted = arg;
-	const HmTable *table = unsorted->reader->table;
+	HmLocalPart *local_part = arg;
+	const HmTable *table = local_part->reader->table;
 	bool matches_anything = hm_entry_matches_anything(table, entry);
 	HeapTuple row = &entry->tuple;
 	Datum key[INDEX_MAX_KEYS];
 	MemoryContext caller;
 
-	if (unsorted->overflowed || (!matches_anything && !hm_entry_has_values(entry)))
+	if (local_part->overflowed || (!matches_anything && !hm_entry_has_values(entry)))
 		return;
-	MemoryContextReset(unsorted->per_entry);
-	caller = MemoryContextSwitchTo(unsorted->per_entry);
-	if (matches_anything || unsorted->may_fail)
+	MemoryContextReset(local_part->per_entry);
+	caller = MemoryContextSwitchTo(local_part->per_entry);
+	if (matches_anything || local_part->may_fail)
 	{
 		hm_key_extract(table->key, row, key);
-		if (matches_anything || may_have_been_folded(unsorted, key))
-			row = hm_merged_row(unsorted->reader, key);
+		if (matches_anything || may_have_been_folded(local_part, key))
+			row = hm_merged_row(local_part->reader, key);
 	}
 	if (row != NULL)
-		add_item(unsorted, row);
+		add_item(local_part, row);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -186,45 +187,46 @@ compare_items(const void *first, const void *second, void *index)
 	return hm_compare_in_index(index, a->values, a->isnull, b->values, b->isnull);
 }
 
-HmUnsorted *
-hm_sort_unsorted(HmReader *reader, HmIndexer *indexer, HmIndexKeys *keys)
+HmLocalPart *
+hm_make_local_part(HmReader *reader, HmIndexer *indexer, HmIndexKeys *keys)
 {
 	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "hudimerge unsorted", ALLOCSET_SMALL_SIZES);
-	HmUnsorted *unsorted = MemoryContextAlloc(context, sizeof(HmUnsorted));
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge local part", ALLOCSET_SMALL_SIZES);
+	HmLocalPart *local_part = MemoryContextAlloc(context, sizeof(HmLocalPart));
 	const HmManifest *manifest = reader->manifest;
 	Size limit = Max((Size) work_mem * 1024, (Size) 256 * 1024);
 
-	*unsorted =
-		(HmUnsorted){reader,
-					 indexer,
-					 keys,
-					 context,
-					 AllocSetContextCreate(context, "hudimerge entry", ALLOCSET_DEFAULT_SIZES),
-					 .may_fail = has_expressions(indexer),
-					 .limit = limit,
-					 .overflowed = (Size) manifest->nruns * BLCKSZ > limit,
-					 .items = MemoryContextAlloc(context, 16 * sizeof(Sorted)),
-					 .capacity = 16};
-	if (unsorted->may_fail && hm_indexer_takes_pending(indexer, reader))
+	*local_part =
+		(HmLocalPart){reader,
+					  indexer,
+					  keys,
+					  context,
+					  AllocSetContextCreate(context, "hudimerge entry", ALLOCSET_DEFAULT_SIZES),
+					  .may_fail = has_expressions(indexer),
+					  .limit = limit,
+					  .overflowed = (Size) manifest->nruns * BLCKSZ > limit,
+					  .items = MemoryContextAlloc(context, 16 * sizeof(Sorted)),
+					  .capacity = 16};
+	if (local_part->may_fail && hm_indexer_takes_pending(indexer, reader))
 	{
-		unsorted->barriers = MemoryContextAllocZero(context, BARRIER_FILTER_WORDS * sizeof(uint64));
-		hm_reader_visit_loose(reader, note_barrier, unsorted);
+		local_part->barriers =
+			MemoryContextAllocZero(context, BARRIER_FILTER_WORDS * sizeof(uint64));
+		hm_reader_visit_loose(reader, note_barrier, local_part);
 	}
-	for (int i = 0; i < hm_manifest_all_runs(manifest) && !unsorted->overflowed; i++)
+	for (int i = 0; i < hm_manifest_all_runs(manifest) && !local_part->overflowed; i++)
 		if (hm_run_part(hm_manifest_run(manifest, i), indexer->index) == NULL)
-			hm_reader_visit_run(reader, hm_manifest_run(manifest, i), add_entry, unsorted);
-	if (!unsorted->overflowed)
-		hm_reader_visit_loose(reader, add_entry, unsorted);
-	if (unsorted->overflowed)
+			hm_reader_visit_run(reader, hm_manifest_run(manifest, i), add_entry, local_part);
+	if (!local_part->overflowed)
+		hm_reader_visit_loose(reader, add_entry, local_part);
+	if (local_part->overflowed)
 	{
 		MemoryContextDelete(context);
 		return NULL;
 	}
-	MemoryContextDelete(unsorted->per_entry);
-	qsort_interruptible(unsorted->items, unsorted->count, sizeof(Sorted), compare_items,
+	MemoryContextDelete(local_part->per_entry);
+	qsort_interruptible(local_part->items, local_part->count, sizeof(Sorted), compare_items,
 						indexer->index);
-	return unsorted;
+	return local_part;
 }
 
 /* What a source is searched for: the scan's range, or else a gap in it */
@@ -281,10 +283,10 @@ load_values(HmCandidates *candidates, Source *source)
 
 	if (source->run == NULL)
 	{
-		if (source->position < 0 || source->position >= candidates->unsorted->count)
+		if (source->position < 0 || source->position >= candidates->local_part->count)
 			return false;
-		source->values = candidates->unsorted->items[source->position].values;
-		source->isnull = candidates->unsorted->items[source->position].isnull;
+		source->values = candidates->local_part->items[source->position].values;
+		source->isnull = candidates->local_part->items[source->position].isnull;
 		return true;
 	}
 	if ((source->position < 0 || source->position >= node->nitems) &&
@@ -300,14 +302,14 @@ load_values(HmCandidates *candidates, Source *source)
 static int64
 search_items(const Stretch *stretch, bool after)
 {
-	const HmUnsorted *unsorted = stretch->candidates->unsorted;
+	const HmLocalPart *local_part = stretch->candidates->local_part;
 	int64 low = 0;
 
-	for (int64 high = unsorted->count; low < high;)
+	for (int64 high = local_part->count; low < high;)
 	{
 		int64 middle = low + (high - low) / 2;
-		int side =
-			locate_values(stretch, unsorted->items[middle].values, unsorted->items[middle].isnull);
+		int side = locate_values(stretch, local_part->items[middle].values,
+								 local_part->items[middle].isnull);
 
 		if (side < 0 || (side == 0 && after))
 			low = middle + 1;
@@ -393,14 +395,14 @@ compare_sources(Datum first, Datum second, void *arg)
 }
 
 HmCandidates *
-hm_candidates_begin(HmReader *reader, Relation index, HmIndexKeys *keys, const HmUnsorted *unsorted,
-					bool descending)
+hm_candidates_begin(HmReader *reader, Relation index, HmIndexKeys *keys,
+					const HmLocalPart *local_part, bool descending)
 {
 	const HmManifest *manifest = reader->manifest;
 	HmCandidates *candidates = palloc(sizeof(HmCandidates));
 
 	*candidates =
-		(HmCandidates){reader, index, keys, unsorted, descending ? -1 : 1, CurrentMemoryContext};
+		(HmCandidates){reader, index, keys, local_part, descending ? -1 : 1, CurrentMemoryContext};
 	candidates->heap =
 		binaryheap_allocate(hm_manifest_all_runs(manifest) + 1, compare_sources, candidates);
 	for (int i = 0; i < hm_manifest_all_runs(manifest); i++)
@@ -443,7 +445,8 @@ hm_candidates_key(HmCandidates *candidates, Datum *key)
 
 	if (source->run == NULL)
 	{
-		hm_key_extract(reader->table->key, candidates->unsorted->items[source->position].key, key);
+		hm_key_extract(reader->table->key, candidates->local_part->items[source->position].key,
+					   key);
 		return true;
 	}
 	if (source->run->is_bottom)

@@ -17,20 +17,20 @@
  */
 extern bool hm_indexer_takes_pending(const HmIndexer *indexer, const HmReader *reader);
 
-/* The records that no part has, sorted: those that are loose, or in small runs. */
-typedef struct HmUnsorted HmUnsorted;
+/* A part that a scan makes for itself, of the records that are loose or in runs with none */
+typedef struct HmLocalPart HmLocalPart;
 
 /*
  * Read and sort those that match 'keys', or all if that is NULL, in a child of the current memory
  * context.  Returns NULL if they, and a page of each run's part, would not fit in work_mem.
  */
-extern HmUnsorted *hm_sort_unsorted(HmReader *reader, HmIndexer *indexer, HmIndexKeys *keys);
+extern HmLocalPart *hm_make_local_part(HmReader *reader, HmIndexer *indexer, HmIndexKeys *keys);
 
 typedef struct HmCandidates HmCandidates;
 
 /* They live in the current memory context, and need no ending. */
 extern HmCandidates *hm_candidates_begin(HmReader *reader, Relation index, HmIndexKeys *keys,
-										 const HmUnsorted *unsorted, bool descending);
+										 const HmLocalPart *local_part, bool descending);
 
 /* Point at the next candidate's index values, which last until it is taken.  False at the end. */
 extern bool hm_candidates_peek(HmCandidates *candidates, const Datum **values, const bool **isnull);

@@ -18,8 +18,8 @@ typedef struct HmIndexCondition
 	ScanKey scan_keys;
 	int nscan_keys;
 	HmIndexKeys *keys;
-	int64 searches;		  /* of this index by the scan */
-	HmUnsorted *unsorted; /* from the second on, in the indexer's memory context */
+	int64 searches;			 /* of this index by the scan */
+	HmLocalPart *local_part; /* from the second on, in the indexer's memory context */
 } HmIndexCondition;
 
 /* Give a leaf its scan keys for a pass, in the current memory context.  They must last as long. */

@@ -42,11 +42,8 @@ typedef struct ArgumentOrder
 	Oid collation;
 } ArgumentOrder;
 
-/*
- * Set '*arguments' to a scan key's argument, or its array's elements, less NULLs; return how many.
- */
-static int
-arguments_of(ScanKey key, Datum **arguments)
+int
+hm_scan_key_arguments(ScanKey key, Datum **arguments)
 {
 	ArrayType *array;
 	bool *isnull;
@@ -72,8 +69,8 @@ arguments_of(ScanKey key, Datum **arguments)
 	return count;
 }
 
-static Oid
-argument_type(Relation index, ScanKey key)
+Oid
+hm_scan_key_type(Relation index, ScanKey key)
 {
 	return OidIsValid(key->sk_subtype) ? key->sk_subtype : index->rd_opcintype[key->sk_attno - 1];
 }
@@ -86,7 +83,7 @@ static bool
 find_comparison(Relation index, ScanKey key, Oid left, FmgrInfo *compare)
 {
 	Oid function = get_opfamily_proc(index->rd_opfamily[key->sk_attno - 1], left,
-									 argument_type(index, key), BTORDER_PROC);
+									 hm_scan_key_type(index, key), BTORDER_PROC);
 
 	if (OidIsValid(function))
 		fmgr_info(function, compare);
@@ -111,14 +108,15 @@ prepare_condition(Relation index, ScanKey key, Condition *condition)
 	condition->key = key;
 	if (key->sk_flags & (SK_SEARCHNULL | SK_SEARCHNOTNULL | SK_ROW_HEADER))
 		return;
-	condition->narguments = arguments_of(key, &condition->arguments);
+	condition->narguments = hm_scan_key_arguments(key, &condition->arguments);
 	condition->never = condition->narguments == 0;
 	condition->ordered =
 		!condition->never && index->rd_rel->relam == BTREE_AM_OID &&
 		find_comparison(index, key, index->rd_opcintype[key->sk_attno - 1], &condition->compare);
 	if (condition->ordered && condition->narguments > 1)
 	{
-		condition->ordered = find_comparison(index, key, argument_type(index, key), &order.compare);
+		condition->ordered =
+			find_comparison(index, key, hm_scan_key_type(index, key), &order.compare);
 		if (condition->ordered)
 			qsort_arg(condition->arguments, condition->narguments, sizeof(Datum), compare_arguments,
 					  &order);
@@ -361,6 +359,12 @@ hm_index_keys_locate(HmIndexKeys *keys, const Datum *values, const bool *isnull)
 	return 0;
 }
 
+int
+hm_locate_by_index_keys(const Datum *key, void *keys)
+{
+	return hm_index_keys_locate(keys, key, NULL);
+}
+
 /*
  * A number for a column's value that never falls along the index, and is odd if the value may
  * match. Sets '*fixed' if each odd number stands for one value.
@@ -443,62 +447,6 @@ hm_compare_in_order(FmgrInfo *compare, Oid collation, int16 options, Datum a, bo
 	return result;
 }
 
-static bool
-is_integer(Oid type)
-{
-	return type == INT2OID || type == INT4OID || type == INT8OID;
-}
-
-/*
- * Convert '*values' from one integer type to another, in a new array, dropping those that do not
- * fit.  Returns how many are left.
- */
-static int
-convert_integers(Datum **values, int count, Oid from, Oid to)
-{
-	Datum *converted = palloc(Max(count, 1) * sizeof(Datum));
-	int kept = 0;
-
-	for (int i = 0; i < count; i++)
-	{
-		Datum datum = (*values)[i];
-		int64 value = from == INT2OID	? DatumGetInt16(datum)
-					  : from == INT4OID ? DatumGetInt32(datum)
-										: DatumGetInt64(datum);
-
-		if (to == INT8OID)
-			converted[kept++] = Int64GetDatum(value);
-		else if (to == INT4OID && value == (int32) value)
-			converted[kept++] = Int32GetDatum((int32) value);
-		else if (to == INT2OID && value == (int16) value)
-			converted[kept++] = Int16GetDatum((int16) value);
-	}
-	*values = converted;
-	return kept;
-}
-
-/*
- * Set '*values' to what an equality condition allows for a column, in the column's own type, and
- * return how many.  Returns -1 if there is no such condition or its type cannot be converted.
- */
-static int
-values_of_column(Relation index, ScanKey keys, int nkeys, int column, Datum **values)
-{
-	Oid type = index->rd_opcintype[column];
-
-	for (ScanKey key = keys; key < keys + nkeys; key++)
-	{
-		if (key->sk_attno != column + 1 || key->sk_strategy != BTEqualStrategyNumber ||
-			(key->sk_flags & (SK_SEARCHNULL | SK_SEARCHNOTNULL | SK_ROW_HEADER)))
-			continue;
-		if (argument_type(index, key) == type)
-			return arguments_of(key, values);
-		if (is_integer(type) && is_integer(key->sk_subtype))
-			return convert_integers(values, arguments_of(key, values), key->sk_subtype, type);
-	}
-	return -1;
-}
-
 int
 hm_compare_in_index(Relation index, const Datum *a, const bool *a_isnull, const Datum *b,
 					const bool *b_isnull)
@@ -510,38 +458,4 @@ hm_compare_in_index(Relation index, const Datum *a, const bool *a_isnull, const 
 									 index->rd_indcollation[i], index->rd_indoption[i], a[i],
 									 a_isnull[i], b[i], b_isnull[i]);
 	return result;
-}
-
-int64
-hm_index_keys_points(Relation index, ScanKey keys, int nkeys, HmKey *key, int64 limit,
-					 Datum **points)
-{
-	Datum *values[INDEX_MAX_KEYS];
-	int counts[INDEX_MAX_KEYS];
-	Size point_size = key->ncolumns * sizeof(Datum);
-	int64 total = 1;
-
-	for (int column = 0; column < key->ncolumns; column++)
-	{
-		counts[column] = values_of_column(index, keys, nkeys, column, &values[column]);
-		total *= counts[column];
-		if (counts[column] < 0 || total > limit)
-			return -1;
-	}
-	if (total == 0)
-		return 0;
-
-	/* Form every combination of the columns' values. */
-	*points = palloc_extended(total * point_size, MCXT_ALLOC_HUGE);
-	for (int64 i = 0; i < total; i++)
-	{
-		int64 rest = i;
-
-		for (int column = 0; column < key->ncolumns; column++)
-		{
-			(*points)[i * key->ncolumns + column] = values[column][rest % counts[column]];
-			rest /= counts[column];
-		}
-	}
-	return hm_key_sort_distinct(key, *points, total);
 }

@@ -31,6 +31,9 @@ extern bool hm_index_keys_match(HmIndexKeys *keys, const Datum *values, const bo
  */
 extern int hm_index_keys_locate(HmIndexKeys *keys, const Datum *values, const bool *isnull);
 
+/* The same as an HmKeyLocator, whose argument is the HmIndexKeys of the primary key */
+extern int hm_locate_by_index_keys(const Datum *key, void *keys);
+
 /* A stretch of the index that has no match, such as that between two values of an IN list */
 typedef struct HmIndexGap
 {
@@ -58,12 +61,8 @@ extern int hm_compare_in_order(FmgrInfo *compare, Oid collation, int16 options, 
 extern int hm_compare_in_index(Relation index, const Datum *a, const bool *a_isnull, const Datum *b,
 							   const bool *b_isnull);
 
-/*
- * If equality conditions on a primary key name at most 'limit' whole keys, return how many, and set
- * '*points' to them, sorted and distinct.  Otherwise return -1.  Other conditions are ignored, so
- * not every key returned need match the scan.
- */
-extern int64 hm_index_keys_points(Relation index, ScanKey keys, int nkeys, HmKey *key, int64 limit,
-								  Datum **points);
+/* Set '*arguments' to a scan key's argument or its array's elements, less NULLs, and count them. */
+extern int hm_scan_key_arguments(ScanKey key, Datum **arguments);
+extern Oid hm_scan_key_type(Relation index, ScanKey key);
 
 #endif

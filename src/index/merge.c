@@ -70,7 +70,7 @@ struct HmIndexMerge
 	bool remembers;	  /* it has gone back once, and forgets no more */
 
 	HmSearcher *searcher; /* the same for a secondary btree */
-	const HmUnsorted *unsorted;
+	const HmLocalPart *local_part;
 	HmSearch *search;
 
 	Position now;
@@ -170,16 +170,10 @@ hm_index_merge_grow_from(HmIndexMerge *merge, HmReader *reader)
 }
 
 void
-hm_index_merge_search_with(HmIndexMerge *merge, HmSearcher *searcher, const HmUnsorted *unsorted)
+hm_index_merge_search_with(HmIndexMerge *merge, HmSearcher *searcher, const HmLocalPart *local_part)
 {
 	merge->searcher = searcher;
-	merge->unsorted = unsorted;
-}
-
-static int
-locate_key(const Datum *key, void *keys)
-{
-	return hm_index_keys_locate(keys, key, NULL);
+	merge->local_part = local_part;
 }
 
 /* Extend the range of entries to include the rows that the overlay has gained. */
@@ -203,8 +197,8 @@ begin_growth(HmIndexMerge *merge, ScanDirection direction)
 	HmIndexRows *rows = merge->rows;
 
 	rows->descending = ScanDirectionIsBackward(direction);
-	merge->growth =
-		hm_growth_begin(rows->overlay, merge->reader, locate_key, merge->keys, rows->descending);
+	merge->growth = hm_growth_begin(rows->overlay, merge->reader, hm_locate_by_index_keys,
+									merge->keys, rows->descending);
 	while (!hm_index_keys_keep_order(merge->keys) && !hm_growth_covers(merge->growth, NULL))
 		hm_growth_step(merge->growth);
 	note_growth(merge);
@@ -216,7 +210,7 @@ begin_search(HmIndexMerge *merge, ScanDirection direction)
 	MemoryContext caller = MemoryContextSwitchTo(merge->rows->overlay->context);
 
 	merge->rows->descending = ScanDirectionIsBackward(direction);
-	merge->search = hm_search_begin(merge->searcher, merge->rows, merge->keys, merge->unsorted);
+	merge->search = hm_search_begin(merge->searcher, merge->rows, merge->keys, merge->local_part);
 	while (!hm_index_keys_keep_order(merge->keys) && hm_search_step(merge->search, NULL, NULL))
 		CHECK_FOR_INTERRUPTS();
 	MemoryContextSwitchTo(caller);

@@ -28,7 +28,7 @@ extern void hm_index_merge_grow_from(HmIndexMerge *merge, HmReader *reader);
 
 /* The same for a secondary btree, begun with hm_index_rows_to_grow(). */
 extern void hm_index_merge_search_with(HmIndexMerge *merge, HmSearcher *searcher,
-									   const HmUnsorted *unsorted);
+									   const HmLocalPart *local_part);
 
 /*
  * These stand in for amgettuple, ammarkpos and amrestrpos.  A merged row is returned under its

@@ -184,7 +184,7 @@ write_parts(HmPartMaker *callbacks, HmPageWriter *pages)
 	{
 		Part *part = lfirst(cell);
 
-		if (maker->nentries >= HM_MIN_ENTRIES_FOR_PARTS)
+		if (maker->nentries >= hm_min_part_records)
 		{
 			HmRunPart *stored = palloc(sizeof(HmRunPart));
 
@@ -291,7 +291,7 @@ hm_survey_parts(Relation rel, const HmTable *table, HmRun **runs, int nruns)
 
 			if (tree != NULL)
 				survey.has_others |= tree->height == NO_TREE;
-			else if (runs[i]->nentries >= HM_MIN_ENTRIES_FOR_PARTS)
+			else if (runs[i]->nentries >= hm_min_part_records)
 				survey.outdated = list_append_unique_ptr(survey.outdated, runs[i]);
 		}
 		index_close(index, AccessShareLock);

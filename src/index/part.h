@@ -12,9 +12,6 @@
 #include "table/table.h"
 #include "util/tuning.h"
 
-/* A smaller run is read whole. */
-#define HM_MIN_ENTRIES_FOR_PARTS hm_min_part_records
-
 /* Under a partial rule a delete event can bring back any values, from the key's marks. */
 static inline bool
 hm_entry_matches_anything(const HmTable *table, const HmEntry *entry)

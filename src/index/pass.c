@@ -14,6 +14,7 @@
 #include "utils/memutils.h"
 
 #include "index/cost.h"
+#include "index/named_keys.h"
 #include "index/pass.h"
 #include "read/serializable.h"
 #include "table/key_index.h"
@@ -119,9 +120,9 @@ overlay_for_primary_key(HmIndexScan *state, IndexScanDesc scan, bool *grows)
 		return NULL;
 	if (reader->manifest->overlay != NULL)
 		return whole_overlay(state);
-	npoints = hm_index_keys_points(
-		scan->indexRelation, state->keys, scan->numberOfKeys, reader->table->key,
-		Min(max_keys - state->keys_looked_up, MAX_KEYS_AT_ONCE), &points);
+	npoints =
+		hm_named_keys(scan->indexRelation, state->keys, scan->numberOfKeys, reader->table->key,
+					  Min(max_keys - state->keys_looked_up, MAX_KEYS_AT_ONCE), &points);
 	if (npoints >= 0)
 	{
 		state->keys_looked_up += npoints;
@@ -153,7 +154,7 @@ searches_still_pay(HmIndexScan *state)
  * pass sorts only those that match, and its second all of them, for the passes that follow.
  * Returns NULL if the pass should use the whole table's overlay.
  */
-static const HmUnsorted *
+static const HmLocalPart *
 prepare_search(HmIndexScan *state, IndexScanDesc scan, HmIndexKeys *keys)
 {
 	HmIndexer *indexer = indexer_of(state, scan);
@@ -169,15 +170,15 @@ prepare_search(HmIndexScan *state, IndexScanDesc scan, HmIndexKeys *keys)
 			MakeSingleTupleTableSlot(state->reader.table->rule->desc, &TTSOpsBufferHeapTuple),
 			hm_sieve_create(&state->reader)};
 		MemoryContextSwitchTo(state->pass);
-		return hm_sort_unsorted(&state->reader, indexer, keys);
+		return hm_make_local_part(&state->reader, indexer, keys);
 	}
-	if (state->unsorted == NULL)
+	if (state->local_part == NULL)
 	{
 		MemoryContextSwitchTo(state->searcher.context);
-		state->unsorted = hm_sort_unsorted(&state->reader, indexer, NULL);
+		state->local_part = hm_make_local_part(&state->reader, indexer, NULL);
 		MemoryContextSwitchTo(state->pass);
 	}
-	return state->unsorted;
+	return state->local_part;
 }
 
 /* Choose the overlay for a pass over an index that is not a btree, and set 'is_sieved'. */
@@ -220,8 +221,8 @@ lock_named_keys(HmIndexScan *state, IndexScanDesc scan)
 	if (!IsolationIsSerializable() || !hm_index_is_key(reader->table, scan->indexRelation) ||
 		hm_reader_is_empty(reader))
 		return false;
-	npoints = hm_index_keys_points(scan->indexRelation, state->keys, scan->numberOfKeys,
-								   reader->table->key, MAX_KEYS_LOOKED_UP, &points);
+	npoints = hm_named_keys(scan->indexRelation, state->keys, scan->numberOfKeys,
+							reader->table->key, MAX_KEYS_LOOKED_UP, &points);
 	for (int64 i = 0; i < npoints; i++)
 		hm_predicate_lock_key(reader, &points[i * reader->table->key->ncolumns]);
 	return npoints >= 0;
@@ -233,7 +234,7 @@ begin_merge(HmIndexScan *state, IndexScanDesc scan)
 {
 	Relation index = scan->indexRelation;
 	HmIndexKeys *keys = NULL;
-	const HmUnsorted *unsorted = NULL;
+	const HmLocalPart *local_part = NULL;
 	HmIndexRows *rows;
 	HmIndexMerge *merge;
 	bool grows = false;
@@ -257,9 +258,9 @@ begin_merge(HmIndexScan *state, IndexScanDesc scan)
 	else
 	{
 		keys = hm_index_keys_prepare(index, state->keys, scan->numberOfKeys);
-		unsorted = prepare_search(state, scan, keys);
-		rows = unsorted != NULL ? hm_index_rows_to_grow(state->indexer)
-								: hm_index_rows(whole_overlay(state), state->indexer);
+		local_part = prepare_search(state, scan, keys);
+		rows = local_part != NULL ? hm_index_rows_to_grow(state->indexer)
+								  : hm_index_rows(whole_overlay(state), state->indexer);
 	}
 
 	/*
@@ -280,8 +281,8 @@ begin_merge(HmIndexScan *state, IndexScanDesc scan)
 								 state->index_only);
 	if (grows)
 		hm_index_merge_grow_from(merge, &state->reader);
-	if (unsorted != NULL)
-		hm_index_merge_search_with(merge, &state->searcher, unsorted);
+	if (local_part != NULL)
+		hm_index_merge_search_with(merge, &state->searcher, local_part);
 	return merge;
 }
 

@@ -22,7 +22,7 @@ typedef struct HmIndexScan
 	int64 keys_looked_up;
 	int64 ranges_read;
 	HmSearcher searcher; /* in the indexer's memory context, as is the next */
-	HmUnsorted *unsorted;
+	HmLocalPart *local_part;
 	int64 work_charged;
 	HmOverlay *whole; /* the table's, once a pass has used it */
 

@@ -17,6 +17,9 @@
 #define ENTRIES_PER_LOOKUP 2
 #define FREE_LOOKUPS 256
 
+/* It also costs as much as fetching this many rows whose keys turn out to have nothing pending. */
+#define FETCHES_PER_LOOKUP 4
+
 /* Each version of a key is a candidate.  A key with this many is not merged again for each. */
 #define HOT_ENTRIES 16
 
@@ -26,9 +29,6 @@ typedef struct HotKey
 	HeapTuple key;
 	HeapTuple row; /* that is still to be met, or NULL */
 } HotKey;
-
-/* ... and as much as fetching this many rows whose keys turn out to have nothing pending. */
-#define FETCHES_PER_LOOKUP 4
 
 struct HmSearch
 {
@@ -65,7 +65,7 @@ typedef struct Meeting
 
 HmSearch *
 hm_search_begin(HmSearcher *searcher, HmIndexRows *rows, HmIndexKeys *keys,
-				const HmUnsorted *unsorted)
+				const HmLocalPart *local_part)
 {
 	HmSearch *search = palloc(sizeof(HmSearch));
 
@@ -73,7 +73,7 @@ hm_search_begin(HmSearcher *searcher, HmIndexRows *rows, HmIndexKeys *keys,
 						 rows,
 						 keys,
 						 hm_candidates_begin(searcher->reader, searcher->indexer->index, keys,
-											 unsorted, rows->descending),
+											 local_part, rows->descending),
 						 CurrentMemoryContext,
 						 hm_tid_set_create()};
 	return search;

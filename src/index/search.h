@@ -28,7 +28,7 @@ typedef struct HmSearch HmSearch;
 
 /* 'rows' is from hm_index_rows_to_grow(), with its direction set.  The search needs no ending. */
 extern HmSearch *hm_search_begin(HmSearcher *searcher, HmIndexRows *rows, HmIndexKeys *keys,
-								 const HmUnsorted *unsorted);
+								 const HmLocalPart *local_part);
 
 /*
  * Take the next candidate, if there is one before these index values, or at all if they are NULL.

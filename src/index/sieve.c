@@ -13,6 +13,7 @@
 #include "utils/typcache.h"
 
 #include "index/cost.h"
+#include "index/named_keys.h"
 #include "index/part.h"
 #include "index/sieve.h"
 #include "read/merged.h"
@@ -171,18 +172,12 @@ add_key_if_wanted(HmSieve *sieve, HmGroup *group, void *list)
 	return true;
 }
 
-static int
-locate_key(const Datum *key, void *keys)
-{
-	return hm_index_keys_locate(keys, key, NULL);
-}
-
-/* The keys that a leaf on the primary key names, as for hm_index_keys_points() */
+/* The keys that a leaf on the primary key names, as for hm_named_keys() */
 static int64
 named_keys(HmSieve *sieve, HmIndexCondition *leaf, int64 limit, Datum **points)
 {
-	return hm_index_keys_points(leaf->indexer->index, leaf->scan_keys, leaf->nscan_keys,
-								sieve->reader->table->key, limit, points);
+	return hm_named_keys(leaf->indexer->index, leaf->scan_keys, leaf->nscan_keys,
+						 sieve->reader->table->key, limit, points);
 }
 
 static void
@@ -192,40 +187,40 @@ search_primary_key(HmSieve *sieve, HmIndexCondition *leaf, KeyList *list)
 	int64 npoints = named_keys(sieve, leaf, list->limit - list->count, &points);
 
 	if (npoints < 0)
-		visit_groups(sieve, locate_key, leaf->keys, add_key_if_wanted, list);
+		visit_groups(sieve, hm_locate_by_index_keys, leaf->keys, add_key_if_wanted, list);
 	for (int64 i = 0; i < npoints && !list->overflowed; i++)
 		add_key(list, &points[i * list->definition->ncolumns]);
 }
 
-/* A scan's first search sorts the unsorted records that match, and its second all of them. */
-static const HmUnsorted *
-unsorted_of(HmSieve *sieve, HmIndexCondition *leaf)
+/* A scan's first search makes a part of the records that match, and its second one of them all. */
+static const HmLocalPart *
+local_part_of(HmSieve *sieve, HmIndexCondition *leaf)
 {
 	if (leaf->searches++ == 0)
-		return hm_sort_unsorted(sieve->reader, leaf->indexer, leaf->keys);
-	if (leaf->unsorted == NULL)
+		return hm_make_local_part(sieve->reader, leaf->indexer, leaf->keys);
+	if (leaf->local_part == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(leaf->indexer));
 
-		leaf->unsorted = hm_sort_unsorted(sieve->reader, leaf->indexer, NULL);
+		leaf->local_part = hm_make_local_part(sieve->reader, leaf->indexer, NULL);
 		MemoryContextSwitchTo(caller);
 	}
-	return leaf->unsorted;
+	return leaf->local_part;
 }
 
 static void
 search_parts(HmSieve *sieve, HmIndexCondition *leaf, KeyList *list)
 {
-	const HmUnsorted *unsorted = unsorted_of(sieve, leaf);
+	const HmLocalPart *local_part = local_part_of(sieve, leaf);
 	HmCandidates *candidates;
 	const Datum *values;
 	const bool *isnull;
 
-	list->overflowed |= unsorted == NULL;
+	list->overflowed |= local_part == NULL;
 	if (list->overflowed)
 		return;
 	candidates =
-		hm_candidates_begin(sieve->reader, leaf->indexer->index, leaf->keys, unsorted, false);
+		hm_candidates_begin(sieve->reader, leaf->indexer->index, leaf->keys, local_part, false);
 	while (!list->overflowed && hm_candidates_peek(candidates, &values, &isnull))
 	{
 		MemoryContext caller;
@@ -246,7 +241,8 @@ static HmOverlay *
 overlay_of_range(HmSieve *sieve, HmIndexKeys *keys)
 {
 	HmOverlay *overlay = hm_overlay_create();
-	HmGrowth *growth = hm_growth_begin(overlay, sieve->reader, locate_key, keys, false);
+	HmGrowth *growth =
+		hm_growth_begin(overlay, sieve->reader, hm_locate_by_index_keys, keys, false);
 
 	while (!hm_growth_covers(growth, NULL))
 		hm_growth_step(growth);

@@ -7,9 +7,9 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "read/entry_array.h"
 #include "read/hashed_delta.h"
 #include "read/merged.h"
-#include "read/shelf.h"
 #include "storage/filter.h"
 #include "util/budget.h"
 #include "util/prefetch.h"
@@ -22,7 +22,7 @@
 
 #define NO_LINK (-1)
 
-/* An entry in a hash chain, under its number on the shelf.  It is packed into six bytes. */
+/* An entry in a hash chain, under its number in the array.  It is packed into six bytes. */
 typedef struct Link
 {
 	uint16 hash_bits; /* some that do not choose the bucket */
@@ -48,7 +48,7 @@ struct HmHashedDelta
 	bool has_own_barrier;
 	HmShare share;
 
-	HmShelf *shelf;
+	HmEntryArray *array;
 	int32 count;
 	int32 capacity;
 	Link *links;
@@ -149,7 +149,7 @@ hm_hashed_delta_met_words(const HmHashedDelta *delta)
 	return delta->capacity / 32 + 1;
 }
 
-/* How many entries a shelf will have, at most: it leaves out the whole blocks that are folded. */
+/* How many entries the array will have, at most: it leaves out the whole blocks that are folded. */
 static int64
 entries_to_load(HmReader *reader, const HmBacklog *backlog)
 {
@@ -205,7 +205,8 @@ load(HmReader *reader, int64 entries, Size spare)
 	delta->group.capacity = 1;
 	delta->group.entries = palloc(sizeof(HmEntry));
 
-	delta->shelf = hm_shelf_load(reader, spare - more_buckets * sizeof(int32), add_entry, delta);
+	delta->array =
+		hm_entry_array_load(reader, spare - more_buckets * sizeof(int32), add_entry, delta);
 	chain_links(delta, delta->count % CHAINED_AT_ONCE);
 	MemoryContextSwitchTo(caller);
 	hm_share_add(&delta->share, MemoryContextMemAllocated(context, false));
@@ -218,7 +219,7 @@ spare_bytes(HmReader *reader, const HmBacklog *backlog, int64 entries)
 {
 	hm_manifests_make_room();
 	return (int64) Min(get_hash_memory_limit(), MaxAllocSize) - (int64) hm_shares_total() -
-		   (int64) (hm_shelf_size(reader, backlog) + entries * BYTES_PER_ENTRY);
+		   (int64) (hm_entry_array_size(reader, backlog) + entries * BYTES_PER_ENTRY);
 }
 
 HmHashedDelta *
@@ -286,7 +287,7 @@ merge_key(HmHashedDelta *delta, int32 first, int32 keep, HeapTuple base, HmKeySt
 	{
 		Datum key[INDEX_MAX_KEYS];
 		HmEntry entry;
-		bool lasts = hm_shelf_get(delta->shelf, i, &entry);
+		bool lasts = hm_entry_array_get(delta->array, i, &entry);
 
 		next = find_link(delta, next_link(delta, i), hash_bits);
 		hm_key_extract(delta->key, &entry.tuple, key);
@@ -355,7 +356,7 @@ hm_hashed_delta_screen(HmHashedDelta *delta, Page page, const OffsetNumber *offs
 			continue;
 		hm_page_add(delta->suspects, suspects[i]);
 		delta->suspect_links[suspects[i]] = first;
-		hm_shelf_prefetch(delta->shelf, first);
+		hm_entry_array_prefetch(delta->array, first);
 		if (next_link(delta, first) != NO_LINK)
 			hm_prefetch(&delta->links[next_link(delta, first)]);
 	}
@@ -404,7 +405,7 @@ hm_hashed_delta_rest(HmHashedDelta *delta, int64 *position, ScanDirection direct
 			continue;
 		CHECK_FOR_INTERRUPTS();
 		caller = next_key(delta);
-		if (!hm_shelf_get(delta->shelf, link, &entry))
+		if (!hm_entry_array_get(delta->array, link, &entry))
 			entry.tuple = *heap_copytuple(&entry.tuple);
 		hm_key_extract(delta->key, &entry.tuple, delta->group.key);
 		hm_key_quick_hashes(delta->key, &entry.tuple.t_data, 1, &hash);

@@ -15,7 +15,7 @@ typedef struct HmIndexFetch
 {
 	IndexFetchHeapData heap;
 	bool base_only;
-	bool finds_nothing;			/* see hm_skip_exclusion_check() */
+	bool finds_nothing;			/* see checks_record() in am/index_scan.c */
 	HeapTuple conflict;			/* if set, the one row that this dirty scan returns */
 	struct HmIndexScan *merged; /* see index/pass.h */
 } HmIndexFetch;

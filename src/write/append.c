@@ -81,7 +81,7 @@ static int64
 store_run(const HmTable *table, HmRecordSet *records, const HmOrigin *origin)
 {
 	Relation rel = relation_open(table->relid, NoLock);
-	HmPartMaker *parts = records->count >= HM_MIN_ENTRIES_FOR_PARTS
+	HmPartMaker *parts = records->count >= hm_min_part_records
 							 ? hm_part_maker_begin(rel, table, work_mem, false)
 							 : NULL;
 	HmRunWriter *run = hm_run_writer_begin(origin, 0, parts);

@@ -1,14 +1,14 @@
 /*
- * shelf.c
+ * entry_array.c
  *	  Finding entries by number.
  */
 #include "postgres.h"
 
-#include "read/shelf.h"
+#include "read/entry_array.h"
 #include "util/prefetch.h"
 
-/* There is a signpost to the right block for every so many entries. */
-#define SIGNPOST_EVERY 32
+/* The block of every so many entries is noted, as the place to start searching for the next few. */
+#define ENTRIES_PER_HINT 32
 
 /* What the memory allocator makes of a block */
 #define BLOCK_OVERHEAD 256
@@ -21,7 +21,7 @@ typedef struct Slot
 	HmBlock *kept; /* or NULL */
 } Slot;
 
-struct HmShelf
+struct HmEntryArray
 {
 	HmReader *reader;
 	MemoryContext context;
@@ -30,7 +30,7 @@ struct HmShelf
 
 	Slot *slots; /* and one more, whose 'first' is where the loose entries begin */
 	int32 nslots;
-	int32 *signposts;
+	int32 *hints;
 	HmBlock *last_read; /* by run */
 
 	HmEntry *loose;
@@ -39,10 +39,10 @@ struct HmShelf
 };
 
 Size
-hm_shelf_size(const HmReader *reader, const HmBacklog *backlog)
+hm_entry_array_size(const HmReader *reader, const HmBacklog *backlog)
 {
 	Size size = backlog->loose_bytes * 2 + backlog->loose * sizeof(HmEntry) * 2 +
-				backlog->entries / SIGNPOST_EVERY * sizeof(int32);
+				backlog->entries / ENTRIES_PER_HINT * sizeof(int32);
 
 	for (int i = 0; i < reader->manifest->nruns; i++)
 		size += reader->manifest->runs[i]->block_bytes + sizeof(HmBlock) +
@@ -51,29 +51,29 @@ hm_shelf_size(const HmReader *reader, const HmBacklog *backlog)
 }
 
 static int32
-load_run(HmShelf *shelf, int place, int32 count, Size *spare)
+load_run(HmEntryArray *array, int place, int32 count, Size *spare)
 {
-	const HmRun *run = shelf->reader->manifest->runs[place];
+	const HmRun *run = array->reader->manifest->runs[place];
 	HmBlock block;
 
-	for (int number = hm_reader_first_block(shelf->reader, run); number < run->nblocks;
+	for (int number = hm_reader_first_block(array->reader, run); number < run->nblocks;
 		 number = (int) block.node.end)
 	{
-		Slot *slot = &shelf->slots[shelf->nslots];
+		Slot *slot = &array->slots[array->nslots];
 		Size size;
 
-		hm_reader_read_block(shelf->reader, run, number, &block);
+		hm_reader_read_block(array->reader, run, number, &block);
 		*slot = (Slot){count, place, number};
 		for (int i = 0; i < block.node.nitems; i++, count++)
 		{
 			HmEntry entry;
 
-			if (count % SIGNPOST_EVERY == 0)
-				shelf->signposts[count / SIGNPOST_EVERY] = shelf->nslots;
+			if (count % ENTRIES_PER_HINT == 0)
+				array->hints[count / ENTRIES_PER_HINT] = array->nslots;
 			hm_block_entry(&block, i, &entry);
-			shelf->visit(&entry, shelf->arg);
+			array->visit(&entry, array->arg);
 		}
-		shelf->nslots++;
+		array->nslots++;
 
 		size = GetMemoryChunkSpace(block.node.memory) + BLOCK_OVERHEAD;
 		if (size > *spare)
@@ -90,64 +90,64 @@ load_run(HmShelf *shelf, int place, int32 count, Size *spare)
 static void
 add_loose(HmEntry *entry, void *arg)
 {
-	HmShelf *shelf = arg;
+	HmEntryArray *array = arg;
 	HmEntry *copy;
 
-	if (shelf->nloose == shelf->max_loose)
-		shelf->loose = repalloc_huge(shelf->loose, sizeof(HmEntry) * (shelf->max_loose *= 2));
-	copy = &shelf->loose[shelf->nloose++];
+	if (array->nloose == array->max_loose)
+		array->loose = repalloc_huge(array->loose, sizeof(HmEntry) * (array->max_loose *= 2));
+	copy = &array->loose[array->nloose++];
 	*copy = *entry;
 	copy->tuple.t_data =
 		memcpy(palloc(entry->tuple.t_len), entry->tuple.t_data, entry->tuple.t_len);
-	shelf->visit(copy, shelf->arg);
+	array->visit(copy, array->arg);
 }
 
-HmShelf *
-hm_shelf_load(HmReader *reader, Size spare, HmEntryVisitor visit, void *arg)
+HmEntryArray *
+hm_entry_array_load(HmReader *reader, Size spare, HmEntryVisitor visit, void *arg)
 {
 	const HmManifest *manifest = reader->manifest;
-	HmShelf *shelf = palloc(sizeof(HmShelf));
+	HmEntryArray *array = palloc(sizeof(HmEntryArray));
 	Size nblocks = 0;
 	int32 count = 0;
 
 	for (int i = 0; i < manifest->nruns; i++)
 		nblocks += manifest->runs[i]->nblocks;
-	*shelf =
-		(HmShelf){reader,
-				  CurrentMemoryContext,
-				  visit,
-				  arg,
-				  .slots = palloc((nblocks + 1) * sizeof(Slot)),
-				  .signposts = palloc((hm_manifest_entries_in_runs(manifest) / SIGNPOST_EVERY + 1) *
-									  sizeof(int32)),
-				  .last_read = palloc0(manifest->nruns * sizeof(HmBlock)),
-				  .loose = palloc(16 * sizeof(HmEntry)),
-				  .max_loose = 16};
+	*array = (HmEntryArray){
+		reader,
+		CurrentMemoryContext,
+		visit,
+		arg,
+		.slots = palloc((nblocks + 1) * sizeof(Slot)),
+		.hints =
+			palloc((hm_manifest_entries_in_runs(manifest) / ENTRIES_PER_HINT + 1) * sizeof(int32)),
+		.last_read = palloc0(manifest->nruns * sizeof(HmBlock)),
+		.loose = palloc(16 * sizeof(HmEntry)),
+		.max_loose = 16};
 	for (int i = 0; i < manifest->nruns; i++)
-		count = load_run(shelf, i, count, &spare);
-	shelf->slots[shelf->nslots].first = count;
-	hm_reader_visit_loose(reader, add_loose, shelf);
-	return shelf;
+		count = load_run(array, i, count, &spare);
+	array->slots[array->nslots].first = count;
+	hm_reader_visit_loose(reader, add_loose, array);
+	return array;
 }
 
 /* NULL for a loose entry */
 static inline const Slot *
-slot_of(const HmShelf *shelf, int32 number)
+slot_of(const HmEntryArray *array, int32 number)
 {
 	const Slot *slot;
 
-	if (number >= shelf->slots[shelf->nslots].first)
+	if (number >= array->slots[array->nslots].first)
 		return NULL;
-	for (slot = &shelf->slots[shelf->signposts[number / SIGNPOST_EVERY]]; slot[1].first <= number;)
+	for (slot = &array->slots[array->hints[number / ENTRIES_PER_HINT]]; slot[1].first <= number;)
 		slot++;
 	return slot;
 }
 
 static const HmBlock *
-read_again(HmShelf *shelf, const Slot *slot)
+read_again(HmEntryArray *array, const Slot *slot)
 {
-	HmReader *reader = shelf->reader;
-	HmBlock *block = &shelf->last_read[slot->run];
+	HmReader *reader = array->reader;
+	HmBlock *block = &array->last_read[slot->run];
 	MemoryContext caller;
 
 	if (block->node.memory != NULL && (int32) block->node.page == slot->block)
@@ -155,7 +155,7 @@ read_again(HmShelf *shelf, const Slot *slot)
 	if (block->node.memory != NULL)
 		hm_block_free(block);
 	block->node.memory = NULL;
-	caller = MemoryContextSwitchTo(shelf->context);
+	caller = MemoryContextSwitchTo(array->context);
 	hm_run_read_block(reader->table->store, reader->manifest->runs[slot->run], slot->block,
 					  reader->snapshot, block);
 	MemoryContextSwitchTo(caller);
@@ -163,22 +163,22 @@ read_again(HmShelf *shelf, const Slot *slot)
 }
 
 bool
-hm_shelf_get(HmShelf *shelf, int32 number, HmEntry *entry)
+hm_entry_array_get(HmEntryArray *array, int32 number, HmEntry *entry)
 {
-	const Slot *slot = slot_of(shelf, number);
+	const Slot *slot = slot_of(array, number);
 
 	if (slot == NULL)
-		*entry = shelf->loose[number - shelf->slots[shelf->nslots].first];
+		*entry = array->loose[number - array->slots[array->nslots].first];
 	else
-		hm_block_entry(slot->kept != NULL ? slot->kept : read_again(shelf, slot),
+		hm_block_entry(slot->kept != NULL ? slot->kept : read_again(array, slot),
 					   number - slot->first, entry);
 	return slot == NULL || slot->kept != NULL;
 }
 
 void
-hm_shelf_prefetch(HmShelf *shelf, int32 number)
+hm_entry_array_prefetch(HmEntryArray *array, int32 number)
 {
-	const Slot *slot = slot_of(shelf, number);
+	const Slot *slot = slot_of(array, number);
 
 	if (slot != NULL && slot->kept != NULL)
 		hm_prefetch_lines(hm_node_item(&slot->kept->node, number - slot->first), 2);
