@@ -169,8 +169,9 @@ hm_plan_sample(HmSamplePlan *plan, Relation rel, BlockNumber file_blocks)
 		analyzed->heap_pages = plan->file_blocks = 0;
 	hm_reader_measure(reader, PG_INT64_MAX, &backlog);
 	plan->one_key_in = choose_one_key_in(reader, &backlog);
-	plan->overlay = plan->one_key_in > 1 ? hm_overlay_of_some(reader, hm_key_is_sampled, plan)
-										 : hm_overlay_of_table(reader);
+	plan->overlay = plan->one_key_in > 1
+						? hm_overlay_of_some(reader, HM_BOTTOM_ALL, hm_key_is_sampled, plan)
+						: hm_overlay_of_table(reader);
 	row_pages = pages_per_row(rel, plan->overlay->rows);
 	analyzed->file = rel->rd_rel->relfilenode;
 	analyzed->entries = (double) backlog.entries;

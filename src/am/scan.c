@@ -100,6 +100,8 @@ hm_scan_unwrap(TableScanDesc desc)
 	free_hashed(scan);
 	end_stream(scan);
 	free_superseded(scan);
+	if (scan->numbered != NULL)
+		MemoryContextDelete(scan->numbered->context);
 	if (scan->met != NULL)
 		pfree(scan->met);
 	bms_free(scan->counts.runs_read);
@@ -171,7 +173,13 @@ finish_pass(HmScan *scan)
 int64
 hm_scan_row_count(HmScan *scan)
 {
-	return hm_row_store_count(hm_scan_overlay(scan)->rows);
+	int64 count = hm_row_store_count(hm_scan_overlay(scan)->rows);
+	ItemPointerData first_in_runs = hm_tid_make(HM_TID_IN_RUN, HM_TID_PAGED);
+
+	if (scan->numbered == NULL || ((scan->desc.rs_flags & SO_TYPE_TIDRANGESCAN) &&
+								   ItemPointerCompare(&scan->max_tid, &first_in_runs) < 0))
+		return count;
+	return count + scan->reader.manifest->bottom_entries;
 }
 
 /*
@@ -235,13 +243,18 @@ hm_scan_supersedes(HmScan *scan, ItemPointer tid)
 	return is_flagged(scan, tid);
 }
 
-void
+bool
 hm_scan_store_row(HmScan *scan, int64 position, TupleTableSlot *slot)
 {
+	HmRowStore *merged = hm_scan_overlay(scan)->rows;
 	HeapTupleData row;
 
-	hm_row_store_get(hm_scan_overlay(scan)->rows, position, &row);
+	if (position >= hm_row_store_count(merged))
+		return hm_numbered_rows_store_state(scan->numbered, position - hm_row_store_count(merged),
+											slot);
+	hm_row_store_get(merged, position, &row);
 	hm_store_row(slot, &row, RelationGetRelid(scan->desc.rs_rd));
+	return true;
 }
 
 /* Apply the scan's TID range or scan keys to a merged row, as heap does to base rows. */
@@ -287,8 +300,7 @@ next_overlay_row(HmScan *scan, ScanDirection direction, TupleTableSlot *slot)
 			if (scan->position < 0 || scan->position == count)
 				break;
 		}
-		hm_scan_store_row(scan, scan->position, slot);
-		if (is_in_scan(scan, slot))
+		if (hm_scan_store_row(scan, scan->position, slot) && is_in_scan(scan, slot))
 			return true;
 	}
 	return false;

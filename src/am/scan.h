@@ -30,14 +30,14 @@ hm_scan_is_merged(TableScanDesc scan)
 /* Free a merging scan's own state, if it is one, and return heap's scan, still open. */
 extern TableScanDesc hm_scan_unwrap(TableScanDesc desc);
 
-/* How many rows come after the base */
+/* How many positions come after the base */
 extern int64 hm_scan_row_count(HmScan *scan);
 
 /* Must this base row be skipped?  Not for a scan that uses a hashed delta. */
 extern bool hm_scan_supersedes(HmScan *scan, ItemPointer tid);
 
-/* Store one of the rows that follow the base, numbered from 0. */
-extern void hm_scan_store_row(HmScan *scan, int64 position, TupleTableSlot *slot);
+/* Store the row at one of the positions after the base, from 0.  Returns false if it has none. */
+extern bool hm_scan_store_row(HmScan *scan, int64 position, TupleTableSlot *slot);
 
 /* For a query that has started and not yet run. */
 extern void hm_prepare_bitmap_scans(QueryDesc *query);

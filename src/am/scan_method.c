@@ -13,11 +13,19 @@
 HmOverlay *
 hm_scan_overlay(HmScan *scan)
 {
-	if (unlikely(scan->overlay == NULL))
+	if (likely(scan->overlay != NULL))
+		return scan->overlay;
+	if (scan->reader.manifest->nbottom > 0 &&
+		(scan->desc.rs_flags & (SO_TYPE_SAMPLESCAN | SO_TYPE_TIDRANGESCAN)))
 	{
-		scan->overlay = hm_overlay_of_table(&scan->reader);
-		hm_read_counts_add(&scan->counts, &scan->overlay->counts);
+		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(scan));
+
+		scan->numbered = hm_numbered_rows_create(&scan->reader);
+		MemoryContextSwitchTo(caller);
 	}
+	scan->overlay =
+		scan->numbered != NULL ? scan->numbered->overlay : hm_overlay_of_table(&scan->reader);
+	hm_read_counts_add(&scan->counts, &scan->overlay->counts);
 	return scan->overlay;
 }
 

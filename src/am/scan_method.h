@@ -8,6 +8,7 @@
 #include "access/heapam.h"
 
 #include "read/hashed_delta.h"
+#include "read/numbered_rows.h"
 #include "read/stream.h"
 
 typedef enum HmScanMethod
@@ -30,6 +31,7 @@ typedef struct HmScan
 	/* Chosen at the first fetch.  What it needs is made on demand. */
 	HmScanMethod method;
 	HmOverlay *overlay;
+	HmNumberedRows *numbered; /* if set, it has the overlay, and the bottom runs follow that */
 	HmHashedDelta *hashed;
 	uint32 *met;	  /* what it knew when it was freed, should the scan turn back */
 	bool is_repeated; /* so what a pass has made is kept for the next */

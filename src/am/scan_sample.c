@@ -2,7 +2,7 @@
  * scan_sample.c
  *	  TABLESAMPLE.
  *
- * The sampling method is shown the overlay's rows as more pages after the base's last.
+ * The sampling method is shown the rows outside the heap as more pages after the heap's last.
  */
 #include "postgres.h"
 
@@ -86,6 +86,7 @@ next_tuple(TableScanDesc desc, SampleScanState *node, TupleTableSlot *slot)
 {
 	HmScan *scan = (HmScan *) desc;
 	OffsetNumber offset;
+	OffsetNumber count;
 	int64 first;
 
 	if (!hm_scan_is_merged(desc))
@@ -99,13 +100,12 @@ next_tuple(TableScanDesc desc, SampleScanState *node, TupleTableSlot *slot)
 	}
 
 	first = (int64) (scan->sample_page - ((HeapScanDesc) scan->base)->rs_nblocks) * ROWS_PER_PAGE;
-	offset = node->tsmroutine->NextSampleTuple(
-		node, scan->sample_page,
-		(OffsetNumber) Min(hm_scan_row_count(scan) - first, ROWS_PER_PAGE));
-	if (!OffsetNumberIsValid(offset))
-		return false;
-	hm_scan_store_row(scan, first + offset - FirstOffsetNumber, slot);
-	return true;
+	count = (OffsetNumber) Min(hm_scan_row_count(scan) - first, ROWS_PER_PAGE);
+	while ((offset = node->tsmroutine->NextSampleTuple(node, scan->sample_page, count)) !=
+		   InvalidOffsetNumber)
+		if (hm_scan_store_row(scan, first + offset - FirstOffsetNumber, slot))
+			return true;
+	return false;
 }
 
 void

@@ -104,7 +104,8 @@ compare_row(HmColumnBlock *block, int row, const Datum *key)
 }
 
 bool
-hm_bottom_lookup(const HmTable *table, const HmManifest *manifest, const Datum *key, HmEntry *entry)
+hm_bottom_find(const HmTable *table, const HmManifest *manifest, const Datum *key,
+			   HmStatePlace *found)
 {
 	Point point = {table->key, key};
 	int place = search_runs(manifest, false, locate_point, &point);
@@ -121,9 +122,18 @@ hm_bottom_lookup(const HmTable *table, const HmManifest *manifest, const Datum *
 	else
 		block = hm_bottom_block(table, run, hm_run_seek(table->store, run, locate_point, &point));
 	row = hm_columns_search(block, false, locate_point, &point);
-	if (row == block->nrows || compare_row(block, row, key) != 0)
+	*found = (HmStatePlace){place, block, row};
+	return row < block->nrows && compare_row(block, row, key) == 0;
+}
+
+bool
+hm_bottom_lookup(const HmTable *table, const HmManifest *manifest, const Datum *key, HmEntry *entry)
+{
+	HmStatePlace found;
+
+	if (!hm_bottom_find(table, manifest, key, &found))
 		return false;
-	hm_columns_entry(block, row, NULL, entry);
+	hm_columns_entry(found.block, found.row, NULL, entry);
 	return true;
 }
 

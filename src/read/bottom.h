@@ -10,11 +10,22 @@
 
 /*
  * A whole block of a bottom run.  The transaction keeps the last, as a statement comes back to a
- * key several times.  It lasts until the next call of this or the next function.
+ * key several times.  It lasts until the next call of this or the next two functions.
  */
 extern HmColumnBlock *hm_bottom_block(const HmTable *table, const HmRun *run, uint32 page);
 
-/* Make a key's state, if it has one there, as hm_columns_entry() does. */
+typedef struct HmStatePlace
+{
+	int run; /* among the manifest's bottom runs */
+	HmColumnBlock *block;
+	int row;
+} HmStatePlace;
+
+/* Find a key's state, if it has one there.  The block is that of hm_bottom_block(). */
+extern bool hm_bottom_find(const HmTable *table, const HmManifest *manifest, const Datum *key,
+						   HmStatePlace *found);
+
+/* The same, but make the state as hm_columns_entry() does. */
 extern bool hm_bottom_lookup(const HmTable *table, const HmManifest *manifest, const Datum *key,
 							 HmEntry *entry);
 

@@ -313,7 +313,8 @@ add_some_of_stretch(Builder *builder, HmStretch stretch, bool (*wants)(const Dat
 }
 
 HmOverlay *
-hm_overlay_of_some(HmReader *reader, bool (*wants)(const Datum *key, void *arg), void *arg)
+hm_overlay_of_some(HmReader *reader, HmBottomUse bottom, bool (*wants)(const Datum *key, void *arg),
+				   void *arg)
 {
 	HmOverlay *overlay = hm_overlay_create();
 	HmReader counting = *reader;
@@ -322,7 +323,7 @@ hm_overlay_of_some(HmReader *reader, bool (*wants)(const Datum *key, void *arg),
 	Builder builder;
 
 	hm_reader_count(&counting, &overlay->counts, CurrentMemoryContext);
-	cursor = hm_cursor_begin(&counting, &(HmCursorOptions){.may_overflow = true});
+	cursor = hm_cursor_begin(&counting, &(HmCursorOptions){.bottom = bottom, .may_overflow = true});
 	begin_build(&builder, overlay, &counting, true);
 	do
 	{
@@ -331,7 +332,7 @@ hm_overlay_of_some(HmReader *reader, bool (*wants)(const Datum *key, void *arg),
 		while (hm_cursor_take_stretch(cursor, NULL, &stretch))
 			add_some_of_stretch(&builder, stretch, wants, arg);
 		group = hm_cursor_next(cursor);
-		if (group != NULL && hm_group_matters(group) && wants(group->key, arg))
+		if (group != NULL && wants(group->key, arg) && hm_group_matters(group))
 			add_group(&builder, group);
 	} while (group != NULL);
 	hm_cursor_end(cursor);

@@ -54,9 +54,12 @@ extern HmOverlay *hm_overlay_of_keys(HmReader *reader, const Datum *keys, int64 
  */
 extern HmOverlay *hm_overlay_of_superseded(HmReader *reader);
 
-/* Of the keys that 'wants' picks, in the current memory context, with its counts. */
-extern HmOverlay *hm_overlay_of_some(HmReader *reader, bool (*wants)(const Datum *key, void *arg),
-									 void *arg);
+/*
+ * Of the keys that 'wants' picks, in the current memory context, with its counts.  It is asked
+ * about every key that a cursor returns, whether or not anything is pending for it.
+ */
+extern HmOverlay *hm_overlay_of_some(HmReader *reader, HmBottomUse bottom,
+									 bool (*wants)(const Datum *key, void *arg), void *arg);
 
 /* Says whether to add a merged row.  'base' is the TID of the row that it supersedes, or NULL. */
 typedef bool (*HmRowFilter)(HeapTuple row, ItemPointer tid, ItemPointer base, void *arg);

@@ -98,6 +98,31 @@ def test_a_btree_is_served_from_the_runs(db, definition, query):
                      query, ordered="ORDER" in query)
 
 
+def test_a_sample_and_a_range_of_tids_read_few_blocks(db):
+    db.run("SET hudimerge.max_slice_keys = 30000")  # which is then the size of a run
+    create(db, 100000)
+    send(db, 501, 600, ts=2, gone=True)
+    db.compact("t")
+    send(db, 99901, 100100, ts=2)
+    send(db, 1, 100, ts=2, gone=True)
+    db.run("UPDATE t SET ts = 3 WHERE id IN (777, 50000); DELETE FROM t WHERE id = 888; "
+           "CREATE TABLE h AS TABLE t")
+    for clause in "TABLESAMPLE SYSTEM (100)", "TABLESAMPLE BERNOULLI (100)", "WHERE ctid > '(0,0)'":
+        assert db.rows(f"SELECT count(*), sum(hashtext(t::text)) FROM t {clause}") == db.rows(
+            "SELECT count(*), sum(hashtext(h::text)) FROM h")
+
+    sample = "SELECT * FROM t TABLESAMPLE SYSTEM (0.5) REPEATABLE (1)"
+    in_heap = "SELECT id FROM t WHERE ctid < '(1000000,0)' AND ts = 3 ORDER BY id"
+    assert 100 < len(db.rows(sample)) < 1500 and db.rows(f"{sample} EXCEPT TABLE h") == []
+    assert db.rows(in_heap) == [(777,), (50000,)]
+    all_pages = plan(db, "SELECT * FROM t")["Shared Hit Blocks"]
+    db.run("SET work_mem = '256kB'; SET enable_seqscan = off")
+    for query in sample, in_heap:
+        found = plan(db, query)
+        assert found["Temp Written Blocks"] == 0
+        assert found["Shared Hit Blocks"] + found["Shared Read Blocks"] < all_pages / 2
+
+
 def test_workers_share_a_scan_and_a_compaction(db):
     db.run("SET hudimerge.max_slice_keys = 1000")  # which is then the size of a run
     create(db, 20000)
