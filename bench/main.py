@@ -117,7 +117,8 @@ def publish(saved: Results) -> None:
     picture = PAGE.with_suffix(".svg")
     picture.write_text(chart.draw(saved))
     image = f"![The speed of hudimerge against plain PostgreSQL, by workload]({picture.name})"
-    tables = [results.table(saved, layout) for layout in LAYOUTS]
+    tables = [results.table(saved, server, layout)
+              for server in ("stock", "tuned") for layout in LAYOUTS]
     PAGE.write_text("\n\n".join([before + begin, image, *tables, end + after]))
     print(f"Wrote {PAGE} and {picture}.")
     if missing := [key for key in results.KEYS if key not in saved]:

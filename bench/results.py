@@ -60,18 +60,21 @@ def table_line(row: Row, layout: str, results: Results) -> str:
     return "| " + " | ".join([f"`{row.name}`", row.workload, *cells]) + " |"
 
 
-def describe_settings(results: Results) -> str:
-    """That of most rows, and then each other one with its rows."""
+def describe_settings(rows: list[Row], layout: str, results: Results) -> str:
+    """That of most rows, and then how each other one differs, with its rows."""
     names: dict[str, list[str]] = {}
-    for name, result in results.items():
-        names.setdefault(result.setting, []).append(f"`{name}`")
-    usual, *others = sorted(names, key=lambda setting: -len(names[setting]))
-    return "\n\n".join([usual, *(f"For {', '.join(names[each])}: {each}" for each in others)])
+    for row in rows:
+        if result := results.get(row.key(layout)):
+            names.setdefault(result.setting, []).append(f"`{row.name}`")
+    settings = sorted(names, key=lambda setting: -len(names[setting]))
+    return "\n\n".join([*settings[:1], *(
+        f"For {', '.join(names[each])}: " + "\n".join(
+            line for line in each.splitlines() if line not in settings[0].splitlines())
+        for each in settings[1:])])
 
 
-def table(results: Results, layout: str) -> str:
-    measured = {row.name: results[row.key(layout)] for row in ROWS if row.key(layout) in results}
-    return "\n".join([f"### With a {layout} base", "",
-                      *([describe_settings(measured), ""] if measured else []), HEADER,
-                      *(table_line(row, layout, results)
-                        for row in ROWS if row.is_reported(layout))])
+def table(results: Results, server: str, layout: str) -> str:
+    rows = [row for row in ROWS if row.server == server and row.is_reported(layout)]
+    return "\n".join([f"### A {server} server and a {layout} base", "",
+                      describe_settings(rows, layout, results), "", HEADER,
+                      *(table_line(row, layout, results) for row in rows)])

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Sequence
+from dataclasses import replace
 
 import history
 import messages
@@ -219,8 +220,8 @@ ROWS = [
     ratio(TIME, "history-as-of-compacted", "The same after compaction", 2, ours="as_of",
           baseline="current"),
 
-    ratio(SPEED, "messages", "Debezium messages, uniform, against `jsonb_populate_record`", 3,
-          ours="apply_changes()", baseline="ON CONFLICT"),
+    replace(ratio(SPEED, "messages", "Debezium messages, uniform, against `jsonb_populate_record`",
+                  3, ours="apply_changes()", baseline="ON CONFLICT"), sorted_targets=(3,)),
     ratio(SPEED, "messages-sustained", "Sustained: the same, and `compact()`", None, "messages",
           "apply_changes()", "ON CONFLICT", "sustained"),
     memory("messages-tenfold-memory", "Peak private memory of ten times the messages, in one call",

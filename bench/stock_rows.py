@@ -86,8 +86,8 @@ def ratios(rounds: Sequence[Round], sides: Sequence[str], measure: str) -> list[
 
 
 def summary(values: Sequence[float], *details: str) -> Computed:
-    return [statistics.median(values)], "; ".join(
-        [f"runs {factor(min(values))} to {factor(max(values))}", *details])
+    runs = [f"runs {factor(min(values))} to {factor(max(values))}"] if len(values) > 1 else []
+    return [statistics.median(values)], "; ".join([*runs, *details])
 
 
 def ratio(unit: str, name: str, workload: str, targets: Targets, experiment: str = "",
