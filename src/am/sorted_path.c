@@ -19,6 +19,9 @@
 #define COSTS_PER_RECORD 4
 #define COSTS_PER_TUPLE 3
 
+/* Decoding the first block whole, which a scan of the primary key does not do for a few rows */
+#define COSTS_OF_FIRST_BLOCK 200
+
 /* A block's first page is read whatever the columns. */
 #define LEAST_SHARE_OF_PAGES 0.25
 
@@ -110,7 +113,8 @@ set_costs(RelOptInfo *rel, const HmTable *table, int ncolumns, Selectivity share
 
 	path->rows = clamp_row_est(rel->rows / at_once);
 	path->startup_cost = rel->baserestrictcost.startup + rel->reltarget->cost.startup +
-						 (size->delta_runs + 1) * 2 * random_page;
+						 (size->delta_runs + 1) * 2 * random_page +
+						 COSTS_OF_FIRST_BLOCK * cpu_tuple_cost;
 	path->total_cost = path->startup_cost + share * (pages + cpu / at_once) +
 					   path->rows * rel->reltarget->cost.per_tuple;
 }

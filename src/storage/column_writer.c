@@ -20,7 +20,7 @@
 #include "storage/payload.h"
 
 /* A lookup decodes a whole block, so it takes more pages only to outweigh its header. */
-#define USUAL_PAGES 4
+#define USUAL_PAGES 2
 #define USUAL_MIN_ROWS 128
 #define MAX_RAW_BYTES (256 * 1024)
 #define FILL 0.975

@@ -16,6 +16,9 @@
 #include "storage/tree.h"
 #include "storage/virtual_tid.h"
 
+/* Reading one value by itself costs about as much as decoding this many with their column. */
+#define WORK_OF_ONE_VALUE 8
+
 HmColumnType
 hm_column_type(TupleDesc desc, int number)
 {
@@ -85,99 +88,162 @@ hm_columns_read_all(HmColumnBlock *block)
 	block->pages = NULL;
 }
 
-static void
-unpack(HmColumnBlock *block, const HmChunk *chunk, Size offset, int length, Datum *values)
+/* The parts of a chunk that has values */
+typedef struct Chunk
 {
-	const char *data = bytes_at(block, offset, hm_packed_size(block->nrows, chunk->bits));
-	uint64 mask = chunk->bits < 64 ? (UINT64CONST(1) << chunk->bits) - 1 : PG_UINT64_MAX;
-	uint64 low = chunk->low;
-	int bits = chunk->bits;
-	int shift = chunk->shift;
-	int nrows = block->nrows;
+	HmChunk stored;
+	HmColumnType type;
+	const bits8 *nulls; /* NULL if there is none */
+	char *data;
+} Chunk;
 
-	for (int row = 0, at = 0; row < nrows; row++, at += bits)
-	{
-		uint64 word = 0;
-
-		if (bits > 0)
-			memcpy(&word, data + at / BITS_PER_BYTE, sizeof(word));
-		word = hm_little_endian(word) >> at % BITS_PER_BYTE & mask;
-		values[row] = hm_datum_of_integer((int64) (low + (word << shift)), length);
-	}
-}
-
-static void
-point_at_values(HmColumnBlock *block, const HmChunk *chunk, Size offset, HmColumnType type,
-				HmColumn *column)
-{
-	char *data = bytes_at(block, offset, chunk->low);
-	Size at = 0;
-
-	if (chunk->flags & HM_CHUNK_COMPRESSED)
-		data = VARDATA(detoast_attr((struct varlena *) data)) + HM_CHUNK_PADDING;
-	for (int row = 0; row < block->nrows; row++)
-	{
-		column->values[row] = (Datum) 0;
-		if (column->isnull[row])
-			continue;
-		at = att_align_pointer(at, type.align, type.length, data + at);
-		column->values[row] = PointerGetDatum(data + at);
-		at = att_addlength_pointer(at, type.length, data + at);
-	}
-}
-
-/* For a column that the block has no values of */
-static void
-fill(const HmColumnBlock *block, int number, HmColumn *column)
+/* Returns false if the block has no values of the column. */
+static bool
+open_chunk(HmColumnBlock *block, int number, Chunk *chunk)
 {
 	TupleDesc desc = block->store->key->desc;
-	Datum value = (Datum) 0;
-	bool isnull = true;
+	const HmChunk *stored = hm_column_chunk(block, number);
+	HmColumn *column = &block->columns[number];
+	Size offset;
 
-	if (number > block->header->natts && !TupleDescAttr(desc, number - 1)->attisdropped)
-		value = getmissingattr(desc, number, &isnull);
-	for (int row = 0; row < block->nrows; row++)
-		column->values[row] = value;
-	memset(column->isnull, isnull, block->nrows);
+	if (stored == NULL || (stored->flags & HM_CHUNK_ALL_NULLS) ||
+		(number > 0 && TupleDescAttr(desc, number - 1)->attisdropped))
+		return false;
+	*chunk = (Chunk){*stored, hm_column_type(desc, number)};
+	offset = stored->offset;
+	if (stored->flags & HM_CHUNK_SOME_NULLS)
+	{
+		chunk->nulls = (bits8 *) bytes_at(block, offset, BITMAPLEN(block->nrows));
+		offset += MAXALIGN(BITMAPLEN(block->nrows));
+	}
+	if (column->data == NULL)
+	{
+		char *data = bytes_at(block, offset,
+							  chunk->type.by_value ? hm_packed_size(block->nrows, stored->bits)
+												   : (Size) stored->low);
+		MemoryContext caller = MemoryContextSwitchTo(block->context);
+
+		column->data = stored->flags & HM_CHUNK_COMPRESSED
+						   ? VARDATA(detoast_attr((struct varlena *) data)) + HM_CHUNK_PADDING
+						   : data;
+		MemoryContextSwitchTo(caller);
+	}
+	chunk->data = column->data;
+	return true;
+}
+
+/* What every row has in a column that the block has no values of */
+static Datum
+missing_value(const HmColumnBlock *block, int number, bool *isnull)
+{
+	TupleDesc desc = block->store->key->desc;
+
+	*isnull = true;
+	if (number <= block->header->natts || TupleDescAttr(desc, number - 1)->attisdropped)
+		return (Datum) 0;
+	return getmissingattr(desc, number, isnull);
+}
+
+static inline bool
+is_null(Chunk chunk, int row)
+{
+	return chunk.nulls != NULL && att_isnull(row, chunk.nulls);
+}
+
+static inline Datum
+unpack(Chunk chunk, int row)
+{
+	int bits = chunk.stored.bits;
+	uint64 mask = bits < 64 ? (UINT64CONST(1) << bits) - 1 : PG_UINT64_MAX;
+	uint32 at = row * bits;
+	uint64 word = 0;
+
+	if (bits > 0)
+		memcpy(&word, chunk.data + at / BITS_PER_BYTE, sizeof(word));
+	word = hm_little_endian(word) >> at % BITS_PER_BYTE & mask;
+	return hm_datum_of_integer((int64) (chunk.stored.low + (word << chunk.stored.shift)),
+							   chunk.type.length);
+}
+
+/* The value of a type passed by reference that comes at or after '*at', which moves past it */
+static inline Datum
+next_value(Chunk chunk, Size *at)
+{
+	Size start = att_align_pointer(*at, chunk.type.align, chunk.type.length, chunk.data + *at);
+
+	*at = att_addlength_pointer(start, chunk.type.length, chunk.data + start);
+	return PointerGetDatum(chunk.data + start);
 }
 
 static void
-decode_chunk(HmColumnBlock *block, const HmChunk *chunk, HmColumnType type, HmColumn *column)
+decode_chunk(Chunk chunk, int nrows, Datum *values, bool *isnull)
 {
-	Size offset = chunk->offset;
+	Size at = 0;
 
-	memset(column->isnull, false, block->nrows);
-	if (chunk->flags & HM_CHUNK_SOME_NULLS)
-	{
-		const bits8 *nulls = (bits8 *) bytes_at(block, offset, BITMAPLEN(block->nrows));
-
-		for (int row = 0; row < block->nrows; row++)
-			column->isnull[row] = att_isnull(row, nulls);
-		offset += MAXALIGN(BITMAPLEN(block->nrows));
-	}
-	if (type.by_value)
-		unpack(block, chunk, offset, type.length, column->values);
+	memset(isnull, false, nrows);
+	for (int row = 0; row < nrows && chunk.nulls != NULL; row++)
+		isnull[row] = is_null(chunk, row);
+	if (chunk.type.by_value)
+		for (int row = 0; row < nrows; row++)
+			values[row] = unpack(chunk, row);
 	else
-		point_at_values(block, chunk, offset, type, column);
+		for (int row = 0; row < nrows; row++)
+			values[row] = isnull[row] ? (Datum) 0 : next_value(chunk, &at);
 }
 
 void
 hm_columns_decode(HmColumnBlock *block, int number)
 {
-	MemoryContext caller = MemoryContextSwitchTo(block->context);
-	TupleDesc desc = block->store->key->desc;
-	const HmChunk *chunk = hm_column_chunk(block, number);
-	HmColumn column;
+	int nrows = block->nrows;
+	Datum *values = MemoryContextAlloc(block->context, nrows * (sizeof(Datum) + sizeof(bool)));
+	bool *isnull = (bool *) (values + nrows);
+	Chunk chunk;
 
-	column.values = palloc(block->nrows * (sizeof(Datum) + sizeof(bool)));
-	column.isnull = (bool *) (column.values + block->nrows);
-	if (chunk == NULL || (chunk->flags & HM_CHUNK_ALL_NULLS) ||
-		(number > 0 && TupleDescAttr(desc, number - 1)->attisdropped))
-		fill(block, number, &column);
+	if (open_chunk(block, number, &chunk))
+		decode_chunk(chunk, nrows, values, isnull);
 	else
-		decode_chunk(block, chunk, hm_column_type(desc, number), &column);
-	block->columns[number] = column;
-	MemoryContextSwitchTo(caller);
+	{
+		Datum value = missing_value(block, number, isnull);
+
+		for (int row = 0; row < nrows; row++)
+			values[row] = value;
+		memset(isnull, isnull[0], nrows);
+	}
+	block->columns[number].values = values;
+	block->columns[number].isnull = isnull;
+}
+
+Datum
+hm_columns_read_value(HmColumnBlock *block, int number, int row, bool *isnull)
+{
+	HmColumn *column = &block->columns[number];
+	Size at = 0;
+	Chunk chunk;
+
+	Assert(row >= 0 && row < block->nrows);
+	if (column->work > block->nrows)
+	{
+		hm_columns_decode(block, number);
+		*isnull = column->isnull[row];
+		return column->values[row];
+	}
+	column->work += WORK_OF_ONE_VALUE;
+	if (!open_chunk(block, number, &chunk))
+		return missing_value(block, number, isnull);
+	*isnull = is_null(chunk, row);
+	if (*isnull)
+		return (Datum) 0;
+	if (chunk.type.by_value)
+		return unpack(chunk, row);
+	if (chunk.type.length > 0 && chunk.nulls == NULL)
+		return PointerGetDatum(chunk.data +
+							   row * att_align_nominal(chunk.type.length, chunk.type.align));
+
+	column->work += row;
+	for (int before = 0; before < row; before++)
+		if (!is_null(chunk, before))
+			next_value(chunk, &at);
+	return next_value(chunk, &at);
 }
 
 int
@@ -205,20 +271,21 @@ void
 hm_columns_entry(HmColumnBlock *block, int row, const bool *wanted, HmEntry *entry)
 {
 	TupleDesc desc = block->store->key->desc;
-	const HmColumn *xmin = hm_column(block, HM_COLUMN_XMIN);
-	const HmColumn *marks = hm_column(block, HM_COLUMN_MARKS);
+	bool has_no_row;
+	bool has_no_marks;
+	Datum xmin = hm_column_value(block, HM_COLUMN_XMIN, row, &has_no_row);
+	Datum marks = hm_column_value(block, HM_COLUMN_MARKS, row, &has_no_marks);
 	Datum values[MaxHeapAttributeNumber];
 	bool isnull[MaxHeapAttributeNumber];
 
 	for (int i = 0; i < desc->natts; i++)
 	{
-		const HmColumn *column = wanted == NULL || wanted[i] ? hm_column(block, i + 1) : NULL;
-
-		isnull[i] = column == NULL || column->isnull[row];
-		values[i] = column != NULL ? column->values[row] : (Datum) 0;
+		isnull[i] = true;
+		values[i] = wanted == NULL || wanted[i] ? hm_column_value(block, i + 1, row, &isnull[i])
+												: (Datum) 0;
 	}
-	hm_state_form(entry, desc, values, isnull, !xmin->isnull[row],
-				  marks->isnull[row] ? NULL : (bytea *) DatumGetPointer(marks->values[row]));
-	entry->xmin = DatumGetTransactionId(xmin->values[row]);
+	hm_state_form(entry, desc, values, isnull, !has_no_row,
+				  has_no_marks ? NULL : (bytea *) DatumGetPointer(marks));
+	entry->xmin = has_no_row ? InvalidTransactionId : DatumGetTransactionId(xmin);
 	entry->tuple.t_self = hm_tid_make(HM_TID_IN_RUN, block->first_tid + row);
 }

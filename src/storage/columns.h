@@ -50,6 +50,9 @@ typedef struct HmColumn
 {
 	Datum *values; /* NULL until it has been decoded */
 	bool *isnull;
+
+	char *data; /* the chunk's values, decompressed; NULL until they are needed */
+	int work;	/* spent on reading single values, in rows that could have been decoded */
 } HmColumn;
 
 typedef struct HmColumnBlock
@@ -86,6 +89,20 @@ hm_column(HmColumnBlock *block, int number)
 	return &block->columns[number];
 }
 
+extern Datum hm_columns_read_value(HmColumnBlock *block, int number, int row, bool *isnull);
+
+/* One value.  Its column is decoded only once reading them singly has cost about as much. */
+static inline Datum
+hm_column_value(HmColumnBlock *block, int number, int row, bool *isnull)
+{
+	const HmColumn *column = &block->columns[number];
+
+	if (unlikely(column->values == NULL))
+		return hm_columns_read_value(block, number, row, isnull);
+	*isnull = column->isnull[row];
+	return column->values[row];
+}
+
 /* NULL for a column that was added after the block was written */
 static inline const HmChunk *
 hm_column_chunk(const HmColumnBlock *block, int number)
@@ -97,9 +114,10 @@ static inline void
 hm_columns_key(HmColumnBlock *block, int row, Datum *key)
 {
 	const HmKey *definition = block->store->key;
+	bool isnull;
 
 	for (int i = 0; i < definition->ncolumns; i++)
-		key[i] = hm_column(block, definition->columns[i].attnum)->values[row];
+		key[i] = hm_column_value(block, definition->columns[i].attnum, row, &isnull);
 }
 
 /* The first row whose key is not before the range or, with 'after', is after it */
