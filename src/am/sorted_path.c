@@ -23,7 +23,7 @@
 #define COSTS_OF_FIRST_BLOCK 200
 
 /* A block's first page is read whatever the columns. */
-#define LEAST_SHARE_OF_PAGES 0.25
+#define LEAST_SHARE_OF_PAGES 0.5
 
 /* The Vars that the scan must produce, without repeats */
 static List *

@@ -19,7 +19,7 @@
 #include "storage/column_writer.h"
 #include "storage/payload.h"
 
-/* A lookup decodes a whole block, so it takes more pages only to outweigh its header. */
+/* A lookup decompresses a whole block, so it takes more pages only to outweigh its header. */
 #define USUAL_PAGES 2
 #define USUAL_MIN_ROWS 128
 #define MAX_RAW_BYTES (256 * 1024)

@@ -67,7 +67,7 @@ typedef struct HmColumnBlock
 	int nrows;
 	HmColumnsHeader *header;
 	bool *is_read;	   /* by page */
-	HmColumn *columns; /* by column number, so it points two past the array's start */
+	HmColumn *columns; /* by column number, from HM_COLUMN_MARKS on */
 } HmColumnBlock;
 
 /*
@@ -107,7 +107,7 @@ hm_column_value(HmColumnBlock *block, int number, int row, bool *isnull)
 static inline const HmChunk *
 hm_column_chunk(const HmColumnBlock *block, int number)
 {
-	return number <= block->header->natts ? &block->header->chunks[number + 1] : NULL;
+	return number <= block->header->natts ? &block->header->chunks[number - HM_COLUMN_MARKS] : NULL;
 }
 
 static inline void
