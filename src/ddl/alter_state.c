@@ -30,7 +30,11 @@ hm_tables_reached(const HmAlter *alter, LOCKMODE lockmode)
 {
 	if (get_rel_relkind(alter->relid) == RELKIND_COMPOSITE_TYPE)
 		return hm_typed_tables(get_rel_type_id(alter->relid), lockmode);
-	if (alter->stmt->relation->inh)
+
+	/* A partitioned table's key takes those of its partitions along, even with ONLY. */
+	if (alter->stmt->relation->inh ||
+		(get_rel_relkind(alter->relid) == RELKIND_PARTITIONED_TABLE &&
+		 hm_find_subcommand(alter->stmt, AT_DropConstraint, NULL) != NULL))
 		return hm_family(alter->relid, lockmode);
 	return hm_has_rule(alter->relid) ? list_make1_oid(alter->relid) : NIL;
 }
