@@ -356,7 +356,8 @@ check_marks(void *arg)
 			report(verifier, "A key's marks are not under its hash.");
 		else if (!hm_marks_are_in_place(&scan, verifier->snapshot) && !has_written_since_snapshot())
 			report(verifier, "A key has two sets of marks.");
-		if (row == NULL && list_length(marks) > (tombstone != NULL))
+		if (row == NULL && list_length(marks) > (tombstone != NULL) &&
+			hm_merged_row_under(verifier->rel, key, verifier->snapshot) == NULL)
 			report(verifier, "A key has column versions but no row.");
 		if (row != NULL && tombstone != NULL && table->rule->mode == HM_EVENT_TIME &&
 			hm_compare_ordering(table->merger, row, tombstone->values) < 0)

@@ -300,7 +300,7 @@ hm_bulk_key_create(const HmTable *table, const HmGroup *group, bool precombine,
 				   MemoryContext context)
 {
 	HmRecord *records = palloc_extended(group->nrecords * sizeof(HmRecord), MCXT_ALLOC_HUGE);
-	int states = hm_group_has_state(group);
+	int left_alone = hm_group_left_alone(group, table);
 	int count = group->nrecords;
 	Size size;
 	HmBulkKey *change;
@@ -311,12 +311,13 @@ hm_bulk_key_create(const HmTable *table, const HmGroup *group, bool precombine,
 
 	if (precombine && !group->overflowed && group->ndropped > 0)
 		hm_count_verdicts(table->relid, &group->dropped);
-	if (count - states > 1 && precombine && !group->overflowed && !hm_table_keeps_history(table))
+	if (count - left_alone > 1 && precombine && !group->overflowed &&
+		!hm_table_keeps_history(table))
 	{
 		HmTally dropped = {0};
 
-		count = states +
-				hm_precombine_and_tally(table->merger, records + states, count - states, &dropped);
+		count = left_alone + hm_precombine_and_tally(table->merger, records + left_alone,
+													 count - left_alone, &dropped);
 		hm_count_verdicts(table->relid, &dropped);
 		hm_progress_advance(group->nrecords - count);
 	}

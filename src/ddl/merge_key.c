@@ -19,6 +19,7 @@
 #include "rule/columns.h"
 #include "rule/constraint.h"
 #include "rule/find_key.h"
+#include "storage/marks.h"
 #include "storage/side_table.h"
 #include "table/cache.h"
 #include "write/global.h"
@@ -264,6 +265,23 @@ with_rows_to_check(List *relids)
 	return found;
 }
 
+/*
+ * A dump that leaves out a table's rows still has their column versions.  If the table is empty
+ * when it gets its key, drop them, or they would be taken for those of each key's first record.
+ */
+static void
+drop_versions_without_rows(Oid relid)
+{
+	Relation rel = hm_uses_access_method(relid) ? try_relation_open(relid, AccessShareLock) : NULL;
+
+	if (rel == NULL)
+		return;
+	if (!IsBinaryUpgrade && RelationGetNumberOfBlocks(rel) == 0 &&
+		hm_table_has_key(hm_table_get(rel)))
+		hm_marks_keep_tombstones(hm_table_get(rel)->store);
+	relation_close(rel, NoLock);
+}
+
 /* A restore indexes one partition at a time, and each is then checked by itself. */
 void
 hm_follow_merge_keys(HmDdl *ddl)
@@ -273,6 +291,8 @@ hm_follow_merge_keys(HmDdl *ddl)
 	if (!IsA(ddl->statement, IndexStmt) && !IsA(ddl->statement, AlterTableStmt))
 		ddl->were_keyless = NIL;
 	check_rows(with_rows_to_check(ddl->were_keyless));
+	foreach (cell, ddl->were_keyless)
+		drop_versions_without_rows(lfirst_oid(cell));
 	foreach (cell, ddl->new_partitions)
 		if (with_rows_to_check(hm_family(lfirst_oid(cell), NoLock)) != NIL)
 			check_rows(hm_family(hm_root_of_rule(lfirst_oid(cell)), NoLock));

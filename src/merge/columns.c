@@ -200,6 +200,14 @@ load_stored_row(HmMerger *merger, HmKeyState *state)
 }
 
 void
+hm_columns_restore(HmMerger *merger, HmKeyState *state, HeapTuple tuple)
+{
+	Assert(state->row == NULL && state->work == NULL);
+	state->row = tuple;
+	load_stored_row(merger, state);
+}
+
+void
 hm_columns_add(HmMerger *merger, HmKeyState *state, HeapTuple tuple)
 {
 	Place place = state->row == NULL							 ? FIRST_RECORD

@@ -13,6 +13,9 @@
  */
 extern void hm_columns_add(HmMerger *merger, HmKeyState *state, HeapTuple tuple);
 
+/* Take a record as the stored row, which the state's marks describe.  The state has no row. */
+extern void hm_columns_restore(HmMerger *merger, HmKeyState *state, HeapTuple tuple);
+
 /*
  * Forget the column values that came from records before 'delete_event' in the line.  The key has a
  * row, whose last record lines up after the event.

@@ -28,10 +28,17 @@ find_mark(List *marks, HmMarkKind kind, AttrNumber attnum)
 	return NULL;
 }
 
+/*
+ * A dump that is restored into a table with a key brings its rows as records, and can bring their
+ * column versions first.  Those then wait for the key's next record, and are that row's.
+ */
 void
 hm_merge_start(HmMerger *merger, HmKeyState *state, HeapTuple row, List *marks)
 {
 	*state = (HmKeyState){.row = row, .marks = marks};
+	if (row == NULL && marks != NIL && merger->keeps_versions)
+		state->awaits_row =
+			list_length(marks) > (find_mark(marks, HM_MARK_TOMBSTONE, InvalidAttrNumber) != NULL);
 
 	if (marks != NIL && merger->rule->mode == HM_EVENT_TIME)
 	{
@@ -94,6 +101,8 @@ merge_record(HmMerger *merger, HmKeyState *state, const HmRecord *record)
 			state->row = hm_keep_insert_only(merger, stored, state->row);
 		return state->row != NULL ? HM_WON : HM_DELETED;
 	}
+	else if (state->awaits_row)
+		hm_columns_restore(merger, state, tuple);
 	else
 		hm_columns_add(merger, state, tuple);
 	return state->row == tuple ? HM_WON : HM_LATE;
@@ -105,6 +114,7 @@ hm_merge_record(HmMerger *merger, HmKeyState *state, const HmRecord *record)
 	HmVerdict verdict = merge_record(merger, state, record);
 
 	state->tally.records[verdict]++;
+	state->awaits_row = false;
 }
 
 /* The mark for the state's tombstone: the stored one, unless a delete event has replaced that. */
@@ -164,6 +174,8 @@ hm_merge_finish(HmMerger *merger, HmKeyState *state)
 {
 	List *marks = NIL;
 
+	if (state->awaits_row)
+		return;
 	if (state->row != NULL && !merger->picks_a_record && merger->custom == NULL)
 		marks = hm_columns_finish(merger, state);
 	if (state->tombstone != NULL)

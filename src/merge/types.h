@@ -81,6 +81,7 @@ typedef struct HmKeyState
 	HeapTuple tombstone; /* has the ordering columns of the last delete event in the line */
 	TimestampTz tombstone_sent_at;
 	struct HmMergeWork *work;
+	bool awaits_row; /* see hm_merge_start() */
 } HmKeyState;
 
 #endif

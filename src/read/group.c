@@ -148,15 +148,15 @@ precombine(HmGroup *group, const HmTable *table, bool keep_newest)
 void
 hm_group_precombine(HmGroup *group, const HmTable *table, bool keep_newest)
 {
-	int states = hm_group_has_state(group);
+	int left_alone = hm_group_left_alone(group, table);
 
 	if (group->nrecords == 0)
 		return;
-	group->records += states;
-	group->nrecords -= states;
+	group->records += left_alone;
+	group->nrecords -= left_alone;
 	precombine(group, table, keep_newest);
-	group->records -= states;
-	group->nrecords += states;
+	group->records -= left_alone;
+	group->nrecords += left_alone;
 }
 
 static void

@@ -90,6 +90,18 @@ hm_group_has_state(const HmGroup *group)
 	return group->nrecords > 0 && hm_entry_is_state(&group->records[0]);
 }
 
+/*
+ * How many of the first records take no part in precombining: a state and, under a rule with column
+ * versions, a record that may be a restored row and so stand for several (see hm_merge_start()).
+ */
+static inline int
+hm_group_left_alone(const HmGroup *group, const HmTable *table)
+{
+	if (hm_group_has_state(group))
+		return 1;
+	return group->nrecords > 0 && hm_merger_keeps_versions(table->merger);
+}
+
 /* How many records are pending, dropped or not */
 static inline int64
 hm_group_count(const HmGroup *group)

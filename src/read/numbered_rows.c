@@ -49,7 +49,9 @@ hm_numbered_rows_create(HmReader *reader)
 	HmNumberedRows *rows = palloc(sizeof(HmNumberedRows));
 
 	*rows = (HmNumberedRows){
-		reader, context, .outdated = hm_tid_set_create(),
+		reader,
+		context,
+		.outdated = hm_tid_set_create(),
 		.run_starts = palloc0((manifest->nbottom + 1) * sizeof(int64)),
 		.per_row = AllocSetContextCreate(context, "hudimerge row", ALLOCSET_DEFAULT_SIZES),
 		.per_block = AllocSetContextCreate(context, "hudimerge block", ALLOCSET_DEFAULT_SIZES)};

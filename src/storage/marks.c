@@ -10,6 +10,8 @@
 
 #include "access/heapam.h"
 #include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -399,6 +401,34 @@ hm_marks_loader_end(HmMarksLoader *loader)
 		index_close(lfirst(index), NoLock);
 	}
 	table_close(loader->rel, NoLock);
+}
+
+void
+hm_marks_keep_tombstones(const HmStore *store)
+{
+	MemoryContext per_key =
+		AllocSetContextCreate(CurrentMemoryContext, "hudimerge key", ALLOCSET_DEFAULT_SIZES);
+	HmMarksScan scan;
+
+	hm_marks_scan(&scan, store, SnapshotSelf);
+	while (hm_marks_next(&scan))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(per_key);
+		Datum key[INDEX_MAX_KEYS];
+		HeapTuple key_tuple;
+		List *marks = hm_marks_read(&scan, &key_tuple);
+		HmMark *tombstone = hm_marks_tombstone(marks);
+
+		CHECK_FOR_INTERRUPTS();
+		hm_key_extract(store->key, key_tuple, key);
+		if (list_length(marks) > (tombstone != NULL))
+			hm_marks_set(store, key, tombstone != NULL ? list_make1(tombstone) : NIL,
+						 GetCurrentCommandId(true));
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(per_key);
+	}
+	hm_marks_end(&scan);
+	MemoryContextDelete(per_key);
 }
 
 void

@@ -81,6 +81,9 @@ extern void hm_marks_put_in_place(HmMarksScan *scan, HmCombineMarks combine, voi
 extern void hm_marks_put(StringInfo payload, List *marks);
 extern List *hm_marks_take(HmPayloadReader *reader, int count);
 
+/* Delete all of a table's marks but its tombstones.  The caller keeps writers out. */
+extern void hm_marks_keep_tombstones(const HmStore *store);
+
 /* Delete all of a table's marks, logged or not.  The caller keeps writers out. */
 extern void hm_marks_forget(Oid relid);
 

@@ -26,6 +26,54 @@ def test_one_table_goes_into_an_empty_database(database, db, selection, jobs):
     tables.assert_remembers(copy)
 
 
+def run_dump(database, into, *arguments):
+    script = f"{database.name}.sql"
+    database.server.run("pg_dump", "--no-sync", f"--file={script}", *arguments, database.name)
+    database.server.run("psql", "-Xq", "-vON_ERROR_STOP=1", f"--file={script}", into)
+
+
+@pytest.mark.parametrize("schema", ["before_the_marks", "the_marks_come_first"])
+def test_data_alone_goes_into_a_table_with_its_key(database, db, schema):
+    table = f"{schema}.t"
+    db.run(f"CREATE SCHEMA {schema}")
+    tables.create(db, table)
+    tables.fill(db, table=table)
+    db.run(f"CREATE DATABASE {database.name}_copy")
+    for part in "--schema-only", "--data-only":
+        run_dump(database, f"{database.name}_copy", part)
+    copy = database.server.session(f"{database.name}_copy")
+    copy.assert_sound(table)
+    copy.run("SET work_mem = '64kB'")  # so that a scan precombines the records of key 101
+    for _ in range(200):
+        tables.send(copy, 101, 101, "12, 'soon replaced', false", table=table)
+    tables.send(copy, 102, 102, "15, 'late', false", table=table)
+    assert copy.rows(f"SELECT a FROM {table} WHERE id IN (101, 102, 103) ORDER BY id") == [
+        ("soon replaced",), ("late",), ("first",)]
+    tables.assert_remembers(copy, table=table)
+
+
+def test_versions_do_not_outlive_rows_that_a_dump_left_out(database, db):
+    tables.create(db)
+    tables.fill(db)
+    db.run(f"CREATE DATABASE {database.name}_copy")
+    run_dump(database, f"{database.name}_copy", "--exclude-table-data=t")
+    copy = database.server.session(f"{database.name}_copy")
+    copy.assert_sound("t")
+    tables.send(copy, 101, 101, "30, 'new', false")
+    tables.send(copy, 101, 101, "15, 'late', false")
+    assert copy.rows("SELECT id, a FROM t") == [(101, "new")]
+
+
+@pytest.mark.parametrize("clean", ["ONLY t", "t"])
+def test_a_partitioned_table_loses_its_key_as_a_clean_restore_asks(db, clean):
+    tables.create(db, partitioning="PARTITION BY RANGE (id)")
+    db.run("CREATE TABLE part PARTITION OF t DEFAULT")
+    tables.send(db, 1, 100, "1, 'pending', false")
+    db.run(f"ALTER TABLE {clean} DROP CONSTRAINT t_pkey")
+    tables.send(db, 1, 100, "2, 'appended', false")
+    assert db.value("SELECT count(*) FROM t") == 200
+
+
 def test_marks_by_themselves_are_those_of_all_tables(database, db):
     tables.create(db)
     tables.fill(db)
