@@ -21,8 +21,10 @@
 #include "am/analyzed_size.h"
 #include "am/callbacks.h"
 #include "am/planner.h"
+#include "storage/added_columns.h"
 #include "storage/space.h"
 #include "storage/truncate.h"
+#include "table/cache.h"
 #include "table/counters.h"
 
 /* VACUUM skips no shorter stretch of pages. */
@@ -143,12 +145,18 @@ copy_for_cluster(Relation from, Relation to, Relation index, bool use_sort,
 				 TransactionId oldest_xmin, TransactionId *xid_cutoff, MultiXactId *multi_cutoff,
 				 double *rows, double *removed, double *recently_dead)
 {
+	const TupleConstr *constraints;
+
 	hm_heap()->relation_copy_for_cluster(from, to, index, use_sort, oldest_xmin, xid_cutoff,
 										 multi_cutoff, rows, removed, recently_dead);
-	if (RelationIsPermanent(from))
-		hm_space_copy_runs(&(HmStore){hm_store_id(RelationGetRelid(from)), RelationGetRelid(from),
-									  .file = from->rd_locator.relNumber},
-						   to);
+	if (!RelationIsPermanent(from))
+		return;
+	constraints = RelationGetDescr(from)->constr;
+	if (constraints != NULL && constraints->missing != NULL && hm_table_has_key(hm_table_get(from)))
+		hm_save_added_columns(hm_table_get(from)->store);
+	hm_space_copy_runs(&(HmStore){hm_store_id(RelationGetRelid(from)), RelationGetRelid(from),
+								  .file = from->rd_locator.relNumber},
+					   to);
 }
 
 /*

@@ -10,6 +10,7 @@
 #include "port/pg_bswap.h"
 #include "utils/memutils.h"
 
+#include "storage/added_columns.h"
 #include "storage/columns.h"
 #include "storage/payload.h"
 #include "storage/state.h"
@@ -75,7 +76,8 @@ hm_columns_open(const HmStore *store, const HmPages *pages, uint32 page)
 		.nrows = header->nrows,
 		.header = memcpy(palloc(header->size), header, Min(header->size, HM_PAGE_BYTES)),
 		.is_read = palloc0(hm_pages_for(header->size)),
-		.columns = (HmColumn *) palloc0((natts + HM_OWN_COLUMNS) * sizeof(HmColumn)) + 1};
+		.columns =
+			(HmColumn *) palloc0((natts + HM_OWN_COLUMNS) * sizeof(HmColumn)) - HM_COLUMN_MARKS};
 	block->is_read[0] = true;
 	bytes_at(block, sizeof(HmColumnsHeader), (header->natts + HM_OWN_COLUMNS) * sizeof(HmChunk));
 	return block;
@@ -141,7 +143,7 @@ missing_value(const HmColumnBlock *block, int number, bool *isnull)
 	*isnull = true;
 	if (number <= block->header->natts || TupleDescAttr(desc, number - 1)->attisdropped)
 		return (Datum) 0;
-	return getmissingattr(desc, number, isnull);
+	return hm_added_column_value(block->store, (AttrNumber) number, isnull);
 }
 
 static inline bool

@@ -17,6 +17,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "storage/added_columns.h"
 #include "storage/delta.h"
 #include "storage/delta_row.h"
 #include "storage/payload.h"
@@ -343,6 +344,7 @@ hm_delta_read_tuple(const HmDeltaScan *scan, HmEntry *entry)
 	HmPayloadReader reader;
 
 	hm_payload_open(&reader, hm_delta_payload(scan), scan->store, scan->store->rule_stamp);
+	hm_check_added_columns(scan->store, reader.natts, scan->snapshot);
 	hm_entry_get(&reader, entry);
 	if (!(entry->flags & HM_ENTRY_BARRIER) && hm_payload_has_more(&reader))
 		entry->xmin = *(TransactionId *) hm_payload_get(&reader, sizeof(TransactionId));

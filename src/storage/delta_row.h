@@ -16,6 +16,7 @@
  *
  * Under the table's upkeep id, which all its generations share:
  *
+ *	HM_ADDED_COLUMNS_TAG	the values of added columns, from before a rewrite
  *	1 .. 2^59				a version of the list of epochs
  *	HM_MOVED_TAG			where a rewrite of the table put the runs
  *	HM_MOVED_TAG + x + n	the nth private epoch of transaction x
@@ -43,6 +44,7 @@ enum
 	DELTA_COLUMNS
 };
 
+#define HM_ADDED_COLUMNS_TAG 0
 #define HM_MOVED_TAG (INT64CONST(1) << 59)
 #define HM_RETIRED_TAG (INT64CONST(1) << 60)
 #define HM_DIRECTORY_TAG (INT64CONST(1) << 61)

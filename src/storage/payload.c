@@ -154,6 +154,7 @@ hm_payload_open_plain(HmPayloadReader *reader, Datum payload, const HmStore *sto
 	reader->data = (char *) header;
 	reader->next = reader->data + MAXALIGN(sizeof(PayloadHeader));
 	reader->end = reader->data + size;
+	reader->natts = header->natts;
 }
 
 bool

@@ -27,6 +27,7 @@ typedef struct HmPayloadReader
 	char *data; /* an aligned copy, for the caller to free when it is done with the items */
 	char *next;
 	char *end;
+	int natts; /* how many columns the table had when it was written */
 } HmPayloadReader;
 
 /* Empties 'payload', which must have been initialised. */

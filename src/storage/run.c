@@ -10,6 +10,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "storage/added_columns.h"
 #include "storage/columns.h"
 #include "storage/filter.h"
 #include "storage/old_run.h"
@@ -70,6 +71,8 @@ read_header(const HmDeltaScan *scan, const HmEntry *shared, MemoryContext contex
 	HmRun *run;
 
 	hm_payload_open(&opened, hm_delta_payload(scan), scan->store, scan->store->rule_stamp);
+	if (!hm_delta_is_bottom(scan))
+		hm_check_added_columns(scan->store, opened.natts, scan->snapshot);
 	caller = MemoryContextSwitchTo(
 		AllocSetContextCreate(CurrentMemoryContext, "hudimerge run", ALLOCSET_SMALL_SIZES));
 	run = palloc0(sizeof(HmRun));

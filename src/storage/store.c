@@ -190,6 +190,7 @@ hm_store_create(Relation rel, HmKey *key, const HmRule *rule)
 	store->logged = RelationIsPermanent(rel);
 	store->file = rel->rd_locator.relNumber;
 	store->last_epoch = palloc0(sizeof(int64));
+	store->added_columns = palloc0(sizeof(HmAddedColumns));
 	store->key = key;
 	store->rule = rule;
 	store->key_stamp = stamp_key(key, 0);

@@ -10,6 +10,14 @@
 #include "merge/key.h"
 #include "rule/rule.h"
 
+/* What added_columns.c has read */
+typedef struct HmAddedColumns
+{
+	bool is_read;
+	HeapTuple values; /* NULL if none were saved */
+	int64 saved_by;	  /* a full transaction id */
+} HmAddedColumns;
+
 typedef struct HmStore
 {
 	/*
@@ -32,6 +40,7 @@ typedef struct HmStore
 	bool any_hashing;
 
 	uint32 *column_stamps; /* [n]: the lengths and alignments of the first n columns */
+	HmAddedColumns *added_columns;
 } HmStore;
 
 /* The table's OID in the high half, and its generation in the low.  The caller has it locked. */
