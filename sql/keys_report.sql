@@ -125,7 +125,10 @@ COPY t FROM STDIN;
 \.
 -- A record that loses returns the row from its partition.
 ALTER TABLE t SET (on_tie = first);
-INSERT INTO t VALUES (1, 2, 'loses'), (2, 1, 'loses') RETURNING *;
+INSERT INTO t VALUES (1, 2, 'loses'), (2, 1, 'loses') RETURNING tableoid::regclass, *;
+WITH a AS (INSERT INTO t VALUES (1, 2, 'loses'), (3, 2, 'new') RETURNING tableoid::regclass, *),
+     b AS (INSERT INTO t VALUES (1, 2, 'loses') RETURNING tableoid::regclass, *)
+TABLE a UNION ALL TABLE b;
 DROP TABLE t;
 
 -- A row that was stored before columns were dropped and added is returned as a query reads it.

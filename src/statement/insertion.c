@@ -16,6 +16,7 @@
 #include "rule/columns.h"
 #include "statement/find_executor.h"
 #include "statement/insertion.h"
+#include "statement/returning.h"
 #include "table/cache.h"
 
 #define MEMBER(attnum) ((attnum) -FirstLowInvalidHeapAttributeNumber)
@@ -57,6 +58,31 @@ note_columns(HmSender *sender, Relation rel, const Bitmapset *listed, List *targ
 	}
 }
 
+/* The entry of the range table that names this result, or the table that routes rows to it */
+static Index
+entry_of(const ResultRelInfo *result)
+{
+	if (result->ri_RangeTableIndex == 0 && result->ri_RootResultRelInfo != NULL)
+		result = result->ri_RootResultRelInfo;
+	return result->ri_RangeTableIndex;
+}
+
+/* For a global key: have the sender tell the entry's RETURNING list where each row is. */
+static void
+link_returning(HmSender *sender, EState *estate, Relation rel, Index entry)
+{
+	ListCell *cell;
+
+	sender->returned_table = NULL;
+	foreach (cell, hm_results_of(estate, rel))
+	{
+		ResultRelInfo *result = lfirst(cell);
+
+		if (result->ri_projectReturning != NULL && entry_of(result) == entry)
+			sender->returned_table = hm_redirect_returning(estate, result);
+	}
+}
+
 /*
  * The executor has its own copy of the table's triggers, for each entry of the range table that
  * leads to it.  'entry' is 0 for any.
@@ -69,12 +95,8 @@ silence_row_triggers(EState *estate, Relation rel, Index entry)
 	foreach (cell, hm_results_of(estate, rel))
 	{
 		ResultRelInfo *result = lfirst(cell);
-		ResultRelInfo *root =
-			result->ri_RangeTableIndex == 0 && result->ri_RootResultRelInfo != NULL
-				? result->ri_RootResultRelInfo
-				: result;
 
-		if (result->ri_TrigDesc != NULL && (entry == 0 || root->ri_RangeTableIndex == entry))
+		if (result->ri_TrigDesc != NULL && (entry == 0 || entry_of(result) == entry))
 			result->ri_TrigDesc->trig_insert_after_row = false;
 	}
 }
@@ -113,6 +135,8 @@ hm_describe_insert(HmSender *sender, Relation rel, EState *estate, const ModifyT
 	if (sender->table->rule->report != HM_REPORT_OUTCOME)
 		return;
 
+	if (sender->table->rule->key_is_global)
+		link_returning(sender, estate, rel, place);
 	silence_row_triggers(estate, rel, place);
 	if (state != NULL)
 		silence_capture(state->mt_transition_capture);

@@ -80,11 +80,15 @@ report_outcome(HmSender *sender, const HmDelivery *delivery, TupleTableSlot *slo
 	/* The slot's descriptor may be a plan's, which knows of no dropped column or missing value. */
 	HeapTuple row =
 		hm_convert_row(delivery->row, RelationGetDescr(delivery->rel), sender->table->rule->desc);
+	bool shows_row;
 
 	if (delivery->changed_row && OidIsValid(sender->named))
 		hm_queue_outcome_triggers(sender->named, delivery->before, delivery->after);
-	if (row == NULL || (sender->policy != NULL && delivery->nrecords == 0 &&
-						!hm_policy_shows_row(sender->policy, row)))
+	shows_row = row != NULL && (sender->policy == NULL || delivery->nrecords > 0 ||
+								hm_policy_shows_row(sender->policy, row));
+	if (sender->returned_table != NULL)
+		*sender->returned_table = shows_row ? delivery->after.relid : sender->table->relid;
+	if (!shows_row)
 		return;
 	set_header(row->t_data, sender->cid);
 	if (OidIsValid(delivery->before.relid))

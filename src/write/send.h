@@ -25,7 +25,8 @@ typedef struct HmSender
 	Bitmapset *left_out;  /* attnums of the columns that are missing, under a partial rule */
 	bool is_unchecked;	  /* it met no constraint: fold it at once, and check the merged row */
 	bool id_is_generated; /* by its sequence, just now; see identity.h */
-	Oid named; /* the table that the user named; if invalid, no trigger of theirs fires */
+	Oid named;			 /* the table that the user named; if invalid, no trigger of theirs fires */
+	Oid *returned_table; /* if set, gets the OID of the table that the slot's new row is in */
 	const void *described_by; /* the plan node that these were last set for */
 } HmSender;
 
