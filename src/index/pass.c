@@ -20,11 +20,14 @@
 #include "table/key_index.h"
 
 /*
- * Named keys that a scan may look up over all its passes, beside one for each in the bottom runs;
- * and ranges that it may read at any cost
+ * A scan may look up this many named keys over all its passes, and one more for each state in the
+ * bottom runs and for so many entries in the delta's.
  */
 #define MAX_KEYS_LOOKED_UP 10000
+#define ENTRIES_PER_KEY_LOOKED_UP 4
 #define MAX_KEYS_AT_ONCE 1000000
+
+/* It may read this many ranges at any cost. */
 #define FREE_RANGES 8
 
 /* A search decodes few of the entries in the blocks that it reads. */
@@ -112,7 +115,8 @@ static HmOverlay *
 overlay_for_primary_key(HmIndexScan *state, IndexScanDesc scan, bool *grows)
 {
 	HmReader *reader = &state->reader;
-	int64 max_keys = MAX_KEYS_LOOKED_UP + reader->manifest->bottom_entries;
+	int64 max_keys = MAX_KEYS_LOOKED_UP + reader->manifest->bottom_entries +
+					 hm_manifest_entries_in_runs(reader->manifest) / ENTRIES_PER_KEY_LOOKED_UP;
 	Datum *points;
 	int64 npoints;
 
