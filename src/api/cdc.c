@@ -202,8 +202,7 @@ read_pass(Reading *reading)
 	HmHistoryRange range = take_pass(reading);
 	ListCell *cell;
 
-	reading->sort =
-		hm_sort_begin(hm_sort_desc(NULL, CDC_COLUMNS, cdc_types), CDC_OP, false, work_mem);
+	reading->sort = hm_sort_begin(hm_sort_desc(NULL, CDC_COLUMNS, cdc_types), CDC_OP, work_mem);
 	if (reading->global_key != NULL)
 		reading->halves =
 			hm_key_sort_begin(reading->global_key, HALF_COLUMNS,

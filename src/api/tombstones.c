@@ -40,7 +40,7 @@ static Datum
 as_object(TupleDesc desc, Datum *values, bool *isnull)
 {
 	return JsonbPGetDatum(
-		hm_to_jsonb(HeapTupleGetDatum(heap_form_tuple(desc, values, isnull)), RECORDOID));
+		hm_row_to_jsonb(HeapTupleGetDatum(heap_form_tuple(desc, values, isnull))));
 }
 
 static void

@@ -228,6 +228,6 @@ hm_sql_truncated_at(PG_FUNCTION_ARGS)
 		values[i] = floor->values[i];
 	}
 	BlessTupleDesc(desc);
-	PG_RETURN_JSONB_P(hm_to_jsonb(
-		heap_copy_tuple_as_datum(heap_form_tuple(desc, values, isnull), desc), RECORDOID));
+	PG_RETURN_JSONB_P(
+		hm_row_to_jsonb(heap_copy_tuple_as_datum(heap_form_tuple(desc, values, isnull), desc)));
 }

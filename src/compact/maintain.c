@@ -46,7 +46,7 @@ forget_records(Oid relid)
 
 	store.id = hm_store_id(relid);
 	hm_space_forget_generation(&store, GetCurrentCommandId(true));
-	hm_commits_forget(store.id, SnapshotSelf);
+	hm_commits_forget(store.id);
 }
 
 void

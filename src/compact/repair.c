@@ -312,7 +312,7 @@ fold_generation(Repair *repair, int64 store_id)
 	else
 	{
 		hm_adopt_generation(repair->rel, store_id);
-		hm_commits_forget(store_id, SnapshotSelf);
+		hm_commits_forget(store_id);
 	}
 	hm_compact_everything(repair->rel, true);
 	CommandCounterIncrement();

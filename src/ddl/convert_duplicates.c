@@ -61,7 +61,7 @@ typedef struct Search
 static HmSort *
 sort_places(void)
 {
-	return hm_sort_begin(hm_sort_desc(NULL, PLACE_COLUMNS, place_types), PLACE_COLUMNS, false,
+	return hm_sort_begin(hm_sort_desc(NULL, PLACE_COLUMNS, place_types), PLACE_COLUMNS,
 						 Max(maintenance_work_mem / 4, 64));
 }
 

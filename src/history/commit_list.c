@@ -90,7 +90,7 @@ hm_visit_commits(List *leaves, Snapshot snapshot, void (*visit)(const HmLogRow *
 {
 	HmSort *sort = hm_sort_begin(
 		hm_sort_desc(NULL, SORT_COLUMNS, (Oid[]){INT8OID, TIMESTAMPTZOID, INT4OID, INT8OID}), 1,
-		false, work_mem);
+		work_mem);
 	TupleTableSlot *row;
 	ListCell *cell;
 

@@ -348,7 +348,7 @@ hm_visit_pending(HmReader *reader, const Datum *key, HmInstant before, HmEntryVi
 	Rereading rereading = {
 		.folded_by = hm_reader_has_folded(reader, key) ? reader->manifest : NULL,
 		.stored_before = before,
-		.sort = hm_sort_begin(hm_sort_desc(NULL, 3, (Oid[]){INT8OID, INT8OID, BYTEAOID}), 2, false,
+		.sort = hm_sort_begin(hm_sort_desc(NULL, 3, (Oid[]){INT8OID, INT8OID, BYTEAOID}), 2,
 							  work_mem / 2)};
 	TupleTableSlot *row;
 

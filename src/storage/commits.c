@@ -345,10 +345,10 @@ hm_commits_restore_commit(const HmStore *store, int64 xid)
 }
 
 void
-hm_commits_forget(int64 store_id, Snapshot snapshot)
+hm_commits_forget(int64 store_id)
 {
 	HmSideScan scan;
 
-	hm_side_scan(&scan, HM_COMMITS, snapshot, 1, &store_id);
+	hm_side_scan(&scan, HM_COMMITS, SnapshotSelf, 1, &store_id);
 	hm_side_delete_all(&scan, GetCurrentCommandId(true));
 }

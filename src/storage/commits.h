@@ -78,10 +78,10 @@ extern void hm_commits_add_prepared(const HmStore *store, HmInstant instant, boo
 /* The HmPrepareds of the other transactions that a registered snapshot does not see as ended */
 extern List *hm_commits_prepared(const HmStore *store, Snapshot snapshot);
 
-/* What the last round left pending because prepared transactions held the keys */
+/* What the last round left pending because the keys were locked or held */
 typedef struct HmHeldRecords
 {
-	int64 xid; /* the first of those transactions */
+	int64 xid; /* the first prepared transaction that held one, or 0 */
 	int64 entries;
 	TimestampTz at;
 } HmHeldRecords;
@@ -166,7 +166,7 @@ extern TransactionId hm_commits_key_change(const HmStore *store);
  */
 extern bool hm_commits_restore_commit(const HmStore *store, int64 xid);
 
-/* Delete all rows of one generation of a table that 'snapshot' sees. */
-extern void hm_commits_forget(int64 store_id, Snapshot snapshot);
+/* Delete all rows of one generation of a table.  The caller keeps others out. */
+extern void hm_commits_forget(int64 store_id);
 
 #endif

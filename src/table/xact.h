@@ -4,8 +4,8 @@
  *
  * There is one HmXact, with a part for each table that the transaction has touched and one for each
  * running statement.  It is made on first use in TopTransactionContext, as is whatever it points
- * to.  hooks/xact_end.c ends it, and no other module has transaction callbacks.  A module that
- * needs state for a transaction adds a field here, and needs no code to reset it.
+ * to.  hooks/xact_end.c ends it.  A module that needs state for a transaction adds a field here,
+ *and needs no code to reset it.
  *
  * A flag may overstate after a subtransaction has rolled back.  That costs time, never correctness.
  */
@@ -40,7 +40,7 @@ typedef struct HmRowInHand
 	bool repeats_key;
 } HmRowInHand;
 
-/* No row has an id above 'last' and below 'taken', as far as this command can tell. */
+/* No row has an id between 'last' and 'taken', as far as this command can tell. */
 typedef struct HmFreeIds
 {
 	bool is_known;

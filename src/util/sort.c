@@ -39,10 +39,9 @@ hm_sort_begin_in_order(TupleDesc desc, int nleading, Oid *operators, Oid *collat
 }
 
 HmSort *
-hm_sort_begin(TupleDesc desc, int nleading, bool descending, int memory_kb)
+hm_sort_begin(TupleDesc desc, int nleading, int memory_kb)
 {
-	return hm_sort_begin_with(desc, nleading, palloc0(nleading * sizeof(Oid)), descending,
-							  memory_kb);
+	return hm_sort_begin_with(desc, nleading, palloc0(nleading * sizeof(Oid)), false, memory_kb);
 }
 
 HmSort *

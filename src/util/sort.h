@@ -23,7 +23,7 @@ extern TupleDesc hm_sort_desc(TupleDesc first, int nmore, const Oid *more);
  * Begin a sort by the first 'nleading' columns, each in its type's default order with NULL last.
  * The sort lives in the current memory context, and spills beyond 'memory_kb'.
  */
-extern HmSort *hm_sort_begin(TupleDesc desc, int nleading, bool descending, int memory_kb);
+extern HmSort *hm_sort_begin(TupleDesc desc, int nleading, int memory_kb);
 
 /*
  * The same with an ordering operator for each column.  An InvalidOid in 'operators' is overwritten

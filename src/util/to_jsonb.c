@@ -1,6 +1,6 @@
 /*
  * to_jsonb.c
- *	  Values and rows as jsonb.
+ *	  Rows as jsonb.
  */
 #include "postgres.h"
 
@@ -18,16 +18,16 @@
 
 /* to_jsonb() takes its argument's type from the call's expression, so one is made up. */
 Jsonb *
-hm_to_jsonb(Datum value, Oid type)
+hm_row_to_jsonb(Datum row)
 {
 	FmgrInfo function;
 
 	fmgr_info(F_TO_JSONB, &function);
 	fmgr_info_set_expr((Node *) makeFuncExpr(F_TO_JSONB, JSONBOID,
-											 list_make1(makeNullConst(type, -1, InvalidOid)),
+											 list_make1(makeNullConst(RECORDOID, -1, InvalidOid)),
 											 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL),
 					   &function);
-	return DatumGetJsonbP(FunctionCall1(&function, value));
+	return DatumGetJsonbP(FunctionCall1(&function, row));
 }
 
 /* A row with the same names, and each value's text. */
@@ -64,7 +64,7 @@ convert_row(void *arg)
 {
 	Datum *row = arg;
 
-	*row = JsonbPGetDatum(hm_to_jsonb(*row, RECORDOID));
+	*row = JsonbPGetDatum(hm_row_to_jsonb(*row));
 }
 
 Jsonb *
@@ -77,5 +77,5 @@ hm_bad_row_to_jsonb(Datum row)
 		return DatumGetJsonbP(converted);
 	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_DATA_EXCEPTION)
 		ReThrowError(error);
-	return hm_to_jsonb(row_of_texts(row), RECORDOID);
+	return hm_row_to_jsonb(row_of_texts(row));
 }

@@ -7,8 +7,8 @@
 
 #include "utils/jsonb.h"
 
-/* Convert a value that is not NULL.  For a row whose descriptor is blessed, pass RECORDOID. */
-extern Jsonb *hm_to_jsonb(Datum value, Oid type);
+/* Convert a row whose descriptor is blessed. */
+extern Jsonb *hm_row_to_jsonb(Datum row);
 
 /*
  * The same for a row that may be bad.  If JSON cannot hold one of its values, as with \u0000 in a
