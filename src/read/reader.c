@@ -43,6 +43,15 @@ check_never_had_key(Relation rel, Snapshot snapshot)
 		hm_report_changed_definition(RelationGetRelid(rel));
 }
 
+static void
+note_many_runs(const HmTable *table)
+{
+	HmTableXact *table_xact = hm_table_xact_if_any(table->relid);
+
+	if (table_xact != NULL && table_xact->nruns > HM_MANY_OWN_RUNS)
+		table_xact->reads_many_own_runs = true;
+}
+
 bool
 hm_reader_open(HmReader *reader, Relation rel, Snapshot snapshot)
 {
@@ -65,6 +74,8 @@ hm_reader_open(HmReader *reader, Relation rel, Snapshot snapshot)
 	reader->counts = NULL;
 	reader->kept = NULL;
 	reader->manifest = hm_manifest_acquire(reader->table, snapshot, &reader->pin);
+	if (unlikely(reader->manifest->nruns > HM_MANY_OWN_RUNS))
+		note_many_runs(reader->table);
 	return true;
 }
 

@@ -40,6 +40,9 @@ typedef struct HmRowInHand
 	bool repeats_key;
 } HmRowInHand;
 
+/* A transaction that reads while it has stored more runs than this stores small batches loose. */
+#define HM_MANY_OWN_RUNS 128
+
 /* No row has an id between 'last' and 'taken', as far as this command can tell. */
 typedef struct HmFreeIds
 {
@@ -79,6 +82,8 @@ typedef struct HmTableXact
 
 	/* See write/own_runs.c */
 	bool reads_own_loose;
+	int64 nruns;
+	bool reads_many_own_runs;
 	CommandId last_loose_command;
 
 	struct HmActivity *activity; /* table/activity.c; NULL unless the table keeps history */

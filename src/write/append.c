@@ -31,15 +31,24 @@
 #define MANY_TABLES 64
 #define MIN_RUN_ENTRIES_AMONG_MANY 16
 
+/*
+ * Nobody merges an open transaction's runs, but it packs its loose records: see own_runs.h.  So one
+ * that keeps reading makes a run only of this many.
+ */
+#define MIN_RUN_ENTRIES_BETWEEN_READS 1024
+
 /* A run takes a page at least, so a few records are better off loose, though slower to write. */
 static bool
-makes_a_run(HmRecordSet *records)
+makes_a_run(const HmTableXact *table_xact, HmRecordSet *records)
 {
+	int64 enough = hm_min_run_records;
 	Size bytes = 0;
 
-	if (records->count >= hm_min_run_records ||
-		(records->count >= MIN_RUN_ENTRIES_AMONG_MANY &&
-		 hash_get_num_entries(hm_xact()->tables) >= MANY_TABLES))
+	if (table_xact->reads_many_own_runs)
+		enough = Max(enough, MIN_RUN_ENTRIES_BETWEEN_READS);
+	else if (hash_get_num_entries(hm_xact()->tables) >= MANY_TABLES)
+		enough = Min(enough, MIN_RUN_ENTRIES_AMONG_MANY);
+	if (records->count >= enough)
 		return true;
 	for (int64 i = 0; i < records->count; i++)
 		bytes += hm_record_set_entry(records, i)->tuple.t_len;
@@ -100,11 +109,12 @@ hm_append_entries(const HmTable *table, HmRecordSet *records, CommandId cid, HmI
 {
 	HmTableXact *table_xact = hm_table_xact(table->relid);
 	HmOrigin origin = {table->store, cid, instant, sender};
-	bool as_run = makes_a_run(records);
+	bool as_run = makes_a_run(table_xact, records);
 
 	Assert(records->closed);
 
 	hm_watch_note_records(table);
+	table_xact->nruns += as_run;
 	table_xact->nothing_pending = false;
 	table_xact->appended_at = GetCurrentCommandId(false);
 	table_xact->needs_instant |= instant == HM_INSTANT_NONE;

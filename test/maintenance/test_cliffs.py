@@ -177,3 +177,16 @@ def test_what_merges_every_record_does_so_once(database):
         for name, (each, *query) in BY_THE_RECORD.items():
             heap, subject = (twins.pages(twins.db, table, *query) for table in "ht")
             assert subject <= heap + each * pending + MORE, name
+
+
+def test_a_transaction_that_reads_between_small_batches_keeps_few_runs(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v int) USING hudimerge WITH (auto_compact = off)")
+    db.run("""DO $$ BEGIN
+                FOR batch IN 0..499 LOOP
+                  INSERT INTO t SELECT g, batch FROM generate_series(batch * 30, batch * 30 + 39) g;
+                  ASSERT (SELECT v FROM t WHERE id = batch * 30) = batch;
+                END LOOP;
+              END $$""")
+    assert db.status("t", "runs") < 150
+    assert db.rows("SELECT count(*), sum((v = id / 30)::int) FROM t") == [(15010, 15000)]
+    db.assert_sound("t")
