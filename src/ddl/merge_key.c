@@ -103,14 +103,19 @@ has_global_key(Relation rel)
 		   hm_table_has_key(hm_table_get(rel)) && hm_table_get(rel)->rule->key_is_global;
 }
 
+/* A partition may index the key's columns in another order than the first, so go by their names. */
 static void
-sort_keys(HmSort *sort, Relation rel)
+sort_keys(HmSort *sort, Relation rel, const HmRule *first)
 {
-	const HmKey *key = hm_table_get(rel)->key;
+	AttrNumber attnums[INDEX_MAX_KEYS];
+	const HmKey *key;
 	Snapshot snapshot = hm_latest_snapshot();
 	TupleTableSlot *slot = table_slot_create(rel, NULL);
 	TableScanDesc scan = table_beginscan(rel, snapshot, 0, NULL);
 
+	for (int i = 0; i < first->nkeys; i++)
+		attnums[i] = get_attnum(RelationGetRelid(rel), hm_column_name(first->desc, first->key[i]));
+	key = hm_key_create(hm_table_get(rel)->rule->desc, first->nkeys, attnums, NULL);
 	while (table_scan_getnextslot(scan, ForwardScanDirection, slot))
 	{
 		Datum values[INDEX_MAX_KEYS];
@@ -164,7 +169,7 @@ check_rows(List *relids)
 				sort = hm_key_sort_begin(hm_table_get(rel)->key, 0, NULL, 0, false,
 										 maintenance_work_mem);
 			}
-			sort_keys(sort, rel);
+			sort_keys(sort, rel, hm_table_get(first)->rule);
 		}
 		if (rel != NULL)
 			relation_close(rel, NoLock);
