@@ -127,13 +127,14 @@ hm_bottom_find(const HmTable *table, const HmManifest *manifest, const Datum *ke
 }
 
 bool
-hm_bottom_lookup(const HmTable *table, const HmManifest *manifest, const Datum *key, HmEntry *entry)
+hm_bottom_lookup(const HmTable *table, const HmManifest *manifest, const Datum *key,
+				 const bool *wanted, HmEntry *entry)
 {
 	HmStatePlace found;
 
 	if (!hm_bottom_find(table, manifest, key, &found))
 		return false;
-	hm_columns_entry(found.block, found.row, NULL, entry);
+	hm_columns_entry(found.block, found.row, wanted, entry);
 	return true;
 }
 

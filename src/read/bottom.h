@@ -27,7 +27,7 @@ extern bool hm_bottom_find(const HmTable *table, const HmManifest *manifest, con
 
 /* The same, but make the state as hm_columns_entry() does. */
 extern bool hm_bottom_lookup(const HmTable *table, const HmManifest *manifest, const Datum *key,
-							 HmEntry *entry);
+							 const bool *wanted, HmEntry *entry);
 
 /* The key that a virtual TID names, as a tuple, if it is in the block that is kept; or NULL. */
 extern HeapTuple hm_bottom_recall(const HmTable *table, ItemPointer tid);

@@ -473,7 +473,8 @@ gather_state(HmCursor *cursor, const Source *source)
 	if (bottom != NULL && hm_bottom_scan_peek(bottom, key))
 		order = source != NULL ? hm_key_compare(cursor->key, key, source->key) : -cursor->step;
 	else if (cursor->options.bottom == HM_BOTTOM_BENEATH && source != NULL &&
-			 hm_bottom_lookup(reader->table, reader->manifest, source->key, &state))
+			 hm_bottom_lookup(reader->table, reader->manifest, source->key, cursor->options.columns,
+							  &state))
 	{
 		hm_group_add(&cursor->group, &state);
 		return true;

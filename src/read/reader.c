@@ -388,7 +388,7 @@ hm_reader_visit_key(HmReader *reader, const Datum *key, bool for_barriers, HmEnt
 	if (manifest->loose != HM_LOOSE_NONE)
 		visit_under_hash(reader, hash, &probe);
 	if (!for_barriers && !probe.state_is_hidden &&
-		hm_bottom_lookup(reader->table, manifest, key, &state))
+		hm_bottom_lookup(reader->table, manifest, key, NULL, &state))
 	{
 		state.is_copy = false;
 		visit(&state, arg);

@@ -23,13 +23,4 @@ extern HmRowStream *hm_row_stream_begin(HmReader *reader, bool base_is_empty, Hm
 extern bool hm_row_stream_next(HmRowStream *stream, TupleTableSlot *slot);
 extern void hm_row_stream_end(HmRowStream *stream);
 
-/* The rows of all states that no barrier hides, unmerged: what the base has outside the heap */
-typedef struct HmCursor HmStateRows;
-
-extern HmStateRows *hm_state_rows_begin(HmReader *reader);
-
-/* Point 'row' at the next in key order, until the next call, or return false. */
-extern bool hm_state_rows_next(HmStateRows *rows, HeapTuple row);
-extern void hm_state_rows_end(HmStateRows *rows);
-
 #endif
