@@ -311,15 +311,15 @@ static bool
 begin_stream(HmScan *scan)
 {
 	bool is_parallel = scan->desc.rs_parallel != NULL;
-	int64 share = is_parallel ? hm_parallel_next_share(scan) : scan->limit++;
+	int64 range = is_parallel ? hm_parallel_next_range(scan) : scan->limit++;
 	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(scan));
 
-	if (is_parallel && scan->shares == NIL)
-		scan->shares = hm_cut_into_shares(&scan->reader, HM_PARALLEL_SHARES);
-	if (share < Max(list_length(scan->shares), 1))
+	if (is_parallel && scan->ranges == NIL)
+		scan->ranges = hm_split_into_ranges(&scan->reader, HM_PARALLEL_RANGES);
+	if (range < Max(list_length(scan->ranges), 1))
 		scan->stream =
 			hm_row_stream_begin(&scan->reader, scan->base_is_empty,
-								is_parallel ? list_nth(scan->shares, (int) share) : NULL);
+								is_parallel ? list_nth(scan->ranges, (int) range) : NULL);
 	MemoryContextSwitchTo(caller);
 	return scan->stream != NULL;
 }

@@ -39,7 +39,7 @@ typedef struct HmScan
 	bool base_is_empty;
 	HmOverlay *superseded;
 	HmRowStream *stream;
-	List *shares;				 /* of a parallel one */
+	List *ranges;				 /* of a parallel one */
 	dsm_segment *pool;			 /* see scan_parallel.c */
 	struct HmBitmapScan *bitmap; /* see bitmap_pass.c */
 

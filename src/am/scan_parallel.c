@@ -156,7 +156,7 @@ hm_parallel_next_row(HmScan *scan, int64 count)
 }
 
 int64
-hm_parallel_next_share(HmScan *scan)
+hm_parallel_next_range(HmScan *scan)
 {
 	return (int64) pg_atomic_fetch_add_u64(&shared_of(scan)->rows_taken, 1);
 }

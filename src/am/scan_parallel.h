@@ -29,7 +29,7 @@ extern bool hm_parallel_next_row(HmScan *scan, int64 count);
 /*
  * With a stream: the number of a range of keys that no other participant has, if it is below this.
  */
-#define HM_PARALLEL_SHARES 16
-extern int64 hm_parallel_next_share(HmScan *scan);
+#define HM_PARALLEL_RANGES 16
+extern int64 hm_parallel_next_range(HmScan *scan);
 
 #endif

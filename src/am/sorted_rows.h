@@ -9,7 +9,7 @@
 #define HM_SORTED_ROWS_H
 
 #include "am/bounds.h"
-#include "read/shares.h"
+#include "read/key_range.h"
 
 /* It lasts as long as the rows are read. */
 typedef struct HmRowsWanted

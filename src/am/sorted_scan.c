@@ -18,11 +18,11 @@
 #include "am/sorted_scan.h"
 
 /* Each range is a search of every run, and the last leaves the other participants idle. */
-#define SHARES_PER_PARTICIPANT 12
+#define RANGES_PER_PARTICIPANT 12
 
 typedef struct Shared
 {
-	int shares;
+	int ranges;
 	pg_atomic_uint32 taken;
 } Shared;
 
@@ -37,7 +37,7 @@ typedef struct SortedScan
 
 	/* Of the pass */
 	MemoryContext pass;
-	List *shares; /* NIL until it has begun */
+	List *ranges; /* NIL until it has begun */
 	int taken;
 	HmSortedRows *rows;
 } SortedScan;
@@ -68,7 +68,7 @@ begin_scan(CustomScanState *state, EState *estate, int flags)
 }
 
 static void
-end_share(SortedScan *scan)
+end_range(SortedScan *scan)
 {
 	if (scan->rows != NULL)
 		hm_sorted_rows_end(scan->rows);
@@ -77,25 +77,25 @@ end_share(SortedScan *scan)
 
 /* Go on to the next range that no participant has taken, if there is one. */
 static pg_noinline bool
-next_share(SortedScan *scan)
+next_range(SortedScan *scan)
 {
 	MemoryContext caller = MemoryContextSwitchTo(scan->pass);
 	PlanState *state = &scan->state.ss.ps;
-	int share;
+	int range;
 
-	end_share(scan);
-	if (scan->shares == NIL)
+	end_range(scan);
+	if (scan->ranges == NIL)
 	{
 		scan->wanted.bounds = hm_evaluate_bounds(((CustomScan *) state->plan)->custom_private,
 												 scan->values, state->ps_ExprContext);
-		scan->shares =
-			hm_cut_into_shares(&scan->reader, scan->shared != NULL ? scan->shared->shares : 1);
+		scan->ranges =
+			hm_split_into_ranges(&scan->reader, scan->shared != NULL ? scan->shared->ranges : 1);
 	}
-	share = scan->shared != NULL ? (int) pg_atomic_fetch_add_u32(&scan->shared->taken, 1)
+	range = scan->shared != NULL ? (int) pg_atomic_fetch_add_u32(&scan->shared->taken, 1)
 								 : scan->taken++;
-	if (share < list_length(scan->shares))
+	if (range < list_length(scan->ranges))
 		scan->rows =
-			hm_sorted_rows_begin(&scan->reader, &scan->wanted, list_nth(scan->shares, share));
+			hm_sorted_rows_begin(&scan->reader, &scan->wanted, list_nth(scan->ranges, range));
 	MemoryContextSwitchTo(caller);
 	return scan->rows != NULL;
 }
@@ -109,7 +109,7 @@ next_row(ScanState *state)
 	if (unlikely(TTS_SHOULDFREE(slot)))
 		ExecClearTuple(slot);
 	while (scan->rows == NULL || !hm_sorted_rows_next(scan->rows, slot))
-		if (!next_share(scan))
+		if (!next_range(scan))
 			return ExecClearTuple(slot);
 	slot->tts_flags &= ~TTS_FLAG_EMPTY;
 	slot->tts_nvalid = (AttrNumber) slot->tts_tupleDescriptor->natts;
@@ -136,9 +136,9 @@ rescan(CustomScanState *state)
 {
 	SortedScan *scan = (SortedScan *) state;
 
-	end_share(scan);
+	end_range(scan);
 	MemoryContextReset(scan->pass);
-	scan->shares = NIL;
+	scan->ranges = NIL;
 	scan->taken = 0;
 	ExecScanReScan(&state->ss);
 }
@@ -148,7 +148,7 @@ end_scan(CustomScanState *state)
 {
 	SortedScan *scan = (SortedScan *) state;
 
-	end_share(scan);
+	end_range(scan);
 	if (scan->reader.pin != NULL)
 		hm_reader_close(&scan->reader);
 }
@@ -164,7 +164,7 @@ initialize_shared(CustomScanState *state, ParallelContext *parallel, void *memor
 {
 	Shared *shared = ((SortedScan *) state)->shared = memory;
 
-	shared->shares = (parallel->nworkers + 1) * SHARES_PER_PARTICIPANT;
+	shared->ranges = (parallel->nworkers + 1) * RANGES_PER_PARTICIPANT;
 	pg_atomic_init_u32(&shared->taken, 0);
 }
 

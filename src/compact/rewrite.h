@@ -9,8 +9,8 @@
 
 #include "compact/holdup.h"
 #include "read/cursor.h"
+#include "read/key_range.h"
 #include "read/merged.h"
-#include "read/shares.h"
 #include "storage/bottom_writer.h"
 
 /* It is copied to parallel workers, and then holds no pointer. */

@@ -401,3 +401,9 @@ hm_key_sort_distinct(HmKey *key, Datum *keys, int64 count)
 	qsort_arg(keys, count, size, compare_keys, key);
 	return (int64) qunique_arg(keys, count, size, compare_keys, key);
 }
+
+int
+hm_locate_point(const Datum *values, void *point)
+{
+	return hm_key_compare(((HmKeyPoint *) point)->definition, values, ((HmKeyPoint *) point)->key);
+}

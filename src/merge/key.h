@@ -48,6 +48,15 @@ typedef struct HmKey
 /* Says whether a key lies before (negative), inside (zero) or after a range of keys. */
 typedef int (*HmKeyLocator)(const Datum *values, void *arg);
 
+/* The range of one key, as the argument of the HmKeyLocator that follows */
+typedef struct HmKeyPoint
+{
+	HmKey *definition;
+	const Datum *key;
+} HmKeyPoint;
+
+extern int hm_locate_point(const Datum *values, void *point);
+
 /*
  * The key of a primary key's index or, if 'index' is NULL, of one that would be made on these
  * columns now.  The result points to 'desc', and lives in the current memory context.

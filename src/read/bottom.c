@@ -19,20 +19,6 @@ typedef struct HmLastBlock
 	HmColumnBlock *block; /* or NULL */
 } HmLastBlock;
 
-typedef struct Point
-{
-	HmKey *definition;
-	const Datum *key;
-} Point;
-
-static int
-locate_point(const Datum *values, void *arg)
-{
-	Point *point = arg;
-
-	return hm_key_compare(point->definition, values, point->key);
-}
-
 /* The place of the first run that ends in or after a range or, with 'after', begins after it */
 static int
 search_runs(const HmManifest *manifest, bool after, HmKeyLocator locate, void *arg)
@@ -107,21 +93,22 @@ bool
 hm_bottom_find(const HmTable *table, const HmManifest *manifest, const Datum *key,
 			   HmStatePlace *found)
 {
-	Point point = {table->key, key};
-	int place = search_runs(manifest, false, locate_point, &point);
+	HmKeyPoint point = {table->key, key};
+	int place = search_runs(manifest, false, hm_locate_point, &point);
 	const HmRun *run = place < manifest->nbottom ? manifest->bottom[place] : NULL;
 	HmLastBlock *last = last_block_of(table);
 	HmColumnBlock *block;
 	int row;
 
-	if (run == NULL || locate_point(run->first_key, &point) > 0)
+	if (run == NULL || hm_locate_point(run->first_key, &point) > 0)
 		return false;
 	if (last != NULL && last->run == run->id && compare_row(last->block, 0, key) <= 0 &&
 		compare_row(last->block, last->block->nrows - 1, key) >= 0)
 		block = last->block;
 	else
-		block = hm_bottom_block(table, run, hm_run_seek(table->store, run, locate_point, &point));
-	row = hm_columns_search(block, false, locate_point, &point);
+		block =
+			hm_bottom_block(table, run, hm_run_seek(table->store, run, hm_locate_point, &point));
+	row = hm_columns_search(block, false, hm_locate_point, &point);
 	*found = (HmStatePlace){place, block, row};
 	return row < block->nrows && compare_row(block, row, key) == 0;
 }
@@ -319,8 +306,8 @@ hm_bottom_scan_take(HmBottomScan *scan, const Datum *limit, HmStretch *stretch)
 
 		/* Where limits are so far apart, the tree spares the blocks in between their keys. */
 		if (scan->row == 0 && end == scan->block->nrows)
-			scan->clear_until = hm_run_seek(scan->table->store, scan->run, locate_point,
-											&(Point){scan->table->key, limit});
+			scan->clear_until = hm_run_seek(scan->table->store, scan->run, hm_locate_point,
+											&(HmKeyPoint){scan->table->key, limit});
 	}
 	if (end == scan->row)
 		return false;

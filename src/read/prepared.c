@@ -28,12 +28,6 @@ struct HmHeldKeys
 	int64 nloose;
 };
 
-typedef struct Search
-{
-	HmKey *definition;
-	const Datum *key;
-} Search;
-
 /* The holder that wrote the scan's current row, or NULL */
 static Holder *
 writer_of(const HmHeldKeys *held, const HmDeltaScan *scan)
@@ -102,27 +96,19 @@ hm_held_keys_renew(HmHeldKeys *held, Snapshot snapshot)
 	return held->holders != NIL;
 }
 
-static int
-locate_key(const Datum *values, void *arg)
-{
-	Search *search = arg;
-
-	return hm_key_compare(search->definition, values, search->key);
-}
-
 static bool
-is_of_key(HmEntry *entry, Search *search)
+is_of_key(HmEntry *entry, HmKeyPoint *point)
 {
 	Datum values[INDEX_MAX_KEYS];
 
-	hm_key_extract(search->definition, &entry->tuple, values);
-	return locate_key(values, search) == 0;
+	hm_key_extract(point->definition, &entry->tuple, values);
+	return hm_locate_point(values, point) == 0;
 }
 
 static bool
-run_has_key(const HmStore *store, const HmRun *run, Search *search, Snapshot snapshot)
+run_has_key(const HmStore *store, const HmRun *run, HmKeyPoint *point, Snapshot snapshot)
 {
-	for (int number = hm_run_seek(store, run, locate_key, search); number < run->nblocks;)
+	for (int number = hm_run_seek(store, run, hm_locate_point, point); number < run->nblocks;)
 	{
 		HmBlock block;
 		HmEntry entry;
@@ -130,11 +116,11 @@ run_has_key(const HmStore *store, const HmRun *run, Search *search, Snapshot sna
 		int index;
 
 		hm_run_read_block(store, run, number, snapshot, &block);
-		index = hm_block_search(store, &block, false, locate_key, search);
+		index = hm_block_search(store, &block, false, hm_locate_point, point);
 		if (index < block.node.nitems)
 		{
 			hm_block_entry(&block, index, &entry);
-			found = is_of_key(&entry, search);
+			found = is_of_key(&entry, point);
 		}
 		number = index < block.node.nitems ? run->nblocks : (int) block.node.end;
 		hm_block_free(&block);
@@ -145,7 +131,7 @@ run_has_key(const HmStore *store, const HmRun *run, Search *search, Snapshot sna
 }
 
 static Holder *
-search_runs(const HmHeldKeys *held, const HmStore *store, Search *search, uint64 hash,
+search_runs(const HmHeldKeys *held, const HmStore *store, HmKeyPoint *point, uint64 hash,
 			Snapshot snapshot)
 {
 	ListCell *holder;
@@ -154,13 +140,13 @@ search_runs(const HmHeldKeys *held, const HmStore *store, Search *search, uint64
 	foreach (holder, held->holders)
 		foreach (run, ((Holder *) lfirst(holder))->runs)
 			if (hm_run_may_have(store, lfirst(run), hash) &&
-				run_has_key(store, lfirst(run), search, snapshot))
+				run_has_key(store, lfirst(run), point, snapshot))
 				return lfirst(holder);
 	return NULL;
 }
 
 static Holder *
-search_loose(const HmHeldKeys *held, const HmStore *store, Search *search, uint64 hash)
+search_loose(const HmHeldKeys *held, const HmStore *store, HmKeyPoint *point, uint64 hash)
 {
 	Holder *found = NULL;
 	SnapshotData dirty;
@@ -177,7 +163,7 @@ search_loose(const HmHeldKeys *held, const HmStore *store, Search *search, uint6
 		if (holder == NULL)
 			continue;
 		memory = hm_delta_read_tuple(&scan, &entry);
-		if (is_of_key(&entry, search))
+		if (is_of_key(&entry, point))
 			found = holder;
 		pfree(memory);
 	}
@@ -188,12 +174,12 @@ search_loose(const HmHeldKeys *held, const HmStore *store, Search *search, uint6
 TransactionId
 hm_holder_of_key(const HmHeldKeys *held, const HmTable *table, const Datum *key, Snapshot snapshot)
 {
-	Search search = {table->key, key};
+	HmKeyPoint point = {table->key, key};
 	uint64 hash = hm_key_hash(table->key, key);
-	Holder *holder = search_runs(held, table->store, &search, hash, snapshot);
+	Holder *holder = search_runs(held, table->store, &point, hash, snapshot);
 
 	if (holder == NULL)
-		holder = search_loose(held, table->store, &search, hash);
+		holder = search_loose(held, table->store, &point, hash);
 	return holder != NULL ? (TransactionId) holder->xact.xid : InvalidTransactionId;
 }
 
@@ -241,7 +227,7 @@ hm_key_may_be_held(HmHeldKeys *held, const HmTable *table, const Datum *key, Sna
 		read_loose_hashes(held, table->store);
 	return bsearch(&short_hash, held->loose, held->nloose, sizeof(uint32), compare_hashes) !=
 			   NULL ||
-		   search_runs(held, table->store, &(Search){table->key, key}, hash, snapshot) != NULL;
+		   search_runs(held, table->store, &(HmKeyPoint){table->key, key}, hash, snapshot) != NULL;
 }
 
 int64

@@ -25,8 +25,7 @@
 
 typedef struct KeyProbe
 {
-	HmKey *key;
-	const Datum *wanted;
+	HmKeyPoint point;
 	HmEntryVisitor visit;
 	void *arg;
 	bool state_is_hidden; /* from everyone, by a barrier */
@@ -186,14 +185,6 @@ hm_reader_is_empty(HmReader *reader)
 	return reader->manifest->nbottom == 0 && hm_reader_has_no_delta(reader);
 }
 
-static int
-locate_key(const Datum *values, void *arg)
-{
-	KeyProbe *probe = arg;
-
-	return hm_key_compare(probe->key, values, probe->wanted);
-}
-
 static void
 visit_entry(KeyProbe *probe, HmEntry *entry)
 {
@@ -207,8 +198,8 @@ has_key(HmEntry *entry, KeyProbe *probe)
 {
 	Datum values[INDEX_MAX_KEYS];
 
-	hm_key_extract(probe->key, &entry->tuple, values);
-	return locate_key(values, probe) == 0;
+	hm_key_extract(probe->point.definition, &entry->tuple, values);
+	return hm_locate_point(values, &probe->point) == 0;
 }
 
 HeapTuple
@@ -232,8 +223,8 @@ locate_entry(const HmBlock *block, int index, KeyProbe *probe)
 	HmEntry entry;
 
 	hm_block_entry(block, index, &entry);
-	hm_key_extract(probe->key, &entry.tuple, values);
-	return locate_key(values, probe);
+	hm_key_extract(probe->point.definition, &entry.tuple, values);
+	return hm_locate_point(values, &probe->point);
 }
 
 /*
@@ -290,7 +281,8 @@ read_block_to_keep(HmReader *reader, const HmRun *run, int number, HmBlock *bloc
 static bool
 visit_in_block(HmReader *reader, const HmBlock *block, KeyProbe *probe)
 {
-	for (int next = hm_block_search(reader->table->store, block, false, locate_key, probe);
+	for (int next =
+			 hm_block_search(reader->table->store, block, false, hm_locate_point, &probe->point);
 		 next < block->node.nitems; next++)
 	{
 		HmEntry entry;
@@ -329,8 +321,8 @@ visit_under_hash(HmReader *reader, uint64 hash, KeyProbe *probe)
 static bool
 run_may_have(const HmStore *store, const HmRun *run, KeyProbe *probe, uint64 hash)
 {
-	return (run->filter != NULL ||
-			(locate_key(run->first_key, probe) <= 0 && locate_key(run->last_key, probe) >= 0)) &&
+	return (run->filter != NULL || (hm_locate_point(run->first_key, &probe->point) <= 0 &&
+									hm_locate_point(run->last_key, &probe->point) >= 0)) &&
 		   hm_run_may_have(store, run, hash);
 }
 
@@ -345,7 +337,7 @@ visit_in_run(HmReader *reader, int place, KeyProbe *probe, uint64 hash)
 	if (!take_kept_block(reader, place, probe, &block))
 	{
 		int number = run_may_have(store, run, probe, hash)
-						 ? hm_run_seek(store, run, locate_key, probe)
+						 ? hm_run_seek(store, run, hm_locate_point, &probe->point)
 						 : run->nblocks;
 
 		if (number >= run->nblocks)
@@ -367,7 +359,7 @@ hm_reader_visit_key(HmReader *reader, const Datum *key, bool for_barriers, HmEnt
 					void *arg)
 {
 	HmManifest *manifest = reader->manifest;
-	KeyProbe probe = {reader->table->key, key, visit, arg};
+	KeyProbe probe = {{reader->table->key, key}, visit, arg};
 	bool is_folded = hm_reader_has_folded(reader, key);
 	HmEntry state;
 	uint64 hash;
@@ -376,7 +368,7 @@ hm_reader_visit_key(HmReader *reader, const Datum *key, bool for_barriers, HmEnt
 		has_loose(reader);
 	if (hm_manifest_is_known_empty(manifest))
 		return;
-	hash = hm_key_hash(probe.key, key);
+	hash = hm_key_hash(reader->table->key, key);
 	for (int i = 0; i < manifest->nruns; i++)
 	{
 		const HmRun *run = manifest->runs[i];

@@ -5,8 +5,8 @@
 #ifndef HM_STREAM_H
 #define HM_STREAM_H
 
+#include "read/key_range.h"
 #include "read/overlay.h"
-#include "read/shares.h"
 
 typedef struct HmRowStream HmRowStream;
 

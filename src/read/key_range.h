@@ -1,9 +1,9 @@
 /*
- * shares.h
+ * key_range.h
  *	  Cutting a table's keys into ranges, for the participants of a parallel scan.
  */
-#ifndef HM_SHARES_H
-#define HM_SHARES_H
+#ifndef HM_KEY_RANGE_H
+#define HM_KEY_RANGE_H
 
 #include "read/reader.h"
 
@@ -22,6 +22,6 @@ extern int hm_locate_in_range(const Datum *key, void *arg);
  * each, and together cover every key.  They are alike under equal snapshots, and are in the current
  * memory context.
  */
-extern List *hm_cut_into_shares(HmReader *reader, int count);
+extern List *hm_split_into_ranges(HmReader *reader, int count);
 
 #endif

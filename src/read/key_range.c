@@ -1,5 +1,5 @@
 /*
- * shares.c
+ * key_range.c
  *	  Sampling the keys of runs.
  */
 #include "postgres.h"
@@ -7,11 +7,11 @@
 #include "common/hashfn.h"
 #include "utils/memutils.h"
 
-#include "read/shares.h"
+#include "read/key_range.h"
 #include "storage/columns.h"
 
 /* The ranges are cut at keys taken from this many blocks for each. */
-#define SAMPLES_PER_SHARE 4
+#define SAMPLES_PER_RANGE 4
 
 int
 hm_locate_in_range(const Datum *key, void *arg)
@@ -77,11 +77,11 @@ sample_keys(HmReader *reader, int wanted, int64 *count)
 }
 
 List *
-hm_cut_into_shares(HmReader *reader, int count)
+hm_split_into_ranges(HmReader *reader, int count)
 {
 	HmKey *key = reader->table->key;
 	int64 nkeys = 0;
-	Datum *keys = count > 1 ? sample_keys(reader, count * SAMPLES_PER_SHARE, &nkeys) : NULL;
+	Datum *keys = count > 1 ? sample_keys(reader, count * SAMPLES_PER_RANGE, &nkeys) : NULL;
 	const Datum *after = NULL;
 	List *ranges = NIL;
 
