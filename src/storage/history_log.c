@@ -109,26 +109,22 @@ hm_history_log_until(Oid relid, HmLogKind kind, HmInstant until, Snapshot snapsh
 	return log_row;
 }
 
-HmLogRow
-hm_commit_of_transaction(Oid relid, int64 xid, Snapshot snapshot)
-{
-	HmLogRow log_row = {0};
-	HmSideScan scan;
-
-	hm_side_scan(&scan, HM_HISTORY_LOG_BY_XID, snapshot, 1, &xid);
-	while (log_row.instant == HM_INSTANT_NONE && hm_side_next(&scan))
-		if (DatumGetInt64(scan.values[LOG_RELID]) == relid &&
-			DatumGetInt64(scan.values[LOG_KIND]) == HM_LOG_COMMIT)
-			log_row = read_log_row(&scan);
-	hm_side_end(&scan);
-	return log_row;
-}
-
 HmInstant
 hm_instant_of_transaction(Oid relid, int64 xid, Snapshot snapshot)
 {
-	return hm_is_own_xid(xid) ? HM_INSTANT_OWN
-							  : hm_commit_of_transaction(relid, xid, snapshot).instant;
+	HmInstant instant = HM_INSTANT_NONE;
+	HmSideScan scan;
+
+	if (hm_is_own_xid(xid))
+		return HM_INSTANT_OWN;
+
+	hm_side_scan(&scan, HM_HISTORY_LOG_BY_XID, snapshot, 1, &xid);
+	while (instant == HM_INSTANT_NONE && hm_side_next(&scan))
+		if (DatumGetInt64(scan.values[LOG_RELID]) == relid &&
+			DatumGetInt64(scan.values[LOG_KIND]) == HM_LOG_COMMIT)
+			instant = read_log_row(&scan).instant;
+	hm_side_end(&scan);
+	return instant;
 }
 
 /*

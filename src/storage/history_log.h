@@ -63,10 +63,7 @@ extern HmLogRow hm_history_log_after(Oid relid, HmLogKind kind, HmInstant after,
 extern HmLogRow hm_history_log_until(Oid relid, HmLogKind kind, HmInstant until, Snapshot snapshot);
 extern HmLogRow hm_commit_until_time(Oid relid, TimestampTz time, Snapshot snapshot);
 
-/* A transaction's commit to the table, or zeroes. */
-extern HmLogRow hm_commit_of_transaction(Oid relid, int64 xid, Snapshot snapshot);
-
-/* That commit's instant, or HM_INSTANT_NONE.  For the current transaction it is HM_INSTANT_OWN. */
+/* When a transaction committed to the table: HM_INSTANT_NONE if never, HM_INSTANT_OWN for ours. */
 extern HmInstant hm_instant_of_transaction(Oid relid, int64 xid, Snapshot snapshot);
 
 static inline HmLogRow
