@@ -225,9 +225,10 @@ hm_columns_read_value(HmColumnBlock *block, int number, int row, bool *isnull)
 	Assert(row >= 0 && row < block->nrows);
 	if (column->work > block->nrows)
 	{
-		hm_columns_decode(block, number);
-		*isnull = column->isnull[row];
-		return column->values[row];
+		const HmColumn *decoded = hm_column(block, number);
+
+		*isnull = decoded->isnull[row];
+		return decoded->values[row];
 	}
 	column->work += WORK_OF_ONE_VALUE;
 	if (!open_chunk(block, number, &chunk))
