@@ -1,10 +1,18 @@
 """Neither the worker nor a writer keeps at what cannot succeed yet."""
 from datetime import timedelta
 
+import pytest
+
 from recovery import background
 from support.session import wait_until
 
 AT_FIRST = {"base_layout": "heap", "auto_compact": "off"}
+
+
+@pytest.fixture
+def server(start_server):
+    """With one worker, as each remembers only its own rounds."""
+    return start_server(**{"hudimerge.max_workers": 1})
 
 
 def assert_rests(db, pause):
@@ -21,18 +29,19 @@ def assert_rests(db, pause):
     assert not first < db.status("t", "last_compaction") < first + pause
 
 
-def test_locked_keys_do_not_keep_a_table_due(database, db):
-    background.create(db, **AT_FIRST)
+def test_locked_keys_do_not_keep_a_table_due(server):
+    background.create(db := server.session(), **AT_FIRST)
     background.send(db, 150)
-    database.session().run("BEGIN; SELECT FROM t FOR UPDATE")
+    server.session().run("BEGIN; SELECT FROM t FOR UPDATE")
     assert_rests(db, timedelta(seconds=1))
     assert db.status("t", "pending_records") == 150
 
 
-def test_nor_does_a_tombstone_that_cannot_be_dropped(database, db):
+def test_nor_does_a_tombstone_that_cannot_be_dropped(server):
+    db = server.session()
     background.create(db, **AT_FIRST, table_type="cow", tombstone_retention="0 seconds")
     db.run("""SELECT hudimerge.delete_event('t', '{"id": 1, "ts": 5}')""")
-    database.session().run("BEGIN; INSERT INTO t VALUES (1, 6)")
+    server.session().run("BEGIN; INSERT INTO t VALUES (1, 6)")
     assert_rests(db, timedelta(minutes=1))
     assert db.status("t", "tombstones") == 1
 
