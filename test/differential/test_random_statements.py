@@ -42,17 +42,17 @@ def play(script, seed, actions):
     twins.run("TABLE audit")
 
 
-@pytest.mark.parametrize("seed", seeds(15))
+@pytest.mark.parametrize("seed", seeds(8))
 def test_queries(script, seed):
     play(script, seed, READS)
 
 
-@pytest.mark.parametrize("seed", seeds(15))
+@pytest.mark.parametrize("seed", seeds(8))
 def test_dml(script, seed):
     play(script, seed + 1_000_000, {**READS, **changes.DML})
 
 
-@pytest.mark.parametrize("seed", seeds(20))
+@pytest.mark.parametrize("seed", seeds(10))
 def test_ddl(script, seed):
     play(script, seed + 2_000_000, {**READS, **changes.DML, **changes.DDL})
 

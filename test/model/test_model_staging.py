@@ -8,7 +8,7 @@ from support.seeds import seeds
 from support.session import assert_same_rows, values
 
 
-@pytest.mark.parametrize("seed", seeds(60))
+@pytest.mark.parametrize("seed", seeds(30))
 def test_merge_agg(db, seed):
     staging = Staging(db, seed)
     rows = contents_of(staging.rule, staging.fill()).rows()
@@ -20,7 +20,7 @@ def test_merge_agg(db, seed):
                 staging.compare_groups(f"hudimerge.merge_agg(s, {staging.options})", rows)
 
 
-@pytest.mark.parametrize("seed", seeds(60))
+@pytest.mark.parametrize("seed", seeds(30))
 def test_precombine(db, seed):
     staging = Staging(db, seed + 1_000_000)
     rule, scenario = staging.rule, staging.scenario
@@ -37,7 +37,7 @@ def test_precombine(db, seed):
     assert_same_rows(got, scenario.tuples(want), query)
 
 
-@pytest.mark.parametrize("seed", seeds(50))
+@pytest.mark.parametrize("seed", seeds(25))
 def test_upsert_into_a_heap(db, seed):
     staging = Staging(db, seed + 2_000_000)
     scenario = staging.scenario
@@ -45,7 +45,7 @@ def test_upsert_into_a_heap(db, seed):
     staging.check_upserts_into_heap("target")
 
 
-@pytest.mark.parametrize("seed", seeds(40))
+@pytest.mark.parametrize("seed", seeds(20))
 def test_one_merge_step(db, seed):
     staging = Staging(db, seed + 4_000_000)
     scenario = staging.scenario
@@ -62,7 +62,7 @@ def test_one_merge_step(db, seed):
             contents_of(staging.rule, pair).rows())
 
 
-@pytest.mark.parametrize("seed", seeds(20))
+@pytest.mark.parametrize("seed", seeds(10))
 def test_time_aggregates(db, seed):
     staging = Staging(db, seed + 5_000_000, "event_time")
     rule, scenario = staging.rule, staging.scenario

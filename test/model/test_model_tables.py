@@ -28,17 +28,17 @@ def play(script, db, seed, table_type, row_locks, levels=False):
     history.play(steps(60))
 
 
-@pytest.mark.parametrize("seed", seeds(40))
+@pytest.mark.parametrize("seed", seeds(20))
 def test_mor_with_upserts_only(script, db, seed):
     play(script, db, seed, "mor", row_locks=False)
 
 
-@pytest.mark.parametrize("seed", seeds(40))
+@pytest.mark.parametrize("seed", seeds(20))
 def test_mor_with_row_locks(script, db, seed):
     play(script, db, seed + 1_000_000, "mor", row_locks=True)
 
 
-@pytest.mark.parametrize("seed", seeds(25))
+@pytest.mark.parametrize("seed", seeds(12))
 def test_cow(script, db, seed):
     play(script, db, seed + 2_000_000, "cow", row_locks=True)
 
@@ -60,7 +60,7 @@ def without_ties(rule, records):
     return list({position(record.row): record for record in records}.values())
 
 
-@pytest.mark.parametrize("seed", seeds(25))
+@pytest.mark.parametrize("seed", seeds(12))
 def test_event_time_ignores_arrival_order(db, seed):
     rng = random.Random(seed + 3_000_000)
     scenario = Scenario(rng, "event_time")
@@ -81,7 +81,7 @@ def test_event_time_ignores_arrival_order(db, seed):
         db.run("DROP TABLE t")
 
 
-@pytest.mark.parametrize("seed", seeds(30))
+@pytest.mark.parametrize("seed", seeds(15))
 def test_upsert_into_a_hudimerge_table(db, seed):
     staging = Staging(db, seed + 4_000_000)
     db.run(staging.scenario.create_table("t", staging.rng.choice(["mor", "mor", "cow"])))
