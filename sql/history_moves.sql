@@ -11,6 +11,7 @@ CREATE TABLE g2 PARTITION OF g FOR VALUES IN (2);
 INSERT INTO g VALUES (1, NULL, 20, 'newer'), (2, NULL, 20, 'stays');
 SELECT create_savepoint('g', 'before') > 0 AS saved;
 INSERT INTO g VALUES (1, 2, 10, 'older'), (3, 2, 10, 'new');
+SELECT records FROM timeline('g') ORDER BY instant DESC LIMIT 1;
 SELECT action, record, won, reason FROM versions('g', '{"k": 1}');
 
 -- The row comes back to the first partition before it leaves the second, and counts once.

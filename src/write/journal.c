@@ -63,7 +63,9 @@ hm_journal_write(HmHistoryWriter *history, const HmTable *table, const Datum *ke
 	event.changes_row = event.before != NULL || event.after != NULL;
 	if (!event.changes_row)
 		event.record = hm_key_tuple(table->key, key);
-	hm_note_activity(table->relid, action, event.changes_row);
+
+	/* The record that moves a key was counted when it was sent. */
+	hm_note_activity(table->relid, action, event.changes_row && event.kind != HM_EVENT_MOVE);
 	store_event(history, &event, cid);
 }
 

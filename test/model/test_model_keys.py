@@ -56,7 +56,7 @@ def play(script, db, scenario, defers, levels=False):
 
 
 class GlobalKeyHistory(TimelineHistory):
-    """timeline() counts a key that moves in both partitions."""
+    """timeline() counts a row that an UPDATE moves in both partitions."""
 
     def most_records(self, changes):
         return 2 * len(changes)
