@@ -156,3 +156,12 @@ TABLE kept;
 INSERT INTO kept VALUES (1, 'second', '0/6');
 TABLE kept;
 DROP TABLE kept;
+
+-- A default does not stand in for an unchanged value in a column merge, nor in a group.
+CREATE TABLE t (id int PRIMARY KEY, body text NOT NULL DEFAULT '', noted int DEFAULT 9, note text)
+    USING hudimerge WITH (column_merge = 'body: last', column_groups = 'noted: note', column_versions = on);
+SELECT pg_temp.apply('{}', pg_temp.wal('I', 1, '{"id": 1, "body": "kept", "noted": 1, "note": "kept"}'),
+                     pg_temp.wal('U', 2, '{"id": 1}'));
+SELECT pg_temp.apply('{}', pg_temp.wal('U', 3, '{"id": 1, "noted": 2}'));
+TABLE t;
+DROP TABLE t;

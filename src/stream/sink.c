@@ -18,6 +18,7 @@
 
 #include "api/delete_event.h"
 #include "compat.h"
+#include "rule/columns.h"
 #include "statement/upsert_rights.h"
 #include "stream/sink.h"
 #include "table/cache.h"
@@ -230,6 +231,25 @@ prepare_defaults(HmSink *sink)
 	MemoryContextSwitchTo(caller);
 }
 
+/*
+ * Would this missing column's default displace what is stored?  A column merge would take it for a
+ * new value.  In a group's ordering column it would set a group that the row says nothing about.
+ */
+static bool
+default_displaces(const HmRule *rule, const HmChangeRow *row, AttrNumber attnum)
+{
+	if (rule->column_merge != NULL && rule->column_merge[attnum - 1] != HM_COLUMN_PLAIN)
+		return rule->column_merge[attnum - 1] != HM_COLUMN_SUM &&
+			   bms_is_member(attnum, row->withheld);
+	if (hm_rule_group_of(rule, attnum) != attnum ||
+		TupleDescAttr(rule->desc, attnum - 1)->attnotnull)
+		return false;
+	for (AttrNumber member = 1; member <= rule->desc->natts; member++)
+		if (hm_rule_group_of(rule, member) == attnum && !bms_is_member(member, row->missing))
+			return false;
+	return true;
+}
+
 /* Put a row into the sink's slot.  A missing column gets its default, in case the key is new. */
 static void
 store_row(HmSink *sink, const HmChangeRow *row)
@@ -246,7 +266,8 @@ store_row(HmSink *sink, const HmChangeRow *row)
 	if (row->missing != NULL && sink->defaults == NULL)
 		prepare_defaults(sink);
 	while (row->missing != NULL && (attnum = bms_next_member(row->missing, attnum)) >= 0)
-		if (sink->defaults[attnum - 1] != NULL)
+		if (sink->defaults[attnum - 1] != NULL &&
+			!default_displaces(sink->replica->rule, row, (AttrNumber) attnum))
 			slot->tts_values[attnum - 1] = ExecEvalExprSwitchContext(
 				sink->defaults[attnum - 1], GetPerTupleExprContext(sink->estate),
 				&slot->tts_isnull[attnum - 1]);
@@ -324,6 +345,26 @@ declare_left_out(const HmSink *sink, Leaf *leaf, const HmChangeRow *row)
 	}
 }
 
+/* A group comes from one record and has no column versions, so a value left out would be lost. */
+static void
+refuse_gaps_in_groups(const Leaf *leaf, const HmChangeRow *row)
+{
+	const HmRule *rule = leaf->sender->table->rule;
+
+	for (AttrNumber attnum = 1; row->withheld != NULL && attnum <= rule->desc->natts; attnum++)
+	{
+		AttrNumber group = hm_rule_group_of(rule, attnum);
+
+		if (group != InvalidAttrNumber && !slot_attisnull(leaf->slot, group) &&
+			bms_is_member(column_in_replica(leaf, attnum), row->withheld))
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot leave column \"%s\" out of a record that sets its group",
+						   hm_column_name(rule->desc, attnum)),
+					errhint("Give the source REPLICA IDENTITY FULL, or take the column out of "
+							"\"column_groups\"."));
+	}
+}
+
 static bool
 lacks_id(const Leaf *leaf, const HmChangeRow *row)
 {
@@ -362,6 +403,7 @@ hm_sink_send(HmSink *sink, const HmChangeRow *row)
 
 	if (rel->rd_att->constr != NULL && rel->rd_att->constr->has_generated_stored)
 		ExecComputeStoredGenerated(leaf->result, sink->estate, leaf->slot, CMD_INSERT);
+	refuse_gaps_in_groups(leaf, row);
 	declare_left_out(sink, leaf, row);
 	leaf->sender->id_is_generated = !has_before_trigger && lacks_id(leaf, row);
 	if (!leaf->sender->is_unchecked)
