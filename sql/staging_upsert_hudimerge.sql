@@ -57,3 +57,13 @@ SELECT tableoid::regclass, count(*), sum(hits) FROM t GROUP BY 1 ORDER BY 1;
 
 DROP TABLE t;
 DROP VIEW source;
+
+-- A delete event that only a generated column shows also takes away what the source lacks.
+CREATE TABLE t (id int PRIMARY KEY, op text, kept text DEFAULT 'default',
+                gone boolean GENERATED ALWAYS AS (op = 'd') STORED) USING hudimerge WITH (delete_column = gone);
+INSERT INTO t VALUES (1, 'u', 'deleted'), (2, 'u', 'kept');
+CREATE VIEW source (id, op) AS VALUES (1, 'd'), (1, 'u'), (2, 'u');
+SELECT * FROM hudimerge.upsert('t', 'source');
+TABLE t ORDER BY id;
+DROP TABLE t;
+DROP VIEW source;

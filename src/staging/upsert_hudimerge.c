@@ -13,8 +13,10 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -44,6 +46,10 @@ typedef struct Sender
 	char *insert;
 	EState *estate;
 	ExprState **defaults; /* by attnum - 1, for the lacking columns that have one */
+
+	/* By attnum - 1, for the generated columns that place a record in the line; or NULL */
+	ExprState **generated;
+	TupleTableSlot *slot;
 
 	/* Records that are ready to be sent. */
 	HmUpsertFeed outgoing;
@@ -246,6 +252,27 @@ send_record(Sender *sender, HeapTuple tuple)
 	sender->bytes += HEAPTUPLESIZE + tuple->t_len;
 }
 
+/* The record as the table will see it, as far as its ordering and delete columns go */
+static HmRecord
+with_generated(Sender *sender, const HmRecord *record)
+{
+	ExprContext *econtext = GetPerTupleExprContext(sender->estate);
+	TupleTableSlot *slot = sender->slot;
+	HeapTuple tuple;
+
+	if (sender->generated == NULL)
+		return *record;
+	ExecClearTuple(slot);
+	heap_deform_tuple(record->tuple, slot->tts_tupleDescriptor, slot->tts_values, slot->tts_isnull);
+	econtext->ecxt_scantuple = ExecStoreVirtualTuple(slot);
+	for (int i = 0; i < sender->upsert->ncolumns; i++)
+		if (sender->generated[i] != NULL)
+			slot->tts_values[i] =
+				ExecEvalExpr(sender->generated[i], econtext, &slot->tts_isnull[i]);
+	tuple = ExecCopySlotHeapTuple(slot);
+	return (HmRecord){tuple, hm_is_delete_event(sender->upsert->spec.merger, tuple)};
+}
+
 /*
  * Note whether a record or a delete event lines up after the stored row.  This takes a pass of its
  * own: under event time, a delete event can hide that row from records that arrived earlier.
@@ -257,9 +284,11 @@ look_ahead(const HmRecord *records, int nrecords, void *arg)
 
 	for (int i = 0; i < nrecords; i++)
 	{
-		if (!hm_lines_up_after(sender->upsert->spec.merger, records[i].tuple, sender->stored))
+		HmRecord record = with_generated(sender, &records[i]);
+
+		if (!hm_lines_up_after(sender->upsert->spec.merger, record.tuple, sender->stored))
 			continue;
-		if (records[i].is_delete)
+		if (record.is_delete)
 			sender->stored_is_hidden = true;
 		else
 			sender->record_wins = true;
@@ -336,7 +365,7 @@ complete_record(Sender *sender, const HmRecord *record)
 			values[i] = nulls[i] ? (Datum) 0 : zero_of(column);
 		}
 	}
-	sender->sums_sent = !record->is_delete;
+	sender->sums_sent = !with_generated(sender, record).is_delete;
 	return heap_form_tuple(rule->desc, values, nulls);
 }
 
@@ -348,6 +377,37 @@ send_records(const HmRecord *records, int nrecords, void *arg)
 	for (int i = 0; i < nrecords; i++)
 		send_record(sender,
 					sender->carries ? complete_record(sender, &records[i]) : records[i].tuple);
+}
+
+/*
+ * A record has NULL in the columns that the source lacks until it is known which values it carries.
+ * So a column that is generated from one of those is left out.
+ */
+static void
+prepare_generated(Sender *sender, AttrNumber attnum)
+{
+	const HmUpsert *upsert = sender->upsert;
+	const HmRule *rule = upsert->spec.rule;
+	Bitmapset *inputs = NULL;
+	Node *expression;
+
+	if (!TupleDescAttr(rule->desc, attnum - 1)->attgenerated ||
+		!(attnum == rule->delete_column || attnum == rule->is_deleted_column ||
+		  hm_rule_is_ordering(rule, attnum)))
+		return;
+	expression = build_column_default(upsert->target, attnum);
+	pull_varattnos(expression, 1, &inputs);
+	for (int i = -1; (i = bms_next_member(inputs, i)) >= 0;)
+		if (i + FirstLowInvalidHeapAttributeNumber <= 0 ||
+			!hm_upsert_source_has(upsert, (AttrNumber) (i + FirstLowInvalidHeapAttributeNumber)))
+			return;
+
+	if (sender->generated == NULL)
+	{
+		sender->generated = palloc0(sizeof(ExprState *) * upsert->ncolumns);
+		sender->slot = MakeSingleTupleTableSlot(rule->desc, &TTSOpsVirtual);
+	}
+	sender->generated[attnum - 1] = ExecPrepareExpr((Expr *) expression, sender->estate);
 }
 
 static void
@@ -366,6 +426,7 @@ prepare_sender(Sender *sender, HmUpsert *upsert)
 
 	for (int i = 0; i < upsert->ncolumns; i++)
 	{
+		prepare_generated(sender, (AttrNumber) (i + 1));
 		sender->fillings[i] = filling_of(upsert, (AttrNumber) (i + 1));
 		if (sender->fillings[i] != FILL_CARRIED)
 			continue;
