@@ -78,3 +78,14 @@ TABLE t;
 
 DROP VIEW again, stocks;
 DROP TABLE t, landed;
+
+-- ignore_unlisted does not cover groups and column merges, so their values are carried.
+CREATE TABLE carried (id int PRIMARY KEY, noted int, note text, total numeric DEFAULT 7, seen text DEFAULT 'never')
+  USING hudimerge
+  WITH (partial_update = 'ignore_unlisted', column_groups = 'noted: note', column_merge = 'total: sum, seen: last');
+INSERT INTO carried VALUES (1, 1, 'kept', 1, 'kept');
+CREATE VIEW few (id, noted) AS VALUES (1, 2), (2, 2);
+SELECT * FROM hudimerge.upsert('carried', 'few');
+TABLE carried ORDER BY id;
+DROP TABLE carried;
+DROP VIEW few;

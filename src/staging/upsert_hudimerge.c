@@ -134,6 +134,23 @@ is_in_silent_group(const HmUpsert *upsert, AttrNumber attnum)
 		   !TupleDescAttr(upsert->spec.rule->desc, group - 1)->attnotnull;
 }
 
+/* Would a record that does not list this column leave it as it is? */
+static bool
+is_ignored_if_unlisted(const HmUpsert *upsert, AttrNumber attnum)
+{
+	const HmRule *rule = upsert->spec.rule;
+
+	if (rule->partial_update != HM_PARTIAL_IGNORE_UNLISTED)
+		return false;
+
+	/* Groups and column merges would take the default for a value. */
+	if (hm_rule_group_of(rule, attnum) != InvalidAttrNumber)
+		return false;
+	return rule->column_merge == NULL || rule->column_merge[attnum - 1] == HM_COLUMN_PLAIN ||
+		   (!TupleDescAttr(rule->desc, attnum - 1)->attnotnull &&
+			build_column_default(upsert->target, attnum) == NULL);
+}
+
 static Filling
 filling_of(const HmUpsert *upsert, AttrNumber attnum)
 {
@@ -147,7 +164,7 @@ filling_of(const HmUpsert *upsert, AttrNumber attnum)
 		return FILL_AS_READ;
 	if (routes_records(upsert, attnum))
 		return FILL_CARRIED;
-	if (rule->partial_update == HM_PARTIAL_IGNORE_UNLISTED)
+	if (is_ignored_if_unlisted(upsert, attnum))
 		return FILL_UNLISTED;
 
 	/* The record must meet NOT NULL, even if its value will not be used. */
