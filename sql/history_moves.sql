@@ -33,5 +33,36 @@ SELECT op, before FROM cdc('h', 'earliest');
 SELECT action, record FROM versions('h', '{"a": 2, "b": "y"}');
 SELECT restore('h', 'earliest');
 
+-- To a foreign key, a row that goes back to another partition is updated.  Key 3 is deleted.
+CREATE TABLE f (k int, part int, PRIMARY KEY (k, part)) PARTITION BY LIST (part)
+  USING hudimerge WITH (merge_key = 'k', history_retention = '1 day');
+CREATE TABLE f1 PARTITION OF f FOR VALUES IN (1);
+CREATE TABLE f2 (part int NOT NULL, k int NOT NULL);
+ALTER TABLE f ATTACH PARTITION f2 FOR VALUES IN (2);
+CREATE TABLE child (k int, part int, FOREIGN KEY (k, part) REFERENCES f ON UPDATE CASCADE ON DELETE CASCADE);
+INSERT INTO f VALUES (1, 1), (2, 2);
+SELECT create_savepoint('f', 'before') > 0 AS saved;
+INSERT INTO f VALUES (1, 2), (2, 1), (3, 1);
+SELECT create_savepoint('f', 'moved') > 0 AS saved;
+INSERT INTO child SELECT * FROM f;
+BEGIN;
+SELECT revert('f', 'moved');
+TABLE child ORDER BY k;
+ROLLBACK;
+SELECT restore('f', 'before');
+TABLE child ORDER BY k;
+
+-- Nor is a row deleted that keeps its id, and only goes back to another natural key.
+CREATE TABLE users (id int PRIMARY KEY, email text NOT NULL UNIQUE) USING hudimerge
+  WITH (merge_key = 'email', history_retention = '1 day');
+CREATE TABLE posts (author int REFERENCES users ON DELETE CASCADE);
+INSERT INTO users VALUES (1, 'old');
+SELECT create_savepoint('users', 'before') > 0 AS saved;
+UPDATE users SET email = 'new';
+INSERT INTO users VALUES (2, 'other');
+INSERT INTO posts VALUES (1), (2);
+SELECT restore('users', 'before');
+TABLE posts;
+
 SET client_min_messages = warning;
 DROP SCHEMA history_moves CASCADE;

@@ -79,7 +79,7 @@ hm_forget_key(Relation leaf, const Datum *key)
 					  (table->rule->key_is_global && !RelationUsesLocalBuffers(leaf));
 	bool found;
 
-	while (!(found = hm_replace_key(leaf, key, NULL, NIL, HM_EVENT_NONE)) && needs_lock)
+	while (!(found = hm_replace_key(leaf, key, NULL, NIL, HM_EVENT_NONE, NULL)) && needs_lock)
 		needs_lock = !hold_if_absent(leaf, key);
 	if (hm_table_keeps_history(table) && hm_history_erase(table->store, key))
 		found = true;

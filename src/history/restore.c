@@ -8,12 +8,12 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "commands/trigger.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "utils/snapmgr.h"
 
 #include "compact/maintain.h"
+#include "history/deletions.h"
 #include "history/joined_events.h"
 #include "history/past.h"
 #include "history/restore.h"
@@ -33,6 +33,7 @@ typedef struct Restoration
 	CommandId cid;
 	int64 rows_changed;
 	HmSort *changed_keys; /* NULL unless the key is global */
+	HmDeletions *deletions;
 
 	/* Rows that change are deleted by the first pass, and inserted by the second. */
 	bool reinserts;
@@ -58,6 +59,8 @@ write_row(Restoration *restoration, HeapTuple base, HeapTuple row)
 		hm_report_concurrent_update();
 	if (row != NULL)
 		hm_writer_index(writer, row, &version);
+	else
+		hm_note_deletion(restoration->deletions, writer->rel, base->t_self);
 }
 
 /* Store a restore event for the key, and make 'row' its row in the base. */
@@ -147,29 +150,18 @@ run_pass(Restoration *restoration, Relation rel, HmInstant instant,
 	CommandCounterIncrement();
 }
 
-/*
- * Does a foreign key reference the table?  Then a row cannot be deleted and inserted again: the
- * deletion would cascade, or fail.
- */
-static bool
-is_referenced(Relation rel)
-{
-	for (int i = 0; rel->trigdesc != NULL && i < rel->trigdesc->numtriggers; i++)
-		if (RI_FKey_trigger_type(rel->trigdesc->triggers[i].tgfoid) == RI_TRIGGER_PK)
-			return true;
-	return false;
-}
-
+/* A referenced row is updated, so that the rows that point at it can follow. */
 bool
 hm_must_reinsert_rows(Relation rel)
 {
-	return hm_table_get(rel)->record_at_a_time && !is_referenced(rel);
+	return hm_table_get(rel)->record_at_a_time && !hm_is_referenced(rel);
 }
 
 static int64
-restore_table(Relation rel, HmInstant instant, HmSort *changed_keys)
+restore_table(Relation rel, HmInstant instant, HmSort *changed_keys, HmDeletions *deletions)
 {
-	Restoration restoration = {.table = hm_table_get(rel), .changed_keys = changed_keys};
+	Restoration restoration = {
+		.table = hm_table_get(rel), .changed_keys = changed_keys, .deletions = deletions};
 
 	hm_enter_row_mode(hm_table_xact(restoration.table->relid), false);
 	hm_fold_everything(rel, true);
@@ -178,6 +170,7 @@ restore_table(Relation rel, HmInstant instant, HmSort *changed_keys)
 
 	restoration.reinserts = hm_must_reinsert_rows(rel);
 	hm_writer_begin(&restoration.writer, rel, restoration.table, true);
+	restoration.writer.leaves_deletions = true;
 	if (restoration.table->record_at_a_time)
 		run_pass(&restoration, rel, instant, delete_row);
 	run_pass(&restoration, rel, instant, restore_key);
@@ -228,14 +221,16 @@ hm_restore(const HmSpan *span, HmInstant instant)
 		hm_leaves_share_key(span->leaves) ? hm_table_get(linitial(span->leaves))->key : NULL;
 	HmSort *changed_keys =
 		global_key != NULL ? hm_key_sort_begin(global_key, 0, NULL, 0, false, work_mem) : NULL;
+	HmDeletions deletions = {span->leaves, CurrentMemoryContext};
 	int64 rows_changed = 0;
 	ListCell *cell;
 
 	foreach (cell, span->leaves)
 	{
 		hm_check_sees_latest(lfirst(cell));
-		rows_changed += restore_table(lfirst(cell), instant, changed_keys);
+		rows_changed += restore_table(lfirst(cell), instant, changed_keys, &deletions);
 	}
+	hm_queue_deletions(&deletions);
 	if (global_key != NULL)
 		rows_changed -= count_moves(global_key, changed_keys);
 	hm_drop_floors_since(RelationGetRelid(span->rel), instant);

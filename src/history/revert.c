@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "history/deletions.h"
 #include "history/event_spool.h"
 #include "history/joined_events.h"
 #include "history/replay.h"
@@ -36,6 +37,7 @@ typedef struct Reversion
 	Target *targets; /* by leaf */
 	EState *estate;
 	int64 rows_changed;
+	HmDeletions deletions;
 
 	/* An event here has the key in 'record', the new row in 'after', and the new marks. */
 	HmEventSpool *without_row;
@@ -165,10 +167,12 @@ write_spooled(Reversion *reversion, HmEventSpool *spool)
 	while ((leaf = hm_event_spool_next(spool, &write)) >= 0)
 	{
 		Relation rel = list_nth(reversion->leaves, leaf);
+		ItemPointerData deleted = {0};
 		Datum key[INDEX_MAX_KEYS];
 
 		hm_key_extract(hm_table_get(rel)->key, write.record, key);
-		(void) hm_replace_key(rel, key, write.after, write.marks_before, HM_EVENT_REVERT);
+		(void) hm_replace_key(rel, key, write.after, write.marks_before, HM_EVENT_REVERT, &deleted);
+		hm_note_deletion(&reversion->deletions, rel, deleted);
 		MemoryContextReset(per_key);
 	}
 	MemoryContextSwitchTo(caller);
@@ -183,6 +187,7 @@ revert_leaves(const HmSpan *span, List *leaves, HmInstant commit, HmReverted *to
 	Reversion reversion = {.leaves = leaves,
 						   .targets = palloc(list_length(leaves) * sizeof(Target)),
 						   .estate = CreateExecutorState(),
+						   .deletions = {leaves, CurrentMemoryContext},
 						   .without_row = hm_event_spool_begin(leaves),
 						   .with_row = hm_event_spool_begin(leaves)};
 	ListCell *cell;
@@ -203,6 +208,7 @@ revert_leaves(const HmSpan *span, List *leaves, HmInstant commit, HmReverted *to
 
 	write_spooled(&reversion, reversion.without_row);
 	write_spooled(&reversion, reversion.with_row);
+	hm_queue_deletions(&reversion.deletions);
 }
 
 /*

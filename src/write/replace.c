@@ -13,7 +13,8 @@
 #include "write/spool.h"
 
 bool
-hm_replace_key(Relation rel, const Datum *key, HeapTuple row, List *marks, HmEventKind kind)
+hm_replace_key(Relation rel, const Datum *key, HeapTuple row, List *marks, HmEventKind kind,
+			   ItemPointer deleted)
 {
 	HmEvent event = {.kind = kind};
 	bool had_anything;
@@ -22,6 +23,7 @@ hm_replace_key(Relation rel, const Datum *key, HeapTuple row, List *marks, HmEve
 
 	hm_fold_begin(&fold, rel, true, false);
 	fold.all_marks = true;
+	fold.writer.leaves_deletions = deleted != NULL;
 	do
 	{
 		HmKeyState *state = &fold.outcome.state;
@@ -51,6 +53,8 @@ hm_replace_key(Relation rel, const Datum *key, HeapTuple row, List *marks, HmEve
 		cid = hm_command_above(GetCurrentCommandId(true));
 	} while (!hm_fold_write(&fold, key, cid));
 
+	if (deleted != NULL && row == NULL && fold.claim.base != NULL)
+		*deleted = fold.claim.base->t_self;
 	hm_spool_note_replaced(fold.table, key);
 	if (fold.history != NULL && kind != HM_EVENT_NONE)
 		hm_journal_write(fold.history, fold.table, key, event, cid);

@@ -14,8 +14,10 @@
  *
  * It is a command of its own, and queues the triggers of foreign keys, so the caller has begun a
  * query for those.  Returns whether the key had a row, marks or pending records.
+ *
+ * If 'deleted' is given and a version is deleted, it is set to that, whose triggers are not queued.
  */
 extern bool hm_replace_key(Relation rel, const Datum *key, HeapTuple row, List *marks,
-						   HmEventKind kind);
+						   HmEventKind kind, ItemPointer deleted);
 
 #endif

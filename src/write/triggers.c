@@ -199,6 +199,23 @@ hm_queue_move_triggers(HmVersionPlace before, HmVersionPlace after)
 }
 
 void
+hm_queue_delete_triggers(HmVersionPlace deleted, List *except, bool moves)
+{
+	EState *estate = CreateExecutorState();
+	ResultRelInfo *leaf = open_result(estate, deleted.relid, NULL);
+
+	for (int i = 0; leaf->ri_TrigDesc != NULL && i < leaf->ri_TrigDesc->numtriggers; i++)
+	{
+		Trigger *trigger = &leaf->ri_TrigDesc->triggers[i];
+
+		if (!hm_trigger_is_for_constraint(trigger) || list_member_oid(except, trigger->tgoid))
+			trigger->tgenabled = TRIGGER_DISABLED;
+	}
+	ExecARDeleteTriggers(estate, leaf, &deleted.tid, NULL, NULL, moves);
+	hm_end_executor_state(estate);
+}
+
+void
 hm_end_executor_state(EState *estate)
 {
 	ExecCloseResultRelations(estate);

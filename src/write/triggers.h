@@ -28,6 +28,12 @@ extern void hm_queue_outcome_triggers(Oid named, HmVersionPlace before, HmVersio
 /* To the foreign keys that point at a partitioned table, a move is an update. */
 extern void hm_queue_move_triggers(HmVersionPlace before, HmVersionPlace after);
 
+/*
+ * The triggers that a writer with 'leaves_deletions' did not queue, but for those whose OIDs are in
+ * 'except'.  If the row 'moves' to another partition, hm_queue_move_triggers() has to follow.
+ */
+extern void hm_queue_delete_triggers(HmVersionPlace deleted, List *except, bool moves);
+
 /* Is it the trigger of a foreign key, or of a deferrable unique or exclusion constraint? */
 extern bool hm_trigger_is_for_constraint(const Trigger *trigger);
 

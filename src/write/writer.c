@@ -277,7 +277,7 @@ hm_writer_delete(HmWriter *writer, ItemPointer old, CommandId cid)
 	if (heap_delete(writer->rel, old, cid, InvalidSnapshot, true, &failure,
 					writer->changes_partition) != TM_Ok)
 		return false;
-	if (writer->queue_triggers)
+	if (writer->queue_triggers && !writer->leaves_deletions)
 		ExecARDeleteTriggers(writer->estate, writer->result, old, NULL, NULL,
 							 writer->changes_partition);
 	return true;

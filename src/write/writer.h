@@ -24,6 +24,9 @@ typedef struct HmWriter
 	/* Queue the triggers of foreign keys and deferred constraints, under the running statement. */
 	bool queue_triggers;
 
+	/* But leave those for deletions to the caller. */
+	bool leaves_deletions;
+
 	/* The next insertion only moves a row out of a state, so logical decoding must not see it. */
 	bool only_moves;
 
