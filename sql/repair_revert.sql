@@ -147,6 +147,21 @@ SELECT revert('g', :bad);
 SELECT tableoid::regclass, * FROM g ORDER BY k;
 SELECT action, record, won, reason FROM versions('g', '{"k": 2}');
 
+-- In a table that defers, an id that comes back may be another row's by now.
+CREATE TABLE ids (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, name text NOT NULL UNIQUE)
+  USING hudimerge WITH (merge_key = 'name', report = 'record', history_retention = '1 day');
+INSERT INTO ids (name) VALUES ('a'), ('b');
+SELECT last_commit('ids') AS loaded \gset
+SELECT delete_event('ids', '{"name": "a"}');
+SELECT last_commit('ids') AS bad \gset
+SELECT setval('ids_id_seq', 1, false);
+INSERT INTO ids (name) VALUES ('c');
+SELECT revert('ids', :bad);
+TRUNCATE ids RESTART IDENTITY;
+INSERT INTO ids (name) VALUES ('b'), ('c');
+SELECT restore('ids', :loaded);
+TABLE ids ORDER BY id;
+
 -- Rights
 CREATE ROLE regress_revert_user;
 GRANT ALL ON SCHEMA repair_revert TO regress_revert_user;

@@ -21,6 +21,7 @@
 #include "table/cache.h"
 #include "table/xact.h"
 #include "write/floor.h"
+#include "write/identity.h"
 #include "write/journal.h"
 #include "write/spool.h"
 #include "write/writer.h"
@@ -96,16 +97,18 @@ replace_marks(Restoration *restoration, const HmPastKey *past)
 }
 
 /*
- * The first pass, which only tables that merge a record at a time need.  Deleting rows first frees
- * the values that a unique constraint may need for other rows.
+ * The first pass, which only tables that merge a record at a time or have an identity index need.
+ * Deleting rows first frees the values that a unique constraint may need for other rows.
  */
 static void
 delete_row(const HmPastKey *past, void *arg)
 {
 	Restoration *restoration = arg;
 
-	if (past->base == NULL || (past->row != NULL && !restoration->reinserts) ||
-		hm_rows_are_same(restoration->table, past->base, past->row))
+	if (past->base == NULL || hm_rows_are_same(restoration->table, past->base, past->row))
+		return;
+	if (past->row != NULL && !restoration->reinserts &&
+		!hm_takes_another_id(restoration->writer.rel, past->base, past->row))
 		return;
 	replace_row(restoration, past, NULL);
 	if (past->row == NULL)
@@ -171,7 +174,7 @@ restore_table(Relation rel, HmInstant instant, HmSort *changed_keys, HmDeletions
 	restoration.reinserts = hm_must_reinsert_rows(rel);
 	hm_writer_begin(&restoration.writer, rel, restoration.table, true);
 	restoration.writer.leaves_deletions = true;
-	if (restoration.table->record_at_a_time)
+	if (restoration.table->record_at_a_time || OidIsValid(restoration.table->identity_index))
 		run_pass(&restoration, rel, instant, delete_row);
 	run_pass(&restoration, rel, instant, restore_key);
 	hm_writer_end(&restoration.writer);

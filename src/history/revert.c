@@ -12,6 +12,7 @@
 #include "utils/snapmgr.h"
 
 #include "history/deletions.h"
+#include "compact/maintain.h"
 #include "history/event_spool.h"
 #include "history/joined_events.h"
 #include "history/replay.h"
@@ -21,6 +22,7 @@
 #include "table/cache.h"
 #include "table/xact.h"
 #include "write/convert.h"
+#include "write/identity.h"
 #include "write/replace.h"
 #include "write/writer.h"
 
@@ -37,6 +39,7 @@ typedef struct Reversion
 	Target *targets; /* by leaf */
 	EState *estate;
 	int64 rows_changed;
+	bool gives_ids; /* to rows of a table that has an identity index, and so one leaf */
 	HmDeletions deletions;
 
 	/* An event here has the key in 'record', the new row in 'after', and the new marks. */
@@ -127,6 +130,7 @@ plan_key(const HmReplayedKey *key, void *arg)
 	HmReplay state = key->replayed;
 	bool moves = leaf != key->leaf;
 	bool changes_row;
+	bool takes_id;
 
 	if (moves)
 	{
@@ -147,8 +151,10 @@ plan_key(const HmReplayedKey *key, void *arg)
 	if (!changes_row && marks_are_alike(writer->table, state.marks, key->present.marks))
 		return;
 
+	takes_id = hm_takes_another_id(writer->rel, key->present.row, state.row);
+	reversion->gives_ids |= takes_id;
 	if (moves || (changes_row && state.row != NULL && key->present.row != NULL &&
-				  hm_must_reinsert_rows(writer->rel)))
+				  (takes_id || hm_must_reinsert_rows(writer->rel))))
 		spool_write(reversion, key->leaf, key->key, (HmReplay){0});
 	spool_write(reversion, leaf, key->key, state);
 	reversion->rows_changed += changes_row;
@@ -206,6 +212,12 @@ revert_leaves(const HmSpan *span, List *leaves, HmInstant commit, HmReverted *to
 		hm_writer_end(&reversion.targets[i].writer);
 	FreeExecutorState(reversion.estate);
 
+	/* The index can tell that an id is taken only by a row in the heap.  See write/identity.h. */
+	if (reversion.gives_ids)
+	{
+		hm_enter_row_mode(hm_table_xact(RelationGetRelid((Relation) linitial(leaves))), false);
+		hm_fold_everything(linitial(leaves), true);
+	}
 	write_spooled(&reversion, reversion.without_row);
 	write_spooled(&reversion, reversion.with_row);
 	hm_queue_deletions(&reversion.deletions);

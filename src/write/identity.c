@@ -154,3 +154,10 @@ hm_have_same_id(Relation rel, HeapTuple a, HeapTuple b)
 	return hm_integer_of_datum(id_of(rel, column, a), column->attlen) ==
 		   hm_integer_of_datum(id_of(rel, column, b), column->attlen);
 }
+
+bool
+hm_takes_another_id(Relation rel, HeapTuple old, HeapTuple row)
+{
+	return OidIsValid(hm_table_get(rel)->identity_index) && row != NULL &&
+		   (old == NULL || !hm_have_same_id(rel, old, row));
+}

@@ -25,6 +25,9 @@ extern void hm_make_way_for_id(Relation rel, HeapTuple row, bool is_generated, C
 
 extern bool hm_have_same_id(Relation rel, HeapTuple a, HeapTuple b);
 
+/* Has 'row' an id that 'old' has not?  Either may be NULL, and the table need have no ids. */
+extern bool hm_takes_another_id(Relation rel, HeapTuple old, HeapTuple row);
+
 /* Fold the keys whose row has this id, or has it in the heap, before a search of the heap alone. */
 extern void hm_settle_id(Relation rel, Datum id, CommandId cid);
 
