@@ -71,6 +71,8 @@ CREATE TABLE g2 PARTITION OF g FOR VALUES IN (2);
 INSERT INTO g VALUES (1, 2, 10), (2, 2, 10);
 INSERT INTO g VALUES (1, 1, 20);
 SELECT action, record, won, reason FROM versions('g', '{"k": 1}');
+SELECT forget('g1', '{"k": 1}');
+SELECT truncate_event('g1', '{"ts": 1}');
 SELECT forget('g', '{"k": 1}');
 SELECT op, after FROM cdc('g', 0);
 

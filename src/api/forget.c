@@ -51,6 +51,9 @@ hm_sql_forget(PG_FUNCTION_ARGS)
 		found = forget_on_shard(rel, PG_GETARG_JSONB_P(1));
 	else
 		leaves = hm_open_leaves(rel, RowExclusiveLock);
+
+	/* The key's history would stay in the other partitions, and restore() could bring it back. */
+	hm_refuse_part_of_global(rel, leaves, "forget a key in");
 	foreach (leaf, leaves)
 	{
 		Datum *values = palloc(INDEX_MAX_KEYS * sizeof(Datum));

@@ -38,6 +38,19 @@ hm_refuse_row_security(Relation rel, const char *verb)
 }
 
 void
+hm_refuse_part_of_global(Relation rel, List *leaves, const char *verb)
+{
+	const HmTable *leaf = leaves != NIL ? hm_table_get(linitial(leaves)) : NULL;
+
+	if (leaf != NULL && hm_table_has_key(leaf) && leaf->rule->key_is_global &&
+		hm_root_of_rule(RelationGetRelid(rel)) != RelationGetRelid(rel))
+		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+						errmsg("cannot %s partition \"%s\" alone, because its key is global", verb,
+							   RelationGetRelationName(rel)),
+						errhint("Name the partitioned table.")));
+}
+
+void
 hm_open_span_to_undo(HmSpan *span, FunctionCallInfo fcinfo, const char *function)
 {
 	Relation rel = hm_open_to_change(fcinfo, function, ExclusiveLock);
@@ -47,12 +60,7 @@ hm_open_span_to_undo(HmSpan *span, FunctionCallInfo fcinfo, const char *function
 	hm_open_span(span, rel, ExclusiveLock);
 
 	/* A key that has moved on to another partition would come back here, and have two rows. */
-	if (span->leaves != NIL && hm_table_get(linitial(span->leaves))->rule->key_is_global &&
-		hm_root_of_rule(RelationGetRelid(rel)) != RelationGetRelid(rel))
-		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
-						errmsg("cannot %s partition \"%s\" alone, because its key is global",
-							   function, RelationGetRelationName(rel)),
-						errhint("Name the partitioned table.")));
+	hm_refuse_part_of_global(rel, span->leaves, function);
 }
 
 void

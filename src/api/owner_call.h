@@ -17,10 +17,12 @@ extern Relation hm_open_to_change(FunctionCallInfo fcinfo, const char *function,
 /* Raise an error if the table's row security applies to the caller.  'verb' goes in the message. */
 extern void hm_refuse_row_security(Relation rel, const char *verb);
 
+/* Raise an error if the table, which has these leaves, is a part of one whose key is global. */
+extern void hm_refuse_part_of_global(Relation rel, List *leaves, const char *verb);
+
 /*
- * Both of those, and open the span.  The table and its leaves get ExclusiveLock, which admits
- * readers, but nobody who writes or locks a row, and no clean-up.  Refuses a part of a table whose
- * key is global.
+ * All of those, and open the span.  The table and its leaves get ExclusiveLock, which admits
+ * readers, but nobody who writes or locks a row, and no clean-up.
  */
 extern void hm_open_span_to_undo(HmSpan *span, FunctionCallInfo fcinfo, const char *function);
 

@@ -20,6 +20,7 @@
 
 #include "api/json_row.h"
 #include "api/named_table.h"
+#include "api/owner_call.h"
 #include "api/truncate_event.h"
 #include "citus/forward.h"
 #include "compat.h"
@@ -146,6 +147,9 @@ delete_from_leaves(Relation rel, const HmStoredFloor *floor)
 	ListCell *cell;
 
 	hm_refuse_foreign_partitions(rel);
+
+	/* Its floor would drop the delete events that pass through it for the others' keys. */
+	hm_refuse_part_of_global(rel, leaves, "send a truncate event to");
 	AfterTriggerBeginQuery();
 	foreach (cell, leaves)
 	{
