@@ -162,6 +162,22 @@ INSERT INTO ids (name) VALUES ('b'), ('c');
 SELECT restore('ids', :loaded);
 TABLE ids ORDER BY id;
 
+-- Records of an earlier rule: a row leaves nothing out, and a delete event needs its ordering.
+CREATE TABLE ruled (k int PRIMARY KEY, ts int, seq int, v text DEFAULT 'default') USING hudimerge
+  WITH (ordering = 'ts', partial_update = 'ignore_unlisted', history_retention = '1 day');
+INSERT INTO ruled VALUES (1, 9, 9, 'bad');
+SELECT last_commit('ruled') AS bad \gset
+INSERT INTO ruled (k, ts, seq) VALUES (1, 5, 5);
+SELECT last_commit('ruled') AS good \gset
+ALTER TABLE ruled RESET (partial_update);
+SELECT revert('ruled', :bad);
+ALTER TABLE ruled SET (partial_update = 'ignore_unlisted');
+INSERT INTO ruled VALUES (1, 1, 1, 'late');
+TABLE ruled;
+SELECT delete_event('ruled', '{"k": 1, "ts": 6}');
+ALTER TABLE ruled SET (ordering = 'seq');
+SELECT revert('ruled', :good);
+
 -- Rights
 CREATE ROLE regress_revert_user;
 GRANT ALL ON SCHEMA repair_revert TO regress_revert_user;

@@ -24,6 +24,7 @@
 #include "history/joined_events.h"
 #include "history/replay.h"
 #include "history/undone.h"
+#include "merge/left_out.h"
 #include "table/cache.h"
 #include "write/convert.h"
 #include "write/tombstone.h"
@@ -252,11 +253,34 @@ merge_floor(Replayer *replayer)
 	(void) hm_replay_record(table, &replayer->state, entry);
 }
 
+/* The record may have been sent under another rule.  Return it as the present one can take it. */
+static HeapTuple
+under_present_rule(const Replayer *replayer, HeapTuple record, bool is_delete)
+{
+	const HmRule *rule = replayer->table->rule;
+	Datum *values;
+	bool *isnull;
+
+	for (int i = 0; is_delete && i < rule->nordering; i++)
+		if (heap_attisnull(record, rule->ordering[i].attnum, rule->desc))
+			hm_report_irreversible(replayer->span,
+								   "was merged with a delete event that lacks an ordering column");
+	if (!hm_has_left_out(record) || hm_rule_is_partial(rule))
+		return record;
+
+	/* It could become the row as it is, and a row leaves nothing out. */
+	values = palloc(rule->desc->natts * sizeof(Datum));
+	isnull = palloc(rule->desc->natts * sizeof(bool));
+	heap_deform_tuple(record, rule->desc, values, isnull);
+	return heap_form_tuple(rule->desc, values, isnull);
+}
+
 /* Merge the next spooled record into the state, and return false if there is none. */
 static bool
 merge_next_record(Replayer *replayer)
 {
 	HmEvent event;
+	HeapTuple record;
 	HmEntry *entry;
 	int leaf = hm_event_spool_next(replayer->records, &event);
 
@@ -266,8 +290,9 @@ merge_next_record(Replayer *replayer)
 	if (leaf < 0)
 		return false;
 	entry = palloc0(sizeof(HmEntry));
-	entry->tuple = *hm_convert_row(event.record, table_of(replayer, leaf)->rule->desc,
-								   replayer->table->rule->desc);
+	record = hm_convert_row(event.record, table_of(replayer, leaf)->rule->desc,
+							replayer->table->rule->desc);
+	entry->tuple = *under_present_rule(replayer, record, event.kind == HM_EVENT_DELETE_EVENT);
 	if (event.kind == HM_EVENT_DELETE_EVENT)
 	{
 		entry->flags = HM_ENTRY_DELETE;
