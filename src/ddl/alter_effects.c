@@ -5,7 +5,10 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "access/sysattr.h"
 #include "catalog/pg_constraint.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteHandler.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
@@ -91,6 +94,22 @@ hm_alter_touches_named_column(const AlterTableStmt *stmt, const HmSettings *sett
 	return false;
 }
 
+/* Does the statement drop the column, by name or along with one that it is generated from? */
+static bool
+drops_column(const AlterTableStmt *stmt, Relation rel, AttrNumber attnum)
+{
+	TupleDesc desc = RelationGetDescr(rel);
+	Bitmapset *columns = bms_make_singleton(attnum - FirstLowInvalidHeapAttributeNumber);
+
+	if (TupleDescAttr(desc, attnum - 1)->attgenerated)
+		pull_varattnos(build_column_default(rel, attnum), 1, &columns);
+	for (AttrNumber other = 1; other <= desc->natts; other++)
+		if (bms_is_member(other - FirstLowInvalidHeapAttributeNumber, columns) &&
+			hm_find_subcommand(stmt, AT_DropColumn, hm_column_name(desc, other)) != NULL)
+			return true;
+	return false;
+}
+
 /* Does the statement drop or retype a column that the table's key or rule needs? */
 static bool
 touches_rule_column(const AlterTableStmt *stmt, Oid relid)
@@ -108,8 +127,7 @@ touches_rule_column(const AlterTableStmt *stmt, Oid relid)
 
 		for (int i = 0; indexed != NULL && i < indexed->dim1; i++)
 			is_needed |= indexed->values[i] == attnum;
-		touches |= is_needed && hm_find_subcommand(stmt, AT_DropColumn,
-												   hm_column_name(rule->desc, attnum)) != NULL;
+		touches |= is_needed && drops_column(stmt, rel, attnum);
 	}
 	relation_close(rel, NoLock);
 	return touches;

@@ -29,6 +29,7 @@ typedef struct HmDdl
 	/* OIDs that are collected while PostgreSQL runs the command. */
 	List *rewritten;			/* tables that it rewrote */
 	List *lost_key;				/* tables, not prepared, whose primary key it dropped */
+	List *lost_unique;			/* the same for a unique constraint, which a merge_key may need */
 	List *lost_rule_constraint; /* tables whose rule constraint it dropped as a side effect */
 	List *lost_partition;		/* partitioned tables above a hudimerge table that it dropped */
 	List *changed_functions;	/* functions that it created, replaced or altered */

@@ -33,21 +33,26 @@
 
 static object_access_hook_type next_object_access_hook;
 
-/* Note the table if the constraint is its rule constraint or key, and the drop was not planned. */
+/* Note the table if this is its rule constraint or may be its key, and the drop was not planned. */
 static void
 dropping_constraint(HmDdl *ddl, Oid constraint)
 {
 	Oid relid = InvalidOid;
+	char type = DatumGetChar(
+		GetSysCacheOid1(CONSTROID, Anum_pg_constraint_contype, ObjectIdGetDatum(constraint)));
 
 	if (hm_is_rule_constraint(constraint, &relid))
 	{
 		if (!ddl->may_drop_rule_constraint && hm_has_rule(relid))
 			hm_ddl_note(ddl, &ddl->lost_rule_constraint, relid);
 	}
-	else if (hm_uses_access_method(relid) && !list_member_oid(ddl->prepared, relid) &&
-			 DatumGetChar(GetSysCacheOid1(CONSTROID, Anum_pg_constraint_contype,
-										  ObjectIdGetDatum(constraint))) == CONSTRAINT_PRIMARY)
-		hm_ddl_note(ddl, &ddl->lost_key, relid);
+	else if (hm_uses_access_method(relid) && !list_member_oid(ddl->prepared, relid))
+	{
+		if (type == CONSTRAINT_PRIMARY)
+			hm_ddl_note(ddl, &ddl->lost_key, relid);
+		else if (type == CONSTRAINT_UNIQUE)
+			hm_ddl_note(ddl, &ddl->lost_unique, relid);
+	}
 }
 
 /*
@@ -171,6 +176,23 @@ check_users_of_function(Oid function)
 	}
 }
 
+static bool
+lacks_merge_key(Oid relid)
+{
+	const HmRule *rule = hm_uses_access_method(relid) ? hm_read_rule(relid) : NULL;
+
+	return rule != NULL && rule->has_merge_key && rule->nkeys == 0;
+}
+
+static void
+refuse_loss_of_key(Oid relid, const char *constraint)
+{
+	ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+			errmsg("cannot drop an object that the key of table \"%s\" depends on",
+				   get_rel_name(relid)),
+			errhint("Drop the %s with ALTER TABLE first, or drop the table.", constraint));
+}
+
 void
 hm_check_side_effects(HmDdl *ddl)
 {
@@ -187,10 +209,10 @@ hm_check_side_effects(HmDdl *ddl)
 	/* Without the key, the table's pending records can no longer be merged. */
 	foreach (cell, ddl->lost_key)
 		if (get_rel_name(lfirst_oid(cell)) != NULL)
-			ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
-					errmsg("cannot drop an object that the key of table \"%s\" depends on",
-						   get_rel_name(lfirst_oid(cell))),
-					errhint("Drop the primary key with ALTER TABLE first, or drop the table."));
+			refuse_loss_of_key(lfirst_oid(cell), "primary key");
+	foreach (cell, ddl->lost_unique)
+		if (lacks_merge_key(lfirst_oid(cell)))
+			refuse_loss_of_key(lfirst_oid(cell), "unique constraint");
 
 	foreach (cell, ddl->lost_partition)
 		hm_history_check_savepoints(lfirst_oid(cell));

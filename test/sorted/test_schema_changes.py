@@ -1,0 +1,27 @@
+"""Commands that PostgreSQL carries out on the heap alone, while the rows are outside it."""
+import pytest
+
+from sorted_table import sorted_rows
+
+
+def fill(db, definition, options=""):
+    db.run(f"CREATE TABLE t (id int NOT NULL, {definition}) USING hudimerge "
+           f"WITH (base_layout = sorted, auto_compact = off {options})")
+    db.run("INSERT INTO t SELECT generate_series(1, 100)")
+    db.compact("t")
+    assert sorted_rows(db) == 100
+
+
+@pytest.mark.parametrize("key", ["(twice)", "(n) INCLUDE (twice)"])
+def test_rows_outlast_a_key_that_goes_with_a_generated_column(db, key):
+    fill(db, f"n serial, twice int GENERATED ALWAYS AS (id * 2) STORED, PRIMARY KEY {key}")
+    db.run("ALTER TABLE t DROP id CASCADE")
+    assert db.value("SELECT sum(n) FROM t") == 5050
+
+
+def test_cascade_does_not_take_the_constraint_of_a_merge_key(db):
+    db.run("CREATE DOMAIN extra AS int")
+    fill(db, "x extra, UNIQUE (id) INCLUDE (x)", ", merge_key = id, report = record")
+    assert db.sqlstate("DROP DOMAIN extra CASCADE") == "2BP01"
+    db.run("ALTER TABLE t ADD UNIQUE (id); DROP DOMAIN extra CASCADE")
+    assert db.value("SELECT sum(id) FROM t") == 5050
