@@ -65,6 +65,17 @@ rebuilds_key(Relation rel, Relation index, const IndexInfo *info)
 			RelationGetRelid(index) == hm_table_get(rel)->key_index);
 }
 
+/*
+ * Does this REINDEX make an index valid?  A concurrent build may have failed on a row that is not
+ * in the heap.  VACUUM FULL and CLUSTER check no uniqueness, and so leave a unique index invalid.
+ */
+static bool
+makes_valid(Relation index, const IndexInfo *info)
+{
+	return ReindexIsProcessingIndex(RelationGetRelid(index)) && !index->rd_index->indisvalid &&
+		   info->ii_Unique == index->rd_index->indisunique;
+}
+
 /* The count that the build returns becomes reltuples. */
 static double
 rows_outside_heap(Relation rel)
@@ -94,6 +105,8 @@ scan_for_index_build(Relation rel, Relation index, IndexInfo *info, bool allow_s
 
 	if (is_build && !IsParallelWorker() && (is_key || !info->ii_Concurrent))
 		hm_note_reindexed(hm_table_get(rel), is_key);
+	if (is_build && !IsParallelWorker() && makes_valid(index, info))
+		hm_note_made_valid(hm_table_get(rel));
 
 	/* A parallel build brings its own scan, which may have an MVCC snapshot. */
 	if (scan != NULL)

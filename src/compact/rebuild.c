@@ -437,6 +437,15 @@ hm_note_reindexed(const HmTable *table, bool is_key)
 	}
 }
 
+void
+hm_note_made_valid(const HmTable *table)
+{
+	if (!hm_table_has_key(table))
+		return;
+	note_for_rebuild(table->relid);
+	hm_table_xact(table->relid)->index_was_made_valid = true;
+}
+
 bool
 hm_rebuild_reindexed(void)
 {
@@ -457,8 +466,13 @@ hm_rebuild_reindexed(void)
 			HmTableXact *table_xact = hm_table_xact(lfirst_oid(cell));
 
 			rebuilt |= table_xact->key_was_reindexed && hm_rebuild_storage(rel);
+			if (table_xact->index_was_made_valid)
+			{
+				hm_fold_what_cannot_wait(rel);
+				rebuilt = true;
+			}
 			if (!IsSubTransaction())
-				table_xact->key_was_reindexed = false;
+				table_xact->key_was_reindexed = table_xact->index_was_made_valid = false;
 			rebuilt |= hm_write_missing_parts(rel);
 		}
 		relation_close(rel, NoLock);
@@ -473,7 +487,11 @@ hm_rebuild_at_subtransaction_abort(void)
 	ListCell *cell;
 
 	foreach (cell, table_xacts)
-		if (((HmTableXact *) lfirst(cell))->key_was_reindexed)
-			note_for_rebuild(((HmTableXact *) lfirst(cell))->relid);
+	{
+		const HmTableXact *table_xact = lfirst(cell);
+
+		if (table_xact->key_was_reindexed || table_xact->index_was_made_valid)
+			note_for_rebuild(table_xact->relid);
+	}
 	list_free(table_xacts);
 }

@@ -38,6 +38,12 @@ extern void hm_follow_key_change(Oid relid);
  */
 extern void hm_note_reindexed(const HmTable *table, bool is_key);
 
+/*
+ * REINDEX is making an invalid index valid, having read only the heap.  The other rows are checked
+ * against it at the same later point.
+ */
+extern void hm_note_made_valid(const HmTable *table);
+
 /* Rebuild the tables that were noted so.  Returns whether it wrote anything. */
 extern bool hm_rebuild_reindexed(void);
 

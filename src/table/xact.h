@@ -65,7 +65,9 @@ typedef struct HmTableXact
 	bool knows_held_keys;
 	struct HmHeldKeys *held_keys;
 
-	bool key_was_reindexed; /* see HmXact */
+	/* See HmXact */
+	bool key_was_reindexed;
+	bool index_was_made_valid;
 
 	bool needs_instant;	   /* it has rows in the delta that await one */
 	int64 nrecords;		   /* sent to the delta, or to a batch that is bound for it */

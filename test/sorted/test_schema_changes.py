@@ -1,7 +1,7 @@
 """Commands that PostgreSQL carries out on the heap alone, while the rows are outside it."""
 import pytest
 
-from sorted_table import sorted_rows
+from sorted_table import create, sorted_rows
 
 
 def fill(db, definition, options=""):
@@ -25,3 +25,27 @@ def test_cascade_does_not_take_the_constraint_of_a_merge_key(db):
     assert db.sqlstate("DROP DOMAIN extra CASCADE") == "2BP01"
     db.run("ALTER TABLE t ADD UNIQUE (id); DROP DOMAIN extra CASCADE")
     assert db.value("SELECT sum(id) FROM t") == 5050
+
+
+@pytest.mark.parametrize("layout, definition, error", [
+    ("sorted", "UNIQUE INDEX CONCURRENTLY i ON t (v)", "23505"),
+    ("heap", "UNIQUE INDEX CONCURRENTLY i ON t (v)", "23505"),
+    ("sorted", "INDEX CONCURRENTLY i ON t ((1 / (2000 - id)))", "22012"),
+])
+def test_reindex_fails_as_the_concurrent_build_did(db, layout, definition, error):
+    create(db, rows=100, base_layout=layout)
+    db.run("INSERT INTO t VALUES (2000, 1, 7)")
+    if layout == "sorted":
+        db.compact("t")
+    assert db.sqlstate(f"CREATE {definition}") == error
+    assert db.sqlstate("REINDEX INDEX i") == error
+    db.run("BEGIN; REINDEX TABLE t; SAVEPOINT s")
+    assert db.sqlstate("SELECT") == error
+    assert db.sqlstate("ROLLBACK TO s; COMMIT") == error
+    assert db.sqlstate("VACUUM FULL t") == (None if error == "23505" else error)
+    assert not db.value("SELECT indisvalid FROM pg_index WHERE indexrelid = 'i'::regclass")
+
+    db.run("DELETE FROM t WHERE id = 2000")
+    db.run("REINDEX INDEX i")
+    assert db.value("SELECT count(*) FROM t") == 100
+    db.assert_indexes_sound("t")
