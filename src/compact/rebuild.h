@@ -26,8 +26,8 @@ extern bool hm_rebuild_storage(Relation rel);
 extern void hm_adopt_generation(Relation rel, int64 store_id);
 
 /*
- * This transaction has changed how the key hashes.  Lock the table against everyone and rebuild it.
- * Older snapshots, which see what was stored before, then get a serialization failure.
+ * This transaction has changed how the key sorts or hashes.  Lock the table against everyone and
+ * rebuild it. Older snapshots, which see what was stored before, then get a serialization failure.
  */
 extern void hm_follow_key_change(Oid relid);
 

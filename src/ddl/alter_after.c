@@ -10,6 +10,7 @@
 #include "utils/rel.h"
 
 #include "compact/maintain.h"
+#include "compact/rebuild.h"
 #include "ddl/alter_after.h"
 #include "ddl/alter_state.h"
 #include "ddl/carry_floor.h"
@@ -219,6 +220,24 @@ note_rewrite(Oid relid)
 	relation_close(rel, NoLock);
 }
 
+/*
+ * A key's collation can change without a rewrite, and stamps do not cover it.  Older snapshots
+ * still see runs that are in the former order.
+ */
+static void
+follow_key_collation(const HmRule *old_rule)
+{
+	Relation rel = relation_open(old_rule->relid, NoLock);
+	bool changed = false;
+
+	for (int i = 0; i < old_rule->nkeys; i++)
+		changed |= TupleDescAttr(old_rule->desc, old_rule->key[i] - 1)->attcollation !=
+				   TupleDescAttr(RelationGetDescr(rel), old_rule->key[i] - 1)->attcollation;
+	relation_close(rel, NoLock);
+	if (changed)
+		hm_follow_key_change(old_rule->relid);
+}
+
 void
 hm_after_alter(HmDdl *ddl)
 {
@@ -246,6 +265,8 @@ hm_after_alter(HmDdl *ddl)
 			hm_restore_marks_after_alter(table->marks);
 		if (list_member_oid(ddl->rewritten, table->relid) && !hm_has_rule(table->relid))
 			hm_forget_table(table->relid);
+		if (!list_member_oid(ddl->rewritten, table->relid))
+			follow_key_collation(table->rule);
 	}
 	ddl->to_check = list_concat(ddl->to_check, hm_tables_reached(alter, NoLock));
 }

@@ -151,12 +151,12 @@ extern HmFailure hm_commits_failure(const HmStore *store, Snapshot snapshot);
  */
 extern void hm_commits_set_failure(const HmStore *store, const HmFailure *failure);
 
-/* Record that this transaction changes how the key is hashed.  The caller keeps others out. */
+/* Record that this transaction changes the key's order or hash.  The caller keeps others out. */
 extern void hm_commits_add_key_change(const HmStore *store);
 
 /*
- * The transaction that last changed how the key is hashed.  InvalidTransactionId if none did, or if
- * its id is too old to compare with current ones.
+ * The transaction that last changed the key's order or hash.  InvalidTransactionId if none did, or
+ * if its id is too old to compare with current ones.
  */
 extern TransactionId hm_commits_key_change(const HmStore *store);
 

@@ -155,7 +155,7 @@ build_table(Relation rel)
 		describe_key(table);
 		table->dying_indexes = hm_dying_indexes(rel);
 		table->store = hm_store_create(rel, table->key, table->rule);
-		if (hm_key_hashing_can_change(table->key))
+		if (hm_key_can_change(table->key))
 			table->key_changed_by = hm_commits_key_change(table->store);
 
 		/* These evaluate the table's defaults and constraints, which must not run as the reader. */

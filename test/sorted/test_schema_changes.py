@@ -2,6 +2,7 @@
 import pytest
 
 from sorted_table import create, sorted_rows
+from support.waiting import old_snapshot
 
 
 def fill(db, definition, options=""):
@@ -49,3 +50,11 @@ def test_reindex_fails_as_the_concurrent_build_did(db, layout, definition, error
     db.run("REINDEX INDEX i")
     assert db.value("SELECT count(*) FROM t") == 100
     db.assert_indexes_sound("t")
+
+
+def test_an_older_snapshot_does_not_read_runs_under_a_new_collation(database, db):
+    fill(db, 'name text COLLATE "C" GENERATED ALWAYS AS (id::text) STORED PRIMARY KEY')
+    old = old_snapshot(database.session())
+    db.run('ALTER TABLE t ALTER name TYPE text COLLATE "POSIX"')
+    assert old.sqlstate("SELECT count(*) FROM t") == "40001"
+    assert db.value("SELECT count(*) FROM t") == 100
