@@ -15,7 +15,9 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "parser/parse_type.h"
+#include "storage/lmgr.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "ddl/ddl.h"
@@ -28,6 +30,7 @@
 #include "ddl/tables.h"
 #include "rule/constraint.h"
 #include "rule/rule.h"
+#include "storage/delta.h"
 #include "storage/side_table.h"
 
 /*
@@ -48,6 +51,50 @@ check_index_on_side_table(IndexStmt *stmt)
 		hm_report_foreign_index(relid);
 }
 
+static Oid
+lock_indexed_table(const IndexStmt *stmt, LOCKMODE lockmode)
+{
+	return RangeVarGetRelidExtended(stmt->relation, lockmode, RVR_MISSING_OK,
+									RangeVarCallbackOwnsRelation, NULL);
+}
+
+static bool
+has_delta_or_sorted_base(Oid relid)
+{
+	return hm_uses_access_method(relid) && hm_delta_has_rows(hm_store_id(relid), SnapshotSelf);
+}
+
+/*
+ * Lock the table, and its partitions, for a build that is not concurrent.  A fold takes
+ * RowExclusiveLock, so two builds that both had ShareLock would deadlock.  Where there may be
+ * something to fold, that lock is given up for one that only one of them can have.
+ */
+static Oid
+lock_for_build(const IndexStmt *stmt)
+{
+	Oid relid = lock_indexed_table(stmt, ShareLock);
+	List *partitions = NIL;
+	ListCell *cell;
+
+	if (has_delta_or_sorted_base(relid))
+	{
+		UnlockRelationOid(relid, ShareLock);
+		return lock_indexed_table(stmt, ShareRowExclusiveLock);
+	}
+	if (get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE)
+		partitions = hm_table_or_partitions(relid, stmt->relation->inh, NoLock);
+	list_sort(partitions, list_oid_cmp);
+	foreach (cell, partitions)
+	{
+		LockRelationOid(lfirst_oid(cell), ShareLock);
+		if (!has_delta_or_sorted_base(lfirst_oid(cell)))
+			continue;
+		UnlockRelationOid(lfirst_oid(cell), ShareLock);
+		LockRelationOid(lfirst_oid(cell), ShareRowExclusiveLock);
+	}
+	return relid;
+}
+
 void
 hm_before_create_index(HmDdl *ddl)
 {
@@ -55,9 +102,8 @@ hm_before_create_index(HmDdl *ddl)
 	Oid relid;
 
 	check_index_on_side_table(stmt);
-	relid = RangeVarGetRelidExtended(stmt->relation,
-									 stmt->concurrent ? ShareUpdateExclusiveLock : ShareLock,
-									 RVR_MISSING_OK, RangeVarCallbackOwnsRelation, NULL);
+	relid = stmt->concurrent ? lock_indexed_table(stmt, ShareUpdateExclusiveLock)
+							 : lock_for_build(stmt);
 	if (!OidIsValid(relid) ||
 		(stmt->if_not_exists && stmt->idxname != NULL &&
 		 OidIsValid(get_relname_relid(stmt->idxname, get_rel_namespace(relid)))))

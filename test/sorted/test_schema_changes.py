@@ -58,3 +58,17 @@ def test_an_older_snapshot_does_not_read_runs_under_a_new_collation(database, db
     db.run('ALTER TABLE t ALTER name TYPE text COLLATE "POSIX"')
     assert old.sqlstate("SELECT count(*) FROM t") == "40001"
     assert db.value("SELECT count(*) FROM t") == 100
+
+
+@pytest.mark.parametrize("table", ["t", "p"])
+def test_two_index_builds_take_turns(database, db, table):
+    create(db, rows=100)
+    if table == "p":
+        db.run("CREATE TABLE p (id int, ts int, v int, gone bool) PARTITION BY RANGE (id)")
+        db.run("ALTER TABLE p ATTACH PARTITION t DEFAULT")
+    db.run("BEGIN; LOCK t")
+    builds = [database.start(f"CREATE UNIQUE INDEX by_{column} ON {table} ({column}, id)")
+              for column in ["v", "ts"]]
+    db.run("COMMIT")
+    assert [build.result() for build in builds] == ["CREATE INDEX"] * 2
+    db.assert_indexes_sound("t")
