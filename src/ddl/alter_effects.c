@@ -191,11 +191,13 @@ leaves_rows_alone(const HmAlter *alter, const AlterTableCmd *cmd)
 			return !brings_index(cmd->def);
 		case AT_DropConstraint:
 			return !is_key_or_rule(alter->relid, cmd->name);
+		case AT_SetStorage:
+			/* Afterwards a long value could no longer be written to the heap. */
+			return pg_strcasecmp(strVal(cmd->def), "plain") != 0;
 		case AT_DropColumn:
 		case AT_ColumnDefault:
 		case AT_SetNotNull:
 		case AT_DropNotNull:
-		case AT_SetStorage:
 		case AT_SetCompression:
 		case AT_AlterConstraint:
 		case AT_AddIdentity:

@@ -72,3 +72,12 @@ def test_two_index_builds_take_turns(database, db, table):
     db.run("COMMIT")
     assert [build.result() for build in builds] == ["CREATE INDEX"] * 2
     db.assert_indexes_sound("t")
+
+
+def test_a_long_value_can_be_written_after_its_storage_becomes_plain(db):
+    fill(db, "body text, PRIMARY KEY (id)")
+    db.run("INSERT INTO t SELECT 1, string_agg(md5(g::text), '') FROM generate_series(1, 500) g")
+    db.compact("t")
+    db.run("ALTER TABLE t ALTER body SET STORAGE PLAIN")
+    db.compact("t")
+    assert db.rows("DELETE FROM t WHERE id = 1 RETURNING length(body)") == [(16000,)]
