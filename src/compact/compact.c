@@ -10,6 +10,7 @@
 
 #include "compact/compact.h"
 #include "compact/expire.h"
+#include "compact/new_file.h"
 #include "compact/progress.h"
 #include "compact/round_work.h"
 #include "compact/shrink.h"
@@ -308,6 +309,7 @@ hm_compact(Relation rel)
 {
 	int64 folded;
 
+	hm_indexes_follow_file(rel);
 	hm_progress_begin(RelationGetRelid(rel));
 	folded = compact_committed(rel);
 	hm_progress_end();
@@ -358,6 +360,7 @@ hm_compact_everything(Relation rel, bool to_heap)
 	to_heap |= !hm_table_is_sorted(hm_table_get(rel));
 	if (has_nothing_to_fold(rel, to_heap))
 		return;
+	hm_indexes_follow_file(rel);
 	hm_progress_begin(store->relid);
 	hm_lock_compaction(store->relid, true);
 	if (snapshot != NULL && hm_compacted_since(store, snapshot))

@@ -1,8 +1,15 @@
 """Commands that PostgreSQL carries out on the heap alone, while the rows are outside it."""
 import pytest
 
-from sorted_table import create, sorted_rows
+from sorted_table import create, send, sorted_rows
 from support.waiting import old_snapshot
+
+
+@pytest.fixture
+def tablespace(db, database):
+    with db.settings(allow_in_place_tablespaces="on"):
+        db.run(f"CREATE TABLESPACE {database.name} LOCATION ''")
+    return database.name
 
 
 def fill(db, definition, options=""):
@@ -81,3 +88,17 @@ def test_a_long_value_can_be_written_after_its_storage_becomes_plain(db):
     db.run("ALTER TABLE t ALTER body SET STORAGE PLAIN")
     db.compact("t")
     assert db.rows("DELETE FROM t WHERE id = 1 RETURNING length(body)") == [(16000,)]
+
+
+@pytest.mark.parametrize("fold", ["ALTER TABLE t SET (base_layout = heap)",
+                                  "SELECT hudimerge.compact('t')"])
+@pytest.mark.parametrize("begin, undo", [("BEGIN", "ROLLBACK"),
+                                         ("BEGIN; REINDEX TABLE t; SAVEPOINT s",
+                                          "ROLLBACK TO s; COMMIT")])
+def test_a_fold_is_rolled_back_with_a_new_tablespace(db, tablespace, fold, begin, undo):
+    create(db, rows=0, base_layout="heap" if "compact" in fold else "sorted")
+    send(db, 1, 100)
+    db.run(f"{begin}; ALTER TABLE t SET TABLESPACE {tablespace}; {fold}; {undo}")
+    db.run("UPDATE t SET v = 0 WHERE id = 100; SET enable_seqscan = off")
+    assert db.rows("SELECT id, v FROM t WHERE id IN (1, 100) ORDER BY id") == [(1, 1), (100, 0)]
+    db.assert_indexes_sound("t")
