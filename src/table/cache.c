@@ -108,7 +108,9 @@ describe_key(HmTable *table)
 	for (int i = 0; i < ncolumns; i++)
 		table->key_equality[i] =
 			get_opcode(hm_key_operator(&table->key->columns[i], BTEqualStrategyNumber));
-	index_close(index, NoLock);
+
+	/* Holding it while we wait for the other indexes could deadlock with REINDEX TABLE. */
+	index_close(index, AccessShareLock);
 }
 
 /* The key's index, or InvalidOid if the table must be treated as a plain heap. */

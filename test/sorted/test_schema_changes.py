@@ -102,3 +102,15 @@ def test_a_fold_is_rolled_back_with_a_new_tablespace(db, tablespace, fold, begin
     db.run("UPDATE t SET v = 0 WHERE id = 100; SET enable_seqscan = off")
     assert db.rows("SELECT id, v FROM t WHERE id IN (1, 100) ORDER BY id") == [(1, 1), (100, 0)]
     db.assert_indexes_sound("t")
+
+
+def test_a_first_query_waits_for_a_reindex_that_comes_to_the_key_last(database, db):
+    db.run("CREATE FUNCTION pause(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql "
+           "AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN n; END'")
+    db.run("CREATE TABLE t (id int) USING hudimerge; CREATE INDEX ON t (pause(id))")
+    db.run("INSERT INTO t VALUES (1); ALTER TABLE t ADD PRIMARY KEY (id)")
+    db.run("SELECT pg_advisory_lock(1)")
+    reindex, query = database.start("REINDEX TABLE t"), database.start("TABLE t")
+    assert reindex.waited and query.waited
+    db.run("SELECT pg_advisory_unlock(1)")
+    assert (reindex.result(), query.result()) == ("REINDEX", [(1,)])
