@@ -158,6 +158,18 @@ has_second_unique_index(Oid relid)
 	return found;
 }
 
+/* Under a merge_key, a primary key that comes from the parent makes its columns insert-only. */
+static bool
+any_has_merge_key(List *relids)
+{
+	ListCell *cell;
+
+	foreach (cell, relids)
+		if (hm_read_rule(lfirst_oid(cell))->has_merge_key)
+			return true;
+	return false;
+}
+
 void
 hm_before_attach(HmDdl *ddl, Oid parent, RangeVar *partition)
 {
@@ -185,10 +197,9 @@ hm_before_attach(HmDdl *ddl, Oid parent, RangeVar *partition)
 		return;
 
 	with_rule = hm_family(child, AccessExclusiveLock);
-	hm_fold_tables(with_rule,
-				   (rule != NULL && rule->has_merge_key) || has_second_unique_index(parent)
-					   ? HM_INTO_HEAP
-					   : HM_INTO_BASE);
+	hm_fold_tables(with_rule, any_has_merge_key(with_rule) || has_second_unique_index(parent)
+								  ? HM_INTO_HEAP
+								  : HM_INTO_BASE);
 	if (rule != NULL && (hm_has_rule(child) || relkind == RELKIND_FOREIGN_TABLE))
 		give_rule_constraint_of(parent, child);
 	else if (rule != NULL)

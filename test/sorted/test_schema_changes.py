@@ -114,3 +114,11 @@ def test_a_first_query_waits_for_a_reindex_that_comes_to_the_key_last(database, 
     assert reindex.waited and query.waited
     db.run("SELECT pg_advisory_unlock(1)")
     assert (reindex.result(), query.result()) == ("REINDEX", [(1,)])
+
+
+def test_a_table_with_a_merge_key_takes_its_parents_primary_key(db):
+    fill(db, "n serial, UNIQUE (id)", ", merge_key = id, report = record")
+    db.run("CREATE TABLE p (id int, n int PRIMARY KEY) PARTITION BY RANGE (n)")
+    db.run("ALTER TABLE p ATTACH PARTITION t DEFAULT")
+    assert db.value("SELECT sum(id) FROM p") == 5050
+    db.assert_indexes_sound("t")
