@@ -16,6 +16,7 @@
 #include "ddl/define_rule.h"
 #include "ddl/layout.h"
 #include "ddl/tables.h"
+#include "read/reader.h"
 #include "rule/constraint_read.h"
 #include "table/cache.h"
 #include "table/deferral.h"
@@ -80,11 +81,23 @@ leave_sorted_base(Relation rel, const HmTable *table)
 	hm_table_wants_compactor(table);
 }
 
+/* Fail the command, and not every later query, if it has left runs that can no longer be read. */
+static void
+check_readable(Relation rel)
+{
+	HmReader reader;
+
+	if (hm_reader_open_latest(&reader, rel))
+		hm_reader_close_latest(&reader);
+}
+
 static void
 follow_layout(const HmDdl *ddl, Relation rel)
 {
 	const HmTable *table = hm_table_get(rel);
 
+	if (list_member_oid(ddl->were_sorted, table->relid))
+		check_readable(rel);
 	if (!hm_table_has_key(table))
 		return;
 	if (hm_table_is_sorted(table) && RelationGetNumberOfBlocks(rel) > 0)
