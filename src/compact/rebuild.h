@@ -27,7 +27,7 @@ extern void hm_adopt_generation(Relation rel, int64 store_id);
 
 /*
  * This transaction has changed how the key sorts or hashes.  Lock the table against everyone and
- * rebuild it. Older snapshots, which see what was stored before, then get a serialization failure.
+ * rebuild it.  Older snapshots, which see what was stored before, get a serialization failure.
  */
 extern void hm_follow_key_change(Oid relid);
 
