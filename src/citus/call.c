@@ -114,10 +114,17 @@ statement_for(const HmShardCall *call, Relation rel)
 	if (call->value != NULL && distributed_by != InvalidAttrNumber)
 	{
 		Oid type = getBaseType(column->atttypid);
+		Oid equals = lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr;
+		Oid left;
+		Oid right;
 
+		/* Citus finds no shard for a column with a cast written on it, so leave that implicit. */
+		op_input_types(equals, &left, &right);
+		if (get_typtype(left) == TYPTYPE_PSEUDO)
+			left = column->atttypid;
 		appendStringInfoString(&sql, " WHERE ");
 		generate_operator_clause(
-			&sql, name, column->atttypid, lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr,
+			&sql, name, left, equals,
 			psprintf("%s::%s", quote_literal_cstr(call->value),
 					 format_type_extended(type, -1,
 										  FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY)),

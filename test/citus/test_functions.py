@@ -25,6 +25,20 @@ def test_delete_event_and_forget(filled):
     filled.assert_nothing_lost()
 
 
+@pytest.mark.parametrize("type_, prefix", [("varchar(9)", ""), ("code", ""), ("cidr", "10.0.0.")])
+def test_a_key_whose_type_borrows_its_equality(cluster, type_, prefix):
+    db = cluster.db
+    db.run("DROP DOMAIN IF EXISTS code")
+    db.run("CREATE DOMAIN code AS int")
+    db.run(f"CREATE TABLE t (k {type_} PRIMARY KEY, ts int) USING hudimerge WITH (ordering = ts)")
+    deletion = f"""SELECT hudimerge.delete_event('t', '{{"k": "{prefix}%d", "ts": 5}}')"""
+    db.run(deletion % 1)
+    cluster.distribute()
+    db.run(deletion % 2)
+    db.run(f"INSERT INTO t SELECT ('{prefix}' || n)::{type_}, n FROM generate_series(1, 3) n")
+    assert db.rows("SELECT ts FROM t") == [(3,)]
+
+
 def test_calls_are_part_of_the_transaction(filled):
     filled.db.run("BEGIN")
     filled.db.run("""SELECT hudimerge.delete_event('t', '{"k": 1, "ts": 5000}')""")
