@@ -178,7 +178,7 @@ hm_sql_delete_event(PG_FUNCTION_ARGS)
 	estate->es_output_cid = GetCurrentCommandId(true);
 	AfterTriggerBeginQuery();
 	if (hm_is_sharded(relid))
-		(void) hm_forward_object(relid, "delete_event", PG_GETARG_JSONB_P(1), event);
+		(void) hm_forward_object(relid, "delete_event", event, false);
 	else
 		(rule->key_is_global ? send_to_any : route_and_send)(rel, event, estate);
 	AfterTriggerEndQuery(estate);

@@ -27,7 +27,7 @@ forget_on_shard(Relation rel, Jsonb *key)
 	for (int i = 0; i < rule->nkeys; i++)
 		columns = lappend_int(columns, rule->key[i]);
 	hm_read_json_row(rel, columns, key, "key", slot);
-	return strcmp(hm_forward_object(RelationGetRelid(rel), "forget", key, slot), "true") == 0;
+	return strcmp(hm_forward_object(RelationGetRelid(rel), "forget", slot, false), "true") == 0;
 }
 
 PG_FUNCTION_INFO_V1(hm_sql_forget);

@@ -170,6 +170,7 @@ hm_truncate_event(Oid relid, Jsonb *ordering)
 {
 	char *name = get_rel_name(relid);
 	HmStoredFloor floor;
+	HeapTuple event;
 	Relation rel;
 	HmRule *rule;
 
@@ -183,10 +184,16 @@ hm_truncate_event(Oid relid, Jsonb *ordering)
 	rule = hm_rule_of_table(rel);
 	check_rule(rel, rule);
 
-	floor = hm_floor_of_tuple(rule, read_ordering(rel, rule, ordering),
-							  GetCurrentTransactionStartTimestamp());
+	event = read_ordering(rel, rule, ordering);
+	floor = hm_floor_of_tuple(rule, event, GetCurrentTransactionStartTimestamp());
 	if (hm_is_sharded(relid))
-		(void) hm_forward_object(relid, "truncate_event", ordering, NULL);
+	{
+		TupleTableSlot *slot = MakeSingleTupleTableSlot(rule->desc, &TTSOpsHeapTuple);
+
+		(void) hm_forward_object(relid, "truncate_event", ExecStoreHeapTuple(event, slot, false),
+								 true);
+		ExecDropSingleTupleTableSlot(slot);
+	}
 	else
 	{
 		delete_from_leaves(rel, &floor);

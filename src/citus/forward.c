@@ -10,6 +10,7 @@
 #include "funcapi.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/json.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
@@ -156,14 +157,47 @@ hm_forward(FunctionCallInfo fcinfo, Relation rel)
 	return forwarded->result != NULL ? combine(fcinfo, forwarded->result, answers) : (Datum) 0;
 }
 
+/* The caller's own object would not do: a shard would read it in another time zone and style. */
+static char *
+object_of(TupleTableSlot *row)
+{
+	const char *separator = "";
+	StringInfoData object;
+
+	slot_getallattrs(row);
+	initStringInfo(&object);
+	appendStringInfoChar(&object, '{');
+	for (int i = 0; i < row->tts_tupleDescriptor->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(row->tts_tupleDescriptor, i);
+		char *value;
+		Oid type;
+
+		if (row->tts_isnull[i])
+			continue;
+		type = getBaseType(column->atttypid);
+		value = hm_value_as_text(type, row->tts_values[i]);
+		appendStringInfoString(&object, separator);
+		escape_json(&object, NameStr(column->attname));
+		appendStringInfoChar(&object, ':');
+		if (type == JSONBOID || type == JSONOID)
+			appendStringInfoString(&object, value);
+		else
+			escape_json(&object, value);
+		separator = ",";
+	}
+	appendStringInfoChar(&object, '}');
+	return object.data;
+}
+
 char *
-hm_forward_object(Oid relid, const char *function, Jsonb *object, TupleTableSlot *row)
+hm_forward_object(Oid relid, const char *function, TupleTableSlot *row, bool to_all)
 {
 	AttrNumber column = hm_distribution_column(relid);
 	HmShardCall call = {relid, true, NULL, psprintf("SELECT hudimerge.%s(%%1$L, %%2$L)", function),
-						list_make1(hm_value_as_text(JSONBOID, JsonbPGetDatum(object)))};
+						list_make1(object_of(row))};
 
-	if (row != NULL && column != InvalidAttrNumber)
+	if (!to_all && column != InvalidAttrNumber)
 	{
 		bool isnull;
 		Datum value = slot_getattr(row, column, &isnull);

@@ -7,7 +7,6 @@
 
 #include "executor/tuptable.h"
 #include "fmgr.h"
-#include "utils/jsonb.h"
 #include "utils/relcache.h"
 
 /* Is it a hudimerge table, or a partitioned one with a rule, whose rows are in shards? */
@@ -21,10 +20,10 @@ extern bool hm_is_sharded(Oid relid);
 extern Datum hm_forward(FunctionCallInfo fcinfo, Relation rel);
 
 /*
- * Call hudimerge.function(shard, object) on the one shard of a row's key, or on all if 'row' is
- * NULL.  Returns a shard's result as text.
+ * Call hudimerge.function(shard, object) on the one shard of a row's key, or on all.  The object
+ * has the row's values that are not NULL.  Returns a shard's result as text.
  */
-extern char *hm_forward_object(Oid relid, const char *function, Jsonb *object, TupleTableSlot *row);
+extern char *hm_forward_object(Oid relid, const char *function, TupleTableSlot *row, bool to_all);
 
 /* Raise an error that names 'function' if the table is distributed: it deals in instants. */
 extern void hm_refuse_instants(Oid relid, const char *function);

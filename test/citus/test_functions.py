@@ -39,6 +39,21 @@ def test_a_key_whose_type_borrows_its_equality(cluster, type_, prefix):
     assert db.rows("SELECT ts FROM t") == [(3,)]
 
 
+def test_arguments_are_read_under_the_callers_settings(cluster):
+    db = cluster.db
+    db.run("CREATE TABLE t (k date, j jsonb, a int[], ts timestamptz, PRIMARY KEY (k, j, a)) "
+           "USING hudimerge WITH (ordering = ts)")
+    cluster.distribute()
+    db.run("SET timezone = 'Asia/Tokyo'; SET datestyle = 'ISO, DMY'")
+    key = '"j": {"x": "y"}, "a": [1], "k": '
+    db.run(f"""SELECT hudimerge.delete_event('t', '{{{key} "1/2/2030", "ts": "1/1/2030 12:00"}}');
+               SELECT hudimerge.truncate_event('t', '{{"ts": "1/1/2030 10:00"}}')""")
+    db.run("""INSERT INTO t SELECT make_date(2030, 2, n), '{"x": "y"}', '{1}', '2030-01-01 11:00'
+              FROM generate_series(1, 4) n""")
+    assert db.value(f"""SELECT hudimerge.forget('t', '{{{key} "3/2/2030"}}')""")
+    assert db.rows("SELECT k::text FROM t ORDER BY k") == [("2030-02-02",), ("2030-02-04",)]
+
+
 def test_calls_are_part_of_the_transaction(filled):
     filled.db.run("BEGIN")
     filled.db.run("""SELECT hudimerge.delete_event('t', '{"k": 1, "ts": 5000}')""")
