@@ -180,6 +180,10 @@ on_object_access(ObjectAccessType access, Oid catalog, Oid object, int column, v
 		watch.noted_in = GetCurrentStatementStartTimestamp();
 		MemoryContextSwitchTo(caller);
 	}
+
+	/* The query that distributed a table can go on to truncate its local rows and marks. */
+	if (access == OAT_TRUNCATE && watch.triggers != NIL && hm_is_sharded(object))
+		follow_up();
 }
 
 /* Every change to a table's placements invalidates its relcache entry. */

@@ -24,6 +24,8 @@ def test_distributing_and_undistributing(cluster, partitioned):
     "BEGIN; SELECT create_distributed_table('t', 'k'); {late}; COMMIT",
     "DO $$ BEGIN PERFORM create_distributed_table('t', 'k');"
     " PERFORM truncate_local_data_after_distributing_table('t'); {late}; END $$",
+    "SELECT create_distributed_table('t', 'k'),"
+    " truncate_local_data_after_distributing_table('t'); {late}",
     "BEGIN; SAVEPOINT s; SELECT create_distributed_table('t', 'k'); ROLLBACK TO s; {late}; COMMIT"])
 def test_marks_are_there_for_the_next_statement(cluster, statements):
     db = cluster.create()
