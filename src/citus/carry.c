@@ -21,6 +21,7 @@
 #include "citus/carry.h"
 #include "citus/outbox.h"
 #include "ddl/distribution.h"
+#include "merge/merger.h"
 #include "merge/values.h"
 #include "rule/rule.h"
 #include "rule/settings.h"
@@ -140,16 +141,25 @@ hm_rule_has_delete_column(const HmRule *rule)
 							   rule->is_deleted_column != InvalidAttrNumber);
 }
 
-void
-hm_refuse_marked_rows(Oid relid, const char *verb, const char *hint)
+bool
+hm_rule_has_groups(const HmRule *rule)
 {
-	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("cannot %s \"%s\" while it has rows whose delete column is set", verb,
-				   get_rel_name(relid)),
-			errdetail("The new shard would take them for delete events."), errhint("%s", hint));
+	return rule->nkeys > 0 && rule->column_group != NULL;
 }
 
-/* UPDATE can leave a row that, as a record, would be a delete event. */
+void
+hm_refuse_uncopyable_rows(Oid relid, const char *verb, const char *hint)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		errmsg("cannot %s \"%s\" while it has rows that no record could make", verb,
+			   get_rel_name(relid)),
+		errdetail("The new shard would lose a row whose delete column is set, and the values of a "
+				  "column group whose ordering column is null."),
+		errhint("%s", hint));
+}
+
+/* UPDATE can leave a row that, as a record, would be a delete event or be silent on a group. */
 static void
 check_local_rows(Relation rel)
 {
@@ -159,15 +169,20 @@ check_local_rows(Relation rel)
 	TableScanDesc scan = table_beginscan(rel, snapshot, 0, NULL);
 	TupleTableSlot *slot = table_slot_create(rel, NULL);
 	HmMerger *merger = hm_table_get(rel)->merger;
+	bool has_groups = hm_rule_has_groups(hm_table_get(rel)->rule);
 
 	while (table_scan_getnextslot(scan, ForwardScanDirection, slot))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(per_row);
+		HeapTuple row = ExecCopySlotHeapTuple(slot);
 
 		CHECK_FOR_INTERRUPTS();
-		if (hm_is_delete_event(merger, ExecCopySlotHeapTuple(slot)))
-			hm_refuse_marked_rows(RelationGetRelid(rel), "distribute table",
-								  "Delete them, or clear the column.");
+		if (hm_is_delete_event(merger, row))
+			hm_refuse_uncopyable_rows(RelationGetRelid(rel), "distribute table",
+									  "Delete the rows whose delete column is set, or clear it.");
+		if (has_groups && hm_blank_silent_groups(merger, row) != row)
+			hm_refuse_uncopyable_rows(RelationGetRelid(rel), "distribute table",
+									  "Set the ordering column of each group that has values.");
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(per_row);
 	}
@@ -191,7 +206,7 @@ hm_carry_to_shards(Oid relid)
 	bool has_marks;
 
 	hm_check_distribution(rel, rule);
-	if (is_leaf && hm_rule_has_delete_column(rule))
+	if (is_leaf && (hm_rule_has_delete_column(rule) || hm_rule_has_groups(rule)))
 		check_local_rows(rel);
 	relation_close(rel, NoLock);
 

@@ -13,8 +13,11 @@
 /* Can a record be a delete event by its values? */
 extern bool hm_rule_has_delete_column(const HmRule *rule);
 
-/* Raise the error for stored rows that are such records. */
-extern HM_NORETURN void hm_refuse_marked_rows(Oid relid, const char *verb, const char *hint);
+/* Can a record say nothing about some columns, by a NULL in the one that orders them? */
+extern bool hm_rule_has_groups(const HmRule *rule);
+
+/* Raise the error for stored rows that would be lost or changed if they were sent as records. */
+extern HM_NORETURN void hm_refuse_uncopyable_rows(Oid relid, const char *verb, const char *hint);
 
 /* Citus has just copied a table's local rows to its new shards.  Send its marks after them. */
 extern void hm_carry_to_shards(Oid relid);

@@ -27,6 +27,8 @@
 #include "citus/carry.h"
 #include "citus/move.h"
 #include "ddl/tables.h"
+#include "merge/missing.h"
+#include "rule/columns.h"
 #include "rule/rule.h"
 #include "rule/settings.h"
 #include "storage/side_table.h"
@@ -229,8 +231,8 @@ carry(Oid relid, HeapTuple row, TupleDesc desc)
 	if (strcmp(
 			run_at(&source, "SELECT hudimerge.send_marks(%L, %L, %L, %L, %L, %L, %L)", arguments),
 			"t") != 0)
-		hm_refuse_marked_rows(relid, "use logical replication for a shard of table",
-							  "Use shard_transfer_mode = 'block_writes'.");
+		hm_refuse_uncopyable_rows(relid, "use logical replication for a shard of table",
+								  "Use shard_transfer_mode = 'block_writes'.");
 }
 
 /* Run a query as of one command of this transaction. */
@@ -298,32 +300,78 @@ marks_query(Oid shard, const char *column, int32 first, int32 last)
 	return psprintf("%s WHERE %s", all, in_range(shard, get_attnum(shard, column), first, last));
 }
 
+/* A condition on a row: it has a value in a group whose ordering column is NULL. */
+static char *
+has_unordered_value(const HmRule *rule)
+{
+	StringInfoData condition;
+
+	initStringInfo(&condition);
+	appendStringInfoString(&condition, "false");
+	for (AttrNumber attnum = 1; attnum <= rule->desc->natts; attnum++)
+	{
+		AttrNumber group = hm_rule_group_of(rule, attnum);
+		NullableDatum blank;
+		char *type_name;
+		Oid type;
+
+		if (group == InvalidAttrNumber || group == attnum)
+			continue;
+		blank = hm_constant_default(rule->desc, attnum);
+		type = getBaseType(TupleDescAttr(rule->desc, attnum - 1)->atttypid);
+		type_name =
+			format_type_extended(type, -1, FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY);
+		appendStringInfo(&condition,
+						 " OR pg_catalog.num_nulls(%s) = 1 AND "
+						 "pg_catalog.record_image_ne(ROW(%s::%s), ROW(%s::%s))",
+						 quote_identifier(hm_column_name(rule->desc, group)),
+						 quote_identifier(hm_column_name(rule->desc, attnum)), type_name,
+						 blank.isnull ? "NULL"
+									  : quote_literal_cstr(hm_value_as_text(type, blank.value)),
+						 type_name);
+	}
+	return condition.data;
+}
+
+/* Has the target as many rows that meet a condition as the shard has in the target's range? */
+static bool
+counts_agree(Relation shard, const Placement *target, const char *range, char *condition)
+{
+	char *arrived =
+		run_at(target, "SELECT pg_catalog.count(*) FROM %s WHERE %s", list_make1(condition));
+
+	if (SPI_execute(psprintf("SELECT count(*) FROM %s WHERE %s AND (%s)", hm_relation_in_sql(shard),
+							 range, condition),
+					false, 0) != SPI_OK_SELECT)
+		elog(ERROR, "could not count the rows of a shard");
+	return strcmp(SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1), arrived) == 0;
+}
+
 /*
- * Under logical replication the target took the rows as records, and so has lost any whose delete
- * column is set.  Compare the counts.  Under event time each lost row has left a tombstone, so a
- * target without tombstones need not be counted.
+ * Under logical replication the target took the rows as records.  So it has lost any whose delete
+ * column is set, and the values of groups whose ordering column is NULL.  Compare the counts. Under
+ * event time each lost row has left a tombstone, so a target without tombstones has lost none.
  */
 static bool
 rows_have_arrived(Oid shard, const Placement *target, const char *column, int32 first, int32 last)
 {
 	Relation rel = hm_open_named_relation(shard, AccessShareLock);
 	const HmRule *rule = hm_rule_of_table(rel);
-	char *count = psprintf("SELECT count(*) FROM %s", hm_relation_in_sql(rel));
 	bool is_leaf = rel->rd_rel->relkind == RELKIND_RELATION;
-	char *arrived;
+	const char *range = "true";
+	bool arrived = true;
 
-	relation_close(rel, NoLock);
-	if (!is_leaf || !hm_rule_has_delete_column(rule) ||
-		(rule->mode == HM_EVENT_TIME &&
-		 strcmp(run_at(target, "SELECT hudimerge.count_tombstones(%L)", NIL), "0") == 0))
-		return true;
-	arrived = run_at(target, "SELECT pg_catalog.count(*) FROM %s", NIL);
 	if (column[0] != '\0')
-		count = psprintf("%s WHERE worker_hash(%s) BETWEEN %d AND %d", count,
-						 quote_identifier(column), first, last);
-	if (SPI_execute(count, false, 0) != SPI_OK_SELECT)
-		elog(ERROR, "could not count the rows of a shard");
-	return strcmp(SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1), arrived) == 0;
+		range =
+			psprintf("worker_hash(%s) BETWEEN %d AND %d", quote_identifier(column), first, last);
+	if (is_leaf && hm_rule_has_delete_column(rule) &&
+		(rule->mode != HM_EVENT_TIME ||
+		 strcmp(run_at(target, "SELECT hudimerge.count_tombstones(%L)", NIL), "0") != 0))
+		arrived = counts_agree(rel, target, range, "true");
+	if (is_leaf && arrived && hm_rule_has_groups(rule))
+		arrived = counts_agree(rel, target, range, has_unordered_value(rule));
+	relation_close(rel, NoLock);
+	return arrived;
 }
 
 /* The target may have made marks of its own from the rows, so it is cleared first. */
@@ -361,7 +409,7 @@ send_marks(const char *query, const Placement *target)
 
 PG_FUNCTION_INFO_V1(hm_sql_send_marks);
 
-/* The source's side.  Returns false, with nothing sent, if the target has lost rows. */
+/* The source's side.  Returns false, with nothing sent, if the target has lost values. */
 Datum
 hm_sql_send_marks(PG_FUNCTION_ARGS)
 {

@@ -158,6 +158,23 @@ def test_a_row_whose_delete_column_is_set_is_not_lost(cluster, ordering):
     cluster.assert_like_twin()
 
 
+def test_a_group_without_an_ordering_value_is_not_lost(cluster):
+    db = cluster.create(more_columns=", c json DEFAULT '[1]', at int", delete_column=None,
+                        column_groups="at: a, c")
+    cluster.send()
+    setting = "UPDATE {t} SET a = 'set'"
+    cluster.both(setting)
+    assert db.sqlstate("SELECT create_distributed_table('t', 'k')") == "0A000"
+    cluster.both("UPDATE {t} SET a = NULL")
+    cluster.distribute()
+    db.run(cluster.move_of(1, "force_logical"))
+    cluster.both(setting)
+    assert db.sqlstate(cluster.move_of(1, "force_logical")) == "0A000"
+    db.run(cluster.split_of(1, "block_writes"))
+    db.run("SELECT alter_distributed_table('t', shard_count => 2)")
+    cluster.both("SELECT t::text FROM {t} t")
+
+
 def test_merge_function(cluster):
     cluster.db.run("CREATE FUNCTION older(a anyelement, b anyelement) RETURNS anyelement "
                    "LANGUAGE sql IMMUTABLE AS 'SELECT a'")
