@@ -9,6 +9,7 @@
 
 #include "access/genam.h"
 #include "access/relation.h"
+#include "access/sysattr.h"
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
@@ -18,6 +19,10 @@
 #include "commands/extension.h"
 #include "common/hashfn.h"
 #include "executor/executor.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/planner.h"
+#include "parser/parse_relation.h"
+#include "parser/parsetree.h"
 #include "storage/proc.h"
 #include "tcop/pquery.h"
 #include "tcop/utility.h"
@@ -60,6 +65,7 @@ typedef struct Watch
 static Watch watch;
 
 static object_access_hook_type next_object_access = NULL;
+static planner_hook_type next_planner = NULL;
 static ExecutorStart_hook_type next_start = NULL;
 static ExecutorFinish_hook_type next_finish = NULL;
 static ProcessUtility_hook_type next_utility = NULL;
@@ -107,6 +113,72 @@ check_copy(const CopyStmt *copy)
 				errdetail("Citus would send them to the shards as listed NULLs."),
 				errhint("Use INSERT or hudimerge.upsert()."));
 	relation_close(rel, NoLock);
+}
+
+/* The columns that an INSERT lists, offset as for rights. */
+static const Bitmapset *
+listed_columns(const Query *insert)
+{
+	RangeTblEntry *entry = rt_fetch(insert->resultRelation, insert->rtable);
+
+#if PG_VERSION_NUM >= 160000
+	return getRTEPermissionInfo(insert->rteperminfos, entry)->insertedCols;
+#else
+	return entry->insertedCols;
+#endif
+}
+
+static int
+compare_targets(const ListCell *a, const ListCell *b)
+{
+	return lfirst_node(TargetEntry, a)->resno - lfirst_node(TargetEntry, b)->resno;
+}
+
+/*
+ * The rewriter drops a column that is given as DEFAULT and has none, so Citus would not list it for
+ * the shard.  Put it back as NULL.
+ */
+static void
+keep_listed_defaults(Query *query)
+{
+	Oid relid;
+	Relation rel;
+	ListCell *cell;
+
+	foreach (cell, query->cteList)
+		keep_listed_defaults(castNode(Query, lfirst_node(CommonTableExpr, cell)->ctequery));
+	if (query->commandType != CMD_INSERT)
+		return;
+	relid = rt_fetch(query->resultRelation, query->rtable)->relid;
+	for (int member = -1; (member = bms_next_member(listed_columns(query), member)) >= 0;)
+	{
+		AttrNumber attnum = (AttrNumber) (member + FirstLowInvalidHeapAttributeNumber);
+		Form_pg_attribute column;
+
+		if (get_tle_by_resno(query->targetList, attnum) != NULL || !hm_is_sharded(relid))
+			continue;
+		rel = relation_open(relid, AccessShareLock);
+		column = TupleDescAttr(RelationGetDescr(rel), attnum - 1);
+		if (!column->attgenerated &&
+			hm_rule_of_table(rel)->partial_update == HM_PARTIAL_IGNORE_UNLISTED)
+		{
+			Const *null = makeNullConst(column->atttypid, column->atttypmod, column->attcollation);
+
+			query->targetList = lappend(
+				query->targetList,
+				makeTargetEntry((Expr *) null, attnum, pstrdup(NameStr(column->attname)), false));
+			list_sort(query->targetList, compare_targets);
+		}
+		relation_close(rel, NoLock);
+	}
+}
+
+static PlannedStmt *
+on_plan(Query *query, const char *sql, int options, ParamListInfo parameters)
+{
+	keep_listed_defaults(query);
+	return (next_planner != NULL ? next_planner : standard_planner)(query, sql, options,
+																	parameters);
 }
 
 static void
@@ -358,6 +430,8 @@ hm_citus_init(void)
 	hm_install_shard_planner();
 	next_object_access = object_access_hook;
 	object_access_hook = on_object_access;
+	next_planner = planner_hook;
+	planner_hook = on_plan;
 	next_start = ExecutorStart_hook;
 	ExecutorStart_hook = on_start;
 	next_finish = ExecutorFinish_hook;

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "ddl/distribution.h"
@@ -22,9 +23,11 @@ refuse_defaults(Relation rel, const HmRule *rule)
 		Form_pg_attribute column = TupleDescAttr(desc, attnum - 1);
 
 		if (column->attisdropped || column->attgenerated ||
-			!(column->atthasdef || column->attidentity) || hm_rule_is_key(rule, attnum) ||
-			hm_rule_is_ordering(rule, attnum) || hm_rule_is_insert_only(rule, attnum) ||
-			attnum == rule->delete_column || attnum == rule->is_deleted_column)
+			!(column->atthasdef || column->attidentity ||
+			  get_typdefault(column->atttypid) != NULL) ||
+			hm_rule_is_key(rule, attnum) || hm_rule_is_ordering(rule, attnum) ||
+			hm_rule_is_insert_only(rule, attnum) || attnum == rule->delete_column ||
+			attnum == rule->is_deleted_column)
 			continue;
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("column \"%s\" of distributed table \"%s\" cannot have a default under "

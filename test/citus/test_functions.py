@@ -199,7 +199,20 @@ def test_unlisted_columns(cluster):
         with pytest.raises(psycopg.errors.FeatureNotSupported):
             session.copy_in("t (k, p, ts)", [(1, 0, 3)])
     assert db.sqlstate("ALTER TABLE t ALTER b SET DEFAULT 'x'") == "0A000"
+    db.run("CREATE DOMAIN plan AS text DEFAULT 'free'")
+    assert db.sqlstate("ALTER TABLE t ADD c plan") == "0A000"
     assert db.rows("SELECT ts, a, b FROM t") == [(2, None, "b")]
+
+
+@pytest.mark.parametrize("statement", [
+    "{insert} (1, DEFAULT, 0, 2)", "{insert} (1, DEFAULT, 0, 2), (2, DEFAULT, 0, 2)",
+    "WITH sent AS ({insert} (1, DEFAULT, 0, 2) RETURNING k) TABLE sent"])
+def test_default_is_a_listed_value(cluster, statement):
+    db = cluster.create(partial_update="ignore_unlisted")
+    cluster.distribute()
+    db.run("INSERT INTO t VALUES (1, 0, 1, 'a', 'b', false)")
+    cluster.fresh(statement.format(insert="INSERT INTO t (k, a, p, ts) VALUES"))
+    assert db.rows("SELECT ts, a, b FROM t WHERE k = 1") == [(2, None, "b")]
 
 
 def test_rights(cluster):
