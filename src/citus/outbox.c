@@ -9,6 +9,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "parser/parse_func.h"
+#include "utils/datum.h"
 #include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -23,7 +24,7 @@
 typedef struct Batch
 {
 	int64 shard;
-	char *value; /* one that leads there; NULL if there is only one shard */
+	Datum value; /* one that leads there, unless there is only one shard */
 	List *items;
 } Batch;
 
@@ -33,6 +34,8 @@ struct HmOutbox
 	const char *query;
 	AttrNumber column;
 	Oid type;
+	int16 length;
+	bool is_by_value;
 	FmgrInfo shard_of;
 
 	MemoryContext context; /* of the rest; a flush resets it */
@@ -68,6 +71,7 @@ hm_outbox_create(Oid relid, const char *query)
 	if (outbox->column != InvalidAttrNumber)
 	{
 		outbox->type = get_atttype(relid, outbox->column);
+		get_typlenbyval(outbox->type, &outbox->length, &outbox->is_by_value);
 		find_shard_function(outbox);
 	}
 	return outbox;
@@ -79,13 +83,17 @@ hm_outbox_column(const HmOutbox *outbox)
 	return outbox->column;
 }
 
+static int64
+shard_of(HmOutbox *outbox, Datum value)
+{
+	return DatumGetInt64(FunctionCall2(&outbox->shard_of, ObjectIdGetDatum(outbox->relid), value));
+}
+
 void
 hm_outbox_add(HmOutbox *outbox, Datum value, const char *item)
 {
 	bool is_routed = outbox->column != InvalidAttrNumber;
-	int64 shard = is_routed ? DatumGetInt64(FunctionCall2(&outbox->shard_of,
-														  ObjectIdGetDatum(outbox->relid), value))
-							: 0;
+	int64 shard = is_routed ? shard_of(outbox, value) : 0;
 	MemoryContext caller = MemoryContextSwitchTo(outbox->context);
 	Batch *batch;
 	bool found;
@@ -99,7 +107,8 @@ hm_outbox_add(HmOutbox *outbox, Datum value, const char *item)
 	batch = hash_search(outbox->by_shard, &shard, HASH_ENTER, &found);
 	if (!found)
 	{
-		*batch = (Batch){shard, is_routed ? hm_value_as_text(outbox->type, value) : NULL};
+		*batch = (Batch){shard, is_routed ? datumCopy(value, outbox->is_by_value, outbox->length)
+										  : (Datum) 0};
 		outbox->batches = lappend(outbox->batches, batch);
 	}
 	batch->items = lappend(batch->items, pstrdup(item));
@@ -119,6 +128,28 @@ compare_shards(const ListCell *a, const ListCell *b)
 	return (first > second) - (first < second);
 }
 
+/*
+ * If the shard has been split since the batch was begun, Citus sends all of it to the part that has
+ * the batch's value.  The call's lock holds off later splits, so look once it has been made.
+ */
+static void
+send_batch(HmOutbox *outbox, const Batch *batch)
+{
+	bool is_routed = outbox->column != InvalidAttrNumber;
+	char *value = is_routed ? hm_value_as_text(outbox->type, batch->value) : NULL;
+	char *items = hm_value_as_text(TEXTARRAYOID, hm_text_array(batch->items));
+
+	hm_call_shards(&(HmShardCall){outbox->relid, true, value, outbox->query, list_make1(items)},
+				   NULL, NULL);
+	if (is_routed && shard_of(outbox, batch->value) != batch->shard)
+		ereport(
+			ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			errmsg(
+				"could not serialize access due to a concurrent split of a shard of table \"%s\"",
+				get_rel_name(outbox->relid)),
+			errhint("The transaction might succeed if retried."));
+}
+
 /* Shards are taken in the order in which Citus locks them. */
 void
 hm_outbox_flush(HmOutbox *outbox)
@@ -128,14 +159,7 @@ hm_outbox_flush(HmOutbox *outbox)
 
 	list_sort(outbox->batches, compare_shards);
 	foreach (cell, outbox->batches)
-	{
-		Batch *batch = lfirst(cell);
-		char *items = hm_value_as_text(TEXTARRAYOID, hm_text_array(batch->items));
-
-		hm_call_shards(
-			&(HmShardCall){outbox->relid, true, batch->value, outbox->query, list_make1(items)},
-			NULL, NULL);
-	}
+		send_batch(outbox, lfirst(cell));
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(outbox->context);
 	outbox->by_shard = NULL;

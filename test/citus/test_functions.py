@@ -1,10 +1,11 @@
 """The functions, called on the coordinator, do what they do on a local table."""
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
 
-from support.session import literal, values
+from support.session import literal, values, wait_until
 
 PLACEHOLDER = "__debezium_unavailable_value"
 
@@ -119,6 +120,28 @@ def test_change_streams(cluster, mode):
     cluster.both(f"SELECT * FROM hudimerge.apply_messages('{{t}}', "
                  f"{literal(json.dumps(messages))}, {options})")
     cluster.assert_like_twin()
+
+
+@pytest.mark.parametrize("on_error", ["fail", "reject"])
+def test_a_batch_is_not_sent_to_half_of_a_split_shard(cluster, on_error):
+    db = cluster.db
+    db.run("CREATE TABLE t (k int PRIMARY KEY, lsn bigint) USING hudimerge WITH (ordering = lsn)")
+    db.run("SELECT create_distributed_table('t', 'k', shard_count => 1)")
+    messages = [change("c", 1, {"k": k}) for k in range(20)]
+    db.run("CREATE TABLE inbox AS SELECT jsonb_array_elements("
+           f"{literal(json.dumps(messages))}) AS message")
+    options = literal(json.dumps({"format": "debezium", "on_error": on_error}))
+    call = f"SELECT hudimerge.apply_changes('t', 'inbox', {options})"
+    sender = cluster.coordinator.session()
+    db.run("BEGIN")
+    db.run(cluster.split_of(1, "block_writes"))
+    with ThreadPoolExecutor(1) as pool:
+        outcome = pool.submit(sender.sqlstate, call)
+        wait_until(lambda: db.rows("SELECT FROM pg_locks WHERE NOT granted"), "the batch waits")
+        db.run("COMMIT")
+        assert outcome.result() == "40001"
+    sender.run(call)
+    assert db.value("SELECT count(*) FROM t") == 20
 
 
 def test_status_and_compaction(cluster):
