@@ -177,8 +177,6 @@ carry_through_here(Oid relid, const Placement *source, char *condition)
 									   "FROM hudimerge.local_marks(%1$L) m WHERE %3$s",
 									   list_make2(psprintf("%d", BYTES_PER_PASS), condition)));
 
-	/* The locks are held by the first connection to each node, so use no other. */
-	hm_set_for_now("citus.multi_shard_modify_mode", "sequential");
 	for (int pass = 0; pass < npasses; pass++)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(per_pass);
@@ -208,6 +206,49 @@ in_range(Oid relid, AttrNumber column, int32 first, int32 last)
 					first, last);
 }
 
+/* Is it a leaf with a column before this one that COPY leaves out? */
+static bool
+follows_uncopied_column(Oid relid, AttrNumber column)
+{
+	Relation rel = relation_open(relid, AccessShareLock);
+	bool found = false;
+
+	for (int i = 0; rel->rd_rel->relkind == RELKIND_RELATION && i < column - 1; i++)
+		found |= TupleDescAttr(RelationGetDescr(rel), i)->attisdropped ||
+				 TupleDescAttr(RelationGetDescr(rel), i)->attgenerated != '\0';
+	relation_close(rel, NoLock);
+	return found;
+}
+
+/*
+ * After such a column, Citus 13 can split a shard by the values of the wrong one.  A key's row
+ * would then be on one shard, and its marks and later records on another.
+ */
+static void
+check_split(Oid relid, AttrNumber column, const Placement *target, bool is_locked, int32 first,
+			int32 last)
+{
+	const char *query = "SELECT pg_catalog.count(*) FROM %1$s WHERE %1$L = %2$L AND %3$s";
+	List *arguments;
+	List *counts;
+	ListCell *cell;
+
+	if (!follows_uncopied_column(relid, column))
+		return;
+	arguments = list_make2(
+		target->name, psprintf("pg_catalog.worker_hash(%s) NOT BETWEEN %d AND %d",
+							   quote_identifier(get_attname(relid, column, false)), first, last));
+	counts = is_locked ? hm_ask_shards(&(HmShardCall){relid, false, NULL, query, arguments})
+					   : list_make1(run_at(target, query, arguments));
+	foreach (cell, counts)
+		if (strcmp(lfirst(cell), "0") != 0)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot split a shard of table \"%s\"", get_rel_name(relid)),
+					errdetail("Citus put rows on the wrong shard, because a dropped or generated "
+							  "column comes before the distribution column."),
+					errhint("Use alter_distributed_table() to change the number of shards."));
+}
+
 static void
 carry(Oid relid, HeapTuple row, TupleDesc desc)
 {
@@ -223,9 +264,14 @@ carry(Oid relid, HeapTuple row, TupleDesc desc)
 	hm_side_require(HM_FLOORS, "a distributed table");
 	if (is_split && is_being_attached(relid, &target))
 	{
+		/* The locks are held by the first connection to each node, so use no other. */
+		hm_set_for_now("citus.multi_shard_modify_mode", "sequential");
+		check_split(relid, column, &target, true, first, last);
 		carry_through_here(relid, &source, in_range(relid, column, first, last));
 		return;
 	}
+	if (is_split)
+		check_split(relid, column, &target, false, first, last);
 	arguments = list_concat(arguments, list_make3(is_split ? get_attname(relid, column, false) : "",
 												  psprintf("%d", first), psprintf("%d", last)));
 	if (strcmp(

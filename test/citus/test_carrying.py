@@ -45,6 +45,28 @@ def test_moves_and_splits(cluster, operation, mode, partitioned):
     cluster.assert_nothing_lost()
 
 
+@partitioned_or_not
+@pytest.mark.parametrize("mode", MODES)
+def test_a_split_leaves_no_row_on_the_wrong_shard(cluster, mode, partitioned):
+    db = cluster.db
+    db.run("CREATE TABLE t (junk int, k int PRIMARY KEY, a int) "
+           f"{'PARTITION BY RANGE (k)' if partitioned else ''} USING hudimerge")
+    if partitioned:
+        db.run("CREATE TABLE t_all PARTITION OF t DEFAULT")
+    db.run("SELECT create_distributed_table('t', 'k', shard_count => 1)")
+    db.run("ALTER TABLE t DROP junk")
+    records = "INSERT INTO t SELECT n, n + 1 FROM generate_series(1, 30) n"
+    db.run(records)
+    assert db.sqlstate(cluster.split_of(1, mode)) in (None, "0A000")
+    db.run(records)
+    assert db.value("SELECT count(*) FROM t") == 30
+
+    db.run("SELECT alter_distributed_table('t', shard_count => 3)")
+    db.run(cluster.split_of(1, mode))
+    db.run(records)
+    assert db.value("SELECT count(*) FROM t") == 30
+
+
 def test_two_moves_in_a_transaction(cluster):
     db = cluster.create()
     cluster.distribute()
