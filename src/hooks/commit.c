@@ -389,6 +389,14 @@ order_commit(List *participants, bool preparing)
 	}
 	(must_help ? help_and_pass_gates : pass_gates)(participants);
 
+	foreach (cell, participants)
+	{
+		Participant *participant = lfirst(cell);
+
+		if (participant->appending &&
+			hm_table_get(participant->rel)->identity_column != InvalidAttrNumber)
+			hm_take_turn_to_commit(participant->table_xact->relid);
+	}
 	instant = hm_draw_commit_instant();
 	foreach (cell, participants)
 	{

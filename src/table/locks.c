@@ -37,7 +37,8 @@ typedef enum TableLock
 	LOCK_LOCKING_BARRIERS, /* the same for barriers that serve as key locks */
 	LOCK_VISITS,		   /* held by those who rely on the count of visits */
 	LOCK_IDS,
-	LOCK_PREPARED /* others only test it */
+	LOCK_PREPARED, /* others only test it */
+	LOCK_TURN
 } TableLock;
 
 /*
@@ -359,4 +360,10 @@ void
 hm_wait_for_deferred_ids(Oid relid)
 {
 	acquire(tag_of(relid, LOCK_IDS), ShareLock, true);
+}
+
+void
+hm_take_turn_to_commit(Oid relid)
+{
+	acquire(tag_of(relid, LOCK_TURN), ExclusiveLock, true);
 }

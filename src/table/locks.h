@@ -111,4 +111,11 @@ extern bool hm_anyone_has_locking_barriers(Oid relid);
 extern bool hm_try_to_defer_ids(Oid relid);
 extern void hm_wait_for_deferred_ids(Oid relid);
 
+/*
+ * A row has the id of the first record to arrive, so such records must become visible in the order
+ * of their instants, or a reader would see an id change.  Their commits take turns: each has this
+ * lock from before its instant to its end.  Take it in append mode, for tables in OID order.
+ */
+extern void hm_take_turn_to_commit(Oid relid);
+
 #endif

@@ -1,1 +1,2 @@
-from support.fixtures import cluster, database, db, template  # noqa: F401
+from support.fixtures import (cluster, database, db, new_server, start_server,  # noqa: F401
+                              template)
