@@ -70,12 +70,14 @@ hm_tuple_of_pairs(Relation rel, Datum array, List **attnums)
 	{
 		AttrNumber attnum = hm_dump_find_column(rel, pairs[i]);
 		Form_pg_attribute column = TupleDescAttr(desc, attnum - 1);
+		int32 typmod = column->atttypmod;
 		Oid input;
 		Oid parameter;
 
-		getTypeInputInfo(column->atttypid, &input, &parameter);
-		values[attnum - 1] = OidInputFunctionCall(input, TextDatumGetCString(pairs[i + 1]),
-												  parameter, column->atttypmod);
+		/* A domain's constraints are for rows: one may have been added since the mark was made. */
+		getTypeInputInfo(getBaseTypeAndTypmod(column->atttypid, &typmod), &input, &parameter);
+		values[attnum - 1] =
+			OidInputFunctionCall(input, TextDatumGetCString(pairs[i + 1]), parameter, typmod);
 		isnull[attnum - 1] = false;
 		*attnums = lappend_int(*attnums, attnum);
 	}

@@ -52,6 +52,16 @@ def test_data_alone_goes_into_a_table_with_its_key(database, db, schema):
     tables.assert_remembers(copy, table=table)
 
 
+def test_a_tombstone_need_not_meet_a_later_constraint_of_its_domain(db):
+    db.run("CREATE DOMAIN code AS int")
+    tables.create(db, key="code")
+    db.run("INSERT INTO t VALUES (-1, 20, NULL, true), (1, 20, NULL, true)")
+    db.run("ALTER DOMAIN code ADD CHECK (VALUE > 0)")
+    db.run("CREATE TABLE saved AS SELECT * FROM hudimerge.marks_to_dump('t'); TRUNCATE t")
+    db.run("INSERT INTO hudimerge.dumped_marks TABLE saved")
+    assert db.value("SELECT count(*) FROM hudimerge.tombstones('t')") == 2
+
+
 def test_versions_do_not_outlive_rows_that_a_dump_left_out(database, db):
     tables.create(db)
     tables.fill(db)
