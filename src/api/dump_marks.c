@@ -32,6 +32,7 @@
 #include "ddl/fold.h"
 #include "ddl/tables.h"
 #include "read/contents.h"
+#include "read/merged.h"
 #include "read/probe.h"
 #include "rule/settings.h"
 #include "storage/marks.h"
@@ -57,11 +58,59 @@ pairs_of_tuple(HeapTuple tuple, TupleDesc desc)
 	return makeArrayResult(pairs, CurrentMemoryContext);
 }
 
+typedef struct Dump
+{
+	Relation rel;
+	ReturnSetInfo *result;
+} Dump;
+
+/* Has the key a row with the same ordering values as its tombstone? */
+static bool
+row_ties_with(Relation rel, const HmTable *table, const Datum *key, const HmMark *tombstone)
+{
+	HeapTuple row;
+	HmProbe probe;
+	bool ties;
+
+	hm_probe_begin(&probe, rel, table, GetActiveSnapshot());
+	row = RelationIsPermanent(rel) ? hm_merged_row_under(rel, key, GetActiveSnapshot())
+								   : hm_probe_first(&probe, key);
+	ties = row != NULL && hm_compare_ordering(table->merger, row, tombstone->values) == 0;
+	hm_probe_end(&probe);
+	return ties;
+}
+
+/*
+ * Under on_tie = first, a row outlasts a delete event that ties with it, but would lose if it were
+ * restored as a record after the tombstone.  Without column versions, the row hides all that the
+ * tombstone does, and so that is left out.  With them, the key gets a mark that changes nothing and
+ * makes it await its row: see hm_merge_start().
+ */
+static List *
+protect_tied_row(Relation rel, const HmTable *table, const Datum *key, List *marks)
+{
+	HmMark *tombstone = hm_marks_tombstone(marks);
+	HmMark *present;
+
+	if (table->rule->on_tie != HM_TIE_FIRST || table->rule->mode != HM_EVENT_TIME ||
+		tombstone == NULL || !row_ties_with(rel, table, key, tombstone))
+		return marks;
+	if (!hm_merger_keeps_versions(table->merger))
+		return NIL;
+	if (list_length(marks) > 1)
+		return marks;
+	present = palloc0(sizeof(HmMark));
+	present->kind = HM_MARK_PRESENT;
+	present->attnum = table->rule->ordering[0].attnum;
+	return list_make2(tombstone, present);
+}
+
 /* Add a row to the result for each of a key's marks, except those of dropped columns. */
 static void
 dump_key(const HmTable *table, const Datum *key, List *marks, void *arg)
 {
-	ReturnSetInfo *result = arg;
+	const Dump *dump = arg;
+	ReturnSetInfo *result = dump->result;
 	TupleDesc desc = table->rule->desc;
 	ArrayBuildState *pairs = initArrayResult(TEXTOID, CurrentMemoryContext, false);
 	Datum values[DUMP_COLUMNS] = {0};
@@ -74,6 +123,7 @@ dump_key(const HmTable *table, const Datum *key, List *marks, void *arg)
 	hm_dump_name_table(table->relid, values);
 	values[DUMP_KEY] = makeArrayResult(pairs, CurrentMemoryContext);
 
+	marks = protect_tied_row(dump->rel, table, key, marks);
 	foreach (cell, marks)
 	{
 		HmMark *mark = lfirst(cell);
@@ -100,7 +150,7 @@ dump_local_marks(Relation rel, ReturnSetInfo *result)
 {
 	hm_dump_floor(rel, result);
 	if (hm_is_table(rel) && hm_table_has_key(hm_table_get(rel)))
-		hm_visit_marks(rel, GetActiveSnapshot(), dump_key, result);
+		hm_visit_marks(rel, GetActiveSnapshot(), dump_key, &(Dump){rel, result});
 }
 
 PG_FUNCTION_INFO_V1(hm_sql_marks_to_dump);

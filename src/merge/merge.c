@@ -76,13 +76,22 @@ merge_delete_event(HmMerger *merger, HmKeyState *state, const HmRecord *record)
 	return HM_DELETED;
 }
 
+/* Is the record an awaited row that ties with the tombstone, and so arrived before it? */
+static bool
+is_tied_restored_row(HmMerger *merger, const HmKeyState *state, const HmRecord *record)
+{
+	return state->awaits_row && !record->is_delete &&
+		   hm_compare_ordering(merger, record->tuple, state->tombstone) == 0;
+}
+
 /* Merge one record, by the path for the rule's kind, and say what became of it. */
 static inline HmVerdict
 merge_record(HmMerger *merger, HmKeyState *state, const HmRecord *record)
 {
 	HeapTuple tuple = record->tuple;
 
-	if (state->tombstone != NULL && !hm_lines_up_after(merger, tuple, state->tombstone))
+	if (state->tombstone != NULL && !hm_lines_up_after(merger, tuple, state->tombstone) &&
+		!is_tied_restored_row(merger, state, record))
 		return HM_LATE;
 	if (record->is_delete)
 		return merge_delete_event(merger, state, record);

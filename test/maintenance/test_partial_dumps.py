@@ -52,6 +52,23 @@ def test_data_alone_goes_into_a_table_with_its_key(database, db, schema):
     tables.assert_remembers(copy, table=table)
 
 
+@pytest.mark.parametrize("persistence", ["", "UNLOGGED"])
+@pytest.mark.parametrize("partial", ["none", "ignore_nulls"])
+def test_a_row_that_won_a_tie_with_a_delete_event_comes_after_its_marks(db, persistence, partial):
+    db.run(f"CREATE {persistence} TABLE t (id int PRIMARY KEY, ts int, a text, gone bool) "
+           "USING hudimerge WITH (ordering = ts, on_tie = first, delete_column = gone, "
+           f"partial_update = {partial}, auto_compact = off)")
+    db.run("INSERT INTO t VALUES (1, 5, NULL, false), (1, 5, NULL, true), (2, 5, NULL, true)")
+    db.run("CREATE TABLE saved AS SELECT * FROM hudimerge.marks_to_dump('t'); TRUNCATE t")
+    db.run("INSERT INTO hudimerge.dumped_marks TABLE saved")
+    db.run("INSERT INTO t VALUES (1, 5, NULL, false)")
+    db.run("INSERT INTO t VALUES (1, 4, 'late', false), (2, 5, 'late', false)")
+    for _ in "pending", "compacted":
+        assert db.rows("SELECT id, ts, a FROM t") == [(1, 5, None)]
+        db.assert_sound("t")
+        db.compact("t")
+
+
 def test_a_tombstone_need_not_meet_a_later_constraint_of_its_domain(db):
     db.run("CREATE DOMAIN code AS int")
     tables.create(db, key="code")
