@@ -330,6 +330,20 @@ has_written_since_snapshot(void)
 	return IsolationUsesXactSnapshot() && TransactionIdIsValid(GetTopTransactionIdIfAny());
 }
 
+/* Restored column versions can wait for a row that is pending, and perhaps already deleted. */
+static bool
+has_pending_records(Verifier *verifier, const Datum *key)
+{
+	HmReader reader;
+	HmGroup group;
+
+	if (!hm_reader_open(&reader, verifier->rel, verifier->snapshot))
+		return false;
+	hm_reader_lookup_to_merge(&reader, key, &group);
+	hm_reader_close(&reader);
+	return group.nrecords > hm_group_has_state(&group);
+}
+
 /* Each key's marks must be found under its hash, and agree with its base row. */
 static void
 check_marks(void *arg)
@@ -357,6 +371,7 @@ check_marks(void *arg)
 		else if (!hm_marks_are_in_place(&scan, verifier->snapshot) && !has_written_since_snapshot())
 			report(verifier, "A key has two sets of marks.");
 		if (row == NULL && list_length(marks) > (tombstone != NULL) &&
+			!has_pending_records(verifier, key) &&
 			hm_merged_row_under(verifier->rel, key, verifier->snapshot) == NULL)
 			report(verifier, "A key has column versions but no row.");
 		if (row != NULL && tombstone != NULL && table->rule->mode == HM_EVENT_TIME &&

@@ -69,6 +69,16 @@ def test_a_row_that_won_a_tie_with_a_delete_event_comes_after_its_marks(db, pers
         db.compact("t")
 
 
+def test_a_restored_row_that_is_deleted_while_pending_is_no_damage(db):
+    tables.create(db)
+    db.run("INSERT INTO t VALUES (1, 1, 'a', false), (1, 2, NULL, false)")
+    db.run("CREATE TABLE saved AS SELECT * FROM hudimerge.marks_to_dump('t'); TRUNCATE t")
+    db.run("INSERT INTO hudimerge.dumped_marks TABLE saved")
+    db.run("INSERT INTO t VALUES (1, 2, 'a', false)")
+    db.run("INSERT INTO t VALUES (1, 3, NULL, true)")
+    db.assert_sound("t")
+
+
 def test_a_tombstone_need_not_meet_a_later_constraint_of_its_domain(db):
     db.run("CREATE DOMAIN code AS int")
     tables.create(db, key="code")
