@@ -126,6 +126,7 @@ hm_access_method_init(void)
 	hm_install_row_callbacks(&hm_routine);
 	hm_install_planner_callbacks(&hm_routine);
 	hm_install_vacuum_callbacks(&hm_routine);
+	hm_install_dirty_search_callbacks(&hm_routine);
 	hm_install_analyze_callbacks(&hm_routine);
 
 	next_object_access = object_access_hook;

@@ -21,7 +21,8 @@ extern void hm_install_row_callbacks(TableAmRoutine *routine);
 extern void hm_install_planner_callbacks(TableAmRoutine *routine);
 extern void hm_install_vacuum_callbacks(TableAmRoutine *routine);
 
-/* This one wraps the callbacks that begin and end a scan, so it comes after those. */
+/* These wrap the callbacks that begin and end a scan, so they come after those. */
+extern void hm_install_dirty_search_callbacks(TableAmRoutine *routine);
 extern void hm_install_analyze_callbacks(TableAmRoutine *routine);
 
 static inline const TableAmRoutine *

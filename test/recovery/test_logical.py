@@ -136,3 +136,27 @@ def test_replicated_update_finds_a_pending_row(link):
     link.subscriber.run("INSERT INTO t VALUES (1, 5, 'local'), (2, 5, 'local')")
     link.publisher.run("UPDATE t SET a = 'updated' WHERE id = 1; DELETE FROM t WHERE id = 2")
     link.assert_equal()
+
+
+def test_replicated_changes_find_their_rows_without_a_primary_key(link):
+    """A row is then searched for by its values: from PostgreSQL 16 on, in any index."""
+    db, tables = link.subscriber, {"t": "", "indexed": "CREATE INDEX ON indexed (a)"}
+    for table, index in tables.items():
+        link.publisher.run(f"CREATE TABLE {table} (id int, a text); "
+                           f"ALTER TABLE {table} REPLICA IDENTITY FULL; "
+                           f"INSERT INTO {table} SELECT g, 'old' || g FROM generate_series(1, 5) g")
+        db.run(f"CREATE TABLE {table} (id int NOT NULL, a text) USING hudimerge; {index}; "
+               f"ALTER TABLE {table} ADD UNIQUE (id), "
+               "SET (merge_key = id, report = record, auto_compact = off)")
+    link.subscribe("FOR TABLE t, indexed, ticks")
+    for table in tables:
+        db.compact(table)
+        db.run(f"INSERT INTO {table} VALUES (3, 'local')")
+        link.publisher.run(f"INSERT INTO {table} VALUES (6, 'old6'); "
+                           f"UPDATE {table} SET a = 'new' WHERE id IN (1, 3, 6); "
+                           f"DELETE FROM {table} WHERE id = 2")
+    link.catch_up()
+    for table in tables:
+        assert db.rows(f"SELECT * FROM {table} ORDER BY id") == [
+            (1, "new"), (3, "local"), (4, "old4"), (5, "old5"), (6, "new")]
+        db.assert_sound(table)
