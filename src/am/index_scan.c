@@ -11,6 +11,7 @@
 #include "utils/snapmgr.h"
 
 #include "am/callbacks.h"
+#include "am/dirty_search.h"
 #include "am/index_scan.h"
 #include "am/scan.h"
 #include "am/wrapped_index.h"
@@ -114,6 +115,7 @@ rescan(IndexScanDesc scan, ScanKey keys, int nkeys, ScanKey distances, int ndist
 		if (scan->xs_snapshot->snapshot_type == SNAPSHOT_DIRTY)
 		{
 			fetch->finds_nothing = checks_record(scan);
+			hm_settle_matches(scan, keys);
 			prepare_dirty_scan(scan, keys);
 		}
 		else
