@@ -14,9 +14,11 @@
 #include "read/merged.h"
 #include "read/overlay.h"
 #include "read/serializable.h"
+#include "statement/current_of.h"
 #include "storage/virtual_tid.h"
 #include "table/cache.h"
 #include "table/commands.h"
+#include "write/follow.h"
 #include "write/key_lock.h"
 #include "write/settle.h"
 #include "write/shortcut.h"
@@ -200,6 +202,26 @@ tid_is_valid(TableScanDesc scan, ItemPointer tid)
 	return hm_tid_is_virtual(tid) || hm_heap()->tuple_tid_valid(scan, tid);
 }
 
+/*
+ * A virtual TID leads to a key, but an UPDATE may have given the cursor's row another.  Then
+ * replace it by that of a version from which heap's chain leads to the row.
+ */
+static void
+follow_cursor_row(TableScanDesc scan, ItemPointer tid)
+{
+	HmTable *table = hm_table_get(scan->rs_rd);
+	Snapshot snapshot = hm_table_has_key(table) ? hm_snapshot_of_cursor(scan) : NULL;
+	HeapTuple record = snapshot != NULL ? hm_record_at(table, tid) : NULL;
+	Datum key[INDEX_MAX_KEYS];
+	ItemPointerData last;
+
+	if (record == NULL)
+		return;
+	hm_key_extract(table->key, record, key);
+	if (hm_row_has_left_key(scan->rs_rd, table, key, snapshot, &last))
+		*tid = last;
+}
+
 /* For WHERE CURRENT OF: replace 'tid' by the TID of its key's row under the scan's snapshot. */
 static void
 get_latest_tid(TableScanDesc scan, ItemPointer tid)
@@ -207,6 +229,8 @@ get_latest_tid(TableScanDesc scan, ItemPointer tid)
 	Relation rel = scan->rs_rd;
 	HeapTuple row;
 
+	if (hm_tid_is_virtual(tid))
+		follow_cursor_row(scan, tid);
 	if (!hm_tid_is_virtual(tid))
 		heap_get_latest_tid(scan, tid);
 	if (!hm_table_has_key(hm_table_get(rel)))

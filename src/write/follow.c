@@ -12,12 +12,15 @@
 
 #include "read/probe.h"
 #include "storage/delta.h"
+#include "table/commands.h"
+#include "util/mvcc.h"
 #include "write/follow.h"
 
 typedef struct Version
 {
 	ItemPointerData tid;
 	TransactionId xmin;
+	CommandId own_fold;	   /* that wrote it, if one of this transaction did */
 	bool seen;			   /* by the snapshot */
 	bool inserted_since;   /* by a transaction that has committed, and not as an update */
 	TransactionId updater; /* that replaced or deleted it, and has committed or is this one */
@@ -59,6 +62,8 @@ versions_of(Relation rel, const HmTable *table, const Datum *key, Snapshot snaps
 
 		version->tid = tuple->t_self;
 		version->xmin = HeapTupleHeaderGetRawXmin(tuple->t_data);
+		version->own_fold =
+			hm_is_fold_command(hm_own_command(tuple)) ? hm_own_command(tuple) : InvalidCommandId;
 		version->seen = hm_probe_sees(&probe, snapshot);
 		version->inserted_since =
 			!(tuple->t_data->t_infomask & HEAP_UPDATED) && is_committed_since(tuple, snapshot);
@@ -196,4 +201,42 @@ hm_row_keeps_key(Relation rel, const HmTable *table, const Datum *key, Snapshot 
 		}
 		version = NULL;
 	}
+}
+
+/* What this transaction's first fold since the snapshot wrote, or NULL. */
+static Version *
+first_own_fold(List *versions, Snapshot snapshot)
+{
+	Version *first = NULL;
+	ListCell *cell;
+
+	foreach (cell, versions)
+	{
+		Version *version = lfirst(cell);
+
+		if (version->own_fold != InvalidCommandId && version->own_fold >= snapshot->curcid &&
+			(first == NULL || version->own_fold < first->own_fold))
+			first = version;
+	}
+	return first;
+}
+
+bool
+hm_row_has_left_key(Relation rel, const HmTable *table, const Datum *key, Snapshot snapshot,
+					ItemPointer last)
+{
+	List *versions = versions_of(rel, table, key, snapshot);
+	Version *version;
+	ListCell *cell;
+
+	if (hm_row_keeps_key(rel, table, key, snapshot, false, last) &&
+		(version = first_own_fold(versions, snapshot)) != NULL)
+		*last = last_with_same_key(versions, version)->tid;
+	foreach (cell, versions)
+	{
+		version = lfirst(cell);
+		if (ItemPointerIsValid(last) && ItemPointerEquals(&version->tid, last))
+			return TransactionIdIsValid(version->updater) && !is_deleted(version);
+	}
+	return false;
 }

@@ -21,4 +21,11 @@
 extern bool hm_row_keeps_key(Relation rel, const HmTable *table, const Datum *key,
 							 Snapshot snapshot, bool has_base, ItemPointer last);
 
+/*
+ * Has an UPDATE, even one of this transaction, since taken that row to another key?  If so, '*last'
+ * is its last version under this key.
+ */
+extern bool hm_row_has_left_key(Relation rel, const HmTable *table, const Datum *key,
+								Snapshot snapshot, ItemPointer last);
+
 #endif
