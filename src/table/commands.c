@@ -113,10 +113,17 @@ CommandId
 hm_command_for(CommandId origin, HeapTuple version)
 {
 	CommandId written_by = hm_own_command(version);
+	CommandId ended_by;
 
 	if (written_by == InvalidCommandId || written_by < origin || !hm_is_fold_command(written_by))
 		return origin;
-	return extra_above(written_by, origin, false);
+
+	/*
+	 * A trigger may have replaced the version since the statement locked it.  Heap must report
+	 * that, and under a newer id than the trigger's it would find the version invisible instead.
+	 */
+	ended_by = hm_own_ending_command(version);
+	return ended_by != InvalidCommandId ? ended_by : extra_above(written_by, origin, false);
 }
 
 CommandId

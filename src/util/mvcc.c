@@ -59,6 +59,17 @@ hm_own_command(HeapTuple tuple)
 	return HeapTupleHeaderGetCmin(tuple->t_data);
 }
 
+CommandId
+hm_own_ending_command(HeapTuple tuple)
+{
+	HeapTupleHeader header = tuple->t_data;
+
+	if ((header->t_infomask & HEAP_XMAX_INVALID) || HEAP_XMAX_IS_LOCKED_ONLY(header->t_infomask) ||
+		!TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetUpdateXid(header)))
+		return InvalidCommandId;
+	return HeapTupleHeaderGetCmax(header);
+}
+
 bool
 hm_committed_since(HeapTuple tuple, Snapshot snapshot)
 {

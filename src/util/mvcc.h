@@ -29,6 +29,9 @@ extern int64 *hm_running_xids(Snapshot snapshot, int *count, int64 *xmax);
 /* The command that wrote a tuple, or InvalidCommandId if another transaction did. */
 extern CommandId hm_own_command(HeapTuple tuple);
 
+/* The command that replaced or deleted a tuple, or InvalidCommandId unless this transaction did. */
+extern CommandId hm_own_ending_command(HeapTuple tuple);
+
 /* Did another transaction, which 'snapshot' does not see, write this tuple? */
 extern bool hm_committed_since(HeapTuple tuple, Snapshot snapshot);
 

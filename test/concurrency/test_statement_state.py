@@ -63,3 +63,21 @@ def test_an_index_function_that_catches_an_error_does_not_make_an_update_an_inse
     db.run("UPDATE t SET v = 'none'")
     assert db.value("SELECT count(*) FROM hudimerge.cdc('t', 'before')") == 1
     assert db.rows("SELECT * FROM hudimerge.as_of(NULL::t, 'before')") == [(1, "1")]
+
+
+def test_a_before_trigger_writes_the_pending_row_that_it_fires_for(db):
+    db.run("""
+        CREATE TABLE t (id int PRIMARY KEY, ts int, v int) USING hudimerge WITH (ordering = ts);
+        CREATE FUNCTION run() RETURNS trigger LANGUAGE plpgsql
+            AS $$ BEGIN EXECUTE current_setting('test.query'); RETURN coalesce(NEW, OLD); END $$;
+        CREATE TRIGGER run BEFORE UPDATE OR DELETE ON t
+            FOR EACH ROW WHEN (pg_trigger_depth() = 0) EXECUTE FUNCTION run()""")
+    db.run("INSERT INTO t VALUES (1, 5, 0)")
+    for query in "UPDATE t SET v = 7", "DELETE FROM t":
+        db.run(f"SET test.query = '{query}'")
+        assert db.sqlstate("UPDATE t SET v = v + 1") == db.sqlstate("DELETE FROM t") == "27000"
+
+    # A record that loses is no change, even once it is folded.
+    db.run("SET test.query = 'INSERT INTO t VALUES (1, 0, 7); "
+           "INSERT INTO t VALUES (1, 0, 7) ON CONFLICT (id) DO UPDATE SET v = 7 WHERE false'")
+    assert db.rows("UPDATE t SET v = v + 1 RETURNING *") == db.rows("TABLE t") == [(1, 5, 1)]
