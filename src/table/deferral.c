@@ -233,6 +233,21 @@ consider_indexes(HmTable *table, Relation rel)
 		require(table, true, "it has a second unique constraint");
 }
 
+/* Is this a stored generated column that reads some column outside the key? */
+static bool
+is_generated_from_values(const HmRule *rule, Relation rel, AttrNumber attnum)
+{
+	Bitmapset *inputs;
+
+	if (TupleDescAttr(RelationGetDescr(rel), attnum - 1)->attgenerated !=
+		ATTRIBUTE_GENERATED_STORED)
+		return false;
+	inputs = columns_of(build_column_default(rel, attnum));
+	for (int i = 0; i < rule->nkeys; i++)
+		inputs = bms_del_member(inputs, COLUMN_BIT(rule->key[i]));
+	return !bms_is_empty(inputs);
+}
+
 static void
 consider_foreign_keys(HmTable *table, Relation rel)
 {
@@ -248,12 +263,20 @@ consider_foreign_keys(HmTable *table, Relation rel)
 	{
 		ForeignKeyCacheInfo *foreign_key = lfirst(cell);
 		Bitmapset *columns = NULL;
+		bool is_computed_again = false;
 
 		for (int i = 0; i < foreign_key->nkeys; i++)
-			columns = bms_add_member(columns, COLUMN_BIT(foreign_key->conkey[i]));
+		{
+			AttrNumber attnum = foreign_key->conkey[i];
+
+			columns = bms_add_member(columns, COLUMN_BIT(attnum));
+			is_computed_again |=
+				!hm_rule_picks_a_record(rule) && is_generated_from_values(rule, rel, attnum);
+			table->groups_have_foreign_key |= hm_rule_group_of(rule, attnum) != InvalidAttrNumber;
+		}
 
 		/* A late delete event can also bring back a value whose referenced row has gone. */
-		if (rule->mode == HM_CUSTOM || merging_can_mix(rule, columns) ||
+		if (rule->mode == HM_CUSTOM || is_computed_again || merging_can_mix(rule, columns) ||
 			(rule->mode == HM_EVENT_TIME &&
 			 (rule->partial_update > HM_PARTIAL_IGNORE_NULLS || rule->missing_column != 0) &&
 			 hm_rule_has_deletes(rule)))
@@ -363,16 +386,8 @@ consider_columns(HmTable *table, Relation rel)
 		if (column->attisdropped)
 			continue;
 		widest += hm_stored_bytes(column, MaxHeapTupleSize);
-		if (column->attgenerated == ATTRIBUTE_GENERATED_STORED)
-		{
-			Bitmapset *inputs = columns_of(build_column_default(rel, attnum));
-
-			for (int i = 0; i < rule->nkeys; i++)
-				inputs = bms_del_member(inputs, COLUMN_BIT(rule->key[i]));
-			if (!bms_is_empty(inputs))
-				require(table, false,
-						"a generated column depends on columns that merging combines");
-		}
+		if (is_generated_from_values(rule, rel, attnum))
+			require(table, false, "a generated column depends on columns that merging combines");
 		if (!makes_new_values(rule, attnum))
 			continue;
 		if (rule->column_merge[attnum - 1] == HM_COLUMN_SUM &&

@@ -57,8 +57,9 @@ typedef struct HmTable
 	const char *heap_base_because; /* why it is not sorted, as its rule asks; or NULL */
 	Oid identity_index;			   /* unique, and yet the table defers: see write/identity.h */
 	AttrNumber identity_column;
-	bool groups_take_blanks; /* no constraint covers a column that is in a group */
-	List *index_checks;		 /* an IndexInfo for each index, for record_check.c */
+	bool groups_take_blanks;	  /* no constraint covers a column that is in a group */
+	bool groups_have_foreign_key; /* a foreign key covers such a column */
+	List *index_checks;			  /* an IndexInfo for each index, for record_check.c */
 	bool indexes_run_user_code;
 
 	List *manifests;		/* see manifest.h */

@@ -60,7 +60,8 @@ deliver(HmSender *sender, HmDelivery *delivery)
 {
 	HmFold fold;
 
-	hm_fold_begin(&fold, delivery->rel, sender->table->record_at_a_time, false);
+	hm_fold_begin(&fold, delivery->rel,
+				  sender->table->record_at_a_time || sender->table->groups_have_foreign_key, false);
 	fold.policy = sender->policy;
 	fold.validates_all = sender->is_unchecked;
 	hm_fold_records(&fold, delivery->key, delivery->record, delivery->nrecords, sender->cid);
@@ -168,6 +169,18 @@ can_defer(HmSender *sender, HmRecord *record)
 }
 
 /*
+ * May a record wait in a batch that is to be folded?  That fold queues no triggers, and a foreign
+ * key's own check sees the record as it was sent, not the defaults of a group that it leaves out.
+ */
+static bool
+can_fold_later(const HmTable *table, const HmRecord *record)
+{
+	return !table->record_at_a_time &&
+		   (!table->groups_have_foreign_key || record->is_delete ||
+			hm_blank_silent_groups(table->merger, record->tuple) == record->tuple);
+}
+
+/*
  * May the record wait in the delta, as far as its identity column goes?  If not, fold the row that
  * may have the same id, so that the unique index can report the conflict.  See identity.h.
  */
@@ -217,7 +230,7 @@ dispatch(HmSender *sender, Relation rel, HmRecord record, bool end_is_certain, T
 	HmTable *table = sender->table;
 	bool defers = hm_transaction_defers(table);
 	bool can_wait =
-		defers ? can_defer(sender, &record) : end_is_certain && !table->record_at_a_time;
+		defers ? can_defer(sender, &record) : end_is_certain && can_fold_later(table, &record);
 
 	if (hm_table_keeps_history(table))
 		hm_note_activity(table->relid, HM_ACTION_WRITE, 1);

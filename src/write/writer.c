@@ -103,12 +103,38 @@ load(HmWriter *writer, HeapTuple row)
 	return writer->slot;
 }
 
+static void
+check_domain(TupleTableSlot *slot, AttrNumber attnum)
+{
+	Form_pg_attribute column = TupleDescAttr(slot->tts_tupleDescriptor, attnum - 1);
+	bool isnull;
+	Datum value = slot_getattr(slot, attnum, &isnull);
+
+	if (!column->attisdropped && DomainHasConstraints(column->atttypid))
+		domain_check(value, isnull, column->atttypid, NULL, NULL);
+}
+
+/* A group that no record has spoken of holds defaults, which were never cast to their domains. */
+static void
+check_silent_groups(const HmRule *rule, TupleTableSlot *slot)
+{
+	for (AttrNumber attnum = 1; attnum <= rule->desc->natts; attnum++)
+	{
+		AttrNumber group = hm_rule_group_of(rule, attnum);
+
+		if (group != InvalidAttrNumber && slot_attisnull(slot, group))
+			check_domain(slot, attnum);
+	}
+}
+
 HeapTuple
 hm_writer_validate(HmWriter *writer, HeapTuple row)
 {
 	TupleConstr *constraints = RelationGetDescr(writer->rel)->constr;
 	TupleTableSlot *slot = load(writer, row);
 
+	if (writer->table->rule->column_group != NULL && !writer->table->groups_take_blanks)
+		check_silent_groups(writer->table->rule, slot);
 	if (constraints != NULL && constraints->has_generated_stored)
 	{
 		ExecComputeStoredGenerated(writer->result, writer->estate, slot, CMD_INSERT);
@@ -127,12 +153,8 @@ hm_writer_validate_old_row(HmWriter *writer, HeapTuple row)
 	row = hm_writer_validate(writer, row);
 	if (writer->rel->rd_rel->relispartition)
 		ExecPartitionCheck(writer->result, writer->slot, writer->estate, true);
-	slot_getallattrs(writer->slot);
-	for (int i = 0; i < desc->natts; i++)
-		if (!TupleDescAttr(desc, i)->attisdropped &&
-			DomainHasConstraints(TupleDescAttr(desc, i)->atttypid))
-			domain_check(writer->slot->tts_values[i], writer->slot->tts_isnull[i],
-						 TupleDescAttr(desc, i)->atttypid, NULL, NULL);
+	for (AttrNumber attnum = 1; attnum <= desc->natts; attnum++)
+		check_domain(writer->slot, attnum);
 	return row;
 }
 

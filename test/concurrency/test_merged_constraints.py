@@ -1,0 +1,37 @@
+"""Constraints hold for the values that merging gives a row, and that no record had."""
+import pytest
+
+SCHEMA = """
+    CREATE TABLE parent (id int PRIMARY KEY, other int, UNIQUE (other, id));
+    INSERT INTO parent VALUES (1, 1), (2, 1);
+    CREATE DOMAIN required AS int NOT NULL;
+    CREATE DOMAIN small AS int CHECK (VALUE < 5)
+"""
+
+
+@pytest.mark.parametrize("table_type", ["mor", "cow"])
+def test_the_defaults_of_a_group_that_is_left_out(db, table_type):
+    db.run(SCHEMA)
+    for column, state in [
+            ("int DEFAULT 9 REFERENCES parent", "23503"),
+            ("int DEFAULT 9 REFERENCES parent INITIALLY DEFERRED", "23503"),
+            ("int, FOREIGN KEY (id, p) REFERENCES parent (other, id) MATCH FULL", "23503"),
+            ("required", "23502"), ("small DEFAULT 9", "23514")]:
+        db.run(f"CREATE TABLE t (id int PRIMARY KEY, at int, p {column}) USING hudimerge "
+               f"WITH (column_groups = 'at: p', table_type = {table_type})")
+        assert db.sqlstate("INSERT INTO t VALUES (1, NULL, 1)") == state, column
+        db.run("INSERT INTO t VALUES (1, 5, 2)")
+        db.run("INSERT INTO t VALUES (1, NULL, 1)")
+        assert db.rows("TABLE t") == [(1, 5, 2)]
+        db.run("DROP TABLE t")
+
+
+def test_a_foreign_key_on_a_column_that_is_generated_from_several_records(db):
+    db.run(SCHEMA + """;
+        CREATE TABLE t (id int PRIMARY KEY, a int, b int,
+            p int GENERATED ALWAYS AS (coalesce(a, 0) + coalesce(b, 0)) STORED REFERENCES parent)
+            USING hudimerge WITH (partial_update = ignore_nulls)""")
+    db.run("INSERT INTO t VALUES (1, 1, NULL)")
+    assert db.sqlstate("INSERT INTO t VALUES (1, NULL, 2)") == "23503"
+    db.run("INSERT INTO t VALUES (1, NULL, 1)")
+    assert db.rows("TABLE t") == [(1, 1, 1, 2)]
