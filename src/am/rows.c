@@ -27,6 +27,7 @@
 #include "write/identity.h"
 #include "write/settle.h"
 #include "write/shortcut.h"
+#include "write/triggers.h"
 
 typedef struct RowCall RowCall;
 
@@ -277,6 +278,19 @@ refuse_stale_update(RowCall *call, HeapTuple old, CommandId cid)
 	return TM_Ok;
 }
 
+/*
+ * An open transaction may have sent a record that takes the row away from its referenced row, and
+ * then deleted that.  An UPDATE that can make such a record lose must check the foreign keys,
+ * though it leaves their columns alone.  PostgreSQL does so itself if the old version is our own.
+ */
+static bool
+must_check_references(const HmTable *table, HeapTuple old, HeapTuple row)
+{
+	return table->references_can_lose && hm_own_command(old) == InvalidCommandId &&
+		   (!hm_rule_picks_a_record(table->rule) ||
+			hm_compare_ordering(table->merger, row, old) > 0);
+}
+
 /* The 'act' of UPDATE.  'settled' is as for delete_version(). */
 static TM_Result
 update_version(RowCall *call, HeapTuple old, bool settled)
@@ -307,6 +321,8 @@ update_version(RowCall *call, HeapTuple old, bool settled)
 	/* Another key is settled, and its marks reset, when the executor inserts its index entry. */
 	*call->tid = old->t_self;
 	row = ExecFetchSlotHeapTuple(call->slot, false, NULL);
+	if (must_check_references(table, old, row))
+		hm_queue_reference_checks((HmVersionPlace){table->relid, call->slot->tts_tid});
 	hm_key_extract(table->key, old, old_key);
 	hm_key_extract(table->key, row, new_key);
 	if (hm_key_compare(table->key, old_key, new_key) != 0)

@@ -434,6 +434,10 @@ hm_decide_deferral(HmTable *table, Relation rel)
 		consider_columns(table, rel);
 	if (table->rule->column_group != NULL)
 		table->groups_take_blanks = groups_are_unconstrained(table->rule, rel);
+	table->references_can_lose =
+		hm_table_defers(table) &&
+		(table->groups_have_foreign_key ||
+		 (table->rule->mode == HM_EVENT_TIME && RelationGetFKeyList(rel) != NIL));
 	if (OidIsValid(table->identity_index) && !hm_table_defers(table))
 	{
 		table->identity_index = InvalidOid;

@@ -59,7 +59,8 @@ typedef struct HmTable
 	AttrNumber identity_column;
 	bool groups_take_blanks;	  /* no constraint covers a column that is in a group */
 	bool groups_have_foreign_key; /* a foreign key covers such a column */
-	List *index_checks;			  /* an IndexInfo for each index, for record_check.c */
+	bool references_can_lose; /* it defers, and a foreign key's value is chosen by an ordering */
+	List *index_checks;		  /* an IndexInfo for each index, for record_check.c */
 	bool indexes_run_user_code;
 
 	List *manifests;		/* see manifest.h */

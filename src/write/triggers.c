@@ -8,12 +8,14 @@
 #include "access/tableam.h"
 #include "access/tupconvert.h"
 #include "catalog/partition.h"
+#include "catalog/pg_constraint.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 #include "rule/rule.h"
 #include "table/cache.h"
@@ -212,6 +214,37 @@ hm_queue_delete_triggers(HmVersionPlace deleted, List *except, bool moves)
 			trigger->tgenabled = TRIGGER_DISABLED;
 	}
 	ExecARDeleteTriggers(estate, leaf, &deleted.tid, NULL, NULL, moves);
+	hm_end_executor_state(estate);
+}
+
+/* Does the trigger check a referencing row, for a foreign key that all rows are known to meet? */
+static bool
+checks_valid_reference(const Trigger *trigger)
+{
+	HeapTuple constraint;
+	bool is_valid;
+
+	if (trigger->tgfoid != F_RI_FKEY_CHECK_INS)
+		return false;
+	constraint = SearchSysCache1(CONSTROID, ObjectIdGetDatum(trigger->tgconstraint));
+	if (!HeapTupleIsValid(constraint))
+		elog(ERROR, "cache lookup failed for constraint %u", trigger->tgconstraint);
+	is_valid = ((Form_pg_constraint) GETSTRUCT(constraint))->convalidated;
+	ReleaseSysCache(constraint);
+	return is_valid;
+}
+
+void
+hm_queue_reference_checks(HmVersionPlace version)
+{
+	EState *estate = CreateExecutorState();
+	ResultRelInfo *leaf = open_result(estate, version.relid, NULL);
+
+	for (int i = 0; leaf->ri_TrigDesc != NULL && i < leaf->ri_TrigDesc->numtriggers; i++)
+		if (!checks_valid_reference(&leaf->ri_TrigDesc->triggers[i]))
+			leaf->ri_TrigDesc->triggers[i].tgenabled = TRIGGER_DISABLED;
+	ExecARInsertTriggers(estate, leaf, fetch_version(estate, leaf->ri_RelationDesc, &version.tid),
+						 NIL, NULL);
 	hm_end_executor_state(estate);
 }
 

@@ -34,6 +34,9 @@ extern void hm_queue_move_triggers(HmVersionPlace before, HmVersionPlace after);
  */
 extern void hm_queue_delete_triggers(HmVersionPlace deleted, List *except, bool moves);
 
+/* Queue the checks of a version's validated foreign keys, as if it had been inserted. */
+extern void hm_queue_reference_checks(HmVersionPlace version);
+
 /* Is it the trigger of a foreign key, or of a deferrable unique or exclusion constraint? */
 extern bool hm_trigger_is_for_constraint(const Trigger *trigger);
 

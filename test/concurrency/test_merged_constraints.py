@@ -35,3 +35,15 @@ def test_a_foreign_key_on_a_column_that_is_generated_from_several_records(db):
     assert db.sqlstate("INSERT INTO t VALUES (1, NULL, 2)") == "23503"
     db.run("INSERT INTO t VALUES (1, NULL, 1)")
     assert db.rows("TABLE t") == [(1, 1, 1, 2)]
+
+
+@pytest.mark.parametrize("rule", ["ordering = at", "column_groups = 'at: p'"])
+def test_an_update_does_not_keep_a_reference_that_an_open_record_gave_up(database, db, rule):
+    db.run(SCHEMA + "; CREATE TABLE t (id int PRIMARY KEY, at int, p int REFERENCES parent) "
+           f"USING hudimerge WITH ({rule}, auto_compact = off)")
+    db.run("INSERT INTO t VALUES (1, 1, 1) ON CONFLICT DO NOTHING")  # into the heap
+    db.run("BEGIN; INSERT INTO t VALUES (1, 5, 2); DELETE FROM parent WHERE id = 1")
+    assert database.session().sqlstate("SET lock_timeout = 1; UPDATE t SET at = 9") == "55P03"
+    db.run("COMMIT")
+    db.run("UPDATE t SET at = 9")
+    assert db.rows("TABLE t") == [(1, 9, 2)]
