@@ -7,6 +7,7 @@
 #include "access/parallel.h"
 #include "access/xact.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
 
 #include "am/scan.h"
 #include "compact/rebuild.h"
@@ -18,6 +19,7 @@
 #include "table/cache.h"
 #include "table/commands.h"
 #include "write/batch.h"
+#include "write/references.h"
 #include "write/writer.h"
 
 static ExecutorStart_hook_type next_start = NULL;
@@ -62,11 +64,24 @@ skip_rule_constraints(EState *estate)
 }
 
 static void
+settle_references_for(const QueryDesc *query)
+{
+	ListCell *cell;
+
+	foreach (cell, query->plannedstmt->rtable)
+		hm_settle_own_references(lfirst_node(RangeTblEntry, cell)->relid);
+}
+
+static void
 on_start(QueryDesc *query, int flags)
 {
 	if (hm_current_xact != NULL && !dlist_is_empty(&hm_current_xact->batches.all) &&
 		!IsInParallelMode())
 		flush_for(query);
+
+	/* Only a foreign key's queries, and what they call, run with this flag. */
+	if (hm_current_xact != NULL && InNoForceRLSOperation() && !IsInParallelMode())
+		settle_references_for(query);
 
 	/* Rebuild storage after a REINDEX of a key, if need be, and let this query see the result. */
 	if (hm_current_ddl() == NULL && !IsInParallelMode() && hm_running_statement() == NULL &&

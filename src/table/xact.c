@@ -154,7 +154,7 @@ hm_remember_loose(HmTableXact *table_xact, ItemPointerData tid)
 	table_xact->loose_written_in[table_xact->nloose++] = GetCurrentSubTransactionId();
 }
 
-/* Forget the gate, the row in hand and the loose records, as far as the abort may undo them. */
+/* Forget the gate, the row in hand, folds and loose records, as far as the abort may undo them. */
 void
 hm_xact_abort_subtransaction(SubTransactionId aborted)
 {
@@ -169,6 +169,8 @@ hm_xact_abort_subtransaction(SubTransactionId aborted)
 		/* The subtransaction may have taken the gate, and has then released it. */
 		table_xact->row_mode = table_xact->nothing_pending = false;
 		table_xact->in_hand.checked_index = NULL;
+		if (table_xact->references_settled_in >= aborted)
+			table_xact->references_settled_in = InvalidSubTransactionId;
 		while (table_xact->nloose > 0 &&
 			   table_xact->loose_written_in[table_xact->nloose - 1] >= aborted)
 			table_xact->nloose--;

@@ -92,7 +92,8 @@ typedef struct HmTableXact
 	struct HmWatch *watch;		 /* write/watch.c */
 	struct HmShortcut *shortcut; /* write/shortcut.c */
 	HmRowInHand in_hand;
-	HmFreeIds free_ids; /* write/identity.c */
+	HmFreeIds free_ids;						/* write/identity.c */
+	SubTransactionId references_settled_in; /* write/references.c */
 
 	/* write/global.c: the OIDs of the partitions that share its key, as a command found them */
 	List *family;

@@ -153,7 +153,9 @@ can_defer(HmSender *sender, HmRecord *record)
 {
 	HmTable *table = sender->table;
 
-	if (hm_xact()->committing)
+	if (hm_xact()->committing ||
+		(unlikely(table->references_can_lose) &&
+		 hm_table_xact(table->relid)->references_settled_in != InvalidSubTransactionId))
 		return false;
 	if (record->is_delete)
 		return true;

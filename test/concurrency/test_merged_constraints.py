@@ -47,3 +47,32 @@ def test_an_update_does_not_keep_a_reference_that_an_open_record_gave_up(databas
     db.run("COMMIT")
     db.run("UPDATE t SET at = 9")
     assert db.rows("TABLE t") == [(1, 9, 2)]
+
+
+@pytest.mark.parametrize("action", ["NO ACTION", "CASCADE", "SET NULL"])
+@pytest.mark.parametrize("count", [1, 500])
+def test_a_record_that_lost_does_not_outlive_the_row_that_it_refers_to(database, db, action, count):
+    db.run(SCHEMA + "; CREATE TABLE t (id int PRIMARY KEY, at int, "
+           f"p int REFERENCES parent ON DELETE {action}) USING hudimerge WITH (ordering = at)")
+    db.run(f"INSERT INTO t SELECT generate_series(1, {count}), 1, 1")
+    db.run(f"BEGIN; INSERT INTO t SELECT generate_series(1, {count}), 0, 2")
+    db.run("SAVEPOINT s; DELETE FROM parent WHERE id = 2; ROLLBACK TO s")
+    db.run("DELETE FROM parent WHERE id = 2")
+    db.run("INSERT INTO parent VALUES (3, 1); INSERT INTO t VALUES (1, 0, 3), (0, 0, 1)")
+    db.run("DELETE FROM parent WHERE id = 3")
+    other = database.start("DELETE FROM t")
+    db.run("COMMIT")
+    assert other.result() == f"DELETE {count}"
+    assert db.rows("TABLE t") == [(0, 0, 1)]
+    db.assert_sound("t")
+
+
+@pytest.mark.parametrize("action, rows", [("CASCADE", [(2, 1, 1)]),
+                                          ("SET NULL", [(1, 5, None), (2, 1, 1), (3, 0, None)])])
+def test_a_foreign_keys_action_reaches_own_records_that_won(db, action, rows):
+    db.run(SCHEMA + "; CREATE TABLE t (id int PRIMARY KEY, at int, "
+           f"p int REFERENCES parent ON DELETE {action}) USING hudimerge WITH (ordering = at)")
+    db.run("INSERT INTO t VALUES (1, 1, 1), (2, 1, 1)")
+    db.run("BEGIN; INSERT INTO t VALUES (1, 5, 2), (2, 0, 2), (3, 0, 2)")
+    db.run("DELETE FROM parent WHERE id = 2; COMMIT")
+    assert db.rows("TABLE t ORDER BY id") == rows
