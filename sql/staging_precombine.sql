@@ -65,3 +65,11 @@ DROP VIEW backwards, sparse;
 DROP TABLE staging, many;
 DROP FUNCTION cancel;
 DROP ROLE regress_reader;
+
+-- Settings that favour parallel plans do not shuffle a table's rows.
+CREATE TABLE in_order AS SELECT n % 50 AS id, n FROM generate_series(1, 50000) n;
+SET parallel_setup_cost = 0;
+SET parallel_tuple_cost = 0;
+SET min_parallel_table_scan_size = 0;
+SELECT count(*), min(n) FROM hudimerge.precombine(NULL::in_order, '{"primary_key": "id"}');
+DROP TABLE in_order;

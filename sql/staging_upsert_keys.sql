@@ -89,3 +89,15 @@ SELECT * FROM hudimerge.upsert('carried', 'few');
 TABLE carried ORDER BY id;
 DROP TABLE carried;
 DROP VIEW few;
+
+-- Arrival is compared in the source's type, unless that is a string.
+CREATE TEMP TABLE arrivals (id int, n int, at timestamp, digits text, v text);
+INSERT INTO arrivals VALUES (1, 10, '2024-01-01 10:00', '10', 'last'), (1, 9, '2024-01-01 09:00', '9', 'first');
+CREATE TEMP TABLE arrived (id int PRIMARY KEY, n text, at date, digits int, v text);
+SELECT hudimerge.upsert('arrived', 'arrivals', '{"arrival": "n"}');
+SELECT v FROM arrived;
+SELECT hudimerge.upsert('arrived', 'arrivals', '{"arrival": "at"}');
+SELECT v FROM arrived;
+SELECT hudimerge.upsert('arrived', 'arrivals', '{"arrival": "digits"}');
+SELECT v FROM arrived;
+DROP TABLE arrivals, arrived;

@@ -135,6 +135,19 @@ add_column(List **targets, Node *value)
 }
 
 /*
+ * Is the arrival column to be sorted after its cast to the target's column?  A cast can round
+ * values or change their order, so only if it does nothing, or the source's is a string or has no
+ * order.
+ */
+static bool
+sorts_as_target(Form_pg_attribute from, Form_pg_attribute to)
+{
+	return (from->atttypid == to->atttypid && from->atttypmod == to->atttypmod) ||
+		   TypeCategory(from->atttypid) == TYPCATEGORY_STRING ||
+		   !OidIsValid(lookup_type_cache(from->atttypid, TYPECACHE_LT_OPR)->lt_opr);
+}
+
+/*
  * Decide what to SELECT, and build the projection from that to a sorted row.  The position and the
  * original are left NULL for receive_row() to fill in.
  */
@@ -154,7 +167,8 @@ prepare_projection(HmSource *source)
 		}
 		add_column(&targets,
 				   cast_to_column(select_column(source, spec->from[i]), TupleDescAttr(desc, i)));
-		if (spec->from[i] == spec->arrival)
+		if (spec->from[i] == spec->arrival &&
+			sorts_as_target(source_column(source, spec->arrival), TupleDescAttr(desc, i)))
 			source->arrival = (AttrNumber) (i + 1);
 	}
 
@@ -350,8 +364,11 @@ read_relation(HmSource *source)
 		hm_set_for_now("enable_indexonlyscan", "off");
 	}
 
-	/* A parallel query could neither run subtransactions nor store rejected records. */
-	if (OidIsValid(source->spec.rejects_for))
+	/*
+	 * A parallel query would shuffle a table's rows, and could neither run subtransactions nor
+	 * store rejected records.
+	 */
+	if (source->spec.rel->rd_rel->relkind != RELKIND_VIEW || OidIsValid(source->spec.rejects_for))
 		hm_set_for_now("max_parallel_workers_per_gather", "0");
 
 	source->receiver = (DestReceiver){receive_row, start_receiving, stop_receiving, stop_receiving,
