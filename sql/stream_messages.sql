@@ -167,3 +167,16 @@ SELECT pg_temp.apply('wal2json', '[
 TABLE t;
 DROP TABLE t;
 DROP DOMAIN blob;
+
+-- The session's settings do not change what a message means, and are as they were after an error.
+CREATE TABLE t (id int PRIMARY KEY, at timestamptz, tags text[]) USING hudimerge;
+SET timezone = 'Asia/Tokyo';
+SET array_nulls = off;
+SELECT pg_temp.apply('wal2json', '{"action": "I", "columns": [{"name": "id", "value": 1},
+    {"name": "at", "value": "2024-01-02 03:04:05"}, {"name": "tags", "value": "{a,NULL}"}]}');
+SELECT pg_temp.apply('debezium', '{"op": "c", "after": {"id": 2, "at": "2024-01-02T03:04:05", "tags": ["a", null]}}');
+SELECT pg_temp.apply('debezium', '{"op": "c", "after": {"id": 3, "at": "never", "tags": null}}');
+SELECT id, to_json(at) AS at, tags, '{NULL}'::text[] AS literal FROM t ORDER BY id;
+RESET timezone;
+RESET array_nulls;
+DROP TABLE t;

@@ -6,10 +6,13 @@
 
 #include "access/htup_details.h"
 #include "catalog/pg_type.h"
+#include "pgtime.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 #include "utils/uuid.h"
+#include "utils/xml.h"
 
 #include "stream/value_type.h"
 #include "util/attempt.h"
@@ -70,6 +73,39 @@ read_uuid(HmChars text)
 	return uuid;
 }
 
+/*
+ * Call the input function in UTC, and with array_nulls and xmloption at their defaults, so that a
+ * message means the same in every session.  Changing the settings themselves would be too slow for
+ * each value, and for a whole call it would affect triggers and defaults.
+ */
+static Datum
+read_in_fixed_settings(HmValueType *type, char *text)
+{
+	static pg_tz *utc = NULL;
+	pg_tz *saved_timezone = session_timezone;
+	bool saved_array_nulls = Array_nulls;
+	int saved_xmloption = xmloption;
+	volatile Datum value = (Datum) 0;
+
+	if (utc == NULL)
+		utc = pg_tzset("GMT");
+	PG_TRY();
+	{
+		session_timezone = utc;
+		Array_nulls = true;
+		xmloption = XMLOPTION_CONTENT;
+		value = InputFunctionCall(&type->input, text, type->input_parameter, type->typmod);
+	}
+	PG_FINALLY();
+	{
+		session_timezone = saved_timezone;
+		Array_nulls = saved_array_nulls;
+		xmloption = saved_xmloption;
+	}
+	PG_END_TRY();
+	return value;
+}
+
 Datum
 hm_value_of_text(HmValueType *type, HmChars text)
 {
@@ -86,6 +122,9 @@ hm_value_of_text(HmValueType *type, HmChars text)
 	if (type->oid == UUIDOID && (uuid = read_uuid(text)) != NULL)
 		return UUIDPGetDatum(uuid);
 
+	if (type->category != TYPCATEGORY_NUMERIC && type->category != TYPCATEGORY_STRING &&
+		type->category != TYPCATEGORY_BOOLEAN)
+		return read_in_fixed_settings(type, hm_chars_to_cstring(text));
 	return InputFunctionCall(&type->input, hm_chars_to_cstring(text), type->input_parameter,
 							 type->typmod);
 }

@@ -30,7 +30,7 @@ typedef struct HmValueType
 
 extern HmValueType *hm_value_type_create(const char *column, Oid declared, int32 typmod);
 
-/* What the base type's input function makes of a text. */
+/* What the base type's input function makes of a text, in UTC if that names no zone. */
 extern Datum hm_value_of_text(HmValueType *type, HmChars text);
 
 /* Raise an error if a value of the base type violates the domain. */
