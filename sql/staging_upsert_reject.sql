@@ -130,3 +130,15 @@ DROP TABLE t, landed;
 DROP FUNCTION veto, closed;
 DROP DOMAIN short;
 DROP ROLE regress_loader;
+
+-- forget() finds a rejected record however its key is spelled.
+CREATE TEMP TABLE readings (at timestamptz, device uuid, n numeric, v int CHECK (v > 0), PRIMARY KEY (at, device, n))
+    USING hudimerge;
+CREATE TEMP TABLE sent AS
+    SELECT timestamptz '2024-01-01 00:00Z' AS at, device, 1.50 AS n, 0 AS v
+    FROM unnest(ARRAY[repeat('A', 32), repeat('B', 32), 'no uuid']) device;
+SELECT inserted FROM hudimerge.upsert('readings', 'sent', '{"on_error": "reject"}');
+SELECT hudimerge.forget('readings',
+    '{"at": "2024-01-01 09:00+09", "device": "aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa", "n": 1.5}');
+SELECT record ->> 'device' AS device FROM hudimerge.rejected('readings') ORDER BY sqlstate;
+DROP TABLE readings, sent;

@@ -158,8 +158,8 @@ hm_visit_rejected(Oid relid, Snapshot snapshot, HmRejectionVisitor visit, void *
 
 typedef struct Deletion
 {
-	Jsonb *key;	 /* NULL for all */
-	List *names; /* of the key's columns */
+	Jsonb *key;	   /* NULL for all */
+	List *columns; /* the key's Form_pg_attributes */
 	int64 count;
 } Deletion;
 
@@ -169,7 +169,7 @@ delete_row(HmSideScan *scan, void *arg)
 	Deletion *deletion = arg;
 
 	if (deletion->key != NULL &&
-		!hm_record_has_key(DatumGetJsonbP(read_row(scan).record), deletion->key, deletion->names))
+		!hm_record_has_key(DatumGetJsonbP(read_row(scan).record), deletion->key, deletion->columns))
 		return;
 	hm_side_delete(scan, GetCurrentCommandId(true));
 	deletion->count++;
@@ -185,16 +185,17 @@ hm_clear_rejected(Oid relid, Snapshot snapshot)
 }
 
 static List *
-key_names(Oid relid)
+key_columns(Oid relid)
 {
 	Relation rel = relation_open(relid, NoLock);
 	const HmRule *rule = hm_rule_of_table(rel);
-	List *names = NIL;
+	TupleDesc desc = CreateTupleDescCopy(rule->desc);
+	List *columns = NIL;
 
 	for (int i = 0; i < rule->nkeys; i++)
-		names = lappend(names, NameStr(TupleDescAttr(rule->desc, rule->key[i] - 1)->attname));
+		columns = lappend(columns, TupleDescAttr(desc, rule->key[i] - 1));
 	relation_close(rel, NoLock);
-	return names;
+	return columns;
 }
 
 bool
@@ -203,7 +204,7 @@ hm_forget_rejected(Oid relid, Jsonb *key)
 	List *family = get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE
 					   ? find_all_inheritors(relid, NoLock, NULL)
 					   : list_make1_oid(relid);
-	Deletion deletion = {key, key_names(relid)};
+	Deletion deletion = {key, key_columns(relid)};
 	ListCell *cell;
 
 	if (get_rel_relispartition(relid))

@@ -42,7 +42,7 @@ extern void hm_visit_rejected(Oid relid, Snapshot snapshot, HmRejectionVisitor v
 extern int64 hm_clear_rejected(Oid relid, Snapshot snapshot);
 
 /*
- * Delete those whose key fields equal the key's as text, from a hudimerge table, its partitions and
+ * Delete those whose key fields equal the key's, from a hudimerge table, its partitions and
  * the tables that it is a partition of.  Returns whether there were any.
  */
 extern bool hm_forget_rejected(Oid relid, Jsonb *key);

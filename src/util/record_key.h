@@ -9,10 +9,10 @@
 #include "utils/jsonb.h"
 
 /*
- * Do the record and the key have the same value, as text, in each of the fields with these names?
- * Names may differ in case.  A record with none of them is taken for a change message, whose rows
- * are looked into.
+ * Do the record and the key have the same value, as text or in the column's type, for each of these
+ * Form_pg_attributes?  Names may differ in case.  A record with none of them is taken for a change
+ * message, whose rows are looked into.
  */
-extern bool hm_record_has_key(Jsonb *record, Jsonb *key, List *names);
+extern bool hm_record_has_key(Jsonb *record, Jsonb *key, List *columns);
 
 #endif
