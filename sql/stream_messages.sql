@@ -180,3 +180,10 @@ SELECT id, to_json(at) AS at, tags, '{NULL}'::text[] AS literal FROM t ORDER BY 
 RESET timezone;
 RESET array_nulls;
 DROP TABLE t;
+
+-- forget() finds a rejected message that came as a JSON string.
+CREATE TABLE t (id int PRIMARY KEY, n int) USING hudimerge;
+SELECT hudimerge.apply_messages('t', to_jsonb('{"op": "c", "after": {"id": 1, "n": "x"}}'::text),
+    '{"format": "debezium", "on_error": "reject"}');
+SELECT hudimerge.forget('t', '{"id": 1}');
+DROP TABLE t;

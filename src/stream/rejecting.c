@@ -107,17 +107,29 @@ convert_to_jsonb(void *arg)
 		DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(conversion->text)));
 }
 
-/* A text that jsonb cannot take is kept as a string. */
+/*
+ * A message's text, also one in a jsonb string, is parsed so that forget() can find its key.  One
+ * that jsonb cannot take is kept as a string.
+ */
 static Jsonb *
 record_of(const HmMessage *message)
 {
+	HmChars text;
 	Conversion conversion;
 	ErrorData *error;
 	JsonbValue string = {.type = jbvString};
 
-	if (!message->is_text)
-		return (Jsonb *) DatumGetPointer(message->value);
-	conversion.text = hm_chars_to_cstring(hm_json_trim(hm_chars_of_text(message->value)));
+	if (message->is_text)
+		text = hm_chars_of_text(message->value);
+	else
+	{
+		HmJson *json = hm_json_of_jsonb((Jsonb *) DatumGetPointer(message->value));
+
+		if (json->kind != HM_JSON_STRING)
+			return (Jsonb *) DatumGetPointer(message->value);
+		text = hm_json_chars(json);
+	}
+	conversion.text = hm_chars_to_cstring(hm_json_trim(text));
 	error = hm_attempt(convert_to_jsonb, &conversion);
 	if (error == NULL)
 		return conversion.jsonb;
