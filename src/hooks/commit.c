@@ -337,8 +337,9 @@ open_participants(void)
  *
  * With history they may not, as its readers rely on a key's stored events coming first, and on the
  * tombstones that expiry keeps for pending records.  Nor with generated ids, which are checked
- * against visible rows.  A transaction that has locked rows or compacted keeps the gate or the
- * compaction lock anyway.  And without a worker, nobody would compact them.
+ * against visible rows.  Nor if a delete event among them could bring out a later record's foreign
+ * key, which nothing checks meanwhile.  A transaction that has locked rows or compacted keeps the
+ * gate or the compaction lock anyway.  And without a worker, nobody would compact them.
  */
 static bool
 may_prepare_pending(const Participant *participant)
@@ -346,6 +347,7 @@ may_prepare_pending(const Participant *participant)
 	const HmTable *table = hm_table_get(participant->rel);
 
 	return !hm_table_keeps_history(table) && table->identity_column == InvalidAttrNumber &&
+		   !(table->references_keep_older_values && hm_rule_allows_deletes(table->rule)) &&
 		   !participant->table_xact->compacted && !hm_gate_is_ours(table->relid) &&
 		   !(table->rule->auto_compact && hm_compactor_is_missing);
 }

@@ -248,6 +248,24 @@ is_generated_from_values(const HmRule *rule, Relation rel, AttrNumber attnum)
 	return !bms_is_empty(inputs);
 }
 
+/* Can a record leave a column out, and yet have a value there that is not NULL? */
+static bool
+leaves_out_values(const HmRule *rule)
+{
+	return rule->partial_update > HM_PARTIAL_IGNORE_NULLS ||
+		   rule->missing_column != InvalidAttrNumber;
+}
+
+/* Can the column keep a row's value against that of a record which wins? */
+static bool
+can_keep_older_value(const HmRule *rule, AttrNumber attnum)
+{
+	return !hm_rule_is_key(rule, attnum) &&
+		   (leaves_out_values(rule) || hm_rule_is_insert_only(rule, attnum) ||
+			hm_rule_group_of(rule, attnum) != InvalidAttrNumber ||
+			(rule->column_merge != NULL && rule->column_merge[attnum - 1] != HM_COLUMN_PLAIN));
+}
+
 static void
 consider_foreign_keys(HmTable *table, Relation rel)
 {
@@ -273,13 +291,12 @@ consider_foreign_keys(HmTable *table, Relation rel)
 			is_computed_again |=
 				!hm_rule_picks_a_record(rule) && is_generated_from_values(rule, rel, attnum);
 			table->groups_have_foreign_key |= hm_rule_group_of(rule, attnum) != InvalidAttrNumber;
+			table->references_keep_older_values |= can_keep_older_value(rule, attnum);
 		}
 
 		/* A late delete event can also bring back a value whose referenced row has gone. */
 		if (rule->mode == HM_CUSTOM || is_computed_again || merging_can_mix(rule, columns) ||
-			(rule->mode == HM_EVENT_TIME &&
-			 (rule->partial_update > HM_PARTIAL_IGNORE_NULLS || rule->missing_column != 0) &&
-			 hm_rule_has_deletes(rule)))
+			(rule->mode == HM_EVENT_TIME && leaves_out_values(rule) && hm_rule_has_deletes(rule)))
 			require(table, true, "a foreign key covers columns that merging combines");
 	}
 }
@@ -436,8 +453,9 @@ hm_decide_deferral(HmTable *table, Relation rel)
 		table->groups_take_blanks = groups_are_unconstrained(table->rule, rel);
 	table->references_can_lose =
 		hm_table_defers(table) &&
-		(table->groups_have_foreign_key ||
-		 (table->rule->mode == HM_EVENT_TIME && RelationGetFKeyList(rel) != NIL));
+		(table->references_keep_older_values ||
+		 ((table->rule->mode == HM_EVENT_TIME || table->rule->on_tie == HM_TIE_FIRST) &&
+		  RelationGetFKeyList(rel) != NIL));
 	if (OidIsValid(table->identity_index) && !hm_table_defers(table))
 	{
 		table->identity_index = InvalidOid;

@@ -57,9 +57,10 @@ typedef struct HmTable
 	const char *heap_base_because; /* why it is not sorted, as its rule asks; or NULL */
 	Oid identity_index;			   /* unique, and yet the table defers: see write/identity.h */
 	AttrNumber identity_column;
-	bool groups_take_blanks;	  /* no constraint covers a column that is in a group */
-	bool groups_have_foreign_key; /* a foreign key covers such a column */
-	bool references_can_lose; /* it defers, and a foreign key's value is chosen by an ordering */
+	bool groups_take_blanks;		   /* no constraint covers a column that is in a group */
+	bool groups_have_foreign_key;	   /* a foreign key covers such a column */
+	bool references_keep_older_values; /* or one that a record can win without setting */
+	bool references_can_lose; /* it defers, and a record's foreign key may not become the row's */
 	List *index_checks;		  /* an IndexInfo for each index, for record_check.c */
 	bool indexes_run_user_code;
 

@@ -76,3 +76,34 @@ def test_a_foreign_keys_action_reaches_own_records_that_won(db, action, rows):
     db.run("BEGIN; INSERT INTO t VALUES (1, 5, 2), (2, 0, 2), (3, 0, 2)")
     db.run("DELETE FROM parent WHERE id = 2; COMMIT")
     assert db.rows("TABLE t ORDER BY id") == rows
+
+
+KEEP_OLDER_VALUES = ["insert_only = p", "column_merge = 'p: max'",
+                     "partial_update = ignore_defaults"]
+
+
+def make_referencing_table(db, rule):
+    db.run(SCHEMA + "; CREATE TABLE t (id int PRIMARY KEY, at int, p int DEFAULT 1 "
+           f"REFERENCES parent) USING hudimerge WITH ({rule}, auto_compact = off)")
+
+
+@pytest.mark.parametrize("rule", KEEP_OLDER_VALUES + ["on_tie = first"])
+def test_a_reference_that_the_row_did_not_take_under_commit_time(database, db, rule):
+    make_referencing_table(db, rule)
+    db.run("INSERT INTO t VALUES (1, 1, 2)")
+    db.run("BEGIN; INSERT INTO t VALUES (1, 2, 1); DELETE FROM parent WHERE id = 1")
+    assert database.session().sqlstate("SET lock_timeout = 1; DELETE FROM t") == "55P03"
+    db.run("COMMIT")
+    assert db.rows("SELECT p FROM t") == [(2,)]
+
+
+@pytest.mark.parametrize("rule", KEEP_OLDER_VALUES)
+def test_a_prepared_delete_event_does_not_bring_out_a_later_reference(db, rule):
+    make_referencing_table(db, rule)
+    db.run("INSERT INTO t VALUES (1, 1, 2)")
+    db.run("""BEGIN; SELECT hudimerge.delete_event('t', '{"id": 1}')""")
+    db.run("PREPARE TRANSACTION 'delete event'")
+    refusal = db.sqlstate("SET lock_timeout = 1; INSERT INTO t VALUES (1, 2, 1)")
+    db.run("COMMIT PREPARED 'delete event'")
+    assert refusal == "55P03"
+    assert db.rows("TABLE t") == []
