@@ -299,6 +299,11 @@ consider_foreign_keys(HmTable *table, Relation rel)
 			(rule->mode == HM_EVENT_TIME && leaves_out_values(rule) && hm_rule_has_deletes(rule)))
 			require(table, true, "a foreign key covers columns that merging combines");
 	}
+
+	/* With no delete column they come only from calls, and so are merged on write by themselves. */
+	table->deletes_change_references = table->references_keep_older_values &&
+									   rule->mode == HM_EVENT_TIME && leaves_out_values(rule) &&
+									   hm_rule_allows_deletes(rule);
 }
 
 static bool

@@ -60,6 +60,7 @@ typedef struct HmTable
 	bool groups_take_blanks;		   /* no constraint covers a column that is in a group */
 	bool groups_have_foreign_key;	   /* a foreign key covers such a column */
 	bool references_keep_older_values; /* or one that a record can win without setting */
+	bool deletes_change_references;	   /* a late one can bring back a left-out foreign key */
 	bool references_can_lose; /* it defers, and a record's foreign key may not become the row's */
 	List *index_checks;		  /* an IndexInfo for each index, for record_check.c */
 	bool indexes_run_user_code;

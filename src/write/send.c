@@ -24,6 +24,7 @@
 #include "write/global.h"
 #include "write/identity.h"
 #include "write/send.h"
+#include "write/settle.h"
 #include "write/spool.h"
 
 #define ASK_FOR_EXPIRY_EVERY_US USECS_PER_MINUTE
@@ -58,10 +59,16 @@ set_header(HeapTupleHeader header, CommandId cid)
 static void
 deliver(HmSender *sender, HmDelivery *delivery)
 {
+	const HmTable *table = sender->table;
+	bool checks_references =
+		table->groups_have_foreign_key ||
+		(table->deletes_change_references && (delivery->record->flags & HM_ENTRY_DELETE) != 0);
 	HmFold fold;
 
-	hm_fold_begin(&fold, delivery->rel,
-				  sender->table->record_at_a_time || sender->table->groups_have_foreign_key, false);
+	/* A foreign key is not checked if the base row has its value, so bring that up to date. */
+	if (checks_references && hm_table_defers(table))
+		hm_settle_key(delivery->rel, delivery->key, sender->cid);
+	hm_fold_begin(&fold, delivery->rel, table->record_at_a_time || checks_references, false);
 	fold.policy = sender->policy;
 	fold.validates_all = sender->is_unchecked;
 	hm_fold_records(&fold, delivery->key, delivery->record, delivery->nrecords, sender->cid);
@@ -158,7 +165,7 @@ can_defer(HmSender *sender, HmRecord *record)
 		 hm_table_xact(table->relid)->references_settled_in != InvalidSubTransactionId))
 		return false;
 	if (record->is_delete)
-		return true;
+		return !table->deletes_change_references;
 	if (unlikely(table->rule->column_group != NULL))
 	{
 		HeapTuple blanked = hm_blank_silent_groups(table->merger, record->tuple);
@@ -177,7 +184,7 @@ can_defer(HmSender *sender, HmRecord *record)
 static bool
 can_fold_later(const HmTable *table, const HmRecord *record)
 {
-	return !table->record_at_a_time &&
+	return !table->record_at_a_time && !(record->is_delete && table->deletes_change_references) &&
 		   (!table->groups_have_foreign_key || record->is_delete ||
 			hm_blank_silent_groups(table->merger, record->tuple) == record->tuple);
 }

@@ -107,3 +107,28 @@ def test_a_prepared_delete_event_does_not_bring_out_a_later_reference(db, rule):
     db.run("COMMIT PREPARED 'delete event'")
     assert refusal == "55P03"
     assert db.rows("TABLE t") == []
+
+
+@pytest.mark.parametrize("table_type", ["mor", "cow"])
+@pytest.mark.parametrize("call", ["""delete_event('t', '{"id": 1, "at": 5}')""",
+                                  """truncate_event('t', '{"at": 5}')"""])
+def test_a_late_delete_event_does_not_bring_back_a_default_that_refers_to_no_row(db, table_type,
+                                                                                 call):
+    make_referencing_table(
+        db, f"ordering = at, partial_update = ignore_defaults, table_type = {table_type}")
+    db.run("INSERT INTO t VALUES (1, 0, 1) ON CONFLICT DO NOTHING")  # into the heap
+    db.run("INSERT INTO t VALUES (1, 1, 2), (1, 9, 1)")
+    db.run("DELETE FROM parent WHERE id = 1")
+    assert db.sqlstate(f"SELECT hudimerge.{call}") == "23503"
+    db.run(f"INSERT INTO parent VALUES (1, 1); SELECT hudimerge.{call}")
+    assert db.rows("TABLE t") == [(1, 9, 1)]
+    db.assert_sound("t")
+
+
+def test_a_groups_default_is_checked_though_the_base_row_has_it(db):
+    make_referencing_table(db, "column_groups = 'at: p'")
+    db.run("INSERT INTO t VALUES (1, 1, 1) ON CONFLICT DO NOTHING")  # into the heap
+    db.run("""SELECT hudimerge.delete_event('t', '{"id": 1}')""")
+    db.run("DELETE FROM parent WHERE id = 1")
+    assert db.sqlstate("INSERT INTO t VALUES (1, NULL, 2)") == "23503"
+    assert db.rows("TABLE t") == []
