@@ -10,6 +10,7 @@
 #include "access/xlog.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "storage/procarray.h"
 #include "utils/hsearch.h"
 #include "utils/snapmgr.h"
 
@@ -82,6 +83,19 @@ retired_by(const HmSideScan *scan)
 	return FullTransactionIdFromU64(hm_delta_column(scan, DELTA_XID));
 }
 
+/*
+ * A process computes its horizon again only once its own snapshots' xmin has moved.  Where nobody
+ * writes that never happens, and a reader that has gone would keep the pages for ever.
+ */
+static bool
+is_past_horizon(Relation rel, FullTransactionId xid)
+{
+	if (GlobalVisCheckRemovableFullXid(rel, xid))
+		return true;
+	(void) GetOldestNonRemovableTransactionId(rel);
+	return GlobalVisCheckRemovableFullXid(rel, xid);
+}
+
 HmRetired
 hm_space_retired(Relation rel, const HmStore *store)
 {
@@ -90,7 +104,7 @@ hm_space_retired(Relation rel, const HmStore *store)
 
 	hm_scan_retired(&scan, store, SnapshotSelf);
 	if (hm_side_next(&scan))
-		retired = !RecoveryInProgress() && GlobalVisCheckRemovableFullXid(rel, retired_by(&scan))
+		retired = !RecoveryInProgress() && is_past_horizon(rel, retired_by(&scan))
 					  ? HM_RETIRED_TO_RELEASE
 					  : HM_RETIRED_IN_USE;
 	hm_side_end(&scan);

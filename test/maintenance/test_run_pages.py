@@ -2,6 +2,7 @@
 import pytest
 
 from support.runs import ONLY_MERGES, Table
+from support.session import wait_until
 from support.waiting import old_snapshot
 
 REWRITES = ["VACUUM FULL t", "CLUSTER t USING by_ts"]
@@ -178,6 +179,18 @@ def test_aborted_subtransactions(table):
     assert not table.has_only_live_runs()
     table.vacuum_until(table.has_only_live_runs)
     table.check_to_the_end()
+
+
+def test_pages_are_released_after_a_reader_though_nobody_writes(start_server):
+    table = Table(start_server(autovacuum="off"), **ONLY_MERGES)
+    reader = old_snapshot(table.server.session())
+    for _ in range(7):
+        table.send(1, 1000)
+    table.wait_for_merges()
+    table.db.run("SELECT pg_sleep(0.6)")  # the worker looks once more
+    assert not table.has_only_live_runs()
+    reader.run("COMMIT")
+    wait_until(table.has_only_live_runs, "the worker has released the pages")
 
 
 def test_a_stream_reuses_its_pages_without_vacuum(start_server):
